@@ -1,0 +1,99 @@
+"""A detector: levels and base anchors, with the rules for resizing, matching and decoding."""
+
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+import msgspec
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.grid import Grid
+from anchorcli.core.matching_rules import IouMatching, Matching
+from anchorcli.core.numbers import Numbers
+from anchorcli.core.output_rules import Decoding, Nms, Scores
+from anchorcli.core.recipes import Levels, PointsRecipe, Recipe
+from anchorcli.core.resize import Input, Placement, Resize, place
+from anchorcli.core.schema import BoxFormat, Table, Unit
+from anchorcli.core.shapes import ShapeLike, as_shape
+
+if TYPE_CHECKING:
+    from anchorcli.core.anchors import Anchors
+    from anchorcli.core.lattice import Lattice
+
+T = TypeVar("T")
+
+
+class Native(Table, frozen=True):
+    """The form in which the framework itself holds its anchors."""
+
+    box_format: BoxFormat | Literal["xy", "wh"] = "xyxy"
+    unit: Unit = "pixels"
+
+
+class Detector(Table, frozen=True, kw_only=True):
+    """The tables of a detector file. One that is None is not known.
+
+    The file's `anchors` table is `recipe` here, since `anchors()` builds the boxes.
+    """
+
+    version: Literal[1]
+    description: str = ""
+    framework: str | None = None
+    input: Input
+    resize: Resize | None = None
+    grid: Grid
+    recipe: Recipe = msgspec.field(name="anchors")
+    matching: Matching | None = None
+    decoding: Decoding | None = None
+    scores: Scores | None = None
+    nms: Nms | None = None
+    native: Native = Native()
+
+    @property
+    def base_anchors(self) -> Levels:
+        """Each level's base anchors, in the recipe's unit."""
+        return self.recipe.base_anchors(len(self.grid.strides))
+
+    def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> "Lattice":
+        """The grids at `shape`, or at the usual one: arithmetic only, with no anchors built.
+
+        A shape that leaves a level without cells is an error unless `skip_empty` is set.
+        """
+        from anchorcli.core.lattice import build_lattice
+
+        return build_lattice(
+            self, self.input.shape if shape is None else as_shape(shape), skip_empty=skip_empty
+        )
+
+    def anchors(self, shape: ShapeLike | None = None) -> "Anchors":
+        """Every anchor at `shape`, a height and width, or at the usual one."""
+        from anchorcli.core.anchors import Anchors
+
+        return Anchors.of(self.lattice(shape))
+
+    def place(self, height: Numbers, width: Numbers, shape: ShapeLike | None = None) -> Placement:
+        """Where a picture, or arrays of them, lands in the tensor; `shape` fixes the tensor."""
+        fixed = None if shape is None else as_shape(shape)
+        return place(known(self.resize, "resize"), self.input, height, width, fixed)
+
+    def check(self) -> None:
+        """Refuse keys that are valid alone but cannot form a detector together."""
+        self.grid.check()
+        thinnest = min(min(a.width, a.height) for level in self.base_anchors for a in level)
+        if thinnest <= 0 and not isinstance(self.recipe, PointsRecipe):
+            raise InputError(
+                "a base anchor's side rounds to 0 px.",
+                "Use larger sizes or milder ratios, or remove anchors.snap.",
+                key="anchors.sizes",
+            )
+        if isinstance(self.matching, IouMatching):
+            self.matching.check()
+
+
+def known(rules: T | None, table: str) -> T:
+    """One of a detector's optional tables, for a job that cannot do without it."""
+    if rules is None:
+        raise InputError(
+            f"this detector's {table} is not known.",
+            f"Add a [{table}] table to its file, or give one with --set {table}.KEY=VALUE.",
+            key=table,
+        )
+    return rules

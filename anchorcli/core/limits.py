@@ -1,0 +1,7 @@
+"""Sizes past which input is refused at once."""
+
+MAX_SIDE = 65_536
+MAX_LEVELS = 32
+MAX_PER_CELL = 1_024
+MAX_ANCHORS = 50_000_000
+MAX_CONFIG_BYTES = 1 << 20

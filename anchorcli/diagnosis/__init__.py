@@ -1,0 +1,1 @@
+"""Finding out which anchors a model has, and what is wrong with them."""

@@ -1,0 +1,1 @@
+"""Other programs' files: datasets, framework configs, pictures and anchor files."""

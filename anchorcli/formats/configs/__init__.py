@@ -1,0 +1,1 @@
+"""Framework config readers, a module per format."""

@@ -1,0 +1,1 @@
+"""Annotation readers, a module per format."""

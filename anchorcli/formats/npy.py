@@ -1,0 +1,43 @@
+"""NumPy's array files."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import PathLike, is_stream, read_bytes, whole_file
+
+
+def read_npy(path: PathLike) -> NDArray[Any]:
+    """The numeric array in an NPY file, read-only. Nothing is ever unpickled."""
+    try:
+        if is_stream(path):
+            array = np.lib.format.read_array(io.BytesIO(read_bytes(path)), allow_pickle=False)
+        else:
+            # Mapping checks the header against the file's length before anything is allocated.
+            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except OSError as error:
+        raise InputError(
+            f"cannot read it: {error.strerror or error}.", "Check the path.", path=path
+        ) from error
+    except Exception as error:  # A damaged header surfaces as any error of Python's parser.
+        raise InputError(
+            "it is not a whole NPY file of numbers; pickled objects are never loaded.",
+            "Save one numeric array with numpy.save.",
+            path=path,
+        ) from error
+    if array.dtype.kind not in "iuf":
+        raise InputError(
+            f"it holds {array.dtype}, not numbers.", "Save an integer or float array.", path=path
+        )
+    return array
+
+
+def write_npy(array: NDArray[Any], path: PathLike) -> None:
+    """Write an NPY file, whole or not at all."""
+    array = np.ascontiguousarray(array)
+    with whole_file(path) as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)

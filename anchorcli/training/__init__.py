@@ -1,0 +1,1 @@
+"""What training sees: matching, coverage, fitting, the loss and the crop."""

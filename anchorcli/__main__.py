@@ -1,0 +1,5 @@
+"""`python -m anchorcli`."""
+
+from anchorcli.cli.app import run
+
+run()

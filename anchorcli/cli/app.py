@@ -1,0 +1,108 @@
+"""The `anchorcli` command: its subcommands, each imported only when it is needed."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from anchorcli.cli.option_groups import expand_groups
+from anchorcli.core.errors import InputError
+from anchorcli.core.text import printable
+
+PANELS = {
+    "What are they?": "grid count base-anchors locate export render presets config",
+    "Do they suit my data?": "stats match coverage fit loss crop",
+    "Why are my deployed model's boxes wrong?": "identify recover diff decode check",
+}
+COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
+
+
+class _Commands(dict[str, Any]):
+    """Commands by name. Looking one up imports `commands/NAME.py` and wraps its function."""
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            return default
+        function = name.replace("-", "_")
+        module = import_module(f"anchorcli.cli.commands.{function}")
+        single = typer.Typer(add_completion=False)
+        register = single.command(name, rich_help_panel=COMMANDS[name])
+        register(expand_groups(getattr(module, function)))
+        return typer.main.get_command(single)
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = _Commands(dict.fromkeys(COMMANDS))
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from anchorcli import __version__
+
+        print(f"anchorcli {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def anchorcli(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """The exact anchor boxes of an object detector, without its framework.
+
+    Example: anchorcli grid --shape 640x832
+    """
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code. Every error is printed here."""
+    try:
+        code = app(list(arguments) or ["--help"], prog_name="anchorcli", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(error.headline, error.remedy)
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "anchorcli")
+        return _fail(error.format_message(), f"See `{command} --help`.")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}.", "Check the path and the free space.")
+    except MemoryError:
+        return _fail("out of memory.", "Use a smaller input or shape.")
+    except KeyboardInterrupt:
+        return 130
+    return code or 0
+
+
+def _fail(headline: str, remedy: str) -> int:
+    for line in filter(None, (f"error: {headline}", remedy)):
+        print(printable(line), file=sys.stderr)
+    return 2
+
+
+def run() -> NoReturn:
+    """The process's entry point."""
+    # A closed pipe ends the process quietly, as it does any Unix filter.
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # Termination unwinds like Ctrl-C, so that no half-written file stays behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(main(sys.argv[1:]))

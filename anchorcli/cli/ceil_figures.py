@@ -1,0 +1,28 @@
+"""What `grid` and `count` both say about the round-half rule."""
+
+from msgspec.structs import replace
+
+from anchorcli.cli.output import note
+from anchorcli.core.lattice import Lattice
+
+
+def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object]:
+    """Say what ceil gives where the round-half rule differs, and return that as JSON keys."""
+    detector = lattice.detector
+    if detector.grid.rounding != "half-up":
+        return {}
+    padded = replace(detector, grid=replace(detector.grid, rounding="ceil"))
+    ours, theirs = lattice.select(levels), padded.lattice(lattice.shape).select(levels)
+    total = sum(level.count for level in theirs)
+    changed = [
+        f"{b.rows}x{b.columns} on level {b.number}"
+        for a, b in zip(ours, theirs, strict=True)
+        if a.count != b.count
+    ]
+    if not changed:
+        return {}
+    note(
+        f"padded stride-2 convolutions round up instead, to {total:,} anchors: "
+        f"{', '.join(changed)}. Use --rounding ceil for such a network."
+    )
+    return {"ceil": {"total": total, "grids": [(level.rows, level.columns) for level in theirs]}}

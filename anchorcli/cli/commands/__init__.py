@@ -1,0 +1,1 @@
+"""A module per command, each holding one function of the same name."""

@@ -1,0 +1,1 @@
+"""Side-by-side timings. Each module's `run` yields its comparisons."""

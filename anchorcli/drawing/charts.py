@@ -1,0 +1,82 @@
+"""What every chart shares: its style, safe text, and saving."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import PathLike, check_output, is_stream, whole_file
+from anchorcli.drawing.fonts import families, legible
+from anchorcli.drawing.palette import FAINT, INK, MUTED, ON_PAPER
+
+_FORMATS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
+
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": MUTED,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": cycler(color=ON_PAPER),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "figure.dpi": 150,
+    "figure.titlesize": 11,
+    "figure.titleweight": "bold",
+    "font.size": 9,
+    "grid.color": FAINT,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "text.color": INK,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+}
+
+
+@contextmanager
+def chart(width: float = 8, height: float = 4.5) -> Iterator[Figure]:
+    """An empty figure, sized in inches. What is drawn inside the block takes our style."""
+    with _styled():
+        yield Figure((width, height), layout="constrained")
+
+
+def label_text(text: str, limit: int = 40) -> str:
+    """Users' text as a label of at most `limit` characters that matplotlib shows as it is."""
+    text = legible(text, limit).replace("$", r"\$")
+    # A legend leaves out any label that starts with an underscore.
+    return "\u200b" + text if text.startswith("_") else text
+
+
+def check_chart_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse what `check_output` does, and a name that gives no format that we write."""
+    check_output(path, inputs)
+    if _format(path) not in _FORMATS:
+        raise InputError(
+            "its name does not give a format for the chart.",
+            "End it with .png, .svg, .pdf, .jpg or .webp.",
+            path=path,
+        )
+
+
+def save_chart(figure: Figure, path: PathLike) -> None:
+    """Write a chart in the format of the name's ending, whole or not at all. `-` gets a PNG."""
+    check_chart_output(path)
+    with _styled(), whole_file(path) as file:
+        figure.savefig(file, format=_format(path))
+
+
+def _format(path: PathLike) -> str:
+    return "png" if is_stream(path) else Path(path).suffix.lower()[1:]
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    # Starting from the defaults keeps out a matplotlibrc that would send labels through TeX.
+    with matplotlib.style.context(["default", _STYLE, {"font.family": list(families())}]):
+        yield

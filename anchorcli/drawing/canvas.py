@@ -12,8 +12,11 @@ from anchorcli.core.shapes import Shape
 from anchorcli.drawing.fonts import font, legible
 from anchorcli.drawing.palette import INK, PAPER
 
-# A dark rim keeps a bright line visible on a light photo.
-_RIM = (0, 0, 0, 150)
+# A dark rim keeps a bright line visible on a light photo. On the white margin it would muddy it.
+_RIM = (0, 0, 0, 110)
+
+# Keeps 45% of the saturation and 75% of the range, so that colored lines stand out on any photo.
+_MUTING = np.c_[0.75 * (0.45 * np.eye(3) + 0.55 * np.array([0.3, 0.59, 0.11])), [14] * 3]
 
 
 class Pen(NamedTuple):
@@ -25,12 +28,12 @@ class Pen(NamedTuple):
     @classmethod
     def suiting(cls, side: float) -> "Pen":
         """The pen for a panel whose longer side is `side` pixels."""
-        return cls(max(round(side / 62), round(side**0.5 / 1.7), 11), max(round(side / 640), 2))
+        return cls(max(round(side / 62), round(side**0.5 / 1.7), 11), max(round(side / 400), 2))
 
     @property
     def thin(self) -> int:
         """The width of lines that come in crowds."""
-        return max(self.line // 2, 1)
+        return (self.line + 1) // 2
 
 
 def bounds(shape: Shape, *boxes: Floats) -> Floats:
@@ -49,7 +52,8 @@ class Canvas:
         self.origin = self._border - np.round(window[:2] * scale)
         width, height = np.round(window[2:] * scale) + self.origin + self._border
         self.image = Image.new("RGB", (int(width), int(height)), PAPER)
-        self.draw = ImageDraw.Draw(self.image, "RGBA")
+        self._draw = ImageDraw.Draw(self.image, "RGBA")
+        self._photo: Ints = np.zeros(4, np.int64)
         self._labeled = np.zeros((self.image.height, self.image.width), bool)
 
     @classmethod
@@ -62,45 +66,46 @@ class Canvas:
         """Points or boxes, whose last axis alternates x and y, in canvas coordinates."""
         return points * self.scale + np.tile(self.origin, points.shape[-1] // 2)
 
-    def photo(self, picture: Image.Image, shape: Shape) -> None:
+    def photo(self, picture: Image.Image, shape: Shape, *, muted: bool = False) -> None:
         """Paste what is in view of a picture of `shape`, which `picture` holds at any size."""
         whole = self._snapped(bounds(shape), far=1 << 40)
         whole[2:] = np.maximum(whole[2:], whole[:2] + 1)
         x1, y1, x2, y2 = seen = np.clip(whole, 0, self.image.size * 2)
         if x1 == x2 or y1 == y2:
             return
+        self._photo = seen
         size = whole[2:] - whole[:2]
         source = (seen - np.tile(whole[:2], 2)) * (picture.size * 2) / np.tile(size, 2)
         # Greatly enlarged pixels are shown as the squares that they are.
         blocky = size[0] >= 4 * picture.width
         method = Image.Resampling.NEAREST if blocky else Image.Resampling.BICUBIC
         part = picture.resize((x2 - x1, y2 - y1), method, tuple(source), reducing_gap=1.5)
-        self.image.paste(part, (x1, y1))
+        self.image.paste(part.convert("RGB", tuple(_MUTING.flat)) if muted else part, (x1, y1))
 
     def fill(self, boxes: Floats, color: str, opacity: float = 1) -> None:
         """Paint the inside of (M, 4) `boxes`."""
-        paint = (*ImageColor.getrgb(color), round(255 * opacity))
-        for x1, y1, x2, y2 in self._snapped(boxes).tolist():
-            self.draw.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), paint)
+        areas = self._snapped(boxes)
+        areas[:, 2:] = np.maximum(areas[:, 2:], areas[:, :2] + 1)
+        self._paint(areas, (*ImageColor.getrgb(color), round(255 * opacity)))
 
-    def outline(
-        self, boxes: Floats, color: str, width: int, *, dashed: bool = False, rim: bool = True
-    ) -> None:
+    def outline(self, boxes: Floats, color: str, width: int, *, dashed: bool = False) -> None:
         """Draw the edges of (M, 4) `boxes`, as lines `width` pixels wide centered on them."""
         corners = self._snapped(boxes, shift=-width / 2)
-        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2]) + width - 1
-        distinct = np.unique(corners, axis=0).tolist()
-        for x1, y1, x2, y2 in distinct if rim else ():
-            self.draw.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), None, _RIM, width + 2)
-        for x1, y1, x2, y2 in distinct:
-            if dashed:
-                self._dashes(x1, y1, x2, y2, color, width)
-            else:
-                self.draw.rectangle((x1, y1, x2, y2), None, color, width)
+        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2])
+        sides = corners[:, [[0, 1, 2, 1], [0, 3, 2, 3], [0, 1, 0, 3], [2, 1, 2, 3]]].reshape(-1, 4)
+        lines = np.unique(sides, axis=0) + np.array([0, 0, width, width])
+        if width > 1:  # A rim would swallow a hairline.
+            rims = (lines + np.array([-1, -1, 1, 1])).reshape(-1, 2, 2)
+            self._paint(np.clip(rims, self._photo[:2], self._photo[2:]).reshape(-1, 4), _RIM)
+        self._paint(_dashes(lines, width) if dashed else lines, ImageColor.getrgb(color))
+
+    def tint(self, opacity: Floats, color: str) -> None:
+        """Paint each pixel by its (height, width) `opacity`, from 0 to 1."""
+        self.image.paste(color, mask=Image.fromarray((opacity * 255).astype(np.uint8)))
 
     def dots(self, points: Floats, color: str, radius: float) -> None:
         """Draw a round dot, `radius` pixels large, on each of (K, 2) `points`."""
-        stamp = dot(color, radius)
+        stamp = _dot(color, radius)
         for x, y in self._snapped(points, shift=-stamp.width / 2).tolist():
             self.image.paste(stamp, (x, y), stamp)
 
@@ -120,8 +125,8 @@ class Canvas:
                 place = self._labeled[y : y + height, x : x + width]
                 if not place.any():
                     place[:] = True
-                    self.draw.rectangle((x, y, x + width - 1, y + height - 1), color)
-                    self.draw.text((x + pad, y + height // 2), text, ink, face, "lm")
+                    self._draw.rectangle((x, y, x + width - 1, y + height - 1), color)
+                    self._draw.text((x + pad, y + height // 2), text, ink, face, "lm")
                     break
 
     def _snapped(self, points: Floats, shift: float = 0, far: int = 64) -> Ints:
@@ -129,18 +134,25 @@ class Canvas:
         limit = np.tile(self.image.size, points.shape[-1] // 2) + far
         return np.clip(np.floor(self.at(points) + shift + 0.5), -far, limit).astype(np.int64)
 
-    def _dashes(self, x1: int, y1: int, x2: int, y2: int, color: str, width: int) -> None:
-        dash = 3 * width + 1
-        for x in range(x1, x2, dash + 2 * width):
-            for y in (y1, y2 - width + 1):
-                self.draw.rectangle((x, y, min(x + dash - 1, x2), y + width - 1), color)
-        for y in range(y1, y2, dash + 2 * width):
-            for x in (x1, x2 - width + 1):
-                self.draw.rectangle((x, y, x + width - 1, min(y + dash - 1, y2)), color)
+    def _paint(self, areas: Ints, paint: tuple[int, ...]) -> None:
+        """Paint (K, 4) xyxy areas of canvas pixels, each without its last row and column."""
+        for x1, y1, x2, y2 in areas[(areas[:, 2:] > areas[:, :2]).all(1)].tolist():
+            self._draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
+
+
+def _dashes(lines: Ints, width: int) -> Ints:
+    """(K, 4) level or upright lines, `width` pixels wide, cut into dashes."""
+    dash, period = 3 * width + 1, 5 * width + 2
+    size = lines[:, 2:] - lines[:, :2]
+    counts = size.max(1) // period + 1
+    line = np.repeat(np.arange(len(lines)), counts)
+    nth = np.arange(len(line)) - (np.cumsum(counts) - counts)[line]
+    starts = lines[line, :2] + nth[:, None] * period * (size[line] > width)
+    return np.concatenate([starts, np.minimum(starts + dash, lines[line, 2:])], 1)
 
 
 @cache
-def dot(color: str, radius: float) -> Image.Image:
+def _dot(color: str, radius: float) -> Image.Image:
     """An anti-aliased RGBA dot with a dark rim."""
     side, fine = round(2 * radius) + 2, 8
     stamp = Image.new("RGBA", (side * fine,) * 2)

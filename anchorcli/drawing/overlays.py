@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from anchorcli.core.arrays import Floats
 from anchorcli.core.shapes import Shape
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
-from anchorcli.drawing.palette import FAINT, GRAY, PAPER, nth_color
+from anchorcli.drawing.palette import BLANK, GRAY, PAPER, nth_color
 from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key
 
 _MAX_KEYS = 21
@@ -41,11 +41,13 @@ def draw_boxes(
     details: str = "",
     shape: Shape | None = None,
     side: int | None = None,
+    muted: bool = False,
 ) -> Image.Image:
     """`layers` on an RGB picture, the last on top, with a title and a legend.
 
     `shape` is the picture's real one, where `picture` is reduced or is None for a blank.
-    `side` is the result's longer side; by default the picture's, within 1,000 to 2,048 px.
+    `side` is the result's longer side; by default the picture's, within 1,280 to 2,048 px.
+    `muted` tones the picture down, for when the lines are many or thin.
     A margin of up to half the picture shows the boxes that leave it.
     """
     if shape is None:
@@ -65,19 +67,19 @@ def draw_boxes(
     margin, narrowest = pen.text // 2, side * 3 // 5
     inner = side - 2 * margin
     canvas = Canvas.fitting(window, (inner, inner - caption.height(narrowest, pen)), pen)
-    backdrop(canvas, picture, shape)
+    backdrop(canvas, picture, shape, muted=muted)
     _draw_layers(canvas, list(zip(layers, colors, strict=True)))
     return ImageOps.expand(caption.around(canvas.image, pen, narrowest), margin, PAPER)
 
 
-def backdrop(canvas: Canvas, picture: Image.Image | None, shape: Shape) -> None:
+def backdrop(canvas: Canvas, picture: Image.Image | None, shape: Shape, *, muted: bool) -> None:
     """The picture, or a blank of its `shape`, in a fine frame."""
     whole = bounds(shape)[None]
-    canvas.outline(whole, GRAY, 2, rim=False)
+    canvas.outline(whole, GRAY, 2)
     if picture is None:
-        canvas.fill(whole, FAINT)
+        canvas.fill(whole, BLANK)
     else:
-        canvas.photo(picture, shape)
+        canvas.photo(picture, shape, muted=muted)
 
 
 def _key(layer: Layer, color: str) -> Key:

@@ -13,9 +13,11 @@ MUTED = "#5F6368"
 GRAY = "#A6A6A6"
 FAINT = "#E4E4E4"
 PAPER = "#FFFFFF"
+BLANK = "#C9CDD3"
+PADDING = "#4A4D52"
 
-ON_PHOTO = (ORANGE, SKY, YELLOW, PURPLE, GREEN, VERMILION, BLUE)
-"""The order for lines on a photo: the brightest first."""
+ON_PHOTO = (ORANGE, SKY, GREEN, PURPLE, VERMILION, BLUE, YELLOW)
+"""The order for lines on a photo and on the white margin around it."""
 
 ON_PAPER = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION)
 """The order for charts, where yellow would not show."""

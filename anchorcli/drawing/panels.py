@@ -9,12 +9,12 @@ from PIL import Image, ImageDraw
 
 from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.fonts import font, legible
-from anchorcli.drawing.palette import GRAY, INK, MUTED, PAPER
+from anchorcli.drawing.palette import INK, MUTED, PAPER, YELLOW
 
 DEFAULT_SIDE = 2048
 """The longest side, in pixels, of a picture whose size nobody chose."""
 
-SMALL_SIDE = 1000
+SMALL_SIDE = 1280
 """Smaller photos are enlarged to about this, so that lines and text have room."""
 
 
@@ -23,7 +23,7 @@ class Key(NamedTuple):
 
     name: str
     color: str
-    mark: Literal["box", "dashed", "dot", "fill"] = "box"
+    mark: Literal["box", "dashed", "dot", "fill", "grid"] = "box"
 
 
 class Caption(NamedTuple):
@@ -52,7 +52,7 @@ class Caption(NamedTuple):
         phrases = self.details.replace(", ", ",\n").split("\n") if self.details else []
         heading += [_words(phrase, pen, width, MUTED) for phrase in phrases]
         entries = [_entry(key, pen, width) for key in self.keys]
-        return _flow(heading, width, pen.text // 3), _flow(entries, width, pen.text)
+        return _flow(heading, width, pen.text // 3), _flow(entries, width, pen.text * 2 // 3)
 
 
 def sheet(images: Sequence[Image.Image], columns: int | None = None, gap: int = 12) -> Image.Image:
@@ -92,11 +92,14 @@ def _words(text: str, pen: Pen, room: int, color: str, *, bold: bool = False) ->
 def _entry(key: Key, pen: Pen, room: int) -> Image.Image:
     swatch = np.array([[0, 0, 1.1, 0.7]])
     mark = Canvas(swatch[0], pen.text, pen)
+    if key.color in (PAPER, YELLOW) and key.mark != "fill":  # Too light for the page.
+        mark.fill(swatch + np.array([-1, -1, 1, 1]) * pen.line / pen.text, MUTED)
     if key.mark == "dot":
         mark.dots(swatch[:, 2:] / 2, key.color, pen.text / 4)
     elif key.mark == "fill":
         mark.fill(swatch, key.color)
-        mark.outline(swatch, GRAY, 1, rim=False)
+    elif key.mark == "grid":
+        mark.outline(np.array([[0.55, 0, 0.55, 0.7], [0, 0.35, 1.1, 0.35]]), key.color, pen.thin)
     else:
         mark.outline(swatch, key.color, pen.line, dashed=key.mark == "dashed")
     indent = mark.image.width + pen.text // 4

@@ -1,0 +1,80 @@
+"""`anchorcli render`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anchorcli.cli.detector_options import DetectorOptions
+from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, output
+from anchorcli.cli.output import note, print_json
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import is_stream
+from anchorcli.core.text import printable
+from anchorcli.drawing import Show
+
+
+def render(
+    detectors: DetectorOptions,
+    picture: Annotated[
+        Path | None,
+        typer.Argument(metavar="PICTURE", help="Without one, a blank --shape is drawn on."),
+    ] = None,
+    show: Annotated[
+        Show, typer.Option("--show", metavar="VIEW", help="cells, centers, base or all.")
+    ] = "cells",
+    levels: LevelsOption = None,
+    shape: ShapeOption = None,
+    at: Annotated[
+        list[Values] | None,
+        numbers("--at", "X,Y", "Show the cell nearest to this pixel of the picture. Repeats."),
+    ] = None,
+    cells: Annotated[
+        list[Values] | None, numbers("--cell", "ROW,COLUMN", "Show this cell. Repeats.")
+    ] = None,
+    side: Annotated[
+        int | None,
+        typer.Option("--side", metavar="PIXELS", help="The figure's longer side, at most."),
+    ] = None,
+    path: Annotated[
+        Path | None, output("A .png, .jpg or .webp file; NAME.anchors.png by default.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw the anchors on a picture, with a panel for each level.
+
+    Example: anchorcli render photo.jpg --level 6
+    """
+    from anchorcli import rendering
+    from anchorcli.formats.images import check_image_output
+
+    name, detector = detectors.one()
+    path = path or _default_path(picture)
+    check_image_output(path, [picture, *detectors.files])
+    if is_stream(path) and (as_json or sys.stdout.isatty()):
+        raise InputError("-o - writes a PNG to standard output.", "Pipe it, without --json.")
+    result = rendering.render(
+        detector,
+        picture,
+        show=show,
+        levels=levels,
+        shape=shape,
+        at=at or (),
+        cells=cells or (),
+        side=side,
+        title=Path(name).name,
+    )
+    result.save(path)
+    for message in result.notes:
+        note(message)
+    if as_json:
+        shapes = {"shape": result.shape, "image_shape": result.image_shape}
+        print_json({"path": path, "show": show, **shapes, "levels": result.levels})
+    elif not is_stream(path):
+        print(printable(str(path)))
+
+
+def _default_path(picture: Path | None) -> Path:
+    named = picture is not None and not is_stream(picture)
+    return Path(f"{picture.stem}.anchors.png" if picture and named else "anchors.png")

@@ -1,0 +1,162 @@
+"""A figure with a panel for each level, and an enlarged detail where a level is too fine."""
+
+from collections.abc import Callable, Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from anchorcli.core.arrays import Floats
+from anchorcli.core.boxes import box_iou
+from anchorcli.core.lattice import Level
+from anchorcli.core.text import counted
+from anchorcli.drawing.base_view import base_keys, draw_base
+from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.overlays import backdrop
+from anchorcli.drawing.palette import BLANK, PADDING, PAPER
+from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key, sheet, sheet_columns
+from anchorcli.drawing.scene import Scene
+from anchorcli.drawing.views import FINEST, View
+
+Pixels = Callable[[float], Image.Image | None]
+"""Gives the picture with at least this many pixels for each of its own, or None for a blank."""
+
+
+class _Layout(NamedTuple):
+    """A sheet's columns, and the most that one panel with its caption may take."""
+
+    columns: int
+    width: int
+    height: int
+    pen: Pen
+    heading: Caption
+
+    @classmethod
+    def of(cls, count: int, aspect: float, side: int, heading: Caption) -> "_Layout":
+        columns = sheet_columns(count, aspect)
+        rows = ceil(count / columns)
+        pen = Pen.suiting(side / max(columns, rows))
+        pen = pen._replace(text=max(pen.text, round(side / 100)))
+        height = side - heading.height(side // 2, pen)
+        gap = pen.text
+        return cls(columns, side // columns - gap, height // rows - gap, pen, heading)
+
+    def room(self, captions: Sequence[Caption], width: int) -> int:
+        """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
+        return self.height - max(caption.height(width, self.pen) for caption in captions)
+
+    def page(self, panels: Sequence[Image.Image]) -> Image.Image:
+        whole = self.heading.around(sheet(panels, self.columns, self.pen.text), self.pen)
+        return ImageOps.expand(whole, self.pen.text // 2, PAPER)
+
+
+def draw_bases(scene: Scene, levels: Sequence[Level], title: str, side: int | None) -> Image.Image:
+    """The base anchors of `levels`, in a figure at most `side` pixels a side."""
+    side = side or (SMALL_SIDE if len(levels) == 1 else DEFAULT_SIDE)
+    heading = Caption(title, f"input {scene.lattice.shape}, base anchors as width\u00d7height")
+    layout = _Layout.of(len(levels), 0.85, side, heading)
+    captions = [_caption(level, base_keys(scene, level)) for level in levels]
+    width = min(layout.width, layout.room(captions, min(layout.width, layout.height * 2 // 3)))
+    return layout.page(
+        [
+            caption.around(draw_base(scene, level, width, layout.pen), layout.pen)
+            for level, caption in zip(levels, captions, strict=True)
+        ]
+    )
+
+
+def draw_views(views: Sequence[View], pixels: Pixels, title: str, side: int | None) -> Image.Image:
+    """`views` of one scene over its picture, in a figure at most `side` pixels a side."""
+    scene = views[0].scene
+    windows = [bounds(scene.shape, scene.tensor, view.area, view.reach()) for view in views]
+    sizes = np.array([window[2:] - window[:2] for window in windows])
+    aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
+    if side is None:
+        # The finest level's cells get room for their lines, even on a small picture.
+        wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * FINEST / min(v.step for v in views)))
+        side = round(min(wanted, DEFAULT_SIDE)) if len(views) == 1 else DEFAULT_SIDE
+    layout = _Layout.of(len(views), aspect, side, Caption(title, scene.describe()))
+    room, width = _room(views, layout, aspect)
+    canvases = [Canvas.fitting(window, room, layout.pen) for window in windows]
+    details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
+    picture = pixels(max(canvas.scale for canvas in [*canvases, *filter(None, details)]))
+    overview = picture and _reduced(picture, max(room))
+    height = max(canvas.image.height for canvas in canvases)
+    panels = []
+    for view, canvas, detail in zip(views, canvases, details, strict=True):
+        _paint(view, canvas, overview)
+        if detail:
+            _paint(view, detail, picture)
+            _inset(view, canvas, detail)
+        keys = _keys(view, canvas.scale, detail.scale / canvas.scale if detail else None)
+        top, odd = divmod(height - canvas.image.height, 2)
+        drawing = ImageOps.expand(canvas.image, (0, top, 0, top + odd), PAPER)
+        panels.append(_caption(view.level, keys).around(drawing, layout.pen, width))
+    return layout.page(panels)
+
+
+def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[int, int], int]:
+    """The width and height that each drawing may take, and the width of its caption."""
+    least = min(layout.width, 32 * layout.pen.text)
+    # The scale is not known yet, so each caption is measured at its longest.
+    captions = [_caption(view.level, _keys(view, 1e-3 / view.step, 100)) for view in views]
+    height = layout.room(captions, least)
+    width = min(layout.width, round(height * aspect))
+    return (max(width, least), min(height, ceil(width / aspect) + 8)), max(width, least)
+
+
+def _caption(level: Level, keys: Sequence[Key]) -> Caption:
+    details = f"{level.rows}x{level.columns} cells, {counted(level.count, 'anchor')}"
+    return Caption(f"Level {level.number}", f"stride {level.stride}, {details}", keys)
+
+
+def _keys(view: View, scale: float, zoom: float | None) -> list[Key]:
+    keys = view.keys(scale) + [Key("padding", PADDING, "fill")] * view.scene.padded
+    return [*keys, Key(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
+
+
+def _reduced(picture: Image.Image, side: int) -> Image.Image:
+    """`picture` shrunk once for all panels, but not below `side` pixels."""
+    factor = max(picture.size) // side
+    return picture.reduce(factor) if factor > 1 else picture
+
+
+def _paint(view: View, canvas: Canvas, picture: Image.Image | None) -> None:
+    canvas.fill(view.area[None], BLANK)
+    if view.scene.padded:
+        canvas.fill(view.scene.tensor[None], PADDING)
+    backdrop(canvas, picture, view.scene.shape, muted=True)
+    view.paint(canvas)
+
+
+def _focus(view: View) -> Floats:
+    """The square that a detail shows: one cell's anchors and some cells around them."""
+    center = view.scene.centers(view.level, [view.cells[len(view.cells) // 2]])[0]
+    half = max(0.62 * view.scene.sizes(view.level).max(), 4 * view.step)
+    return np.concatenate([center - half, center + half])
+
+
+def _detail(view: View, canvas: Canvas) -> Canvas | None:
+    """An empty canvas for the enlarged detail, if the level needs one and it would help."""
+    focus = _focus(view)
+    side = min(0.3 * max(canvas.image.size), 0.55 * min(canvas.image.size))
+    zoom = int(side / (focus[2] - focus[0]) / canvas.scale)
+    if view.step * canvas.scale >= FINEST or zoom < 2:
+        return None
+    return Canvas(focus, zoom * canvas.scale, canvas.pen)
+
+
+def _inset(view: View, canvas: Canvas, detail: Canvas) -> None:
+    """Frame the detail and its source, and put it in the corner where it hides the least."""
+    focus, pen = _focus(view)[None], canvas.pen
+    canvas.outline(focus, PAPER, pen.thin)
+    framed = ImageOps.expand(detail.image, pen.line, PAPER)
+    size = np.array(framed.size)
+    far = canvas.image.size - size
+    corners = np.array([[1, 0], [1, 1], [0, 1], [0, 0]]) * far
+    places = np.concatenate([corners, corners + size], 1).astype(np.float64)[:, None]
+    anchors = view.scene.anchors(view.level, view.cells).reshape(-1, 4)
+    shown = canvas.at(np.concatenate([anchors, focus])) + np.array([-1, -1, 1, 1]) * pen.line
+    hidden = (box_iou(places, shown) > 0).sum(1)
+    canvas.image.paste(framed, tuple(corners[hidden.argmin()].tolist()))

@@ -1,0 +1,110 @@
+"""A lattice laid over a picture: where its cells and anchors fall in the picture's own pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats
+from anchorcli.core.boxes import to_image
+from anchorcli.core.grid import Axis
+from anchorcli.core.lattice import Lattice, Level
+from anchorcli.core.recipes import PointsRecipe, ratio_form
+from anchorcli.core.resize import Placement
+from anchorcli.core.shapes import Shape
+from anchorcli.core.text import short_number
+from anchorcli.drawing.palette import ON_PHOTO, nth_color
+
+Cell: TypeAlias = tuple[int, int]
+"""A row and a column."""
+
+
+class Family(NamedTuple):
+    """The base anchors of a level that share a ratio, and so a color."""
+
+    name: str
+    color: str
+    bases: list[int]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A lattice, and the place of a picture in its tensor."""
+
+    lattice: Lattice
+    placement: Placement
+
+    @property
+    def shape(self) -> Shape:
+        """The picture's height and width."""
+        return Shape(int(self.placement.image_height), int(self.placement.image_width))
+
+    @property
+    def tensor(self) -> Floats:
+        """The tensor's xyxy box, which is larger than the picture where that is padded."""
+        return to_image(np.array([0.0, 0.0, *self.lattice.shape[::-1]]), self.placement)
+
+    @property
+    def padded(self) -> bool:
+        """Whether the tensor holds more than the picture."""
+        return (self.placement.resized_height, self.placement.resized_width) != self.lattice.shape
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether the anchors are boxes, and not bare points."""
+        return not isinstance(self.lattice.detector.recipe, PointsRecipe)
+
+    def describe(self) -> str:
+        """The tensor's shape, and how the picture came to it."""
+        resized = Shape(round(self.placement.resized_height), round(self.placement.resized_width))
+        steps = [f"resized to {resized}"] * (resized != self.shape)
+        steps += [f"padded to {self.lattice.shape}"] * self.padded
+        return ", ".join([f"picture {self.shape}", *steps]) if steps else f"input {self.shape}"
+
+    def axes(self, level: Level) -> tuple[Axis, Axis]:
+        """A level's x and y axes, in the picture's pixels."""
+        place = self.placement
+        x, y = (
+            # Where a side has more cells than pixels, a floored step is 0.
+            Axis(axis.cells, step / scale, axis.offset - shift / step)
+            for axis, scale, shift in (
+                (level.x, place.scale_x, place.left),
+                (level.y, place.scale_y, place.top),
+            )
+            for step in [axis.step or 1e-9]
+        )
+        return x, y
+
+    def sizes(self, level: Level) -> Floats:
+        """(A, 2) widths and heights of a level's base anchors; zeros for points."""
+        scale = (self.placement.scale_x, self.placement.scale_y)
+        return np.array(level.wh, np.float64) / scale * self.has_boxes
+
+    def centers(self, level: Level, cells: Sequence[Cell]) -> Floats:
+        """(C, 2) x and y of the anchors' center in each of `cells`."""
+        (x, y), (rows, columns) = self.axes(level), np.transpose(cells)
+        return np.stack([x.center(columns), y.center(rows)], -1)
+
+    def squares(self, level: Level, cells: Sequence[Cell]) -> Floats:
+        """(C, 4) xyxy areas of `cells`. They start at the tensor's corner, whatever the offset."""
+        steps = np.array([axis.step for axis in self.axes(level)])
+        low = self.tensor[:2] + np.fliplr(cells) * steps
+        return np.concatenate([low, low + steps], -1)
+
+    def anchors(self, level: Level, cells: Sequence[Cell]) -> Floats:
+        """(C, A, 4) xyxy anchors of `cells`."""
+        centers, half = self.centers(level, cells)[:, None], self.sizes(level) / 2
+        return np.concatenate([centers - half, centers + half], -1)
+
+    def families(self, level: Level) -> list[Family]:
+        """A level's base anchors by ratio, or all as one where there are too few colors."""
+        form = ratio_form(self.lattice.detector.recipe)
+        bases = self.lattice.detector.base_anchors[self.lattice.levels.index(level)]
+        groups: dict[str, list[int]] = {}
+        for position, (base, (width, height)) in enumerate(zip(bases, level.wh, strict=True)):
+            name = f"{form} {short_number(base.ratio or width / height, 2)}"
+            groups.setdefault(name, []).append(position)
+        if len(groups) > len(ON_PHOTO):
+            groups = {f"{len(groups)} ratios": list(range(level.per_cell))}
+        return [Family(name, nth_color(k), group) for k, (name, group) in enumerate(groups.items())]

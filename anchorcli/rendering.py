@@ -1,0 +1,155 @@
+"""`render`: from a picture's file, through the detector's resize, to a finished figure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from anchorcli.core.boxes import to_tensor
+from anchorcli.core.detector import Detector
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import PathLike
+from anchorcli.core.lattice import Level
+from anchorcli.core.resize import Placement
+from anchorcli.core.shapes import Shape, ShapeLike
+from anchorcli.core.text import counted
+from anchorcli.drawing import MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
+from anchorcli.drawing.levels import Pixels, draw_bases, draw_views
+from anchorcli.drawing.scene import Cell, Scene
+from anchorcli.drawing.views import AllView, CellsView, CentersView
+from anchorcli.formats.images import as_rgb, image_shape, read_image, write_image
+
+_VIEWS = {"cells": CellsView, "centers": CentersView, "all": AllView}
+
+
+@dataclass(frozen=True, eq=False)
+class Rendering:
+    """A finished figure, and what it shows."""
+
+    image: Image.Image
+    shape: Shape
+    """The tensor's."""
+    image_shape: Shape
+    """The picture's, upright; the tensor's where there was none."""
+    levels: tuple[int, ...]
+    notes: tuple[str, ...]
+    """What was skipped or drawn differently."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the figure as PNG, JPEG or WebP, whole or not at all."""
+        write_image(self.image, path)
+
+
+def render(
+    detector: Detector,
+    picture: PathLike | Image.Image | None = None,
+    *,
+    show: Show = "cells",
+    levels: Iterable[int] | None = None,
+    shape: ShapeLike | None = None,
+    at: Sequence[Sequence[float]] = (),
+    cells: Sequence[Sequence[float]] = (),
+    side: int | None = None,
+    title: str = "",
+) -> Rendering:
+    """Draw a detector's anchors on a picture, or on a blank tensor, with a panel for each level.
+
+    The tensor is what the detector's resize makes of the picture, unless `shape` fixes it.
+    `at` picks cells by x, y in the picture's pixels, and `cells` by row, column.
+    `side` is the most pixels on the figure's longer side.
+    """
+    _check_request(show, side, picked=bool(len(at) or len(cells)))
+    size, pixels = _open(picture)
+    scene = _scene(detector, size, shape)
+    drawn, notes = _levels(scene, levels)
+    if show == "base":
+        if not scene.has_boxes:
+            raise InputError("this detector has points, not base anchors.", "Use --show centers.")
+        image = draw_bases(scene, drawn, title, side)
+    else:
+        if show == "all" and not scene.has_boxes:
+            show = "centers"
+            notes.append("this detector's anchors are points, so their centers are drawn.")
+        views = [_VIEWS[show](scene, level, _chosen(scene, level, at, cells)) for level in drawn]
+        image = draw_views(views, pixels, title, side)
+    numbers = tuple(level.number for level in drawn)
+    return Rendering(image, scene.lattice.shape, scene.shape, numbers, tuple(notes))
+
+
+def _check_request(show: str, side: int | None, *, picked: bool) -> None:
+    if show not in (*_VIEWS, "base"):
+        raise InputError(f"there is no view {show!r}.", "Choose cells, centers, base or all.")
+    if picked and show not in ("cells", "all"):
+        raise InputError(
+            f"--at and --cell do not apply to --show {show}.", "Use them with --show cells or all."
+        )
+    if side is not None and not MIN_FIGURE_SIDE <= side <= MAX_FIGURE_SIDE:
+        raise InputError(
+            f"a side of {side:,} px is out of range.",
+            f"Give --side from {MIN_FIGURE_SIDE} to {MAX_FIGURE_SIDE}.",
+        )
+
+
+def _open(picture: PathLike | Image.Image | None) -> tuple[Shape | None, Pixels]:
+    """A picture's shape, and a way to get its pixels once it is known how many are needed."""
+    if picture is None:
+        return None, lambda scale: None
+    if isinstance(picture, Image.Image):
+        whole = as_rgb(ImageOps.exif_transpose(picture))
+    elif Path(picture).is_file():
+        return image_shape(picture), lambda scale: read_image(picture, scale=scale)
+    else:
+        whole = read_image(picture)  # A pipe can be read only once.
+    return Shape(whole.height, whole.width), lambda scale: whole
+
+
+def _scene(detector: Detector, size: Shape | None, shape: ShapeLike | None) -> Scene:
+    if size is None:
+        lattice = detector.lattice(shape)
+        return Scene(lattice, Placement(*lattice.shape, *lattice.shape, *lattice.shape))
+    placement = detector.place(*size, shape)
+    try:
+        return Scene(detector.lattice(placement.shape, skip_empty=shape is None), placement)
+    except InputError as error:
+        if shape is not None:
+            raise
+        remedy = f"Use another picture, or resize this one with --shape {detector.input.shape}."
+        raise InputError(error.cause, remedy) from None
+
+
+def _levels(scene: Scene, numbers: Iterable[int] | None) -> tuple[list[Level], list[str]]:
+    """The chosen levels that have cells, and a note on those that have none."""
+    chosen = scene.lattice.select(numbers)
+    drawn = [level for level in chosen if level.count]
+    if len(drawn) == len(chosen):
+        return drawn, []
+    empty = [str(level.number) for level in chosen if not level.count]
+    cause = f"{scene.lattice.shape} has no cell on level{'s' * (len(empty) > 1)} {', '.join(empty)}"
+    if not drawn:
+        usual = scene.lattice.detector.input.shape
+        raise InputError(f"{cause}.", f"Choose a lower --level, or resize with --shape {usual}.")
+    return drawn, [f"skipped {counted(len(empty), 'level')}: {cause}."]
+
+
+def _chosen(
+    scene: Scene, level: Level, at: Sequence[Sequence[float]], cells: Sequence[Sequence[float]]
+) -> list[Cell]:
+    """The cells of `level` that are named, or whose centers are nearest to the points."""
+    height, width = scene.shape
+    for x, y in at:
+        if not (0 <= x <= width and 0 <= y <= height):
+            raise InputError(
+                f"--at {x:g},{y:g} is outside the picture.",
+                f"Give X from 0 to {width}, then Y from 0 to {height}.",
+            )
+    for row, column in cells:
+        if row not in range(level.rows) or column not in range(level.columns):
+            raise InputError(
+                f"level {level.number} has no cell {row:g},{column:g}.",
+                f"Give a row from 0 to {level.rows - 1}, then a column from 0 to "
+                f"{level.columns - 1}, or choose another --level.",
+            )
+    points = to_tensor(np.array(at, np.float64).reshape(-1, 2), scene.placement).tolist()
+    return [*(level.cell_at(x, y) for x, y in points), *((int(r), int(c)) for r, c in cells)]

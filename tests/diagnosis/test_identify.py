@@ -1,0 +1,159 @@
+import random
+import shlex
+
+import pytest
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.presets import preset_names
+from anchorcli.diagnosis.dimensions import as_dimensions
+from anchorcli.diagnosis.identify import explain_count, identify
+from anchorcli.formats.detectors import load
+
+
+def first(result):
+    return {c.preset for c in result.candidates if c.rank == 1}
+
+
+def squares(*sides):
+    return tuple((side, side) for side in sides)
+
+
+@pytest.mark.parametrize(
+    ("count", "preset", "shape", "grids"),
+    [
+        (2304, "mediapipe-face-full", (192, 192), squares(48)),
+        (2034, "tf-ssd-mobilenet", (320, 320), squares(20, 10, 5, 3, 2, 1)),
+        (1284, "tf-ssd-mobilenet", (256, 256), squares(16, 8, 4, 2, 1, 1)),
+        (12276, "mediapipe-model-maker", (256, 256), squares(32, 16, 8, 4, 2)),
+        (708, "ultraface", (96, 128), ((12, 16), (6, 8), (3, 4), (2, 2))),
+        (15194, "ssd", (400, 400), squares(50, 25, 13, 7, 5, 3)),
+    ],
+)
+def test_a_count_names_its_detector_and_input(count, preset, shape, grids):
+    result = identify(count)
+    best = result.candidates[0]
+    assert (best.preset, best.shape, best.grids, best.weak) == (preset, shape, grids, False)
+    assert result.tied == 1
+
+
+def test_shapes_with_equal_grids_are_merged():
+    (only,) = identify(2034).candidates
+    assert only.heights == only.widths == (305, 320)
+
+
+def test_a_home_made_ssd_has_the_same_grids_with_other_anchors_a_cell():
+    result = identify(7308)
+    best = result.candidates[0]
+    assert (best.grids, best.per_cell) == (squares(38, 19, 10, 5, 3, 1), (3, 6, 6, 6, 6, 6))
+    assert "ssd300" in first(result)
+    assert result.firm
+
+
+def test_ties_share_a_rank():
+    result = identify(9441)
+    assert first(result) > {"keras-retinanet", "torchvision-retinanet", "efficientdet-d0"}
+    assert {c.grids for c in result.candidates} == {squares(28, 14, 7, 4, 2)}
+    assert first(identify(16800, shape=640)) == {"retinaface", "scrfd"}
+
+
+def test_a_tie_that_is_cut_short_is_still_counted():
+    result = identify(16800, limit=1)
+    assert (len(result.candidates), result.tied) == (1, 2)
+
+
+def test_two_counts_are_compared():
+    assert "same 16,439 cells at 12 a cell, not 9" in identify("197,268", "147,951").explanation
+
+
+@pytest.mark.parametrize(
+    ("rows", "preset", "shape", "words"),
+    [
+        (1008, "mediapipe-palm", None, "1, 3 a cell, not 2, 6. Each layer adds an interpolated"),
+        (2034, "tf-ssd-mobilenet", None, "It has 2,034 at 320x320"),
+        (2034, "tf-ssd-mobilenet", 300, "It has 2,034 at 320x320"),
+        (7308, "ssd300", None, "at 3, 6, 6, 6, 6, 6 a cell, not 4, 6, 6, 6, 4, 4"),
+        (708, "ultraface", None, "It has 708 at 96x128"),
+        (120087, "retinanet", 800, "with ceil rounding, not half-up"),
+        (2304, "mediapipe-face-short", None, "the count of mediapipe-face-full"),
+        (102000, "yolov5", None, "with strides 4, 8, 16, 32"),
+        (12347, "yolov5", None, "No other shape or single setting"),
+    ],
+)
+def test_a_differing_count_is_explained(rows, preset, shape, words):
+    assert words in explain_count(rows, load(preset), shape)
+    assert words in identify(rows, among=[preset], shape=shape).explanation
+
+
+def test_a_detectors_own_count_needs_no_explanation():
+    assert identify(8732, among=["ssd300"]).explanation is None
+
+
+@pytest.mark.parametrize(
+    ("outputs", "presets", "shape"),
+    [
+        ("1x896x16 1x896x1", {"mediapipe-face-short"}, (128, 128)),
+        ("1x512x16 1x384x16 1x512x1 1x384x1", {"mediapipe-face-short"}, (128, 128)),
+        ("1x1917x1x4 1x1917x91", {"tf-ssd-mobilenet"}, (300, 300)),
+        ("1x84x8400", {"yolov8"}, (640, 640)),
+        ("8x8400x85", {"yolox"}, (640, 640)),
+        ("1x255x80x80 1x255x40x40 1x255x20x20", {"yolov5", "yolov7"}, (640, 640)),
+        ("1x3x80x48x85 1x3x40x24x85 1x3x20x12x85", {"yolov5", "yolov7"}, (640, 384)),
+        ("1x13x13x255 1x26x26x255", {"yolov4-tiny"}, (416, 416)),
+        ("255x13x13 255x26x26 255x52x52", {"yolov3"}, (416, 416)),
+        ("12800x1 3200x1 800x1 12800x4 3200x4 800x4", {"retinaface", "scrfd"}, (640, 640)),
+        ("6400 1600 400", {"yolov8", "yolox"}, (640, 640)),
+        ("1x98256 1x515844", {"ssd512", "mmdet-ssd512"}, (512, 512)),
+    ],
+)
+def test_output_dimensions_are_read_in_each_layout(outputs, presets, shape):
+    result = identify(*outputs.split())
+    assert first(result) == presets
+    assert result.candidates[0].shape == shape
+
+
+def test_a_pyramid_that_is_no_preset_is_found_at_a_given_shape():
+    best = identify(5 * (32 * 32 + 16 * 16 + 8 * 8 + 4 * 4), shape=1024).candidates[0]
+    assert (best.preset, best.strides, best.per_cell) == (None, (32, 64, 128, 256), (5,) * 4)
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_every_preset_ranks_first_for_its_own_count(name):
+    assert name in first(identify(len(load(name).anchors())))
+
+
+def test_few_random_counts_match_firmly():
+    counts = random.Random(0).sample(range(2000, 100_000), 20)
+    assert sum(identify(count).firm for count in counts) <= 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["2034", "7308", "2304", "2944", "19125", "6800 --shape 1024", "1008 -p mediapipe-palm",
+     "9405 --shape 224", "4400", "8160 -p yolov5 --shape 256x512 --offset 0",
+     "2046 -p retinaface --sizes 16,64,256 --shape 320"],
+)  # fmt: skip
+def test_each_command_exports_that_many_anchors(cli, arguments):
+    for candidate in cli("identify", *arguments.split(), "--json").json["candidates"]:
+        exported = cli(*shlex.split(candidate["command"])[1:], "--bare")
+        assert exported.out.count("\n") == int(arguments.split()[0]), candidate["command"]
+
+
+@pytest.mark.parametrize(
+    ("text", "dimensions"),
+    [
+        ("2,034", (2034,)),
+        ("1X896X16", (1, 896, 16)),
+        ("[1,896,16]", (1, 896, 16)),
+        ("(None, 896, 16)", (1, 896, 16)),
+        ("[  1 896  16]", (1, 896, 16)),
+        ((-1, 896, 16), (1, 896, 16)),
+    ],
+)
+def test_dimensions_are_read_as_frameworks_print_them(text, dimensions):
+    assert as_dimensions(text) == dimensions
+
+
+@pytest.mark.parametrize("text", ["", "0", "1x0x4", "2.5", "ssd", "9" * 5000, "1x2x3x4x5x6"])
+def test_other_text_is_refused(text):
+    with pytest.raises(InputError, match="neither an anchor count"):
+        identify(text)

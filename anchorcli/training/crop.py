@@ -68,10 +68,15 @@ def augment(dataset: Dataset, *, seed: int = 0, every_object: bool = False) -> D
     A crop is stretched back to its image's shape, so it magnifies the objects whatever a
     detector's own resize then does. Boxes that a crop leaves out count as `cropped-out`.
     """
-    crops = crop_dataset(dataset, seed=seed, every_object=every_object)
+    return with_crops(dataset, crop_dataset(dataset, seed=seed, every_object=every_object))
+
+
+def with_crops(dataset: Dataset, crops: Crops) -> Dataset:
+    """`dataset` with each image replaced by the crop that `crop_dataset` made of it."""
     lost = len(dataset.boxes) - len(crops.boxes)
     return replace(
         dataset,
+        shapes=crops.shapes,
         boxes=crops.boxes,
         image=crops.crop,
         label=dataset.label[crops.objects],

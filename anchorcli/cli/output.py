@@ -32,6 +32,11 @@ class Table:
     title: str = ""
     total: Sequence[Cell] | None = None
 
+    @property
+    def records(self) -> list[dict[str, str | int | float | None]]:
+        """Each row's plain values by header, for JSON."""
+        return [dict(zip(self.headers, map(_value, row), strict=True)) for row in self.rows]
+
 
 def share(part: float, whole: float = 1) -> Styled:
     """`part / whole`: a percentage in a terminal and a fraction in a pipe."""
@@ -79,8 +84,12 @@ def progress(description: str) -> Iterator[Progress]:
         yield unreported
 
 
+def _value(cell: Cell) -> str | int | float | None:
+    return cell.value if isinstance(cell, Styled) else cell
+
+
 def _plain(cell: Cell) -> str:
-    value = cell.value if isinstance(cell, Styled) else cell
+    value = _value(cell)
     if isinstance(value, str):
         return inert_cell(value)
     if value is None or value != value:

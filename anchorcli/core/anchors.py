@@ -1,16 +1,22 @@
 """Building a lattice's anchors as an array."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from anchorcli.core.arrays import Floats
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
+from anchorcli.core.grid import Axis
 from anchorcli.core.lattice import Lattice, Level
 from anchorcli.core.limits import MAX_ANCHORS
 from anchorcli.core.shapes import Shape
+
+_LOW_AND_HIGH = np.array([-0.5, 0.5])[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +31,7 @@ class Anchors:
         """Build the anchors of `lattice`."""
         check_count(lattice.total)
         boxes = np.empty((lattice.total, 4), np.float32)
-        for level in lattice.levels:
-            across, down = level_edges(level, lattice.detector.recipe.inclusive)
+        for level, across, down in split_by_axis(lattice.levels, lattice.detector.recipe.inclusive):
             fill(boxes[level.start : level.stop], across, down, level.base_first)
         return cls(lattice, boxes)
 
@@ -53,24 +58,43 @@ def check_count(count: int) -> None:
         )
 
 
-def level_edges(level: Level, inclusive: bool = False) -> tuple[Floats, Floats]:
-    """A level's anchors split by axis, as float64 xyxy with zeros for the other axis.
+def split_by_axis(
+    levels: Sequence[Level], inclusive: bool, dtype: DTypeLike = np.float32
+) -> Iterator[tuple[Level, Floats, Floats]]:
+    """Each level with its anchors split in two: xyxy pixels with zeros for the other axis.
 
     `across` is (columns, A, 4) and `down` is (rows, A, 4); an anchor is the sum of one of each.
     """
-    wh = np.array(level.wh, np.float64)
-    across, down = (np.zeros((axis.cells, len(wh), 4)) for axis in (level.x, level.y))
-    for k, (edges, axis) in enumerate(((across, level.x), (down, level.y))):
-        edges[..., k], high = axis.span(np.arange(axis.cells)[:, None], wh[:, k])
-        edges[..., k + 2] = high - inclusive
-    return across, down
+    # The arrays are so small that NumPy's time goes by the call, so like levels share the calls.
+    for per_cell, group in groupby(levels, lambda level: level.per_cell):
+        alike = list(group)
+        axes = [(level.x, [w for w, _ in level.wh]) for level in alike]
+        axes += [(level.y, [h for _, h in level.wh]) for level in alike]
+        cells = [axis.cells for axis, _ in axes]
+        settings = np.array([(axis.step, axis.offset, *sizes) for axis, sizes in axes], float)
+        settings = settings.T.repeat(cells, axis=1)
+        edges = Axis(cells, settings[0], settings[1]).edge(
+            np.concatenate([np.arange(count) for count in cells]), settings[2:] * _LOW_AND_HIGH
+        )
+        if inclusive:
+            edges[1] -= 1
+        starts = [0, *accumulate(cells)]
+        boxes, middle = np.zeros((starts[-1], per_cell, 4), dtype), starts[len(alike)]
+        boxes.T[0::2, :, :middle] = edges[..., :middle]
+        boxes.T[1::2, :, middle:] = edges[..., middle:]
+        parts = [boxes[start:stop] for start, stop in pairwise(starts)]
+        yield from zip(alike, parts[: len(alike)], parts[len(alike) :], strict=True)
 
 
 def fill(out: Floats, across: Floats, down: Floats, base_first: bool) -> None:
     """Write every sum of a row of `down` and a column of `across` into `out`, in anchor order."""
-    across, down = across.astype(out.dtype), down.astype(out.dtype)
     if base_first:
-        across, down = across.transpose(1, 0, 2)[:, None], down.transpose(1, 0, 2)[:, :, None]
-    else:
-        across, down = across[None], down[:, None]
-    np.add(across, down, out=out.reshape(np.broadcast_shapes(across.shape, down.shape)))
+        for base, plane in enumerate(np.split(out, across.shape[1])):
+            fill(plane, across[:, [base]], down[:, [base]], base_first=False)
+    elif out.size:
+        # A broadcast add would loop over a few floats at a time. Copying a whole cell as one
+        # item, then adding whole rows, is twice as fast.
+        rows = out.reshape(len(down), -1)
+        cell = f"V{down[0].nbytes}"
+        rows.view(cell)[:] = down.reshape(len(down), -1).view(cell)
+        rows += across.ravel()

@@ -1,15 +1,17 @@
 """A detector: levels and base anchors, with the rules for resizing, matching and decoding."""
 
-from typing import TYPE_CHECKING, Literal, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.grid import Grid
 from anchorcli.core.matching_rules import IouMatching, Matching
 from anchorcli.core.numbers import Numbers
 from anchorcli.core.output_rules import Decoding, Nms, Scores
-from anchorcli.core.recipes import Levels, PointsRecipe, Recipe
+from anchorcli.core.recipes import BaseAnchor, PointsRecipe, Recipe
 from anchorcli.core.resize import Input, Placement, Resize, place
 from anchorcli.core.schema import BoxFormat, Table, Unit
 from anchorcli.core.shapes import ShapeLike, as_shape
@@ -28,7 +30,7 @@ class Native(Table, frozen=True):
     unit: Unit = "pixels"
 
 
-class Detector(Table, frozen=True, kw_only=True):
+class Detector(Table, frozen=True, kw_only=True, dict=True):
     """The tables of a detector file. One that is None is not known.
 
     The file's `anchors` table is `recipe` here, since `anchors()` builds the boxes.
@@ -47,10 +49,10 @@ class Detector(Table, frozen=True, kw_only=True):
     nms: Nms | None = None
     native: Native = Native()
 
-    @property
-    def base_anchors(self) -> Levels:
+    @cached_property
+    def base_anchors(self) -> tuple[tuple[BaseAnchor, ...], ...]:
         """Each level's base anchors, in the recipe's unit."""
-        return self.recipe.base_anchors(len(self.grid.strides))
+        return tuple(map(tuple, self.recipe.base_anchors(len(self.grid.strides))))
 
     def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> "Lattice":
         """The grids at `shape`, or at the usual one: arithmetic only, with no anchors built.
@@ -68,6 +70,11 @@ class Detector(Table, frozen=True, kw_only=True):
         from anchorcli.core.anchors import Anchors
 
         return Anchors.of(self.lattice(shape))
+
+    def with_shape(self, shape: ShapeLike | None) -> Self:
+        """This detector with `shape`, which its network must take, as the usual one."""
+        height, width = self.lattice(shape).shape
+        return replace(self, input=replace(self.input, height=height, width=width))
 
     def place(self, height: Numbers, width: Numbers, shape: ShapeLike | None = None) -> Placement:
         """Where a picture, or arrays of them, lands in the tensor; `shape` fixes the tensor."""

@@ -1,5 +1,6 @@
 """The `grid` table: how many cells a side has on each level, and where their centers lie."""
 
+from functools import cached_property
 from math import log2
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
@@ -39,18 +40,18 @@ class Axis(NamedTuple):
         """The center of `cell`, in pixels."""
         return (cell + self.offset) * self.step
 
+    def edge(self, cell: Numbers, reach: Numbers) -> Numbers:
+        """The point `reach` pixels on from the center of `cell`, in float64."""
+        # Rounds to 2**-30 px, so that an edge which is 0 on paper is not -3.6e-15.
+        return self.center(cell) + reach + 6_291_456.0 - 6_291_456.0
+
     def span(self, cell: Numbers, size: Numbers) -> tuple[Numbers, Numbers]:
-        """The two edges, in float64 pixels, of an anchor `size` long that sits on `cell`."""
-        center, half = self.center(cell), size / 2
-        return _tidy(center - half), _tidy(center + half)
+        """The two edges of an anchor `size` long that sits on `cell`."""
+        half = size / 2
+        return self.edge(cell, -half), self.edge(cell, half)
 
 
-def _tidy(value: Numbers) -> Numbers:
-    # Rounds to 2**-30 px, so that an edge which is 0 on paper is not -3.6e-15.
-    return (value + 6_291_456.0) - 6_291_456.0
-
-
-class Grid(Table, frozen=True, kw_only=True):
+class Grid(Table, frozen=True, kw_only=True, dict=True):
     """The levels, in the network's output order."""
 
     strides: Annotated[tuple[Side, ...], Meta(min_length=1, max_length=MAX_LEVELS)]
@@ -61,7 +62,7 @@ class Grid(Table, frozen=True, kw_only=True):
     order: Literal["row,column,base", "base,row,column"] = "row,column,base"
     levels: tuple[Count, ...] | None = None
 
-    @property
+    @cached_property
     def numbers(self) -> tuple[int, ...]:
         """Each level's number: log2 of its stride, rounded, or the next that is free."""
         numbers: list[int] = []
@@ -72,7 +73,7 @@ class Grid(Table, frozen=True, kw_only=True):
             numbers.append(number)
         return self.levels or tuple(numbers)
 
-    @property
+    @cached_property
     def convs(self) -> tuple[Conv | None, ...]:
         """For each level, the convolution that makes it, or None where its stride does."""
         return (None,) * (len(self.strides) - len(self.last_convs)) + self.last_convs

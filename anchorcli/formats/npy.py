@@ -35,9 +35,16 @@ def read_npy(path: PathLike) -> NDArray[Any]:
     return array
 
 
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """What an NPY file holds before its values."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    )
+    return header.getvalue()
+
+
 def write_npy(array: NDArray[Any], path: PathLike) -> None:
     """Write an NPY file, whole or not at all."""
-    array = np.ascontiguousarray(array)
     with whole_file(path) as file:
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-        file.write(array.data)
+        file.writelines([npy_header(array.dtype, array.shape), np.ascontiguousarray(array).data])

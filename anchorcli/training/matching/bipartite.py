@@ -13,6 +13,7 @@ from anchorcli.training.matching.pairs import Pairs, joined, winners
 from anchorcli.training.matching.windows import Trials
 
 _LEAST_IOU = np.nextafter(1e-6, 1)
+_AT_ONCE = 512
 
 
 def pair_off(batch: Batch, best: Pairs, least: float) -> Pairs:
@@ -24,6 +25,8 @@ def pair_off(batch: Batch, best: Pairs, least: float) -> Pairs:
     floor = np.zeros(len(batch))
     floor[best.box] = best.iou * 0.7
     while len(free := np.flatnonzero(looking & ~marked(batch, held.box))):
+        # The strongest go first, a few at a time, so that the rest find most anchors decided.
+        free = np.sort(free[np.argsort(-floor[free], kind="stable")[:_AT_ONCE]])
         floor = np.maximum(floor, least)
         row, base = batch.reachable(floor[free, None], free)
         offers = Trials(batch, free[row], base).windows(floor[free[row]]).pairs()

@@ -8,6 +8,9 @@ from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.grid import Axis
 from anchorcli.core.numbers import Numbers
 
+HAIR = 1e-9
+"""Pixels: enough to keep a center that is on an edge on paper from counting as inside it."""
+
 
 class Ruler(NamedTuple):
     """Where a base anchor repeats along x or y. A field is an array, or one value for all."""
@@ -64,7 +67,7 @@ class Ruler(NamedTuple):
     def within(self, side: Numbers, rule: str) -> "Ruler":
         """Without the anchors that `matching.ignore_outside` discards at 0 and at `side`."""
         if rule == "center":
-            return self._replace(last=np.minimum(np.ceil(self.cell(side)) - 1, self.last))
+            return self._replace(last=np.minimum(np.floor(self.cell(side - HAIR)), self.last))
         # The frameworks keep x1 >= 0 and x2 < side. Each limit is one of two cells, and the
         # stored edge of the nearer one tells which.
         first = np.rint(self.cell(self.size / 2))

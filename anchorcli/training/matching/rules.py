@@ -18,6 +18,7 @@ from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.iou_rule import assign_by_iou
 from anchorcli.training.matching.outcomes import REASONS, Assignment, Outcomes
 from anchorcli.training.matching.pairs import NO_PAIRS, Pairs
+from anchorcli.training.matching.rulers import HAIR
 from anchorcli.training.matching.windows import Trials, Windows
 from anchorcli.training.matching.yolo_rules import assign_by_best_base, assign_by_side_ratio
 
@@ -67,7 +68,7 @@ def _cell_centers(batch: Batch, listed: bool) -> Result:
     """The cells whose center is strictly inside each box, each standing as its first anchor."""
     firsts, size = batch.lattices.level_starts, len(batch)
     trials = Trials(batch, np.repeat(np.arange(size), len(firsts)), np.tile(firsts, size))
-    y, x = (side.ruler.between(side.low + 1e-9, side.high - 1e-9) for side in (trials.y, trials.x))
+    y, x = (side.ruler.between(side.low + HAIR, side.high - HAIR) for side in (trials.y, trials.x))
     windows = Windows(trials, *y, *x)
     usage = np.zeros((size, batch.lattices.bases), np.intp)
     usage[:, firsts] = (windows.rows * windows.columns).reshape(size, -1)

@@ -14,12 +14,17 @@ BEST_BASE_IOU = 0.5
 """YOLOv3 assigns every box and has no threshold; from this concentric IoU we call it covered."""
 
 
+def side_ratio(width: Floats, height: Floats, base_width: Floats, base_height: Floats) -> Floats:
+    """The largest factor, 1 or more, between a box's side and a base anchor's. It broadcasts."""
+    across, down = width / base_width, height / base_height
+    ratio: Floats = np.maximum(np.maximum(across, down), 1 / np.minimum(across, down))
+    return ratio
+
+
 def assign_by_side_ratio(batch: Batch, rule: SideRatioMatching) -> Assignment:
     """YOLOv5: each base anchor of like sides, in the center's cell and its nearer neighbors."""
-    width, height = batch.sizes()
-    across, down = batch.width[:, None] / width, batch.height[:, None] / height
-    similar = np.maximum(np.maximum(across, down), 1 / np.minimum(across, down)) < rule.max_ratio
-    trials = Trials(batch, *np.nonzero(similar))
+    ratios = side_ratio(batch.width[:, None], batch.height[:, None], *batch.sizes())
+    trials = Trials(batch, *np.nonzero(ratios < rule.max_ratio))
     x, y = _position(trials.x), _position(trials.y)
     row, column = _cell(trials.y, y), _cell(trials.x, x)
     keys = [(trials.key(row, column), np.True_)]

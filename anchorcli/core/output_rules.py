@@ -2,15 +2,23 @@
 
 from typing import Literal, TypeAlias
 
-from anchorcli.core.schema import Count, Fraction, Positive, Side, Table
+from anchorcli.core.schema import BoxFormat, Count, Fraction, Positive, Side, Table
 
 Weights: TypeAlias = tuple[Positive, Positive, Positive, Positive]
+Activation: TypeAlias = Literal["sigmoid", "softmax", "none"]
+Layout: TypeAlias = Literal["channels-first", "channels-last", "bases-first"]
+"""A level's axes, for A anchors a cell and C values an anchor: (A * C, H, W), (H, W, A * C) or
+(A, H, W, C). With all levels in one tensor, the first two are (C, N) and (N, C)."""
+BoxForm: TypeAlias = Literal["raw", "sigmoid", BoxFormat]
+"""What an export left in the box columns: the head's outputs, their sigmoid, or decoded boxes."""
+UNDECODED: tuple[BoxForm, ...] = ("raw", "sigmoid")
 
 
 class _Decoding(Table, frozen=True, kw_only=True, tag_field="kind"):
     keypoints: Count = 0
     clip: bool = False
     clip_to: Literal["picture", "last-pixel", "tensor"] = "picture"
+    channels_first: bool = False
 
 
 class DeltaDecoding(_Decoding, frozen=True, tag="deltas"):
@@ -48,10 +56,11 @@ Decoding: TypeAlias = DeltaDecoding | CornerDecoding | DistanceDecoding | YoloDe
 class Scores(Table, frozen=True):
     """How logits become class scores."""
 
-    activation: Literal["sigmoid", "softmax", "none"]
+    activation: Activation
     background: Literal["none", "first", "last"] = "none"
     objectness: bool = False
     best_class: bool = False
+    class_major: bool = False
     min: Fraction | None = None
 
 

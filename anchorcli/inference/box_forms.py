@@ -1,0 +1,190 @@
+"""Telling raw box values from those that an export has already activated or decoded."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.boxes import to_xyxy
+from anchorcli.core.detector import known
+from anchorcli.core.errors import InputError
+from anchorcli.core.output_rules import (
+    BoxForm,
+    CornerDecoding,
+    Decoding,
+    DeltaDecoding,
+    DistanceDecoding,
+    YoloDecoding,
+)
+from anchorcli.core.schema import BoxFormat
+from anchorcli.inference.box_rules import decode_boxes, decode_keypoints, places
+from anchorcli.inference.columns import Columns, spread
+
+_FORMATS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "yxyx", "cycxhw", "xywh")
+_LARGEST_VALUE = 1e9
+_ENOUGH = 16  # Rows: fewer show no pattern.
+_SLACK = 0.02  # Quantization moves a value this far out of its range.
+
+
+@dataclass(frozen=True, eq=False)
+class BoxReader:
+    """The boxes and keypoints of a head whose box columns hold `form`."""
+
+    boxes: Columns
+    keypoints: Columns
+    form: BoxForm
+    fractions: bool = False
+    """Whether decoded boxes are fractions of the tensor's sides, not pixels."""
+
+    def read(self, anchors: Ints) -> tuple[Floats, Floats]:
+        """These anchors' boxes, (M, 4) xyxy, and keypoints, (M, K, 2), in tensor pixels."""
+        lattice = self.boxes.lattice
+        decoding = known(lattice.detector.decoding, "decoding")
+        values = self.boxes.rows(anchors)
+        points = self.keypoints.rows(anchors).reshape(len(anchors), self.keypoints.width // 2, 2)
+        if self.form != "raw" and self.form != "sigmoid":
+            unit = np.array(lattice.shape[::-1] if self.fractions else (1, 1), float)
+            points = points[..., ::-1] if self.form in ("yxyx", "cycxhw") else points
+            return to_xyxy(values, self.form) * np.tile(unit, 2), points * unit
+        if self.form == "sigmoid":
+            values = self._logits(values, decoding)
+        at = places(lattice, anchors)
+        return decode_boxes(values, at, decoding), decode_keypoints(points, at, decoding)
+
+    def _logits(self, values: Floats, decoding: Decoding) -> Floats:
+        """YOLO's values before the sigmoid. Darknet's own layer spares the size and scales x, y."""
+        assert isinstance(decoding, YoloDecoding)
+        count = 4 if _squashed(self.boxes.sample[:, 2:]) else 2
+        if count == 2:
+            values[:, :2] = (values[:, :2] - 0.5) / decoding.scale_xy + 0.5
+        squashed = values[:, :count].clip(1e-12, 1 - 1e-12)
+        values[:, :count] = np.log(squashed / (1 - squashed))
+        return values
+
+
+def box_reader(
+    boxes: Columns, keypoints: Columns, form: BoxForm | None, activated: bool, notes: list[str]
+) -> BoxReader:
+    """A reader for `form`, or for the form that the values show.
+
+    `activated` is false where the scores are still logits, so that no sigmoid has been applied.
+    """
+    decoding = known(boxes.lattice.detector.decoding, "decoding")
+    if not all(p.within(-_LARGEST_VALUE, _LARGEST_VALUE) for p in (boxes, keypoints) if p.width):
+        raise InputError(
+            "the boxes hold NaN, infinity or numbers too large for a network's output.",
+            "Check --dtype and --quant, and that the model's input was normalized.",
+        )
+    if form == "raw" or (form is None and boxes.width > 4):
+        return BoxReader(boxes, keypoints, "raw")
+    possible = [
+        f for f in get_args(BoxForm) if f != "sigmoid" or isinstance(decoding, YoloDecoding)
+    ]
+    if boxes.width > 4 or form not in (None, *possible):
+        raise InputError(
+            f"the boxes, with {boxes.width} columns, cannot be {form} for this detector.",
+            "Leave --boxes out.",
+        )
+    rows = _filled(boxes)[1]
+    form = form or followed_format(boxes) or _form_by_range(rows, decoding, activated)
+    if form == "raw":
+        _check_raw(rows, decoding, notes)
+    elif form == "sigmoid":
+        notes.append("the boxes have been through the sigmoid already; --boxes raw overrides this")
+    else:
+        unit = "fractions of the tensor" if _are_fractions(rows) else "tensor pixels"
+        notes.append(
+            f"the boxes are already decoded, as {form} in {unit}, so no anchors were applied; "
+            "--boxes overrides this"
+        )
+    return BoxReader(boxes, keypoints, form, _are_fractions(rows))
+
+
+def followed_format(boxes: Columns) -> BoxFormat | None:
+    """The format in which four columns are boxes that lie on their anchors, if there is one.
+
+    A convolution's raw outputs do not know where their cell is, so only decoded boxes do.
+    """
+    anchors, rows = _filled(boxes)
+    if len(rows) < _ENOUGH:
+        return None
+    centers = places(boxes.lattice, anchors).center
+    unit = np.array(boxes.lattice.shape[::-1] if _are_fractions(rows) else (1, 1))
+
+    def distance(points: Floats) -> float:
+        return float(_median(np.hypot(*(points - centers).T)))
+
+    corners = {box_format: to_xyxy(rows, box_format) for box_format in _FORMATS}
+    misses = {name: distance((b[:, :2] + b[:, 2:]) / 2 * unit) for name, b in corners.items()}
+    best = min(misses, key=misses.__getitem__)
+    return best if misses[best] < distance(centers.mean(0)) / 3 else None
+
+
+def _filled(boxes: Columns) -> tuple[Ints, Floats]:
+    """A sample of the anchors whose four values are not all zero, and their rows."""
+    anchors, rows = spread(np.arange(boxes.lattice.total)), boxes.sample
+    if not rows.any(1).all():
+        anchors = spread(np.flatnonzero(boxes.reduce(lambda values: np.abs(values).sum(-1))))
+        rows = boxes.rows(anchors)
+    return anchors, rows.clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+
+
+def _form_by_range(rows: Floats, decoding: Decoding, activated: bool) -> BoxForm:
+    """The form of boxes that do not follow the anchors, as when an export reorders its rows."""
+    if not len(rows):
+        return "raw"
+    ordered = bool((rows[:, 2:] >= rows[:, :2]).all())
+    sized = ordered or bool((rows[:, 2:] >= 0).all())
+    if sized and _median(rows.max(1)) > _largest_raw(decoding):
+        return "xyxy" if ordered and len(rows) >= _ENOUGH else "cxcywh"
+    many = len(np.unique(rows[:, 0])) >= _ENOUGH
+    if ordered and many and _median(rows[:, :2].min(1)) > 0 and _are_fractions(rows):
+        return "xyxy"
+    if isinstance(decoding, YoloDecoding) and activated:
+        margin = (decoding.scale_xy - 1) / 2 * (not _squashed(rows[:, 2:]))
+        if _squashed(rows[:, :2], margin):
+            # A sigmoid of the size is near a half; most boxes are a far smaller part of a picture.
+            small = _squashed(rows[:, 2:]) and _median(rows[:, 2:].ravel()) < 0.2
+            return "cxcywh" if small else "sigmoid"
+    return "raw"
+
+
+def _largest_raw(decoding: Decoding) -> float:
+    """More than the values of a typical anchor can be."""
+    match decoding:
+        case DeltaDecoding() | CornerDecoding():
+            return 8 * max(decoding.weights)
+        case DistanceDecoding():
+            return decoding.bins or 32
+        case YoloDecoding():
+            return 16
+
+
+def _check_raw(rows: Floats, decoding: Decoding, notes: list[str]) -> None:
+    if isinstance(decoding, DistanceDecoding):
+        if decoding.bins and (rows < -0.5).any():
+            raise InputError(
+                "the four box columns are neither decoded boxes nor distances: some are negative.",
+                "They may be another detector's: `anchorcli identify` lists those with this count.",
+            )
+        if decoding.bins:
+            notes.append("read the four box columns as distances, with the bins already summed")
+    elif len(rows) >= 8 * _ENOUGH and rows.min() >= 0 and np.ptp(rows, axis=0).all():
+        notes.append(
+            "no box value is negative, unlike a network's raw outputs; "
+            "if they are decoded, name their format with --boxes"
+        )
+
+
+def _squashed(values: Floats, margin: float = 0) -> bool:
+    return bool((np.abs(values - 0.5) <= 0.5 + margin + _SLACK).all())
+
+
+def _are_fractions(rows: Floats) -> bool:
+    return bool(len(rows) and _median(np.abs(rows).max(1)) <= 2)
+
+
+def _median(values: Floats) -> float:
+    # np.median imports numpy.ma, which takes longer than decoding a small model.
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])

@@ -1,0 +1,173 @@
+"""How a tensor's axes map to rows, columns, base anchors and each anchor's values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import get_args
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats
+from anchorcli.core.lattice import Lattice, Level
+from anchorcli.core.output_rules import Layout
+from anchorcli.inference.columns import Columns
+
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+
+# The dimensions that a level's tensor may have; letters that touch are multiplied.
+_FORMS: dict[Layout, tuple[str, ...]] = {
+    "channels-first": ("A C H W", "AC H W", "AC HW", "A C HW", "C AHW"),
+    "channels-last": ("H W A C", "H W AC", "HW AC", "HW A C"),
+    "bases-first": ("A H W C", "A HW C"),
+}
+
+
+def row_layout(lattice: Lattice) -> Layout:
+    """The layout of plain rows, one for each anchor in the detector's order."""
+    return "bases-first" if lattice.levels[0].base_first else "channels-last"
+
+
+def long_axes(dimensions: Sequence[int]) -> tuple[int, ...]:
+    """The dimensions other than 1, which say nothing about order."""
+    return tuple(length for length in dimensions if length != 1)
+
+
+def is_flat(tensor: Floats) -> bool:
+    """Whether a tensor has lost its dimensions. (N, 1) has not: it is one column."""
+    column = tensor.ndim > 1 and tensor.shape[-1] == 1 and tensor.shape[-2] > 1
+    return len(long_axes(tensor.shape)) <= 1 and not column
+
+
+def fitting_layouts(tensor: Floats, lattice: Lattice, level: Level | None) -> set[Layout]:
+    """The layouts that give `tensor`'s dimensions for one level, or for all of them together."""
+    count = level.count if level else lattice.total
+    width, remainder = divmod(tensor.size, count)
+    if remainder:
+        return set()
+    if is_flat(tensor):
+        return set(LAYOUTS)
+    forms: list[tuple[Layout, Sequence[int]]] = [(row_layout(lattice), (count, width))]
+    if level:
+        sizes = _sizes(level, width)
+        for layout, spellings in _FORMS.items():
+            for form in spellings:
+                forms.append((layout, [prod(map(sizes.__getitem__, a)) for a in form.split()]))
+    else:
+        forms.append(("channels-first", (width, count)))
+    return {layout for layout, form in forms if long_axes(form) == long_axes(tensor.shape)}
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One of a head's outputs: a tensor for each level, or a single one that joins them."""
+
+    lattice: Lattice
+    tensors: tuple[Floats, ...]
+
+    @property
+    def width(self) -> int:
+        """The values that each anchor has."""
+        return sum(tensor.size for tensor in self.tensors) // self.lattice.total
+
+    @property
+    def joined(self) -> bool:
+        """Whether several levels share one tensor."""
+        return len(self.tensors) < len(self.lattice.levels)
+
+    @property
+    def layouts(self) -> set[Layout]:
+        """The layouts that every tensor's dimensions allow."""
+        levels = [None] if self.joined else self.lattice.levels
+        pairs = zip(self.tensors, levels, strict=True)
+        return set.intersection(*(fitting_layouts(t, self.lattice, v) for t, v in pairs))
+
+    def columns(self, layout: Layout, *, class_major: bool = False) -> Columns:
+        """The values read in `layout`. With `class_major`, A * C channels run C first."""
+        positions = range(len(self.lattice.levels))
+        return Columns(self.lattice, tuple(self.view(k, layout, class_major) for k in positions))
+
+    def view(self, position: int, layout: Layout, class_major: bool = False) -> Floats:
+        """The level at `position` as (H, W, A, C)."""
+        level, width = self.lattice.levels[position], self.width
+        tensor = self.tensors[0 if self.joined else position]
+        dimensions = long_axes(self.tensors[0].shape)
+        first = self.lattice.levels[0].count
+        as_rows = self.joined or dimensions in ((first, width), (width, first))
+        axes = _FORMS[layout][0].replace(" ", "")
+        if as_rows and layout == "channels-first":
+            axes = "CAHW" if level.base_first else "CHWA"
+        elif class_major and not as_rows:
+            axes = axes.replace("AC", "CA")
+        if self.joined:
+            span = slice(level.start, level.stop)
+            wide = layout == "channels-first"
+            tensor = tensor.reshape(width, -1)[:, span] if wide else tensor.reshape(-1, width)[span]
+        sizes = _sizes(level, width)
+        return tensor.reshape([sizes[a] for a in axes]).transpose([axes.index(a) for a in "HWAC"])
+
+
+def settle_layouts(
+    outputs: Sequence[Output], channels_first: bool, notes: list[str]
+) -> list[Layout]:
+    """Each output's layout: by its dimensions, then by its values, then as the framework's are."""
+    lattice = outputs[0].lattice
+    several = any(level.per_cell > 1 for level in lattice.levels)
+    # Frameworks join levels as rows, unless a cell's single anchor lets them just flatten each.
+    channels_first = channels_first and not (several and outputs[0].joined)
+    usual: Layout = "channels-first" if channels_first else row_layout(lattice)
+    preferred = list(dict.fromkeys((usual, row_layout(lattice), *LAYOUTS)))
+    if not several:
+        preferred = preferred[:2] if channels_first else [usual, "channels-first"]
+    allowed = [output.layouts for output in outputs]
+    common = set(preferred).intersection(*allowed)
+    chosen = [next(x for x in preferred if x in (common or own)) for own in allowed]
+
+    smoother = _smoother_layout(outputs, chosen, preferred)
+    if smoother in common:
+        notes.append(f"read the tensors as {smoother}, by their values; --layout overrides this")
+        return [smoother] * len(outputs)
+    if smoother:
+        notes.append(
+            f"the values lie as in a {smoother} tensor, which the dimensions deny; "
+            f"if it was reshaped instead of transposed, pass --layout {smoother}"
+        )
+    elif len(common) > 1 and any(output.width > 1 for output in outputs):
+        notes.append(f"the dimensions allow several layouts: assumed --layout {chosen[0]}")
+    elif not channels_first and any(
+        output.joined and layout == "channels-first"
+        for output, layout in zip(outputs, chosen, strict=True)
+    ):
+        notes.append("read a transposed tensor, with a column for each anchor")
+    return chosen
+
+
+def _smoother_layout(
+    outputs: Sequence[Output], chosen: Sequence[Layout], layouts: Sequence[Layout]
+) -> Layout | None:
+    """A layout in which neighboring cells are far more alike, as a convolution leaves them."""
+    counts = [level.count for level in outputs[0].lattice.levels]
+    largest = counts.index(max(counts))
+    ratios = dict.fromkeys(layouts, 1.0)
+    for output, layout in zip(outputs, chosen, strict=True):
+        # Reading a strided tensor in another order would copy it; and its maker knew the order.
+        if not all(tensor.flags.c_contiguous for tensor in output.tensors):
+            continue
+        steps = _steps(output.view(largest, layout))
+        if np.count_nonzero(steps) >= max(256, steps.size // 100):
+            for other in set(layouts) - {layout}:
+                ratios[other] *= float(_steps(output.view(largest, other)).mean() / steps.mean())
+    best = min(ratios, key=ratios.__getitem__)
+    return best if ratios[best] < 0.5 else None
+
+
+def _steps(view: Floats) -> Floats:
+    """Squared differences between cells that touch, in a patch of an (H, W, A, C) level."""
+    side = max(int((30_000 / view[0, 0].size) ** 0.5), 4)
+    top, left = (max(length - side, 0) // 2 for length in view.shape[:2])
+    # The bounds also stand in for NaN and infinity, which are reported later.
+    patch = np.fmax(np.fmin(view[top : top + side, left : left + side], 1e6), -1e6)
+    return np.concatenate([np.diff(patch, axis=axis).ravel() for axis in (0, 1)], dtype=float) ** 2
+
+
+def _sizes(level: Level, width: int) -> dict[str, int]:
+    return {"H": level.rows, "W": level.columns, "A": level.per_cell, "C": width}

@@ -1,0 +1,217 @@
+"""From a head's score columns to candidates, best first, without activating every score."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.errors import InputError
+from anchorcli.core.output_rules import Activation, Scores
+from anchorcli.core.text import counted, short_number
+from anchorcli.inference.box_rules import sigmoid
+from anchorcli.inference.columns import Columns, row_maximum
+
+MAX_CANDIDATES = 1_000_000
+
+_SLACK = 0.02  # Quantization moves a probability this far out of its range.
+_SIGMOID_OF_ONE = 0.7311
+
+
+class Candidates(NamedTuple):
+    """Pairs of an anchor and a class, by falling score and then by index. Each field is (M,)."""
+
+    anchors: Ints
+    classes: Ints
+    scores: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A score is the activation of a class's value, less `shift`, times `factor`."""
+
+    classes: Columns
+    """Without the background."""
+    first_class: int
+    activation: Activation
+    best_class: bool
+    shift: Floats | None
+    """(N,) the log of softmax's denominator."""
+    factor: Floats | None
+    """(N,) the objectness."""
+
+    def score(self, values: Floats, anchors: Ints | slice) -> Floats:
+        """The scores of the (M, C) `values` of these anchors."""
+        if self.shift is not None:
+            values = np.exp(values - self.shift[anchors, None])
+        elif self.activation == "sigmoid":
+            values = sigmoid(values)
+        return values if self.factor is None else values * self.factor[anchors, None]
+
+    def best_scores(self) -> Floats:
+        """Each anchor's highest score, (N,). Activations keep order, so one value is enough."""
+        highest = self.classes.highest()
+        _check_numbers(highest)
+        return self.score(highest[:, None], slice(None))[:, 0]
+
+    def top(self, best: Floats, minimum: float, count: int) -> Candidates:
+        """The best candidates that reach `minimum`: at least `count` of them, or else all."""
+        anchors = np.flatnonzero(best >= minimum)
+        last_tie = len(best)
+        if len(anchors) > count:
+            # Whatever outscores the best class of the count-th anchor belongs to one before it.
+            passing = best[anchors]
+            minimum = float(np.partition(passing, -count)[-count])
+            ties = anchors[passing == minimum]
+            last_tie = ties[count - np.count_nonzero(passing > minimum) - 1]
+            anchors = anchors[(passing > minimum) | (passing == minimum) & (anchors <= last_tie)]
+
+        parts, found = [], 0
+        for chunk in np.array_split(anchors, len(anchors) * self.classes.width // 2**18 + 1):
+            values = self.classes.rows(chunk)
+            if self.best_class:
+                part = chunk, values.argmax(1), best[chunk]
+            else:
+                scores = self.score(values, chunk)
+                needed = np.where(chunk <= last_tie, minimum, np.nextafter(minimum, np.inf))
+                row, column = np.nonzero(scores >= needed[:, None])
+                part = chunk[row], column, scores[row, column]
+            parts.append(part)
+            found += len(part[0])
+            if found > MAX_CANDIDATES:
+                raise InputError(
+                    f"over {MAX_CANDIDATES:,} scores reach the minimum, which is the limit.",
+                    "Raise --min-score.",
+                )
+        anchors, classes, scores = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(-scores, kind="stable")
+        return Candidates(anchors[order], classes[order] + self.first_class, scores[order])
+
+
+def are_probabilities(columns: Columns) -> bool:
+    """Whether values are all from 0 to 1. Logits never are, since most anchors hold nothing."""
+    return columns.within(-_SLACK, 1 + _SLACK)
+
+
+def build_scorer(
+    objectness: Columns,
+    classes: Columns,
+    rules: Scores,
+    activation: Activation | None,
+    decoded: bool,
+    notes: list[str],
+) -> Scorer:
+    """A scorer that applies `activation`, or what the values lack of the detector's own.
+
+    `decoded` says that the export has decoded the boxes.
+    """
+    if classes.width <= (rules.background != "none"):
+        raise InputError(
+            "there is no class score" + " beside the background's" * classes.width + ".",
+            "Pass the scores with --scores."
+            if not classes.width
+            else "If that column is the class's, pass --set scores.background=none "
+            "--set scores.activation=sigmoid.",
+        )
+    if activation not in (None, *get_args(Activation)):
+        raise InputError(f"there is no activation {activation!r}.", "Use sigmoid, softmax or none.")
+    if decoded and activation is None:
+        classes = _without_extras(classes, notes)
+    activation = _activation(classes, rules, activation, notes)
+
+    factor = None
+    if objectness.width:
+        factor = objectness.highest()
+        _check_numbers(factor)
+        # Some exports activate the objectness and the classes apart, so each is judged alone.
+        ready = are_probabilities(objectness) and activation == "none"
+        factor = factor.clip(0, 1) if ready else sigmoid(factor)
+        if ready and decoded and _multiplied(objectness, classes):
+            notes.append("the class scores are already multiplied by the objectness")
+            factor = None
+    shift = None
+    if activation == "softmax":
+        with np.errstate(invalid="ignore"):
+            shift = classes.reduce(_log_sum_exp)
+        _check_numbers(shift)
+    first = int(rules.background == "first")
+    foreground = classes[first : classes.width - (rules.background == "last")]
+    return Scorer(foreground, first, activation, rules.best_class, shift, factor)
+
+
+def _activation(
+    classes: Columns, rules: Scores, given: Activation | None, notes: list[str]
+) -> Activation:
+    """What is still to be applied to the classes."""
+    if not are_probabilities(classes):
+        if (given or rules.activation) == "none":
+            notes.append("the scores are not from 0 to 1; if they are logits, pass --activation")
+        return given or rules.activation
+    if given:
+        if given != "none":
+            notes.append(f"every score was from 0 to 1 already, so {given} may be applied twice")
+        return given
+    if classes.within(0.5 - _SLACK / 4, _SIGMOID_OF_ONE + _SLACK / 4):
+        raise InputError(
+            "every score is from 0.5 to 0.73, as when the sigmoid has been applied twice.",
+            "Save the model's outputs before your own sigmoid, or insist with --activation none.",
+        )
+    if rules.activation == "softmax" and abs(classes.sample.sum(1).mean() - 1) > 0.5:
+        raise InputError(
+            "the scores are all from 0 to 1, but do not add up to 1 as a softmax's do.",
+            "Pass --activation none if they are probabilities, or --activation softmax.",
+        )
+    if rules.activation != "none":
+        notes.append(
+            f"the scores are already activated, all from 0 to 1, so no {rules.activation} was "
+            "applied; --activation overrides this"
+        )
+    return "none"
+
+
+def _without_extras(classes: Columns, notes: list[str]) -> Columns:
+    """The leading probabilities of a finished export, which may append masks or keypoints."""
+    inside = (np.abs(classes.sample - 0.5) <= 0.5 + _SLACK).all(0)
+    count = int(inside.argmin())
+    if not count or not are_probabilities(classes[:count]):
+        return classes
+    notes.append(
+        f"only {counted(count, 'class column')} hold probabilities; "
+        f"ignored the other {classes.width - count}, which may be masks or keypoints"
+    )
+    return classes[:count]
+
+
+def _multiplied(objectness: Columns, classes: Columns) -> bool:
+    """Whether no class outscores its objectness, which on background only a product does."""
+    gaps = objectness.sample[:, 0] - classes.sample.max(1)
+    return bool((gaps >= 0).all() and (gaps > 0).mean() > 0.5 and np.ptp(gaps[gaps > 0]) > 0)
+
+
+def _log_sum_exp(logits: Floats) -> Floats:
+    highest = row_maximum(logits)
+    total = np.einsum("...c->...", np.exp(logits - highest[..., None]))
+    result: Floats = highest + np.log(total, dtype=np.float64)
+    return result
+
+
+def _check_numbers(values: Floats) -> None:
+    if count := np.count_nonzero(~(values < 1e9)):
+        raise InputError(
+            f"the scores of {counted(int(count), 'anchor')} hold NaN, infinity or huge numbers.",
+            "Check --dtype and --quant, and that the model's input was normalized.",
+        )
+
+
+def describe_scores(best: Floats, minimum: float) -> str | None:
+    """A remark on each anchor's best score, (N,), if they are unlike a working model's."""
+    if best.max() < minimum:
+        return (
+            f"no score reaches the minimum of {minimum:g}; the best is {short_number(best.max())}"
+        )
+    if np.count_nonzero(best > 0.5) > len(best) * 0.75:
+        return (
+            "nearly every anchor scores over 0.5, unlike a trained model's; "
+            "check --activation, --quant and which column is the background"
+        )
+    return None

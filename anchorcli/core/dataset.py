@@ -36,6 +36,8 @@ class Dataset:
     """How many boxes were left out, by cause."""
     notes: tuple[str, ...] = ()
     """What the reader inferred or assumed."""
+    sources: Sequence[str] = ()
+    """(I,) the file that holds each image's annotations; empty if they were not read from files."""
 
     def sized(self) -> Self:
         """This dataset, once every image that has a box is known to have a size."""
@@ -50,13 +52,30 @@ class Dataset:
 
     def subset(self, keep: Bools) -> Self:
         """The images for which `keep`, (I,), is true, with their boxes."""
-        rows = keep[self.image]
+        rows, kept = keep[self.image], np.flatnonzero(keep).tolist()
         return replace(
             self,
-            names=[self.names[i] for i in np.flatnonzero(keep).tolist()],
+            names=[self.names[i] for i in kept],
+            sources=[self.sources[i] for i in kept] if self.sources else (),
             shapes=self.shapes[keep],
             boxes=self.boxes[rows],
             image=(np.cumsum(keep) - 1)[self.image[rows]],
             label=self.label[rows],
             skipped={},
         )
+
+    def skip(self, **causes: Bools) -> Self:
+        """Without the boxes that any of `causes`, each (M,), marks. The first to mark one counts it."""
+        skipped, keep = dict(self.skipped), np.ones(len(self.boxes), bool)
+        for cause, marked in causes.items():
+            if count := int(np.count_nonzero(marked & keep)):
+                skipped[cause] = skipped.get(cause, 0) + count
+                keep &= ~marked
+        if keep.all():
+            return self
+        boxes, image, label = self.boxes[keep], self.image[keep], self.label[keep]
+        return replace(self, boxes=boxes, image=image, label=label, skipped=skipped)
+
+    def noting(self, *notes: str) -> Self:
+        """This dataset with more notes."""
+        return replace(self, notes=(*self.notes, *notes))

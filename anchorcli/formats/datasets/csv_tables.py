@@ -1,0 +1,220 @@
+"""Tables with a row for each box: TensorFlow's, keras-retinanet's, Open Images' and the like."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from anchorcli.core.arrays import Bools, Floats, Ints
+from anchorcli.core.dataset import Dataset
+from anchorcli.core.errors import InputError
+from anchorcli.formats.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
+from anchorcli.formats.datasets.annotations import merged, stated_shapes, with_units
+from anchorcli.formats.datasets.request import UNNAMED, Request, indexed, unsupported
+from anchorcli.formats.datasets.splits import pick, whole_files
+from anchorcli.formats.file_names import is_picture
+from anchorcli.formats.tables import TextTable, parse_table, read_table
+
+_SPLIT_NAMES = ("split", "set", "subset")
+_HEADERLESS = {
+    # By what the columns hold, `t` for text and `n` for numbers.
+    "tnnnnt": ["image xmin ymin xmax ymax class"],
+    "tnnnn": ["image xmin ymin xmax ymax"],
+    "ttnnnn": ["image class xmin ymin xmax ymax"],
+    "tnntnnnn": ["image width height class xmin ymin xmax ymax"],
+    "tttnnnn": ["split image class xmin ymin xmax ymax"],
+    "tnnnnn": ["image xmin ymin xmax ymax class", "image class xmin ymin xmax ymax"],
+}
+
+
+class _Layout(NamedTuple):
+    """A table under a header, its own or the usual one for its columns."""
+
+    table: TextTable
+    box: BoxColumns
+    notes: tuple[str, ...] = ()
+
+
+def recognizes(head: str) -> bool:
+    """Whether a file that starts with `head` is a table of boxes."""
+    with suppress(InputError):
+        table = parse_table("\n".join(head.splitlines()[:20]).encode(errors="replace"), "")
+        return bool(box_columns(table) if table.header else _usual_headers(table))
+    return "xmin" in head.lower()  # A broken table is one still, for its reader to name the line.
+
+
+def read(request: Request) -> Dataset:
+    """The split's files, or its rows where a column names the split, as one dataset."""
+    layouts = {}
+    for done, path in enumerate(request.files):
+        if done:
+            request.progress(done, len(request.files))
+        layouts[path] = _layout(read_table(path), path)
+    by_row = all(layout.table.find(*_SPLIT_NAMES) is not None for layout in layouts.values())
+    files, split = (request.files, request.split) if by_row else (whole_files(request), None)
+    return merged([_dataset(layouts[path], path, split) for path in files])
+
+
+def _layout(table: TextTable, path: str) -> _Layout:
+    if table.header:
+        if box := box_columns(table):
+            return _Layout(table, box)
+        if len(table) and table.find(*IMAGE_NAMES, *CLASS_NAMES) is not None:
+            raise InputError(
+                "its header does not name the four columns of a box.",
+                "Name them xmin,ymin,xmax,ymax, or x,y,w,h, or cx,cy,w,h.",
+                path=path,
+            )
+        raise unsupported("it is not a table of boxes.", path)
+    named = [replace(table, header=header) for header in _usual_headers(table)]
+    layouts = [_Layout(each, box) for each in named if (box := box_columns(each))]
+    if not layouts:
+        raise unsupported(
+            "it is not a table of boxes, or lacks a header to name its columns.", path
+        )
+    if len(layouts) > 1:
+        layouts = [e for e in layouts if not _inverted(e.box.read(e.table, blanks=True)).any()]
+    if len(layouts) != 1:
+        raise InputError(
+            "without a header, its class may come before or after the box.",
+            "Add one, such as image,xmin,ymin,xmax,ymax,class.",
+            path=path,
+        )
+    columns = ",".join(filter(None, layouts[0].table.header or ()))
+    return layouts[0]._replace(notes=(f"with no header, read the columns as {columns}.",))
+
+
+def _usual_headers(table: TextTable) -> list[list[str]]:
+    kinds = table.kinds()
+    names = [iter(header.split()) for header in _HEADERLESS.get(kinds.replace("-", ""), ())]
+    return [["" if kind == "-" else next(each) for kind in kinds] for each in names]
+
+
+def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
+    table, box, notes = layout
+    if split is not None and (column := table.find(*_SPLIT_NAMES)) is not None:
+        cells = table.texts(column)
+        chosen = pick(split, filter(None, cells), path)
+        table = table.select([row for row, cell in enumerate(cells) if cell in chosen])
+    image_column = _image_column(table)
+    names, image = indexed(_image_names(table, image_column))
+    shapes = stated_shapes(_sides(table, box, image, names), [path] * len(names))
+    # A row with no coordinates stands for an image without objects.
+    empty = np.isnan(boxes := box.read(table, blanks=True))
+    if (partial := empty.any(1)).any():
+        rows = np.flatnonzero(~np.isnan(table.numbers(box.columns, blanks=True)).all(1))
+        table, image = table.select(rows.tolist()), image[rows]
+        boxes = box.read(table) if partial[rows].any() else boxes[rows]
+    labels, class_notes = _class_names(table, image_column)
+    classes, label = indexed(labels)
+    dataset = with_units(
+        Dataset("csv", names, shapes, boxes, image, label, classes, sources=[path] * len(names))
+    )
+    notes += class_notes + _check_order(table, box, dataset)
+    return dataset.noting(*notes).skip(
+        crowd=_flags(table, "iscrowd", "isgroupof", "crowd"),
+        ignored=_flags(table, "ignore", "ignored"),
+    )
+
+
+def _image_column(table: TextTable) -> int:
+    column = table.find(*IMAGE_NAMES)
+    if column is None and len(table):
+        first = table.select([0])
+        column = next((c for c in range(table.width) if is_picture(first.texts(c)[0])), None)
+    if column is None:
+        raise InputError(
+            "no column says which image a box is in.", "Name one filename.", path=table.path
+        )
+    return column
+
+
+def _image_names(table: TextTable, column: int) -> list[str]:
+    names = table.texts(column)
+    if "" in names:
+        raise table.error(names.index(""), "it names no image.", "Fill in the cell on every row.")
+    # Frame numbers start again in each video.
+    if (video := table.find("video", "videoid", "videoname", "sequence", "folder")) is not None:
+        return [f"{a}/{b}" for a, b in zip(table.texts(video), names, strict=True)]
+    return names
+
+
+def _class_names(table: TextTable, image_column: int) -> tuple[list[str], tuple[str, ...]]:
+    """Each row's class, from the column so named or else from the only other one of text."""
+    column, notes = table.find(*CLASS_NAMES), ()
+    if column is None:
+        taken = (image_column, table.find(*_SPLIT_NAMES))
+        spare = [c for c, kind in enumerate(table.kinds()) if kind == "t" and c not in taken]
+        if len(spare) != 1 or not table.header:
+            return [UNNAMED] * len(table), ("no column is named class, so all boxes are of one.",)
+        note = f"took the classes from column {spare[0] + 1}, {table.header[spare[0]]}."
+        return [name or UNNAMED for name in table.texts(spare[0])], (note,)
+    return [name or UNNAMED for name in table.texts(column)], notes
+
+
+def _sides(table: TextTable, box: BoxColumns, image: Ints, names: list[str]) -> Floats:
+    """(I, 2) each image's height and width, or zeros."""
+    sides = np.zeros((len(names), 2))
+    found = (
+        table.find(
+            *(prefix + side for prefix in ("image", "img") for side in (word, word[0])), word
+        )
+        for word in ("height", "width")
+    )
+    columns = [column for column in found if column is not None and column not in box.columns]
+    if len(columns) < 2:
+        return sides
+    values = table.numbers(columns, blanks=True)
+    rows = np.flatnonzero((values > 0).all(1))
+    # Some tables give the box's own width and height beside its corners.
+    if table.find("width") in columns and len(rows):
+        corners = box.read(table.select(rows[:200].tolist()), blanks=True)
+        own = np.abs((corners[:, 2:] - corners[:, :2])[:, ::-1] - values[rows[:200]]) <= 1
+        if own.all() and (corners[:, :2] > 1).any():
+            return sides
+    sides[image[rows[::-1]]] = values[rows[::-1]]
+    if (differs := (sides[image[rows]] != values[rows]).any(1)).any():
+        row = int(rows[differs.argmax()])
+        cause = f"{names[image[row]]} has another width or height on an earlier row."
+        raise table.error(row, cause, "Give each image one size, and a name of its own.")
+    return sides
+
+
+def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[str, ...]:
+    """Refuse a header that does not describe the numbers under it, and note what it leaves open."""
+    inverted = _inverted(dataset.boxes)
+    count = int(inverted.sum())
+    open_images = table.find("labelname") is not None and table.find("imageid") is not None
+    mistaken = open_images and not dataset.normalized
+    if count and (mistaken or count > max(4, len(inverted) / 2)):
+        raise table.error(
+            int(inverted.argmax()),
+            "it has Open Images' header but pixels in place of fractions, and "
+            * mistaken
+            + f"{count:,} of {len(inverted):,} boxes are inverted: the columns seem to be in "
+            "another order.",
+            "Name the columns in the order of their values, such as xmin,ymin,xmax,ymax or x,y,w,h.",
+        )
+    if box.format != "xywh" or box.columns[0] != table.find("x"):
+        return ()
+    if dataset.normalized:
+        raise InputError(
+            "with fractions, x and y may be a box's center or its corner.",
+            "Name the columns cx,cy or xmin,ymin.",
+            path=table.path,
+        )
+    return ("read x and y as the top left corner; name them cx and cy if they are the center.",)
+
+
+def _inverted(boxes: Floats) -> Bools:
+    return (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
+
+
+def _flags(table: TextTable, *names: str) -> Bools:
+    if (column := table.find(*names)) is None:
+        return np.zeros(len(table), bool)
+    cells, position = indexed(table.texts(column))
+    yes = ("1", "1.0", "1,0", "true", "yes", "y")
+    flags: Bools = np.array([cell.lower() in yes for cell in cells], bool)[position]
+    return flags

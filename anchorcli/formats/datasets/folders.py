@@ -1,0 +1,87 @@
+"""Listing a dataset's folders, and the names that such folders usually have."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from anchorcli.core.errors import InputError
+
+PICTURE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
+LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
+
+_HEAD_BYTES = 1 << 16
+_SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
+_NOT_LABELS = re.compile(r"(?i)(readme|licen[sc]e|requirements).*|(\w*classes|labels|names)\.txt")
+
+
+def listing(folder: str) -> tuple[list[str], list[str]]:
+    """The paths of the files, and of the folders, in `folder`: sorted, without hidden ones."""
+    files, folders = [], []
+    try:
+        with os.scandir(folder or ".") as entries:
+            for entry in entries:
+                if entry.name[0] == "." or entry.name == "__MACOSX":
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.name)
+                # Reading a pipe would hang. A broken link stays, for its reader to report.
+                elif entry.is_file() or not os.path.exists(entry.path):
+                    files.append(entry.name)
+    except OSError as error:
+        raise InputError(
+            f"cannot list it: {error.strerror}.", "Check the path.", path=folder
+        ) from error
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in sorted(files)], [prefix + name for name in sorted(folders)]
+
+
+def walk(folder: str) -> Iterator[list[str]]:
+    """The files of `folder`, then of each folder under it. Links are followed, once."""
+    pending, seen = [folder], set()
+    while pending:
+        current = pending.pop()
+        if (real := os.path.realpath(current)) not in seen:
+            seen.add(real)
+            files, folders = listing(current)
+            pending.extend(reversed(folders))
+            yield files
+
+
+def files_under(folder: str) -> list[str]:
+    """Every file in `folder` and below."""
+    return [path for files in walk(folder) for path in files]
+
+
+def label_texts(paths: Iterable[str]) -> list[str]:
+    """The `.txt` files among `paths`, but for those named as class lists and readmes are."""
+    return [
+        path
+        for path in paths
+        if path[-4:].lower() == ".txt" and not _NOT_LABELS.fullmatch(path, path.rfind(os.sep) + 1)
+    ]
+
+
+def path_parts(path: str) -> list[str]:
+    """The names along a path that was written on any system."""
+    return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
+
+
+@lru_cache(maxsize=1024)
+def split_named(word: str) -> str | None:
+    """The split that a word such as `valid` or `train2017` stands for, if any."""
+    match = _SPLIT.fullmatch(word.lower())
+    return match[1] if match else None
+
+
+def head_of(path: str) -> str:
+    """The start of a file's text, enough to tell its format."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise InputError(
+            f"cannot read it: {error.strerror}.", "Check the path.", path=path
+        ) from error
+    return data.decode(json.detect_encoding(data), "replace")

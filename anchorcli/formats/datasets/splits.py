@@ -1,0 +1,128 @@
+"""Choosing the files of one split: by a list of its images, or by their folder's name."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import read_text
+from anchorcli.core.text import counted
+from anchorcli.formats.datasets.folders import (
+    LABEL_FOLDERS,
+    files_under,
+    label_texts,
+    listing,
+    path_parts,
+    split_named,
+)
+from anchorcli.formats.datasets.names import NameIndex, stem
+from anchorcli.formats.datasets.request import MAX_LABEL_BYTES, Request
+from anchorcli.formats.tables import split_lines
+
+
+def pick(split: str, names: Iterable[str], path: str) -> list[str]:
+    """Those of `names` that are `split`: the same word, or else another for the same split."""
+    names = sorted(set(names))
+    same = [name for name in names if name.lower() == split.lower()]
+    if same := same or [name for name in names if split_named(name) == (split_named(split) or "")]:
+        # `val` stands for `val2017`, but `val2014` does not.
+        if len(same) and (not split[-1:].isdigit() or split.lower() in map(str.lower, same)):
+            return same
+    raise InputError(
+        f"it has no split named {split!r}.",
+        f"Choose from {', '.join(names[:12])}."
+        if names
+        else "It has no splits: leave out --split.",
+        path=path,
+    )
+
+
+def whole_files(request: Request) -> list[str]:
+    """The split's files, where each holds many images and is named for its split, or its folder is."""
+    if request.split is None:
+        return list(request.files)
+    names = [split_in(_from_root(request, path)) for path in request.files]
+    chosen = pick(request.split, filter(None, names), request.path)
+    return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
+
+
+def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
+    """The split's files, where each holds one image, and notes on what its list has in vain."""
+    if request.split is None:
+        return request.files, []
+    lists = _lists(request)
+    folders = [split_in(_from_root(request, os.path.dirname(path))) for path in request.files]
+    # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
+    listed = {split_named(name) for name in lists}
+    offered = [name for name in set(folders) if name and split_named(name) not in listed]
+    chosen = pick(request.split, [*lists, *offered], request.path)
+    files = {
+        f
+        for f, name in zip(request.files, folders, strict=True)
+        if name in chosen and name in offered
+    }
+    notes = []
+    for path in (path for name in chosen for path in lists.get(name, ())):
+        base = os.path.abspath(
+            re.split(r"(?i)imagesets", path)[0] if _in_sets(path) else request.root
+        )
+        near = [f for f in request.files if os.path.abspath(f).startswith(os.path.join(base, ""))]
+        index, entries = NameIndex(near), list_entries(path)
+        found = [index.find(entry) for entry in entries]
+        files.update(near[match[0]] for match in found if len(match) == 1)
+        notes += unlisted_note(path, sum(len(match) != 1 for match in found))
+    return [path for path in request.files if path in files], notes
+
+
+def list_entries(path: str) -> list[str]:
+    """The images that a list names. Pascal VOC's lists for a class mark those without it by -1."""
+    lines = (line.strip() for line in split_lines(read_text(path, MAX_LABEL_BYTES)))
+    return [re.sub(r"\s+[01]$", "", line) for line in lines if line and not line.endswith(" -1")]
+
+
+def unlisted_note(path: str, missing: int) -> list[str]:
+    """A note, if `missing` images of the list at `path` have no annotations."""
+    return [f"found no annotation file for {counted(missing, 'image')} of {path}."] * bool(missing)
+
+
+@lru_cache(maxsize=1024)
+def split_in(path: str) -> str | None:
+    """The word of `path` that names a split, from its last part that has one."""
+    for part in reversed(path_parts(path.lower())):
+        if words := [word for word in re.split(r"[\W_]+", part) if split_named(word)]:
+            return "_".join(words)
+    return None
+
+
+def _from_root(request: Request, path: str) -> str:
+    """`path` from the dataset's folder, with that folder's name if it is a split's."""
+    name = _split_folder(request.root)
+    return f"{name}/{path.removeprefix(request.root)}"
+
+
+@lru_cache(maxsize=8)
+def _split_folder(root: str) -> str:
+    name = os.path.basename(root.rstrip(os.sep))
+    return name if split_named(name) else ""
+
+
+def _in_sets(path: str) -> bool:
+    return "imagesets" in path.lower()
+
+
+def _lists(request: Request) -> dict[str, list[str]]:
+    """The lists of images in and beside the dataset, by name."""
+    paths = list(request.others)
+    root = os.path.abspath(request.root)
+    if os.path.basename(root).lower() in LABEL_FOLDERS:
+        for folder in listing(os.path.dirname(root))[1]:
+            if os.path.basename(folder).lower() == "imagesets":
+                paths += files_under(folder)
+    lists: dict[str, list[str]] = {}
+    for path in label_texts(paths):
+        # Layout and Segmentation have lists of the same names, for other tasks.
+        folder = os.path.basename(os.path.dirname(path)).lower()
+        if folder in ("main", "imagesets") or (split_named(stem(path)) and not _in_sets(path)):
+            lists.setdefault(stem(path), []).append(path)
+    return lists

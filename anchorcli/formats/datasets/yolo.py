@@ -1,0 +1,142 @@
+"""YOLO labels: a text file for each image, with a class and fractions of the image on each row."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from anchorcli.core.arrays import Bools, Floats, Ints
+from anchorcli.core.boxes import to_xyxy
+from anchorcli.core.dataset import Dataset
+from anchorcli.core.text import counted
+from anchorcli.formats.datasets.annotations import MAX_FRACTION
+from anchorcli.formats.datasets.request import Request, indexed
+from anchorcli.formats.datasets.rows import Rows, joined, split_rows
+from anchorcli.formats.datasets.yolo_layout import Layout, find_layout
+
+_ROW = re.compile(r"\d++(?:\.0*+)?(?:[ \t]++[-+]?[\d.][-+.,\deE]*+){4}|\d++(?:, ?[01]?\.\d++){4}")
+_BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
+"""The numbers on a row of each kind."""
+
+
+def recognizes(head: str) -> bool:
+    """Whether a file that starts with `head` holds YOLO labels."""
+    return any(_ROW.match(line.strip()) for line in head.splitlines()[:5])
+
+
+def read(request: Request) -> Dataset:
+    """The split's label files as one dataset. A polygon or a turned box gives the box around it."""
+    layout = find_layout(request)
+    parts, counts, values = [split_rows([], [])[0]], [np.empty(0, np.intp)], [np.empty(0)]
+    for paths, texts in request.batches(layout.files):
+        rows, lines = split_rows(paths, [_spaced(text) for text in texts])
+        parts.append(rows)
+        counts.append(np.fromiter(map(len, map(str.split, lines)), np.intp, len(lines)))
+        values.append(rows.numbers(" ".join(lines).split(), counts[-1]))
+    rows, widths, numbers = joined(parts), np.concatenate(counts), np.concatenate(values)
+    starts = np.cumsum(widths) - widths
+    boxes, notes = _boxes(rows, numbers, starts, widths, layout)
+    classes, label, class_notes = _classes(rows, numbers[starts], layout)
+    return Dataset(
+        "yolo",
+        request.relative(layout.files),
+        np.zeros((len(layout.files), 2), np.intp),
+        boxes,
+        rows.file,
+        label,
+        classes,
+        normalized=True,
+        notes=(*layout.notes, *notes, *class_notes),
+        sources=layout.files,
+    )
+
+
+def _spaced(text: str) -> str:
+    """`text` with commas that cannot be decimal marks turned into spaces."""
+    return text.replace(",", " ") if "," in text and re.search(r",[-\s]*\d*\.", text) else text
+
+
+def _boxes(
+    rows: Rows, numbers: Floats, starts: Ints, widths: Ints, layout: Layout
+) -> tuple[Floats, list[str]]:
+    """(R, 4) xyxy fractions. Row r is `widths[r]` of `numbers`, from `starts[r]`."""
+    if (short := widths < _BOX).any():
+        row = int(short.argmax())
+        cause = f"it has {counted(int(widths[row]), 'number')}, but a box takes 5."
+        raise rows.error(row, cause, "Give the class, center x, center y, width and height.")
+    first = numbers[starts[:, None] + np.arange(1, _BOX)].clip(-1e30, 1e30)
+    boxes, notes = to_xyxy(first, "cxcywh"), []
+    outlined = widths > _SCORED_BOX
+    if outlined.any() and _has_keypoints(rows, numbers, starts, widths, layout):
+        outlined[:] = False
+        notes += ["read each row as a box and its keypoints."] * (
+            not (layout.config and layout.config.keypoints)
+        )
+    if outlined.any():
+        boxes[outlined] = _enclosing(numbers, starts[outlined], widths[outlined])
+        notes.append(f"took the box around each of {counted(int(outlined.sum()), 'polygon')}.")
+    if scored := int((widths == _SCORED_BOX).sum()):
+        notes.append(f"the sixth number of {counted(scored, 'row')}, a score or track, is unused.")
+    _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
+    return boxes, notes
+
+
+def _has_keypoints(rows: Rows, numbers: Floats, starts: Ints, widths: Ints, layout: Layout) -> bool:
+    """Whether the long rows are a box and keypoints, which without a config can look like polygons."""
+    if layout.config and layout.config.keypoints:
+        return True
+    long = np.flatnonzero(widths > _SCORED_BOX)
+    width = int(widths[long[0]])
+    if (widths[long] != width).any():
+        return False
+    if (width - _BOX) % 3 == 0:
+        visibility = numbers[starts[long, None] + np.arange(_BOX + 2, width, 3)]
+        if np.isin(visibility, (0, 1, 2)).all() and (width % 2 == 0 or (visibility == 2).any()):
+            return True
+    if (
+        len(long) == len(widths) >= 10
+        and width not in (_ORIENTED, _ORIENTED + 1)
+        and not layout.config
+    ):
+        raise rows.error(
+            0,
+            f"every row has {width} numbers, which may be a polygon, or a box and more.",
+            "Add a data.yaml with the names, and with kpt_shape if a box comes first.",
+        )
+    return False
+
+
+def _enclosing(numbers: Floats, starts: Ints, widths: Ints) -> Floats:
+    """The box around each row's points, which follow its class. An odd number last is a score."""
+    points = (widths - 1) // 2
+    firsts = np.cumsum(points) - points
+    x = np.repeat(starts + 1 - 2 * firsts, points) + 2 * np.arange(points.sum())
+    extremes = (np.minimum, np.maximum)
+    return np.stack([f.reduceat(numbers[x + axis], firsts) for f in extremes for axis in (0, 1)], 1)
+
+
+def _check_fractions(rows: Rows, values: Floats, outlined: Bools) -> None:
+    if (over := np.abs(values) >= MAX_FRACTION).any():
+        row = int(over.any(1).argmax())
+        wide = over[row, 2] and not outlined[row]
+        value = values[row, 2 if wide else over[row].argmax()]
+        raise rows.error(
+            row,
+            (f"the box is {value:g} wide" if wide else f"it has the value {value:g}")
+            + ", but YOLO labels are fractions from 0 to 1.",
+            "Divide by the image's width and height, or pass the original annotations.",
+        )
+
+
+def _classes(rows: Rows, ids: Floats, layout: Layout) -> tuple[Sequence[str], Ints, list[str]]:
+    """The classes' names, each row's class, and a note on ids without a name."""
+    if (wrong := ~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids)))).any():
+        row = int(wrong.argmax())
+        cause = f"the class is {ids[row]:g}, not a whole number from 0."
+        raise rows.error(row, cause, "Put the class first, then the box.")
+    used = np.unique(ids).astype(np.intp).tolist()
+    known = sorted({*layout.names, *used})
+    classes, position = indexed([layout.names.get(i, str(i)) for i in known])
+    unnamed = [str(i) for i in used if layout.names and i not in layout.names]
+    notes = [f"the names leave out class {', '.join(unnamed[:8])}."] if unnamed else []
+    return classes, position[np.searchsorted(known, ids)], notes

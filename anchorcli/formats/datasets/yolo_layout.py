@@ -1,0 +1,175 @@
+"""Which label files make a YOLO dataset, and what its classes are called."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.text import counted
+from anchorcli.formats.datasets import yolo_configs
+from anchorcli.formats.datasets.folders import (
+    LABEL_FOLDERS,
+    PICTURE_FOLDERS,
+    files_under,
+    head_of,
+    label_texts,
+    listing,
+    path_parts,
+    split_named,
+)
+from anchorcli.formats.datasets.names import divided, stem
+from anchorcli.formats.datasets.request import Request
+from anchorcli.formats.datasets.splits import image_files, list_entries, pick, unlisted_note
+from anchorcli.formats.datasets.yolo_configs import Config, candidates, read_config, read_names
+from anchorcli.formats.file_names import is_picture
+
+_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|labels|names)\.txt")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The label files to read, and what is known about them."""
+
+    files: Sequence[str]
+    config: Config | None
+    names: Mapping[int, str]
+    notes: Sequence[str] = field(default_factory=tuple)
+
+
+def is_picture_list(head: str) -> bool:
+    """Whether a file that starts with `head` is one of Darknet's lists of pictures."""
+    lines = head.split("\n", 5)[:5] if "\n" in head else head.splitlines()[:5]
+    lines = [line for line in lines if line.strip()]
+    return bool(lines) and all(
+        is_picture(n) and not re.search(r"[,;\t]| \d\S* \d", n) for n in lines
+    )
+
+
+def is_split_list(path: str) -> bool:
+    """Whether a text file among labels is a list of pictures, such as `train.txt`."""
+    endings = ("train.txt", "val.txt", "valid.txt", "test.txt", "list.txt")
+    return path.endswith(endings) and is_picture_list(head_of(path))
+
+
+def find_layout(request: Request) -> Layout:
+    """The files of a config's splits, of a list of pictures, or else of the folder."""
+    head = "" if os.path.isdir(request.path) else head_of(request.path)
+    if yolo_configs.recognizes(head):
+        return _configured(request, read_config(request.path))
+    if config := _config_among(request.others):
+        layout = _configured(request, config, required=not request.files)
+        if layout.files:
+            return layout
+    files, notes = image_files(request)
+    if is_picture_list(head):
+        files, notes = _listed(request.path, [request.root, os.path.join(request.root, "..")])
+    beside = [*request.others, *_files_above(request.root)]
+    config = config or _config_among(beside)
+    return Layout(files, config, (config and config.names) or _names_among(beside), notes)
+
+
+def _configured(request: Request, config: Config, *, required: bool = True) -> Layout:
+    chosen, notes = list(config.splits), []
+    if request.split is not None and (chosen or required):
+        chosen = pick(request.split, chosen, config.path)
+    files: dict[str, None] = {}
+    for split in chosen:
+        for entry in config.splits[split]:
+            found, entry_notes = _entry_files(entry, config)
+            if not found and (found := _in_folders_named(split, config)):
+                entry_notes = [f"found no {entry}, so {split} is {os.path.dirname(found[0])}."]
+            files |= dict.fromkeys(found)
+            notes += entry_notes if found else [f"found no labels for {split}: {entry}."]
+    if required and not files:
+        raise InputError(
+            f"found no label files for {' or '.join(chosen) or 'any split'}.",
+            "Correct its paths, or name the folder of labels.",
+            path=config.path,
+        )
+    if request.split is None and os.path.isdir(request.path):
+        left = [path for path in request.files if path not in files]
+        if left := [path for path in left if os.path.normpath(path) not in files]:
+            count = counted(len(left), "label file")
+            notes.append(f"left out {count}, such as {left[0]}, in no split of {config.path}.")
+    names = config.names or _names_among(listing(os.path.dirname(config.path))[0])
+    return Layout(list(files), config, names, notes)
+
+
+def _entry_files(entry: str, config: Config) -> tuple[list[str], list[str]]:
+    """The label files of a folder of pictures or of a list of them, and notes."""
+    for path in candidates(entry, config.bases):
+        if os.path.isfile(path):
+            return _listed(path, [os.path.dirname(path), *config.bases])
+        for folder in filter(os.path.isdir, _label_folders(path)):
+            if files := _labels_under(folder):
+                return files, []
+    return [], []
+
+
+def _in_folders_named(split: str, config: Config) -> list[str]:
+    """The label files in the folder that has another word for `split`, as `valid` for `val`."""
+    root = os.path.dirname(config.path)
+    for parent in filter(os.path.isdir, (os.path.join(root, "labels"), root or ".")):
+        for folder in listing(parent)[1]:
+            if split_named(os.path.basename(folder)) == split_named(split):
+                return _labels_under(os.path.normpath(folder))
+    return []
+
+
+def _labels_under(folder: str) -> list[str]:
+    return [path for path in label_texts(files_under(folder)) if not is_split_list(path)]
+
+
+def _listed(path: str, bases: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The label files of the pictures that a list names, and a note on those without one."""
+    by_folder: dict[str, list[str]] = {}
+    for entry in list_entries(path):
+        by_folder.setdefault(divided(entry)[0], []).append(stem(entry))
+    files, missing = [], 0
+    for written, stems in by_folder.items():
+        found: list[str] = []
+        folders = (f for place in candidates(written, bases) for f in _label_folders(place))
+        for folder in filter(os.path.isdir, folders):
+            labels = {stem(label): label for label in label_texts(listing(folder)[0])}
+            if found := [labels[each] for each in stems if each in labels]:
+                break
+        files += found
+        missing += len(stems) - len(found)
+    return list(dict.fromkeys(files)), unlisted_note(path, missing)
+
+
+def _label_folders(pictures: str) -> Iterator[str]:
+    """Where the labels of a folder of pictures may be: in its twin under `labels`, or in it."""
+    parts = Path(pictures).parts
+    for i in reversed(range(len(parts))):
+        if parts[i].lower() in PICTURE_FOLDERS:
+            yield os.path.join(*parts[:i], "labels", *parts[i + 1 :])
+            break
+    yield pictures
+
+
+def _files_above(root: str) -> list[str]:
+    """The files of `root`, and of the folders above it as far as they are the dataset's."""
+    folder, files = os.path.abspath(root), []
+    while True:
+        files += listing(folder)[0]
+        names = [part.lower() for part in path_parts(folder)[-2:]] or [""]
+        if not (split_named(names[-1]) or LABEL_FOLDERS.intersection(names)):
+            return files
+        folder = os.path.dirname(folder)
+
+
+def _config_among(paths: Sequence[str]) -> Config | None:
+    """The config nearest the top, and of several there the one with the usual name."""
+    found = [p for p in paths if p.lower().endswith(yolo_configs.SUFFIXES)]
+    found = [p for p in found if yolo_configs.recognizes(head_of(p))]
+    if not found:
+        return None
+    return read_config(min(found, key=lambda p: (p.count(os.sep), divided(p)[1] != "data.yaml")))
+
+
+def _names_among(paths: Sequence[str]) -> dict[int, str]:
+    path = next((p for p in paths if _CLASS_LIST.fullmatch(p, p.rfind(os.sep) + 1)), None)
+    return read_names(path) if path else {}

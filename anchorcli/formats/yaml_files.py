@@ -1,0 +1,137 @@
+"""YAML files, read as inert data within fixed bounds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import PathLike, read_text
+from anchorcli.core.limits import MAX_CONFIG_BYTES
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import SafeLoader
+else:
+    from yaml import CSafeLoader as SafeLoader
+
+MAX_DEPTH = 64
+MAX_VALUES = 200_000
+"""Counted with every alias written out."""
+MAX_PLAIN_LENGTH = 4_096
+"""Of a value that may be a number: YAML's base-60 integers take quadratic time."""
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A value under a tag that is not plain YAML, such as `python/object/apply:eval`."""
+
+    tag: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    """A file's dicts, lists, scalars and `Tagged` values, and where each was written."""
+
+    data: Any
+    _root: yaml.Node | None
+
+    def line(self, *keys: str | int) -> int | None:
+        """The line of the entry that `keys` (names, and positions in lists) lead to, if any."""
+        node, line = self._root, None
+        for key in keys:
+            entries = {}
+            if isinstance(node, yaml.MappingNode):
+                entries = {str(name.value): (name, value) for name, value in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                entries = {str(i): (item, item) for i, item in enumerate(node.value)}
+            if str(key) not in entries:
+                return None
+            start, node = entries[str(key)]
+            line = start.start_mark.line + 1
+        return line
+
+
+class _Loader(SafeLoader):
+    """The safe loader, which keeps what it would refuse to construct."""
+
+
+def _keep_tagged(loader: _Loader, node: yaml.Node) -> Tagged:
+    tag = node.tag.removeprefix("tag:yaml.org,2002:")
+    if isinstance(node, yaml.SequenceNode):
+        return Tagged(tag, loader.construct_sequence(node, deep=True))
+    if isinstance(node, yaml.MappingNode):
+        return Tagged(tag, loader.construct_mapping(node, deep=True))
+    return Tagged(tag, node.value)
+
+
+_Loader.add_multi_constructor("", lambda loader, _, node: _keep_tagged(loader, node))
+
+
+def read_yaml(path: PathLike) -> YamlFile:
+    """The one document in a YAML file. No tag is ever acted on."""
+    return parse_yaml(read_text(path, MAX_CONFIG_BYTES), path)
+
+
+def parse_yaml(text: str, path: PathLike | None = None) -> YamlFile:
+    """The one document in `text`, which errors say is from `path`."""
+    try:
+        _check_bounds(yaml.parse(text, _Loader))
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        return YamlFile(root and loader.construct_document(root), root)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        cause, line = (
+            ", ".join(filter(None, (error.context, error.problem))),
+            mark and mark.line + 1,
+        )
+    except (
+        yaml.YAMLError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+    ) as e:
+        # PyYAML lets Python's own errors through for values such as `!!int x` or `2024-13-45`.
+        cause, line = str(e).partition("\n")[0], None
+    raise InputError(
+        f"it cannot be read as YAML: {cause}.", "Correct the file.", path=path, line=line
+    )
+
+
+def _check_bounds(events: Iterable[yaml.Event]) -> None:
+    """Refuse a document that would be too large or too deep once its aliases were written out."""
+    values = 0
+    anchored: dict[str | None, tuple[int, int]] = {}  # Each anchor's values and depth.
+    opened: list[tuple[str | None, int]] = []  # Each open collection's anchor and first value.
+    deepest = [0]  # For the document and each open collection, the depth reached inside it.
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            # An alias inside its own anchor has no end.
+            anchored[event.anchor] = (MAX_VALUES + 1, 0)
+            opened.append((event.anchor, values))
+            deepest.append(len(opened))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, first), depth = opened.pop(), deepest.pop()
+            anchored[anchor] = (values - first, depth - len(opened))
+            deepest[-1] = max(deepest[-1], depth)
+        elif isinstance(event, yaml.AliasEvent):
+            size, depth = anchored.get(event.anchor, (1, 0))
+            values += size
+            deepest[-1] = max(deepest[-1], len(opened) + depth)
+        elif isinstance(event, yaml.ScalarEvent):
+            values += 1
+            if len(event.value) > MAX_PLAIN_LENGTH and (event.tag or not event.style):
+                raise _past_limit(f"a value is over {MAX_PLAIN_LENGTH:,} characters long", event)
+        if deepest[-1] > MAX_DEPTH:
+            raise _past_limit(f"it is nested more than {MAX_DEPTH} deep", event)
+        if values > MAX_VALUES:
+            raise _past_limit(f"it holds over {MAX_VALUES:,} values, counting aliases", event)
+
+
+def _past_limit(problem: str, event: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)

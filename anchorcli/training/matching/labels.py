@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from anchorcli.core.arrays import Bools, Floats, Ints
 from anchorcli.core.boxes import as_boxes
 from anchorcli.core.errors import InputError
 from anchorcli.core.matching_rules import IouMatching, SideRatioMatching
+from anchorcli.training.encoding import encode
 from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.datasets import gathered, in_batches
 from anchorcli.training.matching.outcomes import Outcomes
@@ -65,6 +67,19 @@ class Match(Outcomes):
         labels[self.image[self.pairs[:, 1]], self.pairs[:, 0]] = self.pairs[:, 1]
         return labels[0] if self.images is None else labels
 
+    @cached_property
+    def targets(self) -> Floats:
+        """(P, 4) what each of `pairs` is trained toward, by the detector's decoding rule."""
+        return encode(self.anchors, self.pairs[:, 0], self.boxes[self.pairs[:, 1]])
+
+    def count(self, label: int) -> int:
+        """How many anchors are `BACKGROUND`, or `IGNORED`, in all the images together."""
+        if not isinstance(self.anchors.detector.matching, SideRatioMatching):
+            return int(np.count_nonzero(self.labels == label))
+        anchors, (anchor, box) = len(self.anchors), self.labels.T
+        positive = len(np.unique(self.image[box] * anchors + anchor))
+        return anchors * (self.images or 1) - positive if label == BACKGROUND else 0
+
 
 def match(anchors: Anchors, boxes: ArrayLike) -> Match:
     """Run the detector's own matcher on one image's (M, 4) xyxy boxes, in tensor pixels."""
@@ -91,13 +106,16 @@ def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: in
         return outcomes, _rows(batch, positives), _rows(batch, ignored)
 
     parts = in_batches(listed, anchors.detector, _scenes(anchors, boxes[order], image[order]))
-    pairs, ignored, done = [np.empty((0, 2), np.intp)], [np.empty((0, 2), np.intp)], 0
-    for outcomes, *lists in parts:
-        for rows, whole in zip(lists, (pairs, ignored), strict=True):
-            rows[:, 1] = order[done + rows[:, 1]]
-            whole.append(rows)
-        done += len(outcomes.positives)
     found, back = gathered(anchors.detector, [part[0] for part in parts]), np.argsort(order)
+    starts = list(accumulate((len(part[0].positives) for part in parts), initial=0))
+
+    def renumbered(lists: list[Ints]) -> Ints:
+        """The batches' rows together, with each box as the caller numbers it."""
+        shifted = (rows + np.array([0, start]) for rows, start in zip(lists, starts, strict=False))
+        rows = np.concatenate([np.empty((0, 2), np.intp), *shifted])
+        rows[:, 1] = order[rows[:, 1]]
+        return rows
+
     return Match(
         found.known,
         found.best_iou[back],
@@ -106,8 +124,8 @@ def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: in
         found.reason_code[back],
         anchors,
         boxes,
-        np.concatenate(pairs),
-        np.concatenate(ignored),
+        renumbered([part[1] for part in parts]),
+        renumbered([part[2] for part in parts]),
         image,
         images,
     )

@@ -39,7 +39,7 @@ class Lattices:
         level = np.repeat(np.arange(len(bases)), per_cell)
 
         def table(values: Sequence[Numbers], dtype: type = np.float64) -> Numbers:
-            columns = np.empty((len(shapes), len(values)), dtype)
+            columns: Numbers = np.empty((len(shapes), len(values)), dtype)
             for k, value in enumerate(values):
                 columns[:, k] = value
             return columns
@@ -76,7 +76,7 @@ class Lattices:
     @property
     def bases(self) -> int:
         """K, the number of base anchors."""
-        return self.start.shape[1]
+        return len(self.start[0])
 
     @property
     def level_starts(self) -> Ints:

@@ -101,7 +101,8 @@ def explain(
 
 def iou_slant(iou: Numbers) -> Numbers:
     """The factor between two aspect ratios at which boxes of one area and center have `iou`."""
-    return ((1 / iou + 1) / 2) ** 2
+    # A ratio exactly at the limit passes, as an IoU exactly at the threshold does.
+    return ((1 / iou + 1) / 2) ** 2 * (1 + 1e-12)
 
 
 def marked(batch: Batch, boxes: Ints) -> Bools:

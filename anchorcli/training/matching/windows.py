@@ -82,7 +82,7 @@ class Trials:
         key: Ints = self.start + np.asarray(shift).astype(np.intp)
         return key
 
-    def at(self, row: Floats, column: Floats) -> Pairs:
+    def at(self, row: Floats | Ints, column: Floats | Ints) -> Pairs:
         """Each trial's pair in one cell."""
         across, width = self.x.ruler.overlap(column, self.x.low, self.x.high)
         down, height = self.y.ruler.overlap(row, self.y.low, self.y.high)

@@ -27,16 +27,17 @@ def assign_by_side_ratio(batch: Batch, rule: SideRatioMatching) -> Assignment:
     trials = Trials(batch, *np.nonzero(ratios < rule.max_ratio))
     x, y = _position(trials.x), _position(trials.y)
     row, column = _cell(trials.y, y), _cell(trials.x, x)
-    keys = [(trials.key(row, column), np.True_)]
+    exists = (row >= 0) & (column >= 0)
+    keys = [(trials.key(row, column), exists)]
     for shift in (-0.5, 0.5):
         keys.append((trials.key(row, _cell(trials.x, x + shift)), _leans(trials.x, x, shift)))
         keys.append((trials.key(_cell(trials.y, y + shift), column), _leans(trials.y, y, shift)))
-    exists, unmeasured = (row >= 0) & (column >= 0), np.full(len(row), np.nan)
+    unmeasured = np.full(len(row), np.nan)
     positives = joined(
         *(Pairs(trials.box, trials.base, key, unmeasured).take(exists & on) for key, on in keys)
     )
     covered = marked(batch, positives.box)
-    slant = np.nextafter(rule.max_ratio**2, 0)
+    slant = rule.max_ratio**2 * (1 - 1e-12)
     reasons = explain(batch, covered, slant, between_cells=marked(batch, trials.box))
     return Assignment(search(batch), positives, reasons)
 

@@ -1,16 +1,18 @@
 """Every rule against the plain dense matcher, on seeded awkward boxes."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from anchorcli.core.dataset import Dataset
-from anchorcli.core.matching_rules import AtssMatching
+from anchorcli.core.matching_rules import AtssMatching, LowQuality
 from anchorcli.core.presets import preset_names
 from anchorcli.formats.detectors import load
 from anchorcli.training.matching import Scenes, best_iou, match, match_batch, match_scenes
 from tests.training.matching.dense import dense_match
 
-LOW_QUALITY = "none promote-ties claim-ties best-last-wins best-first-wins bipartite".split()
+LOW_QUALITY = get_args(LowQuality)
 MATCHED = [name for name in preset_names() if load(name).matching]
 
 

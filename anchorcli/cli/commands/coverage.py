@@ -1,0 +1,83 @@
+"""`anchorcli coverage`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
+from anchorcli.cli.detector_options import DetectorOptions
+from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number
+from anchorcli.cli.output import note, progress, report
+from anchorcli.core.detector import known
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import is_stream
+
+
+def coverage(
+    path: DatasetArgument,
+    detectors: DetectorOptions,
+    datasets: DatasetOptions,
+    shape: ShapeOption = None,
+    what_if: Annotated[
+        bool, typer.Option("--what-if", help="Score the usual remedies, with their cost.")
+    ] = False,
+    augment: Annotated[
+        Literal["ssd"] | None,
+        typer.Option(metavar="ssd", help="Match one of SSD's random crops of each image."),
+    ] = None,
+    seed: SeedOption = 0,
+    per_box: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each box's outcome as CSV.")
+    ] = None,
+    plot: PlotOption = None,
+    fail_under: Annotated[
+        float | None, number("--fail-under", "Exit 1 if a smaller share is covered: 0.95.", high=1)
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the objects of a dataset that get no good anchor, and why.
+
+    Runs the detector's own matcher on every image, after its resize and on its real grid.
+    Several -p or -c are compared side by side.
+
+    Example: anchorcli coverage instances.json -p torchvision-retinanet --what-if
+    """
+    from anchorcli.cli import coverage_files, coverage_records, coverage_screen
+    from anchorcli.cli.matching_text import matching_notes
+    from anchorcli.training import coverage as training
+    from anchorcli.training.matching.rules import matching_rule
+    from anchorcli.training.what_if import what_if as score_remedies
+
+    chosen = detectors.each(required=True)
+    coverage_files.check(per_box, plot, [path, *detectors.files], as_json=as_json)
+    for name, detector in chosen:
+        # Reading can take a while, so whatever needs no dataset is refused first.
+        known(detector.resize, "resize")
+        detector.lattice(shape, skip_empty=shape is None)
+        if fail_under is not None and matching_rule(detector) is None:
+            raise InputError(
+                f"--fail-under needs a matching rule, and that of {name} is not known.",
+                "Leave it out to count the cell centers inside each box.",
+            )
+    dataset, runs = datasets.read(path), []
+    coverage_files.check(per_box, plot, set(dataset.sources), as_json=as_json)
+    for name, detector in chosen:
+        with progress("Matching") as advance:
+            result = training.coverage(
+                detector, dataset, shape, augment=augment, seed=seed, progress=advance
+            )
+            remedies = score_remedies(result, advance) if what_if else None
+        matching_notes(name, detector, result.boxes)
+        runs.append(coverage_records.Run(name, result, remedies))
+    if augment:
+        note(f"{runs[0].result.dataset.notes[-1]}.")
+    coverage_files.write(runs, per_box, plot)
+    if not any(file and is_stream(file) for file in (per_box, plot)):
+        data, table = coverage_records.data(runs), coverage_records.table(runs)
+        report(data, table, as_json=as_json, screen=coverage_screen.screen(runs))
+    short = [run for run in runs if run.result.share < (fail_under or 0)]
+    for name, result, _ in short:
+        note(f"{name} covers {result.covered:,} of {result.evaluated:,}, under {fail_under:g}.")
+    if short:
+        raise typer.Exit(1)

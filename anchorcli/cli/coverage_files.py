@@ -1,0 +1,81 @@
+"""The files that `coverage` writes: a CSV row for each box, and the chart."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from anchorcli.cli.coverage_records import Run
+from anchorcli.core.arrays import Floats
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import PathLike, check_output
+from anchorcli.formats.csv_columns import Columns, Words, write_columns
+from anchorcli.training.coverage import Coverage
+from anchorcli.training.matching import REASONS, STATUSES
+
+_WITHOUT_MATCHING = ("has-center", "", "no-center")
+
+
+def check(
+    per_box: Path | None, plot: Path | None, inputs: Collection[PathLike], *, as_json: bool
+) -> None:
+    """Refuse outputs that cannot be written, before the work."""
+    if per_box:
+        check_output(per_box, inputs)
+    if plot:
+        from anchorcli.drawing.charts import check_chart_output
+
+        check_chart_output(plot, inputs)
+    places = [file.resolve() for file in (per_box, plot, as_json and Path("-")) if file]
+    if len(set(places)) < len(places):
+        raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+
+
+def write(runs: Sequence[Run], per_box: Path | None, plot: Path | None) -> None:
+    """Write whichever of the two was asked for."""
+    if per_box:
+        write_columns(map(_columns, runs), per_box)
+    if plot:
+        from anchorcli.drawing.charts import save_chart
+        from anchorcli.drawing.coverage_chart import CoveragePanel, coverage_chart
+
+        panels = [
+            CoveragePanel(
+                f"{name}: {result.share:.1%} {_statuses(result)[0]}",
+                _statuses(result),
+                _sides(result),
+                result.boxes.status_code,
+                np.array(
+                    [wh for level in result.lattice.levels for wh in level.wh if result.boxes.known]
+                ).reshape(-1, 2),
+                {size: (n.covered, n.forced, n.unmatched) for size, n in result.by_size.items()},
+            )
+            for name, result, _ in runs
+        ]
+        save_chart(coverage_chart(panels), plot)
+
+
+def _columns(run: Run) -> Columns:
+    result = run.result
+    dataset, boxes, sides = result.dataset, result.boxes, _sides(result).round(3)
+    return {
+        "detector": Words(np.zeros(result.evaluated, np.int8), [run.name]),
+        "image": Words(dataset.image, dataset.names),
+        "class": Words(dataset.label, dataset.classes),
+        **dict(zip(("x1", "y1", "x2", "y2"), dataset.boxes.round(3).T, strict=True)),
+        "tensor_w": sides[:, 0],
+        "tensor_h": sides[:, 1],
+        "best_iou": boxes.best_iou.round(6),
+        "best_anchor": boxes.best_anchor,
+        "positives": boxes.positives,
+        "status": Words(boxes.status_code, _statuses(result)),
+        "reason": Words(boxes.reason_code, [*REASONS, ""]),
+    }
+
+
+def _statuses(result: Coverage) -> Sequence[str]:
+    return STATUSES if result.boxes.known else _WITHOUT_MATCHING
+
+
+def _sides(result: Coverage) -> Floats:
+    return result.scenes.boxes[:, 2:] - result.scenes.boxes[:, :2]

@@ -1,0 +1,134 @@
+"""Printing a `Match`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from anchorcli.cli.matching_text import covered_means, matching_notes
+from anchorcli.cli.output import Cell, Styled, Table, note, report
+from anchorcli.core.arrays import Ints
+from anchorcli.core.boxes import box_iou
+from anchorcli.core.text import counted, short_number
+from anchorcli.training.encoding import target_names
+from anchorcli.training.matching import BACKGROUND, IGNORED, Match
+from anchorcli.training.matching.pairs import winners
+
+_ON_SCREEN = 40
+_FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")
+_STYLES = {"covered": "green", "forced": "yellow", "unmatched": "red"}
+
+
+def report_match(name: str, result: Match, *, as_json: bool) -> None:
+    """Print each box's outcome, the totals and the targets, with notes on what looks wrong."""
+    anchors = result.anchors
+    matching_notes(name, anchors.detector, result)
+    _box_notes(result)
+    if not result.known:
+        _report_centers(f"{name} at {anchors.shape}", result, as_json)
+        return
+    decoding = anchors.detector.decoding
+    names = target_names(decoding) if decoding else ()
+    targets = result.targets if names else np.full((len(result.pairs), 4), np.nan)
+    outcomes = list(zip(*(getattr(result, field).tolist() for field in _FIELDS), strict=True))
+    strongest = {
+        int(result.pairs[row, 1]): [int(result.pairs[row, 0]), *targets[row].tolist()]
+        for row in _strongest(result)
+    }
+    table = Table(
+        ["box", "x1", "y1", "x2", "y2", *_FIELDS, "anchor", *(f"target_{k}" for k in "1234")],
+        [
+            [box, *corners, *outcomes[box], *strongest.get(box, [None] * 5)]
+            for box, corners in enumerate(result.boxes.tolist())
+        ],
+    )
+    totals = {
+        "positives": len(result.pairs),
+        "negatives": result.count(BACKGROUND),
+        "ignored": result.count(IGNORED),
+    }
+    data = {
+        "shape": anchors.shape,
+        "anchors": len(anchors),
+        **totals,
+        "boxes": [
+            {"box": corners, **dict(zip(_FIELDS, outcome, strict=True))}
+            for corners, outcome in zip(result.boxes.tolist(), outcomes, strict=True)
+        ],
+        "target_names": names,
+        "targets": [
+            {"anchor": anchor, "box": box, "target": target}
+            for (anchor, box), target in zip(result.pairs.tolist(), targets.tolist(), strict=True)
+        ]
+        if names and as_json
+        else [],
+    }
+    rows: list[list[Cell]] = [
+        [box, _sides(result, box), iou, anchor, count, Styled(status, status, _STYLES[status]), why]
+        for box, (iou, anchor, count, status, why) in enumerate(outcomes[:_ON_SCREEN])
+    ]
+    screen: list[Table | str] = [
+        Table(["box", "w x h", *_FIELDS], rows, f"{name} at {anchors.shape}"),
+        *_more(result),
+        f"A covered box {covered_means(anchors.detector)}.",
+        _balance(**totals),
+    ]
+    shown: list[list[Cell]] = [[b, *strongest[b]] for b in range(len(rows)) if b in strongest]
+    if names and shown:
+        title = "Targets of each box's strongest positive (--json has all)"
+        screen.append(Table(["box", "anchor", *names], shown, title))
+    report(data, table, as_json=as_json, screen=screen)
+
+
+def _report_centers(title: str, result: Match, as_json: bool) -> None:
+    """For a detector whose matching is not known: the cell centers inside each box."""
+    levels = result.anchors.lattice.levels
+    counts = np.zeros((len(result.boxes), len(levels)), int)
+    level = np.searchsorted([level.stop for level in levels], result.pairs[:, 0], "right")
+    np.add.at(counts, (result.pairs[:, 1], level), 1)
+    boxes = list(zip(result.boxes.tolist(), counts.tolist(), strict=True))
+    numbers = [level.number for level in levels]
+    table = Table(
+        ["box", "x1", "y1", "x2", "y2", "centers", *(f"level_{number}" for number in numbers)],
+        [[box, *corners, sum(each), *each] for box, (corners, each) in enumerate(boxes)],
+        title,
+    )
+    records = [
+        {"box": corners, **dict.fromkeys(_FIELDS), "centers": sum(each), "by_level": each}
+        for corners, each in boxes
+    ]
+    data = {"shape": result.anchors.shape, "levels": numbers, "boxes": records}
+    screen: list[Table | str] = [replace(table, rows=table.rows[:_ON_SCREEN]), *_more(result)]
+    report(data, table, as_json=as_json, screen=screen)
+
+
+def _strongest(result: Match) -> Ints:
+    """For each box that has positives, the row of `pairs` with its highest IoU."""
+    anchor, box = result.pairs.T
+    return np.flatnonzero(winners(box, box_iou(result.boxes[box], result.anchors.boxes[anchor])))
+
+
+def _sides(result: Match, box: int) -> str:
+    sides = result.boxes[box, 2:] - result.boxes[box, :2]
+    return " x ".join(short_number(side, 1) for side in sides)
+
+
+def _more(result: Match) -> list[str]:
+    hidden = len(result.boxes) - _ON_SCREEN
+    return [f"And {counted(hidden, 'more box')}: a pipe or --json gets them all."] * (hidden > 0)
+
+
+def _balance(positives: int, negatives: int, ignored: int) -> str:
+    odds = f" (1 to {negatives / positives:,.0f})" if 0 < positives <= negatives else ""
+    return (
+        f"{counted(positives, 'positive')} against {counted(negatives, 'negative')}{odds}, "
+        f"and {ignored:,} ignored."
+    )
+
+
+def _box_notes(result: Match) -> None:
+    boxes, shape = result.boxes, result.anchors.shape
+    outside = ((boxes[:, :2] >= shape[::-1]) | (boxes[:, 2:] <= 0)).any(1)
+    if outside.any():
+        note(f"{counted(int(outside.sum()), 'box')} wholly outside {shape}: check --shape.")
+    if len(boxes) and np.abs(boxes).max() <= 1:
+        note(f"the boxes look like fractions, but are taken as pixels of {shape}.")

@@ -1,0 +1,42 @@
+"""What `match` and `coverage` both say about a detector's matching."""
+
+import numpy as np
+
+from anchorcli.cli.output import note
+from anchorcli.core.detector import Detector
+from anchorcli.core.matching_rules import AtssMatching, IouMatching, SideRatioMatching
+from anchorcli.core.text import counted
+from anchorcli.training.matching.low_quality import floods
+from anchorcli.training.matching.outcomes import Outcomes
+from anchorcli.training.matching.rules import matching_rule
+from anchorcli.training.matching.yolo_rules import BEST_BASE_IOU
+
+
+def covered_means(detector: Detector) -> str:
+    """The detector's test, as the end of a sentence about a covered box."""
+    match matching_rule(detector):
+        case None:
+            return "holds a cell's center"
+        case IouMatching(positive=positive):
+            return f"keeps a positive with an IoU of {positive:g} or more"
+        case SideRatioMatching(max_ratio=ratio):
+            return f"has an anchor whose sides are within {ratio:g}x of its own"
+        case AtssMatching():
+            return "keeps an ATSS positive"
+        case _:
+            return f"keeps an anchor of concentric IoU {BEST_BASE_IOU:g} or more (our threshold)"
+
+
+def matching_notes(name: str, detector: Detector, outcomes: Outcomes) -> None:
+    """Say so if the matching is not known, or if some box turns every anchor positive."""
+    if not outcomes.known:
+        note(
+            f"the matching of {name} is not known or depends on predictions, so this counts "
+            "the cell centers inside each box."
+        )
+    lonely = np.count_nonzero((outcomes.best_iou == 0) & (outcomes.best_anchor >= 0))
+    if lonely and floods(detector.matching):
+        note(
+            f"{name} has no anchor that overlaps {counted(int(lonely), 'box')}. Such a box ties "
+            "with every anchor, so all of its image's turn positive, as in the framework."
+        )

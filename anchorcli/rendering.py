@@ -3,23 +3,33 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from anchorcli.core.boxes import to_tensor
+from anchorcli.core.anchors import Anchors
+from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.boxes import as_boxes, to_image, to_tensor
+from anchorcli.core.dataset import Dataset
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import PathLike
+from anchorcli.core.files import PathLike, is_stream
 from anchorcli.core.lattice import Level
 from anchorcli.core.resize import Placement
 from anchorcli.core.shapes import Shape, ShapeLike
 from anchorcli.core.text import counted
 from anchorcli.drawing import MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
 from anchorcli.drawing.levels import Pixels, draw_bases, draw_views
+from anchorcli.drawing.matches import anchor_layers, center_layers, object_layers
+from anchorcli.drawing.overlays import Layer, draw_boxes
+from anchorcli.drawing.panels import DEFAULT_SIDE
 from anchorcli.drawing.scene import Cell, Scene
 from anchorcli.drawing.views import AllView, CellsView, CentersView
 from anchorcli.formats.images import as_rgb, image_shape, read_image, write_image
+
+Picture: TypeAlias = PathLike | Image.Image | None
 
 _VIEWS = {"cells": CellsView, "centers": CentersView, "all": AllView}
 
@@ -33,6 +43,7 @@ class Rendering:
     """The tensor's."""
     image_shape: Shape
     """The picture's, upright; the tensor's where there was none."""
+    show: Show
     levels: tuple[int, ...]
     notes: tuple[str, ...]
     """What was skipped or drawn differently."""
@@ -44,13 +55,15 @@ class Rendering:
 
 def render(
     detector: Detector,
-    picture: PathLike | Image.Image | None = None,
+    picture: Picture = None,
     *,
-    show: Show = "cells",
+    show: Show | None = None,
     levels: Iterable[int] | None = None,
     shape: ShapeLike | None = None,
     at: Sequence[Sequence[float]] = (),
     cells: Sequence[Sequence[float]] = (),
+    boxes: ArrayLike | None = None,
+    dataset: Dataset | None = None,
     side: int | None = None,
     title: str = "",
 ) -> Rendering:
@@ -58,13 +71,30 @@ def render(
 
     The tensor is what the detector's resize makes of the picture, unless `shape` fixes it.
     `at` picks cells by x, y in the picture's pixels, and `cells` by row, column.
+    Objects make `matches` the default view, in place of `cells`: (M, 4) xyxy `boxes` in the
+    picture's pixels, and those that `dataset` has for the picture's file.
     `side` is the most pixels on the figure's longer side.
     """
-    _check_request(show, side, picked=bool(len(at) or len(cells)))
+    objects = boxes is not None or dataset is not None
+    show = show or ("matches" if objects else "cells")
+    _check_request(show, side, picked=bool(len(at) or len(cells)), objects=objects)
     size, pixels = _open(picture)
     scene = _scene(detector, size, shape)
     drawn, notes = _levels(scene, levels)
-    if show == "base":
+    numbers = tuple(level.number for level in drawn)
+    if show == "matches":
+        layers = _matches(scene, drawn, *_objects(boxes, dataset, picture, scene.shape), notes)
+        only = f", anchors of level {' and '.join(map(str, numbers))} only"
+        image = draw_boxes(
+            pixels((side or DEFAULT_SIDE) / max(scene.shape)),
+            layers,
+            title=title,
+            details=scene.describe() + only * (len(drawn) < len(scene.lattice.levels)),
+            shape=scene.shape,
+            side=side,
+            muted=True,
+        )
+    elif show == "base":
         if not scene.has_boxes:
             raise InputError("this detector has points, not base anchors.", "Use --show centers.")
         image = draw_bases(scene, drawn, title, side)
@@ -74,13 +104,16 @@ def render(
             notes.append("this detector's anchors are points, so their centers are drawn.")
         views = [_VIEWS[show](scene, level, _chosen(scene, level, at, cells)) for level in drawn]
         image = draw_views(views, pixels, title, side)
-    numbers = tuple(level.number for level in drawn)
-    return Rendering(image, scene.lattice.shape, scene.shape, numbers, tuple(notes))
+    return Rendering(image, scene.lattice.shape, scene.shape, show, numbers, tuple(notes))
 
 
-def _check_request(show: str, side: int | None, *, picked: bool) -> None:
-    if show not in (*_VIEWS, "base"):
-        raise InputError(f"there is no view {show!r}.", "Choose cells, centers, base or all.")
+def _check_request(show: str, side: int | None, *, picked: bool, objects: bool) -> None:
+    if show not in get_args(Show):
+        raise InputError(f"there is no view {show!r}.", f"Choose {', '.join(get_args(Show))}.")
+    if show == "matches" and not objects:
+        raise InputError("--show matches needs objects.", "Give --dataset, or --box X1,Y1,X2,Y2.")
+    if show != "matches" and objects:
+        raise InputError(f"--show {show} draws no objects.", "Use --show matches.")
     if picked and show not in ("cells", "all"):
         raise InputError(
             f"--at and --cell do not apply to --show {show}.", "Use them with --show cells or all."
@@ -92,7 +125,7 @@ def _check_request(show: str, side: int | None, *, picked: bool) -> None:
         )
 
 
-def _open(picture: PathLike | Image.Image | None) -> tuple[Shape | None, Pixels]:
+def _open(picture: Picture) -> tuple[Shape | None, Pixels]:
     """A picture's shape, and a way to get its pixels once it is known how many are needed."""
     if picture is None:
         return None, lambda scale: None
@@ -153,3 +186,56 @@ def _chosen(
             )
     points = to_tensor(np.array(at, np.float64).reshape(-1, 2), scene.placement).tolist()
     return [*(level.cell_at(x, y) for x, y in points), *((int(r), int(c)) for r, c in cells)]
+
+
+def _objects(
+    boxes: ArrayLike | None, dataset: Dataset | None, picture: Picture, shape: Shape
+) -> tuple[Floats, list[str]]:
+    """(M, 4) boxes, given or found in the dataset, and the name of each one's class."""
+    given = as_boxes([] if boxes is None else boxes)
+    if dataset is None:
+        return given, [""] * len(given)
+    if picture is None or isinstance(picture, Image.Image) or is_stream(picture):
+        raise InputError(
+            "a dataset's boxes are found by the picture's file name.",
+            "Name the picture's file, or give its boxes with --box.",
+        )
+    from anchorcli.formats.datasets.pictures import one_image
+
+    image = one_image(dataset, picture, shape)
+    names = [image.classes[label] for label in image.label]
+    return np.concatenate([image.boxes, given]), names + [""] * len(given)
+
+
+def _matches(
+    scene: Scene,
+    levels: Sequence[Level],
+    boxes: Floats,
+    names: Sequence[str],
+    notes: list[str],
+) -> list[Layer]:
+    """Match (M, 4) `boxes` on every level, and lay them out with their anchors on `levels`."""
+    from anchorcli.training.matching import match
+
+    if not len(boxes):
+        notes.append("this picture has no objects to match.")
+    anchors = Anchors.of(scene.lattice)
+    found = match(anchors, to_tensor(boxes, scene.placement))
+
+    def shown(indices: Ints) -> Floats:
+        within = [(level.start <= indices) & (indices < level.stop) for level in levels]
+        corners = anchors.boxes[np.unique(indices[np.any(within, 0)])]
+        corners[:, 2:] += anchors.detector.recipe.inclusive
+        return to_image(corners, scene.placement)
+
+    positives = shown(found.pairs[:, 0])
+    if found.known:
+        best = shown(found.best_anchor[~found.covered])
+        layers = anchor_layers(positives, shown(found.ignored[:, 0]), best)
+        layers += object_layers(boxes, names, list(found.status), list(found.reason))
+    else:
+        notes.append(
+            "this detector's matching is not known: the cell centers in each box are drawn."
+        )
+        layers = center_layers(boxes, names, found.covered, positives)
+    return [layer for layer in layers if len(layer.boxes) or layer.points is not None]

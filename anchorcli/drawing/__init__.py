@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-Show: TypeAlias = Literal["cells", "centers", "base", "all"]
+Show: TypeAlias = Literal["cells", "centers", "base", "all", "matches"]
 """The views of `render`."""
 
 MIN_FIGURE_SIDE = 400

@@ -30,7 +30,7 @@ def draw_base(scene: Scene, level: Level, side: int, pen: Pen) -> Image.Image:
     window = np.array([-limit, -limit, limit, limit])
     left, bottom = round(4.2 * pen.text), 3 * pen.text
     canvas = Canvas.fitting(window, (side - left, side - left), pen)
-    ticks = _ticks(limit)
+    ticks = _ticks(0.92 * limit)  # A label at the very edge would be cut.
     for tick in ticks:
         lines = np.array([[tick, -limit, tick, limit], [-limit, tick, limit, tick]])
         canvas.outline(lines, FAINT if tick else GRAY, 1)

@@ -64,7 +64,14 @@ class Canvas:
 
     def at(self, points: Floats) -> Floats:
         """Points or boxes, whose last axis alternates x and y, in canvas coordinates."""
-        return points * self.scale + np.tile(self.origin, points.shape[-1] // 2)
+        finite = np.clip(points, -1e12, 1e12)
+        return np.asarray(finite * self.scale + np.tile(self.origin, points.shape[-1] // 2))
+
+    def crowding(self, boxes: Floats) -> float:
+        """The share of the canvas that hairlines around (..., 4) `boxes` would cover, at most."""
+        corners = self._snapped(boxes, far=0)
+        length = 2 * np.abs(corners[..., 2:] - corners[..., :2]).sum()
+        return float(max(length, 1)) / (self.image.width * self.image.height)
 
     def photo(self, picture: Image.Image, shape: Shape, *, muted: bool = False) -> None:
         """Paste what is in view of a picture of `shape`, which `picture` holds at any size."""
@@ -86,18 +93,29 @@ class Canvas:
         """Paint the inside of (M, 4) `boxes`."""
         areas = self._snapped(boxes)
         areas[:, 2:] = np.maximum(areas[:, 2:], areas[:, :2] + 1)
-        self._paint(areas, (*ImageColor.getrgb(color), round(255 * opacity)))
+        self._paint(areas, _rgba(color, opacity))
 
-    def outline(self, boxes: Floats, color: str, width: int, *, dashed: bool = False) -> None:
+    def outline(
+        self, boxes: Floats, color: str, width: int, *, dashed: bool = False, opacity: float = 1
+    ) -> None:
         """Draw the edges of (M, 4) `boxes`, as lines `width` pixels wide centered on them."""
         corners = self._snapped(boxes, shift=-width / 2)
         corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2])
         sides = corners[:, [[0, 1, 2, 1], [0, 3, 2, 3], [0, 1, 0, 3], [2, 1, 2, 3]]].reshape(-1, 4)
         lines = np.unique(sides, axis=0) + np.array([0, 0, width, width])
         if width > 1:  # A rim would swallow a hairline.
-            rims = (lines + np.array([-1, -1, 1, 1])).reshape(-1, 2, 2)
-            self._paint(np.clip(rims, self._photo[:2], self._photo[2:]).reshape(-1, 4), _RIM)
-        self._paint(_dashes(lines, width) if dashed else lines, ImageColor.getrgb(color))
+            rims = lines + np.array([-1, -1, 1, 1])
+            self._paint(self._on_photo(rims), _RIM)
+        self._paint(_dashes(lines, width) if dashed else lines, _rgba(color, opacity))
+
+    def shade(self, boxes: Floats, opacity: float) -> None:
+        """Darken the photo under (M, 4) `boxes`, once however many overlap."""
+        areas = self._on_photo(self._snapped(boxes) + np.array([-2, -2, 2, 2]))
+        corner = areas[:, :2].min(0)
+        mask = Image.new("L", tuple((areas[:, 2:].max(0) - corner).tolist()))
+        for area in (areas - np.tile(corner, 2)).tolist():
+            mask.paste(round(255 * opacity), area)
+        self.image.paste("black", tuple(corner.tolist()), mask)
 
     def tint(self, opacity: Floats, color: str) -> None:
         """Paint each pixel by its (height, width) `opacity`, from 0 to 1."""
@@ -134,10 +152,17 @@ class Canvas:
         limit = np.tile(self.image.size, points.shape[-1] // 2) + far
         return np.clip(np.floor(self.at(points) + shift + 0.5), -far, limit).astype(np.int64)
 
+    def _on_photo(self, areas: Ints) -> Ints:
+        return np.clip(areas, np.tile(self._photo[:2], 2), np.tile(self._photo[2:], 2))
+
     def _paint(self, areas: Ints, paint: tuple[int, ...]) -> None:
         """Paint (K, 4) xyxy areas of canvas pixels, each without its last row and column."""
         for x1, y1, x2, y2 in areas[(areas[:, 2:] > areas[:, :2]).all(1)].tolist():
             self._draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
+
+
+def _rgba(color: str, opacity: float) -> tuple[int, ...]:
+    return (*ImageColor.getrgb(color), round(255 * opacity))
 
 
 def _dashes(lines: Ints, width: int) -> Ints:

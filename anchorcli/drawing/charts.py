@@ -1,5 +1,6 @@
 """What every chart shares: its style, safe text, and saving."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,6 +78,13 @@ def _format(path: PathLike) -> str:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    # Starting from the defaults keeps out a matplotlibrc that would send labels through TeX.
-    with matplotlib.style.context(["default", _STYLE, {"font.family": list(families())}]):
-        yield
+    # A fallback font that has no bold is no news to the user.
+    log = logging.getLogger("matplotlib.font_manager")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        # Starting from the defaults keeps out a matplotlibrc that would send labels through TeX.
+        with matplotlib.style.context(["default", _STYLE, {"font.family": list(families())}]):
+            yield
+    finally:
+        log.setLevel(level)

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from anchorcli.core.arrays import Floats
 from anchorcli.core.boxes import box_iou
+from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Level
 from anchorcli.core.text import counted
 from anchorcli.drawing.base_view import base_keys, draw_base
@@ -17,10 +18,12 @@ from anchorcli.drawing.overlays import backdrop
 from anchorcli.drawing.palette import BLANK, PADDING, PAPER
 from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key, sheet, sheet_columns
 from anchorcli.drawing.scene import Scene
-from anchorcli.drawing.views import FINEST, View
+from anchorcli.drawing.views import View
 
 Pixels = Callable[[float], Image.Image | None]
 """Gives the picture with at least this many pixels for each of its own, or None for a blank."""
+
+_SMALLEST_DRAWING = 64
 
 
 class _Layout(NamedTuple):
@@ -31,6 +34,7 @@ class _Layout(NamedTuple):
     height: int
     pen: Pen
     heading: Caption
+    narrowest: int
 
     @classmethod
     def of(cls, count: int, aspect: float, side: int, heading: Caption) -> "_Layout":
@@ -40,14 +44,21 @@ class _Layout(NamedTuple):
         pen = pen._replace(text=max(pen.text, round(side / 100)))
         height = side - heading.height(side // 2, pen)
         gap = pen.text
-        return cls(columns, side // columns - gap, height // rows - gap, pen, heading)
+        return cls(columns, side // columns - gap, height // rows - gap, pen, heading, side // 2)
 
     def room(self, captions: Sequence[Caption], width: int) -> int:
         """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
-        return self.height - max(caption.height(width, self.pen) for caption in captions)
+        height = self.height - max(caption.height(width, self.pen) for caption in captions)
+        if min(height, width) < _SMALLEST_DRAWING:
+            raise InputError(
+                f"the figure is too small for {counted(len(captions), 'panel')}.",
+                "Give a larger --side, or choose fewer levels with --level.",
+            )
+        return height
 
     def page(self, panels: Sequence[Image.Image]) -> Image.Image:
-        whole = self.heading.around(sheet(panels, self.columns, self.pen.text), self.pen)
+        body = sheet(panels, self.columns, self.pen.text)
+        whole = self.heading.around(body, self.pen, self.narrowest)
         return ImageOps.expand(whole, self.pen.text // 2, PAPER)
 
 
@@ -73,8 +84,8 @@ def draw_views(views: Sequence[View], pixels: Pixels, title: str, side: int | No
     sizes = np.array([window[2:] - window[:2] for window in windows])
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     if side is None:
-        # The finest level's cells get room for their lines, even on a small picture.
-        wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * FINEST / min(v.step for v in views)))
+        # A lone level's cells get room for their marks, even on a small picture.
+        wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * views[0].finest / views[0].step))
         side = round(min(wanted, DEFAULT_SIDE)) if len(views) == 1 else DEFAULT_SIDE
     layout = _Layout.of(len(views), aspect, side, Caption(title, scene.describe()))
     room, width = _room(views, layout, aspect)
@@ -142,7 +153,7 @@ def _detail(view: View, canvas: Canvas) -> Canvas | None:
     focus = _focus(view)
     side = min(0.3 * max(canvas.image.size), 0.55 * min(canvas.image.size))
     zoom = int(side / (focus[2] - focus[0]) / canvas.scale)
-    if view.step * canvas.scale >= FINEST or zoom < 2:
+    if view.step * canvas.scale >= view.finest or zoom < 2:
         return None
     return Canvas(focus, zoom * canvas.scale, canvas.pen)
 

@@ -13,6 +13,7 @@ from anchorcli.drawing.palette import BLANK, GRAY, PAPER, nth_color
 from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key
 
 _MAX_KEYS = 21
+_CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to fade.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,11 @@ class Layer:
     color: str | None = None
     """One of `palette`; by default the next in turn."""
     labels: Sequence[str] | None = None
-    """(M,) a tag for each box. Where tags would collide, the earlier one is shown."""
+    """(M,) a tag for each box. Where tags collide, upper layers win, then earlier boxes."""
     points: Floats | None = None
     """(..., 2) x and y of dots, such as each box's keypoints."""
     thin: bool = False
-    """For boxes that come in crowds, such as anchors."""
+    """For boxes that come in crowds, such as anchors: the more there are, the fainter."""
     dashed: bool = False
 
 
@@ -48,7 +49,7 @@ def draw_boxes(
     `shape` is the picture's real one, where `picture` is reduced or is None for a blank.
     `side` is the result's longer side; by default the picture's, within 1,280 to 2,048 px.
     `muted` tones the picture down, for when the lines are many or thin.
-    A margin of up to half the picture shows the boxes that leave it.
+    A margin of up to a quarter of the picture shows the boxes that leave it.
     """
     if shape is None:
         assert picture is not None, "a blank picture needs a shape"
@@ -59,7 +60,7 @@ def draw_boxes(
         keys[_MAX_KEYS - 1 :] = [Key(f"and {len(keys) - _MAX_KEYS + 1:,} more", PAPER, "fill")]
     caption = Caption(title, details, keys)
 
-    reach = np.array([-1, -1, 1, 1]) * max(shape) / 2 + bounds(shape)
+    reach = np.array([-1, -1, 1, 1]) * max(shape) / 4 + bounds(shape)
     corners = bounds(shape, *(np.nan_to_num(layer.boxes) for layer in layers)).reshape(2, 2)
     window = np.clip(corners, reach[:2], reach[2:]).ravel()
     side = side or min(max(*shape, SMALL_SIDE), DEFAULT_SIDE)
@@ -92,11 +93,16 @@ def _draw_layers(canvas: Canvas, layers: Sequence[tuple[Layer, str]]) -> None:
     pen = canvas.pen
     for layer, color in layers:
         boxes = layer.boxes[~np.isnan(layer.boxes).any(1)]
-        canvas.outline(boxes, color, pen.thin if layer.thin else pen.line, dashed=layer.dashed)
+        if layer.thin:
+            room = _CROWD_INK / canvas.crowding(boxes)
+            width, opacity = min(max(int(room / 2), 1), pen.thin), min(max(room**0.6, 0.15), 1)
+        else:
+            width, opacity = pen.line, 1
+        canvas.outline(boxes, color, width, dashed=layer.dashed, opacity=opacity)
         if layer.points is not None:
             points = layer.points.reshape(-1, 2)
             radius = 1.5 * (pen.thin if layer.thin else pen.line)
             canvas.dots(points[~np.isnan(points).any(1)], color, radius)
-    for layer, color in layers:
+    for layer, color in reversed(layers):
         if layer.labels is not None:
             canvas.labels(np.nan_to_num(layer.boxes), layer.labels, color)

@@ -62,13 +62,15 @@ class View:
         """Draw the level on a canvas that already has the picture."""
         raise NotImplementedError
 
-    def _every(self, scale: float) -> int:
-        """How many cells share one grid line or dot: a power of two."""
-        return 1 << max(ceil(log2(FINEST / (self.step * scale))), 0)
+    @property
+    def finest(self) -> float:
+        """The fewest canvas pixels from cell to cell at which this view's marks stay apart."""
+        return FINEST
 
-    def _thinned(self, name: str, scale: float) -> str:
-        every = self._every(scale)
-        return name if every == 1 else f"{name}, 1 in {every} shown"
+    def _every(self, scale: float) -> int:
+        """How many cells share one grid line or dot, along each axis: a power of two."""
+        step = self.step * scale
+        return 1 if step >= FINEST else 1 << ceil(log2(2 * FINEST / step))
 
 
 class CellsView(View):
@@ -99,17 +101,20 @@ class CellsView(View):
                 Key(_named([cell]), color, "box" if self.scene.has_boxes else "dot")
                 for cell, color in zip(self.cells, ON_PHOTO, strict=False)
             ]
-        grid = Key(self._thinned("grid lines", scale), PAPER, "grid")
-        return [*keys, grid] if self._every(scale) > 1 else keys
+        every = self._every(scale)
+        return [*keys, Key(f"a line every {every} cells", PAPER, "grid")] if every > 1 else keys
 
     def paint(self, canvas: Canvas) -> None:
         """Draw the grid, then each cell with its anchors and their center."""
         scene, level, cells = self.scene, self.level, self.cells
         self._paint_grid(canvas)
+        anchors = scene.anchors(level, cells)
+        extent = scene.sizes(level).max() * canvas.scale
+        # Anchors drown in a busy photo unless they stand on a darker patch of it.
+        canvas.shade(anchors.reshape(-1, 4), 0.55 if extent < max(canvas.image.size) / 4 else 0.25)
         colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
         for square, color in zip(scene.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, 0.4)
-        anchors = scene.anchors(level, cells)
         width = _line_width(canvas, anchors)
         if self._by_ratio:
             for family in scene.families(level):
@@ -118,7 +123,7 @@ class CellsView(View):
             for boxes, color in zip(anchors, colors, strict=True):
                 canvas.outline(boxes, color, width)
         radius = canvas.pen.text / 4
-        if scene.has_boxes:
+        if extent > 2 * radius:  # Otherwise the dot is all that can be seen of the anchors.
             radius = min(max(self.step * canvas.scale / 4, 1.5), radius)
         for center, color in zip(scene.centers(level, cells), colors, strict=True):
             canvas.dots(center[None], color, radius)
@@ -139,7 +144,9 @@ class CentersView(View):
 
     def keys(self, scale: float) -> list[Key]:
         """The dot, and how the dots are thinned."""
-        return [Key(self._thinned("anchor centers", scale), ORANGE, "dot")]
+        every = self._every(scale)
+        name = "anchor centers" if every == 1 else f"a center every {every} cells"
+        return [Key(name, ORANGE, "dot")]
 
     def paint(self, canvas: Canvas) -> None:
         """Draw all the dots at once, from each pixel's distance to the nearest."""
@@ -157,6 +164,11 @@ class CentersView(View):
 
 class AllView(View):
     """Every anchor in fine lines, and those of one cell in full ones."""
+
+    @property
+    def finest(self) -> float:
+        """Each base anchor puts two edges between one cell and the next."""
+        return max(2 * self.level.per_cell, FINEST)
 
     def reach(self) -> Floats:
         """The corners of the outermost anchors."""
@@ -188,10 +200,8 @@ def _named(cells: Sequence[Cell]) -> str:
 
 def _line_width(canvas: Canvas, anchors: Floats) -> int:
     """The pen's width for (C, A, 4) anchors, or less where they are small or would hide much."""
-    sides = (anchors[..., 2:] - anchors[..., :2]) * canvas.scale
-    affordable = 0.11 * canvas.image.width * canvas.image.height / max(2 * sides.sum(), 1)
-    apart = sides.max() / (8 * anchors.shape[1])
-    return int(np.clip(round(min(apart, affordable)), 1, canvas.pen.line))
+    apart = (anchors[..., 2:] - anchors[..., :2]).max() * canvas.scale / (8 * anchors.shape[1])
+    return int(np.clip(round(min(apart, 0.11 / canvas.crowding(anchors))), 1, canvas.pen.line))
 
 
 def _distances(centers: Floats, canvas: Canvas, k: int) -> Floats:

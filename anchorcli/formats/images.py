@@ -17,7 +17,8 @@ from anchorcli.core.shapes import Shape
 # Pillow knows more, among them EPS, which it would hand to Ghostscript to run.
 _READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
-_JPEG = ("JPEG", {"quality": 88, "subsampling": 0})  # Subsampled color smears thin lines.
+# Subsampled color would smear thin lines.
+_JPEG = ("JPEG", {"quality": 85, "subsampling": 0, "optimize": True})
 _WRITE = {
     ".png": ("PNG", {"compress_level": 2}),
     ".jpg": _JPEG,

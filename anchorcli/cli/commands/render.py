@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, output
 from anchorcli.cli.output import note, print_json
@@ -17,13 +18,17 @@ from anchorcli.drawing import Show
 
 def render(
     detectors: DetectorOptions,
+    reading: DatasetOptions,
     picture: Annotated[
         Path | None,
         typer.Argument(metavar="PICTURE", help="Without one, a blank --shape is drawn on."),
     ] = None,
     show: Annotated[
-        Show, typer.Option("--show", metavar="VIEW", help="cells, centers, base or all.")
-    ] = "cells",
+        Show | None,
+        typer.Option(
+            "--show", metavar="VIEW", help="cells (the default), centers, base, all or matches."
+        ),
+    ] = None,
     levels: LevelsOption = None,
     shape: ShapeOption = None,
     at: Annotated[
@@ -33,6 +38,11 @@ def render(
     cells: Annotated[
         list[Values] | None, numbers("--cell", "ROW,COLUMN", "Show this cell. Repeats.")
     ] = None,
+    boxes: Annotated[
+        list[Values] | None,
+        numbers("--box", "X1,Y1,X2,Y2", "An object to match, in the picture's pixels. Repeats."),
+    ] = None,
+    dataset: DatasetOption = None,
     side: Annotated[
         int | None,
         typer.Option("--side", metavar="PIXELS", help="The figure's longer side, at most."),
@@ -44,6 +54,8 @@ def render(
 ) -> None:
     """Draw the anchors on a picture, with a panel for each level.
 
+    With --dataset or --box, it draws each object and the anchors that training gives it.
+
     Example: anchorcli render photo.jpg --level 6
     """
     from anchorcli import rendering
@@ -51,9 +63,14 @@ def render(
 
     name, detector = detectors.one()
     path = path or _default_path(picture)
-    check_image_output(path, [picture, *detectors.files])
+    check_image_output(path, [picture, dataset, *detectors.files])
     if is_stream(path) and (as_json or sys.stdout.isatty()):
         raise InputError("-o - writes a PNG to standard output.", "Pipe it, without --json.")
+    if dataset is None and reading != DatasetOptions():
+        raise InputError(
+            "--dataset-format, --split, --images and --image-shape apply only to a dataset.",
+            "Add --dataset, or use --shape for the size of a blank.",
+        )
     result = rendering.render(
         detector,
         picture,
@@ -62,6 +79,8 @@ def render(
         shape=shape,
         at=at or (),
         cells=cells or (),
+        boxes=boxes or None,
+        dataset=reading.read(dataset) if dataset else None,
         side=side,
         title=Path(name).name,
     )
@@ -70,11 +89,12 @@ def render(
         note(message)
     if as_json:
         shapes = {"shape": result.shape, "image_shape": result.image_shape}
-        print_json({"path": path, "show": show, **shapes, "levels": result.levels})
+        print_json({"path": path, "show": result.show, **shapes, "levels": result.levels})
     elif not is_stream(path):
         print(printable(str(path)))
 
 
 def _default_path(picture: Path | None) -> Path:
-    named = picture is not None and not is_stream(picture)
-    return Path(f"{picture.stem}.anchors.png" if picture and named else "anchors.png")
+    if picture is None or is_stream(picture):
+        return Path("anchors.png")
+    return Path(f"{picture.stem}.anchors.png")

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from anchorcli.core.shapes import Shape
+from anchorcli.drawing.overlays import Layer, draw_boxes
+from anchorcli.drawing.panels import sheet, sheet_columns
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def extent(image, color):
+    """The xyxy box around the pixels of a color."""
+    found = np.argwhere((np.array(image) == color).all(-1))[:, ::-1]
+    return np.r_[found.min(0), found.max(0) + 1]
+
+
+def test_a_box_that_leaves_the_picture_is_seen_whole():
+    layer = Layer("", np.array([[-20.0, 10, 50, 70]]), "#FF0000")
+    image = draw_boxes(Image.new("RGB", (100, 50), "#0000FF"), [layer], side=600)
+    photo, box = extent(image, (0, 0, 255)), extent(image, (255, 0, 0))
+    scale = (photo[2] - photo[0]) / 100
+    assert (box - np.tile(photo[:2], 2)) / scale == pytest.approx([-20, 10, 50, 70], abs=0.4)
+
+
+@pytest.mark.parametrize("shape", [Shape(1, 1), Shape(3, 9000), Shape(9000, 3), Shape(5000, 5000)])
+def test_wild_boxes_and_names_stay_within_the_side(shape):
+    boxes = np.array([[0, 0, 1e30, np.inf], [np.nan] * 4, [5, 5, 5, 5], [9, 9, 2, 2]])
+    labels = ["猫", "$x$", "\x1b[2J\n", "long " * 99]
+    layers = [Layer(f"{labels[k % 4]}{k}", boxes, labels=labels, points=boxes) for k in range(30)]
+    image = draw_boxes(None, layers, shape=shape, title=labels[3], side=400)
+    assert 200 < max(image.size) <= 400
+
+
+def test_a_sheet_fills_row_by_row():
+    page = sheet([Image.new("RGB", (10, 8), (k, 0, 0)) for k in range(3)], columns=2, gap=2)
+    assert page.size == (22, 18)
+    assert [page.getpixel(at)[0] for at in [(0, 0), (12, 0), (0, 10), (12, 10)]] == [0, 1, 2, 255]
+
+
+@pytest.mark.parametrize(("count", "aspect", "columns"), [(6, 1, 3), (12, 1, 4), (5, 8, 1)])
+def test_columns_suit_the_panels(count, aspect, columns):
+    assert sheet_columns(count, aspect) == columns

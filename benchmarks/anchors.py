@@ -72,7 +72,7 @@ def run() -> Iterator[Comparison]:
     for preset, shape in zip([PRESET, "retinanet", "efficientdet-d0"], SHAPES, strict=True):
         yield from (formatting(preset, shape, bare) for bare in (False, True))
     file = SCRATCH / "anchors.csv"
-    for shape in ("800x1344", "1056x992"):
+    for shape in ("x".join(map(str, sides)) for sides in SHAPES[:2]):
         ours = process(ANCHORCLI, "export", "-p", PRESET, "--shape", shape, "-o", file)
         theirs = process(sys.executable, "-c", TORCHVISION_SCRIPT, shape, file, repeats=3)
         yield Comparison(

@@ -1,8 +1,10 @@
 """The `anchorcli` command: its subcommands, each imported only when it is needed."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
@@ -40,6 +42,14 @@ class _LazyGroup(TyperGroup):
         super().__init__(**settings)
         self.commands = _Commands(dict.fromkeys(COMMANDS))
 
+    def invoke(self, ctx: Any) -> Any:
+        # A reader that has seen enough is no failure, and Typer's exit code 1 means a finding here.
+        with suppress(BrokenPipeError):
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+
 
 app = typer.Typer(
     cls=_LazyGroup,
@@ -52,7 +62,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from anchorcli import __version__
 
-        print(f"anchorcli {__version__}")
+        print(f"anchorcli {__version__}", flush=True)
         raise typer.Exit
 
 
@@ -75,12 +85,12 @@ def main(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code. Every error is printed here."""
     try:
         code = app(list(arguments) or ["--help"], prog_name="anchorcli", standalone_mode=False)
-        sys.stdout.flush()
     except InputError as error:
         return _fail(error.headline, error.remedy)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "anchorcli")
-        return _fail(error.format_message(), f"See `{command} --help`.")
+        headline, _, remedy = error.format_message().partition("\n")
+        return _fail(headline, remedy or f"See `{command} --help`.")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}.", "Check the path and the free space.")
@@ -99,10 +109,10 @@ def _fail(headline: str, remedy: str) -> int:
 
 def run() -> NoReturn:
     """The process's entry point."""
-    # A closed pipe ends the process quietly, as it does any Unix filter.
-    if hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     # Termination unwinds like Ctrl-C, so that no half-written file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main(sys.argv[1:]))
+    code = main(sys.argv[1:])
+    # What could not be written has been dealt with; Python must not try again as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

@@ -1,6 +1,7 @@
 """The options that pick a detector and edit it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -78,6 +79,9 @@ class Overrides(OptionGroup):
         detector = source.detector(self.edits)
         for assumption in source.assumed:
             note(f"assumed {assumption}")
+        for finding in source.findings:
+            if finding.severity == "error":
+                note(f"{finding} See `anchorcli check`.")
         return Chosen(source.name, detector)
 
 
@@ -95,7 +99,12 @@ class _Sources(OptionGroup):
     ] = None
     configs: Annotated[
         list[Path] | None,
-        _option("--config", "-c", metavar="FILE", help="A detector file or a framework's config."),
+        _option(
+            "--config",
+            "-c",
+            metavar="FILE",
+            help="Our TOML or a framework's config; FILE#NAME picks a set.",
+        ),
     ] = None
 
 
@@ -108,10 +117,14 @@ class DetectorOptions(Overrides, _Sources):
         """Whether the user named a detector."""
         return bool(self.presets or self.configs)
 
+    @cached_property
+    def _read(self) -> list[Source]:
+        return [read_config(path) for path in self.configs or []]
+
     @property
     def files(self) -> list[Path]:
-        """The files named, which no output may replace."""
-        return self.configs or []
+        """The configs and the files that they inherit from, which no output may replace."""
+        return [Path(file) for source in self._read for file in source.files]
 
     def sources(self, *, required: bool = False) -> list[Source]:
         """Every preset, then every config, that was named; else the default unless `required`."""
@@ -121,7 +134,7 @@ class DetectorOptions(Overrides, _Sources):
                 "Pass -p NAME (see `anchorcli presets`) or -c FILE.",
             )
         names = (self.presets or []) if self.given else [DEFAULT_PRESET]
-        return [*map(preset_source, names), *map(read_config, self.files)]
+        return [*map(preset_source, names), *self._read]
 
     def source(self, *, required: bool = False) -> Source:
         """The one preset or config of a command that takes only one."""

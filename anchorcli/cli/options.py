@@ -20,7 +20,7 @@ def parsed(flag: str, parse: Callable[[str], T], metavar: str, help: str, **sett
         try:
             return parse(str(text))
         except InputError as error:
-            raise InputError(f"{flag}: {error.cause}", error.remedy) from None
+            raise typer.BadParameter(str(error)) from None
 
     return typer.Option(flag, parser=parser, metavar=metavar, help=help, **settings)
 

@@ -20,6 +20,10 @@ class Styled(NamedTuple):
     style: str = ""
 
 
+class Verbatim(str):
+    """A line for the user to paste, which a terminal must not break."""
+
+
 Cell: TypeAlias = str | int | float | Styled | None
 
 

@@ -9,7 +9,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from anchorcli.cli.output import Cell, Styled, Table
+from anchorcli.cli.output import Cell, Styled, Table, Verbatim
 from anchorcli.core.progress import Progress
 from anchorcli.core.text import printable, short_number
 
@@ -21,7 +21,7 @@ def show(parts: Sequence[Table | str]) -> None:
         if position and (isinstance(part, Table) or isinstance(parts[position - 1], Table)):
             console.print()
         if isinstance(part, str):
-            console.print(Text(printable(part)))
+            console.print(Text(printable(part)), soft_wrap=isinstance(part, Verbatim))
             continue
         if part.title:
             console.print(Text(printable(part.title), "bold"))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from anchorcli.core.arrays import Floats
 from anchorcli.core.detector import Detector
@@ -15,6 +15,8 @@ from anchorcli.core.grid import Axis
 from anchorcli.core.lattice import Lattice, Level
 from anchorcli.core.limits import MAX_ANCHORS
 from anchorcli.core.shapes import Shape
+
+T = TypeVar("T", bound=np.number[Any])
 
 _LOW_AND_HIGH = np.array([-0.5, 0.5])[:, None, None]
 
@@ -86,7 +88,7 @@ def split_by_axis(
         yield from zip(alike, parts[: len(alike)], parts[len(alike) :], strict=True)
 
 
-def fill(out: Floats, across: Floats, down: Floats, base_first: bool) -> None:
+def fill(out: NDArray[T], across: NDArray[T], down: NDArray[T], base_first: bool) -> None:
     """Write every sum of a row of `down` and a column of `across` into `out`, in anchor order."""
     if base_first:
         for base, plane in enumerate(np.split(out, across.shape[1])):

@@ -58,7 +58,7 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
     rounding: Literal["ceil", "floor", "half-up"]
     last_convs: tuple[Conv, ...] = ()
     step: Literal["stride", "side/grid", "floor(side/grid)"] = "stride"
-    offset: Offset | Offsets | Literal["half-if-divisible"]
+    offset: Offset | Offsets | Literal["half-if-divisible"] | tuple[Offset | Offsets, ...]
     order: Literal["row,column,base", "base,row,column"] = "row,column,base"
     levels: tuple[Count, ...] | None = None
 
@@ -92,8 +92,8 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
     def axes(self, side: Numbers, name: Literal["x", "y"]) -> list[Axis]:
         """Each level's axis along a side of `side` pixels: one length, or an array of them."""
         return [
-            Axis(cells, self._step(side, stride, cells), self._offset(side, stride, name))
-            for stride, cells in zip(self.strides, self.cells(side), strict=True)
+            Axis(cells, self._step(side, stride, cells), self._offset(side, k, name))
+            for k, (stride, cells) in enumerate(zip(self.strides, self.cells(side), strict=True))
         ]
 
     def _step(self, side: Numbers, stride: int, cells: Numbers) -> Numbers:
@@ -102,10 +102,11 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
         cells = larger(cells, 1)
         return side / cells if self.step == "side/grid" else side // cells
 
-    def _offset(self, side: Numbers, stride: int, name: str) -> Numbers:
-        if self.offset == "half-if-divisible":
-            return 0.5 * (side % stride == 0)
-        return getattr(self.offset, name) if isinstance(self.offset, Offsets) else self.offset
+    def _offset(self, side: Numbers, position: int, name: str) -> Numbers:
+        offset = self.offset[position] if isinstance(self.offset, tuple) else self.offset
+        if offset == "half-if-divisible":
+            return 0.5 * (side % self.strides[position] == 0)
+        return getattr(offset, name) if isinstance(offset, Offsets) else offset
 
     def check(self) -> None:
         """Refuse keys that disagree with the number of strides."""
@@ -115,6 +116,12 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
                 f"grid.last_convs has {len(self.last_convs)} entries for {count} strides.",
                 "At least the first level has to come from its stride.",
                 key="grid.last_convs",
+            )
+        if isinstance(self.offset, tuple) and len(self.offset) != count:
+            raise InputError(
+                f"grid.offset has {len(self.offset)} entries for {count} strides.",
+                "Give one offset for all levels, or one for each.",
+                key="grid.offset",
             )
         if self.levels is not None and not len(self.levels) == len(set(self.levels)) == count:
             raise InputError(

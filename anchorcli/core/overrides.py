@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+import msgspec
+
 from anchorcli.core.detector_file import Tables
 from anchorcli.core.errors import InputError
 from anchorcli.core.text import parse_number, parse_numbers
@@ -39,7 +41,8 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
     tables = deepcopy(tables)
     for name, value in overrides.items():
         try:
-            if name in SHORTHANDS and not _is_table(value):
+            # `anchors` is both a shorthand and the name of a table.
+            if name in SHORTHANDS and not (name == "anchors" and _is_table(value)):
                 _set(tables, SHORTHANDS[name], _shorthand(tables, name, value))
             else:
                 _set(tables, name, _typed(value) if isinstance(value, str) else value)
@@ -50,7 +53,7 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
 
 
 def _is_table(value: Any) -> bool:
-    return isinstance(value, dict) or (isinstance(value, str) and value.startswith("{kind"))
+    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
 
 
 def _set(tables: Tables, path: str, value: Any) -> None:
@@ -60,7 +63,7 @@ def _set(tables: Tables, path: str, value: Any) -> None:
         if not isinstance(tables, dict):
             raise InputError(f"{parent} is not a table.", "Set it as a whole.")
     if value is not None:
-        tables[key] = value.tolist() if hasattr(value, "tolist") else value
+        tables[key] = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
     elif tables.pop(key, None) is None:
         raise InputError("there is no such key to remove.", "`anchorcli config` shows the keys.")
 

@@ -1,6 +1,7 @@
 """Users' text, made safe to write, and numbers as people write them."""
 
 import math
+import re
 
 from anchorcli.core.errors import InputError
 
@@ -45,5 +46,5 @@ def parse_number(text: str) -> float:
 
 def parse_numbers(text: str) -> list[float]:
     """One or more numbers with commas or spaces between them."""
-    words = text.strip("[]() ").replace(",", " ").split()
+    words = re.sub(r"[][(),]", " ", text).split()
     return [parse_number(word) for word in words or [text]]

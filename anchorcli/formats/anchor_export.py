@@ -14,7 +14,7 @@ from anchorcli.core.files import PathLike, is_stream, whole_file
 from anchorcli.core.lattice import Lattice
 from anchorcli.core.schema import BoxFormat
 from anchorcli.formats.anchor_tables import AnchorTable, Plane
-from anchorcli.formats.lattice_text import Field, counter, decimals, integers, join_lines
+from anchorcli.formats.lattice_text import Field, Lines, decimals, integers
 from anchorcli.formats.npy import npy_header
 
 Chunks: TypeAlias = Iterator[bytes | memoryview]
@@ -127,38 +127,35 @@ def _lines(
     keep_point: bool = False,
 ) -> Chunks:
     """A line for each row of `table`, a block of them at a time."""
+    numbered = with_place and table.has_cells
     for plane in table.planes():
-        words = _numbers(plane, table.columns, keep_point)
-        words = [np.strings.add(w, between) for w in words[:-1]] + [
-            np.strings.add(words[-1], closing)
-        ]
-        place = _place(plane, table.has_cells) if with_place else [np.array(opening, ndmin=3)]
-        # The end of the place varies with no more than the first number does, when that is an x.
-        if len(words[0]) == 1 or place[-1].size == 1:
-            words[0] = np.strings.add(place.pop(), words[0])
+        fields = _place(plane, table.has_cells) if with_place else []
+        before = opening
+        for words, by_row in _numbers(plane, table.columns, keep_point):
+            fields += [Field(np.array(before), by_row)] * bool(before) + [Field(words, by_row)]
+            before = between
+        fields.append(Field(np.array(closing), fields[-1].by_row))
+        lines = Lines(fields, len(plane.down), len(plane.across), len(plane.bases))
         for rows in plane.row_blocks():
-            shape = (len(plane.down[rows]), len(plane.across), len(plane.bases))
-            fields = [field[rows] if len(field) > 1 else field for field in place + words]
-            if with_place and table.has_cells:
-                fields[:0] = counter(plane.level.index(rows.start, 0, plane.bases.start), shape)
-            yield join_lines(fields, shape)
+            first = plane.level.index(rows.start, 0, plane.bases.start)
+            yield lines.text(rows, first if numbered else None)
 
 
 def _numbers(plane: Plane, columns: Sequence[str], keep_point: bool) -> list[Field]:
-    """A field for each number of a row: (1, columns, bases) for x and (rows, 1, bases) for y."""
-    is_x = ["x" in name or name == "w" for name in columns]
-    across = decimals(plane.across[None, ..., is_x], keep_point=keep_point)
-    down = decimals(plane.down[:, None, :, np.logical_not(is_x)], keep_point=keep_point)
+    """A field for each number of a row."""
+    by_row = np.array(["y" in name or name == "h" for name in columns])
+    values = np.concatenate([plane.across[..., ~by_row], plane.down[..., by_row]])
+    across, down = np.split(decimals(values, keep_point=keep_point), [len(plane.across)])
     # In every format x and y take turns.
-    return [(across if x else down)[..., k // 2] for k, x in enumerate(is_x)]
+    return [Field((down if y else across)[..., k // 2], y) for k, y in enumerate(by_row.tolist())]
 
 
 def _place(plane: Plane, has_cells: bool) -> list[Field]:
     """The fields between a line's index and its numbers: level, row, column and base."""
     level = b"%d," % plane.level.number
-    bases = integers(plane.bases, b"%d,")[None, None]
+    bases = Field(integers(plane.bases, b"%d,"), by_row=False)
     if not has_cells:
-        return [np.strings.add(level, bases)]
-    rows = integers(range(len(plane.down)), b"," + level + b"%d,")[:, None, None]
-    columns = integers(range(len(plane.across)), b"%d,")[None, :, None]
-    return [rows, np.strings.add(columns, bases)]
+        return [Field(np.array(level), by_row=False), bases]
+    rows = integers(range(len(plane.down)), b"," + level + b"%d,")[:, None]
+    columns = integers(range(len(plane.across)), b"%d,")[:, None]
+    return [Field(rows, by_row=True), Field(columns, by_row=False), bases]

@@ -1,0 +1,64 @@
+"""What only a real process shows: pipes, signals, imports and completion."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
+ENVIRONMENT["PYTHONPATH"] = str(Path(__file__).parents[2])
+
+
+def start(*arguments, python=(), variables=None, **settings):
+    return subprocess.Popen(
+        [sys.executable, *python, "-m", "anchorcli", *arguments],
+        env=ENVIRONMENT | (variables or {}),
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings,
+    )
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    with start("export") as child:
+        assert child.stdout.readline() == "index,level,row,column,base,x1,y1,x2,y2\n"
+        child.stdout.close()
+        assert child.stderr.read() == ""
+    assert child.returncode == 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("command", ["grid", "export"])
+def test_a_full_disk_is_one_clear_error(command):
+    with open("/dev/full", "w") as full:
+        child = start(command, stdout=full)
+        _, errors = child.communicate()
+    assert (child.returncode, len(errors.splitlines())) == (2, 2)
+    assert "No space left" in errors
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_an_export_keeps_the_old_file(tmp_path, stop):
+    (tmp_path / "a.csv").write_text("old")
+    child = start("export", "--shape", "16000", "-o", "a.csv", cwd=tmp_path)
+    while child.poll() is None and len(os.listdir(tmp_path)) < 2:
+        time.sleep(0.002)
+    child.send_signal(stop)
+    assert (*child.communicate(), child.returncode) == ("", "", 130)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("line", ["grid", "count", "locate 1", "base-anchors", "--help"])
+def test_arithmetic_needs_no_array_or_picture_library(line):
+    _, log = start(*line.split(), python=["-X", "importtime"]).communicate()
+    imported = {entry.split("|")[-1].strip() for entry in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "PIL", "matplotlib"}
+
+
+def test_the_shell_completes_preset_names():
+    request = {"_ANCHORCLI_COMPLETE": "complete_bash", "COMP_CWORD": "3"}
+    out, _ = start(variables=request | {"COMP_WORDS": "anchorcli grid -p ssd"}).communicate()
+    assert out.split() == ["ssd", "ssd300", "ssd512"]

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from anchorcli.cli.option_groups import expand_groups
 from anchorcli.core.errors import InputError
@@ -23,6 +23,19 @@ PANELS = {
 COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
 
 
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Typer's help would show `<bool>` after a switch, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
 class _Commands(dict[str, Any]):
     """Commands by name. Looking one up imports `commands/NAME.py` and wraps its function."""
 
@@ -32,7 +45,7 @@ class _Commands(dict[str, Any]):
         function = name.replace("-", "_")
         module = import_module(f"anchorcli.cli.commands.{function}")
         single = typer.Typer(add_completion=False)
-        register = single.command(name, rich_help_panel=COMMANDS[name])
+        register = single.command(name, cls=_Command, rich_help_panel=COMMANDS[name])
         register(expand_groups(getattr(module, function)))
         return typer.main.get_command(single)
 
@@ -41,6 +54,9 @@ class _LazyGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.commands = _Commands(dict.fromkeys(COMMANDS))
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
 
     def invoke(self, ctx: Any) -> Any:
         # A reader that has seen enough is no failure, and Typer's exit code 1 means a finding here.
@@ -89,7 +105,8 @@ def main(arguments: Sequence[str]) -> int:
         return _fail(error.headline, error.remedy)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "anchorcli")
-        headline, _, remedy = error.format_message().partition("\n")
+        message = error.format_message().replace("Value error, ", "")
+        headline, _, remedy = message.partition("\n")
         return _fail(headline, remedy or f"See `{command} --help`.")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from anchorcli.core.detector import Detector
-from anchorcli.core.detector_file import parse_tables, to_toml
-from anchorcli.core.files import PathLike, read_text, whole_file
-from anchorcli.core.limits import MAX_CONFIG_BYTES
+from anchorcli.core.detector_file import to_toml
+from anchorcli.core.files import PathLike, whole_file
 from anchorcli.core.presets import DEFAULT_PRESET, preset_names, preset_tables
 from anchorcli.core.source import Source
 
@@ -32,7 +31,7 @@ def save(detector: Detector, path: PathLike) -> None:
 def find_source(source: PathLike) -> Source:
     """A preset, unless `source` is no preset's name and looks like a path."""
     if isinstance(source, str) and (
-        source in preset_names() or not (os.path.exists(source) or set(source) & set("./\\"))
+        source in preset_names() or not (os.path.exists(source) or set(source) & set("./\\#"))
     ):
         return preset_source(source)
     return read_config(source)
@@ -44,5 +43,10 @@ def preset_source(name: str) -> Source:
 
 
 def read_config(path: PathLike) -> Source:
-    """A detector file, unchecked."""
-    return Source(os.fspath(path), parse_tables(read_text(path, MAX_CONFIG_BYTES), path))
+    """A detector file or a framework's own config, unchecked. Nothing in it is run.
+
+    `FILE#NAME` picks one of several sets of anchors in a file.
+    """
+    from anchorcli.formats.configs.recognize import read_any
+
+    return read_any(os.fspath(path))

@@ -1,0 +1,208 @@
+"""The TensorFlow Object Detection API's anchor generators, two of which MediaPipe has too."""
+
+import re
+from math import sqrt
+
+from anchorcli.core.limits import MAX_LEVELS
+from anchorcli.core.recipes import TfSsdRecipe
+from anchorcli.core.source import Line
+from anchorcli.formats.configs.levels import offsets, require_strides
+from anchorcli.formats.configs.reading import Reading
+from anchorcli.formats.configs.settings import (
+    LEVEL,
+    NUMBER,
+    NUMBERS,
+    POSITIVE,
+    POSITIVES,
+    SIDE,
+    SIDES,
+    SWITCH,
+    WORD,
+    Settings,
+)
+
+MULTISCALE_KEYS = [
+    *("min_level", "max_level", "anchor_scale", "aspect_ratios", "scales_per_octave"),
+    "normalize_coordinates",
+]
+_PLACING_KEYS = ["height_stride", "width_stride", "height_offset", "width_offset"]
+_SSD_KEYS = [
+    *("num_layers", "min_scale", "max_scale", "scales", "aspect_ratios"),
+    *("interpolated_scale_aspect_ratio", "reduce_boxes_in_lowest_layer"),
+    *("base_anchor_height", "base_anchor_width"),
+]
+# These feature extractors give six maps, from stride 16 on; the first kind can stop earlier.
+_UP_TO_SIX_MAPS = re.compile(r"ssd_(mobilenet_v[12](_keras)?|inception_v2|pnasnet)")
+_SIX_MAPS = re.compile(r"ssd_(mobilenet_(v3_\w+|edgetpu)|mobiledet_\w+)")
+
+
+def pyramid(options: Settings) -> list[int]:
+    """The strides from `min_level` to `max_level`."""
+    low, high = options.read("min_level", LEVEL, 3), options.read("max_level", LEVEL, 7)
+    if low > high:
+        message = f"min_level, {low}, is above max_level, {high}."
+        raise options.line("min_level").mistake("invalid", message, "Swap them.")
+    return [2**level for level in range(low, high + 1)]
+
+
+def multiscale(reading: Reading, options: Settings) -> None:
+    """RetinaNet's pyramid: `multiscale_anchor_generator`."""
+    line = options.line("min_level")
+    reading.table("grid", line, strides=pyramid(options), rounding="ceil")
+    reading.table("grid", line, offset="half-if-divisible")
+    size = reading.setting(options, "anchor_scale", POSITIVE, 4)
+    count = reading.setting(options, "scales_per_octave", SIDE, 2)
+    line = options.line("anchor_scale")
+    reading.table("anchors", line, kind="scaled", unit="step", sizes=size, scales_per_octave=count)
+    ratios = options.read("aspect_ratios", POSITIVES)
+    reading.table("anchors", options.line("aspect_ratios"), ratios=ratios, ratio_form="w/h")
+    if options.read("normalize_coordinates", SWITCH, True):
+        reading.table("native", unit="input")
+
+
+def ssd_recipe(options: Settings, low: float, high: float, reduced: bool) -> TfSsdRecipe:
+    """SSD's boxes from scale `low` to `high`."""
+    if low > high:
+        key = "scales" if options.has("scales") else "min_scale"
+        message = f"the scales fall from {low:g} to {high:g}, while the strides rise."
+        raise options.line(key).mistake("reversed-order", message, "Put the smallest first.")
+    return TfSsdRecipe(
+        min_scale=low,
+        max_scale=high,
+        ratios=tuple(options.read("aspect_ratios", POSITIVES)),
+        extra_ratio=max(options.read("interpolated_scale_aspect_ratio", NUMBER, 1), 0),
+        reduce_first_level=reduced,
+    )
+
+
+def put_ssd_recipe(reading: Reading, options: Settings, recipe: TfSsdRecipe, unit: str) -> None:
+    """Make `recipe` the detector's, in `unit`."""
+    keys = {key: getattr(recipe, key) for key in recipe.__struct_fields__} | {"unit": unit}
+    reading.table("anchors", options.line("min_scale"), kind="tf-ssd", **keys)
+    reading.table("anchors", options.line("aspect_ratios"), ratios=list(recipe.ratios))
+
+
+def layer_count(count: int, line: Line) -> int:
+    """`count`, unless no detector has that many levels."""
+    if count > MAX_LEVELS:
+        message = f"{count:,} layers are past the limit of {MAX_LEVELS}."
+        raise line.mistake("invalid", message, "Check the number.")
+    return count
+
+
+def read_multiscale(reading: Reading, options: Settings, extractor: Settings) -> None:
+    """`multiscale_anchor_generator`, checked against the feature extractor's pyramid."""
+    options.only(MULTISCALE_KEYS)
+    multiscale(reading, options)
+    if network := _pyramid_of(extractor):
+        require_strides(pyramid(options), network, options.line("min_level"))
+
+
+def read_grid(reading: Reading, options: Settings, extractor: Settings) -> None:
+    """Faster R-CNN's single map: `grid_anchor_generator`."""
+    options.only(["height", "width", "scales", "aspect_ratios", *_PLACING_KEYS])
+    stride = extractor.read("first_stage_features_stride", SIDE, 16)
+    require_strides(
+        _stated_strides(reading, options, [16]), [stride], options.line("height_stride")
+    )
+    x, y = (reading.setting(options, f"{side}_offset", NUMBER, 0) for side in ("width", "height"))
+    reading.table("grid", options.line("height_stride"), strides=[stride], rounding="ceil")
+    reading.table("grid", options.line("height_offset"), offset=offsets([(x / stride, y / stride)]))
+    height, width = (reading.setting(options, side, SIDE, 256) for side in ("height", "width"))
+    scales, ratios = options.read("scales", POSITIVES), options.read("aspect_ratios", POSITIVES)
+    reading.table("anchors", options.line("scales"), kind="scaled", sizes=height, scales=scales)
+    line = options.line("aspect_ratios")
+    if height == width:
+        reading.table("anchors", line, ratios=ratios, ratio_form="w/h")
+    else:
+        factors = [[sqrt(ratio) * width / height, 1 / sqrt(ratio)] for ratio in ratios]
+        reading.table("anchors", line, factors=factors)
+
+
+def read_ssd(reading: Reading, options: Settings, extractor: Settings) -> None:
+    """`ssd_anchor_generator`, whose strides are the feature extractor's."""
+    options.only([*_SSD_KEYS, *_PLACING_KEYS])
+    line = options.line("num_layers")
+    count = layer_count(reading.setting(options, "num_layers", SIDE, 6), line)
+    strides = _ssd_strides(reading, extractor, count)
+    if count != len(strides):
+        message = f"num_layers is {count}, but the feature extractor makes {len(strides)} maps."
+        raise line.mistake("counts", message, "Make the two agree.")
+    reading.table("grid", line, strides=strides, rounding="ceil", step="side/grid", offset=0.5)
+    if options.has("height_stride") or options.has("width_stride"):
+        stated = _stated_strides(reading, options, strides)
+        require_strides(stated, strides, options.line("height_stride"))
+        reading.table("grid", step="stride")
+    if options.has("height_offset") or options.has("width_offset"):
+        _ssd_offsets(reading, options, strides)
+    reading.table("native", unit="input")
+
+    reduced = reading.setting(options, "reduce_boxes_in_lowest_layer", SWITCH, True)
+    down, across = (options.read(f"base_anchor_{s}", POSITIVE, 1) for s in ("height", "width"))
+    if options.has("scales"):
+        # A level's boxes depend on its own scale and the next, which after the last is 1.
+        scales = options.read("scales", POSITIVES)
+        levels = [
+            ssd_recipe(options, span[0], span[-1], reduced and k == 0).base_anchors(len(span))[0]
+            for k in range(min(count, len(scales)))
+            for span in [scales[k : k + 2]]
+        ]
+    else:
+        low = reading.setting(options, "min_scale", POSITIVE, 0.2)
+        high = reading.setting(options, "max_scale", POSITIVE, 0.95)
+        recipe = ssd_recipe(options, low, high, reduced)
+        if down == across == 1:
+            put_ssd_recipe(reading, options, recipe, "short-side")
+            return
+        levels = recipe.base_anchors(count)
+    wh = [[[base.width * across, base.height * down] for base in level] for level in levels]
+    reading.table("anchors", options.line("scales"), kind="table", unit="short-side", wh=wh)
+
+
+def _pyramid_of(extractor: Settings) -> list[int]:
+    key = next((key for key in ("fpn", "bifpn") if extractor.has(key)), None)
+    return pyramid(extractor.block(key)) if key else []
+
+
+def _ssd_strides(reading: Reading, extractor: Settings, count: int) -> list[int]:
+    name = extractor.read("type", WORD, "")
+    if network := _pyramid_of(extractor):
+        return network
+    if name == "ssd_inception_v3":
+        raise extractor.line("type").error(
+            "the grids of ssd_inception_v3 come from unpadded convolutions, and are not modeled.",
+            "Dump its anchors, and pass them to `anchorcli recover`.",
+        )
+    if _UP_TO_SIX_MAPS.fullmatch(name):
+        count = min(extractor.read("num_layers", SIDE, 6), 6)
+    elif _SIX_MAPS.fullmatch(name):
+        count = 6
+    else:
+        reading.assume("strides that double from 16, as in SSD MobileNet; --strides sets others")
+    return [16 << level for level in range(count)]
+
+
+def _stated_strides(reading: Reading, options: Settings, default: list[int]) -> list[int]:
+    down, across = (
+        reading.setting(options, f"{side}_stride", SIDES, default) for side in ("height", "width")
+    )
+    if down != across:
+        raise options.line("width_stride").error(
+            "height_stride and width_stride differ, which is not modeled.", "Make them equal."
+        )
+    return down
+
+
+def _ssd_offsets(reading: Reading, options: Settings, strides: list[int]) -> None:
+    line = options.line("height_offset")
+    across, down = options.read("width_offset", NUMBERS), options.read("height_offset", NUMBERS)
+    if not len(across) == len(down) == len(strides):
+        message = f"the offsets are not one for each of the {len(strides)} layers."
+        raise line.mistake("counts", message, "Give each a height_offset and a width_offset.")
+    if not options.has("height_stride"):
+        raise line.error(
+            "offsets in pixels are not modeled while the steps depend on the input.",
+            "Add height_stride and width_stride.",
+        )
+    centers = [(x / s, y / s) for x, y, s in zip(across, down, strides, strict=True)]
+    reading.table("grid", line, offset=offsets(centers))

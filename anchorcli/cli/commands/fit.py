@@ -1,0 +1,83 @@
+"""`anchorcli fit`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
+from anchorcli.cli.detector_options import DetectorOptions
+from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output
+from anchorcli.cli.output import progress
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import is_stream
+from anchorcli.formats.detectors import save
+
+
+def fit(
+    path: DatasetArgument,
+    detectors: DetectorOptions,
+    datasets: DatasetOptions,
+    shape: ShapeOption = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="DATASET", help="Judge on this, not on a fifth of the images."),
+    ] = None,
+    test_split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Judge on this split, of --test or DATASET.")
+    ] = None,
+    per_cell: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Anchors in a cell; another number changes the head."),
+    ] = None,
+    seed: SeedOption = 0,
+    out: Annotated[Path | None, output("Write the fitted detector, to pass to -c.")] = None,
+    plot: PlotOption = None,
+    lines: Annotated[
+        bool, typer.Option("--lines", help="Print only the lines for the framework's config.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit a detector's anchors to a dataset, and say whether to change.
+
+    Keeps the number of anchors and the form of the config, optimizes the detector's own test on
+    its real grid, and compares before and after on held-out images.
+
+    Example: anchorcli fit instances.json -p torchvision-retinanet -o fitted.toml
+    """
+    from anchorcli.cli import coverage_files, fit_report
+    from anchorcli.training.fitting import holdout
+
+    name, detector = detectors.one(required=True)
+    holdout.check_fit(detector, shape, per_cell)
+    if lines and as_json:
+        raise InputError("--lines and --json both ask for standard output.", "Pass one of them.")
+    if test_split and not (test or datasets.split):
+        raise InputError(
+            f"without --split, the fit would also see the {test_split} images.",
+            "Name the split to fit to, such as --split train.",
+        )
+    inputs = {path, test or path, *detectors.files}
+    coverage_files.check(out, plot, inputs, as_json=as_json or lines)
+    dataset = datasets.read(path)
+    tested = replace(datasets, split=test_split).read(test or path) if test or test_split else None
+    sources = {*dataset.sources, *(tested.sources if tested else ())}
+    coverage_files.check(out, plot, sources, as_json=as_json or lines)
+
+    with progress("Fitting") as advance:
+        result = holdout.fit(
+            detector,
+            dataset,
+            test=tested,
+            shape=shape,
+            per_cell=per_cell,
+            seed=seed,
+            progress=advance,
+        )
+    if out:
+        save(result.detector, out)
+    if plot:
+        fit_report.draw(name, result, plot)
+    streamed = any(file and is_stream(file) for file in (out, plot))
+    fit_report.show(name, result, "nothing" if streamed else "lines" if lines else "all", as_json)

@@ -1,0 +1,136 @@
+"""What `fit` prints and draws."""
+
+import sys
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from anchorcli.cli.output import Cell, Styled, Table, Verbatim, note, report, share
+from anchorcli.core.detector_file import to_tables
+from anchorcli.core.text import counted
+from anchorcli.formats.configs.snippets import Snippet, config_lines
+from anchorcli.training.fitting.holdout import Fit
+from anchorcli.training.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
+from anchorcli.training.matching import STATUSES, match_scenes
+
+_SMALL_GAIN = 0.03
+_PLOTTED_BOXES = 6000
+
+
+def show(name: str, result: Fit, what: Literal["all", "lines", "nothing"], as_json: bool) -> None:
+    """Print `what` of a fit on standard output. Its advice is always said, if only as notes."""
+    snippet, advice = config_lines(result.detector), _advice(result)
+    heading = f"For {snippet.place}:"
+    if what == "all":
+        screen = [_screen(name, result), *advice, "", heading, "", *map(Verbatim, snippet.lines)]
+        report(_data(result, snippet), _table(result), as_json=as_json, screen=screen)
+        if sys.stdout.isatty() and not as_json:
+            return
+    for sentence in advice:
+        note(sentence)
+    if what == "lines":
+        print(*snippet.lines, sep="\n")
+    elif what == "all" and not as_json:
+        # A pipe gets one table, so the lines go beside it.
+        print(heading, *snippet.lines, sep="\n", file=sys.stderr)
+
+
+def draw(name: str, result: Fit, path: Path) -> None:
+    """Chart some of the dataset's images under the current anchors and the fitted ones."""
+    from anchorcli.drawing.charts import save_chart
+    from anchorcli.drawing.fit_chart import FitPanel, fit_chart
+
+    every = -(-len(result.scenes.boxes) // _PLOTTED_BOXES)
+    scenes = result.scenes.subset(np.flatnonzero(result.scenes.image % every == 0))
+    shape = np.sort(scenes.shapes.view("p,p"), 0)[len(scenes.shapes) // 2].item()
+    detectors = {"Before": result.current} if result.before else {}
+    panels = []
+    for title, detector in (detectors | {"After": result.detector}).items():
+        tally, levels = (
+            match_scenes(detector, scenes),
+            detector.lattice(shape, skip_empty=True).levels,
+        )
+        anchors = np.array([wh for level in levels for wh in level.wh])
+        title += f": {tally.covered.mean():.1%} covered"
+        panels.append(FitPanel(title, anchors, tally.status_code))
+    title = f"{name} on {counted(len(scenes.boxes), 'box')} that it was fitted to"
+    sides = scenes.boxes[:, 2:] - scenes.boxes[:, :2]
+    save_chart(fit_chart(title, sides, STATUSES, panels), path)
+
+
+def _columns(result: Fit) -> dict[str, Figures]:
+    columns = {"before": result.before, "after": result.after, "refitted": result.refitted}
+    return {name: figures for name, figures in columns.items() if figures}
+
+
+def _data(result: Fit, snippet: Snippet) -> dict[str, object]:
+    return {
+        "recommendation": result.recommendation,
+        "held_out_images": result.held_out_images,
+        "before": result.before,
+        "after": result.after,
+        "refitted": result.refitted,
+        "gain": result.gain._asdict(),
+        "anchors": to_tables(result.detector)["anchors"],
+        "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
+    }
+
+
+def _table(result: Fit) -> Table:
+    rows = [
+        [name, *vars(figures).values(), result.held_out_images, result.recommendation]
+        for name, figures in _columns(result).items()
+    ]
+    return Table(["anchors", *vars(result.after), "held_out_images", "recommendation"], rows)
+
+
+def _screen(name: str, result: Fit) -> Table:
+    columns = _columns(result)
+    cells = [_cells(figures) for figures in columns.values()]
+    rows = [[label, *(column[label] for column in cells)] for label in cells[0]]
+    boxes = counted(result.after.evaluated, "box")
+    where = counted(result.held_out_images, "held-out image")
+    if not result.held_out_images:
+        where = "the images fitted to, since none can be held out"
+    return Table(["", *columns], rows, f"{name} on {boxes} in {where}")
+
+
+def _cells(figures: Figures) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {s: share(getattr(figures, s), figures.evaluated) for s in STATUSES}
+    for label, value, digits in (
+        ("best IoU", figures.mean_best_iou, 3),
+        ("concentric IoU", figures.mean_concentric_iou, 3),
+        ("fitness", figures.fitness, 3),
+        ("positives a box", figures.positives_per_box, 1),
+    ):
+        if value is not None:
+            cells[label] = Styled(value, f"{value:.{digits}f}")
+    return cells
+
+
+def _advice(result: Fit) -> list[str]:
+    sentences = [f"Recommendation: {result.recommendation}.", *_grounds(result), *result.notes]
+    if result.detector == result.current:
+        return [*sentences, "Nothing better than the current anchors was found."]
+    if result.refitted:
+        sentences.append("The printed anchors are the refitted ones, which have seen every image.")
+    was, now = (list(map(len, d.base_anchors)) for d in (result.current, result.detector))
+    if was != now:
+        sentences.append(f"The network's head has to change to {max(now)} anchors a cell.")
+    return [*sentences, "New anchors need retraining, and coverage is not accuracy."]
+
+
+def _grounds(result: Fit) -> list[str]:
+    mean, low, high = result.gain
+    if low is None:
+        return [f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."]
+    if result.before is None:
+        return ["The config only counts its anchors, so there are none to keep."]
+    score = "Fitness" if result.after.fitness is not None else "The score"
+    measured = f"{score} moves by {mean:+z.3f} (95% interval {low:+z.3f} to {high:+z.3f})"
+    if low <= 0:
+        return [f"{measured}: no firm gain."]
+    if mean < LEAST_GAIN:
+        return [f"{measured}: too little to matter."]
+    return [f"{measured}: a {'small' if mean < _SMALL_GAIN else 'clear'} gain."]

@@ -1,0 +1,1 @@
+"""Fitting a detector's base anchors to a dataset."""

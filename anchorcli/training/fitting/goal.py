@@ -1,0 +1,75 @@
+"""What a fit raises under each kind of matching, and how it is measured on one box."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats
+from anchorcli.core.detector import Detector
+from anchorcli.core.errors import InputError
+from anchorcli.core.matching_rules import (
+    AtssMatching,
+    BestBaseMatching,
+    IouMatching,
+    SideRatioMatching,
+)
+from anchorcli.core.recipes import PointsRecipe
+
+COVERED_BONUS = 2
+"""What it is worth to cover a box, where a perfect IoU is worth 1."""
+
+
+class Goal(NamedTuple):
+    """A box scores its best anchor's `measure`, plus `bonus` if that passes `threshold`."""
+
+    measure: Literal["best_iou", "concentric_iou", "fitness"]
+    threshold: float = 0
+    bonus: float = 0
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether the matcher looks at where an anchor lies, and not only at its shape."""
+        return self.measure == "best_iou"
+
+    def likeness(self, box: Floats, anchor: Floats, distance: Floats | None = None) -> Floats:
+        """The measure of boxes against anchors, given (2, ...) widths and heights that broadcast.
+
+        `distance`, likewise, is how far apart their centers are.
+        """
+        shared = np.minimum(box, anchor)
+        if self.measure == "fitness":
+            shared /= np.maximum(box, anchor)
+            return np.minimum(shared[0], shared[1])
+        if distance is not None:
+            np.minimum(shared, (box / 2 - distance) + anchor / 2, out=shared)
+            np.maximum(shared, 0, out=shared)
+        area: Floats = shared[0] * shared[1]
+        area /= box[0] * box[1] + anchor[0] * anchor[1] - area
+        return area
+
+
+def goal_of(detector: Detector) -> Goal:
+    """The goal for a detector, which has to have sizes and a known matcher."""
+    rule = detector.matching
+    by_shape = isinstance(rule, SideRatioMatching | BestBaseMatching)
+    if isinstance(detector.recipe, PointsRecipe) and not by_shape:
+        raise InputError(
+            "this detector has cell centers only, so there are no sizes to fit.",
+            "`anchorcli coverage --what-if` scores other strides and inputs.",
+        )
+    match rule:
+        case IouMatching():
+            return Goal("best_iou", rule.positive, COVERED_BONUS)
+        case AtssMatching():
+            return Goal("best_iou")
+        case SideRatioMatching():
+            # YOLOv5's fitness drops from the threshold to 0 where a box stops matching.
+            return Goal("fitness", 1 / rule.max_ratio, 1 / rule.max_ratio)
+        case BestBaseMatching():
+            return Goal("concentric_iou")
+    raise InputError(
+        "this detector's matching is not known, and fit optimizes for it.",
+        "Name one: --set matching.kind=best-base for a Darknet YOLO, or --set matching.kind=iou "
+        "--set matching.positive=0.5 --set matching.negative=0.4.",
+        key="matching",
+    )

@@ -1,0 +1,167 @@
+"""A whole fit: search on some images, judge on the others, then refit on all."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats
+from anchorcli.core.dataset import Dataset
+from anchorcli.core.detector import Detector, known
+from anchorcli.core.errors import InputError
+from anchorcli.core.progress import Progress, unreported
+from anchorcli.core.recipes import PointsRecipe
+from anchorcli.core.shapes import ShapeLike
+from anchorcli.training.fitting.budget import starting_detectors
+from anchorcli.training.fitting.form import Form, is_distinct
+from anchorcli.training.fitting.goal import Goal, goal_of
+from anchorcli.training.fitting.objective import Objective
+from anchorcli.training.fitting.search import refine, search
+from anchorcli.training.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
+from anchorcli.training.matching import Scenes
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Fitted anchors, and how they compare with the current ones on held-out images."""
+
+    detector: Detector
+    """The detector with anchors fitted to all of the dataset, in rounded numbers."""
+    recommendation: Recommendation
+    before: Figures | None
+    """The current anchors; None if the detector only counts its anchors."""
+    after: Figures
+    """Rounded anchors that were fitted without the held-out images."""
+    refitted: Figures | None
+    """`detector`, which has seen those images; None where `after` is its figures already."""
+    gain: Gain
+    held_out_images: int
+    """Those with a box. With none, the figures are on the images that were fitted to."""
+    notes: tuple[str, ...]
+    """What makes the figures less than they seem."""
+    current: Detector = field(repr=False)
+    scenes: Scenes = field(repr=False)
+    """The dataset as the network sees it."""
+
+
+class _Found(NamedTuple):
+    score: float
+    detector: Detector
+    form: Form
+    point: Floats
+
+
+def fit(
+    detector: Detector,
+    dataset: Dataset,
+    *,
+    test: Dataset | None = None,
+    shape: ShapeLike | None = None,
+    per_cell: int | None = None,
+    seed: int = 0,
+    progress: Progress = unreported,
+) -> Fit:
+    """Better base anchors for `detector` on `dataset`, in the same form.
+
+    They are judged on `test`, or on a fifth of the images. `shape` fixes the tensor, and
+    `per_cell` changes the number of anchors in a cell.
+    """
+    goal, starts = check_fit(detector, shape, per_cell)
+    random = np.random.default_rng(seed)
+    scenes = _scenes(detector, dataset, shape, "dataset")
+    if test is None:
+        training, held_out = _split(scenes, random)
+    else:
+        training, held_out = scenes, _scenes(detector, test, shape, "test dataset")
+    steps = len(starts) + 3
+
+    results = []
+    for done, start in enumerate(starts):
+        progress(done, steps)
+        form, objective = Form(start), Objective(detector, start, goal, training, random)
+        results.append(_settled(detector, form, objective, search(form, objective, random)))
+    found = max(results, key=lambda result: result.score)
+
+    progress(steps - 3, steps)
+    judged = held_out or training
+    before, was = _before(detector, goal, judged)
+    progress(steps - 2, steps)
+    after, score = measured(found.detector, goal, judged)
+    gain = paired_gain(score - was, judged.image, random)
+
+    progress(steps - 1, steps)
+    refitted = None
+    if training is not scenes:
+        form = found.form
+        objective = Objective(detector, form.detector, goal, scenes, random)
+        found = _settled(detector, form, objective, refine(form, objective, found.point, random))
+        refitted = measured(found.detector, goal, judged)[0]
+    progress(steps, steps)
+    images = len(held_out.shapes) if held_out else 0
+    notes = _leaks(dataset, test) if test else ()
+    return Fit(
+        found.detector,
+        gain.recommendation,
+        before,
+        after,
+        refitted,
+        gain,
+        images,
+        notes,
+        detector,
+        scenes,
+    )
+
+
+def check_fit(
+    detector: Detector, shape: ShapeLike | None, per_cell: int | None
+) -> tuple[Goal, list[Detector]]:
+    """The goal and the starts, which need no dataset: so what cannot be fitted is refused early."""
+    goal = goal_of(detector)
+    known(detector.resize, "resize")
+    detector.lattice(shape, skip_empty=shape is None)
+    return goal, starting_detectors(detector, per_cell)
+
+
+def _leaks(dataset: Dataset, test: Dataset) -> tuple[str, ...]:
+    """A note if test images are in the dataset too, going by their names and first boxes."""
+
+    def marks(part: Dataset) -> set[tuple[str, bytes]]:
+        images, firsts = np.unique(part.image, return_index=True)
+        boxes = map(bytes, part.boxes[firsts])
+        return {(part.names[i], box) for i, box in zip(images.tolist(), boxes, strict=True)}
+
+    count = len(marks(dataset) & marks(test))
+    return (f"The fit saw {count:,} of the test images, which flatters it.",) if count else ()
+
+
+def _scenes(detector: Detector, dataset: Dataset, shape: ShapeLike | None, name: str) -> Scenes:
+    if not len(dataset.boxes):
+        raise InputError(f"the {name} has no boxes.", "`anchorcli stats` shows what was read.")
+    return Scenes.of_dataset(detector, dataset, shape)
+
+
+def _split(scenes: Scenes, random: np.random.Generator) -> tuple[Scenes, Scenes | None]:
+    """Four fifths of the images, and the other fifth if that is at least one image."""
+    images = len(scenes.shapes)
+    held = (random.permutation(images) < images // 5)[scenes.image]
+    if not held.any():
+        return scenes, None
+    return scenes.subset(np.flatnonzero(~held)), scenes.subset(np.flatnonzero(held))
+
+
+def _settled(current: Detector, form: Form, objective: Objective, point: Floats) -> _Found:
+    """The rounded detector at `point`, or the current one if that is at least as good."""
+    options = [form.rounded(point)]
+    if form.detector.base_anchors == current.base_anchors and is_distinct(current):
+        options.insert(0, current)
+    detectors = [option for option in options if option] or [form.rounded(form.current)]
+    scores = [objective.score_of(detector or form.detector) for detector in detectors]
+    best = int(np.argmax(scores))
+    return _Found(scores[best], detectors[best] or form.detector, form, point)
+
+
+def _before(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures | None, Floats]:
+    if isinstance(detector.recipe, PointsRecipe):
+        return None, np.zeros(len(scenes.boxes))
+    return measured(detector, goal, scenes)

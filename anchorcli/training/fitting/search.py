@@ -1,0 +1,90 @@
+"""The search: stochastic gradient ascent from many starts, of which the best go on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anchorcli.core.arrays import Floats
+from anchorcli.training.fitting.form import Form
+from anchorcli.training.fitting.objective import Objective
+
+
+class _Round(NamedTuple):
+    points: int
+    steps: int
+    boxes: int
+    """Drawn afresh for each step."""
+    first_rate: float
+    last_rate: float
+
+
+_ROUNDS = (
+    _Round(16, 50, 128, 0.2, 0.05),
+    _Round(4, 60, 256, 0.06, 0.02),
+    _Round(1, 100, 1024, 0.03, 0.002),
+)
+_JUDGING_BOXES = 2048
+
+
+def search(form: Form, objective: Objective, random: np.random.Generator) -> Floats:
+    """The best point that is found, at a cost that does not depend on the number of boxes."""
+    points = _starts(form, objective, random)
+    for stage in _ROUNDS:
+        if len(points) > stage.points:
+            sides = np.stack([form.log_sides(point) for point in points])
+            points = points[np.argsort(-objective.score(sides, _JUDGING_BOXES))[: stage.points]]
+        points = _ascend(form, objective, points, stage, random)
+    best: Floats = points[0]
+    return best
+
+
+def refine(form: Form, objective: Objective, point: Floats, random: np.random.Generator) -> Floats:
+    """A point that suits similar boxes, adjusted to these by the search's last round."""
+    best: Floats = _ascend(form, objective, point[None], _ROUNDS[-1], random)[0]
+    return best
+
+
+def _starts(form: Form, objective: Objective, random: np.random.Generator) -> Floats:
+    """(S, P): the current point, others about it, and some whose anchors sit on boxes."""
+    count = _ROUNDS[0].points
+    sides = form.log_sides(form.current)
+    moves = random.normal(0, 0.3, (count, len(form.current)))
+    to_boxes = objective.drawn_boxes(sides, count * 3 // 4, random) - sides
+    slopes = _slopes(form, form.current)
+    moves[: len(to_boxes)] *= 0.5
+    moves[: len(to_boxes)] += to_boxes.reshape(len(to_boxes), -1) @ np.linalg.pinv(slopes, 1e-3)
+    moves[-1] = 0
+    points = (form.current + moves).clip(form.low, form.high)
+    return np.take_along_axis(points, form.order(points), -1)
+
+
+def _slopes(form: Form, point: Floats) -> Floats:
+    """(P, 2A): how each number moves each base anchor's log sides."""
+    here = form.log_sides(point)
+    nudge = 1e-6
+    return np.stack(
+        [(form.log_sides(point + step) - here).ravel() for step in np.eye(len(point)) * nudge]
+    ) / np.float64(nudge)
+
+
+def _ascend(
+    form: Form, objective: Objective, points: Floats, stage: _Round, random: np.random.Generator
+) -> Floats:
+    """Adam on (S, P) points at once."""
+    # Log sides are linear in a point, except under SSD's evenly spaced scales, where a line
+    # drawn anew for each round is close enough.
+    slopes = _slopes(form, points[0])
+    origins = np.stack([form.log_sides(point).ravel() - point @ slopes for point in points])
+    mean, square = np.zeros((2, *points.shape))
+    rows = np.arange(len(points))[:, None]
+    for step, rate in enumerate(np.geomspace(stage.first_rate, stage.last_rate, stage.steps), 1):
+        sides = (origins + points @ slopes).reshape(len(points), 2, -1)
+        gradient = objective.gradient(sides, stage.boxes, random).reshape(len(points), -1)
+        # A number that hardly any box cares about returns to its current value.
+        gradient = gradient @ slopes.T + objective.pull * np.tanh(form.current - points)
+        mean += (gradient - mean) * max(0.3, 1 / step)
+        square += (gradient**2 - square) * max(0.05, 1 / step)
+        points = (points + rate * mean / (np.sqrt(square) + 1e-9)).clip(form.low, form.high)
+        order = form.order(points)
+        points, mean, square = (values[rows, order] for values in (points, mean, square))
+    return points

@@ -21,6 +21,7 @@ class Crop:
     """No try succeeded, so the window is the whole image."""
     window: tuple[int, int, int, int]
     """xyxy, in image pixels."""
+    image_shape: Shape
     shape: Shape
     """The tensor that the window is stretched to."""
     flipped: bool
@@ -28,6 +29,12 @@ class Crop:
     """(M, 4) xyxy, in tensor pixels."""
     objects: Ints
     """(M,) each box's index among the boxes that were given."""
+
+    @property
+    def area(self) -> float:
+        """The window's share of the image."""
+        x1, y1, x2, y2 = self.window
+        return (x2 - x1) * (y2 - y1) / (self.image_shape.height * self.image_shape.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,8 @@ class Crops:
     """(K,) no try succeeded, so the window is the whole image."""
     windows: Ints
     """(K, 4) xyxy, in image pixels."""
+    image_shapes: Ints
+    """(K, 2) height and width of the image that each window is in."""
     shapes: Ints
     """(K, 2) height and width of the tensor that each window is stretched to."""
     flipped: Bools
@@ -63,6 +72,7 @@ class Crops:
             min_iou=asked if asked > 0 else None,
             fallback=bool(self.fallback[index]),
             window=tuple(self.windows[index].tolist()),
+            image_shape=Shape(*self.image_shapes[index].tolist()),
             shape=Shape(*self.shapes[index].tolist()),
             flipped=bool(self.flipped[index]),
             boxes=self.boxes[rows],

@@ -111,8 +111,8 @@ def _crop_each(
     moved = _into_tensor(
         boxes.take(kept, 0), windows.take(crop, 0), shapes.take(crop, 0), flipped[crop]
     )
-    fallback = ~found & ~np.isnan(min_iou)
-    return Crops(min_iou, fallback, windows.astype(np.int64), shapes, flipped, moved, crop, kept)
+    fallback, pixels = ~found & ~np.isnan(min_iou), windows.astype(np.int64)
+    return Crops(min_iou, fallback, pixels, image_shapes, shapes, flipped, moved, crop, kept)
 
 
 def _find_windows(

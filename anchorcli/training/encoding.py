@@ -46,18 +46,19 @@ def encode(anchors: Anchors, indices: ArrayLike, boxes: ArrayLike) -> Floats:
     wanted, given = wanted + last_pixel, anchors.boxes[chosen] + last_pixel
     match decoding:
         case DeltaDecoding():
-            return _deltas(given, wanted, decoding)
+            targets = _deltas(given, wanted, decoding)
         case CornerDecoding():
-            return (wanted - given) / np.tile(_sides(given), 2) * np.array(decoding.weights)
+            targets = (wanted - given) / np.tile(_sides(given), 2) * decoding.weights
         case DistanceDecoding():
             center = np.tile(_centers(given), 2)
-            return (wanted - center) * np.array([-1, -1, 1, 1]) / _cells(anchors, chosen)[0]
+            targets = (wanted - center) * np.array([-1, -1, 1, 1]) / _cells(anchors, chosen)[0]
         case YoloDecoding():
             _, step, offset = _cells(anchors, chosen)
             position = (_centers(wanted) - _centers(given)) / step + offset
-            if decoding.size == "exp":
-                return np.hstack([position, np.log(_sides(wanted) / _sides(given))])
-            return np.hstack([position, _sides(wanted) / step])
+            sides = _sides(wanted)
+            size = np.log(sides / _sides(given)) if decoding.size == "exp" else sides / step
+            targets = np.hstack([position, size])
+    return targets
 
 
 def _checked(indices: ArrayLike, boxes: int, anchors: int) -> Ints:

@@ -1,0 +1,131 @@
+"""`anchorcli crop`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
+from anchorcli.cli.options import JsonOption, SeedOption, ShapeOption, Values, numbers, output
+from anchorcli.cli.output import Cell, Table, note, print_json, report, share
+from anchorcli.cli.picture_output import figure_path
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import is_stream
+
+if TYPE_CHECKING:
+    from anchorcli.core.crops import Crop, Crops
+
+_HEADERS = (
+    "crop",
+    "mode",
+    "min_iou",
+    "fallback",
+    "x1",
+    "y1",
+    "x2",
+    "y2",
+    "area",
+    "flipped",
+    "boxes",
+)
+
+
+def crop(
+    picture: Annotated[Path, typer.Argument(metavar="PICTURE", help="The picture to crop.")],
+    reading: DatasetOptions,
+    dataset: DatasetOption = None,
+    boxes: Annotated[
+        list[Values] | None,
+        numbers("--box", "X1,Y1,X2,Y2", "Instead of --dataset: a box in the picture. Repeats."),
+    ] = None,
+    count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="How many crops.")] = 12,
+    seed: SeedOption = 0,
+    shape: ShapeOption = None,
+    every_object: Annotated[
+        bool, typer.Option("--every-object", help="Every object kept must reach the IoU, not one.")
+    ] = False,
+    path: Annotated[
+        Path | None, output("A .png, .jpg or .webp; NAME.crops.png by default, unless --json.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show SSD's random crops of a picture, as a contact sheet.
+
+    A crop is the whole image, a patch with a minimum IoU or a free patch, stretched to --shape
+    (300x300 by default) and flipped half the time. Windows are in the picture's pixels.
+
+    Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
+    """
+    from anchorcli.drawing.contact_sheet import MAX_TILES, PICTURE_SIDE, draw_crops
+    from anchorcli.formats.images import image_shape, read_image, write_image
+    from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
+
+    if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):
+        raise InputError(
+            "the picture's objects must come from one place.",
+            "Pass --dataset DATASET with its options, or --box X1,Y1,X2,Y2.",
+        )
+    if path or not as_json:
+        path = figure_path(path, picture, "crops", [dataset], as_json=as_json)
+    size = image_shape(picture)
+    own = reading.read_one(dataset, picture, size) if dataset else None
+    classes = [own.classes[label] for label in own.label] if own else None
+    crops = sample_crops(
+        own.boxes if own else boxes or [],
+        size,
+        count,
+        shape=shape or SSD_SHAPE,
+        seed=seed,
+        every_object=every_object,
+    )
+    if not len(crops.boxes):
+        note("no crop holds the center of an object.")
+    if path:
+        pixels = read_image(picture, scale=PICTURE_SIDE / min(size))
+        write_image(draw_crops(pixels, crops, classes, title=picture.name), path)
+        if is_stream(path):
+            return
+    if as_json:
+        print_json(_data(crops, classes, path))
+        return
+    title = f"{picture.name}: {size} to {crops[0].shape}"
+    report(None, Table(_HEADERS, [_row(*each) for each in enumerate(crops)], title), as_json=False)
+    note(f"{fallback_summary(crops)}.")
+    note(f"wrote {path}" + f", with the first {MAX_TILES}" * (len(crops) > MAX_TILES))
+
+
+def _row(number: int, crop: "Crop") -> list[Cell]:
+    fallback, flipped = ("yes" if flag else "no" for flag in (crop.fallback, crop.flipped))
+    return [
+        number,
+        crop.mode,
+        crop.min_iou,
+        fallback,
+        *crop.window,
+        share(crop.area),
+        flipped,
+        len(crop.boxes),
+    ]
+
+
+def _data(crops: "Crops", classes: list[str] | None, path: Path | None) -> dict[str, object]:
+    records = [
+        {
+            "mode": crop.mode,
+            "min_iou": crop.min_iou,
+            "fallback": crop.fallback,
+            "window": crop.window,
+            "flipped": crop.flipped,
+            "boxes": crop.boxes,
+            "objects": crop.objects,
+            "classes": classes and [classes[k] for k in crop.objects],
+        }
+        for crop in crops
+    ]
+    return {
+        "path": path,
+        "image_shape": crops[0].image_shape,
+        "shape": crops[0].shape,
+        "fallback_share": crops.fallback.mean(),
+        "crops": records,
+    }

@@ -1,0 +1,112 @@
+"""`anchorcli loss`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anchorcli.cli.detector_options import DetectorOptions
+from anchorcli.cli.options import JsonOption, ShapeOption, number, output
+from anchorcli.cli.output import note
+from anchorcli.cli.picture_output import figure_path
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import check_output, is_stream
+
+
+def loss(
+    detectors: DetectorOptions,
+    box_file: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="A CSV of image,class,x1,y1,x2,y2: batch index, class from 1, tensor pixels.",
+        ),
+    ],
+    deltas: Annotated[
+        Path | None, typer.Argument(metavar="DELTAS", help="NPY of images x anchors x 4.")
+    ] = None,
+    logits: Annotated[
+        Path | None,
+        typer.Argument(metavar="LOGITS", help="NPY of images x anchors x (1 + classes)."),
+    ] = None,
+    shape: ShapeOption = None,
+    alpha: Annotated[float, number("--alpha", "The weight of the location loss.")] = 1,
+    negative_ratio: Annotated[
+        float, number("--negative-ratio", "Negatives mined for each positive of an image.")
+    ] = 3,
+    classes: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Without tensors: the classes, background aside."),
+    ] = None,
+    per_anchor: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each counted anchor as CSV.")
+    ] = None,
+    image: Annotated[
+        Path | None,
+        typer.Option("--image", metavar="FILE", help="Draw positives and hard negatives on it."),
+    ] = None,
+    index: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The index of --image in the batch; 0 if unsaid."),
+    ] = None,
+    path: Annotated[
+        Path | None, output("With --image: a .png, .jpg or .webp; NAME.loss.png by default.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compute SSD's MultiBox loss, with hard negative mining.
+
+    Shows positives against negatives, the loss by level, and the loss without mining. Without
+    tensors, it uses an untrained network's all-zero outputs.
+
+    Example: anchorcli loss deltas.npy logits.npy --box-file boxes.csv -p ssd300
+    """
+    from anchorcli.cli.loss_report import report_loss, write_per_anchor
+    from anchorcli.formats.box_files import read_labeled_boxes
+    from anchorcli.formats.npy import read_npy
+    from anchorcli.training.loss import multibox_loss
+    from anchorcli.training.predictions import RowCountError
+
+    name, detector = detectors.one(required=True)
+    inputs = [deltas, logits, box_file, image, *detectors.files]
+    if image:
+        from anchorcli.formats.images import image_shape, read_image, write_image
+
+        path = figure_path(path, image, "loss", inputs, as_json=as_json)
+        size = image_shape(image)
+        shape = detector.place(*size, shape).shape
+    elif path or index is not None:
+        raise InputError("-o and --index apply only to a picture.", "Add --image FILE.")
+    if per_anchor:
+        check_output(per_anchor, inputs)
+        if (path and path.resolve() == per_anchor.resolve()) or (as_json and is_stream(per_anchor)):
+            raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+
+    anchors, objects = detector.anchors(shape), read_labeled_boxes(box_file)
+    try:
+        result = multibox_loss(
+            anchors,
+            objects.boxes,
+            objects.label,
+            *(read_npy(file) for file in (deltas, logits) if file),
+            image=objects.image,
+            alpha=alpha,
+            negative_ratio=negative_ratio,
+            classes=classes,
+        )
+    except RowCountError as error:
+        from anchorcli.diagnosis.identify import explain_count
+
+        fixed = None if anchors.shape == detector.input.shape else anchors.shape
+        raise InputError(error.cause, explain_count(error.rows, detector, fixed, name)) from None
+    if image and path:
+        from anchorcli.drawing.mining import PANEL_SIDE, draw_loss
+
+        picture = read_image(image, scale=PANEL_SIDE / max(size))
+        write_image(draw_loss(picture, result, index or 0, shape=size, title=Path(name).name), path)
+    if per_anchor:
+        write_per_anchor(result, per_anchor)
+    for message in result.notes:
+        note(f"{message}.")
+    if not any(file and is_stream(file) for file in (path, per_anchor)):
+        report_loss(name, result, path, as_json=as_json)

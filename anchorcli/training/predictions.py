@@ -1,0 +1,161 @@
+"""A network's outputs for a batch: checking them, and their distance from the targets."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.errors import InputError
+from anchorcli.core.lattice import Lattice
+from anchorcli.core.text import counted
+
+_CHUNK = 1 << 16  # Values: their exponentials stay in the processor's cache.
+_LARGEST = float(np.finfo(np.float32).max)
+_SMALLEST_SUM = 1e-30  # Below this, float32 exponentials start to lose digits.
+
+
+class RowCountError(InputError):
+    """A tensor with `rows` anchors, which is not the detector's number."""
+
+    def __init__(self, cause: str, rows: int) -> None:
+        super().__init__(cause, f"Check the shape and the detector: `anchorcli identify {rows}`.")
+        self.rows = rows
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """The raw outputs of B images for N anchors and C classes, the background included."""
+
+    deltas: Floats
+    """(B, N, 4)."""
+    logits: Floats
+    """(B, N, C)."""
+
+    @classmethod
+    def of(cls, deltas: ArrayLike, logits: ArrayLike, lattice: Lattice) -> Self:
+        """A caller's tensors, with or without a batch dimension, once they fit `lattice`."""
+        deltas = _batched(deltas, "deltas", "4", lattice)
+        logits = _batched(logits, "logits", "1 + classes", lattice)
+        if deltas.shape[2] != 4:
+            remedy = "Pass the deltas first, then the logits." * (logits.shape[2] == 4)
+            raise InputError(
+                f"the deltas are {deltas.shape}, where {(*deltas.shape[:2], 4)} was expected.",
+                remedy or "Keep only the four columns of the box.",
+            )
+        if len(deltas) != len(logits):
+            raise InputError(
+                f"the deltas hold {counted(len(deltas), 'image')} and the logits {len(logits):,}.",
+                "Save both from the same batch.",
+            )
+        if logits.shape[2] < 2:
+            raise InputError(
+                f"the logits are {logits.shape}, where at least 2 columns were expected.",
+                "A softmax needs one for the background and one for each class.",
+            )
+        for image, values in enumerate(deltas):
+            _check_finite(_widened(values), "deltas", image)
+        _check_not_activated(logits)
+        return cls(deltas, logits)
+
+    def cross_entropy(self, background: int, positives: Ints, columns: Ints) -> Floats:
+        """(B, N) float64: each anchor's loss toward the column `background`, 0 or -1.
+
+        The `positives`, (P, 2) as image and anchor, aim at their own `columns`, (P,), instead.
+        """
+        images, count, width = self.logits.shape
+        losses = np.empty((images, count))
+        step = _CHUNK // width + 1
+        for image, logits in enumerate(self.logits):
+            for start in range(0, count, step):
+                rows = slice(start, start + step)
+                losses[image, rows] = _background_losses(logits[rows], background, image, start)
+        for start in range(0, len(positives), step):
+            at = tuple(positives[start : start + step].T)
+            losses[at] = _stable_losses(self.logits[at], columns[start : start + step])
+        return losses
+
+
+def _batched(values: ArrayLike, name: str, columns: str, lattice: Lattice) -> Floats:
+    expected = f"(images, {lattice.total}, {columns}) floats"
+    try:
+        tensor = np.asarray(values)
+    except (TypeError, ValueError):
+        raise InputError(f"the {name} are no array.", f"Give {expected}.") from None
+    found = f"the {name} are {tensor.shape} {tensor.dtype}, where {expected} were expected."
+    if tensor.dtype.kind != "f":
+        raise InputError(found, "Save them as floats, dequantized if the model is quantized.")
+    if tensor.ndim not in (2, 3) or not tensor.size:
+        raise InputError(found, "Join the levels into one row for each anchor.")
+    if tensor.shape[-2] != lattice.total:
+        if tensor.shape[-1] % lattice.total == 0:
+            raise InputError(found, "Transpose or reshape them into one row for each anchor.")
+        raise RowCountError(found, tensor.shape[-2])
+    return tensor if tensor.ndim == 3 else tensor[None]
+
+
+def _widened(values: Floats) -> Floats:
+    """`values` as at least float32. A look-up is twice as quick as NumPy's cast of float16."""
+    if values.dtype == np.float16:
+        return _every_float16().take(values.view(np.uint16), mode="wrap")
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+
+
+@cache
+def _every_float16() -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def _check_finite(values: Floats, name: str, image: int, start: int = 0) -> None:
+    """Refuse NaN and infinity in the (R, C) rows of `image` from anchor `start` on."""
+    if not (float(values.min()) >= -_LARGEST and float(values.max()) <= _LARGEST):
+        row, column = np.argwhere(~(np.abs(values, dtype=np.float64) <= _LARGEST))[0]
+        raise InputError(
+            f"the {name} of image {image}, anchor {start + row}, hold {values[row, column]}, "
+            "where finite float32 numbers were expected.",
+            "Save the outputs from before training diverged, and check the input's normalization.",
+        )
+
+
+def _check_not_activated(logits: Floats) -> None:
+    sample = logits[0, :: logits.shape[1] // 256 + 1].astype(np.float64)
+    inside = sample.min() >= 0 and sample.max() <= 1
+    # Logits made up for a test can be in range too, but repeat a few values.
+    if inside and np.allclose(sample.sum(1), 1, atol=0.01) and len(set(sample.flat)) > 8:
+        raise InputError(
+            "each anchor's logits are from 0 to 1 and add up to 1, so they are probabilities.",
+            "Save the outputs from before the softmax.",
+        )
+
+
+def _background_losses(logits: Floats, background: int, image: int, start: int) -> Floats:
+    """The cross-entropy of each of (R, C) `logits` toward the column `background`."""
+    logits = _widened(logits)
+    _check_finite(logits, "logits", image, start)
+    # Subtracting each row's maximum would cost more than all the rest, so only the rows that
+    # overflow or underflow without it are done that way.
+    with np.errstate(all="ignore"):
+        powers = np.exp(logits)
+        own = powers[:, background]
+        others = np.einsum("rc->r", powers[:, :-1] if background else powers[:, 1:])
+        losses: Floats = np.log1p(np.divide(others, own, dtype=np.float64))
+        sound = (np.minimum(own, others) > _SMALLEST_SUM) & (own + others < _LARGEST)
+    if not sound.all():
+        losses[~sound] = _stable_losses(logits[~sound], background)
+    return losses
+
+
+def _stable_losses(logits: Floats, columns: Ints | int) -> Floats:
+    """The cross-entropy of each of (R, C) `logits` toward its column, whatever their size."""
+    rows = np.arange(len(logits))
+    shifted = np.subtract(logits, logits[rows, logits.argmax(1), None], dtype=np.float64)
+    own = shifted[rows, columns]
+    with np.errstate(under="ignore"):
+        powers = np.exp(shifted, out=shifted)
+    # Taking the 1 from the row's own power, not from the sum, keeps a tiny loss's digits.
+    powers[rows, columns] -= 1
+    losses: Floats = np.log1p(np.einsum("rc->r", powers)) - own
+    return losses

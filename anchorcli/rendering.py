@@ -84,12 +84,12 @@ def render(
     numbers = tuple(level.number for level in drawn)
     if show == "matches":
         layers = _matches(scene, drawn, *_objects(boxes, dataset, picture, scene.shape), notes)
-        only = f", anchors of level {' and '.join(map(str, numbers))} only"
+        partial = sum(level.count for level in drawn) < scene.lattice.total
         image = draw_boxes(
             pixels((side or DEFAULT_SIDE) / max(scene.shape)),
             layers,
             title=title,
-            details=scene.describe() + only * (len(drawn) < len(scene.lattice.levels)),
+            details=scene.describe() + f", anchors of {_named(drawn)} only" * partial,
             shape=scene.shape,
             side=side,
             muted=True,
@@ -158,12 +158,16 @@ def _levels(scene: Scene, numbers: Iterable[int] | None) -> tuple[list[Level], l
     drawn = [level for level in chosen if level.count]
     if len(drawn) == len(chosen):
         return drawn, []
-    empty = [str(level.number) for level in chosen if not level.count]
-    cause = f"{scene.lattice.shape} has no cell on level{'s' * (len(empty) > 1)} {', '.join(empty)}"
+    empty = [level for level in chosen if not level.count]
+    cause = f"{scene.lattice.shape} has no cell on {_named(empty)}"
     if not drawn:
         usual = scene.lattice.detector.input.shape
         raise InputError(f"{cause}.", f"Choose a lower --level, or resize with --shape {usual}.")
     return drawn, [f"skipped {counted(len(empty), 'level')}: {cause}."]
+
+
+def _named(levels: Sequence[Level]) -> str:
+    return f"level{'s' * (len(levels) > 1)} {', '.join(str(level.number) for level in levels)}"
 
 
 def _chosen(

@@ -15,6 +15,9 @@ from anchorcli.drawing.palette import INK, PAPER
 # A dark rim keeps a bright line visible on a light photo. On the white margin it would muddy it.
 _RIM = (0, 0, 0, 110)
 
+# Drawing one rectangle takes about as long as this many pixels of a pass over the canvas.
+_PIXELS_A_CALL = 60
+
 # Keeps 45% of the saturation and 75% of the range, so that colored lines stand out on any photo.
 _MUTING = np.c_[0.75 * (0.45 * np.eye(3) + 0.55 * np.array([0.3, 0.59, 0.11])), [14] * 3]
 
@@ -62,6 +65,11 @@ class Canvas:
         inside = np.maximum(np.subtract(room, 2 * pen.line + 3), 1)
         return cls(window, float((inside / (window[2:] - window[:2])).min()), pen)
 
+    @property
+    def has_photo(self) -> bool:
+        """Whether any of a photo has been pasted."""
+        return bool(self._photo.any())
+
     def at(self, points: Floats) -> Floats:
         """Points or boxes, whose last axis alternates x and y, in canvas coordinates."""
         finite = np.clip(points, -1e12, 1e12)
@@ -102,22 +110,25 @@ class Canvas:
         corners = self._snapped(boxes, shift=-width / 2)
         corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2])
         sides = corners[:, [[0, 1, 2, 1], [0, 3, 2, 3], [0, 1, 0, 3], [2, 1, 2, 3]]].reshape(-1, 4)
-        lines = np.unique(sides, axis=0) + np.array([0, 0, width, width])
+        # Four 16-bit corners sort far faster as one number than as a row.
+        packed = np.sort(sides.astype(np.int16, order="C").view(np.int64).ravel())
+        distinct = np.r_[packed[:1], packed[1:][packed[1:] != packed[:-1]]]
+        lines = distinct.view(np.int16).reshape(-1, 4) + np.array([0, 0, width, width])
         if width > 1:  # A rim would swallow a hairline.
             rims = lines + np.array([-1, -1, 1, 1])
             self._paint(self._on_photo(rims), _RIM)
         self._paint(_dashes(lines, width) if dashed else lines, _rgba(color, opacity))
 
-    def shade(self, boxes: Floats, opacity: float) -> None:
+    def shade(self, boxes: Floats) -> None:
         """Darken the photo under (M, 4) `boxes`, once however many overlap."""
         areas = self._on_photo(self._snapped(boxes) + np.array([-2, -2, 2, 2]))
         corner = areas[:, :2].min(0)
         mask = Image.new("L", tuple((areas[:, 2:].max(0) - corner).tolist()))
         for area in (areas - np.tile(corner, 2)).tolist():
-            mask.paste(round(255 * opacity), area)
+            mask.paste(128, area)
         self.image.paste("black", tuple(corner.tolist()), mask)
 
-    def tint(self, opacity: Floats, color: str) -> None:
+    def tint(self, opacity: Floats, color: str | tuple[int, ...]) -> None:
         """Paint each pixel by its (height, width) `opacity`, from 0 to 1."""
         self.image.paste(color, mask=Image.fromarray((opacity * 255).astype(np.uint8)))
 
@@ -157,8 +168,21 @@ class Canvas:
 
     def _paint(self, areas: Ints, paint: tuple[int, ...]) -> None:
         """Paint (K, 4) xyxy areas of canvas pixels, each without its last row and column."""
-        for x1, y1, x2, y2 in areas[(areas[:, 2:] > areas[:, :2]).all(1)].tolist():
-            self._draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
+        width, height = self.image.size
+        areas = np.clip(areas, 0, (width, height) * 2)
+        areas = areas[(areas[:, 2:] > areas[:, :2]).all(1)]
+        if len(areas) < width * height / _PIXELS_A_CALL:
+            for x1, y1, x2, y2 in areas.tolist():
+                self._draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
+            return
+        # Running sums over the areas' corners count the coats of paint on every pixel at once.
+        corners = areas[:, [[1, 3], [1, 3]]] * (width + 1) + areas[:, [[0, 2], [2, 0]]]
+        plus, minus = (
+            np.bincount(corners[:, k].ravel(), None, (height + 1) * (width + 1)) for k in (0, 1)
+        )
+        coats = (plus - minus).reshape(height + 1, -1).cumsum(0).cumsum(1)[:-1, :-1]
+        opacity = 1 - (1 - paint[3] / 255) ** np.arange(coats.max() + 1, dtype=np.float32)
+        self.tint(opacity[coats], paint[:3])
 
 
 def _rgba(color: str, opacity: float) -> tuple[int, ...]:

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import PathLike, check_output, is_stream, whole_file
+from anchorcli.core.files import PathLike, check_output, whole_file
+from anchorcli.core.picture_names import picture_ending
 from anchorcli.drawing.fonts import families, legible
 from anchorcli.drawing.palette import FAINT, INK, MUTED, ON_PAPER
 
@@ -57,23 +56,14 @@ def label_text(text: str, limit: int = 40) -> str:
 def check_chart_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse what `check_output` does, and a name that gives no format that we write."""
     check_output(path, inputs)
-    if _format(path) not in _FORMATS:
-        raise InputError(
-            "its name does not give a format for the chart.",
-            "End it with .png, .svg, .pdf, .jpg or .webp.",
-            path=path,
-        )
+    picture_ending(path, _FORMATS)
 
 
 def save_chart(figure: Figure, path: PathLike) -> None:
     """Write a chart in the format of the name's ending, whole or not at all. `-` gets a PNG."""
-    check_chart_output(path)
+    ending = picture_ending(path, _FORMATS)
     with _styled(), whole_file(path) as file:
-        figure.savefig(file, format=_format(path))
-
-
-def _format(path: PathLike) -> str:
-    return "png" if is_stream(path) else Path(path).suffix.lower()[1:]
+        figure.savefig(file, format=ending)
 
 
 @contextmanager

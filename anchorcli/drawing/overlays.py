@@ -95,7 +95,7 @@ def _draw_layers(canvas: Canvas, layers: Sequence[tuple[Layer, str]]) -> None:
         boxes = layer.boxes[~np.isnan(layer.boxes).any(1)]
         if layer.thin:
             room = _CROWD_INK / canvas.crowding(boxes)
-            width, opacity = min(max(int(room / 2), 1), pen.thin), min(max(room**0.6, 0.15), 1)
+            width, opacity = min(max(round(room), 1), pen.thin), min(max(room**0.6, 0.15), 1)
         else:
             width, opacity = pen.line, 1
         canvas.outline(boxes, color, width, dashed=layer.dashed, opacity=opacity)

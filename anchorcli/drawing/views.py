@@ -10,7 +10,7 @@ from anchorcli.core.arrays import Floats
 from anchorcli.core.grid import Axis
 from anchorcli.core.lattice import Level
 from anchorcli.drawing.canvas import Canvas
-from anchorcli.drawing.palette import INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
+from anchorcli.drawing.palette import GRAY, INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
 from anchorcli.drawing.panels import Key
 from anchorcli.drawing.scene import Cell, Scene
 
@@ -110,8 +110,9 @@ class CellsView(View):
         self._paint_grid(canvas)
         anchors = scene.anchors(level, cells)
         extent = scene.sizes(level).max() * canvas.scale
-        # Anchors drown in a busy photo unless they stand on a darker patch of it.
-        canvas.shade(anchors.reshape(-1, 4), 0.55 if extent < max(canvas.image.size) / 4 else 0.25)
+        # Small anchors drown in a busy photo unless they stand on a darker patch of it.
+        if 0 < extent < max(canvas.image.size) / 3:
+            canvas.shade(anchors.reshape(-1, 4))
         colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
         for square, color in zip(scene.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, 0.4)
@@ -136,7 +137,7 @@ class CellsView(View):
             places = self.area[k] + np.r_[0 : axis.cells : every, axis.cells] * axis.step
             lines = np.tile(self.area, (len(places), 1))
             lines[:, k::2] = places[:, None] + np.array([-width, width]) / 2 / canvas.scale
-            canvas.fill(lines, PAPER, opacity)
+            canvas.fill(lines, PAPER if canvas.has_photo else GRAY, opacity)
 
 
 class CentersView(View):

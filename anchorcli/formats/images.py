@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil
-from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike, check_output, is_stream, read_bytes, whole_file
+from anchorcli.core.picture_names import picture_ending
 from anchorcli.core.shapes import Shape
 
 # Pillow knows more, among them EPS, which it would hand to Ghostscript to run.
@@ -20,10 +20,10 @@ _READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 # Subsampled color would smear thin lines.
 _JPEG = ("JPEG", {"quality": 85, "subsampling": 0, "optimize": True})
 _WRITE = {
-    ".png": ("PNG", {"compress_level": 2}),
-    ".jpg": _JPEG,
-    ".jpeg": _JPEG,
-    ".webp": ("WEBP", {"quality": 90, "method": 2}),
+    "png": ("PNG", {"compress_level": 2}),
+    "jpg": _JPEG,
+    "jpeg": _JPEG,
+    "webp": ("WEBP", {"quality": 90, "method": 2}),
 }
 
 _UPRIGHT = {
@@ -77,24 +77,14 @@ def as_rgb(image: Image.Image) -> Image.Image:
 def check_image_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse what `check_output` does, and a name that gives no format that we write."""
     check_output(path, inputs)
-    if _suffix(path) not in _WRITE:
-        raise InputError(
-            "its name does not give a format for the picture.",
-            "End it with .png, .jpg or .webp.",
-            path=path,
-        )
+    picture_ending(path, _WRITE)
 
 
 def write_image(image: Image.Image, path: PathLike) -> None:
     """Write a PNG, JPEG or WebP by the name's ending, whole or not at all. `-` gets a PNG."""
-    check_image_output(path)
-    name, settings = _WRITE[_suffix(path)]
+    name, settings = _WRITE[picture_ending(path, _WRITE)]
     with whole_file(path) as file:
         image.save(file, name, **settings)
-
-
-def _suffix(path: PathLike) -> str:
-    return ".png" if is_stream(path) else Path(path).suffix.lower()
 
 
 @contextmanager

@@ -58,3 +58,13 @@ def test_a_tag_with_no_free_place_is_left_out(canvas):
     canvas.labels(boxes[:1], "d", "#0000FF")
     assert red(canvas).any()
     assert canvas.image == before
+
+
+def test_a_crowd_of_areas_is_painted_as_they_are_one_by_one(canvas):
+    corners = np.random.default_rng(0).uniform(-5, 55, (300, 2))
+    boxes = np.c_[corners, corners + 3]
+    singly = Canvas(np.array([0.0, 0, 50, 40]), 2, Pen(12, 2))
+    for box in boxes:
+        singly.fill(box[None], RED, 0.3)
+    canvas.fill(boxes, RED, 0.3)
+    assert np.abs(np.array(canvas.image, int) - singly.image).max() <= 2

@@ -10,6 +10,7 @@ from anchorcli.core.boxes import to_xyxy
 from anchorcli.core.detector import known
 from anchorcli.core.errors import InputError
 from anchorcli.core.output_rules import (
+    UNDECODED,
     BoxForm,
     CornerDecoding,
     Decoding,
@@ -19,12 +20,11 @@ from anchorcli.core.output_rules import (
 )
 from anchorcli.core.schema import BoxFormat
 from anchorcli.inference.box_rules import decode_boxes, decode_keypoints, places
-from anchorcli.inference.columns import Columns, spread
+from anchorcli.inference.columns import SLACK, Columns, spread
 
 _FORMATS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "yxyx", "cycxhw", "xywh")
 _LARGEST_VALUE = 1e9
 _ENOUGH = 16  # Rows: fewer show no pattern.
-_SLACK = 0.02  # Quantization moves a value this far out of its range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +64,9 @@ class BoxReader:
 
 
 def box_reader(
-    boxes: Columns, keypoints: Columns, form: BoxForm | None, activated: bool, notes: list[str]
+    boxes: Columns, keypoints: Columns, classes: Columns, form: BoxForm | None, notes: list[str]
 ) -> BoxReader:
-    """A reader for `form`, or for the form that the values show.
-
-    `activated` is false where the scores are still logits, so that no sigmoid has been applied.
-    """
+    """A reader for `form`, or for the form that the values show, with `classes` as a clue."""
     decoding = known(boxes.lattice.detector.decoding, "decoding")
     if not all(p.within(-_LARGEST_VALUE, _LARGEST_VALUE) for p in (boxes, keypoints) if p.width):
         raise InputError(
@@ -87,7 +84,7 @@ def box_reader(
             "Leave --boxes out.",
         )
     rows = _filled(boxes)[1]
-    form = form or followed_format(boxes) or _form_by_range(rows, decoding, activated)
+    form = form or followed_format(boxes) or _form_by_range(boxes, rows, decoding, classes)
     if form == "raw":
         _check_raw(rows, decoding, notes)
     elif form == "sigmoid":
@@ -98,7 +95,7 @@ def box_reader(
             f"the boxes are already decoded, as {form} in {unit}, so no anchors were applied; "
             "--boxes overrides this"
         )
-    return BoxReader(boxes, keypoints, form, _are_fractions(rows))
+    return BoxReader(boxes, keypoints, form, form not in UNDECODED and _are_fractions(rows))
 
 
 def followed_format(boxes: Columns) -> BoxFormat | None:
@@ -112,53 +109,51 @@ def followed_format(boxes: Columns) -> BoxFormat | None:
     centers = places(boxes.lattice, anchors).center
     unit = np.array(boxes.lattice.shape[::-1] if _are_fractions(rows) else (1, 1))
 
-    def distance(points: Floats) -> float:
-        return float(_median(np.hypot(*(points - centers).T)))
-
-    corners = {box_format: to_xyxy(rows, box_format) for box_format in _FORMATS}
-    misses = {name: distance((b[:, :2] + b[:, 2:]) / 2 * unit) for name, b in corners.items()}
-    best = min(misses, key=misses.__getitem__)
-    return best if misses[best] < distance(centers.mean(0)) / 3 else None
+    corners = np.array([to_xyxy(rows, box_format) for box_format in _FORMATS])
+    guesses = (corners[..., :2] + corners[..., 2:]) / 2 * unit
+    misses = [_median(miss) for miss in ((guesses - centers) ** 2).sum(-1)]
+    by_chance = _median(((centers - centers.mean(0)) ** 2).sum(-1))
+    return _FORMATS[misses.index(min(misses))] if min(misses) < by_chance / 9 else None
 
 
 def _filled(boxes: Columns) -> tuple[Ints, Floats]:
     """A sample of the anchors whose four values are not all zero, and their rows."""
-    anchors, rows = spread(np.arange(boxes.lattice.total)), boxes.sample
-    if not rows.any(1).all():
-        anchors = spread(np.flatnonzero(boxes.reduce(lambda values: np.abs(values).sum(-1))))
-        rows = boxes.rows(anchors)
-    return anchors, rows.clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+    if boxes.sample.any(1).all():
+        return spread(boxes.lattice.total), boxes.sample
+    filled = np.flatnonzero(boxes.reduce(lambda values: np.abs(values).sum(-1)))
+    anchors = filled[spread(len(filled))]
+    return anchors, boxes.rows(anchors)
 
 
-def _form_by_range(rows: Floats, decoding: Decoding, activated: bool) -> BoxForm:
+def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Columns) -> BoxForm:
     """The form of boxes that do not follow the anchors, as when an export reorders its rows."""
     if not len(rows):
         return "raw"
-    ordered = bool((rows[:, 2:] >= rows[:, :2]).all())
-    sized = ordered or bool((rows[:, 2:] >= 0).all())
-    if sized and _median(rows.max(1)) > _largest_raw(decoding):
-        return "xyxy" if ordered and len(rows) >= _ENOUGH else "cxcywh"
-    many = len(np.unique(rows[:, 0])) >= _ENOUGH
-    if ordered and many and _median(rows[:, :2].min(1)) > 0 and _are_fractions(rows):
+    corners = len(set(rows[:, 0])) >= _ENOUGH and bool((rows[:, 2:] >= rows[:, :2]).all())
+    if corners and _median(rows.min(1)) > 0:
         return "xyxy"
-    if isinstance(decoding, YoloDecoding) and activated:
-        margin = (decoding.scale_xy - 1) / 2 * (not _squashed(rows[:, 2:]))
-        if _squashed(rows[:, :2], margin):
-            # A sigmoid of the size is near a half; most boxes are a far smaller part of a picture.
-            small = _squashed(rows[:, 2:]) and _median(rows[:, 2:].ravel()) < 0.2
-            return "cxcywh" if small else "sigmoid"
-    return "raw"
+    if (rows[:, 2:] >= 0).all() and _median((rows / _largest_raw(decoding)).max(1)) > 1:
+        return "cxcywh"
+    if isinstance(decoding, DistanceDecoding) and decoding.bins and _squashed(rows):
+        return "cxcywh"
+    if not isinstance(decoding, YoloDecoding) or not _squashed(classes.sample[:, :1]):
+        return "raw"
+    # A sigmoid gives about a half everywhere; most boxes are a far smaller part of a picture.
+    everywhere = boxes.sample.any(1).all()
+    if _squashed(rows):
+        return "sigmoid" if everywhere and _median(rows[:, 2:].ravel()) > 0.2 else "cxcywh"
+    return "sigmoid" if everywhere and _squashed(rows[:, :2], decoding.scale_xy) else "raw"
 
 
-def _largest_raw(decoding: Decoding) -> float:
-    """More than the values of a typical anchor can be."""
+def _largest_raw(decoding: Decoding) -> Floats:
+    """For each of the four columns, more than a typical anchor's raw value can be."""
     match decoding:
         case DeltaDecoding() | CornerDecoding():
-            return 8 * max(decoding.weights)
+            return np.array([np.inf, np.inf, 6 * decoding.weights[2], 6 * decoding.weights[3]])
         case DistanceDecoding():
-            return decoding.bins or 32
+            return np.full(4, float(decoding.bins or 32))
         case YoloDecoding():
-            return 16
+            return np.full(4, 16.0)
 
 
 def _check_raw(rows: Floats, decoding: Decoding, notes: list[str]) -> None:
@@ -177,8 +172,9 @@ def _check_raw(rows: Floats, decoding: Decoding, notes: list[str]) -> None:
         )
 
 
-def _squashed(values: Floats, margin: float = 0) -> bool:
-    return bool((np.abs(values - 0.5) <= 0.5 + margin + _SLACK).all())
+def _squashed(values: Floats, scale: float = 1) -> bool:
+    """Whether values are all from 0 to 1, a range that `scale` widens about its middle."""
+    return bool((np.abs(values - 0.5) <= scale / 2 + SLACK).all())
 
 
 def _are_fractions(rows: Floats) -> bool:

@@ -10,8 +10,11 @@ import numpy as np
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.lattice import Lattice
 
+SLACK = 0.02
+"""How far quantization can move a value out of its range."""
+
 _CHUNK = 1 << 17  # Values: their temporaries stay in the processor's cache.
-_SAMPLE = 1_021  # A prime, so that the sample does not keep step with a grid.
+_SAMPLE = 251  # A prime, so that the sample does not keep step with a grid.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,9 @@ class Columns:
         for level, view in zip(self.lattice.levels, self.views, strict=True):
             steps = [step * result.itemsize for step in level.index_steps]
             cells = np.lib.stride_tricks.as_strided(result[level.start :], view.shape[:3], steps)
-            band = _CHUNK // view[0].size + 1
+            # Cutting planes into bands would only shorten the runs that are read.
+            planes = view.strides[-1] > view.itemsize
+            band = level.rows if planes else _CHUNK // view[0].size + 1
             for top in range(0, level.rows, band):
                 cells[top : top + band] = function(view[top : top + band])
         return result
@@ -57,8 +62,8 @@ class Columns:
 
     @cached_property
     def sample(self) -> Floats:
-        """The rows of about a thousand anchors, spread evenly."""
-        return self.rows(spread(np.arange(self.lattice.total)))
+        """The rows of a few hundred anchors, spread evenly."""
+        return self.rows(spread(self.lattice.total))
 
 
 def by_level(lattice: Lattice, anchors: Ints) -> Iterator[tuple[int, Ints, tuple[Ints, ...]]]:
@@ -69,10 +74,10 @@ def by_level(lattice: Lattice, anchors: Ints) -> Iterator[tuple[int, Ints, tuple
             yield position, here, level.position(anchors[here])
 
 
-def spread(anchors: Ints) -> Ints:
-    """At most about a thousand of `anchors`, evenly spaced."""
-    count = min(len(anchors), _SAMPLE)
-    return anchors[np.arange(count) * len(anchors) // max(count, 1)]
+def spread(total: int) -> Ints:
+    """At most a few hundred of the indices below `total`, evenly spaced."""
+    count = min(total, _SAMPLE)
+    return np.arange(count) * total // max(count, 1)
 
 
 def row_maximum(values: Floats) -> Floats:

@@ -12,22 +12,23 @@ from anchorcli.core.detections import Decoded, Detections
 from anchorcli.core.detector import Detector, known
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice
-from anchorcli.core.output_rules import UNDECODED, Activation, BoxForm, DeltaDecoding, Layout, Nms
+from anchorcli.core.output_rules import Activation, BoxForm, DeltaDecoding, Layout, Nms
 from anchorcli.core.resize import NoResize, Placement
 from anchorcli.core.shapes import ShapeLike, as_shape
 from anchorcli.inference.box_forms import BoxReader, box_reader
-from anchorcli.inference.head import Head, read_head
+from anchorcli.inference.head import read_head
 from anchorcli.inference.outputs import Tensors
 from anchorcli.inference.scoring import (
     Candidates,
     Scorer,
-    are_probabilities,
     build_scorer,
     describe_scores,
 )
 from anchorcli.inference.suppression import suppress, weighted_means
 
 _ANY_SCORE = 1e-300
+# Tensors are looked at before their NaNs and infinities are reported as an error.
+_quietly = np.errstate(invalid="ignore", over="ignore")
 
 
 class _Found(NamedTuple):
@@ -40,9 +41,11 @@ class _Found(NamedTuple):
     keypoints: Floats
 
     def take(self, rows: Ints) -> "_Found":
-        return _Found(*(np.asarray(field)[rows] for field in self))
+        anchors, classes, scores, boxes, keypoints = self
+        return _Found(anchors[rows], classes[rows], scores[rows], boxes[rows], keypoints[rows])
 
 
+@_quietly
 def decode(
     detector: Detector,
     raw: Tensors,
@@ -71,9 +74,8 @@ def decode(
     lattice, placement = _place(detector, shape, image_shape, notes)
     rules = known(detector.scores, "scores")
     head = read_head(lattice, raw, scores, layout, notes)
-    reader = _reader(head, boxes, notes)
-    decoded = reader.form not in UNDECODED
-    scorer = build_scorer(head.objectness, head.classes, rules, activation, decoded, notes)
+    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    scorer = build_scorer(head.objectness, head.classes, rules, activation, reader, notes)
 
     best = scorer.best_scores()
     minimum = rules.min if min_score is None else min_score
@@ -108,6 +110,7 @@ def decode(
     )
 
 
+@_quietly
 def decode_all(
     detector: Detector,
     raw: Tensors,
@@ -124,7 +127,8 @@ def decode_all(
     """
     notes: list[str] = []
     lattice, _ = _place(detector, shape, image_shape, notes)
-    reader = _reader(read_head(lattice, raw, scores, layout, notes), boxes, notes)
+    head = read_head(lattice, raw, scores, layout, notes)
+    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
     corners = np.empty((lattice.total, 4))
     points = np.empty((lattice.total, reader.keypoints.width // 2, 2))
     for start in range(0, lattice.total, 1 << 14):
@@ -152,11 +156,6 @@ def _place(
             notes.append(f"assumed that the picture, {picture}, was stretched to {lattice.shape}")
     check_count(lattice.total)
     return lattice, placement
-
-
-def _reader(head: Head, form: BoxForm | None, notes: list[str]) -> BoxReader:
-    activated = not head.classes.width or are_probabilities(head.classes[:1])
-    return box_reader(head.boxes, head.keypoints, form, activated, notes)
 
 
 def _detect(

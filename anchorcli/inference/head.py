@@ -95,9 +95,8 @@ def _box_columns(main: Columns, decoding: Decoding, *, alone: bool) -> int:
     full = _box_width(decoding)
     if full == 4 or main.width < full + 2 * decoding.keypoints:
         return 4
-    if alone and main.width > full and are_probabilities(main[4:full]):
-        return 4 if main[:4].sample.any() or main[4:full].highest().any() else full
-    return 4 if followed_format(main[:4]) else full
+    finished = alone and main.width > full and are_probabilities(main[4:])
+    return 4 if finished or followed_format(main[:4]) else full
 
 
 def _split(main: Columns, boxes: Columns, points: int, notes: list[str]) -> Head:

@@ -75,6 +75,12 @@ class Output:
         return len(self.tensors) < len(self.lattice.levels)
 
     @property
+    def tabular(self) -> bool:
+        """Whether the anchors lie along one axis, as rows or columns, not on a grid."""
+        count, dimensions = self.lattice.levels[0].count, long_axes(self.tensors[0].shape)
+        return self.joined or dimensions in ((count, self.width), (self.width, count))
+
+    @property
     def layouts(self) -> set[Layout]:
         """The layouts that every tensor's dimensions allow."""
         levels = [None] if self.joined else self.lattice.levels
@@ -90,13 +96,10 @@ class Output:
         """The level at `position` as (H, W, A, C)."""
         level, width = self.lattice.levels[position], self.width
         tensor = self.tensors[0 if self.joined else position]
-        dimensions = long_axes(self.tensors[0].shape)
-        first = self.lattice.levels[0].count
-        as_rows = self.joined or dimensions in ((first, width), (width, first))
         axes = _FORMS[layout][0].replace(" ", "")
-        if as_rows and layout == "channels-first":
+        if self.tabular and layout == "channels-first":
             axes = "CAHW" if level.base_first else "CHWA"
-        elif class_major and not as_rows:
+        elif class_major and not self.tabular:
             axes = axes.replace("AC", "CA")
         if self.joined:
             span = slice(level.start, level.stop)
@@ -134,7 +137,7 @@ def settle_layouts(
     elif len(common) > 1 and any(output.width > 1 for output in outputs):
         notes.append(f"the dimensions allow several layouts: assumed --layout {chosen[0]}")
     elif not channels_first and any(
-        output.joined and layout == "channels-first"
+        output.tabular and layout == "channels-first"
         for output, layout in zip(outputs, chosen, strict=True)
     ):
         notes.append("read a transposed tensor, with a column for each anchor")
@@ -162,7 +165,7 @@ def _smoother_layout(
 
 def _steps(view: Floats) -> Floats:
     """Squared differences between cells that touch, in a patch of an (H, W, A, C) level."""
-    side = max(int((30_000 / view[0, 0].size) ** 0.5), 4)
+    side = max(int((8_000 / view[0, 0].size) ** 0.5), 4)
     top, left = (max(length - side, 0) // 2 for length in view.shape[:2])
     # The bounds also stand in for NaN and infinity, which are reported later.
     patch = np.fmax(np.fmin(view[top : top + side, left : left + side], 1e6), -1e6)

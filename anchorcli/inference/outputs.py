@@ -1,34 +1,20 @@
 """Sorting a model's tensors, in whatever order they come, into its head's outputs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from anchorcli.core.anchor_count import AnchorCountError
 from anchorcli.core.arrays import Floats
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice
 from anchorcli.core.text import counted
 from anchorcli.inference.layouts import Output, fitting_layouts, is_flat
 
-Tensors = ArrayLike | Sequence[ArrayLike]
+Tensors: TypeAlias = ArrayLike | Sequence[ArrayLike]
 """One array, or a list or tuple of arrays."""
-
-
-class AnchorCountError(InputError):
-    """Tensors whose `dimensions` do not hold the anchors that the detector has at `shape`."""
-
-    def __init__(self, tensor: Floats, among: Sequence[Floats], lattice: Lattice) -> None:
-        levels = ", ".join(f"{v.rows}x{v.columns}x{v.per_cell}" for v in lattice.levels)
-        super().__init__(
-            f"the tensor {_dimensions(tensor)} holds neither all "
-            f"{counted(lattice.total, 'anchor')} nor one level of a full set.",
-            f"At {lattice.shape}, the levels' rows x columns x anchors are {levels}. "
-            "Pass every level, in order, and check --shape and --dtype.",
-        )
-        self.dimensions = [np.atleast_2d(other).shape for other in among]
-        self.shape = lattice.shape
 
 
 def as_tensors(values: Tensors) -> list[Floats]:
@@ -106,7 +92,19 @@ def _misfit(tensor: Floats, tensors: Sequence[Floats], lattice: Lattice) -> Inpu
             f"the tensor {_dimensions(tensor)} is a batch of {len(tensor)} pictures.",
             "Decode one at a time: save tensor[0].",
         )
-    return AnchorCountError(tensor, tensors, lattice)
+    level = next((v for v in lattice.levels if fitting_layouts(tensor, lattice, v)), None)
+    grids = ", ".join(f"{v.rows}x{v.columns}x{v.per_cell}" for v in lattice.levels)
+    if level and not is_flat(tensor):
+        cause = f"fits level {level.number}, but the other levels have no tensor to go with it."
+    else:
+        cause = f"does not fit this detector's {counted(lattice.total, 'anchor')}."
+    return AnchorCountError(
+        f"the tensor {_dimensions(tensor)} {cause}",
+        f"At {lattice.shape}, the levels' rows x columns x anchors are {grids}. "
+        "Pass every level, in order, and check --shape and --dtype.",
+        (np.atleast_2d(other).shape for other in tensors),
+        lattice.shape,
+    )
 
 
 def _dimensions(tensor: Floats) -> str:

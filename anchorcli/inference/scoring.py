@@ -1,21 +1,20 @@
 """From a head's score columns to candidates, best first, without activating every score."""
 
 from dataclasses import dataclass
+from math import e
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.errors import InputError
-from anchorcli.core.output_rules import Activation, Scores
+from anchorcli.core.output_rules import UNDECODED, Activation, Scores
 from anchorcli.core.text import counted, short_number
+from anchorcli.inference.box_forms import BoxReader
 from anchorcli.inference.box_rules import sigmoid
-from anchorcli.inference.columns import Columns, row_maximum
+from anchorcli.inference.columns import SLACK, Columns, row_maximum
 
 MAX_CANDIDATES = 1_000_000
-
-_SLACK = 0.02  # Quantization moves a probability this far out of its range.
-_SIGMOID_OF_ONE = 0.7311
 
 
 class Candidates(NamedTuple):
@@ -90,7 +89,7 @@ class Scorer:
 
 def are_probabilities(columns: Columns) -> bool:
     """Whether values are all from 0 to 1. Logits never are, since most anchors hold nothing."""
-    return columns.within(-_SLACK, 1 + _SLACK)
+    return columns.within(-SLACK, 1 + SLACK)
 
 
 def build_scorer(
@@ -98,45 +97,35 @@ def build_scorer(
     classes: Columns,
     rules: Scores,
     activation: Activation | None,
-    decoded: bool,
+    boxes: BoxReader,
     notes: list[str],
 ) -> Scorer:
-    """A scorer that applies `activation`, or what the values lack of the detector's own.
-
-    `decoded` says that the export has decoded the boxes.
-    """
-    if classes.width <= (rules.background != "none"):
+    """A scorer that applies `activation`, or what the values lack of the detector's own."""
+    if not classes.width:
+        raise InputError("the tensors hold no scores.", "Pass them with --scores, or use --all.")
+    if classes.width == 1 and rules.background != "none":
         raise InputError(
-            "there is no class score" + " beside the background's" * classes.width + ".",
-            "Pass the scores with --scores."
-            if not classes.width
-            else "If that column is the class's, pass --set scores.background=none "
-            "--set scores.activation=sigmoid.",
+            "the scores have one column, which this detector takes for the background.",
+            "For a class, pass --set scores.background=none --set scores.activation=sigmoid.",
         )
     if activation not in (None, *get_args(Activation)):
         raise InputError(f"there is no activation {activation!r}.", "Use sigmoid, softmax or none.")
-    if decoded and activation is None:
+    if boxes.form not in UNDECODED and activation is None:
         classes = _without_extras(classes, notes)
-    activation = _activation(classes, rules, activation, notes)
+    pending = _activation(classes, rules, activation, notes)
 
-    factor = None
-    if objectness.width:
-        factor = objectness.highest()
-        _check_numbers(factor)
-        # Some exports activate the objectness and the classes apart, so each is judged alone.
-        ready = are_probabilities(objectness) and activation == "none"
-        factor = factor.clip(0, 1) if ready else sigmoid(factor)
-        if ready and decoded and _multiplied(objectness, classes):
-            notes.append("the class scores are already multiplied by the objectness")
-            factor = None
+    factor = _objectness(objectness, activation, pending, notes) if objectness.width else None
+    # OpenCV's Darknet reader, whose boxes are fractions, has multiplied the two.
+    if boxes.fractions and factor is not None and _multiplied(factor, classes):
+        notes.append("the class scores are already multiplied by the objectness")
+        factor = None
     shift = None
-    if activation == "softmax":
-        with np.errstate(invalid="ignore"):
-            shift = classes.reduce(_log_sum_exp)
+    if pending == "softmax":
+        shift = classes.reduce(_log_sum_exp)
         _check_numbers(shift)
     first = int(rules.background == "first")
     foreground = classes[first : classes.width - (rules.background == "last")]
-    return Scorer(foreground, first, activation, rules.best_class, shift, factor)
+    return Scorer(foreground, first, pending, rules.best_class, shift, factor)
 
 
 def _activation(
@@ -151,10 +140,16 @@ def _activation(
         if given != "none":
             notes.append(f"every score was from 0 to 1 already, so {given} may be applied twice")
         return given
-    if classes.within(0.5 - _SLACK / 4, _SIGMOID_OF_ONE + _SLACK / 4):
+    # What the activation makes of 0 and of 1, beside other classes that are 1 and 0.
+    rest = classes.width - 1
+    twice = (
+        (1 / (e + rest), e / (e + rest)) if rules.activation == "softmax" else (0.5, e / (e + 1))
+    )
+    if classes.within(twice[0] * (1 - SLACK), twice[1] * (1 + SLACK)):
         raise InputError(
-            "every score is from 0.5 to 0.73, as when the sigmoid has been applied twice.",
-            "Save the model's outputs before your own sigmoid, or insist with --activation none.",
+            f"every score is from {twice[0]:.2g} to {twice[1]:.2g}, as when the "
+            f"{'softmax' if rules.activation == 'softmax' else 'sigmoid'} has been applied twice.",
+            "Save the model's outputs before you activate them, or insist with --activation none.",
         )
     if rules.activation == "softmax" and abs(classes.sample.sum(1).mean() - 1) > 0.5:
         raise InputError(
@@ -171,21 +166,35 @@ def _activation(
 
 def _without_extras(classes: Columns, notes: list[str]) -> Columns:
     """The leading probabilities of a finished export, which may append masks or keypoints."""
-    inside = (np.abs(classes.sample - 0.5) <= 0.5 + _SLACK).all(0)
+    inside = (np.abs(classes.sample - 0.5) <= 0.5 + SLACK).all(0)
     count = int(inside.argmin())
     if not count or not are_probabilities(classes[:count]):
         return classes
     notes.append(
-        f"only {counted(count, 'class column')} hold probabilities; "
-        f"ignored the other {classes.width - count}, which may be masks or keypoints"
+        f"ignored the last {classes.width - count} of the {classes.width} class columns, "
+        "which are no probabilities and may be masks or keypoints"
     )
     return classes[:count]
 
 
-def _multiplied(objectness: Columns, classes: Columns) -> bool:
-    """Whether no class outscores its objectness, which on background only a product does."""
-    gaps = objectness.sample[:, 0] - classes.sample.max(1)
-    return bool((gaps >= 0).all() and (gaps > 0).mean() > 0.5 and np.ptp(gaps[gaps > 0]) > 0)
+def _objectness(
+    column: Columns, given: Activation | None, pending: Activation, notes: list[str]
+) -> Floats:
+    """Each anchor's objectness, (N,), from 0 to 1. `pending` is what the classes still need."""
+    values = column.highest()
+    _check_numbers(values)
+    ready = given in (None, "none") and are_probabilities(column)
+    if ready != (pending == "none"):
+        notes.append(
+            f"unlike the classes, the objectness is {'already' if ready else 'not'} activated"
+        )
+    return values.clip(0, 1) if ready else sigmoid(values)
+
+
+def _multiplied(objectness: Floats, classes: Columns) -> bool:
+    """Whether no class outscores its objectness, which on the background only a product does."""
+    gaps = objectness - classes.highest()
+    return bool((gaps >= 0).all() and (gaps > 0).mean() > 0.5)
 
 
 def _log_sum_exp(logits: Floats) -> Floats:

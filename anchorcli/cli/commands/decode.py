@@ -1,12 +1,11 @@
 """`anchorcli decode`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from anchorcli.cli.anchor_counts import explaining_counts
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import ImageShapeOption, JsonOption, ShapeOption, number, output
 from anchorcli.cli.output import Styled, Table, note, print_json, report
@@ -16,7 +15,6 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.files import check_output, is_stream
 from anchorcli.core.output_rules import Activation, YoloDecoding
 from anchorcli.core.shapes import Shape
-from anchorcli.core.source import Source
 from anchorcli.core.text import counted, printable
 
 if TYPE_CHECKING:
@@ -79,7 +77,7 @@ def decode(
     image_shape = _picture_shape(image, image_shape)
     values, scores = tensors.read(raw)
 
-    with _explained(source, detectors, shape):
+    with explaining_counts(source, detectors.edits, shape):
         if every:
             result = decoding.decode_all(
                 detector,
@@ -148,30 +146,6 @@ def _picture_shape(image: Path | None, given: Shape | None) -> Shape | None:
     if given not in (None, shape):
         raise InputError(f"it is {shape}, not {given}.", "Leave --image-shape out.", path=image)
     return shape
-
-
-@contextmanager
-def _explained(source: Source, detectors: DetectorOptions, shape: Shape | None) -> Iterator[None]:
-    """Add to a wrong number of anchors what `identify` makes of it."""
-    from anchorcli.inference.outputs import AnchorCountError
-
-    try:
-        yield
-    except AnchorCountError as error:
-        from anchorcli.diagnosis.identify import identify
-
-        if error.shape != source.detector(detectors.edits).input.shape:
-            shape = error.shape
-        try:
-            found = identify(
-                *error.dimensions, shape=shape, among=[source], overrides=detectors.edits
-            )
-        except InputError:
-            raise error from None
-        if not found.explanation:
-            raise
-        remedy = f"{found.explanation} Pass every level, with the right --shape or detector."
-        raise InputError(error.cause, remedy) from None
 
 
 def _say(result: "Decoded", detector: Detector, *, own_anchors: bool) -> None:

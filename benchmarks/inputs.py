@@ -54,7 +54,7 @@ def synthetic(
 
 
 def _cached(suffix: str) -> Callable[[Callable[..., None]], Callable[..., Path]]:
-    """Turn `write(dataset, path)` into a function of `synthetic`'s arguments that gives the path."""
+    """Make `write(dataset, path)` take `synthetic`'s arguments and return the path."""
 
     def decorate(write: Callable[..., None]) -> Callable[..., Path]:
         @wraps(write)
@@ -84,7 +84,7 @@ def coco_file(dataset: Dataset, path: Path, *, polygons: bool = True) -> None:
     """A COCO file whose annotations, one in a hundred a crowd, are in no order of image."""
     rng = np.random.default_rng(0)
     # Polygons are there for their bulk, so they come from a pool and do not follow the boxes.
-    lengths = rng.lognormal(3.15, 0.7, 4096).astype(int) + 3
+    lengths = rng.lognormal(3.01, 0.7, 4096).astype(int) + 3
     pool = [str([(rng.random(2 * n) * 480).round(2).tolist()]).replace(" ", "") for n in lengths]
     images = (
         f'{{"license":1,"file_name":"{name}","height":{height},"width":{width},'
@@ -163,7 +163,7 @@ def kitti_folder(dataset: Dataset, path: Path) -> None:
     path.mkdir()
     for name, _, _, objects in _images(dataset):
         rows = (
-            f"class_{label} 0.00 0 -1.57 {x1} {y1} {x2} {y2} 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
+            f"class_{label} 0.00 0 -1.57 {x1} {y1} {x2} {y2} 1.65 1.67 3.64 -0.65 1.71 9.70 -1.59\n"
             for label, x1, y1, x2, y2 in objects
         )
         (path / f"{name}.txt").write_text("".join(rows))

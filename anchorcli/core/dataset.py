@@ -65,7 +65,7 @@ class Dataset:
         )
 
     def skip(self, **causes: Bools) -> Self:
-        """Without the boxes that any of `causes`, each (M,), marks. The first to mark one counts it."""
+        """Without the boxes that `causes`, each (M,), mark. The first to mark a box counts it."""
         skipped, keep = dict(self.skipped), np.ones(len(self.boxes), bool)
         for cause, marked in causes.items():
             if count := int(np.count_nonzero(marked & keep)):

@@ -69,7 +69,7 @@ class TextTable:
         if not self._rows or not columns:
             return np.empty((len(self), len(columns)))
         with suppress(ValueError):
-            values = np.loadtxt(
+            values: Floats = np.loadtxt(
                 self._rows, delimiter=self._separator, usecols=columns, comments=None, ndmin=2
             )
             if np.isfinite(values).all():

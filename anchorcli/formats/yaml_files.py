@@ -21,6 +21,9 @@ MAX_VALUES = 200_000
 MAX_PLAIN_LENGTH = 4_096
 """Of a value that may be a number: YAML's base-60 integers take quadratic time."""
 
+# PyYAML lets Python's own errors through for values such as `!!int x` or `2024-13-45`.
+_VALUE_ERRORS = (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
 
 @dataclass(frozen=True)
 class Tagged:
@@ -82,21 +85,10 @@ def parse_yaml(text: str, path: PathLike | None = None) -> YamlFile:
         root = loader.get_single_node()
         return YamlFile(root and loader.construct_document(root), root)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        cause, line = (
-            ", ".join(filter(None, (error.context, error.problem))),
-            mark and mark.line + 1,
-        )
-    except (
-        yaml.YAMLError,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-    ) as e:
-        # PyYAML lets Python's own errors through for values such as `!!int x` or `2024-13-45`.
-        cause, line = str(e).partition("\n")[0], None
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+    except _VALUE_ERRORS as error:
+        cause, line = str(error).partition("\n")[0], None
     raise InputError(
         f"it cannot be read as YAML: {cause}.", "Correct the file.", path=path, line=line
     )

@@ -20,7 +20,7 @@ _FAR = 1e9
 
 
 def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
-    """(I, 2) heights and widths as whole pixels, with zeros where either is missing or not positive."""
+    """(I, 2) heights and widths in whole pixels; zeros where either is missing or below 1."""
     sides = np.where((sides >= 1).all(1, keepdims=True), sides, 0)
     if (over := (sides > MAX_SIDE).any(1)).any():
         first = int(over.argmax())
@@ -105,7 +105,7 @@ def in_pixels(dataset: Dataset) -> Dataset:
 
 
 def _refuse_copies(parts: Sequence[Dataset]) -> None:
-    """Refuse files that hold the same images, as `train` and `trainval` do: boxes would count twice."""
+    """Refuse files whose boxes would count twice, as those of `train` and `trainval` would."""
     seen: dict[tuple[str, bytes], str] = {}
     for part in parts:
         images, rows = np.unique(part.image, return_index=True)

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import TypeAlias
-
 
 import numpy as np
 from msgspec import Struct
@@ -105,9 +104,9 @@ def _read_file(path: str) -> Dataset:
             "Give the instances file of the same images.",
             path=path,
         )
-    rows = list(filter(attrgetter("bbox"), every))
+    rows = [row for row in every if row.bbox]
     images = _distinct(file.images, path)
-    image = _positions([image.id for image in images], map(attrgetter("image_id"), rows))
+    image = _positions([image.id for image in images], [row.image_id for row in rows])
     classes, label = _classes(file.categories or [], [row.category_id for row in rows])
     sources = [path] * len(images)
     sides = np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2)
@@ -124,9 +123,8 @@ def _read_file(path: str) -> Dataset:
     if len(rows) < len(every):
         count = counted(len(every) - len(rows), "annotation")
         dataset = dataset.noting(f"left out {count} without a bbox.")
-    crowd, ignored = (
-        np.fromiter(map(attrgetter(flag), rows), bool, len(rows)) for flag in ("iscrowd", "ignore")
-    )
+    crowd = np.array([row.iscrowd for row in rows], bool)
+    ignored = np.array([row.ignore for row in rows], bool)
     return dataset.skip(orphan=image < 0, crowd=crowd, ignored=ignored)
 
 
@@ -147,9 +145,11 @@ def _boxes(rows: list[_Annotation], path: str) -> Floats:
 
 def _distinct(images: list[_Image], path: str) -> list[_Image]:
     """`images` without exact repeats. Two different ones may not share an id."""
-    by_id: dict[str, _Image] = {}
+    if len(set(map(attrgetter("id"), images))) == len(images):
+        return images
+    by_id: dict[_Id, _Image] = {}
     for image in images:
-        if (first := by_id.setdefault(str(image.id), image)) != image:
+        if (first := by_id.setdefault(image.id, image)) != image:
             raise InputError(
                 f"two images, {first.file_name} and {image.file_name}, have the id {image.id}.",
                 "Give each image its own id.",
@@ -158,9 +158,8 @@ def _distinct(images: list[_Image], path: str) -> list[_Image]:
     return list(by_id.values())
 
 
-def _positions(ids: Sequence[_Id], references: Iterable[_Id]) -> Ints:
+def _positions(ids: Sequence[_Id], references: Sequence[_Id]) -> Ints:
     """The position in `ids` of each reference, or -1. Files write one id as both 7 and "7"."""
-    references = list(references)
     known = {key: position for position, key in enumerate(ids)}
     found = np.fromiter(map(known.get, references, repeat(-1)), np.intp, len(references))
     if len(missing := np.flatnonzero(found < 0).tolist()):

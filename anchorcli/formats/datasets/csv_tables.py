@@ -21,7 +21,7 @@ _HEADERLESS = {
     # By what the columns hold, `t` for text and `n` for numbers.
     "tnnnnt": ["image xmin ymin xmax ymax class"],
     "tnnnn": ["image xmin ymin xmax ymax"],
-    "ttnnnn": ["image class xmin ymin xmax ymax"],
+    "ttnnnn": ["image class xmin ymin xmax ymax", "class image xmin ymin xmax ymax"],
     "tnntnnnn": ["image width height class xmin ymin xmax ymax"],
     "tttnnnn": ["split image class xmin ymin xmax ymax"],
     "tnnnnn": ["image xmin ymin xmax ymax class", "image class xmin ymin xmax ymax"],
@@ -88,7 +88,9 @@ def _layout(table: TextTable, path: str) -> _Layout:
 def _usual_headers(table: TextTable) -> list[list[str]]:
     kinds = table.kinds()
     names = [iter(header.split()) for header in _HEADERLESS.get(kinds.replace("-", ""), ())]
-    return [["" if kind == "-" else next(each) for kind in kinds] for each in names]
+    headers = [["" if kind == "-" else next(each) for kind in kinds] for each in names]
+    # Only a picture's name tells these from other tables, such as a class and a box on each row.
+    return [h for h in headers if is_picture(table.select([0]).texts(h.index("image"))[0])]
 
 
 def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
@@ -100,12 +102,12 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
     image_column = _image_column(table)
     names, image = indexed(_image_names(table, image_column))
     shapes = stated_shapes(_sides(table, box, image, names), [path] * len(names))
-    # A row with no coordinates stands for an image without objects.
-    empty = np.isnan(boxes := box.read(table, blanks=True))
-    if (partial := empty.any(1)).any():
+    boxes = box.read(table, blanks=True)
+    if np.isnan(boxes).any():
+        # A row with no coordinates stands for an image without objects.
         rows = np.flatnonzero(~np.isnan(table.numbers(box.columns, blanks=True)).all(1))
         table, image = table.select(rows.tolist()), image[rows]
-        boxes = box.read(table) if partial[rows].any() else boxes[rows]
+        boxes = box.read(table)
     labels, class_notes = _class_names(table, image_column)
     classes, label = indexed(labels)
     dataset = with_units(
@@ -187,14 +189,14 @@ def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[s
     count = int(inverted.sum())
     open_images = table.find("labelname") is not None and table.find("imageid") is not None
     mistaken = open_images and not dataset.normalized
-    if count and (mistaken or count > max(4, len(inverted) / 2)):
+    if count and (mistaken or count > max(4, len(inverted) / 4)):
         raise table.error(
             int(inverted.argmax()),
             "it has Open Images' header but pixels in place of fractions, and "
             * mistaken
             + f"{count:,} of {len(inverted):,} boxes are inverted: the columns seem to be in "
             "another order.",
-            "Name the columns in the order of their values, such as xmin,ymin,xmax,ymax or x,y,w,h.",
+            "Name the columns as their values are, such as xmin,ymin,xmax,ymax or x,y,w,h.",
         )
     if box.format != "xywh" or box.columns[0] != table.find("x"):
         return ()

@@ -1,17 +1,15 @@
 """Listing a dataset's folders, and the names that such folders usually have."""
 
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 
 from anchorcli.core.errors import InputError
 
 PICTURE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
 LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
 
-_HEAD_BYTES = 1 << 16
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
 _NOT_LABELS = re.compile(r"(?i)(readme|licen[sc]e|requirements).*|(\w*classes|labels|names)\.txt")
 
@@ -35,6 +33,14 @@ def listing(folder: str) -> tuple[list[str], list[str]]:
         ) from error
     prefix = os.path.join(folder, "")
     return [prefix + name for name in sorted(files)], [prefix + name for name in sorted(folders)]
+
+
+def glance(folder: str) -> tuple[list[str], list[str]]:
+    """The listing of a folder that the user did not name, so that it may be missing or closed."""
+    try:
+        return listing(folder)
+    except ValueError:  # An InputError, or a path that no file can have.
+        return [], []
 
 
 def walk(folder: str) -> Iterator[list[str]]:
@@ -63,6 +69,12 @@ def label_texts(paths: Iterable[str]) -> list[str]:
     ]
 
 
+def absolute(paths: Sequence[str]) -> list[str]:
+    """Each of `paths` from the root. Many share a folder, which is worked out once."""
+    start = cache(lambda folder: os.path.join(os.path.abspath(folder), ""))
+    return [start(path[: (cut := path.rfind(os.sep) + 1)]) + path[cut:] for path in paths]
+
+
 def path_parts(path: str) -> list[str]:
     """The names along a path that was written on any system."""
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
@@ -73,15 +85,3 @@ def split_named(word: str) -> str | None:
     """The split that a word such as `valid` or `train2017` stands for, if any."""
     match = _SPLIT.fullmatch(word.lower())
     return match[1] if match else None
-
-
-def head_of(path: str) -> str:
-    """The start of a file's text, enough to tell its format."""
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_HEAD_BYTES)
-    except OSError as error:
-        raise InputError(
-            f"cannot read it: {error.strerror}.", "Check the path.", path=path
-        ) from error
-    return data.decode(json.detect_encoding(data), "replace")

@@ -28,7 +28,7 @@ def read_json(path: str, kind: type[T]) -> T:
     with (
         suppress(OSError, ValueError, msgspec.DecodeError, RecursionError),
         open(path, "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as mapped,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
     ):
         return decoder.decode(mapped)
     data = decode(read_bytes(path)).encode(errors="replace")

@@ -1,9 +1,11 @@
 """KITTI: a row for each object, in a file for each image or, for tracking, for each sequence."""
 
+import os
 import re
 
 import numpy as np
 
+from anchorcli.core.arrays import Floats
 from anchorcli.core.dataset import Dataset
 from anchorcli.formats.datasets.request import Request, indexed
 from anchorcli.formats.datasets.rows import Rows, split_rows
@@ -30,7 +32,8 @@ def read(request: Request) -> Dataset:
     names: list[str] = []
     sources: list[str] = []
     labels: list[str] = []
-    boxes, image = [np.empty(0)], [np.empty(0, np.intp)]
+    boxes: list[Floats] = [np.empty(0)]
+    image = [np.empty(0, np.intp)]
     for paths, texts in request.batches(files):
         rows, lines = split_rows(paths, texts)
         frames, classes, corners = _fields(rows, lines)
@@ -43,7 +46,11 @@ def read(request: Request) -> Dataset:
         image.append(position[: len(lines)] + len(names))
         relative = request.relative(paths)
         for file, frame in zip((images >> 32).tolist(), (images % 2**32).tolist(), strict=True):
-            name = f"{relative[file][:-4]}/{frame - 1:06d}.png" if frame else relative[file]
+            name = (
+                f"{os.path.splitext(relative[file])[0]}/{frame - 1:06d}.png"
+                if frame
+                else relative[file]
+            )
             names.append(name)
             sources.append(paths[file])
     ignored = np.fromiter((name.lower() == "dontcare" for name in labels), bool, len(labels))

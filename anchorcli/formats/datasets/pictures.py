@@ -1,10 +1,9 @@
 """Pairing a dataset's images with picture files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
@@ -14,30 +13,29 @@ from anchorcli.core.files import PathLike
 from anchorcli.core.progress import Progress
 from anchorcli.core.shapes import Shape
 from anchorcli.core.text import counted
-from anchorcli.formats.datasets.annotations import in_pixels
+from anchorcli.formats.datasets.annotations import in_pixels, stated_shapes
 from anchorcli.formats.datasets.folders import (
     LABEL_FOLDERS,
     PICTURE_FOLDERS,
+    absolute,
     files_under,
-    listing,
+    glance,
     split_named,
 )
 from anchorcli.formats.datasets.names import NameIndex, divided, telling_folders
+from anchorcli.formats.datasets.picture_headers import picture_shape
 from anchorcli.formats.file_names import is_picture
 
 
 def one_image(dataset: Dataset, picture: PathLike, shape: Shape) -> Dataset:
-    """The one image of `dataset` that is the file `picture`, of `shape`, with boxes in its pixels."""
-    path = os.path.abspath(picture)
-    found = NameIndex(_places(dataset)).find(path)
-    # A VOC file may keep the name that its picture had before both were renamed.
-    if not found and dataset.format == "voc":
-        found = NameIndex(dataset.sources).find(path)
+    """The image of `dataset` that is the file `picture`, of `shape`, with boxes in its pixels."""
+    matches = (NameIndex(places).find(os.path.abspath(picture)) for places in _places(dataset))
+    found = next(filter(None, matches), [])
     if len(found) != 1:
         such = ", ".join(dataset.names[i] for i in (found or range(len(dataset.names)))[:2])
         raise InputError(
-            f"the dataset has {counted(len(found), 'image') if found else 'no image'} of this name.",
-            f"Choose one with --split: {such}." if found else f"It has names such as {such}.",
+            f"the dataset has {len(found) or 'no'} images of this name.",
+            "Choose one with --split." if found else f"Give one of its pictures, such as {such}.",
             path=picture,
         )
     image = dataset.subset(np.arange(len(dataset.names)) == found[0])
@@ -58,68 +56,86 @@ def with_picture_shapes(dataset: Dataset, images: PathLike | None, progress: Pro
         return dataset
     places = _places(dataset)
     if images is None:
-        base, files = "", _nearby(divided(places[i])[0] or "/" for i in unknown)
+        base, files = "", _nearby({*places[-1], *absolute(list(set(dataset.sources)))})
     else:
         base, files = os.path.join(images, ""), files_under(os.fspath(images))
     pictures = [path.removeprefix(base) for path in files if is_picture(path)]
     if not pictures:
-        return dataset
-    from anchorcli.formats.images import image_shape
-
-    index, names, shapes = NameIndex(pictures), list(dataset.names), dataset.shapes.tolist()
+        return dataset.noting(f"found no pictures in {images}.") if images else dataset
+    index, names, sides = NameIndex(pictures), list(dataset.names), dataset.shapes.tolist()
     unread = []
     for done, i in enumerate(unknown):
         if done % 1000 == 0:
             progress(done, len(unknown))
-        found = index.find(places[i]) or index.find(dataset.sources[i] * (dataset.format == "voc"))
-        if len(found) != 1 or _other_split(places[i], picture := pictures[found[0]]):
-            continue
-        try:
-            shapes[i] = image_shape(base + picture)
-        except InputError:
-            unread.append(picture)
-        if names[i].endswith(".txt"):
-            names[i] = names[i][:-3] + picture.rpartition(".")[2]
-    dataset = replace(dataset, names=names, shapes=np.array(shapes, np.intp))
+        if picture := _picture_of([each[i] for each in places], index, pictures):
+            try:
+                sides[i] = picture_shape(base + picture)
+            except InputError:
+                unread.append(base + picture)
+            if not is_picture(names[i]) and dataset.format not in ("coco", "csv"):
+                names[i] = _renamed(names[i], picture)
+    dataset = replace(dataset, names=names, shapes=stated_shapes(np.array(sides, float), names))
     if unread:
         count = counted(len(unread), "picture")
-        return dataset.noting(f"could not read the size of {count}, such as {base}{unread[0]}.")
+        return dataset.noting(f"could not read the size of {count}, such as {unread[0]}.")
     return dataset
 
 
-def _places(dataset: Dataset) -> list[str]:
-    """Where each image would be, going by its name and by where its annotations are."""
+def _places(dataset: Dataset) -> list[Sequence[str]]:
+    """Where each image would be, were it beside its annotations: one guess for all, or two."""
     if not dataset.sources:
-        return list(dataset.names)
-    absolute = lru_cache(maxsize=None)(os.path.abspath)
-    places = []
-    for name, source in zip(dataset.names, dataset.sources, strict=True):
-        folder = absolute(source[: source.rfind(os.sep) + 1])
-        if dataset.format in ("yolo", "kitti") and not name.endswith(".png"):
-            name = divided(name)[1]
-        places.append(name if name.startswith("/") else f"{folder}/{name}")
-    return places
+        return [dataset.names]
+    sources = absolute(dataset.sources)
+    if dataset.format == "yolo":
+        return [sources]
+    pairs = zip(dataset.names, sources, strict=True)
+    if dataset.format == "kitti":
+        return [[_frame_place(name, source) for name, source in pairs]]
+    named = [n if n[:1] == "/" else f"{divided(source)[0]}/{n}" for n, source in pairs]
+    # When a VOC file and its picture are renamed, the `filename` inside stays as it was.
+    return [sources, named] if dataset.format == "voc" else [named]
 
 
-def _nearby(folders: Iterable[str]) -> list[str]:
-    """The files in `folders`, and under the picture folders that go with them."""
+def _frame_place(name: str, source: str) -> str:
+    """A KITTI tracking file has a folder of frames, of its own name."""
+    sequence = os.path.splitext(source)[0]
+    folder, frame = divided(name)
+    return f"{sequence}/{frame}" if divided(folder)[1] == divided(sequence)[1] else source
+
+
+def _renamed(label_file: str, picture: str) -> str:
+    """An image's name, once its picture is known: `labels/val/1.txt` becomes `val/1.jpg`."""
+    return "/".join((*_kept_folders(divided(label_file)[0]), divided(picture)[1]))
+
+
+@lru_cache(maxsize=1024)
+def _kept_folders(folder: str) -> list[str]:
+    return [part for part in folder.split("/") if part and part.lower() not in LABEL_FOLDERS]
+
+
+def _nearby(places: Iterable[str]) -> list[str]:
+    """The files beside `places`, and under the picture folders that go with theirs."""
     files, parents = [], set()
-    for folder in map(Path, dict.fromkeys(folders)):
-        if os.path.isdir(folder):
-            files += listing(str(folder))[0]
-        labels = [f for f in (folder, *folder.parents) if f.name.lower() in LABEL_FOLDERS]
-        parents |= {str(folder), *(str(f.parent) for f in labels[:1])}
-    for parent in filter(os.path.isdir, sorted(parents)):
-        for folder in map(Path, listing(parent)[1]):
-            if folder.name.lower() in PICTURE_FOLDERS:
-                files += files_under(str(folder))
-    return list(dict.fromkeys(files))
+    for folder in sorted({divided(place)[0] + "/" for place in places}):
+        files += glance(folder)[0]
+        parts = folder.split("/")
+        labels = [i for i, part in enumerate(parts) if part.lower() in LABEL_FOLDERS]
+        parents |= {folder, *("/".join(parts[:i]) + "/" for i in labels[-1:])}
+    for parent in sorted(parents):
+        for folder in glance(parent)[1]:
+            if divided(folder)[1].lower() in PICTURE_FOLDERS:
+                files += files_under(folder)
+    return list(dict.fromkeys(absolute(files)))
 
 
-def _other_split(place: str, picture: str) -> bool:
-    """Whether a picture only shares its name with the image, as `val/1.jpg` with `train/1.jpg`."""
-    ours, theirs = _split_of(divided(place)[0]), _split_of(divided(picture)[0])
-    return bool(ours and theirs) and ours != theirs
+def _picture_of(places: list[str], index: NameIndex, pictures: Sequence[str]) -> str | None:
+    for place in places:
+        if len(found := index.find(place)) == 1:
+            # `val/1.jpg` only shares its name with `train/1.txt`.
+            ours, theirs = _split_of(divided(place)[0]), _split_of(divided(pictures[found[0]])[0])
+            if ours == theirs or not (ours and theirs):
+                return pictures[found[0]]
+    return None
 
 
 @lru_cache(maxsize=1024)

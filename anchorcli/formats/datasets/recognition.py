@@ -9,12 +9,12 @@ from anchorcli.core.text import counted
 from anchorcli.formats.datasets import coco, csv_tables, kitti, voc, yolo, yolo_configs
 from anchorcli.formats.datasets.folders import (
     LABEL_FOLDERS,
-    head_of,
     label_texts,
     path_parts,
     walk,
 )
 from anchorcli.formats.datasets.request import Request, unsupported
+from anchorcli.formats.datasets.small_files import head_of
 from anchorcli.formats.datasets.yolo_layout import is_picture_list, is_split_list
 from anchorcli.formats.file_names import is_picture
 

@@ -8,11 +8,8 @@ import numpy as np
 
 from anchorcli.core.arrays import Ints
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import read_text
 from anchorcli.core.progress import Progress
-
-MAX_LABEL_BYTES = 64 << 20
-"""Of one VOC, YOLO or KITTI file."""
+from anchorcli.formats.datasets.small_files import text_of
 
 UNNAMED = "object"
 """The class of a box that is given none."""
@@ -47,7 +44,7 @@ class Request:
         for start in range(0, len(files), _BATCH):
             self.progress(start, len(files))
             batch = files[start : start + _BATCH]
-            yield batch, [read_text(path, MAX_LABEL_BYTES) for path in batch]
+            yield batch, list(map(text_of, batch))
 
 
 def indexed(values: Sequence[str]) -> tuple[list[str], Ints]:

@@ -10,14 +10,14 @@ from anchorcli.core.files import read_text
 from anchorcli.core.text import counted
 from anchorcli.formats.datasets.folders import (
     LABEL_FOLDERS,
-    files_under,
+    absolute,
+    glance,
     label_texts,
-    listing,
     path_parts,
     split_named,
 )
 from anchorcli.formats.datasets.names import NameIndex, stem
-from anchorcli.formats.datasets.request import MAX_LABEL_BYTES, Request
+from anchorcli.formats.datasets.request import Request
 from anchorcli.formats.tables import split_lines
 
 
@@ -25,10 +25,11 @@ def pick(split: str, names: Iterable[str], path: str) -> list[str]:
     """Those of `names` that are `split`: the same word, or else another for the same split."""
     names = sorted(set(names))
     same = [name for name in names if name.lower() == split.lower()]
-    if same := same or [name for name in names if split_named(name) == (split_named(split) or "")]:
-        # `val` stands for `val2017`, but `val2014` does not.
-        if len(same) and (not split[-1:].isdigit() or split.lower() in map(str.lower, same)):
-            return same
+    # `val` stands for `valid` and for `val2017`, but `val2014` only for itself.
+    if not same and split.isalpha() and split_named(split):
+        same = [name for name in names if split_named(name) == split_named(split)]
+    if same:
+        return same
     raise InputError(
         f"it has no split named {split!r}.",
         f"Choose from {', '.join(names[:12])}."
@@ -39,7 +40,7 @@ def pick(split: str, names: Iterable[str], path: str) -> list[str]:
 
 
 def whole_files(request: Request) -> list[str]:
-    """The split's files, where each holds many images and is named for its split, or its folder is."""
+    """The split's files, where each holds many images. Its name or its folder's tells."""
     if request.split is None:
         return list(request.files)
     names = [split_in(_from_root(request, path)) for path in request.files]
@@ -57,27 +58,23 @@ def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
     listed = {split_named(name) for name in lists}
     offered = [name for name in set(folders) if name and split_named(name) not in listed]
     chosen = pick(request.split, [*lists, *offered], request.path)
-    files = {
-        f
-        for f, name in zip(request.files, folders, strict=True)
-        if name in chosen and name in offered
-    }
-    notes = []
+    by_folder = set(chosen).intersection(offered)
+    files = {path for path, name in zip(request.files, folders, strict=True) if name in by_folder}
+    notes, places = [], absolute(request.files)
     for path in (path for name in chosen for path in lists.get(name, ())):
-        base = os.path.abspath(
-            re.split(r"(?i)imagesets", path)[0] if _in_sets(path) else request.root
-        )
-        near = [f for f in request.files if os.path.abspath(f).startswith(os.path.join(base, ""))]
-        index, entries = NameIndex(near), list_entries(path)
-        found = [index.find(entry) for entry in entries]
-        files.update(near[match[0]] for match in found if len(match) == 1)
+        # Each year of VOCdevkit has lists of its own.
+        home, sets, _ = path.rpartition("ImageSets")
+        base = os.path.join(os.path.abspath(home), "") if sets else ""
+        near = [i for i, place in enumerate(places) if place.startswith(base)]
+        found = list(map(NameIndex([places[i] for i in near]).find, list_entries(path)))
+        files.update(request.files[near[match[0]]] for match in found if len(match) == 1)
         notes += unlisted_note(path, sum(len(match) != 1 for match in found))
     return [path for path in request.files if path in files], notes
 
 
 def list_entries(path: str) -> list[str]:
     """The images that a list names. Pascal VOC's lists for a class mark those without it by -1."""
-    lines = (line.strip() for line in split_lines(read_text(path, MAX_LABEL_BYTES)))
+    lines = (line.strip() for line in split_lines(read_text(path)))
     return [re.sub(r"\s+[01]$", "", line) for line in lines if line and not line.endswith(" -1")]
 
 
@@ -107,22 +104,17 @@ def _split_folder(root: str) -> str:
     return name if split_named(name) else ""
 
 
-def _in_sets(path: str) -> bool:
-    return "imagesets" in path.lower()
-
-
 def _lists(request: Request) -> dict[str, list[str]]:
     """The lists of images in and beside the dataset, by name."""
     paths = list(request.others)
     root = os.path.abspath(request.root)
     if os.path.basename(root).lower() in LABEL_FOLDERS:
-        for folder in listing(os.path.dirname(root))[1]:
-            if os.path.basename(folder).lower() == "imagesets":
-                paths += files_under(folder)
+        sets = os.path.join(os.path.dirname(root), "ImageSets")
+        paths += glance(sets)[0] + glance(os.path.join(sets, "Main"))[0]
     lists: dict[str, list[str]] = {}
     for path in label_texts(paths):
         # Layout and Segmentation have lists of the same names, for other tasks.
         folder = os.path.basename(os.path.dirname(path)).lower()
-        if folder in ("main", "imagesets") or (split_named(stem(path)) and not _in_sets(path)):
+        if folder in ("main", "imagesets") or (split_named(stem(path)) and "ImageSets" not in path):
             lists.setdefault(stem(path), []).append(path)
     return lists

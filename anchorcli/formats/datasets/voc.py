@@ -16,9 +16,11 @@ from anchorcli.formats.datasets.request import UNNAMED, Request, indexed, unsupp
 from anchorcli.formats.datasets.splits import image_files
 from anchorcli.formats.numerals import to_floats
 
-MAX_DEPTH = 32
+MAX_DEPTH = 256
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ABSENT = ("",) * 4
+_CAPITAL = re.compile(r"</[A-Z]")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
@@ -94,12 +96,22 @@ def _parse(text: str, path: str) -> Element:
             path=path,
             line=error.position[0] + text.count("\n", 0, len(text) - len(body)),
         ) from None
-    if root.tag != "annotation" or "<Object" in text or "<BndBox" in text:
+    if text.count("</") >= MAX_DEPTH and _too_deep(root):
+        raise InputError(f"it is nested more than {MAX_DEPTH} deep.", "Check the file.", path=path)
+    if root.tag != "annotation" or _CAPITAL.search(body):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
         raise unsupported(f"it is XML of <{root.tag[:40]}>, not of VOC's <annotation>.", path)
     return root
+
+
+def _too_deep(root: Element) -> bool:
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        if not (level := [child for element in level for child in element]):
+            return False
+    return True
 
 
 def _add(cells: _Cells, root: Element, path: str) -> None:
@@ -115,6 +127,6 @@ def _add(cells: _Cells, root: Element, path: str) -> None:
         cells.boxless += not boxes
         for box in boxes:
             cells.labels.append(item.findtext("name", ""))
-            cells.corners += [box.findtext(corner, "") for corner in _CORNERS]
+            cells.corners += map(box.findtext, _CORNERS, _ABSENT)
             cells.difficult += item.findtext("difficult") == "1"
     cells.counts.append(len(cells.labels) - before)

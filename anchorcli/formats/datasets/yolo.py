@@ -27,7 +27,8 @@ def recognizes(head: str) -> bool:
 def read(request: Request) -> Dataset:
     """The split's label files as one dataset. A polygon or a turned box gives the box around it."""
     layout = find_layout(request)
-    parts, counts, values = [split_rows([], [])[0]], [np.empty(0, np.intp)], [np.empty(0)]
+    parts, counts = [split_rows([], [])[0]], [np.empty(0, np.intp)]
+    values: list[Floats] = [np.empty(0)]
     for paths, texts in request.batches(layout.files):
         rows, lines = split_rows(paths, [_spaced(text) for text in texts])
         parts.append(rows)
@@ -82,7 +83,7 @@ def _boxes(
 
 
 def _has_keypoints(rows: Rows, numbers: Floats, starts: Ints, widths: Ints, layout: Layout) -> bool:
-    """Whether the long rows are a box and keypoints, which without a config can look like polygons."""
+    """Whether the long rows are a box and keypoints, which can look like a polygon."""
     if layout.config and layout.config.keypoints:
         return True
     long = np.flatnonzero(widths > _SCORED_BOX)
@@ -137,6 +138,8 @@ def _classes(rows: Rows, ids: Floats, layout: Layout) -> tuple[Sequence[str], In
     used = np.unique(ids).astype(np.intp).tolist()
     known = sorted({*layout.names, *used})
     classes, position = indexed([layout.names.get(i, str(i)) for i in known])
-    unnamed = [str(i) for i in used if layout.names and i not in layout.names]
-    notes = [f"the names leave out class {', '.join(unnamed[:8])}."] if unnamed else []
+    unnamed = [i for i in used if layout.names and i not in layout.names]
+    notes = [
+        f"found no name for {counted(len(unnamed), 'class')}, such as {i}." for i in unnamed[:1]
+    ]
     return classes, position[np.searchsorted(known, ids)], notes

@@ -24,7 +24,12 @@ class Config:
     splits: Mapping[str, Sequence[str]]
     """Each split's picture folders and lists of pictures, as they are written."""
     names: Mapping[int, str]
-    keypoints: bool = False
+    keypoints: bool
+
+    @property
+    def folder(self) -> str:
+        """The folder that it is in."""
+        return os.path.dirname(self.path)
 
 
 def recognizes(head: str) -> bool:
@@ -54,7 +59,7 @@ def read_config(path: str) -> Config:
         for key, v in settings.items()
         if v and isinstance(key, str) and split_named(key) not in (None, "eval")
     }
-    names = _names(settings.get("names"), bases)
+    names = _names(settings.get("names"), folder, bases)
     return Config(path, bases, splits, names, bool(settings.get("kpt_shape")))
 
 
@@ -64,25 +69,24 @@ def read_names(path: str) -> dict[int, str]:
     return dict(enumerate(filter(None, map(str.strip, lines))))
 
 
-def candidates(written: str, bases: Sequence[str]) -> Iterator[str]:
-    """Where a path may be: as written, then without its first folders, since datasets get moved."""
+def candidates(written: str, home: str, bases: Sequence[str]) -> Iterator[str]:
+    """Where a path may be: from each of `bases`, or its end from `home`, as datasets get moved."""
     parts = path_parts(written)
     if written.startswith("/"):
-        yield written
+        yield os.path.normpath(written)
+    yield from (os.path.normpath(os.path.join(base, *parts)) for base in bases)
     # Without the folder that names its split, a path could lead to every split's labels.
-    last = max((i for i, part in enumerate(parts) if split_named(part)), default=len(parts))
-    for base in bases:
-        for start in range(max(0, last - 32), last + 1):
-            yield os.path.normpath(os.path.join(base, *parts[start:]))
+    last = max((i for i, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
+    for start in range(max(1, last - 16), last + 1):
+        yield os.path.normpath(os.path.join(home, *parts[start:]))
 
 
-def _names(value: object, bases: Sequence[str]) -> dict[int, str]:
+def _names(value: object, home: str, bases: Sequence[str]) -> dict[int, str]:
+    """The classes of a list, of a mapping from their numbers, or of the file that `value` names."""
     if isinstance(value, str):
-        path = next(filter(os.path.isfile, candidates(value, bases)), None)
+        path = next(filter(os.path.isfile, candidates(value, home, bases)), None)
         return read_names(path) if path else {}
-    pairs = (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value if isinstance(value, list) else ())
-    )
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    pairs = value.items() if isinstance(value, dict) else ()
     return {int(key): str(name) for key, name in pairs if re.fullmatch(r"[0-9]{1,9}", str(key))}

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from anchorcli.core.errors import InputError
@@ -12,15 +12,16 @@ from anchorcli.formats.datasets import yolo_configs
 from anchorcli.formats.datasets.folders import (
     LABEL_FOLDERS,
     PICTURE_FOLDERS,
+    absolute,
     files_under,
-    head_of,
+    glance,
     label_texts,
-    listing,
     path_parts,
     split_named,
 )
 from anchorcli.formats.datasets.names import divided, stem
 from anchorcli.formats.datasets.request import Request
+from anchorcli.formats.datasets.small_files import head_of
 from anchorcli.formats.datasets.splits import image_files, list_entries, pick, unlisted_note
 from anchorcli.formats.datasets.yolo_configs import Config, candidates, read_config, read_names
 from anchorcli.formats.file_names import is_picture
@@ -35,13 +36,12 @@ class Layout:
     files: Sequence[str]
     config: Config | None
     names: Mapping[int, str]
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str] = ()
 
 
 def is_picture_list(head: str) -> bool:
     """Whether a file that starts with `head` is one of Darknet's lists of pictures."""
-    lines = head.split("\n", 5)[:5] if "\n" in head else head.splitlines()[:5]
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in head.splitlines()[:5] if line.strip()]
     return bool(lines) and all(
         is_picture(n) and not re.search(r"[,;\t]| \d\S* \d", n) for n in lines
     )
@@ -64,7 +64,7 @@ def find_layout(request: Request) -> Layout:
             return layout
     files, notes = image_files(request)
     if is_picture_list(head):
-        files, notes = _listed(request.path, [request.root, os.path.join(request.root, "..")])
+        files, notes = _listed(request.path, [])
     beside = [*request.others, *_files_above(request.root)]
     config = config or _config_among(beside)
     return Layout(files, config, (config and config.names) or _names_among(beside), notes)
@@ -74,13 +74,13 @@ def _configured(request: Request, config: Config, *, required: bool = True) -> L
     chosen, notes = list(config.splits), []
     if request.split is not None and (chosen or required):
         chosen = pick(request.split, chosen, config.path)
-    files: dict[str, None] = {}
+    files: dict[str, str] = {}  # By absolute path, since splits may overlap.
     for split in chosen:
         for entry in config.splits[split]:
             found, entry_notes = _entry_files(entry, config)
             if not found and (found := _in_folders_named(split, config)):
                 entry_notes = [f"found no {entry}, so {split} is {os.path.dirname(found[0])}."]
-            files |= dict.fromkeys(found)
+            files |= zip(absolute(found), found, strict=True)
             notes += entry_notes if found else [f"found no labels for {split}: {entry}."]
     if required and not files:
         raise InputError(
@@ -89,19 +89,19 @@ def _configured(request: Request, config: Config, *, required: bool = True) -> L
             path=config.path,
         )
     if request.split is None and os.path.isdir(request.path):
-        left = [path for path in request.files if path not in files]
-        if left := [path for path in left if os.path.normpath(path) not in files]:
+        pairs = zip(absolute(request.files), request.files, strict=True)
+        if left := [path for key, path in pairs if key not in files]:
             count = counted(len(left), "label file")
             notes.append(f"left out {count}, such as {left[0]}, in no split of {config.path}.")
-    names = config.names or _names_among(listing(os.path.dirname(config.path))[0])
-    return Layout(list(files), config, names, notes)
+    names = config.names or _names_among(glance(config.folder)[0])
+    return Layout(list(files.values()), config, names, notes)
 
 
 def _entry_files(entry: str, config: Config) -> tuple[list[str], list[str]]:
     """The label files of a folder of pictures or of a list of them, and notes."""
-    for path in candidates(entry, config.bases):
+    for path in candidates(entry, config.folder, config.bases):
         if os.path.isfile(path):
-            return _listed(path, [os.path.dirname(path), *config.bases])
+            return _listed(path, config.bases)
         for folder in filter(os.path.isdir, _label_folders(path)):
             if files := _labels_under(folder):
                 return files, []
@@ -110,9 +110,8 @@ def _entry_files(entry: str, config: Config) -> tuple[list[str], list[str]]:
 
 def _in_folders_named(split: str, config: Config) -> list[str]:
     """The label files in the folder that has another word for `split`, as `valid` for `val`."""
-    root = os.path.dirname(config.path)
-    for parent in filter(os.path.isdir, (os.path.join(root, "labels"), root or ".")):
-        for folder in listing(parent)[1]:
+    for parent in (os.path.join(config.folder, "labels"), config.folder):
+        for folder in glance(parent)[1]:
             if split_named(os.path.basename(folder)) == split_named(split):
                 return _labels_under(os.path.normpath(folder))
     return []
@@ -127,12 +126,13 @@ def _listed(path: str, bases: Sequence[str]) -> tuple[list[str], list[str]]:
     by_folder: dict[str, list[str]] = {}
     for entry in list_entries(path):
         by_folder.setdefault(divided(entry)[0], []).append(stem(entry))
-    files, missing = [], 0
+    files, missing, home = [], 0, os.path.dirname(path)
+    bases = [home, *bases, os.path.join(home, "..")]
     for written, stems in by_folder.items():
         found: list[str] = []
-        folders = (f for place in candidates(written, bases) for f in _label_folders(place))
-        for folder in filter(os.path.isdir, folders):
-            labels = {stem(label): label for label in label_texts(listing(folder)[0])}
+        places = [*candidates(written, home, bases), home]
+        for folder in (each for place in places for each in _label_folders(place)):
+            labels = {stem(label): label for label in label_texts(glance(folder)[0])}
             if found := [labels[each] for each in stems if each in labels]:
                 break
         files += found
@@ -154,7 +154,7 @@ def _files_above(root: str) -> list[str]:
     """The files of `root`, and of the folders above it as far as they are the dataset's."""
     folder, files = os.path.abspath(root), []
     while True:
-        files += listing(folder)[0]
+        files += glance(folder)[0]
         names = [part.lower() for part in path_parts(folder)[-2:]] or [""]
         if not (split_named(names[-1]) or LABEL_FOLDERS.intersection(names)):
             return files

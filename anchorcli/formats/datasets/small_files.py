@@ -1,0 +1,42 @@
+"""The starts of files, read with little overhead: a dataset may have a million of them."""
+
+import json
+import os
+
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import read_text
+
+MAX_LABEL_BYTES = 16 << 20
+"""Of one VOC, YOLO or KITTI file."""
+
+_HEAD_BYTES = 1 << 16
+_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def first_bytes(path: str) -> bytes:
+    """Up to 64 KiB of a file, in three system calls where `open` makes seven."""
+    try:
+        descriptor = os.open(path, _FLAGS)
+        try:
+            return os.read(descriptor, _HEAD_BYTES)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise InputError(
+            f"cannot read it: {error.strerror}.", "Check the path.", path=path
+        ) from error
+
+
+def head_of(path: str) -> str:
+    """The start of a file's text, enough to tell its format."""
+    return _text(first_bytes(path))
+
+
+def text_of(path: str) -> str:
+    """The text of a file of labels."""
+    data = first_bytes(path)
+    return _text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "backslashreplace")

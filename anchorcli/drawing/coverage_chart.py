@@ -12,7 +12,7 @@ from anchorcli.core.arrays import Floats, Ints
 from anchorcli.drawing.charts import chart, label_text
 from anchorcli.drawing.palette import GREEN, INK, ORANGE, VERMILION
 
-_COLORS = (GREEN, ORANGE, VERMILION)
+STATUS_COLORS = (GREEN, ORANGE, VERMILION)
 _MOST_DOTS = 6000
 
 
@@ -39,25 +39,26 @@ def coverage_chart(panels: Sequence[CoveragePanel]) -> Figure:
             panels, figure.subfigures(len(panels), squeeze=False).flat, strict=True
         ):
             left, right = row.subplots(1, 2)
-            _shapes(left, panel)
+            plot_shapes(left, panel.sides, panel.status, panel.anchors)
             _sizes(right, panel)
             row.suptitle(label_text(panel.title, 80), x=0.01, ha="left")
             row.legend(loc="outside lower center", ncols=4)
     return figure
 
 
-def _shapes(axes: Axes, panel: CoveragePanel) -> None:
+def plot_shapes(axes: Axes, sides: Floats, status: Ints, anchors: Floats) -> None:
+    """Boxes and base anchors by width and height, with the arrays that a `CoveragePanel` has."""
     # A random order keeps one status from hiding the others.
-    count = len(panel.sides)
+    count = len(sides)
     shown = np.random.default_rng(0).choice(count, min(count, _MOST_DOTS), replace=False)
-    colors = np.array(_COLORS)[panel.status[shown]].tolist()
+    colors = np.array(STATUS_COLORS)[status[shown]].tolist()
     area = 6 if count > 300 else 18
-    width, height = panel.sides[shown].T
+    width, height = sides[shown].T
     axes.scatter(width, height, s=area, c=colors, alpha=0.7, linewidths=0, rasterized=True)
-    if len(panel.anchors):
-        width, height = panel.anchors.T
+    if len(anchors):
+        width, height = anchors.T
         axes.scatter(width, height, s=26, c=INK, marker="+", linewidths=1, label="base anchor")
-    every = np.vstack([panel.sides[shown], panel.anchors])
+    every = np.vstack([sides[shown], anchors])
     limits = every.min() / 1.5, every.max() * 1.5
     for axis, scale in ((axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)):
         scale("log", base=2)
@@ -74,7 +75,7 @@ def _sizes(axes: Axes, panel: CoveragePanel) -> None:
     shares = counts / totals[:, None]
     starts = shares.cumsum(1) - shares
     names = [f"{name} px\n{total:,}" for name, total in zip(panel.by_size, totals, strict=True)]
-    for k, (status, color) in enumerate(zip(panel.statuses, _COLORS, strict=True)):
+    for k, (status, color) in enumerate(zip(panel.statuses, STATUS_COLORS, strict=True)):
         if status:
             axes.barh(names, shares[:, k], left=starts[:, k], color=color, label=status)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -1,6 +1,8 @@
 """The `anchorcli` command: its subcommands, each imported only when it is needed."""
 
+import inspect
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -45,8 +47,10 @@ class _Commands(dict[str, Any]):
         function = name.replace("-", "_")
         module = import_module(f"anchorcli.cli.commands.{function}")
         single = typer.Typer(add_completion=False)
-        register = single.command(name, cls=_Command, rich_help_panel=COMMANDS[name])
-        register(expand_groups(getattr(module, function)))
+        command = expand_groups(getattr(module, function))
+        # Typer would keep the docstring's line breaks, whatever the terminal's width.
+        text = re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.getdoc(command) or "")
+        single.command(name, cls=_Command, help=text, rich_help_panel=COMMANDS[name])(command)
         return typer.main.get_command(single)
 
 

@@ -1,6 +1,7 @@
 """NumPy's array files."""
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,20 @@ from anchorcli.core.files import PathLike, is_stream, read_bytes, whole_file
 
 def read_npy(path: PathLike) -> NDArray[Any]:
     """The numeric array in an NPY file, read-only. Nothing is ever unpickled."""
+    if is_stream(path):
+        return parse_npy(read_bytes(path), path)
+    # Mapping checks the header against the file's length before anything is allocated.
+    return _numeric(lambda: np.asarray(np.lib.format.open_memmap(path, mode="r")), path)
+
+
+def parse_npy(data: bytes, path: PathLike) -> NDArray[Any]:
+    """The numeric array in an NPY file's content, which errors say is from `path`."""
+    return _numeric(lambda: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False), path)
+
+
+def _numeric(read: Callable[[], NDArray[Any]], path: PathLike) -> NDArray[Any]:
     try:
-        if is_stream(path):
-            array = np.lib.format.read_array(io.BytesIO(read_bytes(path)), allow_pickle=False)
-        else:
-            # Mapping checks the header against the file's length before anything is allocated.
-            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        array = read()
     except OSError as error:
         raise InputError(
             f"cannot read it: {error.strerror or error}.", "Check the path.", path=path

@@ -234,12 +234,12 @@ def _unmatched_sizes(lattice: Lattice) -> Iterator[_Fault]:
     """Sizes that fail even for an object of the anchor's own ratio, centered on it."""
     if not (reach := _reach(lattice.detector)):
         return
-    (factor, test), quarter = reach, min(lattice.shape) / 4
+    (factor, test), quarter = reach, min(lattice.detector.input.shape) / 4
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))
     gaps = [
         f"of {_px(small * factor)} to {_px(large / factor)} px"
         for small, large in pairwise(sizes)
-        if large / factor > 1.05 * small * factor and small * factor < min(lattice.shape)
+        if large / factor > 1.05 * small * factor and small * factor < 4 * quarter
     ]
     if sizes[0] / factor > quarter:
         gaps.insert(0, f"under {_px(sizes[0] / factor)} px")

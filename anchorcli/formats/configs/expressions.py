@@ -305,7 +305,7 @@ class Evaluator:
         if sequences:
             items = sum(map(len, sequences)) * (max([1, *numbers]) if joins else 1)
             self.spend(int(items) // (10 if isinstance(sequences[0], str) else 1))
-        elif isinstance(kind, ast.Pow) and abs(values[0]) > 1 and values[1] > 64:
+        elif isinstance(kind, ast.Pow) and isinstance(values[0], int) and values[1] > 64:
             raise OverflowError("the number is out of range")
         return _bounded(_OPERATORS[type(kind)](*values))
 

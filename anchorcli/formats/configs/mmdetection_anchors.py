@@ -57,8 +57,9 @@ def read_plain(reading: Reading, options: Settings, model: Settings) -> None:
         )
     if options.has("scales"):
         line, scales = options.line("scales"), options.read("scales", POSITIVES)
-        size = 1 if scales[1:] else scales[0]
-        reading.table("anchors", line, kind="scaled", scales=scales if scales[1:] else None)
+        alone = len(scales) == 1 and not options.has("base_sizes")
+        size = scales[0] if alone else 1
+        reading.table("anchors", line, kind="scaled", scales=None if alone else scales)
     else:
         line, size = options.line("octave_base_scale"), options.read("octave_base_scale", POSITIVE)
         count = options.read("scales_per_octave", SIDE)

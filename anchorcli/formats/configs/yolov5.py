@@ -77,7 +77,7 @@ def read(reading: Reading) -> None:
         reading.table("anchors", model.line(name), kind="table", wh=wh)
     else:
         reading.table("anchors", model.line(name), kind="points", per_cell=model.read(name, SIDE))
-        reading.table("native", box_format="xy")
+        reading.assume("no sizes for the anchors that the file counts, unless --anchors gives them")
     # A set's name, such as anchors_p6_1280, ends with the input that it was fitted for.
     named, multiple = re.search(r"_(\d{3,4})$", name), lcm(32, *strides)
     side = -(-int(named[1] if named else 640) // multiple) * multiple

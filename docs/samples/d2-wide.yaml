@@ -1,0 +1,4 @@
+_BASE_: d2-base.yaml
+MODEL:
+  ANCHOR_GENERATOR:
+    ASPECT_RATIOS: [[0.25, 0.5, 1.0]]

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps
+from PIL import Image
 
 from anchorcli.core.anchors import Anchors
 from anchorcli.core.arrays import Floats, Ints
@@ -21,13 +20,13 @@ from anchorcli.core.resize import Placement
 from anchorcli.core.shapes import Shape, ShapeLike
 from anchorcli.core.text import counted
 from anchorcli.drawing import MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
-from anchorcli.drawing.levels import Pixels, draw_bases, draw_views
+from anchorcli.drawing.levels import draw_bases, draw_views
 from anchorcli.drawing.matches import anchor_layers, center_layers, object_layers
 from anchorcli.drawing.overlays import Layer, draw_boxes
 from anchorcli.drawing.panels import DEFAULT_SIDE
 from anchorcli.drawing.scene import Cell, Scene
 from anchorcli.drawing.views import AllView, CellsView, CentersView
-from anchorcli.formats.images import as_rgb, image_shape, read_image, write_image
+from anchorcli.formats.images import open_picture, write_image
 
 Picture: TypeAlias = PathLike | Image.Image | None
 
@@ -78,7 +77,7 @@ def render(
     objects = boxes is not None or dataset is not None
     show = show or ("matches" if objects else "cells")
     _check_request(show, side, picked=bool(len(at) or len(cells)), objects=objects)
-    size, pixels = _open(picture)
+    size, pixels = (None, lambda scale: None) if picture is None else open_picture(picture)
     scene = _scene(detector, size, shape)
     drawn, notes = _levels(scene, levels)
     numbers = tuple(level.number for level in drawn)
@@ -123,19 +122,6 @@ def _check_request(show: str, side: int | None, *, picked: bool, objects: bool) 
             f"a side of {side:,} px is out of range.",
             f"Give --side from {MIN_FIGURE_SIDE} to {MAX_FIGURE_SIDE}.",
         )
-
-
-def _open(picture: Picture) -> tuple[Shape | None, Pixels]:
-    """A picture's shape, and a way to get its pixels once it is known how many are needed."""
-    if picture is None:
-        return None, lambda scale: None
-    if isinstance(picture, Image.Image):
-        whole = as_rgb(ImageOps.exif_transpose(picture))
-    elif Path(picture).is_file():
-        return image_shape(picture), lambda scale: read_image(picture, scale=scale)
-    else:
-        whole = read_image(picture)  # A pipe can be read only once.
-    return Shape(whole.height, whole.width), lambda scale: whole
 
 
 def _scene(detector: Detector, size: Shape | None, shape: ShapeLike | None) -> Scene:

@@ -68,10 +68,11 @@ def draw_bases(scene: Scene, levels: Sequence[Level], title: str, side: int | No
     heading = Caption(title, f"input {scene.lattice.shape}, base anchors as width\u00d7height")
     layout = _Layout.of(len(levels), 0.85, side, heading)
     captions = [_caption(level, base_keys(scene, level)) for level in levels]
-    width = min(layout.width, layout.room(captions, min(layout.width, layout.height * 2 // 3)))
+    least = min(layout.width, layout.height * 2 // 3)
+    width = min(layout.width, layout.room(captions, least))
     return layout.page(
         [
-            caption.around(draw_base(scene, level, width, layout.pen), layout.pen)
+            caption.around(draw_base(scene, level, width, layout.pen), layout.pen, least)
             for level, caption in zip(levels, captions, strict=True)
         ]
     )

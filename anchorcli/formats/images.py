@@ -2,12 +2,13 @@
 
 import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil
+from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike, check_output, is_stream, read_bytes, whole_file
@@ -53,11 +54,22 @@ def read_image(path: PathLike, *, scale: float = 1) -> Image.Image:
         turn = _UPRIGHT.get(_orientation(image))
         image.draft(None, (ceil(image.width * scale), ceil(image.height * scale)))
         image.load()
-        picture = as_rgb(image)
+        picture = _as_rgb(image)
     return picture if turn is None else picture.transpose(turn)
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
+def open_picture(picture: PathLike | Image.Image) -> tuple[Shape, Callable[[float], Image.Image]]:
+    """A picture's upright shape, and a function that gives its pixels at a `scale` known later."""
+    if isinstance(picture, Image.Image):
+        whole = _as_rgb(ImageOps.exif_transpose(picture))
+    elif not is_stream(picture) and Path(picture).is_file():
+        return image_shape(picture), lambda scale: read_image(picture, scale=scale)
+    else:
+        whole = read_image(picture)  # A pipe can be read only once.
+    return Shape(whole.height, whole.width), lambda scale: whole
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     """`image` as 8-bit RGB. Transparency shows white, and deeper grays span black to white."""
     if image.mode.startswith(("I", "F")):
         # Cameras fill 10, 12 or 14 of the 16 bits, so no fixed divisor suits them all.

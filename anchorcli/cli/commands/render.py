@@ -1,6 +1,5 @@
 """`anchorcli render`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, output
 from anchorcli.cli.output import note, print_json
+from anchorcli.cli.picture_output import figure_path
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
 from anchorcli.core.text import printable
@@ -59,13 +59,9 @@ def render(
     Example: anchorcli render photo.jpg --level 6
     """
     from anchorcli import rendering
-    from anchorcli.formats.images import check_image_output
 
     name, detector = detectors.one()
-    path = path or _default_path(picture)
-    check_image_output(path, [picture, dataset, *detectors.files])
-    if is_stream(path) and (as_json or sys.stdout.isatty()):
-        raise InputError("-o - writes a PNG to standard output.", "Pipe it, without --json.")
+    path = figure_path(path, picture, "anchors", [dataset, *detectors.files], as_json=as_json)
     if dataset is None and reading != DatasetOptions():
         raise InputError(
             "--dataset-format, --split, --images and --image-shape apply only to a dataset.",
@@ -92,9 +88,3 @@ def render(
         print_json({"path": path, "show": result.show, **shapes, "levels": result.levels})
     elif not is_stream(path):
         print(printable(str(path)))
-
-
-def _default_path(picture: Path | None) -> Path:
-    if picture is None or is_stream(picture):
-        return Path("anchors.png")
-    return Path(f"{picture.stem}.anchors.png")

@@ -23,7 +23,8 @@ counts = [151200, 37800, 9450, 2457, 693]
 deltas, logits, anchors = (torch.from_numpy(numpy.load(path)) for path in sys.argv[1:])
 model = SimpleNamespace(score_thresh=0.05, topk_candidates=1000, nms_thresh=0.5,
     detections_per_img=300, box_coder=_utils.BoxCoder((1, 1, 1, 1)))
-head = {"bbox_regression": deltas[None].split(counts, 1), "cls_logits": logits[None].split(counts, 1)}
+deltas, logits = deltas[None].split(counts, 1), logits[None].split(counts, 1)
+head = {"bbox_regression": deltas, "cls_logits": logits}
 print(RetinaNet.postprocess_detections(model, head, [anchors.split(counts)], [(800, 1344)]))
 """
 

@@ -77,11 +77,10 @@ def decode(
     reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
     scorer = build_scorer(head.objectness, head.classes, rules, activation, reader, notes)
 
-    best = scorer.best_scores()
-    minimum = rules.min if min_score is None else min_score
-    if remark := describe_scores(best, minimum or 0):
+    floor = max((rules.min if min_score is None else min_score) or 0, _ANY_SCORE)
+    best = scorer.best_scores(floor)
+    if remark := describe_scores(best, floor):
         notes.append(remark)
-    floor = max(minimum or 0, _ANY_SCORE)
     if nms:
         own = detector.nms or (None if nms_iou is None else Nms(iou=nms_iou))
         suppression = known(own, "nms")

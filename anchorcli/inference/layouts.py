@@ -14,6 +14,9 @@ from anchorcli.inference.columns import Columns
 
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
+_PROBES = 1_000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 # The dimensions that a level's tensor may have; letters that touch are multiplied.
 _FORMS: dict[Layout, tuple[str, ...]] = {
     "channels-first": ("A C H W", "AC H W", "AC HW", "A C HW", "C AHW"),
@@ -147,29 +150,31 @@ def settle_layouts(
 def _smoother_layout(
     outputs: Sequence[Output], chosen: Sequence[Layout], layouts: Sequence[Layout]
 ) -> Layout | None:
-    """A layout in which neighboring cells are far more alike, as a convolution leaves them."""
+    """A layout in which a channel varies far less between cells, as after a convolution."""
     counts = [level.count for level in outputs[0].lattice.levels]
     largest = counts.index(max(counts))
-    ratios = dict.fromkeys(layouts, 1.0)
+    leads = dict.fromkeys(layouts, 0.0)
     for output, layout in zip(outputs, chosen, strict=True):
         # Reading a strided tensor in another order would copy it; and its maker knew the order.
-        if not all(tensor.flags.c_contiguous for tensor in output.tensors):
-            continue
-        steps = _steps(output.view(largest, layout))
-        if np.count_nonzero(steps) >= max(256, steps.size // 100):
+        if output.width > 1 and all(tensor.flags.c_contiguous for tensor in output.tensors):
+            steps = _steps(output.view(largest, layout))
             for other in set(layouts) - {layout}:
-                ratios[other] *= float(_steps(output.view(largest, other)).mean() / steps.mean())
-    best = min(ratios, key=ratios.__getitem__)
-    return best if ratios[best] < 0.5 else None
+                # Counting wins keeps a few objects from outweighing the background.
+                leads[other] += np.sign(steps - _steps(output.view(largest, other))).mean()
+    best = max(leads, key=leads.__getitem__)
+    return best if leads[best] > 5 * (len(outputs) / _PROBES) ** 0.5 else None  # 5 sigma.
 
 
 def _steps(view: Floats) -> Floats:
-    """Squared differences between cells that touch, in a patch of an (H, W, A, C) level."""
-    side = max(int((8_000 / view[0, 0].size) ** 0.5), 4)
-    top, left = (max(length - side, 0) // 2 for length in view.shape[:2])
-    # The bounds also stand in for NaN and infinity, which are reported later.
-    patch = np.fmax(np.fmin(view[top : top + side, left : left + side], 1e6), -1e6)
-    return np.concatenate([np.diff(patch, axis=axis).ravel() for axis in (0, 1)], dtype=float) ** 2
+    """How much values all over an (H, W, A, C) level differ in the cell above and in a far one."""
+    scattered = (np.arange(_PROBES) * _GOLDEN_RATIO % 1 * view.size).astype(np.intp)
+    row, column, *slot = np.unravel_index(scattered, view.shape)
+    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
+    rows, columns = [row, row - 1, row[::-1]], [column, column, column[::-1]]
+    values = view[(np.array(rows), np.array(columns), *slot)]
+    # The bound also stands in for NaN and infinity, which are reported later.
+    steps: Floats = np.fmin(np.abs(values[1:] - values[0], dtype=np.float64), 1e9)
+    return steps
 
 
 def _sizes(level: Level, width: int) -> dict[str, int]:

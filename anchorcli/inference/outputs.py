@@ -16,6 +16,8 @@ from anchorcli.inference.layouts import Output, fitting_layouts, is_flat
 Tensors: TypeAlias = ArrayLike | Sequence[ArrayLike]
 """One array, or a list or tuple of arrays."""
 
+_WIDEST_LIKELY = 300  # Values an anchor: past that, nearly anything fits a small level.
+
 
 def as_tensors(values: Tensors) -> list[Floats]:
     """A caller's tensors as float32 or float64 arrays."""
@@ -92,7 +94,8 @@ def _misfit(tensor: Floats, tensors: Sequence[Floats], lattice: Lattice) -> Inpu
             f"the tensor {_dimensions(tensor)} is a batch of {len(tensor)} pictures.",
             "Decode one at a time: save tensor[0].",
         )
-    level = next((v for v in lattice.levels if fitting_layouts(tensor, lattice, v)), None)
+    levels = [v for v in lattice.levels if tensor.size <= v.count * _WIDEST_LIKELY]
+    level = next((v for v in levels if fitting_layouts(tensor, lattice, v)), None)
     grids = ", ".join(f"{v.rows}x{v.columns}x{v.per_cell}" for v in lattice.levels)
     if level and not is_flat(tensor):
         cause = f"fits level {level.number}, but the other levels have no tensor to go with it."

@@ -47,11 +47,21 @@ class Scorer:
             values = sigmoid(values)
         return values if self.factor is None else values * self.factor[anchors, None]
 
-    def best_scores(self) -> Floats:
-        """Each anchor's highest score, (N,). Activations keep order, so one value is enough."""
-        highest = self.classes.highest()
+    def best_scores(self, minimum: float) -> Floats:
+        """Each anchor's highest score, (N,). Some that are under `minimum` may be given as 0."""
+        if self.factor is not None:
+            likely = np.flatnonzero(self.factor >= minimum)
+            if len(likely) < len(self.factor) / 8:
+                best = np.zeros(len(self.factor))
+                best[likely] = self._best(self.classes.rows(likely).max(1), likely)
+                if best.max() >= minimum:
+                    return best
+        return self._best(self.classes.highest(), slice(None))
+
+    def _best(self, highest: Floats, anchors: Ints | slice) -> Floats:
+        # Activations keep order, so only each anchor's highest value needs one.
         _check_numbers(highest)
-        return self.score(highest[:, None], slice(None))[:, 0]
+        return self.score(highest[:, None], anchors)[:, 0]
 
     def top(self, best: Floats, minimum: float, count: int) -> Candidates:
         """The best candidates that reach `minimum`: at least `count` of them, or else all."""
@@ -207,13 +217,15 @@ def _log_sum_exp(logits: Floats) -> Floats:
 def _check_numbers(values: Floats) -> None:
     if count := np.count_nonzero(~(values < 1e9)):
         raise InputError(
-            f"the scores of {counted(int(count), 'anchor')} hold NaN, infinity or huge numbers.",
+            f"the scores hold NaN, infinity or huge numbers, at {counted(int(count), 'anchor')}.",
             "Check --dtype and --quant, and that the model's input was normalized.",
         )
 
 
 def describe_scores(best: Floats, minimum: float) -> str | None:
     """A remark on each anchor's best score, (N,), if they are unlike a working model's."""
+    if best.max() <= 0:
+        return "no score is above 0"
     if best.max() < minimum:
         return (
             f"no score reaches the minimum of {minimum:g}; the best is {short_number(best.max())}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anchorcli.core.detector import Detector
-from anchorcli.core.presets import load_preset, preset_names, preset_tables
+from anchorcli.core.presets import preset_names, preset_tables
 from anchorcli.core.recipes import PointsRecipe
 from anchorcli.core.shapes import Shape, ShapeLike, as_shape
 from anchorcli.core.source import Source
@@ -12,7 +12,7 @@ from anchorcli.core.text import counted
 from anchorcli.diagnosis.candidates import Candidate, describe, grids_text, listed, per_cell_text
 from anchorcli.diagnosis.dimensions import DimensionsLike, Evidence, as_dimensions, read_outputs
 from anchorcli.diagnosis.search import Hit, Search
-from anchorcli.diagnosis.trials import Tier, per_cell_of
+from anchorcli.diagnosis.trials import Tier, all_presets, per_cell_of
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
 
 
 def _other_presets(readings: Sequence[Evidence], shape: Shape | None, name: str) -> Iterator[str]:
-    presets = {other: load_preset(other) for other in preset_names() if other != name}
+    presets = {other: detector for other, detector in all_presets().items() if other != name}
     hits = Search(shape).run(readings, presets, pyramids=False)
     usual = [hit for hit in hits if hit.tier == Tier.USUAL_SHAPE]
     if usual:

@@ -1,6 +1,6 @@
 """What `identify` tries: sets of shapes, and detectors with at most one setting changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from functools import cache
 from math import gcd
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from anchorcli.core.arrays import Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.grid import Grid
+from anchorcli.core.presets import load_preset, preset_names
 from anchorcli.core.resize import Input
 from anchorcli.core.shapes import Shape
 
@@ -44,6 +45,12 @@ class Trial(NamedTuple):
     per_cell: Ints
 
 
+@cache
+def all_presets() -> Mapping[str, Detector]:
+    """Every preset, by name."""
+    return {name: load_preset(name) for name in preset_names()}
+
+
 def per_cell_of(detector: Detector) -> tuple[int, ...]:
     """The number of base anchors on each level."""
     return tuple(map(len, detector.base_anchors))
@@ -51,7 +58,7 @@ def per_cell_of(detector: Detector) -> tuple[int, ...]:
 
 def roundness(sides: Ints) -> Ints:
     """A key that sorts sides by how likely a person is to pick them: 320, then 300, then 304."""
-    key: Ints = sum((sides % n > 0) << bit for bit, n in enumerate((2, 8, 10, 16, 100, 32)))
+    key: Ints = (sides[:, None] % (2, 8, 10, 16, 100, 32) > 0) @ (1 << np.arange(6))
     return key
 
 
@@ -94,7 +101,7 @@ def pyramid_trials(shape: Shape | None, by_level: bool) -> Iterator[Trial]:
 
 def _taken(usual: Input, shapes: Ints) -> Ints:
     allowed = shapes == usual.shape if usual.fixed else shapes % usual.multiple_of == 0
-    return shapes[allowed[:, 0] & allowed[:, 1]]
+    return shapes.compress(allowed[:, 0] & allowed[:, 1], 0)
 
 
 @cache
@@ -169,5 +176,5 @@ def _other_grids(grid: Grid, per_cell: Ints) -> Iterator[tuple[Grid, Ints]]:
         ((*strides, after), np.hstack([per_cell, per_cell[:, -1:]])),
         ((before, *strides), np.hstack([per_cell[:, :1], per_cell])),
     ):
-        if 0 < min(changed) and max(changed) < SIDES.stop:
+        if min(changed) > 0 and max(changed) < SIDES.stop:
             yield replace(grid, strides=changed), counts

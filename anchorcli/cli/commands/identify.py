@@ -7,7 +7,7 @@ import typer
 
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, ShapeOption
-from anchorcli.cli.output import Cell, Styled, Table, note, report
+from anchorcli.cli.output import Cell, Styled, Table, Verbatim, note, report
 from anchorcli.core.errors import InputError
 from anchorcli.core.shapes import Shape
 
@@ -60,7 +60,7 @@ def _table(result: "Identification") -> Table:
     headers = ["rank", "preset", "shape", "grids", "per_cell", "anchors", "basis", "weak"]
     rows: list[list[Cell]] = []
     for c in result.candidates:
-        levels = [grids_text(c.grids), listed(c.per_cell), c.anchors]
+        levels: list[Cell] = [grids_text(c.grids), listed(c.per_cell), c.anchors]
         rows.append([c.rank, c.preset, str(c.shape), *levels, c.basis, int(c.weak), c.command])
     return Table([*headers, "command"], rows)
 
@@ -87,7 +87,7 @@ def _screen(result: "Identification") -> list[Table | str]:
     if '"points"' in best.command:
         lines.append("A count does not give the anchors' sizes, so this exports their centers:")
     table = Table(["rank", "preset", "shape", "per_cell", "basis"], rows)
-    return [table, *lines, best.command]
+    return [table, *lines, Verbatim(best.command)]
 
 
 def _remarks(result: "Identification") -> Iterator[str]:

@@ -1,0 +1,97 @@
+"""`anchorcli diff`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anchorcli.cli.anchor_options import BoxFormatOption, ToleranceOption
+from anchorcli.cli.detector_options import Overrides
+from anchorcli.cli.options import JsonOption, ShapeOption
+from anchorcli.cli.output import Table, note, report
+from anchorcli.core.errors import InputError
+from anchorcli.core.files import is_stream
+from anchorcli.core.presets import preset_names
+from anchorcli.core.text import counted, short_number
+from anchorcli.diagnosis.tolerance import TOLERANCE
+from anchorcli.formats.detectors import find_source
+
+if TYPE_CHECKING:
+    from anchorcli.diagnosis.diff import Difference, Side
+
+_HELP = "A preset, a config, or anchors as NPY, NPZ, CSV, text or JSON."
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help=_HELP, autocompletion=preset_names)],
+    b: Annotated[str, typer.Argument(metavar="B", help="The same.", autocompletion=preset_names)],
+    overrides: Overrides,
+    shape: ShapeOption = None,
+    box_format: BoxFormatOption = None,
+    tolerance: ToleranceOption = TOLERANCE,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two sets of anchors, and name what differs.
+
+    They are identical, equivalent in another box format or unit, or different, which exits 1.
+    Overrides edit B, or A when B is a file of anchors.
+
+    Example: anchorcli diff ssd300 priors.npy
+    """
+    from anchorcli.diagnosis import diff as library
+    from anchorcli.formats.anchor_files import SUFFIXES, read_anchors
+
+    if is_stream(a) and is_stream(b):
+        raise InputError("both sides are standard input.", "Name a file for one of them.")
+    names = [a, b]
+    is_file = [
+        is_stream(n) or Path(n).suffix.lower() in SUFFIXES or Path(n).is_fifo() for n in names
+    ]
+    if overrides.edits and all(is_file):
+        raise InputError("an override needs a detector to edit.", "Name a preset or a config.")
+    if box_format and not any(is_file):
+        raise InputError("--box-format describes a file of anchors.", "Leave it out.")
+    sides: list[Side] = []
+    for position, name in enumerate(names):
+        if is_file[position]:
+            sides.append(read_anchors(name, box_format))
+        else:
+            edits = overrides if position == 1 or is_file[1] else Overrides()
+            sides.append(edits.apply(find_source(name)).detector)
+    result = library.diff(sides[0], sides[1], shape, tolerance=tolerance)
+    alternatives = ";".join(",".join(causes) for causes in result.alternatives)
+    table = Table(
+        ["verdict", "causes", "alternatives", "max_error", "differing"],
+        [
+            [
+                result.verdict,
+                ",".join(result.causes),
+                alternatives,
+                result.max_error,
+                result.differing,
+            ]
+        ],
+    )
+    report(result, table, as_json=as_json, screen=_screen(result))
+    for remark in result.notes:
+        note(remark)
+    if result.verdict == "different":
+        raise typer.Exit(1)
+
+
+def _screen(result: "Difference") -> list[Table | str]:
+    anchors, error = counted(result.counts[0], "anchor"), short_number(result.max_error or 0, 4)
+    if result.max_error is None:
+        extent = f"A has {anchors}, and B {result.counts[1]:,}"
+    elif result.differing:
+        extent = (
+            f"{result.differing:,} of {anchors}, by up to {error} px; "
+            f"the first is {result.first_differing}"
+        )
+    else:
+        extent = f"{anchors}, within {error} px"
+    screen: list[Table | str] = [f"{result.verdict}: {extent}."]
+    if result.causes:
+        screen.append(Table(["cause", "detail"], list(result.details.items())))
+    screen += [f"It could also be {' and '.join(causes)}." for causes in result.alternatives]
+    return screen

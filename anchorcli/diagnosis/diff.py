@@ -1,0 +1,216 @@
+"""Whether two sets of anchors are the same, and if not, why."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anchorcli.core.anchor_dump import AnchorDump
+from anchorcli.core.anchors import Anchors
+from anchorcli.core.detector import Detector
+from anchorcli.core.errors import InputError
+from anchorcli.core.shapes import Shape, ShapeLike, as_shape
+from anchorcli.diagnosis.causes import View, explanations
+from anchorcli.diagnosis.identify import explain_count
+from anchorcli.diagnosis.layout import edge_errors
+from anchorcli.diagnosis.level_changes import Cause, Changes
+from anchorcli.diagnosis.readings import Reading, centered, readings_of
+from anchorcli.diagnosis.tolerance import NOMINAL_SHAPE, TOLERANCE
+
+Side: TypeAlias = Detector | AnchorDump
+
+_CAUSES = get_args(Cause)
+_HARMLESS = {"box-format", "units"}
+_COARSEST_ROUNDING = 4
+"""In pixels. Past it, a few round numbers would excuse real differences."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How anchors B differ from anchors A."""
+
+    verdict: Literal["identical", "equivalent", "different"]
+    causes: tuple[Cause, ...]
+    """The smallest set that turns A into B."""
+    alternatives: tuple[tuple[Cause, ...], ...]
+    """Other sets that do, and are as small."""
+    details: Mapping[Cause, str]
+    """A sentence on each cause."""
+    max_error: float | None
+    """The farthest that an edge moves, row by row, in pixels. None if the counts differ."""
+    differing: int | None
+    """The rows that are not within the tolerance."""
+    first_differing: int | None
+    counts: tuple[int, int]
+    shape: Shape | None
+    notes: tuple[str, ...]
+    """What was assumed or left out."""
+
+
+class _Account(NamedTuple):
+    """One reading of each side, and causes that lead from the one to the other."""
+
+    a: View
+    b: View
+    changes: Changes
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return tuple(cause for cause in _CAUSES if cause in self.changes)
+
+    @property
+    def rank(self) -> tuple[bool, int, int, list[int]]:
+        harmless = self.changes.keys() <= _HARMLESS
+        unusual = sum(not view.by_rows for view in (self.a, self.b))
+        return not harmless, len(self.changes), unusual, list(map(_CAUSES.index, self.causes))
+
+
+def diff(
+    a: Detector | Anchors | AnchorDump | ArrayLike,
+    b: Detector | Anchors | AnchorDump | ArrayLike,
+    shape: ShapeLike | None = None,
+    *,
+    tolerance: float = TOLERANCE,
+) -> Difference:
+    """Compare two detectors or sets of anchors at `shape`, within `tolerance` pixels.
+
+    A bare array may be in any box format and unit. Without a shape, a dump's own is used, or else
+    a detector's usual one.
+    """
+    sides = _as_side(a), _as_side(b)
+    shapes, notes = _shapes(sides, None if shape is None else as_shape(shape))
+    # Converting between box formats must not count as a difference, even at a tolerance of 0.
+    tolerance = max(tolerance, 1e-9)
+    accounts = list(_accounts(sides, shapes, tolerance))
+    if not accounts and tolerance < (rounding := _rounding(sides, shapes[0])) <= _COARSEST_ROUNDING:
+        words = f"the numbers are rounded by up to {rounding:.2g} px; --tolerance allows for that."
+        accounts = [
+            account._replace(changes=account.changes | {"precision": words})
+            for account in _accounts(sides, shapes, tolerance + rounding)
+        ]
+    best, *others = sorted(accounts or [_unexplained(sides, shapes)], key=lambda x: x.rank)
+    rivals = dict.fromkeys(o.causes for o in others if len(o.changes) == len(best.changes))
+    counts = len(best.a.anchors), len(best.b.anchors)
+    errors = edge_errors(best.a.anchors, best.b.anchors) if counts[0] == counts[1] else None
+    wrong = None if errors is None else np.flatnonzero(errors > tolerance)
+    return Difference(
+        verdict="different" if best.rank[0] else "equivalent" if best.changes else "identical",
+        causes=best.causes,
+        alternatives=tuple(causes for causes in rivals if causes != best.causes),
+        details={cause: best.changes[cause] for cause in best.causes},
+        max_error=None if errors is None else float(errors.max()),
+        differing=None if wrong is None else len(wrong),
+        first_differing=int(wrong[0]) if wrong is not None and len(wrong) else None,
+        counts=counts,
+        shape=None if shapes[0] is NOMINAL_SHAPE or shapes[0] != shapes[1] else shapes[0],
+        notes=(*notes, *_notes(sides, best, None if shape is None else shapes[0])),
+    )
+
+
+def _as_side(side: Detector | Anchors | AnchorDump | ArrayLike) -> Side:
+    if isinstance(side, Anchors):
+        return AnchorDump.of(side.boxes, None, "xyxy", "pixels", side.shape)
+    return side if isinstance(side, Detector | AnchorDump) else AnchorDump.of(side)
+
+
+def _shapes(sides: Sequence[Side], given: Shape | None) -> tuple[list[Shape], list[str]]:
+    """The shape of each side, and a note if that took a choice."""
+    stated = [side.shape for side in sides if isinstance(side, AnchorDump) and side.shape]
+    if given or stated:
+        return [given] * 2 if given else [stated[0], stated[-1]], []
+    detectors = [side for side in sides if isinstance(side, Detector)]
+    usual = [detector.input.shape for detector in detectors]
+    for shape in usual:
+        with suppress(InputError):
+            for detector in detectors:
+                detector.lattice(shape)
+            chosen = [f"compared at {shape}, a usual shape; --shape picks another."]
+            return [shape] * 2, [] if usual == [shape] * 2 else chosen
+    if detectors:
+        return [usual[0], usual[-1]], [f"compared A at {usual[0]} with B at {usual[-1]}."]
+    return _shape_of_dumps([readings_of(s)[0] for s in sides if isinstance(s, AnchorDump)])
+
+
+def _shape_of_dumps(readings: Sequence[Reading]) -> tuple[list[Shape], list[str]]:
+    units = {reading.unit for reading in readings}
+    if len(units) == 1:
+        nominal = [f"without --shape, errors are in pixels of a {NOMINAL_SHAPE} input."]
+        return [NOMINAL_SHAPE] * 2, [] if units == {"pixels"} else nominal
+    raise InputError("the two files have different units.", "Pass --shape to convert between them.")
+
+
+def _pairs(
+    sides: Sequence[Side], shapes: Sequence[Shape], tolerance: float
+) -> list[tuple[View, View]]:
+    """Each way to read A with each way to read B. If either has only centers, both have."""
+    first, second = (_views(*pair, tolerance) for pair in zip(sides, shapes, strict=True))
+    if _centers_only(sides):
+        for view in first + second:
+            view.anchors[:, 2:] = 0
+    return list(product(first, second))
+
+
+def _views(side: Side, shape: Shape, tolerance: float) -> list[View]:
+    if isinstance(side, Detector):
+        anchors = centered(side.anchors(shape).boxes.astype(np.float64), "xyxy")
+        return [View(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")]
+    return [
+        View(r.pixels(shape), shape, tolerance, r.box_format, r.unit) for r in readings_of(side)
+    ]
+
+
+def _centers_only(sides: Sequence[Side]) -> bool:
+    return any(isinstance(side, AnchorDump) and side.values.shape[1] == 2 for side in sides)
+
+
+def _accounts(
+    sides: Sequence[Side], shapes: Sequence[Shape], tolerance: float
+) -> Iterator[_Account]:
+    pairs = _pairs(sides, shapes, tolerance)
+    equal = [(a, b) for a, b in pairs if a.equals(b)]
+    if any((a.box_format, a.unit) == (b.box_format, b.unit) for a, b in equal):
+        likely = equal
+    else:
+        # Readings in which most rows agree are the right ones. If all do, others may still tie.
+        likely = [] if equal else [(a, b) for a, b in pairs if a.typical_error(b) <= tolerance]
+    for a, b in likely or pairs:
+        yield from (_Account(a, b, changes) for changes in explanations(a, b))
+    height, width = shapes[0]
+    if equal or height == width or sum(isinstance(side, Detector) for side in sides) != 1:
+        return
+    turned: Changes = {"swapped-axes": f"the file is for {width}x{height}, not {height}x{width}."}
+    with suppress(InputError):  # The detector may not take that shape.
+        views = _pairs(sides, [Shape(width, height)] * 2, tolerance)
+        for (a, b), pair in zip(views, pairs, strict=True):
+            if a.equals(b):
+                yield _Account(*pair, next(explanations(a, b)) | turned)
+
+
+def _rounding(sides: Sequence[Side], shape: Shape) -> float:
+    """How far the rounding of the dumps' numbers may have moved an edge, in pixels."""
+    dumps = [side for side in sides if isinstance(side, AnchorDump)]
+    return sum(2 * dump.rounding * max(readings_of(dump)[0].scale(shape)) for dump in dumps)
+
+
+def _unexplained(sides: Sequence[Side], shapes: Sequence[Shape]) -> _Account:
+    """The readings that come closest, with no cause to their name."""
+    a, b = min(_pairs(sides, shapes, TOLERANCE), key=lambda pair: pair[0].typical_error(pair[1]))
+    lattices = [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]
+    words = f"{' and '.join(lattices)}: no lattice, and no" if lattices else "no"
+    return _Account(a, b, {"unexplained": f"{words} known change gives the other side."})
+
+
+def _notes(sides: Sequence[Side], best: _Account, shape: Shape | None) -> Iterator[str]:
+    if _centers_only(sides):
+        yield "a file has only centers, so sizes were not compared."
+    for name, side, view, other in zip("AB", sides, best[:2], sides[::-1], strict=True):
+        if not isinstance(side, AnchorDump):
+            continue
+        if side.box_format is None and view.box_format in ("yxyx", "cycxhw", "yx"):
+            yield f"read {name} as {view.box_format}. If it is meant to have x first, it is wrong."
+        if isinstance(other, Detector) and len(best.a.anchors) != len(best.b.anchors):
+            yield explain_count(len(view.anchors), other, shape or side.shape, "the detector")

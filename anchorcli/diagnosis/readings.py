@@ -1,0 +1,98 @@
+"""The ways to read a dump's numbers as anchors: a box format and a unit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anchorcli.core.anchor_dump import AnchorDump, RowFormat
+from anchorcli.core.arrays import Floats
+from anchorcli.core.boxes import from_xyxy, to_xyxy
+from anchorcli.core.errors import InputError
+from anchorcli.core.schema import Unit
+from anchorcli.core.shapes import Shape
+from anchorcli.diagnosis.layout import Sheet, find_levels
+from anchorcli.diagnosis.tolerance import TOLERANCE
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A dump, taken to be in one format."""
+
+    dump: AnchorDump
+    box_format: RowFormat
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether the rows are boxes, and not centers alone."""
+        return self.box_format not in ("xy", "yx")
+
+    @property
+    def y_first(self) -> bool:
+        """Whether each row gives y before x."""
+        return self.box_format in ("yxyx", "cycxhw", "yx")
+
+    @cached_property
+    def unit(self) -> Unit:
+        """What the file states, or else what the numbers' range suggests."""
+        if self.dump.unit is None and self._cell_levels:
+            return "step"
+        # Large anchors reach far past the edge, and clipped ones pile up at 0.
+        middle, high = np.percentile(self.dump.sample[:, :2], [50, 95])
+        return self.dump.unit or ("input" if middle > -2 and high < 2 else "pixels")
+
+    def scale(self, shape: Shape) -> tuple[int, int]:
+        """The pixels, down and across, in one unit of `anchors`."""
+        if self.unit == "pixels":
+            return 1, 1
+        return (min(shape),) * 2 if self.unit == "short-side" else shape
+
+    @cached_property
+    def anchors(self) -> Floats:
+        """(N, 4) cxcywh, in pixels or in fractions. Cells become fractions of their level."""
+        if self.unit != "step":
+            return self._centered
+        if not (levels := self._cell_levels):
+            raise InputError(
+                "its unit is cells, but its rows are no grid of cells.",
+                "Dump the anchors in pixels.",
+                path=self.dump.path,
+            )
+        cells = [level.grid[::-1] * 2 for level in levels]
+        return self._centered / np.repeat(cells, [level.total for level in levels], 0)
+
+    def pixels(self, shape: Shape) -> Floats:
+        """(N, 4) cxcywh in the pixels of a tensor."""
+        return self.anchors * np.array(self.scale(shape)[::-1] * 2, float)
+
+    @cached_property
+    def _centered(self) -> Floats:
+        return centered(self.dump.values, self.box_format)
+
+    @cached_property
+    def _cell_levels(self) -> list[Sheet]:
+        """The levels, if centers are counted in cells, as YOLOv8 and YOLOX hold them."""
+        if self.has_sizes and self.dump.unit != "step":
+            return []
+        levels, done = find_levels(self._centered, TOLERANCE)
+        lines = [line for level in levels for line in (level.x, level.y) if line.cells > 1]
+        in_cells = done == len(self._centered) and all(abs(n.step - 1) < 0.01 for n in lines)
+        return levels if in_cells else []
+
+
+def readings_of(dump: AnchorDump) -> list[Reading]:
+    """The dump in its stated format, or else in each that leaves its sizes positive."""
+    if dump.box_format is not None:
+        return [Reading(dump, dump.box_format)]
+    sample = dump.sample
+    # Clipping can leave a few anchors inside out, so most of them decide.
+    formats = [f for f in dump.possible_formats if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
+    return [Reading(dump, box_format) for box_format in formats or dump.possible_formats[:1]]
+
+
+def centered(values: Floats, box_format: RowFormat) -> Floats:
+    """(N, 4) cxcywh from rows in any format; centers alone get sizes of 0."""
+    # Every format is a linear map, and one product is several times faster than slicing columns.
+    if box_format == "xy" or box_format == "yx":
+        return values @ np.eye(2, 4)[:: 1 if box_format == "xy" else -1]
+    return values @ from_xyxy(to_xyxy(np.eye(4), box_format), "cxcywh")

@@ -1,0 +1,68 @@
+"""`identify` beside `grid`, and `recover` and `diff` beside `export`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from anchorcli.core.boxes import clip_boxes, from_xyxy
+from anchorcli.diagnosis.diff import diff
+from anchorcli.diagnosis.identify import identify
+from anchorcli.diagnosis.recover import recover
+from anchorcli.formats.anchor_export import export
+from anchorcli.formats.detectors import load
+from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
+
+OUTPUTS = [
+    "2034",
+    "12347",
+    "1x255x80x80 1x255x40x40 1x255x20x20",
+    "197268 147951",
+    "7308 -p ssd300",
+]
+SIZES = [("tf-ssd-mobilenet", "320"), ("mmdet-retinanet", "800x1344"), ("mmdet-retinanet", "3264")]
+
+
+def run() -> Iterator[Comparison]:
+    grid = process(ANCHORCLI, "grid").seconds
+    for outputs in OUTPUTS:
+        ours = process(ANCHORCLI, "identify", *outputs.split()).seconds
+        yield Comparison(f"`identify {outputs}`", ours, "`grid`", grid, 1 / 3)
+    yield Comparison("`identify(2034)` in Python", seconds(partial(identify, 2034)), "`grid`", grid)
+    for preset, shape in SIZES:
+        yield from _files(preset, shape)
+
+
+def _files(preset: str, shape: str) -> Iterator[Comparison]:
+    detector = load(preset)
+    anchors = detector.anchors(shape)
+    size, (height, width) = f"{len(anchors):,} anchors", anchors.shape
+    target, repeats = (1 / 5, 5) if len(anchors) < 10**6 else (None, 1)
+    shifted = load(preset, offset=0.25).anchors(shape).boxes
+    arrays = {
+        "plain": anchors.boxes,
+        "normalized": from_xyxy(anchors.boxes / ([width, height] * 2), "cycxhw"),
+        "shuffled": np.random.default_rng(0).permutation(anchors.boxes),
+        "shifted and clipped": clip_boxes(shifted, height, width),
+    }
+    files = {name: SCRATCH / f"{name}.npy" for name in arrays}
+    for name, array in arrays.items():
+        np.save(files[name], array.astype(np.float32))
+    for kind in ("csv", "json"):
+        files[kind.upper()] = SCRATCH / f"dump.{kind}"
+        export(anchors, files[kind.upper()])
+
+    def timed(*arguments: object) -> float:
+        return process(ANCHORCLI, *arguments, "--shape", shape, repeats=repeats).seconds
+
+    peer = ("`export`", timed("export", "-p", preset))
+    for name in ("plain", "normalized", "CSV", "JSON"):
+        ours = timed("recover", files[name], "-o", SCRATCH / "recovered.toml")
+        yield Comparison(f"`recover`, {size}, {name}", ours, *peer, target)
+    for name, file in files.items():
+        yield Comparison(f"`diff`, {size}, {name}", timed("diff", preset, file), *peer, target)
+    for name, call in (
+        ("recover", partial(recover, shifted)),
+        ("diff", partial(diff, detector, shifted, shape)),
+    ):
+        yield Comparison(f"`{name}()` in Python, {size}", seconds(call, repeats), *peer)

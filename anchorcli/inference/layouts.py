@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 
 from anchorcli.core.arrays import Floats
+from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice, Level
 from anchorcli.core.output_rules import Layout
 from anchorcli.inference.columns import Columns
@@ -133,11 +134,12 @@ def settle_layouts(
         notes.append(f"read the tensors as {smoother}, by their values; --layout overrides this")
         return [smoother] * len(outputs)
     if smoother:
-        notes.append(
-            f"the values lie as in a {smoother} tensor, which the dimensions deny; "
-            f"if it was reshaped instead of transposed, pass --layout {smoother}"
+        raise InputError(
+            f"the values lie as in a {smoother} tensor, but the dimensions say {chosen[0]}: "
+            "it may have been reshaped where it should have been transposed.",
+            f"Pass --layout {smoother} to read it so, or --layout {chosen[0]} to insist.",
         )
-    elif len(common) > 1 and any(output.width > 1 for output in outputs):
+    if len(common) > 1 and any(output.width > 1 for output in outputs):
         notes.append(f"the dimensions allow several layouts: assumed --layout {chosen[0]}")
     elif not channels_first and any(
         output.tabular and layout == "channels-first"
@@ -153,20 +155,21 @@ def _smoother_layout(
     """A layout in which a channel varies far less between cells, as after a convolution."""
     counts = [level.count for level in outputs[0].lattice.levels]
     largest = counts.index(max(counts))
-    leads = dict.fromkeys(layouts, 0.0)
+    leads = {layout: np.zeros(2) for layout in layouts}
     for output, layout in zip(outputs, chosen, strict=True):
         # Reading a strided tensor in another order would copy it; and its maker knew the order.
         if output.width > 1 and all(tensor.flags.c_contiguous for tensor in output.tensors):
             steps = _steps(output.view(largest, layout))
             for other in set(layouts) - {layout}:
                 # Counting wins keeps a few objects from outweighing the background.
-                leads[other] += np.sign(steps - _steps(output.view(largest, other))).mean()
-    best = max(leads, key=leads.__getitem__)
-    return best if leads[best] > 5 * (len(outputs) / _PROBES) ** 0.5 else None  # 5 sigma.
+                leads[other] += np.sign(steps - _steps(output.view(largest, other))).mean(1)
+    best = max(leads, key=lambda layout: float(leads[layout].sum()))
+    near, far = leads[best] / (len(outputs) / _PROBES) ** 0.5  # In standard errors.
+    return best if near + far > 8 and near > -3 else None
 
 
 def _steps(view: Floats) -> Floats:
-    """How much values all over an (H, W, A, C) level differ in the cell above and in a far one."""
+    """How much values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
     scattered = (np.arange(_PROBES) * _GOLDEN_RATIO % 1 * view.size).astype(np.intp)
     row, column, *slot = np.unravel_index(scattered, view.shape)
     # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.

@@ -38,11 +38,12 @@ def test_a_transposed_tensor_is_said_to_be(preset):
     assert not decode_all(detector, rows).notes
 
 
-def test_a_tensor_reshaped_instead_of_transposed_is_noticed_and_can_be_read():
+def test_a_tensor_reshaped_instead_of_transposed_is_refused_and_can_be_read():
     detector = load("ssd300")
     rows = noise(detector.lattice(), 4)
     scrambled = rows.T.reshape(-1, 4)
-    assert said(decode_all(detector, scrambled), "--layout channels-first")
+    with pytest.raises(InputError, match="Pass --layout channels-first"):
+        decode_all(detector, scrambled)
     repaired = decode_all(detector, scrambled, layout="channels-first")
     assert (repaired.boxes == decode_all(detector, rows).boxes).all()
 
@@ -53,7 +54,7 @@ def test_objects_in_random_values_are_no_sign_of_another_layout(seed):
     scores = rng.random((12804, 3)) ** 8 / 100
     scores[rng.integers(9000) :][:300] = rng.random((300, 3))
     found = decode(load("tf-ssd-fpnlite"), rng.normal(size=(12804, 4)), scores)
-    assert not said(found, "--layout")
+    assert len(found) == 100
 
 
 def test_a_flat_tensor_without_a_clue_is_read_as_the_framework_writes_it():

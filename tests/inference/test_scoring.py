@@ -88,7 +88,7 @@ def test_suspect_scores_get_a_remark(row, background, options, words):
 @pytest.mark.parametrize("preset", ["retinanet", "ssd300", "yolov5"])
 @pytest.mark.parametrize("row", [[np.nan, np.nan], [0, np.inf], [0, 1e30]])
 def test_scores_that_are_no_numbers_are_refused(preset, row):
-    with pytest.raises(InputError, match="NaN.* at 1 anchor"):
+    with pytest.raises(InputError, match=r"NaN.* at 1 anchor"):
         candidates(preset, row, [2, -9])
 
 

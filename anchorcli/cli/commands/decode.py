@@ -1,7 +1,7 @@
 """`anchorcli decode`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
@@ -13,7 +13,7 @@ from anchorcli.cli.tensor_options import TensorOptions
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import check_output, is_stream
-from anchorcli.core.output_rules import Activation, YoloDecoding
+from anchorcli.core.output_rules import Activation, BoxForm, Layout, YoloDecoding
 from anchorcli.core.shapes import Shape
 from anchorcli.core.text import counted, printable
 
@@ -28,10 +28,17 @@ _TRAINED_ANCHORS = (
 )
 
 
+class _Reading(TypedDict):
+    shape: Shape | None
+    image_shape: Shape | None
+    layout: Layout | None
+    boxes: BoxForm | None
+
+
 def decode(
     raw: Annotated[
         list[Path],
-        typer.Argument(metavar="RAW...", help="NPY or .bin tensors: joined, or one a level."),
+        typer.Argument(metavar="RAW", help="NPY or .bin tensors: joined, or one a level."),
     ],
     detectors: DetectorOptions,
     tensors: TensorOptions,
@@ -65,7 +72,7 @@ def decode(
     Boxes are xyxy in the picture's pixels, or without one in the tensor's. Layouts, and outputs
     that are already activated or decoded, are recognized.
 
-    Example: anchorcli decode boxes.npy --scores scores.npy -p ssd300 --image photo.jpg
+    Example: anchorcli decode boxes.npy scores.npy -p ssd300 --image photo.jpg
     """
     from anchorcli.inference import decoding
 
@@ -76,36 +83,26 @@ def decode(
     _check_usage(path, every, given, [*raw, *(tensors.scores or ()), image, *detectors.files])
     image_shape = _picture_shape(image, image_shape)
     values, scores = tensors.read(raw)
-
+    reading = _Reading(
+        shape=shape, image_shape=image_shape, layout=tensors.layout, boxes=tensors.boxes
+    )
     with explaining_counts(source, detectors.edits, shape):
-        if every:
-            result = decoding.decode_all(
-                detector,
-                values,
-                scores,
-                shape=shape,
-                image_shape=image_shape,
-                layout=tensors.layout,
-                boxes=tensors.boxes,
-            )
-        else:
-            result = detections = decoding.decode(
-                detector,
-                values,
-                scores,
-                shape=shape,
-                image_shape=image_shape,
-                layout=tensors.layout,
-                boxes=tensors.boxes,
-                activation=activation,
-                min_score=min_score,
-                nms_iou=nms_iou,
-                nms=not no_nms,
-            )
-    _say(result, detector, own_anchors=detectors.anchors is not None)
-    if every and path:
-        _write_all(result, path, as_json)
-        return
+        if every and path:
+            decoded = decoding.decode_all(detector, values, scores, **reading)
+            _say(decoded, detector, own_anchors=bool(detectors.anchors))
+            _write_all(decoded, path, as_json)
+            return
+        detections = decoding.decode(
+            detector,
+            values,
+            scores,
+            **reading,
+            activation=activation,
+            min_score=min_score,
+            nms_iou=nms_iou,
+            nms=not no_nms,
+        )
+    _say(detections, detector, own_anchors=bool(detectors.anchors))
     if path:
         _draw(detections, image, path, Path(name).name)
     _print(detections, name, as_json)

@@ -9,7 +9,7 @@ from anchorcli.core.boxes import as_boxes
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike, read_bytes
 from anchorcli.formats.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
-from anchorcli.formats.npy import read_npy
+from anchorcli.formats.npy import parse_npy
 from anchorcli.formats.tables import TextTable, parse_table, read_table
 
 _CORNERS = "x1,y1,x2,y2"
@@ -34,7 +34,7 @@ def read_boxes(path: PathLike) -> Floats:
         table = parse_table(data, path)
         return _boxes(table, box_columns(table) or BoxColumns(_unnamed(table, _CORNERS), "xyxy"))
     try:
-        return as_boxes(read_npy(path))
+        return as_boxes(parse_npy(data, path))
     except InputError as error:
         raise InputError(error.cause, error.remedy, path=path) from None
 

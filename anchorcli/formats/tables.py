@@ -16,7 +16,7 @@ from anchorcli.core.files import PathLike, read_bytes
 from anchorcli.core.text import counted
 from anchorcli.formats.code_pages import decode
 from anchorcli.formats.file_names import is_picture
-from anchorcli.formats.numerals import looks_numeric, to_floats
+from anchorcli.formats.numerals import could_be_thousands, decimal_mark, looks_numeric, to_floats
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _UNQUOTED = "\x1f"
@@ -38,6 +38,8 @@ class TextTable:
     """(R,) each row's line in the file."""
     _rows: list[str]
     _separator: str
+    _semicolons: bool
+    """The file is from a locale in which `1.234` is likely a thousand and more."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -53,11 +55,14 @@ class TextTable:
     def kinds(self) -> str:
         """A letter for what each column mostly holds: `n` numbers, `t` text or `-` nothing."""
         letters = ""
-        sample = self._rows[:: len(self) // _SAMPLE + 1]
-        for column in zip(*(row.split(self._separator) for row in sample), strict=True):
+        for column in zip(*self._sample(), strict=True):
             numeric = [looks_numeric(cell) for cell in column if not _is_blank(cell)]
             letters += "-" if not numeric else "n" if 2 * sum(numeric) >= len(numeric) else "t"
         return letters
+
+    def cells(self, row: int) -> list[str]:
+        """(width,) a row's cells, without the spaces around them."""
+        return [cell.strip() for cell in self._rows[row].split(self._separator)]
 
     def texts(self, column: int) -> list[str]:
         """(R,) a column's cells, without the spaces around them."""
@@ -68,14 +73,23 @@ class TextTable:
         """(R, len(columns)) finite float64. With `blanks`, an empty cell is NaN, not an error."""
         if not self._rows or not columns:
             return np.empty((len(self), len(columns)))
-        with suppress(ValueError):
-            values: Floats = np.loadtxt(
-                self._rows, delimiter=self._separator, usecols=columns, comments=None, ndmin=2
-            )
-            if np.isfinite(values).all():
-                return values
+        mark = decimal_mark([cell for row in self._sample() for cell in row])
+        doubtful = self._semicolons and mark is None
+        if mark != "," and not doubtful:
+            with suppress(ValueError):
+                values: Floats = np.loadtxt(
+                    self._rows, delimiter=self._separator, usecols=columns, comments=None, ndmin=2
+                )
+                if np.isfinite(values).all():
+                    return values
         cells = [cell for column in columns for cell in self.texts(column)]
-        values = to_floats(cells).reshape(len(columns), -1).T
+        mark = mark or decimal_mark(cells)
+        values = to_floats(cells, mark)
+        if doubtful and mark is None:
+            values[
+                [i for i, cell in enumerate(cells) if "." in cell and could_be_thousands(cell)]
+            ] = np.nan
+        values = values.reshape(len(columns), -1).T
         for row, position in np.argwhere(~np.isfinite(values)).tolist():
             cell = cells[position * len(self) + row]
             if not (blanks and _is_blank(cell)):
@@ -91,10 +105,13 @@ class TextTable:
         """An error that names the line of `row`."""
         return InputError(cause, remedy, path=self.path, line=self.lines[row])
 
+    def _sample(self) -> list[list[str]]:
+        return [self.cells(row) for row in range(0, len(self), len(self) // _SAMPLE + 1)]
+
     def _no_number(self, row: int, column: int, cell: str) -> InputError:
         name = (self.header and self.header[column]) or f"column {column + 1}"
-        if "," in cell and looks_numeric(cell):
-            cause = f"the comma in {name}, {cell!r}, may mark decimals or thousands."
+        if could_be_thousands(cell):
+            cause = f"{name} is {cell!r}, whose mark may be for decimals or for thousands."
             return self.error(row, cause, "Use one decimal mark, and no thousands mark.")
         cause = f"{name} is {cell[:40]!r}, not a number." if cell else f"{name} is empty."
         return self.error(row, cause, "Correct the row, or remove it.")
@@ -112,6 +129,7 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
         raise InputError("it is not text.", "Save the table as CSV, in UTF-8.", path=path)
     rows = split_lines(text)
     separator = _separator([row for row in rows[: 5 * _SAMPLE] if row][:_SAMPLE])
+    semicolons = separator == ";"
     lines: Sequence[int] = range(1, len(rows) + 1)
     if '"' in text:
         (rows, lines), separator = _unquoted(rows, separator, path), _UNQUOTED
@@ -127,7 +145,10 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
     widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
     width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
-    table = TextTable(path, header, width, lines, rows, separator)
+    if width * len(rows) > _SAMPLE**2 + 8 * len(text):
+        cause = f"most of its rows are far shorter than its {width:,} columns."
+        raise InputError(cause, "Check that it is one table.", path=path)
+    table = TextTable(path, header, width, lines, rows, separator, semicolons)
     for row in np.flatnonzero(widths != width).tolist():
         rows[row] = separator.join(_evened(table, row, rows[row].split(separator)))
     return table
@@ -145,25 +166,24 @@ def _separator(sample: list[str]) -> str:
 
     def found(separator: str) -> tuple[int, int]:
         cells = [cell for row in sample for cell in row[:4096].replace('"', "").split(separator)]
-        return sum(map(looks_numeric, cells)), len(cells) * (separator != " ")
+        return sum(map(looks_numeric, cells)), len(cells)
 
-    best = max(_SEPARATORS, key=found)
+    scores = {separator: found(separator) for separator in _SEPARATORS}
+    spaces, _ = scores.pop(" ")
+    best = max(scores, key=scores.__getitem__)
     # Spaces also stand around other separators, and inside names.
-    if best == " ":
-        rival = max(_SEPARATORS[:-1], key=found)
-        return rival if found(rival)[0] >= min(3 * len(sample) // 2, found(" ")[0]) else best
-    return best
+    return best if scores[best][0] >= min(3 * len(sample) // 2, spaces) else " "
 
 
 def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str], list[int]]:
     """Each record without its quotes, and the line on which it starts."""
     padding = re.compile(rf'" +(?={re.escape(separator)}|$)')
-    tidy = (padding.sub('"', row) if '" ' in row else row for row in rows)
+    tidy = ((padding.sub('"', row) if '" ' in row else row) + "\n" for row in rows)
     reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)
     records, lines = [], [1]
     try:
         for cells in reader:
-            records.append(_UNQUOTED.join(cells))
+            records.append(_UNQUOTED.join(cells).replace("\n", " "))
             lines.append(reader.line_num + 1)
     except csv.Error:
         raise InputError(
@@ -179,14 +199,15 @@ def _top(sample: list[list[str]]) -> tuple[int | None, int]:
     """The header's row, if there is one, and the first row of data."""
     numbers = [sum(map(looks_numeric, cells[:256])) for cells in sample]
     enough = max(1, min(3, max(numbers, default=0) - 1))
-    first = next(
-        (i for i, cells in enumerate(sample) if numbers[i] >= enough or is_picture(cells[0])),
-        len(sample),
+    data = (
+        count >= enough or count == len(cells) > 1 or is_picture(cells[0])
+        for count, cells in zip(numbers, sample, strict=True)
     )
-    filled = [sum(bool(cell.strip()) for cell in cells) for cells in sample[:first]]
-    # Of the rows above the data, a header is the last that could name every number.
-    needed = max(2, min(4, max(numbers, default=0)))
-    title = next((i for i in reversed(range(first)) if filled[i] >= needed), None)
+    first = next((i for i, is_data in enumerate(data) if is_data), len(sample))
+    # Of the rows above the data, the header has the most different names: units repeat.
+    names = [len({cell.strip() for cell in cells} - {""}) for cells in sample[:first]]
+    needed = max(2, min(4, max(numbers, default=0)), *names)
+    title = next((i for i in range(first) if names[i] == needed), None)
     return title, first if title is None else title + 1
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.dataset import Dataset
+from anchorcli.core.text import printable
 
 CAUSES = ("crowd", "ignored", "degenerate", "outside", "orphan")
 QUANTILES = {"min": 0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1}
@@ -93,7 +94,7 @@ def stats(dataset: Dataset) -> Stats:
         boxes_per_image=_quantiles(per_image),
         image_width=_quantiles(dataset.shapes[sized, 1]),
         image_height=_quantiles(dataset.shapes[sized, 0]),
-        notes=dataset.notes,
+        notes=tuple(map(printable, dataset.notes)),
     )
 
 

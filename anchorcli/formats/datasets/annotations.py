@@ -88,7 +88,10 @@ def usable(dataset: Dataset) -> Dataset:
     after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
     dataset = dataset.skip(degenerate=~proper, outside=before | after)
     if (np.diff(dataset.image) < 0).any():
-        order = np.argsort(dataset.image, kind="stable")
+        # A stable argsort, by way of a plain sort, which is several times quicker.
+        order = (
+            np.sort(dataset.image.astype(np.int64) << 32 | np.arange(len(dataset.image))) % 2**32
+        )
         columns = dataset.boxes.take(order, 0), dataset.image[order], dataset.label[order]
         dataset = replace(dataset, boxes=columns[0], image=columns[1], label=columns[2])
     return in_pixels(dataset)
@@ -106,14 +109,17 @@ def in_pixels(dataset: Dataset) -> Dataset:
 
 def _refuse_copies(parts: Sequence[Dataset]) -> None:
     """Refuse files whose boxes would count twice, as those of `train` and `trainval` would."""
-    seen: dict[tuple[str, bytes], str] = {}
-    for part in parts:
+    holder: dict[tuple[str, bytes], int] = {}
+    for position, part in enumerate(parts):
         images, rows = np.unique(part.image, return_index=True)
-        for image, row in zip(images.tolist(), rows.tolist(), strict=True):
-            name, source = part.names[image], part.sources[image]
-            if (other := seen.setdefault((name, part.boxes[row].tobytes()), source)) != source:
+        names, boxes = (part.names[i] for i in images.tolist()), map(bytes, part.boxes[rows])
+        holders = Counter(
+            holder.setdefault(key, position) for key in zip(names, boxes, strict=True)
+        )
+        for other, count in holders.items():
+            if other != position and 2 * count > min(len(images), len(parts[other].names)):
                 raise InputError(
-                    f"it repeats the boxes that {other} has for {name}.",
+                    f"it repeats {counted(count, 'image')} of {parts[other].sources[0]}.",
                     "Name one of the files, or choose with --split.",
-                    path=source,
+                    path=part.sources[0],
                 )

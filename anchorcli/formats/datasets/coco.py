@@ -68,7 +68,7 @@ def recognizes(head: str) -> bool:
 
 def other_kind(head: str) -> str | None:
     """What a JSON file is, if it is a kind that people take for COCO."""
-    if '"file_name"' in head and '"images"' in head:
+    if head.lstrip().startswith("{") and re.search('"(file_name|image_id)"', head):
         return None
     kinds = _OTHER_KINDS.items()
     return next((kind for kind, signs in kinds if all(re.search(s, head) for s in signs)), None)
@@ -170,7 +170,7 @@ def _positions(ids: Sequence[_Id], references: Sequence[_Id]) -> Ints:
 
 def _classes(categories: list[_Category], references: list[_Id]) -> tuple[list[str], Ints]:
     """The classes' names, and each reference's class. An id with no category is its own name."""
-    names = [str(each.id if each.name is None else each.name) for each in categories]
+    names = [str(each.id if each.name in (None, "") else each.name).strip() for each in categories]
     label = _positions([each.id for each in categories], references)
     missing = np.flatnonzero(label < 0).tolist()
     more, positions = indexed([str(references[row]) for row in missing])

@@ -90,7 +90,7 @@ def _usual_headers(table: TextTable) -> list[list[str]]:
     names = [iter(header.split()) for header in _HEADERLESS.get(kinds.replace("-", ""), ())]
     headers = [["" if kind == "-" else next(each) for kind in kinds] for each in names]
     # Only a picture's name tells these from other tables, such as a class and a box on each row.
-    return [h for h in headers if is_picture(table.select([0]).texts(h.index("image"))[0])]
+    return [h for h in headers if is_picture(table.cells(0)[h.index("image")])]
 
 
 def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
@@ -100,6 +100,7 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
         chosen = pick(split, filter(None, cells), path)
         table = table.select([row for row, cell in enumerate(cells) if cell in chosen])
     image_column = _image_column(table)
+    table = _without_footer(table, image_column, box)
     names, image = indexed(_image_names(table, image_column))
     shapes = stated_shapes(_sides(table, box, image, names), [path] * len(names))
     boxes = box.read(table, blanks=True)
@@ -113,8 +114,7 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
     dataset = with_units(
         Dataset("csv", names, shapes, boxes, image, label, classes, sources=[path] * len(names))
     )
-    notes += class_notes + _check_order(table, box, dataset)
-    return dataset.noting(*notes).skip(
+    return dataset.noting(*notes, *class_notes, *_check_order(table, box, dataset)).skip(
         crowd=_flags(table, "iscrowd", "isgroupof", "crowd"),
         ignored=_flags(table, "ignore", "ignored"),
     )
@@ -123,13 +123,25 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
 def _image_column(table: TextTable) -> int:
     column = table.find(*IMAGE_NAMES)
     if column is None and len(table):
-        first = table.select([0])
-        column = next((c for c in range(table.width) if is_picture(first.texts(c)[0])), None)
+        column = next((c for c, cell in enumerate(table.cells(0)) if is_picture(cell)), None)
     if column is None:
         raise InputError(
             "no column says which image a box is in.", "Name one filename.", path=table.path
         )
     return column
+
+
+def _without_footer(table: TextTable, column: int, box: BoxColumns) -> TextTable:
+    """`table` without a last row that names no picture, as the others do, such as `Total`."""
+    if len(table) < 2:
+        return table
+    first, before, last = map(table.cells, (0, -2, -1))
+    if "." in last[column] or not (is_picture(first[column]) and is_picture(before[column])):
+        return table
+    if any(last[each] for each in box.columns):
+        cause = f"{last[column]!r} is no picture's name."
+        raise table.error(-1, cause, "Remove the row if it is a total.")
+    return table.select(range(len(table) - 1))
 
 
 def _image_names(table: TextTable, column: int) -> list[str]:
@@ -142,16 +154,16 @@ def _image_names(table: TextTable, column: int) -> list[str]:
     return names
 
 
-def _class_names(table: TextTable, image_column: int) -> tuple[list[str], tuple[str, ...]]:
+def _class_names(table: TextTable, image_column: int) -> tuple[list[str], list[str]]:
     """Each row's class, from the column so named or else from the only other one of text."""
-    column, notes = table.find(*CLASS_NAMES), ()
+    column, notes = table.find(*CLASS_NAMES), []
     if column is None:
         taken = (image_column, table.find(*_SPLIT_NAMES))
         spare = [c for c, kind in enumerate(table.kinds()) if kind == "t" and c not in taken]
-        if len(spare) != 1 or not table.header:
-            return [UNNAMED] * len(table), ("no column is named class, so all boxes are of one.",)
-        note = f"took the classes from column {spare[0] + 1}, {table.header[spare[0]]}."
-        return [name or UNNAMED for name in table.texts(spare[0])], (note,)
+        if len(spare) != 1:
+            return [UNNAMED] * len(table), ["no column is named class, so all boxes are of one."]
+        (column,) = spare
+        notes.append(f"took the classes from column {column + 1}.")
     return [name or UNNAMED for name in table.texts(column)], notes
 
 

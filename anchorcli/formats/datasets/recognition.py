@@ -1,5 +1,6 @@
 """Telling a dataset's format from its content, and finding its files in a folder."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -61,8 +62,10 @@ def find_in_file(path: str, wanted: str | None) -> Found:
         raise unsupported("it is empty.", path)
     if "\0" in head:
         raise unsupported("it is not text: unpack an archive, and save a spreadsheet as CSV.", path)
-    if start in "{[<":
-        return Found("voc" if start == "<" else "coco", [path])
+    if start == "<":
+        return Found("voc", [path])
+    if re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json"):
+        return Found("coco", [path])
     if yolo_configs.recognizes(head) or is_picture_list(head):
         return Found("yolo", [path])
     names = (name for name in ("csv", "kitti", "yolo") if FORMATS[name].recognizes(head))

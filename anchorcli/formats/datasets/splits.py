@@ -75,7 +75,9 @@ def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
 def list_entries(path: str) -> list[str]:
     """The images that a list names. Pascal VOC's lists for a class mark those without it by -1."""
     lines = (line.strip() for line in split_lines(read_text(path)))
-    return [re.sub(r"\s+[01]$", "", line) for line in lines if line and not line.endswith(" -1")]
+    return [
+        re.sub(r"\s[01]$", "", line).rstrip() for line in lines if line and not line.endswith(" -1")
+    ]
 
 
 def unlisted_note(path: str, missing: int) -> list[str]:

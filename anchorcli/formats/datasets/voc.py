@@ -13,6 +13,7 @@ from anchorcli.core.text import counted
 from anchorcli.formats.datasets.annotations import stated_shapes, with_units
 from anchorcli.formats.datasets.names import divided
 from anchorcli.formats.datasets.request import UNNAMED, Request, indexed, unsupported
+from anchorcli.formats.datasets.small_files import text_of
 from anchorcli.formats.datasets.splits import image_files
 from anchorcli.formats.numerals import to_floats
 
@@ -61,13 +62,7 @@ def read(request: Request) -> Dataset:
     if len(wrong := np.flatnonzero(np.isnan(boxes))):
         row, corner = divmod(int(wrong[0]), 4)
         number = row - int(np.searchsorted(image, image[row])) + 1
-        value = cells.corners[wrong[0]].strip()
-        raise InputError(
-            f"the {_CORNERS[corner]} of object {number} is "
-            + (f"{value[:40]!r}, not a number." if value else "missing."),
-            "Correct the object, or remove it.",
-            path=files[image[row]],
-        )
+        raise _no_number(files[image[row]], number, _CORNERS[corner], cells.corners[wrong[0]])
     if cells.difficult:
         notes.append(f"kept {counted(cells.difficult, 'box')} marked difficult.")
     if cells.boxless:
@@ -76,6 +71,21 @@ def read(request: Request) -> Dataset:
     shapes = stated_shapes(to_floats(cells.sides).reshape(-1, 2), files)
     dataset = Dataset("voc", cells.names, shapes, boxes, image, label, classes, sources=files)
     return with_units(dataset).noting(*notes)
+
+
+def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
+    """The error for the `value` of a `tag` in a file's object `number`, from 1."""
+    text, value = text_of(path), value.strip()[:40]
+    starts = [match.start() for match in re.finditer(r"(?i)<object[\s>]", text)]
+    start = starts[min(number, len(starts)) - 1] if starts else 0
+    at = max(start, text.find(f"<{tag}>{value}", start)) if value else start
+    return InputError(
+        f"the {tag} of object {number} is "
+        + (f"{value!r}, not a number." if value else "missing."),
+        "Correct the object, or remove it.",
+        path=path,
+        line=text.count("\n", 0, at) + 1,
+    )
 
 
 def _parse(text: str, path: str) -> Element:

@@ -74,6 +74,7 @@ def _boxes(
             not (layout.config and layout.config.keypoints)
         )
     if outlined.any():
+        _check_pairs(rows, widths)
         boxes[outlined] = _enclosing(numbers, starts[outlined], widths[outlined])
         notes.append(f"took the box around each of {counted(int(outlined.sum()), 'polygon')}.")
     if scored := int((widths == _SCORED_BOX).sum()):
@@ -105,6 +106,15 @@ def _has_keypoints(rows: Rows, numbers: Floats, starts: Ints, widths: Ints, layo
             "Add a data.yaml with the names, and with kpt_shape if a box comes first.",
         )
     return False
+
+
+def _check_pairs(rows: Rows, widths: Ints) -> None:
+    """Refuse a number left over from a polygon's points, unless every row has one: a score."""
+    unpaired = (widths % 2 == 0) & (widths > _SCORED_BOX)
+    if unpaired.any() and (widths % 2 == 1).any():
+        row = int(unpaired.argmax())
+        cause = f"its {widths[row]} numbers are neither a class and a box nor a class and points."
+        raise rows.error(row, cause, "Put each object on a line of its own.")
 
 
 def _enclosing(numbers: Floats, starts: Ints, widths: Ints) -> Floats:

@@ -34,7 +34,7 @@ RULES = (
 """A preset for each kind of matcher."""
 
 
-def dense_seconds(anchors: Anchors, boxes: np.ndarray, repeats: int = 1) -> float:
+def dense_seconds(anchors: Anchors, boxes: np.ndarray, repeats: int = 2) -> float:
     """The time that torchvision takes to match one image, with its anchors already built."""
     import torch
     from torchvision.models.detection._utils import Matcher
@@ -54,7 +54,7 @@ def dense_estimate(dataset: Dataset) -> float:
         dense_seconds(detector.anchors(scenes.shapes[i]), scenes.boxes[scenes.image == i])
         for i in images
     )
-    return spent * len(scenes.boxes) / np.isin(scenes.image, images).sum()
+    return spent * len(scenes.boxes) / int(np.isin(scenes.image, images).sum())
 
 
 def whole_process() -> Iterator[Comparison]:
@@ -73,7 +73,7 @@ def one_image() -> Iterator[Comparison]:
     for count in (7, 300):
         boxes = Scenes.of_dataset(anchors.detector, synthetic(1, count), anchors.shape).boxes
         ours = seconds(lambda boxes=boxes: match(anchors, boxes).labels)
-        theirs = dense_seconds(anchors, boxes, 3)
+        theirs = dense_seconds(anchors, boxes)
         yield Comparison(f"`match()`, {count} boxes", ours, PEER, theirs, 2)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from anchorcli.cli.coverage_records import Run
 from anchorcli.cli.matching_text import covered_means
-from anchorcli.cli.output import Cell, Styled, Table, share
+from anchorcli.cli.output import Cell, Styled, Table, Verbatim, share
 from anchorcli.core.boxes import box_area
 from anchorcli.core.text import counted, short_number
 from anchorcli.training.coverage import Counts, Coverage
@@ -180,7 +180,7 @@ def _remedies(run: Run) -> Parts:
         row("as it is", result, result.anchors_per_image, 1),
     )
     helpful = [remedy for remedy in remedies if remedy.share >= result.share + _WORTHWHILE]
-    yield from (f"{r.name}: {r.options}" for r in helpful if r.options)
+    yield from (Verbatim(f"{r.name}: {r.options}") for r in helpful if r.options)
     if helpful:
         yield "Each needs retraining, and coverage is not accuracy."
     else:

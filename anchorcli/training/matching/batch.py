@@ -39,7 +39,9 @@ class Batch:
         extra = detector.recipe.inclusive
         boxes = np.add(scenes.boxes, [0, 0, extra, extra], order="F")
         self.x1, self.y1, self.x2, self.y2 = boxes.T
-        self.width, self.height, self.area = self.x2 - self.x1, self.y2 - self.y1, box_area(boxes)
+        self.area = box_area(boxes)
+        # The floor keeps the ratios of absurdly thin boxes finite.
+        self.width, self.height = np.maximum(boxes.T[2:] - boxes.T[:2], 1e-100)
 
     def __len__(self) -> int:
         return len(self.image)

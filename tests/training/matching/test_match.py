@@ -144,6 +144,12 @@ def test_no_boxes_leave_all_background(name):
     assert match(anchors, []).count(BACKGROUND) == len(anchors)
 
 
+@pytest.mark.parametrize("name", ["mmdet-rpn", "ssd300", "yolov3", "yolov5", "scrfd"])
+def test_boxes_of_absurd_size_are_missed_without_a_warning(name):
+    result = match(load(name).anchors(), [[0, 0, 1e9, 1e-300], [0, 0, 5e-324, 5e-324]])
+    assert not result.covered.any()
+
+
 def test_targets_follow_the_pairs():
     result = match(squares(), [[18, 0, 34, 16]])
     np.testing.assert_allclose(result.targets, [[2 / 16, 0, 0, 0]])

@@ -11,6 +11,7 @@ from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.clipping import CLIPS, Clip
 from anchorcli.diagnosis.layout import SAMPLE_THEN_ALL, Sheet, edge_errors, find_levels
 from anchorcli.diagnosis.level_changes import Changes, level_changes, same_set
+from anchorcli.diagnosis.readings import UNIT_WORDS
 from anchorcli.diagnosis.tolerance import TOLERANCE
 
 # What may be swapped: the words for it, and where the columns of cxcywh go.
@@ -76,7 +77,7 @@ def explanations(a: View, b: View) -> Iterator[Changes]:
     if a.box_format != b.box_format:
         form["box-format"] = f"A is {a.box_format}, and B is {b.box_format}."
     if a.unit != b.unit:
-        form["units"] = f"A's unit is {a.unit}, and B's is {b.unit}."
+        form["units"] = f"A is in {UNIT_WORDS[a.unit]}, and B in {UNIT_WORDS[b.unit]}."
     if a.equals(b):
         yield form
         return

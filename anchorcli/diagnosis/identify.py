@@ -23,6 +23,7 @@ class Identification:
     found: int
     tied: int
     """How many share the first rank, shown or not."""
+    tied_differ_in: tuple[str, ...]
     explanation: str | None
 
     @property
@@ -68,8 +69,9 @@ def identify(
         )
         for hit in hits[:limit]
     )
+    tied = [hit for hit in hits if hit.standing == standings[0]]
     return Identification(
-        candidates, len(hits), standings.count(standings[0]) if hits else 0, explanation
+        candidates, len(hits), len(tied), _differences(tied, detectors), explanation
     )
 
 
@@ -78,6 +80,32 @@ def explain_count(
 ) -> str:
     """A few sentences on why a model has `rows` anchors, which `detector` at `shape` has not."""
     return _explain([Evidence(rows)], detector, None if shape is None else as_shape(shape), name)
+
+
+def _differences(tied: Sequence[Hit], detectors: Mapping[str, Detector]) -> tuple[str, ...]:
+    """What the user still has to find out, to choose among `tied`."""
+    traits = []
+    for hit in tied:
+        detector, grid = detectors.get(hit.name or ""), hit.grid
+        traits.append(
+            {
+                "shape": hit.shape,
+                "grids": (hit.grids, hit.per_cell),
+                "offset": grid.offset,
+                "order": grid.order,
+                "base anchors": detector and _sizes(detector),
+                "decoding": detector and detector.decoding,
+            }
+        )
+    return tuple(
+        key for key in (traits or [{}])[0] if any(t[key] != traits[0][key] for t in traits)
+    )
+
+
+def _sizes(detector: Detector) -> list[int]:
+    """The base anchors' sides in tenths of a pixel, whatever the recipe's unit."""
+    levels = detector.lattice(skip_empty=True).levels
+    return [round(10 * side) for level in levels for pair in level.wh for side in pair]
 
 
 def _compare(

@@ -90,7 +90,7 @@ def _pairs(a: Sequence[Sheet], b: Sequence[Sheet]) -> list[tuple[Sheet, Sheet]]:
 
     def lead(longer: Sequence[Sheet], shorter: Sequence[Sheet]) -> int:
         skips = range(max(len(longer) - len(shorter), 0) + 1)
-        return min(skips, key=lambda skip: abs(np.log(longer[skip].cells / shorter[0].cells)))
+        return min(skips, key=lambda skip: abs(longer[skip].x.step - shorter[0].x.step))
 
     return list(zip(a[lead(a, b) :], b[lead(b, a) :], strict=False))
 

@@ -14,6 +14,13 @@ from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.layout import Sheet, find_levels
 from anchorcli.diagnosis.tolerance import TOLERANCE
 
+UNIT_WORDS = {
+    "pixels": "pixels",
+    "input": "fractions of the input",
+    "short-side": "fractions of the shorter side",
+    "step": "cells",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -59,11 +66,13 @@ class Reading:
                 path=self.dump.path,
             )
         cells = [level.grid[::-1] * 2 for level in levels]
-        return self._centered / np.repeat(cells, [level.total for level in levels], 0)
+        fractions: Floats = self._centered / np.repeat(cells, [level.total for level in levels], 0)
+        return fractions
 
     def pixels(self, shape: Shape) -> Floats:
         """(N, 4) cxcywh in the pixels of a tensor."""
-        return self.anchors * np.array(self.scale(shape)[::-1] * 2, float)
+        pixels: Floats = self.anchors * (self.scale(shape)[::-1] * 2)
+        return pixels
 
     @cached_property
     def _centered(self) -> Floats:

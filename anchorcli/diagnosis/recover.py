@@ -150,7 +150,7 @@ def _no_lattice(dump: AnchorDump, readings: Sequence[Reading], slack: float) -> 
         cause = f"these numbers are no lattice: the pattern breaks at or after anchor {done:,}."
     return InputError(
         cause + " They look clipped to the input." * bool(piled),
-        "Anchors that are clipped, shuffled or decoded cannot be recovered; "
-        "`anchorcli diff` compares them with a preset's.",
+        "Clipped, shuffled or decoded boxes cannot be recovered. Find a preset with "
+        f"`anchorcli identify {len(dump.values)}`, and compare them with `anchorcli diff`.",
         path=dump.path,
     )

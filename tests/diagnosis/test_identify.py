@@ -54,6 +54,7 @@ def test_ties_share_a_rank():
     assert first(result) > {"keras-retinanet", "torchvision-retinanet", "efficientdet-d0"}
     assert {c.grids for c in result.candidates} == {squares(28, 14, 7, 4, 2)}
     assert first(identify(16800, shape=640)) == {"retinaface", "scrfd"}
+    assert identify(16800).tied_differ_in == ("offset", "decoding")
 
 
 def test_a_tie_that_is_cut_short_is_still_counted():

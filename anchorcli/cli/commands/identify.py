@@ -1,5 +1,6 @@
 """`anchorcli identify`."""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,7 +48,10 @@ def identify(
     result = library.identify(
         *outputs, shape=shape, among=sources, overrides=detectors.edits, limit=limit
     )
-    report(result, _table(result), as_json=as_json, screen=_screen(result))
+    explanation = [result.explanation] if result.explanation else []
+    report(result, _table(result), as_json=as_json, screen=[*explanation, *_screen(result)])
+    if result.explanation and not (as_json or sys.stdout.isatty()):
+        note(result.explanation)
     for remark in _remarks(result):
         note(remark)
     if not result.firm:
@@ -91,13 +95,12 @@ def _screen(result: "Identification") -> list[Table | str]:
 
 
 def _remarks(result: "Identification") -> Iterator[str]:
-    if result.explanation:
-        yield result.explanation
-    elif not result.candidates:
+    if not result.candidates and not result.explanation:
         yield "no detector gives that. Check which dimension counts the anchors."
     if result.candidates and not result.firm:
-        yield "many counts match this well by chance. Add --shape, or each level's dimensions."
+        yield "many counts match this well by chance. Add --shape, or each level's output."
     elif result.tied > 1:
-        yield f"{result.tied} candidates tie; the outputs cannot tell them apart."
+        traits = ", ".join(result.tied_differ_in) or "neither anchors nor decoding"
+        yield f"{result.tied} candidates tie. They differ in {traits}."
     if result.found > len(result.candidates):
         yield f"{result.found - len(result.candidates):,} more not shown; --limit shows them."

@@ -15,13 +15,6 @@ from anchorcli.core.text import counted, short_number
 from anchorcli.diagnosis.tolerance import TOLERANCE
 from anchorcli.formats.detectors import save
 
-_UNITS = {
-    "pixels": "pixels",
-    "input": "fractions of the input",
-    "short-side": "fractions of the shorter side",
-    "step": "cells",
-}
-
 
 def recover(
     file: Annotated[
@@ -40,6 +33,7 @@ def recover(
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
     from anchorcli.diagnosis import recover as library
+    from anchorcli.diagnosis.readings import UNIT_WORDS
     from anchorcli.formats.anchor_files import read_anchors
 
     if path is not None:
@@ -71,7 +65,7 @@ def recover(
     }
     title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}"
     screen: list[Table | str] = [
-        Table(headers, rows, f"{title}: {result.box_format} in {_UNITS[result.unit]}"),
+        Table(headers, rows, f"{title}: {result.box_format} in {UNIT_WORDS[result.unit]}"),
         f"Order: level, {grid.order.replace(',', ', ')}. Step: {grid.step}.",
         f"Rebuilt, they are within {short_number(result.max_error, 4)} px of the file.",
         *[f"The same anchors as {', '.join(result.same_as)}."] * bool(result.same_as),

@@ -22,6 +22,7 @@ _TILE = 300
 _PEN = Pen(text=13, line=2)
 _MAP_ROOM = (76, 54)
 _FEW_BOXES = 20
+_CROWD = 100
 
 
 def draw_crops(
@@ -66,13 +67,13 @@ def _tile(
     scale = _TILE / max(crop.shape)
     canvas = Canvas(bounds(crop.shape), scale, _PEN)
     size = Shape(*(max(round(side * scale), 1) for side in crop.shape))
-    backdrop(canvas, cut_out(picture, crop, size), crop.shape, muted=False)
+    few = len(names) <= _FEW_BOXES
+    backdrop(canvas, cut_out(picture, crop, size), crop.shape, muted=not few)
     rows: dict[str, list[int]] = {name: [] for name in names}
     for row, name in enumerate(names):
         rows[name].append(row)
-    few = len(names) <= _FEW_BOXES
     for name, own in rows.items():
-        canvas.outline(crop.boxes[own], colors[name], _PEN.line if few else _PEN.thin)
+        canvas.outline(crop.boxes[own], colors[name], _PEN.line if len(names) <= _CROWD else 1)
     for name, own in rows.items() if few and len(colors) > len(ON_PHOTO) else ():
         canvas.labels(crop.boxes[own], [name] * len(own), colors[name])
     return canvas.image

@@ -23,6 +23,7 @@ SSD_SHAPE = Shape(300, 300)
 MAX_CROPS = 100_000
 MAX_CROPPED_BOXES = 10_000_000
 
+_BLOCK = 16_384
 _PAIRS_AT_ONCE = 4096
 """With fewer boxes than this, a round makes several tries, since a NumPy call costs more."""
 
@@ -130,26 +131,41 @@ def _find_windows(
     hopeful = box_area(boxes) >= (min_iou * MIN_AREA * box_area(windows))[image]
     if every_object:
         hopeful = np.bincount(image, hopeful, len(sides))[image] > 0
-    rows, left = np.flatnonzero(hopeful), TRIES
-    while left and len(rows):
-        tries = min(max(_PAIRS_AT_ONCE // len(rows), 1), left)
-        owner = image[rows]
-        first = np.diff(owner, prepend=-1) > 0
-        starts, pending = np.flatnonzero(first), owner[first]
-        patches, passes = _draw_patches(rng, sides.take(pending, 0), tries)
-
-        tried, objects = patches.take(first.cumsum() - 1, 1), boxes.take(rows, 0)
-        kept = _holds_center(tried, objects)
-        reaches = box_iou(tried, objects) >= min_iou[owner]
-        passes &= np.logical_or.reduceat(kept & reaches, starts, 1)
-        if every_object:
-            passes &= np.logical_and.reduceat(~kept | reaches, starts, 1)
-
-        done = np.flatnonzero(passes.any(0))
-        windows[pending[done]] = patches[passes[:, done].argmax(0), done]
-        found[pending[done]] = True
-        rows, left = rows[~found[owner]], left - tries
+    every = np.flatnonzero(hopeful)
+    # Whole images go together, in blocks that stay in the processor's cache.
+    cuts = np.searchsorted(image[every], image[every[_BLOCK::_BLOCK]])
+    for rows in np.split(every, cuts):
+        left = TRIES
+        while left and len(rows):
+            tries, owner = min(max(_PAIRS_AT_ONCE // len(rows), 1), left), image[rows]
+            done, patches = _try_patches(
+                rng, boxes.take(rows, 0), owner, sides, min_iou[owner], tries, every_object
+            )
+            windows[done], found[done] = patches, True
+            rows, left = rows[~found[owner]], left - tries
     return windows, found
+
+
+def _try_patches(
+    rng: np.random.Generator,
+    boxes: Floats,
+    image: Ints,
+    sides: Floats,
+    min_iou: Floats,
+    tries: int,
+    every_object: bool,
+) -> tuple[Ints, Floats]:
+    """The images of `boxes` for which one of `tries` patches passes, and the first that does."""
+    first = np.diff(image, prepend=-1) > 0
+    starts, pending = np.flatnonzero(first), image[first]
+    patches, passes = _draw_patches(rng, sides.take(pending, 0), tries)
+    tried = patches.take(first.cumsum() - 1, 1)
+    kept, reaches = _holds_center(tried, boxes), box_iou(tried, boxes) >= min_iou
+    passes &= np.logical_or.reduceat(kept & reaches, starts, 1)
+    if every_object:
+        passes &= np.logical_and.reduceat(~kept | reaches, starts, 1)
+    done = np.flatnonzero(passes.any(0))
+    return pending[done], patches[passes[:, done].argmax(0), done]
 
 
 def _draw_patches(rng: np.random.Generator, sides: Floats, tries: int) -> tuple[Floats, Bools]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.core.anchors import Anchors, check_count
 from anchorcli.core.arrays import Bools, Floats, Ints
-from anchorcli.core.boxes import as_boxes
+from anchorcli.core.boxes import as_boxes, from_xyxy
 from anchorcli.core.detector import Detector, known
 from anchorcli.core.errors import InputError
 from anchorcli.core.losses import Loss, LossTerms
@@ -223,20 +223,19 @@ def _notes(
     notes = []
     if untrained:
         notes.append(
-            f"used an untrained network's all-zero outputs, for {counted(untrained, 'class')}; "
-            "all negatives tie, so the first ones are mined"
+            f"used an untrained network's all-zero outputs, for {counted(untrained, 'class')}"
         )
+        notes.append("all negatives tie, so the first ones are mined")
     if len(boxes) and boxes.max() <= 1:
         notes.append("every box is within one pixel: give tensor pixels, not fractions")
-    if outside := np.count_nonzero(
-        ((boxes[:, :2] + boxes[:, 2:]) / 2 > anchors.shape[::-1]).any(1)
-    ):
+    centers = from_xyxy(boxes, "cxcywh")[:, :2]
+    if outside := np.count_nonzero(((centers < 0) | (centers > anchors.shape[::-1])).any(1)):
         notes.append(
             f"{counted(int(outside), 'box')} centered outside the {anchors.shape} tensor: "
             "give tensor pixels, not the picture's"
         )
     if not positives.any():
-        notes.append("there are no positives, so the loss is zero")
+        notes.append(f"{counted(len(boxes), 'box')} gave no positives, so the loss is zero")
     elif missed := np.count_nonzero(positives == 0):
         notes.append(f"{counted(int(missed), 'box')} got no positive")
     if known(anchors.detector.decoding, "decoding").keypoints:

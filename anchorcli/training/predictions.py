@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from anchorcli.core.anchor_count import AnchorCountError
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice
@@ -15,14 +16,6 @@ from anchorcli.core.text import counted
 _CHUNK = 1 << 16  # Values: their exponentials stay in the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST_SUM = 1e-30  # Below this, float32 exponentials start to lose digits.
-
-
-class RowCountError(InputError):
-    """A tensor with `rows` anchors, which is not the detector's number."""
-
-    def __init__(self, cause: str, rows: int) -> None:
-        super().__init__(cause, f"Check the shape and the detector: `anchorcli identify {rows}`.")
-        self.rows = rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +85,8 @@ def _batched(values: ArrayLike, name: str, columns: str, lattice: Lattice) -> Fl
     if tensor.shape[-2] != lattice.total:
         if tensor.shape[-1] % lattice.total == 0:
             raise InputError(found, "Transpose or reshape them into one row for each anchor.")
-        raise RowCountError(found, tensor.shape[-2])
+        remedy = "Check --shape and the detector."
+        raise AnchorCountError(found, remedy, [(1, *tensor.shape[-2:])], lattice.shape)
     return tensor if tensor.ndim == 3 else tensor[None]
 
 
@@ -112,7 +106,7 @@ def _every_float16() -> Floats:
 def _check_finite(values: Floats, name: str, image: int, start: int = 0) -> None:
     """Refuse NaN and infinity in the (R, C) rows of `image` from anchor `start` on."""
     if not (float(values.min()) >= -_LARGEST and float(values.max()) <= _LARGEST):
-        row, column = np.argwhere(~(np.abs(values, dtype=np.float64) <= _LARGEST))[0]
+        row, column = np.argwhere(~(np.abs(values) <= _LARGEST))[0]
         raise InputError(
             f"the {name} of image {image}, anchor {start + row}, hold {values[row, column]}, "
             "where finite float32 numbers were expected.",
@@ -121,7 +115,7 @@ def _check_finite(values: Floats, name: str, image: int, start: int = 0) -> None
 
 
 def _check_not_activated(logits: Floats) -> None:
-    sample = logits[0, :: logits.shape[1] // 256 + 1].astype(np.float64)
+    sample = _widened(logits[0, :: logits.shape[1] // 256 + 1])
     inside = sample.min() >= 0 and sample.max() <= 1
     # Logits made up for a test can be in range too, but repeat a few values.
     if inside and np.allclose(sample.sum(1), 1, atol=0.01) and len(set(sample.flat)) > 8:

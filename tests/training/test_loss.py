@@ -1,3 +1,4 @@
+from contextlib import suppress
 from math import exp, log
 
 import numpy as np
@@ -229,3 +230,13 @@ def test_torchvisions_loss_is_reproduced(shared):
     assert loss.matches[:, :2].tolist() == data["match"][:, :2].tolist()
     assert loss.mined.tolist() == data["hard_negatives"].tolist()
     np.testing.assert_allclose(loss.targets, data["loc_targets"], atol=1e-5)
+
+
+@given(st.lists(st.integers(0, 7), max_size=4), st.sampled_from("efdgi"), st.integers(0, 2**32))
+def test_any_bytes_as_tensors_give_a_finite_loss_or_an_error(dimensions, dtype, seed):
+    rng = np.random.default_rng(seed)
+    shapes = ([6, 4], [6, 3]) if seed % 4 else (dimensions, dimensions[::-1])
+    noise = (rng.bytes(int(np.prod(shape)) * np.dtype(dtype).itemsize) for shape in shapes)
+    tensors = [np.frombuffer(b, dtype).reshape(s) for b, s in zip(noise, shapes, strict=True)]
+    with suppress(InputError):
+        assert 0 <= multibox_loss(strip(), BOX, [1], *tensors).total < np.inf

@@ -57,7 +57,7 @@ def crop(
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
     from anchorcli.drawing.contact_sheet import MAX_TILES, PICTURE_SIDE, draw_crops
-    from anchorcli.formats.images import image_shape, read_image, write_image
+    from anchorcli.formats.images import open_picture, write_image
     from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
 
     if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):
@@ -67,7 +67,7 @@ def crop(
         )
     if path or not as_json:
         path = figure_path(path, picture, "crops", [dataset], as_json=as_json)
-    size = image_shape(picture)
+    size, pixels = open_picture(picture)
     own = reading.read_one(dataset, picture, size) if dataset else None
     classes = [own.classes[label] for label in own.label] if own else None
     crops = sample_crops(
@@ -81,8 +81,8 @@ def crop(
     if not len(crops.boxes):
         note("no crop holds the center of an object.")
     if path:
-        pixels = read_image(picture, scale=PICTURE_SIDE / min(size))
-        write_image(draw_crops(pixels, crops, classes, title=picture.name), path)
+        reduced = pixels(PICTURE_SIDE / min(size))
+        write_image(draw_crops(reduced, crops, classes, title=picture.name), path)
         if is_stream(path):
             return
     if as_json:

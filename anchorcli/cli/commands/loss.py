@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from anchorcli.cli.anchor_counts import explaining_counts
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, ShapeOption, number, output
 from anchorcli.cli.output import note
@@ -65,16 +66,15 @@ def loss(
     from anchorcli.formats.box_files import read_labeled_boxes
     from anchorcli.formats.npy import read_npy
     from anchorcli.training.loss import multibox_loss
-    from anchorcli.training.predictions import RowCountError
 
-    name, detector = detectors.one(required=True)
+    source = detectors.source(required=True)
+    name, detector = detectors.apply(source)
     inputs = [deltas, logits, box_file, image, *detectors.files]
     if image:
-        from anchorcli.formats.images import image_shape, read_image, write_image
+        from anchorcli.formats.images import open_picture, write_image
 
         path = figure_path(path, image, "loss", inputs, as_json=as_json)
-        size = image_shape(image)
-        shape = detector.place(*size, shape).shape
+        size, pixels = open_picture(image)
     elif path or index is not None:
         raise InputError("-o and --index apply only to a picture.", "Add --image FILE.")
     if per_anchor:
@@ -82,8 +82,9 @@ def loss(
         if (path and path.resolve() == per_anchor.resolve()) or (as_json and is_stream(per_anchor)):
             raise InputError("two outputs go to the same place.", "Give each a file of its own.")
 
-    anchors, objects = detector.anchors(shape), read_labeled_boxes(box_file)
-    try:
+    anchors = detector.anchors(detector.place(*size, shape).shape if image else shape)
+    objects = read_labeled_boxes(box_file)
+    with explaining_counts(source, detectors.edits, shape):
         result = multibox_loss(
             anchors,
             objects.boxes,
@@ -94,15 +95,10 @@ def loss(
             negative_ratio=negative_ratio,
             classes=classes,
         )
-    except RowCountError as error:
-        from anchorcli.diagnosis.identify import explain_count
-
-        fixed = None if anchors.shape == detector.input.shape else anchors.shape
-        raise InputError(error.cause, explain_count(error.rows, detector, fixed, name)) from None
     if image and path:
         from anchorcli.drawing.mining import PANEL_SIDE, draw_loss
 
-        picture = read_image(image, scale=PANEL_SIDE / max(size))
+        picture = pixels(PANEL_SIDE / max(size))
         write_image(draw_loss(picture, result, index or 0, shape=size, title=Path(name).name), path)
     if per_anchor:
         write_per_anchor(result, per_anchor)

@@ -1,3 +1,4 @@
+from .core.anchor_count import AnchorCountError as AnchorCountError
 from .core.anchor_dump import AnchorDump as AnchorDump
 from .core.anchors import Anchors as Anchors
 from .core.crops import Crop as Crop
@@ -27,6 +28,7 @@ from .diagnosis.recover import Recovery as Recovery
 from .diagnosis.recover import recover as recover
 from .drawing.contact_sheet import cut_out as cut_out
 from .drawing.contact_sheet import draw_crops as draw_crops
+from .drawing.detections import draw_detections as draw_detections
 from .drawing.mining import draw_loss as draw_loss
 from .formats.anchor_export import export as export
 from .formats.anchor_files import read_anchors as read_anchors

@@ -32,8 +32,9 @@ class Anchors:
     def of(cls, lattice: Lattice) -> Self:
         """Build the anchors of `lattice`."""
         check_count(lattice.total)
+        inclusive = lattice.detector.sized().recipe.inclusive
         boxes = np.empty((lattice.total, 4), np.float32)
-        for level, across, down in split_by_axis(lattice.levels, lattice.detector.recipe.inclusive):
+        for level, across, down in split_by_axis(lattice.levels, inclusive):
             fill(boxes[level.start : level.stop], across, down, level.base_first)
         return cls(lattice, boxes)
 

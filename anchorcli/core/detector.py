@@ -10,7 +10,7 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.grid import Grid
 from anchorcli.core.matching_rules import IouMatching, Matching
 from anchorcli.core.numbers import Numbers
-from anchorcli.core.output_rules import Decoding, Nms, Scores
+from anchorcli.core.output_rules import Decoding, Nms, Scores, YoloDecoding
 from anchorcli.core.recipes import BaseAnchor, PointsRecipe, Recipe
 from anchorcli.core.resize import Input, Placement, Resize, place
 from anchorcli.core.schema import BoxFormat, Table, Unit
@@ -53,6 +53,20 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     def base_anchors(self) -> tuple[tuple[BaseAnchor, ...], ...]:
         """Each level's base anchors, in the recipe's unit."""
         return tuple(map(tuple, self.recipe.base_anchors(len(self.grid.strides))))
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether this is a YOLO whose config says how many anchors it has, but not their sizes."""
+        return isinstance(self.recipe, PointsRecipe) and isinstance(self.decoding, YoloDecoding)
+
+    def sized(self) -> Self:
+        """This detector, for a job that needs its anchors' sizes."""
+        if self.only_counts:
+            raise InputError(
+                "this config only counts its anchors.",
+                "Give their sizes with --anchors, or find some with `anchorcli fit`.",
+            )
+        return self
 
     def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> "Lattice":
         """The grids at `shape`, or at the usual one: arithmetic only, with no anchors built.

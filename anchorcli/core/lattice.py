@@ -134,7 +134,7 @@ class Lattice:
         row, column, base = level.position(index)
         width, height = level.wh[base]
         (x1, x2), (y1, y2) = level.x.span(column, width), level.y.span(row, height)
-        last = self.detector.recipe.inclusive
+        last = self.detector.sized().recipe.inclusive
         return Location(index, level.number, row, column, base, (x1, y1, x2 - last, y2 - last))
 
     def at(self, x: float, y: float, levels: Iterable[int] | None = None) -> list[Location]:

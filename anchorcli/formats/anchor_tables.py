@@ -67,6 +67,7 @@ class AnchorTable:
         """The table of some levels of `lattice`, checked against the limits."""
         if form.box_format not in COLUMNS:
             raise InputError(f"{form.box_format!r} is no box format.", f"Use {', '.join(COLUMNS)}.")
+        lattice.detector.sized()
         table = cls(lattice, lattice.select(levels), form, clip)
         if clip and len(table.columns) < 4:
             raise InputError(f"--clip does not apply to {form.box_format} rows.", "Leave it out.")

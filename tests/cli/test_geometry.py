@@ -120,3 +120,10 @@ def test_an_output_never_replaces_the_config(cli):
     before = Path("mine.toml").read_text()
     assert cli("config", "-c", "mine.toml", "--offset", 0, "-o", "./mine.toml").code == 2
     assert Path("mine.toml").read_text() == before
+
+
+@pytest.mark.parametrize("line", ["export", "base-anchors", "locate 0", "match --box 0,0,9,9"])
+def test_anchors_that_are_only_counted_have_no_boxes(cli, line):
+    counted = ["-p", "yolov5", "--set", 'anchors={kind="points", per_cell=3}']
+    assert cli("count", "--total", *counted).out == "25200\n"
+    assert "only counts its anchors" in cli(*line.split(), *counted).err

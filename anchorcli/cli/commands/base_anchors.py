@@ -19,7 +19,7 @@ def base_anchors(
     Example: anchorcli base-anchors -p torchvision-retinanet --level 3
     """
     name, detector = detectors.one()
-    lattice = detector.lattice(shape)
+    lattice = detector.sized().lattice(shape)
     form, unit = ratio_form(detector.recipe), detector.recipe.unit
     bases = dict(zip(detector.grid.numbers, detector.base_anchors, strict=True))
     chosen = lattice.select(levels)

@@ -1,8 +1,8 @@
 """YAML files, read as inert data within fixed bounds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import yaml
 
@@ -24,6 +24,9 @@ MAX_PLAIN_LENGTH = 4_096
 # PyYAML lets Python's own errors through for values such as `!!int x` or `2024-13-45`.
 _VALUE_ERRORS = (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
+_Entries: TypeAlias = dict[str, tuple[yaml.Node, yaml.Node]]
+"""By name or position, the node where an entry starts and the node of its value."""
+
 
 @dataclass(frozen=True)
 class Tagged:
@@ -39,21 +42,27 @@ class YamlFile:
 
     data: Any
     _root: yaml.Node | None
+    _indexes: dict[yaml.Node | None, _Entries] = field(default_factory=dict)
 
     def line(self, *keys: str | int) -> int | None:
         """The line of the entry that `keys` (names, and positions in lists) lead to, if any."""
         node, line = self._root, None
         for key in keys:
-            entries = {}
-            if isinstance(node, yaml.MappingNode):
-                entries = {str(name.value): (name, value) for name, value in node.value}
-            elif isinstance(node, yaml.SequenceNode):
-                entries = {str(i): (item, item) for i, item in enumerate(node.value)}
-            if str(key) not in entries:
+            if node not in self._indexes:
+                self._indexes[node] = _entries(node)
+            if (entry := self._indexes[node].get(str(key))) is None:
                 return None
-            start, node = entries[str(key)]
+            start, node = entry
             line = start.start_mark.line + 1
         return line
+
+
+def _entries(node: yaml.Node | None) -> _Entries:
+    if isinstance(node, yaml.MappingNode):
+        return {str(name.value): (name, value) for name, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return {str(i): (item, item) for i, item in enumerate(node.value)}
+    return {}
 
 
 class _Loader(SafeLoader):

@@ -68,7 +68,8 @@ def recognizes(head: str) -> bool:
 
 def other_kind(head: str) -> str | None:
     """What a JSON file is, if it is a kind that people take for COCO."""
-    if head.lstrip().startswith("{") and re.search('"(file_name|image_id)"', head):
+    start = head.lstrip()[:1]
+    if start not in ("{", "[") or (start == "{" and re.search('"(file_name|image_id)"', head)):
         return None
     kinds = _OTHER_KINDS.items()
     return next((kind for kind, signs in kinds if all(re.search(s, head) for s in signs)), None)

@@ -11,7 +11,9 @@ PICTURE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "im
 LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
 
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
-_NOT_LABELS = re.compile(r"(?i)(readme|licen[sc]e|requirements).*|(\w*classes|labels|names)\.txt")
+_NOT_LABELS = re.compile(
+    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|labels|names)\.txt"
+)
 
 
 def listing(folder: str) -> tuple[list[str], list[str]]:

@@ -82,9 +82,8 @@ def find_in_folder(folder: str, wanted: str | None) -> Found:
         configs = (path for path in everything if path.lower().endswith(yolo_configs.SUFFIXES))
         present = ["yolo"] * any(yolo_configs.recognizes(head_of(path)) for path in configs)
     if not present:
-        for path in islice(
-            (p for p in everything if p.lower().endswith((".json", ".xml"))), _SAMPLE
-        ):
+        marked_up = (path for path in everything if path.lower().endswith((".json", ".xml")))
+        for path in islice(marked_up, _SAMPLE):
             _refuse_other_kinds(head_of(path), path)
         raise unsupported(f"found no {f'{wanted} ' if wanted else ''}annotations in it.", folder)
     name, *rest = present
@@ -92,7 +91,7 @@ def find_in_folder(folder: str, wanted: str | None) -> Found:
     files = _with_doubtful(FORMATS[name], groups, found[name], [found[other] for other in rest])
     taken = set(files).union(*found.values())
     others = [path for path in everything if path not in taken]
-    if name in ("coco", "voc") and (left := _ending(FORMATS[name], others)):
+    if left := [path for path in _ending(FORMATS[name], others) if not is_split_list(path)]:
         notes.append(f"left out {counted(len(left), 'file')}, such as {left[0]}: not {name}.")
     return Found(name, files, others, notes)
 
@@ -102,10 +101,8 @@ def _files_of(kind: Format, groups: list[list[str]]) -> list[str]:
     files = []
     for group in groups:
         paths = _ending(kind, group)
-        heads = islice(
-            filter(str.strip, map(head_of, paths)), _SAMPLE * (1 if kind.per_image else 10)
-        )
-        if any(map(kind.recognizes, heads)):
+        heads = filter(str.strip, map(head_of, paths))
+        if any(map(kind.recognizes, islice(heads, _SAMPLE if kind.per_image else _SAMPLE**2))):
             files += [path for path in paths if _belongs(kind, path)]
     return files
 
@@ -141,10 +138,5 @@ def _belongs(kind: Format, path: str) -> bool:
 
 
 def _refuse_other_kinds(head: str, path: str) -> None:
-    start = head.lstrip()[:1]
-    if (
-        kind := voc.other_kind(head)
-        if start == "<"
-        else start in ("{", "[") and coco.other_kind(head)
-    ):
+    if kind := voc.other_kind(head) or coco.other_kind(head):
         raise unsupported(f"it is {kind}.", path)

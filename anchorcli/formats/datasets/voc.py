@@ -17,10 +17,11 @@ from anchorcli.formats.datasets.small_files import text_of
 from anchorcli.formats.datasets.splits import image_files
 from anchorcli.formats.numerals import to_floats
 
-MAX_DEPTH = 256
+MAX_DEPTH = 1_000
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ABSENT = ("",) * 4
+_NO_MARKS = bytes(set(range(256)) - {1, ord("<")})
 _CAPITAL = re.compile(r"</[A-Z]")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
@@ -89,12 +90,7 @@ def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
 
 
 def _parse(text: str, path: str) -> Element:
-    if "<!ENTITY" in text:
-        raise InputError(
-            "it declares XML entities, which can expand without bound.",
-            "Remove its DOCTYPE.",
-            path=path,
-        )
+    _check_bounds(text, path)
     body = text.lstrip()
     try:
         # Scripts that print XML leave the & in a path as it is.
@@ -106,8 +102,6 @@ def _parse(text: str, path: str) -> Element:
             path=path,
             line=error.position[0] + text.count("\n", 0, len(text) - len(body)),
         ) from None
-    if text.count("</") >= MAX_DEPTH and _too_deep(root):
-        raise InputError(f"it is nested more than {MAX_DEPTH} deep.", "Check the file.", path=path)
     if root.tag != "annotation" or _CAPITAL.search(body):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
@@ -116,12 +110,19 @@ def _parse(text: str, path: str) -> Element:
     return root
 
 
-def _too_deep(root: Element) -> bool:
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        if not (level := [child for element in level for child in element]):
-            return False
-    return True
+def _check_bounds(text: str, path: str) -> None:
+    """Refuse, before parsing it, a file that would take far more memory than its length."""
+    if "<!ENTITY" in text or "<!ATTLIST" in text:
+        cause = "it declares XML entities or defaults, which can expand without bound."
+        raise InputError(cause, "Remove its DOCTYPE.", path=path)
+    if len(text) > 3 * MAX_DEPTH and text.count("<") > MAX_DEPTH:
+        # A byte for each tag that opens or closes an element, in their order.
+        marks = text.replace("<!", "").replace("</", "\1").replace("/>", "\1").encode()
+        marks = marks.translate(None, _NO_MARKS)
+        steps = np.where(np.frombuffer(marks, np.uint8) == 1, -1, 1)
+        if steps.cumsum().max() > MAX_DEPTH:
+            cause = f"it is nested more than {MAX_DEPTH:,} deep."
+            raise InputError(cause, "Check the file.", path=path)
 
 
 def _add(cells: _Cells, root: Element, path: str) -> None:

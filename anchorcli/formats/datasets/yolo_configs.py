@@ -12,6 +12,7 @@ from anchorcli.formats.datasets.folders import path_parts, split_named
 from anchorcli.formats.tables import split_lines
 
 SUFFIXES = (".yaml", ".yml", ".data")
+MAX_PATHS = 2_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ def read_config(path: str) -> Config:
         for key, v in settings.items()
         if v and isinstance(key, str) and split_named(key) not in (None, "eval")
     }
+    if sum(map(len, splits.values())) > MAX_PATHS:
+        cause = f"its splits have more than the limit of {MAX_PATHS:,} paths."
+        raise InputError(cause, "Name their parent folders, or a list of pictures.", path=path)
     names = _names(settings.get("names"), folder, bases)
     return Config(path, bases, splits, names, bool(settings.get("kpt_shape")))
 

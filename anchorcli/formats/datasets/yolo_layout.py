@@ -76,7 +76,7 @@ def _configured(request: Request, config: Config, *, required: bool = True) -> L
         chosen = pick(request.split, chosen, config.path)
     files: dict[str, str] = {}  # By absolute path, since splits may overlap.
     for split in chosen:
-        for entry in config.splits[split]:
+        for entry in dict.fromkeys(config.splits[split]):
             found, entry_notes = _entry_files(entry, config)
             if not found and (found := _in_folders_named(split, config)):
                 entry_notes = [f"found no {entry}, so {split} is {os.path.dirname(found[0])}."]

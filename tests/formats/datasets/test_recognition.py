@@ -60,3 +60,13 @@ def test_progress_is_reported_on_many_files(tree):
     dataset = read_dataset(folder, progress=lambda *call: calls.append(call))
     assert calls == [(0, 1001), (1000, 1001)]
     assert dataset.image.tolist() == list(range(1001))
+
+
+def test_labels_may_be_named_much_like_other_files(tree):
+    folder = tree({"license_plate.txt": ROW, "readme_1.txt": ROW, "LICENSE.txt": "MIT"})
+    assert read_dataset(folder).names == ["license_plate.txt", "readme_1.txt"]
+
+
+def test_files_of_the_same_ending_that_are_not_read_are_counted(tree):
+    dataset = read_dataset(tree({"train/a.txt": ROW, "val/a.txt": "cat 1 2"}))
+    assert dataset.notes[0].startswith("left out 1 file, such as")

@@ -48,7 +48,7 @@ def test_a_file_longer_than_one_read_is_whole(read, voc):
         ("ten", "line 6: the xmin of object 1 is 'ten'"),
         ("", "line 4: the xmin of object 1 is missing"),
         ("<b>", "line 6: it is not valid XML"),
-        ("<a>" * 50_000 + "</a>" * 50_000, "nested more than 256 deep"),
+        ("<a>" * 50_000 + "</a>" * 50_000, "nested more than 1,000 deep"),
     ],
     ids=["word", "empty", "tag", "deep"],
 )
@@ -62,3 +62,8 @@ def test_entities_are_refused_before_they_expand(read, voc, encoding):
     entities = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(9))
     with pytest.raises(InputError, match="entities"):
         read(f'<!DOCTYPE a [<!ENTITY e0 "x">{entities}]>{voc("&e9;")}'.encode(encoding))
+
+
+def test_attribute_defaults_are_refused_as_entities_are(read, voc):
+    with pytest.raises(InputError, match="defaults"):
+        read(f'<!DOCTYPE a [<!ATTLIST name b CDATA "x">]>{voc()}')

@@ -143,3 +143,8 @@ def test_a_darknet_list_is_a_dataset(tree):
     dataset = read_dataset(tree(files) / "train.txt")
     assert dataset.names == ["obj/a b.txt"]
     assert "no annotation file for 1 image" in dataset.notes[0]
+
+
+def test_a_config_of_too_many_paths_is_refused(read):
+    with pytest.raises(InputError, match="2,000 paths"):
+        read(f"train: {['a'] * 2001}")

@@ -46,6 +46,11 @@ _OF_SEQUENCES: dict[str, Callable[..., Any]] = {
 
 def parse(text: str, start: Line) -> list[ast.stmt]:
     """The statements of Python source. `start` has a line number if the source is one value."""
+    # A syntax tree takes kilobytes for each item, so the longest are not even built.
+    if sum(map(text.count, ",;\n")) > MAX_STEPS // 2:
+        raise start.error(
+            f"it has more than {MAX_STEPS // 2:,} lines and items.", "Leave out its long lists."
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text).body

@@ -27,6 +27,7 @@ _GENERATORS = {
     "SSDAnchorGenerator": read_ssd,
     "YOLOAnchorGenerator": read_yolo,
 }
+_ANCHOR_KEYS = ("anchor_generator", "anchor_coder", "anchor_type")
 _PHASES = ("train_cfg", "test_cfg")
 
 # Heads by what they do with their anchors. Any other gives its anchors and nothing more.
@@ -100,6 +101,12 @@ def _chosen(reading: Reading, config: Settings) -> tuple[Settings, Settings, Set
     own = [name for name in found if "teacher" not in name and "approx" not in name]
     name = reading.choose(list(found), own[0] if len(own) == 1 else None)
     *_, head, generator = found[name]
+    for key in head:
+        if str(key).startswith("anchor") and key not in _ANCHOR_KEYS:
+            raise head.line(key).error(
+                f"{key:.60} is not understood, and may change the anchors.",
+                "The anchors' settings belong in anchor_generator.",
+            )
     # Trackers and semi-supervised models wrap the detector.
     return model.block("detector") if name.startswith("detector.") else model, head, generator
 

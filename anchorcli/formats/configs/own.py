@@ -6,9 +6,15 @@ from anchorcli.core.detector_file import parse_tables
 from anchorcli.core.source import Line
 from anchorcli.formats.configs.reading import Reading
 
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+
 
 def read(reading: Reading) -> None:
     """Read a detector file. tomllib keeps no lines, so they are found in the text."""
+    # tomllib takes quadratic time and memory over one long dotted key.
+    if found := _LONG_KEY.search(reading.text):
+        line = Line(reading.path, reading.text.count("\n", 0, found.start()) + 1)
+        raise line.error("this key has more than 16 parts.", "Write it as table.key.")
     reading.tables = parse_tables(reading.text, reading.path)
     prefix = ""
     for number, text in enumerate(reading.text.split("\n"), 1):

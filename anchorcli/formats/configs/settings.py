@@ -90,7 +90,7 @@ class Settings(dict[Any, Any]):
             value = [value]
         try:
             result: T = msgspec.convert(value, kind.type, strict=False)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             raise self._wrong(key, kind.words) from None
         return result
 

@@ -179,6 +179,7 @@ def test_a_teachers_anchors_are_read_only_on_request(written):
         (MM, "ratios=", "centers=[(0, 0)], ratios=", "line 16: centers has 1 entries"),
         (MM, '"AnchorGenerator"', '"LegacyAnchorGenerator"', "line 12: the generator Legacy"),
         (MM, "anchor_generator", "other", "RetinaHead has no anchor_generator"),
+        (MM, '"RetinaHead",', '"RetinaHead", anchor_scales=[2],', "line 10: anchor_scales is not"),
         (MM, "model =", "other =", "it has no model"),
     ],
 )

@@ -114,6 +114,20 @@ def test_aliases_cannot_blow_up(written, refusal):
     assert len(refusal(written, long)) < 200
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("version = 1\na" + ".a" * 30_000 + " = 1", "line 2: this key has more than 16 parts"),
+        ("[anchor_parameters]\n" + "a\n" * 30_000, "limit of 16,384 characters"),
+        ("model = [" + "1," * 200_000 + "]", "more than 100,000 lines and items"),
+        ("node { options { a {" + "".join(f"k{k}: 1 " for k in range(101)) + "}}}", "100 options"),
+    ],
+    ids=["toml", "ini", "python", "pbtxt"],
+)
+def test_what_a_parser_would_choke_on_is_refused_first(written, refusal, text, message):
+    assert message in refusal(written, text)
+
+
 @pytest.mark.parametrize("text", ["", "hello", '{"images": []}', "\0\1\2"])
 def test_anything_else_lists_the_formats(written, refusal, text):
     assert "Darknet cfg" in refusal(written, text)

@@ -14,7 +14,7 @@ from anchorcli.training.fitting.holdout import Fit
 from anchorcli.training.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
 from anchorcli.training.matching import STATUSES, match_scenes
 
-_SMALL_GAIN = 0.03
+_SMALL_GAIN = 0.05
 _PLOTTED_BOXES = 6000
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, log
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,10 +16,9 @@ from anchorcli.core.recipes import Levels, Recipe, ScaledRecipe, SsdRecipe, TfSs
 Place: TypeAlias = tuple[str | int, ...]
 """The way to a number in the `anchors` table: its key, then indices."""
 
-# The least factor between two numbers of a series. Wider ones serve where the framework's own
-# rounding would still make two anchors equal.
-_GAPS = (1.05, 1.1, 1.2, 1.4, 2)
-_RANGE = (1e-3, 1e5)
+_LEAST, _MOST = 1e-4, 1e5
+_WIDEST = 1000
+"""The most that the gaps of a long series may span together."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,29 @@ class Series:
     """2 where `places` lists width, height, width, height."""
     whole_from: float = inf
     """From here up, numbers are rounded to whole ones, and below it to three digits."""
-    above: float = _RANGE[0]
-    below: float = _RANGE[1]
+    above: float = _LEAST
+    below: float = _MOST
 
-    def rounded(self, values: Floats, gap: float) -> Floats:
-        """`values` as they will be printed, each raised until it is `gap` from the others."""
-        kept = np.full((1, self.width), self.above)
+    def spacing(self, gap: float) -> Floats:
+        """The logarithm of each number, from 1 up, if all were `gap` apart; 0 for pairs."""
+        return np.arange(1, len(self.places) + 1) * self._step(gap) * (self.width == 1)
+
+    def bounds(self, gap: float) -> Floats:
+        """(2, n) each number's least and most logarithm, which leave room for its neighbors."""
+        room = self.spacing(gap)
+        return np.array([np.log(self.above) + room, np.log(self.below) - room[::-1]])
+
+    def rounded(self, values: Floats) -> Floats:
+        """`values` as they will be printed, each raised until it differs from the others."""
+        kept, least = np.full((1, self.width), self.above), self._step(1.06) / 2
         for value in values.reshape(-1, self.width):
-            while np.abs(np.log(kept / self._short(value))).max(1).min() < np.log(gap):
-                value = value * 1.02
+            while np.abs(np.log(kept / self._short(value))).max(1).min() < least:
+                value = value * 1.01
             kept = np.vstack([kept, self._short(value)])
         return kept[1:][np.argsort(kept[1:].prod(1), kind="stable")].ravel()
+
+    def _step(self, gap: float) -> float:
+        return min(log(gap), log(_WIDEST) / len(self.places))
 
     def _short(self, value: Floats) -> list[float]:
         return [max(round(v), 1) if v >= self.whole_from else float(f"{v:.3g}") for v in value]
@@ -50,48 +61,48 @@ class Series:
 class Form:
     """A detector whose recipe has P free numbers. A point is their (P,) natural logarithms."""
 
-    def __init__(self, detector: Detector) -> None:
-        self.detector = detector
+    def __init__(self, detector: Detector, gap: float) -> None:
+        """`gap` is the least factor between two numbers of one list."""
+        self._detector = detector
         self._table: Tables = to_tables(detector)["anchors"]
         self._series = [series for series in _series(detector, self._table) if series.places]
         self._places = [place for series in self._series for place in series.places]
         counts = [len(series.places) for series in self._series]
         self._splits = np.cumsum(counts)[:-1]
         self._owner = np.repeat(np.arange(len(counts)), counts)
-        self._partner = np.arange(len(self._places))
-        for series, partners in zip(
-            self._series, np.split(self._partner, self._splits), strict=True
-        ):
-            partners[:] = partners.reshape(-1, series.width)[:, ::-1].ravel()
-        # Each number leaves room for those after it, which rounding may have to raise.
-        after = np.concatenate([np.arange(count, 0, -1) for count in counts])
-        self.low = np.log([series.above * _GAPS[0] for series in self._series])[self._owner]
-        self.high = np.log([series.below for series in self._series])[self._owner]
-        self.high -= after * np.log(_GAPS[0]) * (self.high < np.log(_RANGE[1]))
-        point = np.log([_at(self._table, place) for place in self._places]).clip(
-            self.low, self.high
+        rows = np.split(np.arange(len(self._places)), self._splits)
+        self._partner = np.hstack(
+            [
+                row.reshape(-1, series.width)[:, ::-1].ravel()
+                for row, series in zip(rows, self._series, strict=True)
+            ]
         )
-        self.current: Floats = point[self.order(point)]
+        self._spacing = np.hstack([series.spacing(gap) for series in self._series])
+        self._bounds = np.hstack([series.bounds(gap) for series in self._series])
+        point = np.log([_at(self._table, place) for place in self._places])
+        self.current: Floats = point[self._order(point)]
 
-    def order(self, points: Floats) -> Ints:
-        """The indices that put each series of (..., P) points back in order."""
-        area = points + points[..., self._partner]
-        return np.argsort(area + 1000 * self._owner, axis=-1, kind="stable")
+    def tidied(self, points: Floats) -> tuple[Floats, Ints]:
+        """(S, P) points put in order, apart and in bounds, and where each number came from."""
+        # Less their spacing, two numbers that came too close are out of order, and change places.
+        loose = points.clip(*self._bounds) - self._spacing
+        order = self._order(loose)
+        return np.take_along_axis(loose, order, 1) + self._spacing, order
 
     def log_sides(self, point: Floats) -> Floats:
         """(2, A) log width and height of every base anchor, in the recipe's unit, unsnapped."""
         recipe = self._recipe(np.exp(point), snap=False)
-        return log_sides(recipe.base_anchors(len(self.detector.grid.strides)))
+        return log_sides(recipe.base_anchors(len(self._detector.grid.strides)))
 
-    def rounded(self, point: Floats) -> Detector | None:
-        """The detector at `point` in short numbers, or None if two anchors stay equal."""
-        parts = list(zip(self._series, np.split(np.exp(point), self._splits), strict=True))
-        for gap in _GAPS:
-            values = np.concatenate([series.rounded(part, gap) for series, part in parts])
-            detector = msgspec.structs.replace(self.detector, recipe=self._recipe(values))
-            if is_distinct(detector):
-                return detector
-        return None
+    def rounded(self, point: Floats) -> Detector:
+        """The detector at `point`, in short numbers."""
+        parts = zip(self._series, np.split(np.exp(point), self._splits), strict=True)
+        values = np.hstack([series.rounded(part) for series, part in parts])
+        return msgspec.structs.replace(self._detector, recipe=self._recipe(values))
+
+    def _order(self, points: Floats) -> Ints:
+        area = points + points[..., self._partner]
+        return np.argsort(area + 1000 * self._owner, axis=-1, kind="stable")
 
     def _recipe(self, values: Floats, snap: bool = True) -> Recipe:
         table = self._table
@@ -102,18 +113,12 @@ class Form:
             table["max_sizes"][:-1] = table["min_sizes"][1:]
         if not snap and "snap" in table:
             table = table | {"snap": None}
-        return msgspec.convert(table, type(self.detector.recipe))
+        return msgspec.convert(table, type(self._detector.recipe))
 
 
 def log_sides(levels: Levels) -> Floats:
     """(2, A) the log widths and heights of all levels' base anchors."""
     return np.log([base[:2] for level in levels for base in level]).T
-
-
-def is_distinct(detector: Detector) -> bool:
-    """Whether every base anchor has an area and differs from the others of its level."""
-    levels = detector.lattice(skip_empty=True).levels
-    return all(len(set(level.wh)) == level.per_cell and np.min(level.wh) > 0 for level in levels)
 
 
 def _series(detector: Detector, table: Tables) -> Iterator[Series]:
@@ -125,7 +130,7 @@ def _series(detector: Detector, table: Tables) -> Iterator[Series]:
     elif isinstance(recipe, SsdRecipe | TfSsdRecipe):
         yield _ssd_sizes(detector, recipe, table, whole_from)
         # SSD adds each ratio's inverse itself, so only those above 1 are new.
-        yield from _ratio_series(table, 1 if isinstance(recipe, SsdRecipe) else _RANGE[0])
+        yield from _ratio_series(table, 1 if isinstance(recipe, SsdRecipe) else _LEAST)
     else:
         yield Series(_finest_first(detector, table, "wh"), 2, max(whole_from, 10))
 
@@ -145,7 +150,7 @@ def _scaled_series(
     if recipe.factors:
         yield Series(_places(table, "factors"), 2)
     elif not is_squares_only(detector):
-        yield from _ratio_series(table, _RANGE[0])
+        yield from _ratio_series(table, _LEAST)
 
 
 def is_sized_by_level(recipe: Recipe) -> bool:
@@ -169,7 +174,7 @@ def _ssd_sizes(
     if not last and recipe.limit_to_input and recipe.unit == "pixels":
         # Two squares that are both cut to the input would be one.
         last = max(detector.input.shape) * 1.1
-    return Series(places, whole_from=whole_from, below=last or _RANGE[1])
+    return Series(places, whole_from=whole_from, below=last or _MOST)
 
 
 def _ratio_series(table: Tables, above: float) -> Iterator[Series]:

@@ -1,7 +1,6 @@
 """A whole fit: search on some images, judge on the others, then refit on all."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from anchorcli.core.progress import Progress, unreported
 from anchorcli.core.recipes import PointsRecipe
 from anchorcli.core.shapes import ShapeLike
 from anchorcli.training.fitting.budget import starting_detectors
-from anchorcli.training.fitting.form import Form, is_distinct
 from anchorcli.training.fitting.goal import Goal, goal_of
 from anchorcli.training.fitting.objective import Objective
-from anchorcli.training.fitting.search import refine, search
+from anchorcli.training.fitting.search import Found, is_distinct, search
 from anchorcli.training.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
 from anchorcli.training.matching import Scenes
 
@@ -44,13 +42,6 @@ class Fit:
     """The dataset as the network sees it."""
 
 
-class _Found(NamedTuple):
-    score: float
-    detector: Detector
-    form: Form
-    point: Floats
-
-
 def fit(
     detector: Detector,
     dataset: Dataset,
@@ -75,12 +66,15 @@ def fit(
         training, held_out = scenes, _scenes(detector, test, shape, "test dataset")
     steps = len(starts) + 3
 
+    def searched(start: Detector, boxes: Scenes, near: Floats | None = None) -> Found:
+        objective = Objective(detector, start, goal, boxes, random)
+        return _better(detector, objective, search(objective, random, near))
+
     results = []
     for done, start in enumerate(starts):
         progress(done, steps)
-        form, objective = Form(start), Objective(detector, start, goal, training, random)
-        results.append(_settled(detector, form, objective, search(form, objective, random)))
-    found = max(results, key=lambda result: result.score)
+        results.append(searched(start, training))
+    found, start = max(zip(results, starts, strict=True), key=lambda pair: pair[0].score)
 
     progress(steps - 3, steps)
     judged = held_out or training
@@ -92,9 +86,7 @@ def fit(
     progress(steps - 1, steps)
     refitted = None
     if training is not scenes:
-        form = found.form
-        objective = Objective(detector, form.detector, goal, scenes, random)
-        found = _settled(detector, form, objective, refine(form, objective, found.point, random))
+        found = searched(start, scenes, found.point)
         refitted = measured(found.detector, goal, judged)[0]
     progress(steps, steps)
     images = len(held_out.shapes) if held_out else 0
@@ -150,15 +142,13 @@ def _split(scenes: Scenes, random: np.random.Generator) -> tuple[Scenes, Scenes 
     return scenes.subset(np.flatnonzero(~held)), scenes.subset(np.flatnonzero(held))
 
 
-def _settled(current: Detector, form: Form, objective: Objective, point: Floats) -> _Found:
-    """The rounded detector at `point`, or the current one if that is at least as good."""
-    options = [form.rounded(point)]
-    if form.detector.base_anchors == current.base_anchors and is_distinct(current):
-        options.insert(0, current)
-    detectors = [option for option in options if option] or [form.rounded(form.current)]
-    scores = [objective.score_of(detector or form.detector) for detector in detectors]
-    best = int(np.argmax(scores))
-    return _Found(scores[best], detectors[best] or form.detector, form, point)
+def _better(current: Detector, objective: Objective, found: Found) -> Found:
+    """`found`, unless the current anchors are as many and at least as good."""
+    if objective.start.base_anchors == current.base_anchors and is_distinct(current):
+        score = objective.score_of(current)
+        if score >= found.score:
+            return Found(current, score, found.point)
+    return found
 
 
 def _before(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures | None, Floats]:

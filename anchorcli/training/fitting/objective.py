@@ -4,11 +4,10 @@ Candidates are (S, 2, A): the log widths and heights of A base anchors, in the r
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.boxes import from_xyxy, to_xyxy
@@ -18,12 +17,12 @@ from anchorcli.core.matching_rules import IouMatching
 from anchorcli.core.numbers import Numbers
 from anchorcli.training.fitting.form import is_sized_by_level, log_sides
 from anchorcli.training.fitting.goal import Goal
-from anchorcli.training.matching import Scenes
+from anchorcli.training.matching import Scenes, match_scenes
 from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.windows import Side, Trials
 
-SAMPLE = 8192
-"""The boxes that the search sees, however many the dataset has."""
+_SAMPLE = (4096, 16384)
+"""The fewest and the most boxes that the search sees, however many the dataset has."""
 
 _BLUR = 0.35
 """The spread in log size that smooths a single box. It falls with the cube root of their number."""
@@ -64,7 +63,7 @@ class Objective:
         random: np.random.Generator,
     ) -> None:
         """`detector` is the user's, and `start` has as many anchors as the candidates will."""
-        self.goal, count = goal, len(scenes.boxes)
+        self.start, self.goal, count = start, goal, len(scenes.boxes)
         # On a grid, a spare anchor can always win a few boxes by luck of position.
         self.pull = 0.002 + 0.2 / count if goal.on_grid else 0.02 / count
         """The slope that draws each number toward its current value."""
@@ -72,7 +71,10 @@ class Objective:
         rule = start.matching
         self._inside = isinstance(rule, IouMatching) and rule.ignore_outside == "crossing"
         self._level = np.repeat(*zip(*enumerate(map(len, start.base_anchors)), strict=True))
-        self._boxes = _seen_by_levels(start, _sample(scenes, random), self._inside, random)
+        sample = _sample(scenes, random)
+        self._size = len(sample.boxes)
+        self._few = sample.subset(slice(None, None, self._size // 256))
+        self._boxes = _seen_by_levels(start, sample, self._inside, random)
         self._unit = unit = np.log(self._boxes.unit).mean(-1).take(self._level, 1, mode="clip")
         self._least = np.log(_LEAST_SIDE) - unit
         self._bounds = np.log(_size_bounds(detector, goal))[self._level].T - unit.mean(0)
@@ -83,11 +85,11 @@ class Objective:
         sides = sides[:, np.argsort(sides.sum(0))]
         rank = np.argsort(np.argsort((like + self._unit).sum(0), kind="stable"))
         quantile = (rank + random.random((count, len(rank)))) / len(rank)
-        drawn: Floats = sides[:, (quantile * SAMPLE).astype(int)].swapaxes(0, 1) - self._unit
+        drawn: Floats = sides[:, (quantile * self._size).astype(int)].swapaxes(0, 1) - self._unit
         return drawn
 
-    def score(self, candidates: Floats, boxes: int = SAMPLE) -> Floats:
-        """(S,) each candidate's value on the first `boxes` of the sample."""
+    def score(self, candidates: Floats, boxes: int | None = None) -> Floats:
+        """(S,) each candidate's value on the first `boxes` of the sample, or on all."""
         best = [self._each_anchor(one[None], slice(boxes)).max(1) for one in candidates]
         thin, large = self._excess(candidates)
         penalty = (thin**2).sum((1, 2)) + (large**2).sum(1)
@@ -98,9 +100,16 @@ class Objective:
         """The value of a detector's own base anchors, on the whole sample."""
         return float(self.score(log_sides(detector.base_anchors)[None])[0])
 
+    def positives(self, detector: Detector) -> float:
+        """The anchors that pass the IoU threshold for a box; 0 for rules that cannot flood."""
+        if not isinstance(detector.matching, IouMatching):
+            return 0
+        plain = replace(detector, matching=replace(detector.matching, low_quality="none"))
+        return float(match_scenes(plain, self._few).positives.mean())
+
     def gradient(self, candidates: Floats, boxes: int, random: np.random.Generator) -> Floats:
         """(S, 2, A) the slope of each candidate's value, on `boxes` random boxes."""
-        first = int(random.integers(SAMPLE - boxes + 1))
+        first = int(random.integers(self._size - boxes + 1))
         winner = self._each_anchor(candidates, slice(first, first + boxes)).argmax(1)
         # Only its best anchor matters to a box, so only that one is nudged: wider, narrower,
         # taller and shorter.
@@ -170,15 +179,17 @@ def _size_bounds(detector: Detector, goal: Goal) -> Floats:
 
 
 def _sample(scenes: Scenes, random: np.random.Generator) -> Scenes:
-    """Exactly `SAMPLE` boxes. The fewer there are to draw from, the more they are blurred."""
+    """Random boxes, each alone in its tensor. If they are few, they are repeated and blurred."""
     count = len(scenes.boxes)
-    rows = np.resize(random.choice(count, min(count, SAMPLE), replace=False), SAMPLE)
+    size = int(np.clip(count, *_SAMPLE))
+    rows = np.resize(random.choice(count, min(count, size), replace=False), size)
     sample = scenes.subset(np.sort(rows))
     boxes = from_xyxy(sample.boxes, "cxcywh")
     noise = random.normal(0, _BLUR / count ** (1 / 3), boxes.shape)
     boxes[:, :2] += boxes[:, 2:] * noise[:, :2]
     boxes[:, 2:] *= np.exp(noise[:, 2:])
-    return replace(sample, boxes=to_xyxy(boxes, "cxcywh"))
+    shapes, filled = sample.shapes[sample.image], sample.filled[sample.image]
+    return Scenes(to_xyxy(boxes, "cxcywh"), np.arange(size), shapes, filled)
 
 
 def _seen_by_levels(
@@ -186,10 +197,10 @@ def _seen_by_levels(
 ) -> _Boxes:
     """The boxes in random order. An axis along which a field is constant has length 1."""
     if inside:
-        detector = msgspec.structs.replace(detector, matching=None)
-    batch, order = Batch(detector, scenes), random.permutation(SAMPLE)
+        detector = replace(detector, matching=None)
+    batch, order = Batch(detector, scenes), random.permutation(len(scenes.boxes))
     firsts = batch.lattices.level_starts
-    trials = Trials(batch, np.tile(order, len(firsts)), np.repeat(firsts, SAMPLE))
+    trials = Trials(batch, np.tile(order, len(firsts)), np.repeat(firsts, len(order)))
     x, y = trials.x, trials.y
     height, width = (scenes.filled if inside else scenes.shapes)[batch.image[trials.box]].T
     tensor = scenes.shapes[batch.image[trials.box]].T
@@ -202,7 +213,7 @@ def _seen_by_levels(
         if inside
         else [0, 0],
     )
-    return _Boxes(*(_collapsed(field, len(firsts)) for field in fields))
+    return _Boxes(*(_collapsed(field, len(firsts), len(order)) for field in fields))
 
 
 def _distance(side: Side) -> Floats:
@@ -211,8 +222,8 @@ def _distance(side: Side) -> Floats:
     return np.where(ruler.first <= ruler.last, np.abs(ruler.axis.center(cell) - side.center), 1e9)
 
 
-def _collapsed(pair: Sequence[Numbers], levels: int) -> Floats:
-    field = np.float32([np.broadcast_to(v, levels * SAMPLE) for v in pair]).reshape(2, levels, -1)
+def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:
+    field = np.float32([np.broadcast_to(v, levels * boxes) for v in pair]).reshape(2, levels, -1)
     if (field == field[:, :1]).all():
         field = field[:, :1]
     return field[..., :1] if (field == field[..., :1]).all() else field

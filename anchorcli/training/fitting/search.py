@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anchorcli.core.arrays import Floats
+from anchorcli.core.detector import Detector
 from anchorcli.training.fitting.form import Form
 from anchorcli.training.fitting.objective import Objective
 
@@ -25,37 +26,71 @@ _ROUNDS = (
 )
 _JUDGING_BOXES = 2048
 
+_GAPS = (1.05, 1.12, 1.2, 1.3, 1.5, 2)
+"""Factors between neighboring sizes or ratios, tried in turn until the anchors are sound."""
+_ENOUGH_POSITIVES = 100
+"""A box may get this many, or twice what it gets now."""
 
-def search(form: Form, objective: Objective, random: np.random.Generator) -> Floats:
-    """The best point that is found, at a cost that does not depend on the number of boxes."""
-    points = _starts(form, objective, random)
-    for stage in _ROUNDS:
+
+class Found(NamedTuple):
+    """Rounded anchors, with their value to the objective and the point that they came from."""
+
+    detector: Detector
+    score: float
+    point: Floats
+
+
+def search(objective: Objective, random: np.random.Generator, near: Floats | None = None) -> Found:
+    """The best anchors found, at a cost that does not depend on the number of boxes.
+
+    `near` is a point that suits similar boxes, and only needs the last round.
+    """
+    start = objective.start
+    most = max(2 * objective.positives(start), _ENOUGH_POSITIVES)
+    for gap in _GAPS:
+        form = Form(start, gap)
+        point = _climb(form, objective, random, near)
+        detector = form.rounded(point)
+        # Anchors that huddle on one shape all match the same boxes, and may even round alike.
+        if is_distinct(detector) and objective.positives(detector) <= most:
+            return Found(detector, objective.score_of(detector), point)
+        near = point
+    detector = form.rounded(form.current)
+    return Found(detector, objective.score_of(detector), form.current)
+
+
+def is_distinct(detector: Detector) -> bool:
+    """Whether every base anchor has an area and differs from the others of its level."""
+    levels = detector.lattice(skip_empty=True).levels
+    return all(len(set(level.wh)) == level.per_cell and np.min(level.wh) > 0 for level in levels)
+
+
+def _climb(
+    form: Form, objective: Objective, random: np.random.Generator, near: Floats | None
+) -> Floats:
+    points = _starts(form, objective, random) if near is None else near[None]
+    for stage in _ROUNDS if near is None else _ROUNDS[-1:]:
         if len(points) > stage.points:
             sides = np.stack([form.log_sides(point) for point in points])
             points = points[np.argsort(-objective.score(sides, _JUDGING_BOXES))[: stage.points]]
-        points = _ascend(form, objective, points, stage, random)
+        points = _ascend(form, objective, form.tidied(points)[0], stage, random)
     best: Floats = points[0]
-    return best
-
-
-def refine(form: Form, objective: Objective, point: Floats, random: np.random.Generator) -> Floats:
-    """A point that suits similar boxes, adjusted to these by the search's last round."""
-    best: Floats = _ascend(form, objective, point[None], _ROUNDS[-1], random)[0]
     return best
 
 
 def _starts(form: Form, objective: Objective, random: np.random.Generator) -> Floats:
     """(S, P): the current point, others about it, and some whose anchors sit on boxes."""
     count = _ROUNDS[0].points
-    sides = form.log_sides(form.current)
-    moves = random.normal(0, 0.3, (count, len(form.current)))
+    here = form.tidied(form.current[None])[0][0]
+    sides = form.log_sides(here)
+    moves = random.normal(0, 0.3, (count, len(here)))
     to_boxes = objective.drawn_boxes(sides, count * 3 // 4, random) - sides
-    slopes = _slopes(form, form.current)
+    slopes = _slopes(form, here)
     moves[: len(to_boxes)] *= 0.5
     moves[: len(to_boxes)] += to_boxes.reshape(len(to_boxes), -1) @ np.linalg.pinv(slopes, 1e-3)
     moves[-1] = 0
-    points = (form.current + moves).clip(form.low, form.high)
-    return np.take_along_axis(points, form.order(points), -1)
+    starts: Floats = here + moves
+    return starts
 
 
 def _slopes(form: Form, point: Floats) -> Floats:
@@ -84,7 +119,6 @@ def _ascend(
         gradient = gradient @ slopes.T + objective.pull * np.tanh(form.current - points)
         mean += (gradient - mean) * max(0.3, 1 / step)
         square += (gradient**2 - square) * max(0.05, 1 / step)
-        points = (points + rate * mean / (np.sqrt(square) + 1e-9)).clip(form.low, form.high)
-        order = form.order(points)
-        points, mean, square = (values[rows, order] for values in (points, mean, square))
+        points, order = form.tidied(points + rate * mean / (np.sqrt(square) + 1e-9))
+        mean, square = mean[rows, order], square[rows, order]
     return points

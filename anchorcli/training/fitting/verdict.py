@@ -17,8 +17,9 @@ Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 LEAST_IMAGES = 20
 """Held-out images under which a bootstrap says little."""
 
-LEAST_GAIN = 0.01
-"""A rise in the mean score that is not worth a retraining, however firm it is."""
+LEAST_GAIN = 0.02
+"""A rise in the mean score that is not worth a retraining, however firm it is: it stands
+for two points of IoU or fitness, or for one of coverage."""
 
 _RESAMPLES = 2000
 _GROUPS = 500

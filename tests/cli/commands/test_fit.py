@@ -1,0 +1,115 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.training.fitting.boxes import about
+
+YOLO = ("fit", "boxes.csv", "-p", "yolov5")
+
+
+def write(path, dataset):
+    rows = (
+        f"{dataset.names[image]},640,640,thing,{','.join(map(str, box))}\n"
+        for image, box in zip(dataset.image, dataset.boxes, strict=True)
+    )
+    Path(path).write_text("filename,width,height,class,xmin,ymin,xmax,ymax\n" + "".join(rows))
+
+
+@pytest.fixture(autouse=True)
+def _boxes(cli):
+    write("boxes.csv", about([(60, 8), (200, 14)], 500))
+
+
+def test_json_describes_the_file_that_is_written(cli):
+    write("test.csv", about([(60, 8), (200, 14)], 150, seed=1))
+    run = cli("fit", "boxes.csv", "-p", "retinanet", "--test", "test.csv", "-o", "f.toml", "--json")
+    data = run.json
+    assert (run.code, data["recommendation"], data["held_out_images"]) == (0, "change", 30)
+    assert data["anchors"] == tomllib.loads(Path("f.toml").read_text())["anchors"]
+    for key, detector in (("before", ("-p", "retinanet")), ("after", ("-c", "f.toml"))):
+        covered = cli("coverage", "test.csv", *detector, "--json").json
+        for figure in ("evaluated", "covered", "positives", "mean_best_iou"):
+            assert data[key][figure] == pytest.approx(covered[figure])
+    assert "retraining" in run.err
+
+
+def test_a_pipe_gets_one_table_and_the_lines_beside_it(cli):
+    run = cli(*YOLO)
+    assert [row["anchors"] for row in run.rows] == ["before", "after", "refitted"]
+    assert float(run.rows[1]["fitness"]) > float(run.rows[0]["fitness"])
+    assert run.rows[0].keys() == cli("fit", "boxes.csv", "-p", "ssd").rows[0].keys()
+    assert run.err.endswith(cli(*YOLO, "--lines").out)
+
+
+def test_a_terminal_gets_figures_advice_and_lines(cli):
+    run = cli(*YOLO, "--per-cell", 2, terminal=True)
+    for words in (
+        "20 held-out images",
+        "positives a box",
+        "change",
+        "2 anchors a cell",
+        "retraining",
+    ):
+        assert words in run.out
+    assert run.out.endswith(cli(*YOLO, "--per-cell", 2, "--lines").out)
+    assert max(map(len, run.out.splitlines())) <= 80
+
+
+def test_lines_make_a_config(cli):
+    Path("model.yaml").write_text(cli(*YOLO, "--lines", "-o", "f.toml").out)
+    ours, theirs = (cli("base-anchors", "-c", name).out for name in ("f.toml", "model.yaml"))
+    assert ours == theirs != cli("base-anchors", "-p", "yolov5").out
+
+
+def test_a_detector_on_standard_output_is_alone_there(cli):
+    assert tomllib.loads(cli(*YOLO, "-o", "-").out)["framework"] == "yolov5"
+
+
+def test_one_box(cli):
+    write("boxes.csv", about([(60, 8)], 1))
+    run = cli(*YOLO, "--plot", "fit.png", terminal=True)
+    assert (run.code, "too-little-data" in run.out, "none can be held" in run.out) == (
+        0,
+        True,
+        True,
+    )
+
+
+def test_the_plot_has_a_panel_for_each_set_of_anchors(cli):
+    cli(*YOLO, "--plot", "both.png")
+    run = cli(*YOLO, "--set", 'anchors={kind="points",per_cell=3}', "--plot", "one.png", "--json")
+    assert run.json["before"] is None
+    with Image.open("both.png") as both, Image.open("one.png") as one:
+        assert both.width > 1.8 * one.width
+
+
+def test_splits_of_one_dataset(cli):
+    for split, count in (("train", 3), ("val", 2)):
+        Path("set/labels", split).mkdir(parents=True)
+        for k in range(count):
+            Path("set/labels", split, f"{k}.txt").write_text("0 0.5 0.5 0.2 0.1\n")
+    Path("set/data.yaml").write_text("train: images/train\nval: images/val\nnames: [a]\n")
+    options = ("--image-shape", 640, "--split", "train", "--test-split", "val", "--json")
+    assert cli("fit", "set", "-p", "yolov5", *options).json["held_out_images"] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", "boxes.csv"), "no detector was named"),
+        (("fit", "missing.csv", "-p", "yolov8"), "no sizes to fit"),
+        ((*YOLO, "-o", "boxes.csv"), "would replace an input"),
+        ((*YOLO, "--plot", "fit.txt"), "format"),
+        ((*YOLO, "-o", "-", "--json"), "same place"),
+        ((*YOLO, "--lines", "--json"), "Pass one"),
+        ((*YOLO, "--test-split", "val"), "--split train"),
+        ((*YOLO, "--test", "missing.csv", "-o", "f.toml"), "missing.csv"),
+    ],
+)
+def test_mistakes_write_nothing(cli, arguments, message):
+    run = cli(*arguments)
+    assert (run.code, run.out) == (2, "")
+    assert message in run.err
+    assert [path.name for path in Path().iterdir()] == ["boxes.csv"]

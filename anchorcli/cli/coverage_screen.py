@@ -26,6 +26,7 @@ _ADVICE = {
 }
 _CLASSES = 3
 _UNUSED = 3
+_NAMES_WIDTH = 64
 _WORTHWHILE = 0.005
 
 
@@ -189,7 +190,8 @@ def _remedies(run: Run) -> Parts:
 
 def _side_by_side(runs: Sequence[Run]) -> Parts:
     results = [run.result for run in runs]
-    names = [run.name + "*" * (not run.result.boxes.known) for run in runs]
+    numbered = sum(max(len(run.name), 7) + 2 for run in runs) > _NAMES_WIDTH
+    names = [f"({k})" if numbered else run.name for k, run in enumerate(runs, 1)]
 
     def rows(label: str, groups: Sequence[Mapping[str, Counts]]) -> list[list[Cell]]:
         return [
@@ -197,8 +199,9 @@ def _side_by_side(runs: Sequence[Run]) -> Parts:
             for name in groups[0]
         ]
 
+    word = "covered" if all(r.boxes.known for r in results) else "passing"
     figures = [_figures(r, r) if r.boxes.known else {} for r in results]
-    table = rows("{}", [{"covered": result} for result in results])
+    table = rows("{}", [{word: result} for result in results])
     table += rows("  {} px", [result.by_size for result in results])
     table += rows("{}", [{"without the crop": r.plain} for r in results if r.plain] or [{}])
     table += [
@@ -212,10 +215,12 @@ def _side_by_side(runs: Sequence[Run]) -> Parts:
         if any(r.reasons[why] and r.boxes.known for r in results)
     ]
     yield Table([counted(results[0].evaluated, "box"), *names], table)
-    if len({covered_means(result.detector) for result in results}) > 1:
-        yield "Their tests differ, so their shares are not on one scale. A box counts if it:"
-        yield from (
-            f"{n}: {covered_means(r.detector)}" for n, r in zip(names, results, strict=True)
-        )
-    elif not results[0].boxes.known:
-        yield "* Counts the boxes that hold a cell's center."
+    if numbered:
+        yield ", ".join(f"{name} {run.name}" for name, run in zip(names, runs, strict=True))
+    tests: dict[str, list[str]] = {}
+    for name, result in zip(names, results, strict=True):
+        tests.setdefault(covered_means(result.detector), []).append(name)
+    if len(tests) > 1:
+        yield "Their tests differ, so their shares are not on one scale."
+    for test, users in tests.items():
+        yield f"{', '.join(users) if len(tests) > 1 else 'For each'}: the box {test}."

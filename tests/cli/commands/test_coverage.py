@@ -94,8 +94,15 @@ def test_several_detectors_equal_each_alone(cli, drones):
     together = cli("coverage", drones, *options, "--json").json["detectors"]
     assert together == [cli("coverage", drones, "-p", name, "--json").json for name in names]
     out = cli("coverage", drones, *options, terminal=True).out
-    assert out.split()[2:5] == ["ssd300", "yolov5", "yolov8*"]
-    assert "Their tests differ" in out
+    assert out.split()[2:5] == ["ssd300", "yolov5", "yolov8"]
+    assert "yolov8: the box holds a cell's center" in out
+
+
+def test_names_too_long_for_the_screen_move_under_the_table(cli, small):
+    names = ["torchvision-retinanet", "torchvision-fasterrcnn", "detectron2-retinanet"]
+    out = cli("coverage", small, *(f"--preset={name}" for name in names), terminal=True).out
+    assert out.split()[2:5] == ["(1)", "(2)", "(3)"]
+    assert "(2) torchvision-fasterrcnn" in out
 
 
 def test_an_unknown_matching_claims_no_coverage(cli, small):

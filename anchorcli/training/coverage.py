@@ -123,7 +123,7 @@ def coverage(
         raise InputError(f"there is no augmentation {augment!r}.", "The only one is ssd.")
     fixed = None if shape is None else as_shape(shape)
     sizes = np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
-    plain = _measure(detector, dataset, fixed, sizes, progress)
+    plain = _measure(detector.sized(), dataset, fixed, sizes, progress)
     if augment is None:
         return plain
     crops = crop_dataset(dataset, seed=seed)

@@ -53,7 +53,7 @@ def coverage(
     coverage_files.check(per_box, plot, [path, *detectors.files], as_json=as_json)
     for name, detector in chosen:
         # Reading can take a while, so whatever needs no dataset is refused first.
-        known(detector.resize, "resize")
+        known(detector.sized().resize, "resize")
         detector.lattice(shape, skip_empty=shape is None)
         if fail_under is not None and matching_rule(detector) is None:
             raise InputError(

@@ -158,6 +158,7 @@ def test_visdrone_fits_one_screen_and_ranks_the_remedies(cli, shared):
         ([], "Pass -p NAME"),
         (["-p", "ssd300", "--shape", 640], "only 300x300"),
         (["-p", "ssd300", "--set", "resize="], "resize is not known"),
+        (["-p", "yolov5", "--set", 'anchors={kind="points",per_cell=3}'], "--anchors"),
         (["-p", "ssd300", "--fail-under", 95], "from 0 to 1"),
         (["-p", "yolov8", "--fail-under", 0.9], "needs a matching rule"),
         (["-p", "ssd300", "--per-box", "small.json"], "replace an input"),

@@ -61,14 +61,16 @@ def _unnamed(table: TextTable, layout: str) -> list[int]:
         raise InputError(
             f"its header does not name the columns {layout}.", "Name them so.", path=table.path
         )
+    if not len(table):
+        raise InputError("it is empty.", f"Give rows of {layout}.", path=table.path)
     columns = [column for column, kind in enumerate(table.kinds()) if kind != "-"]
-    if len(table) and len(columns) != count:
+    if len(columns) != count:
         raise table.error(
             0,
             f"it has {len(columns)} values, not {count}.",
             f"Give {layout}, or name the columns in a header.",
         )
-    return columns or list(range(count))
+    return columns
 
 
 def _boxes(table: TextTable, columns: BoxColumns) -> Floats:

@@ -46,6 +46,7 @@ def test_an_npy_file_of_other_dimensions_is_named(tmp_path):
     ("text", "message"),
     [
         ("1,2,3,4\n5,6,5,8", "line 2: 5,6,5,8 is not a box"),
+        ("\n", "empty"),
         ("1,2,3,4,5", "5 values, not 4"),
         ("a,b,c,d\n1,2,3,4", "does not name"),
     ],

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import TypeAlias
@@ -161,12 +162,23 @@ def _distinct(images: list[_Image], path: str) -> list[_Image]:
 
 def _positions(ids: Sequence[_Id], references: Sequence[_Id]) -> Ints:
     """The position in `ids` of each reference, or -1. Files write one id as both 7 and "7"."""
+    if ids and set(map(type, chain(ids, references))) == {int}:
+        with suppress(OverflowError):
+            return _searched(np.array(ids, np.int64), np.array(references, np.int64))
     known = {key: position for position, key in enumerate(ids)}
     found = np.fromiter(map(known.get, references, repeat(-1)), np.intp, len(references))
     if len(missing := np.flatnonzero(found < 0).tolist()):
         spelled = {str(key): position for key, position in known.items()}
         found[missing] = [spelled.get(str(references[row]), -1) for row in missing]
     return found
+
+
+def _searched(ids: Ints, references: Ints) -> Ints:
+    """`_positions` for whole numbers, where a dict of many ids would miss the cache on each."""
+    order = np.argsort(ids)
+    distinct, inverse = np.unique(references, return_inverse=True)
+    found = order[np.searchsorted(ids, distinct, sorter=order) % len(ids)]
+    return np.where(ids[found] == distinct, found, -1)[inverse]
 
 
 def _classes(categories: list[_Category], references: list[_Id]) -> tuple[list[str], Ints]:

@@ -35,7 +35,7 @@ class Config:
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` describes a dataset."""
-    return re.search(r"(?m)^(?:names|train|val|valid)[ \t]*[:=]", head) is not None
+    return re.search(r"(?m)(?:^|\r)(?:names|train|val|valid)[ \t]*[:=]", head) is not None
 
 
 def read_config(path: str) -> Config:

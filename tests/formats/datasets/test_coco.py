@@ -105,3 +105,10 @@ def test_cocos_own_folder_gives_its_instances(tree, coco):
 def test_files_that_repeat_each_other_are_not_added_up(tree, coco):
     with pytest.raises(InputError, match=r"trainval\.json: it repeats 1 image of .*train\.json"):
         read_dataset(tree({"train.json": coco({}), "trainval.json": coco({})}))
+
+
+@pytest.mark.parametrize("large", [90, 2**40, 2**70])
+def test_ids_may_be_any_size_and_in_any_order(read, coco, large):
+    rows = [{"image_id": image} for image in (5, large + 1, large, -1, 5)]
+    dataset = read(coco(*rows, images=[{"id": large}, {"id": 0}, {"id": 5}]))
+    assert (dataset.image.tolist(), dataset.skipped) == ([0, 2, 2], {"orphan": 2})

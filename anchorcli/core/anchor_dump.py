@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.core.anchors import check_count
-from anchorcli.core.arrays import Floats
+from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike
 from anchorcli.core.schema import BoxFormat, Unit
@@ -57,8 +57,8 @@ class AnchorDump:
 
     @property
     def sample(self) -> Floats:
-        """About a thousand rows from all over, which are enough to judge the numbers by."""
-        return self.values[:: len(self.values) // 1000 | 1]
+        """Rows from all over, enough to judge the numbers by."""
+        return self.values[sample_rows(len(self.values))]
 
     @property
     def rounding(self) -> float:
@@ -72,6 +72,12 @@ class AnchorDump:
                 errors.append(0.5 / 10**decimals)
                 break
         return max(errors)
+
+
+def sample_rows(count: int) -> Ints:
+    """A thousand indices below `count`. A fixed step could meet the same base anchor every time."""
+    golden_ratio = (1 + 5**0.5) / 2
+    return (np.arange(1000) * golden_ratio % 1 * count).astype(np.intp)
 
 
 def _rows(values: ArrayLike) -> Floats:

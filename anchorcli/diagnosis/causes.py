@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from anchorcli.core.anchor_dump import sample_rows
 from anchorcli.core.arrays import Floats
 from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.clipping import CLIPS, Clip
@@ -57,10 +58,9 @@ class View:
         )
 
     def typical_error(self, other: "View") -> float:
-        """The median error over a sample of the rows that both have."""
-        count = min(len(self.anchors), len(other.anchors))
-        rows = slice(0, count, count // 1000 | 1)
-        return float(np.median(edge_errors(self.anchors[rows], other.anchors[rows])))
+        """The error that three rows in four stay within, out of those that both have."""
+        rows = sample_rows(min(len(self.anchors), len(other.anchors)))
+        return float(np.quantile(edge_errors(self.anchors[rows], other.anchors[rows]), 0.75))
 
     def _levels(self, anchors: Floats) -> list[Sheet]:
         # A wide tolerance could blur a fine grid, so it is the second choice.

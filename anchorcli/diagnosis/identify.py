@@ -171,9 +171,7 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
 
 def _other_presets(readings: Sequence[Evidence], shape: Shape | None, name: str) -> Iterator[str]:
     presets = {other: detector for other, detector in all_presets().items() if other != name}
-    hits = Search(shape).run(readings, presets, pyramids=False)
-    usual = [hit for hit in hits if hit.tier == Tier.USUAL_SHAPE]
-    if usual:
+    if usual := Search(shape).as_usual(readings, presets):
         first, others = usual[0], len(usual) - 1
         more = f", and of {counted(others, 'other preset')}" if others else ""
         yield f"{first.anchors:,} is the count of {first.name} at {first.shape}{more}."

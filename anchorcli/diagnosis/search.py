@@ -18,6 +18,7 @@ from anchorcli.diagnosis.trials import (
     detector_trials,
     last_resort,
     pyramid_trials,
+    usual_trial,
 )
 
 
@@ -79,7 +80,17 @@ class Search:
                 hits += self._hits(readings, last_resort(detector), name, detector)
         return _distinct(sorted(hits, key=lambda hit: hit.standing))
 
-    def cells(self, grid: Grid, sides: Ints) -> Ints:
+    def as_usual(
+        self, readings: Sequence[Evidence], detectors: Mapping[str, Detector]
+    ) -> list[Hit]:
+        """The detectors that give the outputs with nothing changed."""
+        return [
+            hit
+            for name, detector in detectors.items()
+            for hit in self._hits(readings, [usual_trial(detector, self.shape)], name, detector)
+        ]
+
+    def _cells(self, grid: Grid, sides: Ints) -> Ints:
         """The cells along each of `sides`, (S, levels). Many detectors share one grid rule."""
         if self.shape is not None:
             return np.stack(grid.cells(sides), 1)
@@ -96,7 +107,7 @@ class Search:
         detector: Detector | None,
     ) -> Iterator[Hit]:
         for trial in (trial for trial in trials if len(trial.shapes)):
-            rows, columns = (self.cells(trial.grid, sides) for sides in trial.shapes.T)
+            rows, columns = (self._cells(trial.grid, sides) for sides in trial.shapes.T)
             for evidence in readings:
                 for shape, grids, per_cell in self._matches(evidence, trial, rows, columns):
                     finest = per_cell[grids.index(max(grids))]

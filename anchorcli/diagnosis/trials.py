@@ -62,11 +62,17 @@ def roundness(sides: Ints) -> Ints:
     return key
 
 
+def usual_trial(detector: Detector, shape: Shape | None) -> Trial:
+    """A detector as it is, at `shape` or, without one, at its usual shape."""
+    shapes = _taken(detector.input, np.array([shape or detector.input.shape]))
+    return Trial(Tier.USUAL_SHAPE, detector.grid, shapes, np.array([per_cell_of(detector)]))
+
+
 def detector_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
     """A detector as it is, then with one setting changed, at `shape` or else at likely ones."""
     usual, grid, own = detector.input, detector.grid, np.array([per_cell_of(detector)])
     home = np.array([shape or usual.shape])
-    yield Trial(Tier.USUAL_SHAPE, grid, _taken(usual, home), own)
+    yield usual_trial(detector, shape)
     if shape is None and not usual.fixed:
         for tier, shapes in _other_shapes(usual):
             yield Trial(tier, grid, shapes, own)

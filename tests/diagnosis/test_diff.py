@@ -169,6 +169,12 @@ def test_swapped_axes_are_never_equivalent(swapped):
     assert (result.verdict, result.causes) == ("different", ("swapped-axes",))
 
 
+@pytest.mark.parametrize("name", ["efficientdet-d0", "tf-ssd-mobilenet", "ssd"])
+def test_square_base_anchors_do_not_make_swapped_centers_a_box_format(name):
+    swapped = centered(lambda anchors: anchors[:, [1, 0, 2, 3]])(boxes_of(name, shape=(333, 501)))
+    assert diff(load(name), swapped, (333, 501)).causes == ("swapped-axes",)
+
+
 def test_causes_that_do_equally_well_are_alternatives():
     result = diff(load("retinanet"), load("retinanet", {"anchors.ratio_form": "w/h"}), SHAPE)
     assert {result.causes, *result.alternatives} == {("order",), ("swapped-axes",)}

@@ -32,7 +32,10 @@ from .drawing.detections import draw_detections as draw_detections
 from .drawing.mining import draw_loss as draw_loss
 from .formats.anchor_export import export as export
 from .formats.anchor_files import read_anchors as read_anchors
+from .formats.box_files import read_boxes as read_boxes
+from .formats.box_files import read_labeled_boxes as read_labeled_boxes
 from .formats.configs.snippets import config_lines as config_lines
+from .formats.datasets.pictures import one_image as one_image
 from .formats.datasets.reading import read_dataset as read_dataset
 from .formats.detectors import load as load
 from .formats.detectors import read_config as read_config

@@ -22,7 +22,7 @@ def as_boxes(values: ArrayLike) -> Floats:
         boxes = boxes.reshape(-1, 4)
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise InputError(f"the boxes have dimensions {boxes.shape}.", "Give (M, 4): x1,y1,x2,y2.")
-    good = (np.abs(boxes) <= 1e9).all(1) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+    good = (np.abs(boxes) <= 1e9).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
     if not good.all():
         first = int(good.argmin())
         raise InputError(

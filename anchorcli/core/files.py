@@ -43,8 +43,12 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
 
 
 def read_text(path: PathLike, limit: int | None = None) -> str:
-    """A UTF-8 or UTF-16 file's text. Other bytes stay visible, as escapes."""
-    data = read_bytes(path, limit)
+    """A file's text, as `decode_text` reads it."""
+    return decode_text(read_bytes(path, limit))
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8 or UTF-16 as text. Other bytes stay visible, as escapes."""
     return data.decode(json.detect_encoding(data), "backslashreplace")
 
 

@@ -1,10 +1,9 @@
 """The starts of files, read with little overhead: a dataset may have a million of them."""
 
-import json
 import os
 
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import read_text
+from anchorcli.core.files import decode_text, read_text
 
 MAX_LABEL_BYTES = 16 << 20
 """Of one VOC, YOLO or KITTI file."""
@@ -29,14 +28,10 @@ def first_bytes(path: str) -> bytes:
 
 def head_of(path: str) -> str:
     """The start of a file's text, enough to tell its format."""
-    return _text(first_bytes(path))
+    return decode_text(first_bytes(path))
 
 
 def text_of(path: str) -> str:
     """The text of a file of labels."""
     data = first_bytes(path)
-    return _text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)
-
-
-def _text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), "backslashreplace")
+    return decode_text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)

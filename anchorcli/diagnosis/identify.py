@@ -52,8 +52,9 @@ def identify(
     )
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
-    hits, explanation = search.run(readings, detectors, pyramids=not among), None
     two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
+    hits = search.run(readings, detectors, pyramids=not among, any_shape=not two_counts)
+    explanation = None
     if two_counts and not any(hit.natural for hit in hits):
         hits, explanation = _compare(sorted({d[0] for d in dimensions}), search, detectors)
     elif among and not any(hit.tier == Tier.USUAL_SHAPE for hit in hits):
@@ -112,12 +113,15 @@ def _compare(
     counts: Sequence[int], search: Search, detectors: Mapping[str, Detector]
 ) -> tuple[list[Hit], str]:
     """The hits of whichever of two counts accounts better for both, and how the other differs."""
-    pairs = [
-        (hit, other)
-        for count, other in (counts, counts[::-1])
-        for hit in search.run([Evidence(count)], detectors, pyramids=False)
-        if hit.tier not in (Tier.SETTING_CHANGED, Tier.SETTING_AND_SHAPE)
-    ]
+    for any_shape in (False, True):
+        pairs = [
+            (hit, other)
+            for count, other in (counts, counts[::-1])
+            for hit in search.run([Evidence(count)], detectors, any_shape=any_shape)
+            if hit.tier not in (Tier.SETTING_CHANGED, Tier.SETTING_AND_SHAPE)
+        ]
+        if any(not hit.weak for hit, _ in pairs):
+            break
     if not pairs:
         return [], f"No detector gives {counts[0]:,} or {counts[1]:,} anchors."
     best, other = min(pairs, key=lambda p: (p[0].weak, p[1] % p[0].cells > 0, p[0].standing))
@@ -135,8 +139,8 @@ def _explain(
         f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids_text(grids)} "
         f"with {per_cell_text(per_cell_of(detector))} a cell."
     )
-    here = Search(lattice.shape).run(readings, {name: detector}, pyramids=False)
-    elsewhere = Search().run(readings, {name: detector}, pyramids=False)
+    here = Search(lattice.shape).run(readings, {name: detector})
+    elsewhere = Search().run(readings, {name: detector})
     elsewhere = [hit for hit in elsewhere if hit.tier != Tier.SETTING_AND_SHAPE]
     # A model that was exported at another size is the commonest cause, unless the size is known.
     hits = (

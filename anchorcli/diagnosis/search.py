@@ -64,9 +64,17 @@ class Search:
         self._tables: dict[object, Ints] = {}
 
     def run(
-        self, readings: Sequence[Evidence], detectors: Mapping[str, Detector], *, pyramids: bool
+        self,
+        readings: Sequence[Evidence],
+        detectors: Mapping[str, Detector],
+        *,
+        pyramids: bool = False,
+        any_shape: bool = True,
     ) -> list[Hit]:
-        """Whatever gives any reading of the outputs, the likeliest first."""
+        """Whatever gives any reading of the outputs, the likeliest first.
+
+        With `any_shape`, a search that finds nothing firm goes on to unlikely shapes.
+        """
         hits: list[Hit] = []
         for name, detector in detectors.items():
             hits += self._hits(readings, detector_trials(detector, self.shape), name, detector)
@@ -75,7 +83,8 @@ class Search:
             hits = [hit for hit in hits if hit.natural]
         elif pyramids:
             hits += self._hits(readings, pyramid_trials(self.shape, by_level), None, None)
-        if self.shape is None and all(hit.weak or hit.tier > Tier.SETTING_CHANGED for hit in hits):
+        firm = any(not hit.weak and hit.tier <= Tier.SETTING_CHANGED for hit in hits)
+        if any_shape and self.shape is None and not firm:
             for name, detector in detectors.items():
                 hits += self._hits(readings, last_resort(detector), name, detector)
         return _distinct(sorted(hits, key=lambda hit: hit.standing))

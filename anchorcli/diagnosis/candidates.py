@@ -64,7 +64,7 @@ def describe(
         name, detector = source.name, source.detector(overrides)
         changes, basis = _changes(hit, source, overrides)
         edits = {**overrides, **changes, **_lifted(detector, hit.shape)}
-        if changes and source.detector(edits).only_counts:
+        if source.detector(edits).only_counts:
             edits["decoding"] = ""  # Without it, the centers can be exported.
         usual = source.detector(edits).input
         multiple, fixed = usual.multiple_of, usual.fixed

@@ -10,6 +10,7 @@ from anchorcli.cli.output import Cell, Styled, Table, Verbatim, note, report, sh
 from anchorcli.core.detector_file import to_tables
 from anchorcli.core.text import counted
 from anchorcli.formats.configs.snippets import Snippet, config_lines
+from anchorcli.training.fitting.goal import COVERED_BONUS
 from anchorcli.training.fitting.holdout import Fit
 from anchorcli.training.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
 from anchorcli.training.matching import STATUSES, match_scenes
@@ -21,10 +22,12 @@ _PLOTTED_BOXES = 6000
 def show(name: str, result: Fit, what: Literal["all", "lines", "nothing"], as_json: bool) -> None:
     """Print `what` of a fit on standard output. Its advice is always said, if only as notes."""
     snippet, advice = config_lines(result.detector), _advice(result)
-    heading = f"For {snippet.place}:"
+    lead = "For" if result.recommendation == "change" else "To change all the same, for"
+    heading = f"{lead} {snippet.place}:"
     if what == "all":
-        screen = [_screen(name, result), *advice, "", heading, "", *map(Verbatim, snippet.lines)]
-        report(_data(result, snippet), _table(result), as_json=as_json, screen=screen)
+        text = [*advice, "", heading, "", *map(Verbatim, snippet.lines)]
+        data, table = _data(result, snippet), _table(result)
+        report(data, table, as_json=as_json, screen=[_screen(name, result), *text])
         if sys.stdout.isatty() and not as_json:
             return
     for sentence in advice:
@@ -43,14 +46,12 @@ def draw(name: str, result: Fit, path: Path) -> None:
 
     every = -(-len(result.scenes.boxes) // _PLOTTED_BOXES)
     scenes = result.scenes.subset(np.flatnonzero(result.scenes.image % every == 0))
-    shape = np.sort(scenes.shapes.view("p,p"), 0)[len(scenes.shapes) // 2].item()
+    shape = scenes.shapes[np.argsort(scenes.shapes.prod(1))[len(scenes.shapes) // 2]]
     detectors = {"Before": result.current} if result.before else {}
     panels = []
     for title, detector in (detectors | {"After": result.detector}).items():
-        tally, levels = (
-            match_scenes(detector, scenes),
-            detector.lattice(shape, skip_empty=True).levels,
-        )
+        tally = match_scenes(detector, scenes)
+        levels = detector.lattice(shape, skip_empty=True).levels
         anchors = np.array([wh for level in levels for wh in level.wh])
         title += f": {tally.covered.mean():.1%} covered"
         panels.append(FitPanel(title, anchors, tally.status_code))
@@ -114,7 +115,9 @@ def _advice(result: Fit) -> list[str]:
     if result.detector == result.current:
         return [*sentences, "Nothing better than the current anchors was found."]
     if result.refitted:
-        sentences.append("The printed anchors are the refitted ones, which have seen every image.")
+        sentences.append(
+            "`after` never saw these images. The printed anchors, `refitted`, saw all."
+        )
     was, now = (list(map(len, d.base_anchors)) for d in (result.current, result.detector))
     if was != now:
         sentences.append(f"The network's head has to change to {max(now)} anchors a cell.")
@@ -127,8 +130,8 @@ def _grounds(result: Fit) -> list[str]:
         return [f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."]
     if result.before is None:
         return ["The config only counts its anchors, so there are none to keep."]
-    score = "Fitness" if result.after.fitness is not None else "The score"
-    measured = f"{score} moves by {mean:+z.3f} (95% interval {low:+z.3f} to {high:+z.3f})"
+    score = "Fitness" if result.after.fitness is not None else f"IoU + {COVERED_BONUS} x covered"
+    measured = f"{score} moves by {mean:+z.3f} (95%: {low:+z.3f} to {high:+z.3f})"
     if low <= 0:
         return [f"{measured}: no firm gain."]
     if mean < LEAST_GAIN:

@@ -3,29 +3,17 @@
 Candidates are (S, 2, A): the log widths and heights of A base anchors, in the recipe's unit.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.core.arrays import Floats, Ints
-from anchorcli.core.boxes import from_xyxy, to_xyxy
+from anchorcli.core.arrays import Floats
 from anchorcli.core.detector import Detector
-from anchorcli.core.lattice import unit_pixels
 from anchorcli.core.matching_rules import IouMatching
-from anchorcli.core.numbers import Numbers
 from anchorcli.training.fitting.form import is_sized_by_level, log_sides
 from anchorcli.training.fitting.goal import Goal
+from anchorcli.training.fitting.sample import Seen, draw_sample, seen_by_levels
 from anchorcli.training.matching import Scenes, match_scenes
-from anchorcli.training.matching.batch import Batch
-from anchorcli.training.matching.windows import Side, Trials
 
-_SAMPLE = (4096, 16384)
-"""The fewest and the most boxes that the search sees, however many the dataset has."""
-
-_BLUR = 0.35
-"""The spread in log size that smooths a single box. It falls with the cube root of their number."""
 _SOFTNESS = 0.02
 """The width of the ramp that stands in for the matcher's threshold."""
 _NUDGE = 0.03
@@ -35,20 +23,6 @@ _STIFFNESS = 4
 _LEAST_SIDE = 2
 _LEAST_STRIDES, _MOST_STRIDES = 2, 7.5
 """An anchor's size in strides of its level. RetinaNet's own are 4 to 6.3."""
-
-
-class _Boxes(NamedTuple):
-    """N boxes as each of L levels sees them. Fields are (2, L, N) pixels, across then down."""
-
-    side: Floats
-    unit: Floats
-    """One of the recipe's units."""
-    distance: Floats
-    """From the box's center to that of the nearest cell."""
-    frame: Floats
-    """The side that bounds an anchor, where the detector has such a rule."""
-    room: Floats
-    """From the box's center to the nearer edge of the picture."""
 
 
 class Objective:
@@ -70,11 +44,11 @@ class Objective:
         self._limited = start.recipe.limit_to_input
         rule = start.matching
         self._inside = isinstance(rule, IouMatching) and rule.ignore_outside == "crossing"
-        self._level = np.repeat(*zip(*enumerate(map(len, start.base_anchors)), strict=True))
-        sample = _sample(scenes, random)
+        self._level = np.array([k for k, level in enumerate(start.base_anchors) for _ in level])
+        sample = draw_sample(scenes, random)
         self._size = len(sample.boxes)
         self._few = sample.subset(slice(None, None, self._size // 256))
-        self._boxes = _seen_by_levels(start, sample, self._inside, random)
+        self._boxes = seen_by_levels(start, sample, self._inside, random)
         self._unit = unit = np.log(self._boxes.unit).mean(-1).take(self._level, 1, mode="clip")
         self._least = np.log(_LEAST_SIDE) - unit
         self._bounds = np.log(_size_bounds(detector, goal))[self._level].T - unit.mean(0)
@@ -91,8 +65,8 @@ class Objective:
     def score(self, candidates: Floats, boxes: int | None = None) -> Floats:
         """(S,) each candidate's value on the first `boxes` of the sample, or on all."""
         best = [self._each_anchor(one[None], slice(boxes)).max(1) for one in candidates]
-        thin, large = self._excess(candidates)
-        penalty = (thin**2).sum((1, 2)) + (large**2).sum(1)
+        thin, outside = self._excess(candidates)
+        penalty = (thin**2).sum((1, 2)) + (outside**2).sum(1)
         score: Floats = self._smooth(np.vstack(best)).mean(1) - _STIFFNESS / 2 * penalty
         return score
 
@@ -116,25 +90,23 @@ class Objective:
         count, _, anchors = candidates.shape
         flat = winner + anchors * np.arange(count)[:, None]
         sides = np.exp(candidates, dtype=np.float32).swapaxes(0, 1).reshape(2, 1, -1)[..., flat]
-        level, columns = self._level[winner], np.arange(first, first + boxes)
-        seen = _Boxes(*(_picked(field, level, columns)[:, None] for field in self._boxes))
+        seen = self._boxes.each(self._level[winner], np.arange(first, first + boxes))
         value = self._smooth(self._likeness(seen, sides * _NUDGES))
         sums = [
             np.bincount(flat.ravel(), change.ravel(), count * anchors)
             for change in value[::2] - value[1::2]
         ]
         slope = np.reshape(sums, (2, count, anchors)).swapaxes(0, 1) / (2 * _NUDGE * boxes)
-        thin, large = self._excess(candidates)
-        gradient: Floats = slope + _STIFFNESS * (thin - large[:, None] / 2)
+        thin, outside = self._excess(candidates)
+        gradient: Floats = slope + _STIFFNESS * (thin - outside[:, None] / 2)
         return gradient
 
     def _each_anchor(self, candidates: Floats, columns: slice) -> Floats:
         """(S, A, N) the goal's measure of every anchor on some of the boxes."""
-        fields = (field if field.shape[2] == 1 else field[..., columns] for field in self._boxes)
-        seen = _Boxes(*((f if f.shape[1] == 1 else f[:, self._level])[:, None] for f in fields))
+        seen = self._boxes.across(self._level, columns)
         return self._likeness(seen, np.exp(candidates, dtype=np.float32).swapaxes(0, 1)[..., None])
 
-    def _likeness(self, seen: _Boxes, sides: Floats) -> Floats:
+    def _likeness(self, seen: Seen, sides: Floats) -> Floats:
         sides = sides * seen.unit
         if self._limited:
             sides = np.minimum(sides, seen.frame)
@@ -176,61 +148,3 @@ def _size_bounds(detector: Detector, goal: Goal) -> Floats:
         if is_sized_by_level(detector.recipe):
             np.copyto(bounds[:, 0], least, where=strides > strides.min())
     return bounds
-
-
-def _sample(scenes: Scenes, random: np.random.Generator) -> Scenes:
-    """Random boxes, each alone in its tensor. If they are few, they are repeated and blurred."""
-    count = len(scenes.boxes)
-    size = int(np.clip(count, *_SAMPLE))
-    rows = np.resize(random.choice(count, min(count, size), replace=False), size)
-    sample = scenes.subset(np.sort(rows))
-    boxes = from_xyxy(sample.boxes, "cxcywh")
-    noise = random.normal(0, _BLUR / count ** (1 / 3), boxes.shape)
-    boxes[:, :2] += boxes[:, 2:] * noise[:, :2]
-    boxes[:, 2:] *= np.exp(noise[:, 2:])
-    shapes, filled = sample.shapes[sample.image], sample.filled[sample.image]
-    return Scenes(to_xyxy(boxes, "cxcywh"), np.arange(size), shapes, filled)
-
-
-def _seen_by_levels(
-    detector: Detector, scenes: Scenes, inside: bool, random: np.random.Generator
-) -> _Boxes:
-    """The boxes in random order. An axis along which a field is constant has length 1."""
-    if inside:
-        detector = replace(detector, matching=None)
-    batch, order = Batch(detector, scenes), random.permutation(len(scenes.boxes))
-    firsts = batch.lattices.level_starts
-    trials = Trials(batch, np.tile(order, len(firsts)), np.repeat(firsts, len(order)))
-    x, y = trials.x, trials.y
-    height, width = (scenes.filled if inside else scenes.shapes)[batch.image[trials.box]].T
-    tensor = scenes.shapes[batch.image[trials.box]].T
-    fields = (
-        [np.clip(side.high - side.low, 1e-3, 1e9) for side in (x, y)],
-        unit_pixels(detector.recipe.unit, *tensor, y.ruler.axis, x.ruler.axis),
-        [_distance(x), _distance(y)],
-        [width, height] if inside or detector.recipe.limit_to_input else [0, 0],
-        [np.minimum(x.center, width - x.center), np.minimum(y.center, height - y.center)]
-        if inside
-        else [0, 0],
-    )
-    return _Boxes(*(_collapsed(field, len(firsts), len(order)) for field in fields))
-
-
-def _distance(side: Side) -> Floats:
-    ruler = side.ruler
-    cell = ruler.kept(np.rint(ruler.cell(side.center)))
-    return np.where(ruler.first <= ruler.last, np.abs(ruler.axis.center(cell) - side.center), 1e9)
-
-
-def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:
-    field = np.float32([np.broadcast_to(v, levels * boxes) for v in pair]).reshape(2, levels, -1)
-    if (field == field[:, :1]).all():
-        field = field[:, :1]
-    return field[..., :1] if (field == field[..., :1]).all() else field
-
-
-def _picked(field: Floats, level: Ints, columns: Ints) -> Floats:
-    """(2, S, N) a field for each box on one (S, N) level, or what broadcasts to that."""
-    _, levels, boxes = field.shape
-    flat = (level * boxes if levels > 1 else np.zeros((1, 1), int)) + (columns if boxes > 1 else 0)
-    return field.reshape(2, -1).take(flat, 1)

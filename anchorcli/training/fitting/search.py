@@ -6,7 +6,7 @@ import numpy as np
 
 from anchorcli.core.arrays import Floats
 from anchorcli.core.detector import Detector
-from anchorcli.training.fitting.form import Form
+from anchorcli.training.fitting.form import Form, log_sides
 from anchorcli.training.fitting.objective import Objective
 
 
@@ -25,6 +25,7 @@ _ROUNDS = (
     _Round(1, 100, 1024, 0.03, 0.002),
 )
 _JUDGING_BOXES = 2048
+_SNAPPED_NUMBERS = 8
 
 _GAPS = (1.05, 1.12, 1.2, 1.3, 1.5, 2)
 """Factors between neighboring sizes or ratios, tried in turn until the anchors are sound."""
@@ -50,6 +51,8 @@ def search(objective: Objective, random: np.random.Generator, near: Floats | Non
     for gap in _GAPS:
         form = Form(start, gap)
         point = _climb(form, objective, random, near)
+        if getattr(start.recipe, "snap", None):
+            point = _snapped(form, objective, point)
         detector = form.rounded(point)
         # Anchors that huddle on one shape all match the same boxes, and may even round alike.
         if is_distinct(detector) and objective.positives(detector) <= most:
@@ -76,6 +79,27 @@ def _climb(
         points = _ascend(form, objective, form.tidied(points)[0], stage, random)
     best: Floats = points[0]
     return best
+
+
+def _snapped(form: Form, objective: Objective, point: Floats) -> Floats:
+    """`point` after trying steps on the numbers whose anchors the framework rounds coarsely."""
+
+    def value(candidate: Floats) -> float:
+        detector = form.rounded(candidate)
+        return objective.score_of(detector) if is_distinct(detector) else -np.inf
+
+    best = value(point)
+    if best == -np.inf:
+        return point
+    error = np.abs(log_sides(form.rounded(point).base_anchors) - form.log_sides(point)).ravel()
+    felt = (np.abs(_slopes(form, point)) * error).max(1)
+    coarse = [k for k in np.argsort(-felt)[:_SNAPPED_NUMBERS] if felt[k] > 0.01]
+    for step in (0.15, -0.15, 0.06, -0.06):
+        for k in coarse:
+            moved = form.tidied(point[None] + step * (np.arange(len(point)) == k))[0][0]
+            if (score := value(moved)) > best:
+                best, point = score, moved
+    return point
 
 
 def _starts(form: Form, objective: Objective, random: np.random.Generator) -> Floats:

@@ -3,7 +3,7 @@ import pytest
 
 from anchorcli.core.boxes import box_iou
 from anchorcli.formats.detectors import load
-from anchorcli.training.fitting import objective
+from anchorcli.training.fitting import objective, sample
 from anchorcli.training.fitting.form import log_sides
 from anchorcli.training.fitting.goal import Goal, goal_of
 from anchorcli.training.matching import Scenes, best_iou
@@ -44,7 +44,7 @@ def test_fitness_is_the_worse_side_ratio():
     ],
 )
 def test_the_search_sees_the_matchers_best_iou(monkeypatch, preset, tolerance):
-    monkeypatch.setattr(objective, "_BLUR", 0)
+    monkeypatch.setattr(sample, "_BLUR", 0)
     detector, dataset = load(preset), about(SIDES, 4096, shape=(480, 700))
     dataset.shapes[::2] = 700, 720
     scenes = Scenes.of_dataset(detector, dataset)

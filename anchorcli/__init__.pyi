@@ -17,6 +17,7 @@ from .core.presets import preset_names as preset_names
 from .core.shapes import Shape as Shape
 from .core.source import Finding as Finding
 from .core.source import Source as Source
+from .diagnosis.candidates import Candidate as Candidate
 from .diagnosis.check import Checkup as Checkup
 from .diagnosis.check import check as check
 from .diagnosis.diff import Difference as Difference

@@ -14,8 +14,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from anchorcli.cli.option_groups import expand_groups
+from anchorcli.cli.output import say
 from anchorcli.core.errors import InputError
-from anchorcli.core.text import printable
 
 PANELS = {
     "What are they?": "grid count base-anchors locate export render presets config",
@@ -124,7 +124,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def _fail(headline: str, remedy: str) -> int:
     for line in filter(None, (f"error: {headline}", remedy)):
-        print(printable(line), file=sys.stderr)
+        say(line)
     return 2
 
 

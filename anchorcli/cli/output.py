@@ -1,6 +1,9 @@
 """Printing: tables for a terminal, tab-separated values for a pipe, JSON on request."""
 
+import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,7 +76,18 @@ def print_json(data: object) -> None:
 
 def note(message: str) -> None:
     """Say what was skipped, inferred or assumed, on standard error."""
-    print(f"note: {printable(message)}", file=sys.stderr)
+    say(f"note: {message}")
+
+
+def say(message: str) -> None:
+    """Print a line on standard error. A terminal gets it broken between words."""
+    message = printable(message)
+    if sys.stderr.isatty():
+        # A `command` stays on one line, where it can be copied.
+        glued = re.sub("`.*?`", lambda command: command[0].replace(" ", "\0"), message)
+        width = shutil.get_terminal_size().columns
+        message = textwrap.fill(glued, width, break_long_words=False, break_on_hyphens=False)
+    print(message.replace("\0", " "), file=sys.stderr)
 
 
 @contextmanager

@@ -18,6 +18,13 @@ Positives: TypeAlias = Annotated[tuple[Positive, ...], Meta(min_length=1)]
 Unit: TypeAlias = Literal["pixels", "input", "short-side", "step"]
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
 
+UNIT_WORDS = {
+    "pixels": "pixels",
+    "input": "fractions of the input",
+    "short-side": "fractions of the short side",
+    "step": "cells",
+}
+
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One TOML table. Those that come in several kinds are told apart by their `kind` key."""

@@ -12,19 +12,12 @@ from anchorcli.core.detector import Native
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike, is_stream, whole_file
 from anchorcli.core.lattice import Lattice
-from anchorcli.core.schema import BoxFormat
+from anchorcli.core.schema import UNIT_WORDS, BoxFormat
 from anchorcli.formats.anchor_tables import AnchorTable, Plane
 from anchorcli.formats.lattice_text import Field, Lines, decimals, integers
 from anchorcli.formats.npy import npy_header
 
 Chunks: TypeAlias = Iterator[bytes | memoryview]
-
-_UNITS = {
-    "pixels": "pixels",
-    "input": "fractions of the input's width and height",
-    "short-side": "fractions of the input's shorter side",
-    "step": "cells of their level",
-}
 
 
 def export(
@@ -97,7 +90,7 @@ def _header(table: AnchorTable) -> Chunks:
     shape, columns = table.lattice.shape, table.columns
     yield f"""\
 /* Anchors from anchorcli for a {shape} input (height x width).
-   Each row is {", ".join(columns)}, in {_UNITS[table.form.unit]}. */
+   Each row is {", ".join(columns)}, in {UNIT_WORDS[table.form.unit]}. */
 #ifndef ANCHORCLI_ANCHORS_H
 #define ANCHORCLI_ANCHORS_H
 

@@ -4,8 +4,7 @@ from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.output import Table, report
 from anchorcli.core.recipes import ratio_form
-
-_UNITS = {"input": "the input", "short-side": "the short side", "step": "the level's step"}
+from anchorcli.core.schema import UNIT_WORDS
 
 
 def base_anchors(
@@ -29,9 +28,9 @@ def base_anchors(
         for k, base in enumerate(bases[level.number])
     ]
     headers = ["level", "stride", "base", "width", "height", "size", "scale", "ratio", "ratio_form"]
-    title = f"{name} at {lattice.shape}: width and height in pixels"
+    title = f"{name} at {lattice.shape}: width, height in pixels"
     if unit != "pixels":
-        title += f", size times {_UNITS[unit]}"
+        title += f"; size in {UNIT_WORDS[unit]}"
     records = [
         {
             "level": level.number,

@@ -1,1 +1,1 @@
-"""Side-by-side timings. Each module's `run` yields its comparisons."""
+"""Timings. A module's `run` yields comparisons with peers; its `report` prints other tables."""

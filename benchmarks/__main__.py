@@ -7,13 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import anchorcli
-from benchmarks.harness import SCRATCH, Comparison
-
-
-def figure(value: float, unit: str) -> str:
-    if unit == "s" and value < 1:
-        value, unit = value * 1000, "ms"
-    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+from benchmarks.harness import SCRATCH, Comparison, figure
 
 
 def line(row: Comparison) -> str:
@@ -29,11 +23,15 @@ def main(names: list[str]) -> None:
     SCRATCH.mkdir(exist_ok=True)
     for name in names or [module.name for module in pkgutil.iter_modules([Path(__file__).parent])]:
         module = None if name == "__main__" else import_module(f"benchmarks.{name}")
+        if hasattr(module, "run") or hasattr(module, "report"):
+            print(f"\n## {name}\n")
         if hasattr(module, "run"):
-            print(f"\n## {name}\n\n| Job | Ours | Against | Theirs | Theirs / ours | Aim |")
+            print("| Job | Ours | Against | Theirs | Theirs / ours | Aim |")
             print("|---|--:|---|--:|--:|--:|")
             for row in module.run():
                 print(line(row), flush=True)
+        if hasattr(module, "report"):
+            module.report()
 
 
 main(sys.argv[1:])

@@ -43,6 +43,13 @@ class Usage(NamedTuple):
     mebibytes: float
 
 
+def figure(value: float, unit: str) -> str:
+    """Seconds or MiB, to about three digits."""
+    if unit == "s" and value < 1:
+        value, unit = value * 1000, "ms"
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
 def seconds(call: Callable[[], object], repeats: int = 7) -> float:
     """The shortest wall time of `call`."""
     times = []

@@ -1,6 +1,7 @@
 from .core.anchor_count import AnchorCountError as AnchorCountError
 from .core.anchor_dump import AnchorDump as AnchorDump
 from .core.anchors import Anchors as Anchors
+from .core.boxes import box_iou as box_iou
 from .core.crops import Crop as Crop
 from .core.crops import Crops as Crops
 from .core.dataset import Dataset as Dataset

@@ -60,7 +60,7 @@ def output(help: str) -> Any:
 
 ShapeOption = Annotated[
     Shape | None,
-    parsed("--shape", as_shape, "HxW", "The tensor's height, then width; one number is a square."),
+    parsed("--shape", as_shape, "HxW", "The tensor's height, then width, if not the usual ones."),
 ]
 ImageShapeOption = Annotated[
     Shape | None,

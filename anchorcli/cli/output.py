@@ -42,7 +42,7 @@ class Table:
     @property
     def records(self) -> list[dict[str, str | int | float | None]]:
         """Each row's plain values by header, for JSON."""
-        return [dict(zip(self.headers, map(_value, row), strict=True)) for row in self.rows]
+        return [dict(zip(self.headers, map(plain_value, row), strict=True)) for row in self.rows]
 
 
 def share(part: float, whole: float = 1) -> Styled:
@@ -102,12 +102,13 @@ def progress(description: str) -> Iterator[Progress]:
         yield unreported
 
 
-def _value(cell: Cell) -> str | int | float | None:
+def plain_value(cell: Cell) -> str | int | float | None:
+    """A cell without its styling."""
     return cell.value if isinstance(cell, Styled) else cell
 
 
 def _plain(cell: Cell) -> str:
-    value = _value(cell)
+    value = plain_value(cell)
     if isinstance(value, str):
         return inert_cell(value)
     if value is None or value != value:

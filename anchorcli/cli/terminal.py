@@ -9,7 +9,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from anchorcli.cli.output import Cell, Styled, Table, Verbatim
+from anchorcli.cli.output import Cell, Styled, Table, Verbatim, plain_value
 from anchorcli.core.progress import Progress
 from anchorcli.core.text import printable, short_number
 
@@ -43,18 +43,20 @@ def _rich_table(table: Table) -> rich.table.Table:
     result = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
-    for position, header in enumerate(table.headers):
-        cells = (row[position] for row in table.rows)
-        words = any(isinstance(c.value if isinstance(c, Styled) else c, str) for c in cells)
+    rows = [*table.rows, *([table.total] if table.total else [])]
+    # A pipe always gets the same columns; a reader is spared the empty ones.
+    shown = [
+        k for k in range(len(table.headers)) if not rows or any(r[k] is not None for r in rows)
+    ]
+    for k in shown:
+        words = any(isinstance(plain_value(row[k]), str) for row in table.rows)
         result.add_column(
-            Text(printable(header.replace("_", " "))),
+            Text(printable(table.headers[k].replace("_", " "))),
             justify="left" if words else "right",
             overflow="fold",
         )
-    for row in table.rows:
-        result.add_row(*map(_text, row))
-    if table.total is not None:
-        result.add_row(*map(_text, table.total), style="bold")
+    for row in rows:
+        result.add_row(*(_text(row[k]) for k in shown), style="bold" if row is table.total else "")
     return result
 
 

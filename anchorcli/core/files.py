@@ -63,6 +63,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         raise InputError(
             f"there is no folder {target.parent}.", "Create it, or choose another.", path=path
         )
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError("it may not be written.", "Choose another place.", path=path)
     if target.exists() and any(
         source is not None and os.path.exists(source) and target.samefile(source)
         for source in inputs

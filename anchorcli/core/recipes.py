@@ -176,7 +176,7 @@ class TableRecipe(_Recipe, frozen=True, tag="table"):
         """Each level's base anchors, in the network's order."""
         groups = _per_level(self.wh, levels, "wh")
         _check_per_cell(max(map(len, groups)))
-        return [[BaseAnchor(w, h) for w, h in group] for group in groups]
+        return [[BaseAnchor(w, h, ratio=w / h) for w, h in group] for group in groups]
 
 
 class PointsRecipe(_Recipe, frozen=True, tag="points"):

@@ -9,6 +9,7 @@ from msgspec import inspect
 
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError, did_you_mean
+from anchorcli.core.text import short_number
 
 
 def explain(error: msgspec.ValidationError, tables: dict[str, Any]) -> InputError:
@@ -73,7 +74,11 @@ def _takes(kind: inspect.Type) -> str:
         case inspect.IntType(ge=low, le=high):
             return f"a whole number from {low} to {high}"
         case inspect.FloatType(ge=low, le=high):
-            return f"a number from {low:g} to {high:g}"
+            return f"a number from {short_number(low or 0, 6)} to {high:,.0f}"
+        case inspect.VarTupleType(
+            item_type=inspect.UnionType(types=(item, inspect.VarTupleType()))
+        ):
+            return f"a list, or a list for each level, with each entry {_takes(item)}"
         case inspect.VarTupleType(item_type=item, max_length=most):
             return f"a list{f' of up to {most}' if most else ''}, each {_takes(item)}"
         case inspect.TupleType(item_types=items):

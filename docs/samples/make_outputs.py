@@ -8,7 +8,6 @@ import csv
 import numpy as np
 
 import anchorcli
-from anchorcli.core.boxes import box_iou
 
 rng = np.random.default_rng(0)
 anchors = anchorcli.load("tf-ssd-mobilenet").anchors(320)
@@ -20,7 +19,7 @@ boxes *= 320 / 512
 deltas = rng.normal(0, 0.1, (len(anchors), 4))
 logits = rng.normal(-6, 0.5, (len(anchors), 1 + len(objects)))
 for label, box in enumerate(boxes, 1):
-    nearest = np.argsort(-box_iou(anchors.boxes, box), kind="stable")[:4]
+    nearest = np.argsort(-anchorcli.box_iou(anchors.boxes, box), kind="stable")[:4]
     deltas[nearest] += anchorcli.encode(anchors, nearest, [box] * 4)
     logits[nearest, label] = rng.uniform(0, 3, 4)
 scores = 1 / (1 + np.exp(-logits))

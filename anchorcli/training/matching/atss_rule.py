@@ -7,6 +7,7 @@ from anchorcli.core.matching_rules import AtssMatching
 from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.outcomes import Assignment, explain, iou_slant, marked
 from anchorcli.training.matching.pairs import winners
+from anchorcli.training.matching.rulers import HAIR
 from anchorcli.training.matching.search import search
 from anchorcli.training.matching.windows import Side, Trials
 
@@ -71,9 +72,10 @@ def _nearest(side: Side, count: int) -> tuple[Floats, Floats]:
     """Each box's `count` nearest cells along one axis, in order, and their squared distances."""
     ruler = side.ruler
     count = min(count, int(ruler.last.max()) + 1)
-    first = np.ceil(ruler.cell(side.center) - count / 2)
+    # HAIR and the rounding in `edge` keep cells that are equally near on paper so in floats.
+    first = np.ceil(ruler.cell(side.center - HAIR) - count / 2)
     cell = np.maximum(np.minimum(first, ruler.last + 1 - count), 0) + np.arange(count)[:, None]
-    distance = np.where(cell <= ruler.last, (ruler.axis.center(cell) - side.center) ** 2, np.inf)
+    distance = np.where(cell <= ruler.last, ruler.axis.edge(cell, -side.center) ** 2, np.inf)
     order = np.argsort(distance.T, 1, kind="stable")
     return cell[:1].T + order, np.take_along_axis(distance.T, order, 1)
 

@@ -46,6 +46,15 @@ class Batch:
     def __len__(self) -> int:
         return len(self.image)
 
+    @property
+    def fullest(self) -> int:
+        """The most boxes in one image."""
+        return int(np.bincount(self.image).max())
+
+    def plane(self, box: Ints, base: Ints) -> Ints:
+        """One number for each `box`'s image and a `base` anchor together."""
+        return self.image[box] * self.lattices.bases + base
+
     def sizes(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
         """The base anchors' widths and heights for the boxes at `rows`: (R, K) or (1, K)."""
         width, height = (

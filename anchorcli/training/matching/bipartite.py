@@ -1,41 +1,69 @@
-"""Caffe SSD's first step: boxes and anchors pair off one to one, by descending IoU.
-
-Greedy pairing is the one matching in which no box and anchor would both rather have each other,
-so the order of the offers is free. Each box asks for its best anchor, and only a box that is
-turned down, or later displaced, looks further.
-"""
+"""Caffe SSD's first step: boxes and anchors pair off one to one, by descending IoU."""
 
 import numpy as np
 
+from anchorcli.core.arrays import Floats, Ints
 from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.outcomes import marked
-from anchorcli.training.matching.pairs import Pairs, joined, winners
-from anchorcli.training.matching.windows import Trials
+from anchorcli.training.matching.pairs import NO_PAIRS, Pairs, joined, winners
+from anchorcli.training.matching.search import every_base
+from anchorcli.training.matching.windows import Trials, Windows
 
 _LEAST_IOU = np.nextafter(1e-6, 1)
-_AT_ONCE = 512
+_CROWD = 1500
+"""Boxes in an image from which they displace each other in long chains."""
+
+_BLOCK = 4096
 
 
 def pair_off(batch: Batch, best: Pairs, least: float) -> Pairs:
     """The greedy pairs with an IoU of `least` or more, given each box's `best` anchor."""
     least = max(least, _LEAST_IOU)
-    best = best.take(best.iou >= least)
+    pair = _by_falling_bar if batch.fullest > _CROWD else _by_asking
+    return pair(batch, best.take(best.iou >= least), least)
+
+
+def _by_asking(batch: Batch, best: Pairs, least: float) -> Pairs:
+    """Each box asks for its best anchor, and looks further only if refused or displaced.
+
+    Greedy pairing is the one matching in which no box and anchor would both rather have each
+    other, so the order of the offers is free.
+    """
     held = best.take(winners(best.key, best.iou))
     looking = marked(batch, best.box)
     floor = np.zeros(len(batch))
     floor[best.box] = best.iou * 0.7
     while len(free := np.flatnonzero(looking & ~marked(batch, held.box))):
-        # The strongest go first, a few at a time, so that the rest find most anchors decided.
-        free = np.sort(free[np.argsort(-floor[free], kind="stable")[:_AT_ONCE]])
         floor = np.maximum(floor, least)
-        row, base = batch.reachable(floor[free, None], free)
-        offers = Trials(batch, free[row], base).windows(floor[free[row]]).pairs()
-        accepted = _greedy(_stronger(offers, held))
-        held = joined(held.take(~np.isin(held.key, accepted.key)), accepted)
+        accepted = _greedy(batch, _stronger(_windows(batch, free, floor[free]).pairs(), held))
+        held = joined(accepted, held)
+        held = held.take(winners(held.key, held.iou))
         refused = free[~marked(batch, accepted.box)[free]]
         looking[refused] = floor[refused] > least
         floor[refused] /= 3
     return held
+
+
+def _by_falling_bar(batch: Batch, best: Pairs, least: float) -> Pairs:
+    """The pairs above a bar are final, so each lower bar has fewer boxes and anchors to try."""
+    held, bar = NO_PAIRS, 1.0
+    firsts = np.flatnonzero(np.diff(batch.image, prepend=-1))
+    anchors = every_base(batch, firsts).everywhere().pairs()
+    while bar > least and len(best.box):
+        bar = min(bar, best.iou.max())
+        # Few anchors are left to the lowest bars, so those fall faster.
+        bar = max(bar * min(0.7, 3 * bar**0.5), least)
+        boxes = best.box[best.iou >= bar]
+        accepted = _greedy(batch, _windows(batch, boxes, np.full(len(boxes), bar)).among(anchors))
+        held = joined(held, accepted)
+        best = best.take(~marked(batch, accepted.box)[best.box])
+        anchors = anchors.take(~np.isin(anchors.key, accepted.key))
+    return held
+
+
+def _windows(batch: Batch, boxes: Ints, floor: Floats) -> Windows:
+    row, base = batch.reachable(floor[:, None], boxes)
+    return Trials(batch, boxes[row], base).windows(floor[row])
 
 
 def _stronger(offers: Pairs, held: Pairs) -> Pairs:
@@ -46,17 +74,19 @@ def _stronger(offers: Pairs, held: Pairs) -> Pairs:
     return offers.take((offers.iou > iou) | ((offers.iou == iou) & (offers.box < held.box[at])))
 
 
-def _greedy(offers: Pairs) -> Pairs:
-    """One-to-one pairs by descending IoU; on a tie, the lower anchor and then the lower box."""
+def _greedy(batch: Batch, offers: Pairs) -> Pairs:
+    """One-to-one pairs by descending IoU; on a tie, the lower anchor and then the earlier offer."""
     order = np.lexsort((offers.key, -offers.iou))
-    boxes: set[int] = set()
-    keys: set[int] = set()
-    chosen = []
-    for at, (box, key) in enumerate(
-        zip(offers.box[order].tolist(), offers.key[order].tolist(), strict=True)
-    ):
-        if box not in boxes and key not in keys:
-            boxes.add(box)
-            keys.add(key)
-            chosen.append(at)
-    return offers.take(order[chosen])
+    keys, anchor = np.unique(offers.key, return_inverse=True)
+    paired, taken, chosen = bytearray(len(batch)), bytearray(len(keys)), []
+    for start in range(0, len(order), _BLOCK):
+        rows = order[start : start + _BLOCK]
+        # Most of the later offers have lost their box or anchor, and need not reach the loop.
+        lost = np.frombuffer(paired, bool)[offers.box[rows]]
+        rows = rows[~(lost | np.frombuffer(taken, bool)[anchor[rows]])]
+        columns = rows.tolist(), offers.box[rows].tolist(), anchor[rows].tolist()
+        for row, box, wanted in zip(*columns, strict=True):
+            if not (paired[box] or taken[wanted]):
+                paired[box] = taken[wanted] = True
+                chosen.append(row)
+    return offers.take(np.array(chosen, np.intp))

@@ -71,7 +71,7 @@ def _cell_centers(batch: Batch, listed: bool) -> Result:
     y, x = (side.ruler.between(side.low + HAIR, side.high - HAIR) for side in (trials.y, trials.x))
     windows = Windows(trials, *y, *x)
     usage = np.zeros((size, batch.lattices.bases), np.intp)
-    usage[:, firsts] = (windows.rows * windows.columns).reshape(size, -1)
+    usage[:, firsts] = windows.cells.reshape(size, -1)
     counts = usage.sum(1)
     reasons = np.where(counts > 0, -1, REASONS.index("between-cells")).astype(np.int8)
     outcomes = Outcomes(False, np.full(size, np.nan), np.full(size, -1), counts, reasons)

@@ -54,8 +54,8 @@ def every_base(batch: Batch, boxes: Ints) -> Trials:
 def _firsts(batch: Batch, ties: Pairs, lonely: Ints) -> Pairs:
     """Each box's tie of lowest index. Every anchor ties for a `lonely` box, which touches none."""
     if len(lonely):
-        cells = every_base(batch, lonely).everywhere()
-        corners = cells.trials.at(cells.row, cells.column).take(cells.rows * cells.columns > 0)
+        windows = every_base(batch, lonely).everywhere()
+        corners = windows.trials.at(windows.row, windows.column).take(windows.cells > 0)
         ties = joined(ties, corners)
     lowest = np.full(len(batch), _NO_KEY)
     np.minimum.at(lowest, ties.box, ties.key)

@@ -82,6 +82,12 @@ class Trials:
         key: Ints = self.start + np.asarray(shift).astype(np.intp)
         return key
 
+    def cell(self, key: Ints) -> tuple[Ints, Ints]:
+        """The row and column of each trial's anchor that has `key`."""
+        down, across = (np.asarray(side.ruler.index_step, np.intp) for side in (self.y, self.x))
+        row, rest = np.divmod(key - self.start, down)
+        return row, rest // across
+
     def at(self, row: Floats | Ints, column: Floats | Ints) -> Pairs:
         """Each trial's pair in one cell."""
         across, width = self.x.ruler.overlap(column, self.x.low, self.x.high)
@@ -120,10 +126,15 @@ class Windows:
     floor: Numbers = 0.0
     """The least IoU that is of interest: (T,), or one for all."""
 
+    @property
+    def cells(self) -> Ints:
+        """(T,) the cells in each window."""
+        return self.rows * self.columns
+
     def pairs(self) -> Pairs:
         """The pairs in the windows that reach their floor, in the order of the trials."""
         trials = self.trials
-        trials.batch.reserve((self.rows * self.columns).sum())
+        trials.batch.reserve(self.cells.sum())
         _, x_shift, across, width = trials.x.along(self.column, self.columns)
         trial, y_shift, down, height = trials.y.along(self.row, self.rows)
         y, starts = runs(self.columns[trial])
@@ -139,6 +150,37 @@ class Windows:
         key += x_shift[x]
         trial = trial[y]
         return Pairs(trials.box[trial], trials.base[trial], key, iou[kept])
+
+    def among(self, anchors: Pairs) -> Pairs:
+        """Those of `pairs` whose anchor is one of `anchors`, found without visiting the others."""
+        trials, batch = self.trials, self.trials.batch
+        row, column = Trials(batch, anchors.box, anchors.base).cell(anchors.key)
+        trial, met = self._holding(batch.plane(anchors.box, anchors.base), row, column)
+        pairs = Trials(batch, trials.box[trial], trials.base[trial]).at(row[met], column[met])
+        return pairs.take(pairs.iou >= pick(self.floor, trial))
+
+    def _holding(self, plane: Ints, row: Ints, column: Ints) -> tuple[Ints, Ints]:
+        """Each window with each of the given anchors that it holds, as positions in both."""
+        trials, batch = self.trials, self.trials.batch
+        height, width = (
+            int(ruler.last.max()) + 2 for ruler in (batch.lattices.y, batch.lattices.x)
+        )
+        # With the anchors in reading order, each row of a window is one slice of them.
+        places = (plane * height + row) * width + column
+        order = np.argsort(places)
+        places = places[order]
+        top = batch.plane(trials.box, trials.base) * height + self.row
+        corner = (top * width + self.column).astype(np.intp)
+        following = np.append(places, np.iinfo(np.intp).max)[np.searchsorted(places, corner)]
+        rows = self.rows * (following < corner + self.rows * width)
+        batch.reserve(rows.sum())
+        trial, starts = runs(rows)
+        left = (corner - starts * width)[trial] + np.arange(len(trial)) * width
+        first = np.searchsorted(places, left)
+        counts = np.searchsorted(places, left + self.columns[trial]) - first
+        batch.reserve(counts.sum())
+        line, starts = runs(counts)
+        return trial[line], order[(first - starts)[line] + np.arange(len(line))]
 
 
 def _iou(shared: Floats, anchor_area: Floats, box_area: Floats) -> Floats:

@@ -159,7 +159,7 @@ def by_best_base(anchors, boxes, likeness):
 def atss_candidates(anchors, boxes, iou, top_k):
     points, passing = centers(anchors), np.zeros(iou.shape, bool)
     for index, box in enumerate(boxes):
-        distance = ((points - (box[:2] + box[2:]) / 2) ** 2).sum(1)
+        distance = ((points - (box[:2] + box[2:]) / 2).round(9) ** 2).sum(1)
         nearest = []
         for level in anchors.lattice.levels:
             own = np.arange(level.start, level.stop)

@@ -97,10 +97,29 @@ def test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind):
         check(anchors, awkward_boxes(rng, anchors))
 
 
+@pytest.mark.parametrize("kind", ["promote-ties", "bipartite"])
+def test_the_paths_for_crowds_equal_the_dense_matcher(kind, monkeypatch):
+    monkeypatch.setattr("anchorcli.training.matching.rivals._CROWD", 0)
+    monkeypatch.setattr("anchorcli.training.matching.bipartite._CROWD", 0)
+    test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind)
+    test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch)
+
+
+def test_atss_takes_the_first_of_two_cells_that_only_rounding_tells_apart():
+    settings = {"matching": {"kind": "atss", "top_k": 3}, "grid.step": "side/grid"}
+    detector = load("retinanet", settings, strides=[8, 16], sizes=[16, 48], scales=[1])
+    for height in range(100, 110):
+        anchors = detector.anchors((height, 100))
+        for row in range(1, 8):
+            y = row * anchors.lattice.levels[0].y.step
+            check(anchors, [[80, y - 9, 93, y + 9]])  # midway between two rows
+
+
 @pytest.mark.parametrize("low_quality", LOW_QUALITY)
 def test_more_boxes_than_anchors(low_quality, monkeypatch):
     monkeypatch.setattr("anchorcli.training.matching.rivals._CROWD", 100)
-    monkeypatch.setattr("anchorcli.training.matching.bipartite._AT_ONCE", 16)
+    monkeypatch.setattr("anchorcli.training.matching.bipartite._CROWD", 100)
+    monkeypatch.setattr("anchorcli.training.matching.bipartite._BLOCK", 16)
     rng = np.random.default_rng(1)
     settings = {"matching.low_quality": low_quality}
     anchors = load("retinanet", settings, strides=[16], sizes=[24], scales=[1]).anchors(64)

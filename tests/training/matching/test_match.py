@@ -5,7 +5,14 @@ import pytest
 
 from anchorcli.core.errors import InputError
 from anchorcli.formats.detectors import load
-from anchorcli.training.matching import BACKGROUND, IGNORED, match, match_batch
+from anchorcli.training.matching import (
+    BACKGROUND,
+    IGNORED,
+    Scenes,
+    match,
+    match_batch,
+    match_scenes,
+)
 
 
 def squares(size=16, shape=(16, 64), **matching):
@@ -146,8 +153,9 @@ def test_no_boxes_leave_all_background(name):
 
 @pytest.mark.parametrize("name", ["mmdet-rpn", "ssd300", "yolov3", "yolov5", "scrfd"])
 def test_boxes_of_absurd_size_are_missed_without_a_warning(name):
-    result = match(load(name).anchors(), [[0, 0, 1e9, 1e-300], [0, 0, 5e-324, 5e-324]])
-    assert not result.covered.any()
+    boxes, shapes = np.array([[0, 0, 1e9, 1e-300], [0, 0, 5e-324, 5e-324]]), np.array([[300, 300]])
+    scenes = Scenes(boxes, np.zeros(2, int), shapes, shapes)
+    assert not match_scenes(load(name), scenes).covered.any()
 
 
 def test_targets_follow_the_pairs():

@@ -15,7 +15,7 @@ from anchorcli.core.text import counted
 
 _CHUNK = 1 << 16  # Values: their exponentials stay in the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)
-_SMALLEST_SUM = 1e-30  # Below this, float32 exponentials start to lose digits.
+_MODEST = 70  # Up to this size, float32 holds logits' exponentials and their sums in full.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Predictions:
                 "A softmax needs one for the background and one for each class.",
             )
         for image, values in enumerate(deltas):
-            _check_finite(_widened(values), "deltas", image)
+            _magnitude(_widened(values), "deltas", image)
         _check_not_activated(logits)
         return cls(deltas, logits)
 
@@ -64,10 +64,15 @@ class Predictions:
         for image, logits in enumerate(self.logits):
             for start in range(0, count, step):
                 rows = slice(start, start + step)
-                losses[image, rows] = _background_losses(logits[rows], background, image, start)
+                chunk = _widened(logits[rows])
+                modest = _magnitude(chunk, "logits", image, start) <= _MODEST
+                losses[image, rows] = (_quick_losses if modest else _stable_losses)(
+                    chunk, background
+                )
         for start in range(0, len(positives), step):
             at = tuple(positives[start : start + step].T)
-            losses[at] = _stable_losses(self.logits[at], columns[start : start + step])
+            chunk = self.logits[at].astype(np.float64)
+            losses[at] = _stable_losses(chunk, columns[start : start + step])
         return losses
 
 
@@ -103,15 +108,17 @@ def _every_float16() -> Floats:
         return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def _check_finite(values: Floats, name: str, image: int, start: int = 0) -> None:
-    """Refuse NaN and infinity in the (R, C) rows of `image` from anchor `start` on."""
-    if not (float(values.min()) >= -_LARGEST and float(values.max()) <= _LARGEST):
+def _magnitude(values: Floats, name: str, image: int, start: int = 0) -> float:
+    """The largest size in the (R, C) rows of `image` from anchor `start` on, once it is finite."""
+    largest = max(-float(values.min()), float(values.max()))
+    if not largest <= _LARGEST:
         row, column = np.argwhere(~(np.abs(values) <= _LARGEST))[0]
         raise InputError(
             f"the {name} of image {image}, anchor {start + row}, hold {values[row, column]}, "
             "where finite float32 numbers were expected.",
             "Save the outputs from before training diverged, and check the input's normalization.",
         )
+    return largest
 
 
 def _check_not_activated(logits: Floats) -> None:
@@ -125,31 +132,25 @@ def _check_not_activated(logits: Floats) -> None:
         )
 
 
-def _background_losses(logits: Floats, background: int, image: int, start: int) -> Floats:
-    """The cross-entropy of each of (R, C) `logits` toward the column `background`."""
-    logits = _widened(logits)
-    _check_finite(logits, "logits", image, start)
-    # Subtracting each row's maximum would cost more than all the rest, so only the rows that
-    # overflow or underflow without it are done that way.
-    with np.errstate(all="ignore"):
-        powers = np.exp(logits)
-        own = powers[:, background]
-        others = np.einsum("rc->r", powers[:, :-1] if background else powers[:, 1:])
-        losses: Floats = np.log1p(np.divide(others, own, dtype=np.float64))
-        sound = (np.minimum(own, others) > _SMALLEST_SUM) & (own + others < _LARGEST)
-    if not sound.all():
-        losses[~sound] = _stable_losses(logits[~sound], background)
+def _quick_losses(logits: Floats, background: int) -> Floats:
+    """The cross-entropy of each of (R, C) `logits`, all within `_MODEST`, toward column 0 or -1."""
+    powers = np.exp(logits)
+    others = np.einsum("rc->r", powers[:, :-1] if background else powers[:, 1:])
+    losses: Floats = np.log1p(np.divide(others, powers[:, background], dtype=np.float64))
     return losses
 
 
 def _stable_losses(logits: Floats, columns: Ints | int) -> Floats:
     """The cross-entropy of each of (R, C) `logits` toward its column, whatever their size."""
     rows = np.arange(len(logits))
-    shifted = np.subtract(logits, logits[rows, logits.argmax(1), None], dtype=np.float64)
-    own = shifted[rows, columns]
-    with np.errstate(under="ignore"):
-        powers = np.exp(shifted, out=shifted)
-    # Taking the 1 from the row's own power, not from the sum, keeps a tiny loss's digits.
-    powers[rows, columns] -= 1
-    losses: Floats = np.log1p(np.einsum("rc->r", powers)) - own
+    own = logits[rows, columns].astype(np.float64)
+    # NumPy finds the maximum of many short rows far faster once they are columns.
+    others = logits.T.copy()
+    others[columns, rows] = -np.inf
+    top = others.max(0)
+    with np.errstate(over="ignore", under="ignore"):
+        others -= top
+        # Smaller powers add nothing to the top's 1, and are slow to work out.
+        powers = np.exp(np.maximum(others, -_MODEST, out=others), out=others)
+        losses: Floats = np.logaddexp(0, top - own + np.log(powers.sum(0), dtype=np.float64))
     return losses

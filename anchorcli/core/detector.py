@@ -107,6 +107,8 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
             )
         if isinstance(self.matching, IouMatching):
             self.matching.check()
+        if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):
+            self.grid.check_per_level("decoding.scale_xy", len(self.decoding.scale_xy))
 
 
 def known(rules: T | None, table: str) -> T:

@@ -117,15 +117,20 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
                 "At least the first level has to come from its stride.",
                 key="grid.last_convs",
             )
-        if isinstance(self.offset, tuple) and len(self.offset) != count:
-            raise InputError(
-                f"grid.offset has {len(self.offset)} entries for {count} strides.",
-                "Give one offset for all levels, or one for each.",
-                key="grid.offset",
-            )
+        if isinstance(self.offset, tuple):
+            self.check_per_level("grid.offset", len(self.offset))
         if self.levels is not None and not len(self.levels) == len(set(self.levels)) == count:
             raise InputError(
                 f"grid.levels is {list(self.levels)}, but there are {count} strides.",
                 "Give each level a number of its own, or leave the key out.",
                 key="grid.levels",
+            )
+
+    def check_per_level(self, key: str, entries: int) -> None:
+        """Refuse a list that should have one entry for each level, and has not."""
+        if entries != len(self.strides):
+            raise InputError(
+                f"{key} has {entries} entries for {len(self.strides)} strides.",
+                "Give one value for all levels, or one for each.",
+                key=key,
             )

@@ -46,7 +46,7 @@ class DistanceDecoding(_Decoding, frozen=True, tag="distances"):
 class YoloDecoding(_Decoding, frozen=True, tag="yolo"):
     """A sigmoid position within the cell, and a factor of the anchor's size."""
 
-    scale_xy: Positive = 1
+    scale_xy: Positive | tuple[Positive, ...] = 1
     size: Literal["exp", "squared"] = "exp"
 
 

@@ -36,6 +36,7 @@ def test_a_description_stays_text(text):
         ("retinanet", {"grid.strides": [8, 0]}, "whole number from 1 to 65536"),
         ("retinanet", {"grid.levels": [1, 1, 2, 3, 4]}, "a number of its own"),
         ("retinanet", {"grid.offset": [0, 0.5]}, "2 entries for 5 strides"),
+        ("yolov5", {"decoding.scale_xy": [1, 2]}, "2 entries for 3 strides"),
         ("retinanet", {"anchors.kind": "magic"}, '"scaled" or "ssd"'),
         ("retinanet", {"anchors.kind": None}, "anchors.kind is missing"),
         ("retinanet", {"anchors.sizes": float("nan")}, "anchors.sizes cannot be nan"),

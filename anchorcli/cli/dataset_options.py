@@ -52,7 +52,17 @@ class DatasetOptions(OptionGroup):
 
     def read(self, path: Path) -> "Dataset":
         """The dataset at `path`, having said what was skipped, inferred or assumed."""
-        dataset = self._read(path)
+        from anchorcli.formats.datasets.reading import read_dataset
+
+        with progress("Reading the dataset") as advance:
+            dataset = read_dataset(
+                path,
+                format=self.dataset_format,
+                split=self.split,
+                images=self.images,
+                image_shape=self.image_shape,
+                progress=advance,
+            )
         for message in dataset.notes:
             note(message)
         if dataset.skipped:
@@ -65,16 +75,3 @@ class DatasetOptions(OptionGroup):
         from anchorcli.formats.datasets.pictures import one_image
 
         return one_image(self.read(path), picture, shape)
-
-    def _read(self, path: Path) -> "Dataset":
-        from anchorcli.formats.datasets.reading import read_dataset
-
-        with progress("Reading the dataset") as advance:
-            return read_dataset(
-                path,
-                format=self.dataset_format,
-                split=self.split,
-                images=self.images,
-                image_shape=self.image_shape,
-                progress=advance,
-            )

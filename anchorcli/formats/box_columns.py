@@ -10,6 +10,7 @@ from anchorcli.formats.tables import TextTable
 IMAGE_NAMES = (
     *("filename", "imagepath", "imagename", "imagefile", "imagefilename", "filepath", "image"),
     *("imgpath", "imgname", "img", "file", "fname", "imageid", "imgid", "path", "frame"),
+    "patientid",
 )
 CLASS_NAMES = (
     *("class", "classname", "label", "labelname", "category", "categoryname", "classid"),
@@ -55,7 +56,7 @@ def _point(table: TextTable, x_names: tuple[str, ...]) -> list[int]:
     """The columns of the first x in `x_names` that the table has with its y; or none."""
     for x_name in x_names:
         y_name = {"left": "top", "right": "bottom", "maxx": "maxy", "xmax": "ymax"}.get(x_name)
-        for prefix in ("", "bbox", "box", "bb"):
+        for prefix in ("", "bbox", "box", "bb", "roi"):
             x, y = (table.find(prefix + n) for n in (x_name, y_name or x_name.replace("x", "y")))
             if x is not None and y is not None:
                 return [x, y]

@@ -101,6 +101,18 @@ class TextTable:
         lines, cells = [self.lines[row] for row in rows], [self._rows[row] for row in rows]
         return replace(self, lines=lines, _rows=cells)
 
+    def unpacked(self, column: int, names: Sequence[str]) -> Self:
+        """With more columns, of these `names`, for the lists such as `[1, 2]` in `column`."""
+        rows, separator = [], self._separator
+        for row, cell in enumerate(self.texts(column)):
+            values = [] if _is_blank(cell) else cell.strip("[]()").replace(",", " ").split()
+            if values and len(values) != len(names):
+                cause = f"{cell[:40]!r} is not a list of {len(names)} numbers."
+                raise self.error(row, cause, f"Give a row for each [{', '.join(names)}].")
+            rows.append(separator.join([self._rows[row], *(values or [""] * len(names))]))
+        header = [*(self.header or ()), *names]
+        return replace(self, header=header, width=len(header), _rows=rows)
+
     def error(self, row: int, cause: str, remedy: str) -> InputError:
         """An error that names the line of `row`."""
         return InputError(cause, remedy, path=self.path, line=self.lines[row])
@@ -164,8 +176,11 @@ def split_lines(text: str) -> list[str]:
 def _separator(sample: list[str]) -> str:
     """The separator that finds the most numbers, or else the most cells."""
 
+    # A list in brackets is one cell, whatever is between its numbers.
+    sample = [re.sub(r"\[[^][]*+\]", "0", row[:4096].replace('"', "")) for row in sample]
+
     def found(separator: str) -> tuple[int, int]:
-        cells = [cell for row in sample for cell in row[:4096].replace('"', "").split(separator)]
+        cells = [cell for row in sample for cell in row.split(separator)]
         return sum(map(looks_numeric, cells)), len(cells)
 
     scores = {separator: found(separator) for separator in _SEPARATORS}
@@ -221,7 +236,7 @@ def _evened(table: TextTable, row: int, cells: list[str]) -> list[str]:
     if any(cell.strip() for cell in cells[table.width :]):
         raise table.error(
             row,
-            f"it has {counted(len(cells), 'cell')}, but the table has {table.width} columns.",
+            f"it has {len(cells)} cells, but the table has {counted(table.width, 'column')}.",
             "Put quotes around a cell that holds the separator, such as a decimal comma.",
         )
     return (cells + [""] * table.width)[: table.width]

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
-from msgspec import Struct
+from msgspec import DecodeError, Raw, Struct, json
 
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.dataset import Dataset
@@ -63,8 +63,12 @@ _OTHER_KINDS = {
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` has the tables of COCO."""
-    tables = re.search(r'"(images|annotations|categories)"\s*:\s*\[', head)
-    return head.lstrip().startswith("{") and bool(tables) and not other_kind(head)
+    if not head.lstrip().startswith("{") or other_kind(head):
+        return False
+    # Of a small file all is known. Label Studio puts one of only `categories` beside YOLO labels.
+    with suppress(DecodeError, RecursionError, UnicodeError):
+        return {"images", "annotations"} <= json.decode(head, type=dict[str, Raw]).keys()
+    return re.search(r'"(images|annotations|categories|licenses)"\s*:\s*\[', head) is not None
 
 
 def other_kind(head: str) -> str | None:
@@ -122,6 +126,12 @@ def _read_file(path: str) -> Dataset:
         classes,
         sources=sources,
     )
+    if _holds_corners(dataset):
+        raise InputError(
+            "its boxes fit their images only if each bbox is x1, y1, x2, y2.",
+            "Write them as COCO does: x, y, width, height.",
+            path=path,
+        )
     if len(rows) < len(every):
         count = counted(len(every) - len(rows), "annotation")
         dataset = dataset.noting(f"left out {count} without a bbox.")
@@ -143,6 +153,16 @@ def _boxes(rows: list[_Annotation], path: str) -> Floats:
     with np.errstate(all="ignore"):
         boxes[:, 2:] += boxes[:, :2]
     return boxes
+
+
+def _holds_corners(dataset: Dataset) -> bool:
+    """Whether each width and height could be a far corner, and many would pass the edge by far."""
+    near, far = dataset.boxes[:, :2], dataset.boxes[:, 2:]
+    if not (len(dataset.names) and (far / 2 >= near).all()):
+        return False
+    limits = dataset.shapes[dataset.image, ::-1]
+    over = np.count_nonzero((far > 1.1 * limits).any(1))
+    return bool(over > max(4, len(far) / 4) and (far <= near + limits + 1).all())
 
 
 def _distinct(images: list[_Image], path: str) -> list[_Image]:

@@ -2,15 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from anchorcli.core.arrays import Bools, Floats, Ints
 from anchorcli.core.dataset import Dataset
 from anchorcli.core.errors import InputError
+from anchorcli.core.schema import BoxFormat
 from anchorcli.formats.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
-from anchorcli.formats.datasets.annotations import merged, stated_shapes, with_units
+from anchorcli.formats.datasets.annotations import MAX_FRACTION, merged, stated_shapes, with_units
 from anchorcli.formats.datasets.request import UNNAMED, Request, indexed, unsupported
 from anchorcli.formats.datasets.splits import pick, whole_files
 from anchorcli.formats.file_names import is_picture
@@ -24,7 +25,18 @@ _HEADERLESS = {
     "ttnnnn": ["image class xmin ymin xmax ymax", "class image xmin ymin xmax ymax"],
     "tnntnnnn": ["image width height class xmin ymin xmax ymax"],
     "tttnnnn": ["split image class xmin ymin xmax ymax"],
+    "tnnnntnn": [
+        "image xmin ymin xmax ymax class width height",  # SKU-110K
+        "class xmin ymin w h image width height",  # Make Sense
+    ],
     "tnnnnn": ["image xmin ymin xmax ymax class", "image class xmin ymin xmax ymax"],
+}
+_LISTS = {
+    # A column that holds a whole box, and its numbers.
+    "xyxy": ("xmin", "ymin", "xmax", "ymax"),
+    "xywh": ("xmin", "ymin", "w", "h"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "bbox": ("xmin", "ymin", "w", "h"),
 }
 
 
@@ -40,7 +52,11 @@ def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a table of boxes."""
     with suppress(InputError):
         table = parse_table("\n".join(head.splitlines()[:20]).encode(errors="replace"), "")
-        return bool(box_columns(table) if table.header else _usual_headers(table))
+        if not table.header:
+            return bool(_usual_headers(table))
+        # Open Images' table of masks repeats some of its boxes.
+        has_boxes = box_columns(table) or table.find(*_LISTS) is not None
+        return bool(has_boxes) and table.find("maskpath") is None
     return "xmin" in head.lower()  # A broken table is one still, for its reader to name the line.
 
 
@@ -60,6 +76,8 @@ def _layout(table: TextTable, path: str) -> _Layout:
     if table.header:
         if box := box_columns(table):
             return _Layout(table, box)
+        if (column := table.find(*_LISTS)) is not None:
+            return _listed_layout(table, column, table.header[column])
         if len(table) and table.find(*IMAGE_NAMES, *CLASS_NAMES) is not None:
             raise InputError(
                 "its header does not name the four columns of a box.",
@@ -83,6 +101,24 @@ def _layout(table: TextTable, path: str) -> _Layout:
         )
     columns = ",".join(filter(None, layouts[0].table.header or ()))
     return layouts[0]._replace(notes=(f"with no header, read the columns as {columns}.",))
+
+
+def _listed_layout(table: TextTable, column: int, name: str) -> _Layout:
+    """The layout of a table whose boxes are each one cell, as Global Wheat's `bbox` is."""
+    columns = list(range(table.width, table.width + 4))
+    table = table.unpacked(column, _LISTS[name])
+    if name != "bbox":
+        return _Layout(table, BoxColumns(columns, cast(BoxFormat, name)))
+    values = table.numbers(columns, blanks=True)
+    values = values[~np.isnan(values[:, 0])]
+    if len(values) and (_inverted(values).mean() <= 1 / 4 or (values < MAX_FRACTION).all()):
+        raise InputError(
+            "its bbox may hold two corners, or a point and a size.",
+            "Name that column xyxy, xywh or cxcywh.",
+            path=table.path,
+        )
+    note = "read bbox as left, top, width, height; name it cxcywh if it starts with the center."
+    return _Layout(table, BoxColumns(columns, "xywh"), (note,))
 
 
 def _usual_headers(table: TextTable) -> list[list[str]]:
@@ -136,7 +172,8 @@ def _without_footer(table: TextTable, column: int, box: BoxColumns) -> TextTable
     if len(table) < 2:
         return table
     first, before, last = map(table.cells, (0, -2, -1))
-    if "." in last[column] or not (is_picture(first[column]) and is_picture(before[column])):
+    odd = "." not in last[column] and is_picture(first[column]) and is_picture(before[column])
+    if not odd and last[column].lower() not in ("total", "```"):
         return table
     if any(last[each] for each in box.columns):
         cause = f"{last[column]!r} is no picture's name."
@@ -158,7 +195,7 @@ def _class_names(table: TextTable, image_column: int) -> tuple[list[str], list[s
     """Each row's class, from the column so named or else from the only other one of text."""
     column, notes = table.find(*CLASS_NAMES), []
     if column is None:
-        taken = (image_column, table.find(*_SPLIT_NAMES))
+        taken = (image_column, *map(table.find, (*_SPLIT_NAMES, *_LISTS, "source")))
         spare = [c for c, kind in enumerate(table.kinds()) if kind == "t" and c not in taken]
         if len(spare) != 1:
             return [UNNAMED] * len(table), ["no column is named class, so all boxes are of one."]
@@ -210,6 +247,12 @@ def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[s
             "another order.",
             "Name the columns as their values are, such as xmin,ymin,xmax,ymax or x,y,w,h.",
         )
+    if box.columns[2] == table.find("width") and _has_image_sizes(table.numbers(box.columns)):
+        raise InputError(
+            "its width and height seem to be the image's, so a box lacks two columns.",
+            "Name the box's far corner xmax,ymax, or its own size w,h.",
+            path=table.path,
+        )
     if box.format != "xywh" or box.columns[0] != table.find("x"):
         return ()
     if dataset.normalized:
@@ -219,6 +262,13 @@ def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[s
             path=table.path,
         )
     return ("read x and y as the top left corner; name them cx and cy if they are the center.",)
+
+
+def _has_image_sizes(values: Floats) -> bool:
+    """Whether, of (R, 4) points and sizes, each point is inside its size and the sizes repeat."""
+    if not len(values) or (values[:, :2] >= values[:, 2:]).any():
+        return False
+    return 2 * len(np.unique(values[:, 2:], axis=0)) <= len(np.unique(values, axis=0))
 
 
 def _inverted(boxes: Floats) -> Bools:

@@ -12,7 +12,8 @@ LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", 
 
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
 _NOT_LABELS = re.compile(
-    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|labels|names)\.txt"
+    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|(class_?)?(labels|names)"
+    r"|label_colors)\.txt"
 )
 
 
@@ -55,6 +56,18 @@ def walk(folder: str) -> Iterator[list[str]]:
             files, folders = listing(current)
             pending.extend(reversed(folders))
             yield files
+
+
+def folders_above(root: str) -> Iterator[str]:
+    """`root`, then the folders above it for as long as they are part of its dataset."""
+    folder = os.path.abspath(root)
+    while True:
+        yield folder
+        names = path_parts(folder.lower())[-2:] or [""]
+        subset = split_named(names[-1]) or re.fullmatch(r"obj_\w+_data", names[-1])
+        if not (subset or LABEL_FOLDERS.intersection(names)):
+            return
+        folder = os.path.dirname(folder)
 
 
 def files_under(folder: str) -> list[str]:

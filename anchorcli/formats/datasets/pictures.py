@@ -72,7 +72,7 @@ def with_picture_shapes(dataset: Dataset, images: PathLike | None, progress: Pro
                 sides[i] = picture_shape(base + picture)
             except InputError:
                 unread.append(base + picture)
-            if not is_picture(names[i]) and dataset.format not in ("coco", "csv"):
+            if names[i].lower().endswith((".txt", ".xml")):
                 names[i] = _renamed(names[i], picture)
     dataset = replace(dataset, names=names, shapes=stated_shapes(np.array(sides, float), names))
     if unread:
@@ -115,17 +115,26 @@ def _kept_folders(folder: str) -> list[str]:
 
 def _nearby(places: Iterable[str]) -> list[str]:
     """The files beside `places`, and under the picture folders that go with theirs."""
-    files, parents = [], set()
+    files, homes, parents = [], set(), set()
     for folder in sorted({divided(place)[0] + "/" for place in places}):
         files += glance(folder)[0]
+        homes.add(folder)
         parts = folder.split("/")
-        labels = [i for i, part in enumerate(parts) if part.lower() in LABEL_FOLDERS]
-        parents |= {folder, *("/".join(parts[:i]) + "/" for i in labels[-1:])}
-    for parent in sorted(parents):
+        labels = [i for i, part in enumerate(parts) if _is_one_of(part, LABEL_FOLDERS)]
+        parents |= {"/".join(parts[:i]) + "/" for i in labels[-1:]}
+    for parent in sorted(homes | parents):
         for folder in glance(parent)[1]:
-            if divided(folder)[1].lower() in PICTURE_FOLDERS:
+            name = divided(folder)[1]
+            # FiftyOne keeps the pictures in `data`, beside `labels`.
+            if _is_one_of(name, PICTURE_FOLDERS) or (name == "data" and parent in parents):
                 files += files_under(folder)
     return list(dict.fromkeys(absolute(files)))
+
+
+def _is_one_of(name: str, usual: frozenset[str]) -> bool:
+    """Whether a folder has one of the `usual` names, alone or after a split's: `train_images`."""
+    split, _, rest = name.lower().partition("_")
+    return (rest if split_named(split) else name.lower()) in usual
 
 
 def _picture_of(places: list[str], index: NameIndex, pictures: Sequence[str]) -> str | None:
@@ -140,4 +149,5 @@ def _picture_of(places: list[str], index: NameIndex, pictures: Sequence[str]) ->
 
 @lru_cache(maxsize=1024)
 def _split_of(folder: str) -> str | None:
-    return next(filter(None, map(split_named, telling_folders(folder)[:-3:-1])), None)
+    words = (name.partition("_")[0] for name in telling_folders(folder)[:-3:-1])
+    return next(filter(None, map(split_named, words)), None)

@@ -8,12 +8,8 @@ from typing import NamedTuple
 from anchorcli.core.dataset import Dataset
 from anchorcli.core.text import counted
 from anchorcli.formats.datasets import coco, csv_tables, kitti, voc, yolo, yolo_configs
-from anchorcli.formats.datasets.folders import (
-    LABEL_FOLDERS,
-    label_texts,
-    path_parts,
-    walk,
-)
+from anchorcli.formats.datasets.folders import LABEL_FOLDERS, label_texts, path_parts, walk
+from anchorcli.formats.datasets.names import stem
 from anchorcli.formats.datasets.request import Request, unsupported
 from anchorcli.formats.datasets.small_files import head_of
 from anchorcli.formats.datasets.yolo_layout import is_picture_list, is_split_list
@@ -54,22 +50,29 @@ class Found(NamedTuple):
 def find_in_file(path: str, wanted: str | None) -> Found:
     """The format of one file, which is `wanted` if that is given."""
     head = head_of(path)
-    _refuse_other_kinds(head, path)
     if wanted:
+        if not FORMATS[wanted].recognizes(head):
+            _refuse_other_kinds(head, path)
         return Found(wanted, [path])
-    start = head.lstrip()[:1]
-    if not start:
+    if not head.strip():
         raise unsupported("it is empty.", path)
     if "\0" in head:
         raise unsupported("it is not text: unpack an archive, and save a spreadsheet as CSV.", path)
-    if start == "<":
-        return Found("voc", [path])
-    if re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json"):
-        return Found("coco", [path])
-    if yolo_configs.recognizes(head) or is_picture_list(head):
-        return Found("yolo", [path])
-    names = (name for name in ("csv", "kitti", "yolo") if FORMATS[name].recognizes(head))
-    return Found(next(names, "csv"), [path])
+    # What no format recognizes goes to the nearest reader, which says what is wrong with it.
+    if head.lstrip().startswith("<"):
+        nearest = "voc"
+    elif re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json"):
+        nearest = "coco"
+    elif yolo_configs.recognizes(head) or is_picture_list(head):
+        nearest = "yolo"
+    else:
+        nearest = "csv"
+    # From the last, since the rows under a table's header may look like YOLO's.
+    for name, kind in reversed(FORMATS.items()):
+        if (name != "csv" or nearest == "csv") and kind.recognizes(head):
+            return Found(name, [path])
+    _refuse_other_kinds(head, path)
+    return Found(nearest, [path])
 
 
 def find_in_folder(folder: str, wanted: str | None) -> Found:
@@ -78,21 +81,28 @@ def find_in_folder(folder: str, wanted: str | None) -> Found:
     found = {name: _files_of(FORMATS[name], groups) for name in ([wanted] if wanted else FORMATS)}
     present = [name for name, files in found.items() if files]
     everything = [path for group in groups for path in group]
-    if not present and wanted in (None, "yolo"):
-        configs = (path for path in everything if path.lower().endswith(yolo_configs.SUFFIXES))
-        present = ["yolo"] * any(yolo_configs.recognizes(head_of(path)) for path in configs)
     if not present:
-        marked_up = (path for path in everything if path.lower().endswith((".json", ".xml")))
-        for path in islice(marked_up, _SAMPLE):
+        texts = (path for path in everything if path.lower().endswith((".json", ".xml", ".txt")))
+        configs = (path for path in everything if path.lower().endswith(yolo_configs.SUFFIXES))
+        for path in islice(texts, _SAMPLE):
             _refuse_other_kinds(head_of(path), path)
-        raise unsupported(f"found no {f'{wanted} ' if wanted else ''}annotations in it.", folder)
+        if wanted not in (None, "yolo") or not any(
+            map(yolo_configs.recognizes, map(head_of, configs))
+        ):
+            raise unsupported(
+                f"found no {f'{wanted} ' if wanted else ''}annotations in it.", folder
+            )
+        present = ["yolo"]
     name, *rest = present
     notes = [f"it also holds {' and '.join(rest)}, which --dataset-format reads."] * bool(rest)
     files = _with_doubtful(FORMATS[name], groups, found[name], [found[other] for other in rest])
     taken = set(files).union(*found.values())
     others = [path for path in everything if path not in taken]
-    if left := [path for path in _ending(FORMATS[name], others) if not is_split_list(path)]:
-        notes.append(f"left out {counted(len(left), 'file')}, such as {left[0]}: not {name}.")
+    if left := [
+        path for path in _ending(FORMATS[name], others) if not is_picture_list(head_of(path))
+    ]:
+        count = counted(len(left), "file")
+        notes.append(f"left out {count}, such as {left[0]}: not recognized as {name} annotations.")
     return Found(name, files, others, notes)
 
 
@@ -133,10 +143,11 @@ def _ending(kind: Format, paths: Sequence[str]) -> list[str]:
 def _belongs(kind: Format, path: str) -> bool:
     """Whether a file is in the format that others of its folder are."""
     if not kind.per_image:
-        return kind.recognizes(head_of(path))
+        # Competitions ship a sample of made-up predictions in the form of their labels.
+        return "submission" not in stem(path) and kind.recognizes(head_of(path))
     return not is_split_list(path)
 
 
 def _refuse_other_kinds(head: str, path: str) -> None:
-    if kind := voc.other_kind(head) or coco.other_kind(head):
+    if kind := voc.other_kind(head) or coco.other_kind(head) or yolo.other_kind(head):
         raise unsupported(f"it is {kind}.", path)

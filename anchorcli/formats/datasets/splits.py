@@ -9,16 +9,20 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.files import read_text
 from anchorcli.core.text import counted
 from anchorcli.formats.datasets.folders import (
-    LABEL_FOLDERS,
     absolute,
+    folders_above,
     glance,
     label_texts,
     path_parts,
     split_named,
 )
-from anchorcli.formats.datasets.names import NameIndex, stem
+from anchorcli.formats.datasets.names import NameIndex, divided, stem
 from anchorcli.formats.datasets.request import Request
+from anchorcli.formats.datasets.small_files import first_bytes
 from anchorcli.formats.tables import split_lines
+
+_FLAG = re.compile(r"(?<!\s)\s++[01]$")
+_NUMBERS = re.compile(r"( \d++){3}$")
 
 
 def pick(split: str, names: Iterable[str], path: str) -> list[str]:
@@ -43,17 +47,20 @@ def whole_files(request: Request) -> list[str]:
     """The split's files, where each holds many images. Its name or its folder's tells."""
     if request.split is None:
         return list(request.files)
-    names = [split_in(_from_root(request, path)) for path in request.files]
+    # CVAT names a file for its subset, which may be any word.
+    subsets = (stem(path).partition("instances_")[2].partition(".")[0] for path in request.files)
+    usual = _splits_of(request, request.files)
+    names = [name or subset for name, subset in zip(usual, subsets, strict=True)]
     chosen = pick(request.split, filter(None, names), request.path)
     return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
 
 
 def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
-    """The split's files, where each holds one image, and notes on what its list has in vain."""
+    """The split's files, where each holds one image, and notes on what was not read."""
+    folders = _splits_of(request, [divided(path)[0] for path in request.files])
     if request.split is None:
-        return request.files, []
+        return _without_copies(request.files, folders)
     lists = _lists(request)
-    folders = [split_in(_from_root(request, os.path.dirname(path))) for path in request.files]
     # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
     listed = {split_named(name) for name in lists}
     offered = [name for name in set(folders) if name and split_named(name) not in listed]
@@ -66,7 +73,12 @@ def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
         home, sets, _ = path.rpartition("ImageSets")
         base = os.path.join(os.path.abspath(home), "") if sets else ""
         near = [i for i, place in enumerate(places) if place.startswith(base)]
-        found = list(map(NameIndex([places[i] for i in near]).find, list_entries(path)))
+        find = NameIndex([places[i] for i in near]).find
+        # A name may end in a number, or be followed by VOC's flag or by Oxford Pets' classes.
+        found = [
+            find(entry) or find(_FLAG.sub("", entry)) or find(_NUMBERS.sub("", entry))
+            for entry in list_entries(path)
+        ]
         files.update(request.files[near[match[0]]] for match in found if len(match) == 1)
         notes += unlisted_note(path, sum(len(match) != 1 for match in found))
     return [path for path in request.files if path in files], notes
@@ -75,9 +87,7 @@ def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
 def list_entries(path: str) -> list[str]:
     """The images that a list names. Pascal VOC's lists for a class mark those without it by -1."""
     lines = (line.strip() for line in split_lines(read_text(path)))
-    return [
-        re.sub(r"\s[01]$", "", line).rstrip() for line in lines if line and not line.endswith(" -1")
-    ]
+    return [line for line in lines if line and not line.endswith(" -1")]
 
 
 def unlisted_note(path: str, missing: int) -> list[str]:
@@ -94,24 +104,34 @@ def split_in(path: str) -> str | None:
     return None
 
 
-def _from_root(request: Request, path: str) -> str:
-    """`path` from the dataset's folder, with that folder's name if it is a split's."""
-    name = _split_folder(request.root)
-    return f"{name}/{path.removeprefix(request.root)}"
+def _splits_of(request: Request, paths: Sequence[str]) -> list[str | None]:
+    """The split that each of `paths` is named for, or else the one that the dataset's folder is."""
+    above = (os.path.basename(folder).lower() for folder in folders_above(request.root))
+    whole, root = next(filter(split_named, above), None), request.root
+    return [split_in(path.removeprefix(root)) or whole for path in paths]
 
 
-@lru_cache(maxsize=8)
-def _split_folder(root: str) -> str:
-    name = os.path.basename(root.rstrip(os.sep))
-    return name if split_named(name) else ""
+def _without_copies(
+    files: Sequence[str], splits: list[str | None]
+) -> tuple[Sequence[str], list[str]]:
+    """`files` without the originals that a script left behind when it copied them into splits."""
+    if all(splits) or not any(splits):
+        return files, []
+    placed = {divided(path)[1]: path for path, split in zip(files, splits, strict=True) if split}
+    loose = (path for path, split in zip(files, splits, strict=True) if not split)
+    twins = ((path, placed.get(divided(path)[1])) for path in loose)
+    copies = {path for path, twin in twins if twin and first_bytes(path) == first_bytes(twin)}
+    if not copies:
+        return files, []
+    note = f"left out {counted(len(copies), 'file')}, such as {min(copies)}, copied into a split."
+    return [path for path in files if path not in copies], [note]
 
 
 def _lists(request: Request) -> dict[str, list[str]]:
     """The lists of images in and beside the dataset, by name."""
     paths = list(request.others)
-    root = os.path.abspath(request.root)
-    if os.path.basename(root).lower() in LABEL_FOLDERS:
-        sets = os.path.join(os.path.dirname(root), "ImageSets")
+    for folder in list(folders_above(request.root))[1:]:
+        sets = os.path.join(folder, "ImageSets")
         paths += glance(sets)[0] + glance(os.path.join(sets, "Main"))[0]
     lists: dict[str, list[str]] = {}
     for path in label_texts(paths):

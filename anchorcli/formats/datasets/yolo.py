@@ -15,13 +15,23 @@ from anchorcli.formats.datasets.rows import Rows, joined, split_rows
 from anchorcli.formats.datasets.yolo_layout import Layout, find_layout
 
 _ROW = re.compile(r"\d++(?:\.0*+)?(?:[ \t]++[-+]?[\d.][-+.,\deE]*+){4}|\d++(?:, ?[01]?\.\d++){4}")
+_OTHER_KINDS = {
+    "a DOTA label file": r"(?:[-\d.]++ ){8}[A-Za-z]{2}[-\w]*+ \d\s*$",
+    "a Keras YOLO list": r"\S++ \d++(?:,\d++){4}(?:\s|$)",
+}
 _BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
 """The numbers on a row of each kind."""
 
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds YOLO labels."""
-    return any(_ROW.match(line.strip()) for line in head.splitlines()[:5])
+    return any(_ROW.match(line.strip()) for line in head.splitlines()[:5]) and not other_kind(head)
+
+
+def other_kind(head: str) -> str | None:
+    """What a text file is, if it is a kind that people take for YOLO."""
+    lines, kinds = head.splitlines()[:5], _OTHER_KINDS.items()
+    return next((kind for kind, row in kinds if any(re.match(row, line) for line in lines)), None)
 
 
 def read(request: Request) -> Dataset:

@@ -58,7 +58,7 @@ def read_config(path: str) -> Config:
     splits = {
         key: [entry for entry in (v if isinstance(v, list) else [v]) if isinstance(entry, str)]
         for key, v in settings.items()
-        if v and isinstance(key, str) and split_named(key) not in (None, "eval")
+        if v and isinstance(key, str) and _is_split(key, v)
     }
     if sum(map(len, splits.values())) > MAX_PATHS:
         cause = f"its splits have more than the limit of {MAX_PATHS:,} paths."
@@ -83,6 +83,12 @@ def candidates(written: str, home: str, bases: Sequence[str]) -> Iterator[str]:
     last = max((i for i, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
     for start in range(max(1, last - 16), last + 1):
         yield os.path.normpath(os.path.join(home, *parts[start:]))
+
+
+def _is_split(key: str, value: object) -> bool:
+    """Whether a key has a split's usual name or, as CVAT writes a subset, a list of its own."""
+    is_own_list = isinstance(value, str) and value.endswith(f"{key}.txt")
+    return split_named(key) not in (None, "eval") or (key != "names" and is_own_list)
 
 
 def _names(value: object, home: str, bases: Sequence[str]) -> dict[int, str]:

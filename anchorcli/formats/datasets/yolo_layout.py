@@ -10,13 +10,12 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.text import counted
 from anchorcli.formats.datasets import yolo_configs
 from anchorcli.formats.datasets.folders import (
-    LABEL_FOLDERS,
     PICTURE_FOLDERS,
     absolute,
     files_under,
+    folders_above,
     glance,
     label_texts,
-    path_parts,
     split_named,
 )
 from anchorcli.formats.datasets.names import divided, stem
@@ -26,7 +25,7 @@ from anchorcli.formats.datasets.splits import image_files, list_entries, pick, u
 from anchorcli.formats.datasets.yolo_configs import Config, candidates, read_config, read_names
 from anchorcli.formats.file_names import is_picture
 
-_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|labels|names)\.txt")
+_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|(class_?)?(labels|names))\.txt")
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ def is_picture_list(head: str) -> bool:
 
 def is_split_list(path: str) -> bool:
     """Whether a text file among labels is a list of pictures, such as `train.txt`."""
-    endings = ("train.txt", "val.txt", "valid.txt", "test.txt", "list.txt")
-    return path.endswith(endings) and is_picture_list(head_of(path))
+    endings = ("train", "val", "valid", "validation", "test", "list", "images", "default")
+    return path[:-4].lower().endswith(endings) and is_picture_list(head_of(path))
 
 
 def find_layout(request: Request) -> Layout:
@@ -65,7 +64,7 @@ def find_layout(request: Request) -> Layout:
     files, notes = image_files(request)
     if is_picture_list(head):
         files, notes = _listed(request.path, [])
-    beside = [*request.others, *_files_above(request.root)]
+    beside = [*request.others, *(p for f in folders_above(request.root) for p in glance(f)[0])]
     config = config or _config_among(beside)
     return Layout(files, config, (config and config.names) or _names_among(beside), notes)
 
@@ -145,20 +144,10 @@ def _label_folders(pictures: str) -> Iterator[str]:
     parts = Path(pictures).parts
     for i in reversed(range(len(parts))):
         if parts[i].lower() in PICTURE_FOLDERS:
-            yield os.path.join(*parts[:i], "labels", *parts[i + 1 :])
+            for twin in ("labels", "Labels"):
+                yield os.path.join(*parts[:i], twin, *parts[i + 1 :])
             break
     yield pictures
-
-
-def _files_above(root: str) -> list[str]:
-    """The files of `root`, and of the folders above it as far as they are the dataset's."""
-    folder, files = os.path.abspath(root), []
-    while True:
-        files += glance(folder)[0]
-        names = [part.lower() for part in path_parts(folder)[-2:]] or [""]
-        if not (split_named(names[-1]) or LABEL_FOLDERS.intersection(names)):
-            return files
-        folder = os.path.dirname(folder)
 
 
 def _config_among(paths: Sequence[str]) -> Config | None:

@@ -112,3 +112,10 @@ def test_ids_may_be_any_size_and_in_any_order(read, coco, large):
     rows = [{"image_id": image} for image in (5, large + 1, large, -1, 5)]
     dataset = read(coco(*rows, images=[{"id": large}, {"id": 0}, {"id": 5}]))
     assert (dataset.image.tolist(), dataset.skipped) == ([0, 2, 2], {"orphan": 2})
+
+
+def test_corners_written_as_a_bbox_are_refused(read, coco):
+    with pytest.raises(InputError, match="x1, y1, x2, y2"):
+        read(coco(*[{"bbox": [100, 50, 180, 90]}] * 5))
+    for bbox in ([100, 50, 80, 90], [20, 10, 181, 91]):
+        assert len(read(coco(*[{"bbox": bbox}] * 5)).boxes) == 5

@@ -14,6 +14,11 @@ ROW = "a.jpg,200,100,café,10,20,40,60\n"
         (HEADER + ROW).replace(",", "\t").encode("utf-16"),
         ("My boxes\n\n" + HEADER.upper() + ROW + "Checked\n").replace(",", ";").encode("utf-8-sig"),
         ROW,
+        "a.jpg,10,20,40,60,café,200,100",
+        "café,10,20,30,40,a.jpg,200,100",
+        'image,xyxy,class\na.jpg,"(10, 20, 40, 60)",café',
+        "image;class;cxcywh\na.jpg;café;[25, 40, 30, 40]",
+        "Roi.X1,Roi.Y1,Roi.X2,Roi.Y2,ClassId,Path\n10,20,40,60,café,a.jpg",
         "a.jpg,10,20,40,60,café",
         "café a.jpg 10 20 40 60",
         "TRAIN,a.jpg,café,0.05,0.2,,,0.2,0.6,,",
@@ -42,6 +47,22 @@ def test_a_row_without_a_box_is_an_empty_image(read):
     assert dataset.skipped == {"degenerate": 1}
 
 
+def test_a_bbox_that_cannot_be_corners_is_a_corner_and_a_size(read):
+    dataset = read('image_id,width,height,bbox,source\na,90,80,"[50.0, 2, 30, 40]",x\nb,9,8,[],y')
+    assert (dataset.names, dataset.classes) == (["a", "b"], ["object"])
+    assert dataset.boxes.tolist() == [[50, 2, 80, 42]]
+    assert dataset.shapes.tolist() == [[80, 90], [8, 9]]
+
+
+def test_points_with_boxes_of_one_size_are_not_taken_for_image_sizes(read):
+    rows = "a,1,2,32,32\na,5,6,32,32\na,90,6,32,32"
+    assert len(read(f"patientId,x,y,width,height\n{rows}").boxes) == 3
+
+
+def test_a_total_under_bare_ids_is_no_image(read):
+    assert read("image_id,x1,y1,x2,y2\na,1,2,3,4\nTotal,,,,").names == ["a"]
+
+
 def test_flags_are_counted(read):
     rows = "a,1,2,3,4,1,\na,1,2,3,4,0,TRUE\na,1,2,3,4,-1,no"
     assert read(f"image,x1,y1,x2,y2,IsGroupOf,ignore\n{rows}").skipped == {"crowd": 1, "ignored": 1}
@@ -67,7 +88,11 @@ def test_a_numbered_class_is_on_the_side_that_leaves_a_box(read, row):
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,b,90,40,95,70", "pixels in place of fractions"),
         ("a.jpg,1,2,30,40,50", "before or after"),
         ("image,x,y,w,h\na,0.5,0.5,0.1,0.1", "center or its corner"),
-        ('image_id,bbox\na,"[1, 2, 3, 4]"', "four columns of a box"),
+        ('image_id,bbox\na,"[1, 2, 3, 4]"', "Name that column xyxy"),
+        ('image_id,bbox\na,"[0.5, 0.5, 0.1, 0.1]"', "Name that column xyxy"),
+        ('image_id,xywh\na,"[1, 2, 3]"', "line 2: .* not a list of 4"),
+        ("image,left,top\na,1,2", "four columns of a box"),
+        ("image,width,height,x,y,dx,dy\na,90,80,1,2,3,4\na,90,80,5,6,7,8", "to be the image's"),
         ("x1,y1,x2,y2\n1,2,3,4", "which image"),
         ("cat 10 20 40 60", "lacks a header"),
     ],

@@ -24,7 +24,8 @@ def damaged(data, rng):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.json", "a.xml", "a.csv", "b.csv", "k.txt", "labels/a.txt", "data.yaml", "a.jpg"]
+    "name",
+    ["a.json", "a.xml", "a.csv", "b.csv", "c.csv", "k.txt", "labels/a.txt", "data.yaml", "a.jpg"],
 )
 def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc, name):
     files = {
@@ -32,6 +33,7 @@ def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc,
         "a.xml": voc(),
         "a.csv": 'image,width,height,class,x,y,w,h\na.jpg,90,80,"x",1.5,2,30,4\nb,9,8,y,1,2,3,4',
         "b.csv": "a.jpg;1,5;2;30;40;cat\nb.jpg;;;;;\n",
+        "c.csv": 'image_id,width,height,bbox\na,90,80,"[50.5, 2, 30, 4]"\nb,9,8,"[5, 2, 3, 4]"',
         "k.txt": "0 1 Car 0 0 0 10 20 40 60 1 1 1 1 1 1 1\n" * 2,
         "labels/a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.2 0.3 0.6\n",
         "data.yaml": "path: .\ntrain: [images]\nval: x/val.txt\nnames: {0: a, 1: b}\n",

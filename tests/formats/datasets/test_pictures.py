@@ -17,6 +17,8 @@ ROW = "0 0.5 0.5 0.5 0.5"
         ("a.b.txt", "a.b.JPG", "a.b.JPG"),
         ("labels/val/a.txt", "images/val/a.png", "val/a.png"),
         ("val/labels/a.txt", "val/images/a.jpg", "val/a.jpg"),
+        ("labels/a.txt", "data/a.jpg", "a.jpg"),
+        ("val_labels/a.txt", "val_images/a.jpg", "val_labels/a.jpg"),
     ],
 )
 def test_pictures_are_found_in_the_usual_places(tree, label, picture, name):
@@ -32,9 +34,9 @@ def test_pictures_of_one_name_go_by_their_folder(tree):
     assert read_dataset(folder).shapes.tolist() == [[0, 0], [10, 20], [30, 40]]
 
 
-def test_a_picture_of_another_split_gives_no_size(tree):
-    folder = tree({"labels/train/1.txt": ROW, "images/val/1.jpg": (30, 40)})
-    assert read_dataset(folder).normalized
+@pytest.mark.parametrize("pair", [("labels/train", "images/val"), ("train_labels", "val_images")])
+def test_a_picture_of_another_split_gives_no_size(tree, pair):
+    assert read_dataset(tree({f"{pair[0]}/1.txt": ROW, f"{pair[1]}/1.jpg": (30, 40)})).normalized
 
 
 def test_images_names_the_folder_and_image_shape_fills_the_rest(tree):

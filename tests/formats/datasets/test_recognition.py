@@ -3,6 +3,7 @@ import os
 import pytest
 
 from anchorcli.core.errors import InputError
+from anchorcli.formats.datasets import recognition
 from anchorcli.formats.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.2 0.2"
@@ -16,6 +17,8 @@ FORMATS = "COCO, Pascal VOC, YOLO, KITTI or CSV"
         ("a.json", '[{"annotations": [{"result": [{"from_name": "x"}]}]}]', "Label Studio"),
         ("a.json", '[{"image_id": 1, "bbox": [], "score": 1}]', "scored detections"),
         ("a.xml", "<annotations>\n<version>1.1</version></annotations>", "CVAT"),
+        ("a.txt", "10 20 40 20 40 60 10 60 small-vehicle 0\r\n", "DOTA"),
+        ("a.txt", "a.jpg 10,20,40,60,0 1,2,3,4,0\nb.jpg 1,2,3,4,0", "Keras YOLO"),
         ("a.xml", "<svg/>", "<svg>|no annotations"),
         ("a.txt", "Some notes, on the data.\nAnd more.", "not a table|no annotations"),
         ("a.csv", "", "empty|no annotations"),
@@ -38,6 +41,41 @@ def test_a_folder_of_two_formats_reads_one_and_names_the_other(tree, voc):
         read_dataset(folder, format="kitti")
     with pytest.raises(InputError, match="Choose from coco, voc"):
         read_dataset(folder, format="cvat")
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"notes.json": {"categories": [{"id": 0, "name": "cat"}], "info": {}}},
+        {"labels/Train.txt": "images/a.jpg", "5k.txt": "images/a.jpg"},
+        {"labels/class_names.txt": "cat"},
+    ],
+)
+def test_what_tools_write_beside_yolo_labels_is_passed_over(tree, beside):
+    dataset = read_dataset(tree({"labels/a.txt": ROW, **beside}))
+    assert (dataset.format, dataset.names, dataset.notes) == ("yolo", ["labels/a.txt"], ())
+
+
+def test_submissions_and_masks_are_no_annotations(tree):
+    table = "image,xmin,ymin,xmax,ymax{}\n{}.jpg,1,2,3,4"
+    files = {"train.csv": ("", "a"), "SampleSubmission.csv": ("", "b"), "m.csv": (",MaskPath", "c")}
+    dataset = read_dataset(tree({name: table.format(*rest) for name, rest in files.items()}))
+    assert dataset.names == ["a.jpg"]
+    assert "left out 2 files" in dataset.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("b.xml", "<annotations><version/>"), ("b.json", '{"shapes": "points"}'), ("b.new", "x")],
+)
+def test_a_line_in_the_table_adds_a_format(tree, read, coco, monkeypatch, name, content):
+    dataset = read(coco({}))
+    new = recognition.Format((name[1:],), content.__eq__, lambda _: dataset, per_image=False)
+    monkeypatch.setitem(recognition.FORMATS, "new", new)
+    folder = tree({name: content})
+    for path in (folder, folder / name):
+        for wanted in (None, "new"):
+            assert read_dataset(path, format=wanted).boxes.tolist() == [[10, 20, 40, 60]]
 
 
 def test_hidden_files_and_lists_are_no_labels(tree):

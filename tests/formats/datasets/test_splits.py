@@ -28,6 +28,31 @@ def test_a_list_outranks_a_folders_name(tree):
     files = {f"training/label_2/{name}.txt": KITTI for name in "01"}
     folder = tree(files | {"ImageSets/train.txt": "1"})
     assert read_dataset(folder, split="train").names == ["training/label_2/1.txt"]
+    assert read_dataset(folder / "training/label_2", split="train").names == ["1.txt"]
+
+
+def test_a_lists_numbers_are_part_of_a_name_only_where_a_file_has_them(tree, voc):
+    files = {f"{name}.xml": voc(name) for name in ("a", "a 1", "b 2", "c", "d")}
+    folder = tree(files | {"ImageSets/val.txt": "a 1\nb 2  1\nc 12 1 3\nd 5"})
+    assert read_dataset(folder, split="val").names == ["a 1", "b 2", "c"]
+
+
+def test_files_that_were_copied_into_splits_are_read_once(tree, voc):
+    pool = {f"all/{name}.xml": voc(name) for name in "abc"}
+    dataset = read_dataset(tree(pool | {"train/a.xml": voc("a"), "val/b.xml": voc("other")}))
+    assert dataset.names == ["b", "c", "a", "other"]
+    assert "left out 1 file" in dataset.notes[0]
+
+
+def test_cvats_subsets_are_splits(tree, coco):
+    labels = {f"y/labels/{name}/a.txt": "0 .5 .5 .1 .1" for name in ("Train", "day")}
+    lists = {f"y/{name}.txt": f"data/images/{name}/a.jpg" for name in ("Train", "day")}
+    config = {"y/data.yaml": "Train: Train.txt\nday: day.txt\nnames: [cat]"}
+    files = {f"c/instances_{name}.json": coco({}, name=name) for name in ("Train", "day")}
+    folder = tree(labels | lists | config | files)
+    assert len(read_dataset(folder / "y/data.yaml").names) == 2
+    assert read_dataset(folder / "y", split="day").names == ["labels/day/a.txt"]
+    assert read_dataset(folder / "c", split="day").names == ["day"]
 
 
 def test_folders_name_splits(tree, voc):

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import yaml
 
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import PathLike, read_text
-from anchorcli.core.limits import MAX_CONFIG_BYTES
+from anchorcli.core.files import PathLike
 
 if TYPE_CHECKING or not yaml.__with_libyaml__:
     from yaml import SafeLoader
@@ -81,13 +80,8 @@ def _keep_tagged(loader: _Loader, node: yaml.Node) -> Tagged:
 _Loader.add_multi_constructor("", lambda loader, _, node: _keep_tagged(loader, node))
 
 
-def read_yaml(path: PathLike) -> YamlFile:
-    """The one document in a YAML file. No tag is ever acted on."""
-    return parse_yaml(read_text(path, MAX_CONFIG_BYTES), path)
-
-
 def parse_yaml(text: str, path: PathLike | None = None) -> YamlFile:
-    """The one document in `text`, which errors say is from `path`."""
+    """The one document in `text`, which errors say is from `path`. No tag is ever acted on."""
     try:
         _check_bounds(yaml.parse(text, _Loader))
         loader = _Loader(text)

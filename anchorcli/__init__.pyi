@@ -58,6 +58,8 @@ from .training.crop import sample_crops as sample_crops
 from .training.encoding import encode as encode
 from .training.fitting.holdout import Fit as Fit
 from .training.fitting.holdout import fit as fit
+from .training.fitting.verdict import Figures as Figures
+from .training.fitting.verdict import Gain as Gain
 from .training.loss import multibox_loss as multibox_loss
 from .training.matching import Match as Match
 from .training.matching import match as match

@@ -16,7 +16,7 @@ from anchorcli.core.recipes import (
     TfSsdRecipe,
     level_ratios,
 )
-from anchorcli.training.fitting.form import is_sized_by_level, is_squares_only
+from anchorcli.training.fitting.form import has_free_levels, is_squares_only
 
 MAX_FITTED_PER_CELL = 64
 
@@ -44,11 +44,8 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
 
 
 def _with_level_ratios(detector: Detector) -> Detector:
-    """Configs that list each level's sizes in full, as torchvision's does, do so for ratios too."""
     recipe = detector.recipe
-    if not isinstance(recipe, ScaledRecipe) or not is_sized_by_level(recipe):
-        return detector
-    if recipe.scales or recipe.scales_per_octave or recipe.factors or is_squares_only(detector):
+    if not isinstance(recipe, ScaledRecipe) or not has_free_levels(detector):
         return detector
     ratios = tuple(level_ratios(recipe.ratios, len(detector.grid.strides)))
     return replace(detector, recipe=replace(recipe, ratios=ratios))

@@ -11,7 +11,7 @@ import numpy as np
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.detector_file import Tables, to_tables
-from anchorcli.core.recipes import Levels, Recipe, ScaledRecipe, SsdRecipe, TfSsdRecipe
+from anchorcli.core.recipes import BaseAnchor, Recipe, ScaledRecipe, SsdRecipe, TfSsdRecipe
 
 Place: TypeAlias = tuple[str | int, ...]
 """The way to a number in the `anchors` table: its key, then indices."""
@@ -116,7 +116,7 @@ class Form:
         return msgspec.convert(table, type(self._detector.recipe))
 
 
-def log_sides(levels: Levels) -> Floats:
+def log_sides(levels: Sequence[Sequence[BaseAnchor]]) -> Floats:
     """(2, A) the log widths and heights of all levels' base anchors."""
     return np.log([base[:2] for level in levels for base in level]).T
 
@@ -161,6 +161,15 @@ def is_sized_by_level(recipe: Recipe) -> bool:
 def is_squares_only(detector: Detector) -> bool:
     """Whether the only ratio is 1, as in face detectors, whose configs have no ratios."""
     return isinstance(detector.recipe, ScaledRecipe) and detector.recipe.ratios == (1,)
+
+
+def has_free_levels(detector: Detector) -> bool:
+    """Whether each level's sizes are listed in full, as in torchvision, and so its ratios too."""
+    recipe = detector.recipe
+    if not isinstance(recipe, ScaledRecipe) or not is_sized_by_level(recipe):
+        return False
+    shared = recipe.scales or recipe.scales_per_octave or recipe.factors
+    return not shared and not is_squares_only(detector)
 
 
 def _ssd_sizes(

@@ -14,9 +14,14 @@ from anchorcli.core.matching_rules import (
     SideRatioMatching,
 )
 from anchorcli.core.recipes import PointsRecipe
+from anchorcli.training.fitting.form import has_free_levels
 
 COVERED_BONUS = 2
 """What it is worth to cover a box, where a perfect IoU is worth 1."""
+
+_FREE_LEVELS_BONUS = 10
+"""Its worth to the search where each level has its own sizes and ratios. They leave IoU to spare,
+and cross-validation shows that spending some of it lowers the miss rate."""
 
 
 class Goal(NamedTuple):
@@ -39,7 +44,8 @@ class Goal(NamedTuple):
         shared = np.minimum(box, anchor)
         if self.measure == "fitness":
             shared /= np.maximum(box, anchor)
-            return np.minimum(shared[0], shared[1])
+            worse: Floats = np.minimum(shared[0], shared[1])
+            return worse
         if distance is not None:
             np.minimum(shared, (box / 2 - distance) + anchor / 2, out=shared)
             np.maximum(shared, 0, out=shared)
@@ -59,7 +65,8 @@ def goal_of(detector: Detector) -> Goal:
         )
     match rule:
         case IouMatching():
-            return Goal("best_iou", rule.positive, COVERED_BONUS)
+            bonus = _FREE_LEVELS_BONUS if has_free_levels(detector) else COVERED_BONUS
+            return Goal("best_iou", rule.positive, bonus)
         case AtssMatching():
             return Goal("best_iou")
         case SideRatioMatching():

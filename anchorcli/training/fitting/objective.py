@@ -17,7 +17,7 @@ from anchorcli.training.matching import Scenes, match_scenes
 _SOFTNESS = 0.02
 """The width of the ramp that stands in for the matcher's threshold."""
 _NUDGE = 0.03
-_NUDGES = np.exp(np.float32([[1, -1, 0, 0], [0, 0, 1, -1]]) * _NUDGE)[:, :, None, None]
+_NUDGES = np.exp(np.array([[1, -1, 0, 0], [0, 0, 1, -1]], np.float32) * _NUDGE)[:, :, None, None]
 _STIFFNESS = 4
 """Of the penalty on anchors out of bounds: enough to hold them within a few percent."""
 _LEAST_SIDE = 2
@@ -118,7 +118,7 @@ class Objective:
         return self.goal.likeness(seen.side, sides, distance)
 
     def _smooth(self, measure: Floats) -> Floats:
-        passes = (1 + np.tanh((measure - self.goal.threshold) / (2 * _SOFTNESS))) / 2
+        passes: Floats = (1 + np.tanh((measure - self.goal.threshold) / (2 * _SOFTNESS))) / 2
         if self.goal.measure == "fitness":
             return measure * passes
         return measure + self.goal.bonus * passes

@@ -73,10 +73,10 @@ def seen_by_levels(
     trials = Trials(batch, np.tile(order, len(firsts)), np.repeat(firsts, len(order)))
     x, y = trials.x, trials.y
     height, width = (scenes.filled if inside else scenes.shapes)[batch.image[trials.box]].T
-    tensor = scenes.shapes[batch.image[trials.box]].T
+    tensor_height, tensor_width = scenes.shapes[batch.image[trials.box]].T
     fields = (
         [np.clip(side.high - side.low, 1e-3, 1e9) for side in (x, y)],
-        unit_pixels(detector.recipe.unit, *tensor, y.ruler.axis, x.ruler.axis),
+        unit_pixels(detector.recipe.unit, tensor_height, tensor_width, y.ruler.axis, x.ruler.axis),
         [_distance(x), _distance(y)],
         [width, height] if inside or detector.recipe.limit_to_input else [0, 0],
         [np.minimum(x.center, width - x.center), np.minimum(y.center, height - y.center)]
@@ -93,7 +93,8 @@ def _distance(side: Side) -> Floats:
 
 
 def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:
-    field = np.float32([np.broadcast_to(v, levels * boxes) for v in pair]).reshape(2, levels, -1)
+    field = np.array([np.broadcast_to(v, levels * boxes) for v in pair], np.float32)
+    field = field.reshape(2, levels, -1)
     if (field == field[:, :1]).all():
         field = field[:, :1]
     return field[..., :1] if (field == field[..., :1]).all() else field
@@ -102,4 +103,5 @@ def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:
 def _picked(field: Floats, level: Ints, columns: Ints) -> Floats:
     _, levels, boxes = field.shape
     flat = (level * boxes if levels > 1 else np.zeros((1, 1), int)) + (columns if boxes > 1 else 0)
-    return field.reshape(2, -1).take(flat, 1)
+    picked: Floats = field.reshape(2, -1).take(flat, 1)
+    return picked

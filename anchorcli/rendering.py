@@ -78,7 +78,7 @@ def render(
     show = show or ("matches" if objects else "cells")
     _check_request(show, side, picked=bool(len(at) or len(cells)), objects=objects)
     size, pixels = (None, lambda scale: None) if picture is None else open_picture(picture)
-    scene = _scene(detector, size, shape)
+    scene = _scene(detector if show == "centers" else detector.sized(), size, shape)
     drawn, notes = _levels(scene, levels)
     numbers = tuple(level.number for level in drawn)
     if show == "matches":
@@ -205,12 +205,17 @@ def _matches(
     notes: list[str],
 ) -> list[Layer]:
     """Match (M, 4) `boxes` on every level, and lay them out with their anchors on `levels`."""
+    from anchorcli.training.box_notes import box_notes
     from anchorcli.training.matching import match
+    from anchorcli.training.matching.low_quality import flood_note
 
     if not len(boxes):
         notes.append("this picture has no objects to match.")
     anchors = Anchors.of(scene.lattice)
     found = match(anchors, to_tensor(boxes, scene.placement))
+    notes += [f"{message}." for message in box_notes(boxes, scene.shape, "picture")]
+    if flood := flood_note("this detector", anchors.detector, found):
+        notes.append(flood)
 
     def shown(indices: Ints) -> Floats:
         within = [(level.start <= indices) & (indices < level.stop) for level in levels]

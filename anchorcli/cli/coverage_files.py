@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from anchorcli.cli.coverage_records import Run
+from anchorcli.cli.output_checks import check_distinct
 from anchorcli.core.arrays import Floats
-from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike, check_output
 from anchorcli.formats.csv_columns import Columns, Words, write_columns
 from anchorcli.training.coverage import Coverage
@@ -26,9 +26,7 @@ def check(
         from anchorcli.drawing.charts import check_chart_output
 
         check_chart_output(plot, inputs)
-    places = [file.resolve() for file in (per_box, plot, as_json and Path("-")) if file]
-    if len(set(places)) < len(places):
-        raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+    check_distinct(per_box, plot, as_json=as_json)
 
 
 def write(runs: Sequence[Run], per_box: Path | None, plot: Path | None) -> None:

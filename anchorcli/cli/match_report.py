@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchorcli.cli.matching_text import covered_means, matching_notes
-from anchorcli.cli.output import Cell, Styled, Table, note, report
+from anchorcli.cli.matching_text import covered_means
+from anchorcli.cli.output import Cell, Styled, Table, report
 from anchorcli.core.arrays import Ints
 from anchorcli.core.boxes import box_iou
 from anchorcli.core.text import counted, short_number
@@ -19,10 +19,8 @@ _STYLES = {"covered": "green", "forced": "yellow", "unmatched": "red"}
 
 
 def report_match(name: str, result: Match, *, as_json: bool) -> None:
-    """Print each box's outcome, the totals and the targets, with notes on what looks wrong."""
+    """Print each box's outcome, the totals and the targets."""
     anchors = result.anchors
-    matching_notes(name, anchors.detector, result)
-    _box_notes(result)
     if not result.known:
         _report_centers(f"{name} at {anchors.shape}", result, as_json)
         return
@@ -123,12 +121,3 @@ def _balance(positives: int, negatives: int, ignored: int) -> str:
         f"{counted(positives, 'positive')} against {counted(negatives, 'negative')}{odds}, "
         f"and {ignored:,} ignored."
     )
-
-
-def _box_notes(result: Match) -> None:
-    boxes, shape = result.boxes, result.anchors.shape
-    outside = ((boxes[:, :2] >= shape[::-1]) | (boxes[:, 2:] <= 0)).any(1)
-    if outside.any():
-        note(f"{counted(int(outside.sum()), 'box')} wholly outside {shape}: check --shape.")
-    if len(boxes) and np.abs(boxes).max() <= 1:
-        note(f"the boxes look like fractions, but are taken as pixels of {shape}.")

@@ -1,12 +1,9 @@
 """What `match` and `coverage` both say about a detector's matching."""
 
-import numpy as np
-
 from anchorcli.cli.output import note
 from anchorcli.core.detector import Detector
 from anchorcli.core.matching_rules import AtssMatching, IouMatching, SideRatioMatching
-from anchorcli.core.text import counted
-from anchorcli.training.matching.low_quality import floods
+from anchorcli.training.matching.low_quality import flood_note
 from anchorcli.training.matching.outcomes import Outcomes
 from anchorcli.training.matching.rules import matching_rule
 from anchorcli.training.matching.yolo_rules import BEST_BASE_IOU
@@ -34,9 +31,5 @@ def matching_notes(name: str, detector: Detector, outcomes: Outcomes) -> None:
             f"the matching of {name} is not known or depends on predictions, so this counts "
             "the cell centers inside each box."
         )
-    lonely = np.count_nonzero((outcomes.best_iou == 0) & (outcomes.best_anchor >= 0))
-    if lonely and floods(detector.matching):
-        note(
-            f"{name} has no anchor that overlaps {counted(int(lonely), 'box')}. Such a box ties "
-            "with every anchor, so all of its image's turn positive, as in the framework."
-        )
+    if flood := flood_note(name, detector, outcomes):
+        note(flood)

@@ -127,6 +127,10 @@ def coverage(
     if augment is None:
         return plain
     crops = crop_dataset(dataset, seed=seed)
+    if not len(crops.boxes):
+        raise InputError(
+            "no crop holds the center of a box.", "Check that the boxes lie within their images."
+        )
     cropped = with_crops(dataset, crops)
     return _measure(detector, cropped, fixed, sizes[crops.objects], progress, plain)
 

@@ -6,15 +6,17 @@ from dataclasses import asdict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.anchors import Anchors, check_count
+from anchorcli.core.anchors import Anchors
 from anchorcli.core.arrays import Bools, Floats, Ints
-from anchorcli.core.boxes import as_boxes, from_xyxy
+from anchorcli.core.boxes import as_boxes
 from anchorcli.core.detector import Detector, known
 from anchorcli.core.errors import InputError
+from anchorcli.core.limits import MAX_ANCHORS
 from anchorcli.core.losses import Loss, LossTerms
 from anchorcli.core.matching_rules import SideRatioMatching
 from anchorcli.core.output_rules import DeltaDecoding
 from anchorcli.core.text import counted
+from anchorcli.training.box_notes import box_notes
 from anchorcli.training.encoding import encode
 from anchorcli.training.matching import BACKGROUND, match_batch
 from anchorcli.training.predictions import Predictions
@@ -49,7 +51,11 @@ def multibox_loss(
     outputs = _outputs(deltas, logits, anchors)
     boxes = as_boxes(boxes)
     images, classes, owner, label = _sized_batch(outputs, len(boxes), image, labels, classes)
-    check_count(images * len(anchors))
+    if images * len(anchors) > MAX_ANCHORS:
+        raise InputError(
+            f"a batch of {images:,} images passes the limit of {MAX_ANCHORS:,} anchors.",
+            "Use a smaller batch, and give each box its index in it, not its image's id.",
+        )
 
     matched = match_batch(anchors, boxes, owner, images)
     negative = matched.labels == BACKGROUND
@@ -226,14 +232,7 @@ def _notes(
             f"used an untrained network's all-zero outputs, for {counted(untrained, 'class')}"
         )
         notes.append("all negatives tie, so the first ones are mined")
-    if len(boxes) and boxes.max() <= 1:
-        notes.append("every box is within one pixel: give tensor pixels, not fractions")
-    centers = from_xyxy(boxes, "cxcywh")[:, :2]
-    if outside := np.count_nonzero(((centers < 0) | (centers > anchors.shape[::-1])).any(1)):
-        notes.append(
-            f"{counted(int(outside), 'box')} centered outside the {anchors.shape} tensor: "
-            "give tensor pixels, not the picture's"
-        )
+    notes += box_notes(boxes, anchors.shape, "tensor")
     if not positives.any():
         notes.append(f"{counted(len(boxes), 'box')} gave no positives, so the loss is zero")
     elif missed := np.count_nonzero(positives == 0):

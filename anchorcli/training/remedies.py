@@ -54,7 +54,7 @@ def more_ratios(detector: Detector) -> Edits:
 
 def finer_level(detector: Detector) -> Edits:
     """One more level, with half the stride and half the sizes of the finest."""
-    recipe, strides = to_tables(detector)["anchors"], list(detector.grid.strides)
+    tables, strides = to_tables(detector), list(detector.grid.strides)
     finest = strides.index(min(strides))
     half = 1 if detector.recipe.unit == "step" else 0.5
 
@@ -62,7 +62,7 @@ def finer_level(detector: Detector) -> Edits:
         return [*values, new] if finest else [new, *values]
 
     keys = {"grid.strides": extended(strides, strides[finest] // 2)}
-    for key, values in recipe.items():
+    for key, values in tables["anchors"].items():
         if key == "min_scale":
             keys["anchors.min_scale"] = values * half
         elif key in _SIZE_KEYS and isinstance(values, list):
@@ -71,7 +71,11 @@ def finer_level(detector: Detector) -> Edits:
             keys["anchors.per_cell"] = extended(values, values[finest])
         elif key == "ratios" and isinstance(values[0], list):
             keys["anchors.ratios"] = extended(values, values[finest])
-    return _edits(keys) | ({"grid.levels": ""} if detector.grid.levels else {})
+    edits = _edits(keys) | ({"grid.levels": ""} if detector.grid.levels else {})
+    for table, key in (("grid", "offset"), ("decoding", "scale_xy")):
+        if isinstance(values := tables.get(table, {}).get(key), list):
+            edits[f"{table}.{key}"] = _toml(extended(values, values[finest]))
+    return edits
 
 
 def larger_input(detector: Detector, factor: int) -> Edits:
@@ -106,6 +110,8 @@ def _times(value: Any, factor: float) -> Any:
 
 
 def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}={_toml(item)}' for key, item in value.items())}}}"
     if isinstance(value, Sequence):
         return f"[{','.join(map(_toml, value))}]"
     return str(value) if isinstance(value, int) else f"{value:.4g}"

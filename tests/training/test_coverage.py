@@ -116,6 +116,17 @@ def test_datasets_that_cannot_be_matched(data, message):
         coverage(load("retinanet"), data)
 
 
+def test_a_crop_that_keeps_no_box_is_an_error():
+    with pytest.raises(InputError, match="no crop holds"):
+        coverage(load("ssd300"), dataset([[90, 90, 200, 200]], [(100, 100)]), augment="ssd")
+
+
+def test_a_finer_level_extends_every_list_that_has_an_entry_a_level():
+    lists = {"grid.offset": [{"x": 0, "y": 0.5}, 0.5, 0.5], "decoding.scale_xy": [1.2, 1.1, 1.05]}
+    remedies = {r.name: r for r in what_if(coverage(load("yolov3", lists), scattered(12)))}
+    assert "decoding.scale_xy=[1.2,1.1,1.05,1.05]" in remedies["finer level"].options
+
+
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_gets_each_remedy_that_applies(name):
     before = coverage(load(name), scattered(12, images=2))

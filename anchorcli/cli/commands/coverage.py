@@ -9,6 +9,7 @@ from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number
 from anchorcli.cli.output import note, progress, report
+from anchorcli.cli.output_checks import check_dataset_spared
 from anchorcli.core.detector import known
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
@@ -61,7 +62,7 @@ def coverage(
                 "Leave it out to count the cell centers inside each box.",
             )
     dataset, runs = datasets.read(path), []
-    coverage_files.check(per_box, plot, set(dataset.sources), as_json=as_json)
+    check_dataset_spared([per_box, plot], dataset, path, datasets.images)
     for name, detector in chosen:
         with progress("Matching") as advance:
             result = training.coverage(

@@ -8,6 +8,7 @@ import typer
 from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
 from anchorcli.cli.options import JsonOption, SeedOption, ShapeOption, Values, numbers, output
 from anchorcli.cli.output import Cell, Table, note, print_json, report, share
+from anchorcli.cli.output_checks import check_dataset_spared
 from anchorcli.cli.picture_output import figure_path
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
@@ -56,8 +57,11 @@ def crop(
 
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
+    from anchorcli.core.boxes import as_boxes
     from anchorcli.drawing.contact_sheet import MAX_TILES, PICTURE_SIDE, draw_crops
+    from anchorcli.formats.datasets.pictures import one_image
     from anchorcli.formats.images import open_picture, write_image
+    from anchorcli.training.box_notes import box_notes
     from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
 
     if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):
@@ -65,13 +69,21 @@ def crop(
             "the picture's objects must come from one place.",
             "Pass --dataset DATASET with its options, or --box X1,Y1,X2,Y2.",
         )
+    named = path
     if path or not as_json:
         path = figure_path(path, picture, "crops", [dataset], as_json=as_json)
     size, pixels = open_picture(picture)
-    own = reading.read_one(dataset, picture, size) if dataset else None
-    classes = [own.classes[label] for label in own.label] if own else None
+    if dataset:
+        whole = reading.read(dataset)
+        check_dataset_spared([named], whole, dataset, reading.images, picture)
+        own = one_image(whole, picture, size)
+        objects, classes = own.boxes, [own.classes[label] for label in own.label]
+    else:
+        objects, classes = as_boxes(boxes or []), None
+        for message in box_notes(objects, size, "picture"):
+            note(f"{message}.")
     crops = sample_crops(
-        own.boxes if own else boxes or [],
+        objects,
         size,
         count,
         shape=shape or SSD_SHAPE,

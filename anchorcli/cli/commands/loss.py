@@ -9,6 +9,7 @@ from anchorcli.cli.anchor_counts import explaining_counts
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, ShapeOption, number, output
 from anchorcli.cli.output import note
+from anchorcli.cli.output_checks import check_distinct
 from anchorcli.cli.picture_output import figure_path
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import check_output, is_stream
@@ -37,7 +38,7 @@ def loss(
     ] = 3,
     classes: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Without tensors: the classes, background aside."),
+        typer.Option(metavar="N", min=1, help="Without tensors: the classes, background aside."),
     ] = None,
     per_anchor: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each counted anchor as CSV.")
@@ -79,8 +80,7 @@ def loss(
         raise InputError("-o and --index apply only to a picture.", "Add --image FILE.")
     if per_anchor:
         check_output(per_anchor, inputs)
-        if (path and path.resolve() == per_anchor.resolve()) or (as_json and is_stream(per_anchor)):
-            raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+        check_distinct(path, per_anchor, as_json=as_json)
 
     anchors = detector.anchors(detector.place(*size, shape).shape if image else shape)
     objects = read_labeled_boxes(box_file)

@@ -8,6 +8,7 @@ import typer
 
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, ShapeOption, Values, numbers, output
+from anchorcli.cli.output import note
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import check_output, is_stream
 
@@ -33,9 +34,11 @@ def match(
     Example: anchorcli match --box 100,100,300,105 --box 40,40,120,100
     """
     from anchorcli.cli.match_report import report_match
+    from anchorcli.cli.matching_text import matching_notes
     from anchorcli.formats.box_files import read_boxes
     from anchorcli.formats.npy import write_npy
     from anchorcli.training import matching
+    from anchorcli.training.box_notes import box_notes
 
     if not boxes and box_file is None:
         raise InputError("there is no box to match.", "Pass --box X1,Y1,X2,Y2 or --box-file FILE.")
@@ -50,5 +53,8 @@ def match(
     result = matching.match(detector.anchors(shape), given)
     if path is not None:
         write_npy(result.labels, path)
+    matching_notes(name, detector, result)
+    for message in box_notes(result.boxes, result.anchors.shape, "tensor"):
+        note(f"{message}.")
     if path is None or not is_stream(path):
         report_match(name, result, as_json=as_json)

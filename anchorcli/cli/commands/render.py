@@ -9,6 +9,7 @@ from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, output
 from anchorcli.cli.output import note, print_json
+from anchorcli.cli.output_checks import check_dataset_spared
 from anchorcli.cli.picture_output import figure_path
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
@@ -61,12 +62,16 @@ def render(
     from anchorcli import rendering
 
     name, detector = detectors.one()
-    path = figure_path(path, picture, "anchors", [dataset, *detectors.files], as_json=as_json)
+    figure = figure_path(path, picture, "anchors", [dataset, *detectors.files], as_json=as_json)
     if dataset is None and reading != DatasetOptions():
         raise InputError(
             "--dataset-format, --split, --images and --image-shape apply only to a dataset.",
             "Add --dataset, or use --shape for the size of a blank.",
         )
+    objects = None
+    if dataset:
+        objects = reading.read(dataset)
+        check_dataset_spared([path], objects, dataset, reading.images, picture)
     result = rendering.render(
         detector,
         picture,
@@ -76,15 +81,15 @@ def render(
         at=at or (),
         cells=cells or (),
         boxes=boxes or None,
-        dataset=reading.read(dataset) if dataset else None,
+        dataset=objects,
         side=side,
         title=Path(name).name,
     )
-    result.save(path)
+    result.save(figure)
     for message in result.notes:
         note(message)
     if as_json:
         shapes = {"shape": result.shape, "image_shape": result.image_shape}
-        print_json({"path": path, "show": result.show, **shapes, "levels": result.levels})
-    elif not is_stream(path):
-        print(printable(str(path)))
+        print_json({"path": figure, "show": result.show, **shapes, "levels": result.levels})
+    elif not is_stream(figure):
+        print(printable(str(figure)))

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from anchorcli.core.detector import Detector
 from anchorcli.core.matching_rules import IouMatching
+from anchorcli.core.text import counted
 from anchorcli.training.matching.batch import Batch
 from anchorcli.training.matching.bipartite import pair_off
+from anchorcli.training.matching.outcomes import Outcomes
 from anchorcli.training.matching.pairs import NO_PAIRS, Pairs, joined, winners
 from anchorcli.training.matching.rivals import to_best_boxes
 from anchorcli.training.matching.search import Search, every_base
@@ -30,6 +33,17 @@ def forced_pairs(batch: Batch, rule: IouMatching, found: Search) -> Pairs:
         return to_best_boxes(batch, weak.take(winners(weak.key, weak.iou)))
     turn = -wanted.box if rule.low_quality == "best-first-wins" else wanted.box
     return wanted.take(winners(wanted.key, turn))
+
+
+def flood_note(name: str, detector: Detector, outcomes: Outcomes) -> str | None:
+    """What to tell the user if some box turned every anchor of its image positive."""
+    lonely = np.count_nonzero((outcomes.best_iou == 0) & (outcomes.best_anchor >= 0))
+    if not (lonely and floods(detector.matching)):
+        return None
+    return (
+        f"{name} has no anchor that overlaps {counted(int(lonely), 'box')}. Such a box ties "
+        "with every anchor, so all of its image's turn positive, as in the framework."
+    )
 
 
 def floods(rule: object) -> bool:

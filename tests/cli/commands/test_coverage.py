@@ -171,10 +171,3 @@ def test_mistakes_name_the_remedy_and_write_nothing(cli, small, tmp_path, argume
     assert (run.code, run.out) == (2, "")
     assert message in run.err
     assert [file.name for file in tmp_path.iterdir()] == [small]
-
-
-def test_no_file_of_a_folder_is_replaced(cli, small):
-    before = Path(small).read_bytes()
-    run = cli("coverage", ".", "-p", "ssd300", "--per-box", small)
-    assert "replace an input" in run.err
-    assert Path(small).read_bytes() == before

@@ -113,3 +113,15 @@ def test_a_mistake_names_its_remedy_and_writes_nothing(cli, arguments, cause, re
     assert (run.code, run.out, os.listdir()) == (2, "", ["in"])
     assert cause in first
     assert remedy in second
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("render --box 0.1,0.1,0.5,0.5 --side 400", "not fractions"),
+        ("crop --box 0.1,0.1,0.5,0.5 -n 1", "not fractions"),
+        ("render --box 900,0,990,90 -p mmdet-retinanet --shape 64 --side 400", "turn positive"),
+    ],
+)
+def test_boxes_that_look_wrong_get_a_note(cli, arguments, words):
+    assert words in cli(*arguments.split(), "in/tiny.png").err

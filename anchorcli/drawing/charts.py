@@ -46,11 +46,9 @@ def chart(width: float = 8, height: float = 4.5) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
-def label_text(text: str, limit: int = 40) -> str:
-    """Users' text as a label of at most `limit` characters that matplotlib shows as it is."""
-    text = legible(text, limit).replace("$", r"\$")
-    # A legend leaves out any label that starts with an underscore.
-    return "\u200b" + text if text.startswith("_") else text
+def label_text(text: str, limit: int) -> str:
+    """Users' text as a title of at most `limit` characters that matplotlib shows as it is."""
+    return legible(text, limit).replace("$", r"\$")
 
 
 def check_chart_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:

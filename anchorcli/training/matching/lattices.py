@@ -33,7 +33,8 @@ class Lattices:
     def of(cls, detector: Detector, shapes: Ints, filled: Ints) -> Self:
         """The lattices of (S, 2) tensor `shapes` whose pictures reach to `filled`."""
         grid, recipe, bases = detector.grid, detector.recipe, detector.base_anchors
-        height, width = shapes.T
+        # For one shape, plain numbers are far quicker than arrays of one.
+        height, width = shapes.T if len(shapes) > 1 else shapes[0].tolist()
         down, across = grid.axes(height, "y"), grid.axes(width, "x")
         per_cell = np.array([len(level) for level in bases])
         level = np.repeat(np.arange(len(bases)), per_cell)

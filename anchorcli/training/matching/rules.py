@@ -41,6 +41,7 @@ def matching_rule(detector: Detector) -> Matching | None:
 def run_rule(batch: Batch, *, listed: bool) -> Result:
     """Match a batch. Unless `listed`, the pairs may be left out and only counted."""
     rule, bases = matching_rule(batch.detector), batch.lattices.bases
+    batch.reserve(len(batch) * bases)
     if rule is None:
         return _cell_centers(batch, listed)
     found, positives, reasons, ignored = _assign(batch, rule, listed)

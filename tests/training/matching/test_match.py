@@ -173,3 +173,9 @@ def test_one_image_with_too_many_pairs_is_refused():
     anchors = load("retinanet", strides=[1], sizes=[500], scales=[1], ratios=[1]).anchors(1000)
     with pytest.raises(InputError, match="limit is 50,000,000"):
         match(anchors, [[250, 250, 750, 750]] * 1000)
+
+
+def test_too_many_boxes_are_refused_before_they_meet_the_base_anchors(monkeypatch):
+    monkeypatch.setattr("anchorcli.training.matching.batch.MAX_ANCHORS", 400)
+    with pytest.raises(InputError, match="450 pairs"):
+        match(load("retinanet").anchors(64), [[0, 0, 30, 30]] * 10)

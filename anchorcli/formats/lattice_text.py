@@ -16,6 +16,7 @@ from anchorcli.core.arrays import Floats, Ints
 
 Words: TypeAlias = NDArray[np.bytes_]
 
+_COUNTER_BYTES = 16
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # All that float64 holds exactly.
 
 
@@ -67,6 +68,7 @@ class Lines:
         self._left_lengths = np.strings.str_len(left)
         self._right_lengths = np.strings.str_len(self._right)
         longest = self._left_lengths.max((0, 1)) + self._right_lengths.max((0, 1))
+        longest[0] += _COUNTER_BYTES * fields[0].by_row
         self._width = 32 * -(-int(longest.max()) // 32)
         self._left = left.astype(f"S{self._width}").view(np.uint64).ravel()
 

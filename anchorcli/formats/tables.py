@@ -192,8 +192,8 @@ def _separator(sample: list[str]) -> str:
 
 def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str], list[int]]:
     """Each record without its quotes, and the line on which it starts."""
-    padding = re.compile(rf'" +(?={re.escape(separator)}|$)')
-    tidy = ((padding.sub('"', row) if '" ' in row else row) + "\n" for row in rows)
+    padding = re.compile(rf'("(?:[^"]|"")*+")(?: +(?={re.escape(separator)}|$))?')
+    tidy = ((padding.sub(r"\1", row) if '" ' in row else row) + "\n" for row in rows)
     reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)
     records, lines = [], [1]
     try:

@@ -81,7 +81,7 @@ def test_fractions_become_pixels(read, coco):
         ('{"images": [{"id": 1, "width": 70000, "height": 9}]}', "65,536"),
         ('{"images": [], "annotations": [{"segments_info": [{}]}]}', "panoptic"),
         ('{"name": "x"}', "not COCO"),
-        ('{"info": ' + "[" * 100_000, "nested too deeply"),
+        ('{"info": ' + "[" * 3_000_000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )

@@ -90,8 +90,8 @@ def _rows(values: ArrayLike) -> Floats:
     if not array.size:
         raise InputError("it holds no anchors.", "Check that it is the file you meant.")
     check_count(array.size // 4)
-    if array.shape[-1:] not in ((2,), (4,)) and array.squeeze().shape[:-1] in ((2,), (4,)):
-        array = array.squeeze().T
+    if array.shape[-1:] not in ((2,), (4,)):
+        array = _in_rows(array.squeeze())
     if array.ndim < 2 or array.shape[-1] not in (2, 4):
         raise InputError(
             f"the anchors have dimensions {array.shape}.",
@@ -100,10 +100,21 @@ def _rows(values: ArrayLike) -> Floats:
     if array.ndim == 3 and (array == array[0]).all():
         array = array[0]  # A batch repeats the same anchors for each picture.
     with np.errstate(all="ignore"):
-        rows = array.astype(np.float64, order="C").reshape(-1, array.shape[-1])
+        rows = np.ascontiguousarray(array, np.float64).reshape(-1, array.shape[-1])
     if not (good := np.abs(rows) <= 1e9).all():
         raise InputError(
             f"anchor {good.argmin() // rows.shape[1]} holds {rows.flat[good.argmin()]:g}.",
             "Anchors are finite coordinates; check how they were dumped.",
         )
     return rows
+
+
+def _in_rows(array: Floats) -> Floats:
+    """Anchors that are transposed or flat, as rows."""
+    if array.ndim == 2 and len(array) == 2 and array.size % 8 == 0:
+        flat, variances = array.reshape(2, -1, 4)
+        if (variances == variances[0]).all():  # Caffe's PriorBox layer
+            return np.asarray(flat)
+    if array.ndim == 1 and array.size % 4 == 0:
+        return array.reshape(-1, 4)
+    return array.T if array.shape[:-1] in ((2,), (4,)) else array

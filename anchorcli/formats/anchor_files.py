@@ -50,7 +50,10 @@ def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorD
         return AnchorDump.of(
             stated.anchors, path, box_format or stated.box_format, stated.unit, shape
         )
-    values, named = _from_table(parse_table(data, path))
+    table = parse_table(data, path)
+    if not len(table) and b"\0" in data:
+        raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.", path=path)
+    values, named = _from_table(table)
     return AnchorDump.of(values, path, box_format or named)
 
 
@@ -90,10 +93,11 @@ def _from_table(table: TextTable) -> tuple[Floats, RowFormat | None]:
     """A table's anchors, in the order of its columns, and the format if a header names it."""
     if named := box_columns(table):
         x, y, third, fourth = named.columns
-        if y < x and named.format != "xywh":
-            return table.numbers(
-                [y, x, fourth, third]
-            ), "yxyx" if named.format == "xyxy" else "cycxhw"
+        if named.format == "xywh":  # MediaPipe's x, y, w, h is a center, and COCO's a corner.
+            return table.numbers(named.columns), None if x == table.find("x") else "xywh"
+        if y < x:
+            turned: RowFormat = "yxyx" if named.format == "xyxy" else "cycxhw"
+            return table.numbers([y, x, fourth, third]), turned
         return table.numbers(named.columns), named.format
     for names in (("cx", "cy"), ("xcenter", "ycenter"), ("x", "y")):
         centers = [column for name in names if (column := table.find(name)) is not None]
@@ -115,7 +119,9 @@ def _unnamed(table: TextTable) -> Floats:
         steps = np.diff(table.numbers(columns[:1], blanks=True)[:, 0])
         if (steps[1:] == 1).all():
             columns = columns[1 if len(columns) < 7 else 5 :]
-    if len(table) and len(columns) not in (2, 4):
+    # TensorFlow Lite's box_priors.txt has a line for each of the four numbers.
+    sideways = len(columns) == 1 or (len(table) in (1, 4) and len(columns) > 9)
+    if len(table) and len(columns) not in (2, 4) and not sideways:
         raise table.error(
             0,
             f"it has {len(columns)} values, not the four of a box or the two of a center.",

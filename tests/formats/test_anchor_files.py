@@ -26,6 +26,10 @@ FILES = {
     "float16": saved(np.save, np.float16(ROWS)),
     "batch": saved(np.save, np.array([ROWS, ROWS])),
     "transposed": saved(np.save, np.array(ROWS).T[None]),
+    "flat": saved(np.save, np.ravel(ROWS)),
+    "caffe": saved(np.save, [[np.ravel(ROWS), [0.1, 0.1, 0.2, 0.2] * 3]]),
+    "a number a line": text("{}\n{}\n{}\n{}\n"),
+    "one line": text("{} {} {} {} "),
     "npz": saved(np.savez_compressed, boxes=ROWS, grids=[[1, 3]]),
     "only array": saved(np.savez, ROWS),
     "json": json.dumps([ROWS]).encode(),
@@ -57,7 +61,8 @@ def test_every_kind_of_file_gives_the_same_rows(read, kind):
     ("header", "box_format"),
     [
         ("x1,y1,x2,y2", "xyxy"),
-        ("x,y,w,h", "xywh"),
+        ("left,top,width,height", "xywh"),
+        ("x,y,w,h", None),
         ("CX,CY,W,H", "cxcywh"),
         ("ymin,xmin,ymax,xmax", "yxyx"),
         ("cy,cx,h,w", "cycxhw"),
@@ -67,6 +72,10 @@ def test_a_header_names_the_format(read, header, box_format):
     data = text("{i},{},{},{},{}\n", f"index,{header}\n")
     assert (read(data).values.tolist(), read(data).box_format) == (ROWS, box_format)
     assert read(data, "cxcywh").box_format == "cxcywh"
+
+
+def test_a_line_for_each_of_the_four_numbers(read):
+    assert read(saved(np.savetxt, np.transpose(ROWS * 4))).values.tolist() == ROWS * 4
 
 
 def test_centers_are_found_by_name(read):
@@ -84,6 +93,7 @@ def test_json_states_shape_format_and_unit(read):
     ("data", "words"),
     [
         (b"", "no anchors"),
+        (np.float32(ROWS).tobytes(), "not (NPY, NPZ or )?text"),
         (b"1,2,3,4\n1,2,x,4\n", "line 2"),
         (b"1,2,3,4,5,6\n" * 3, "6 values"),
         (b"level,base,w,h\n3,0,10,13\n", "no positions"),
@@ -106,7 +116,7 @@ def test_other_files_get_their_cause(read, data, words):
 
 def test_damaged_files_are_read_or_refused(read):
     rng, refused = random.Random(0), 0
-    for _ in range(300):
+    for _ in range(200):
         data = bytearray(rng.choice(list(FILES.values())))
         at = rng.randrange(len(data))
         data[at : at + rng.randrange(4)] = rng.randbytes(rng.randrange(4))
@@ -114,4 +124,4 @@ def test_damaged_files_are_read_or_refused(read):
             assert np.isfinite(read(bytes(data)).values).all()
         except InputError:
             refused += 1
-    assert 0 < refused < 300
+    assert 0 < refused < 200

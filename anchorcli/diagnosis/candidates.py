@@ -24,6 +24,7 @@ _BASES = {
     Tier.PROPORTIONAL: "usual proportions",
     Tier.USUAL_SIDE: "one usual side",
     Tier.MULTIPLES_OF_32: "multiples of 32",
+    Tier.ONE_LEVEL: "one of its levels",
     Tier.PLAIN_PYRAMID: "plain pyramid",
     Tier.ANY_SHAPE: "any shape",
 }
@@ -68,7 +69,7 @@ def describe(
             edits["decoding"] = ""  # Without it, the centers can be exported.
         usual = source.detector(edits).input
         multiple, fixed = usual.multiple_of, usual.fixed
-        if not changes and shape_given:
+        if not changes and shape_given and hit.tier != Tier.ONE_LEVEL:
             basis = "given shape"
     heights, widths = (
         (side, side) if fixed or shape_given else _same_grids(hit, side, multiple)

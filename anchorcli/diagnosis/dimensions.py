@@ -46,8 +46,8 @@ class Evidence:
     """Each feature map's rows and columns."""
     widths: tuple[int, ...] = ()
     """For each tensor of the finest level, its numbers a row, or a cell of a feature map."""
-    channels: frozenset[tuple[int, int]] = frozenset()
-    """For each feature map, its cells and its numbers a cell."""
+    channels: frozenset[tuple[int, Dimensions]] = frozenset()
+    """For each feature map, its cells and the dimensions of what a cell holds."""
 
     @property
     def by_level(self) -> bool:
@@ -58,8 +58,12 @@ class Evidence:
         """Whether levels that have the right total also divide it as the outputs do."""
         levels = {(r * c, k) for (r, c), k in zip(grids, per_cell, strict=True)}
         if self.grids:
+            # A cell's anchors have an axis of their own, or else they share the channels.
             return self.grids == set(grids) and all(
-                width % k == 0 for n, width in self.channels for cells, k in levels if cells == n
+                k in axes if axes[1:] else axes[0] % k == 0
+                for n, axes in self.channels
+                for cells, k in levels
+                if cells == n
             )
         return not self.rows or self.rows == {cells * k for cells, k in levels}
 
@@ -89,18 +93,25 @@ def read_outputs(outputs: Sequence[Dimensions]) -> list[Evidence]:
             f"there are {len(outputs):,} outputs.",
             "Give an anchor count, or the dimensions of the detection head's outputs.",
         )
-    readings = _as_rows(outputs)
     ranks = {len(dimensions) for dimensions in outputs}
-    if len(ranks) == 1 and (rank := min(ranks)) > 2:
+    if len(ranks) > 1:
+        # Beside rows of anchors, a feature map is the masks' prototypes, or a level once more.
+        return _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
+    readings = _as_rows(outputs)
+    if (rank := min(ranks)) > 2:
         batched = rank > 3 or all(dimensions[0] == 1 for dimensions in outputs)
         if rank - batched > 2:
             readings += [_as_maps(outputs, axis, batched) for axis in range(batched, rank - 1)]
     return readings
 
 
+def _table(dimensions: Dimensions) -> Dimensions:
+    """What is left of a tensor without its batch size, and without axes of one in between."""
+    return dimensions if len(dimensions) < 3 else tuple(n for n in dimensions[1:] if n > 1) or (1,)
+
+
 def _as_rows(outputs: Sequence[Dimensions]) -> list[Evidence]:
-    # What is left of each tensor without its batch size, and without axes of one in between.
-    tables = [d if len(d) < 3 else tuple(n for n in d[1:] if n > 1) or (1,) for d in outputs]
+    tables = list(map(_table, outputs))
     if max(map(len, tables)) > 2:
         return []
     # A coarse level may have fewer rows than columns, so the largest table tells the axis.
@@ -120,11 +131,11 @@ def _as_rows(outputs: Sequence[Dimensions]) -> list[Evidence]:
 
 def _as_maps(outputs: Sequence[Dimensions], axis: int, batched: bool) -> Evidence:
     """The outputs as feature maps whose rows are along `axis`, with the columns next."""
-    maps = [(d[axis], d[axis + 1], prod(d[batched:axis] + d[axis + 2 :])) for d in outputs]
+    maps = [(d[axis], d[axis + 1], d[batched:axis] + d[axis + 2 :]) for d in outputs]
     grids = frozenset((rows, columns) for rows, columns, _ in maps)
     return Evidence(
         sum(map(prod, grids)),
         grids=grids,
-        widths=tuple(width for *grid, width in maps if tuple(grid) == max(grids)),
-        channels=frozenset((rows * columns, width) for rows, columns, width in maps),
+        widths=tuple(prod(axes) for r, c, axes in maps if (r, c) == max(grids)),
+        channels=frozenset((rows * columns, axes) for rows, columns, axes in maps),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anchorcli.core.detector import Detector
-from anchorcli.core.presets import preset_names, preset_tables
+from anchorcli.core.presets import preset_names
 from anchorcli.core.recipes import PointsRecipe
 from anchorcli.core.shapes import Shape, ShapeLike, as_shape
 from anchorcli.core.source import Source
@@ -12,7 +12,7 @@ from anchorcli.core.text import counted
 from anchorcli.diagnosis.candidates import Candidate, describe, grids_text, listed, per_cell_text
 from anchorcli.diagnosis.dimensions import DimensionsLike, Evidence, as_dimensions, read_outputs
 from anchorcli.diagnosis.search import Hit, Search
-from anchorcli.diagnosis.trials import Tier, all_presets, per_cell_of
+from anchorcli.diagnosis.trials import Tier, all_presets, per_cell_of, preset_source
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,10 @@ def identify(
     the command line. Two counts that are not two levels are compared with each other.
     """
     dimensions = [as_dimensions(output) for output in outputs]
+    if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
+        dimensions = [sum(dimensions, ())]  # A shell splits [1, 84, 8400] at its spaces.
     readings, search = read_outputs(dimensions), Search(None if shape is None else as_shape(shape))
-    named = (
-        Source(s.lower(), preset_tables(s)) if isinstance(s, str) else s
-        for s in among or preset_names()
-    )
+    named = (preset_source(s) if isinstance(s, str) else s for s in among or preset_names())
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
     two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
@@ -118,13 +117,22 @@ def _compare(
             (hit, other)
             for count, other in (counts, counts[::-1])
             for hit in search.run([Evidence(count)], detectors, any_shape=any_shape)
-            if hit.tier not in (Tier.SETTING_CHANGED, Tier.SETTING_AND_SHAPE)
+            if not Tier.INPUT_CHANGED <= hit.tier <= Tier.SETTING_AND_SHAPE
         ]
         if any(not hit.weak for hit, _ in pairs):
             break
     if not pairs:
         return [], f"No detector gives {counts[0]:,} or {counts[1]:,} anchors."
-    best, other = min(pairs, key=lambda p: (p[0].weak, p[1] % p[0].cells > 0, p[0].standing))
+    # After a usual shape, the simplest account is the same cells with other anchors in them.
+    best, other = min(
+        pairs,
+        key=lambda p: (
+            p[0].weak,
+            p[0].tier > Tier.USUAL_SHAPE,
+            p[1] % p[0].cells > 0,
+            p[0].standing,
+        ),
+    )
     name = str(best.name)
     hits = [hit for hit, rest in pairs if rest == other]
     return hits, explain_count(other, detectors[name], best.shape, name)
@@ -156,6 +164,8 @@ def _explain(
 def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
     own = per_cell_of(detector)
     place = "" if hit.shape == shape else f" at {hit.shape}"
+    if hit.tier == Tier.ONE_LEVEL:
+        return f"That is only one of its levels{place}."
     if hit.grid.rounding != detector.grid.rounding:
         change = f" with {hit.grid.rounding} rounding, not {detector.grid.rounding}"
     elif hit.grid.strides != detector.grid.strides:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -17,6 +18,7 @@ from anchorcli.diagnosis.trials import (
     Trial,
     detector_trials,
     last_resort,
+    per_cell_of,
     pyramid_trials,
     usual_trial,
 )
@@ -48,7 +50,7 @@ class Hit:
     @property
     def natural(self) -> bool:
         """Whether the detector is unchanged, at a likely shape."""
-        return not self.weak and self.tier < Tier.SETTING_CHANGED
+        return not self.weak and self.tier < Tier.ONE_LEVEL
 
     @property
     def standing(self) -> tuple[bool, bool, Tier, int]:
@@ -78,6 +80,7 @@ class Search:
         hits: list[Hit] = []
         for name, detector in detectors.items():
             hits += self._hits(readings, detector_trials(detector, self.shape), name, detector)
+            hits += self._one_level(readings, name, detector)
         by_level = any(evidence.by_level for evidence in readings)
         if by_level and any(hit.natural for hit in hits):
             hits = [hit for hit in hits if hit.natural]
@@ -98,6 +101,22 @@ class Search:
             for name, detector in detectors.items()
             for hit in self._hits(readings, [usual_trial(detector, self.shape)], name, detector)
         ]
+
+    def _one_level(
+        self, readings: Sequence[Evidence], name: str, detector: Detector
+    ) -> Iterator[Hit]:
+        """The detector as it is, if the outputs are the feature maps of one of its levels."""
+        _, grid, shapes, _ = usual_trial(detector, self.shape)
+        per_cell = per_cell_of(detector)
+        for evidence, shape in product([e for e in readings if e.grids], shapes.tolist()):
+            grids = tuple(zip(*map(grid.cells, shape), strict=True))
+            for level, k in zip(grids, per_cell, strict=True):
+                if evidence.allows((level,), (k,)):
+                    misfit = evidence.misfit(detector, k)
+                    weak = misfit > 0 and self.shape is None
+                    yield Hit(
+                        name, Tier.ONE_LEVEL, grid, Shape(*shape), grids, per_cell, weak, misfit
+                    )
 
     def _cells(self, grid: Grid, sides: Ints) -> Ints:
         """The cells along each of `sides`, (S, levels). Many detectors share one grid rule."""
@@ -122,6 +141,8 @@ class Search:
                     finest = per_cell[grids.index(max(grids))]
                     misfit = evidence.misfit(detector, finest) if detector else 1
                     weak = not evidence.by_level and self._by_chance(trial.tier, shape, detector)
+                    if len(evidence.grids) == 1 and misfit and trial.tier != Tier.USUAL_SHAPE:
+                        weak = self.shape is None  # Any map is the whole of some one-level grid.
                     yield Hit(name, trial.tier, trial.grid, shape, grids, per_cell, weak, misfit)
 
     def _matches(
@@ -154,7 +175,7 @@ def _distinct(hits: Iterable[Hit]) -> list[Hit]:
     for hit in hits:
         levels = tuple(sorted(zip(hit.grids, hit.per_cell, strict=True)))
         first = best.setdefault(levels, hit)
-        changed = Tier.SETTING_CHANGED <= hit.tier <= Tier.PLAIN_PYRAMID
+        changed = Tier.INPUT_CHANGED <= hit.tier <= Tier.PLAIN_PYRAMID
         if not changed or first.standing == hit.standing:
             kept.setdefault((hit.name, levels), hit)
     return list(kept.values())

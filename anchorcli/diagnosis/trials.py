@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from anchorcli.core.arrays import Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.grid import Grid
-from anchorcli.core.presets import load_preset, preset_names
+from anchorcli.core.presets import preset_names, preset_tables
 from anchorcli.core.resize import Input
 from anchorcli.core.shapes import Shape
+from anchorcli.core.source import Source
 
 SIDES = range(64, 4097)
 """The sides that are searched when no shape is given."""
@@ -30,10 +31,12 @@ class Tier(IntEnum):
     PROPORTIONAL = 2
     USUAL_SIDE = 3
     MULTIPLES_OF_32 = 4
-    SETTING_CHANGED = 5
-    SETTING_AND_SHAPE = 6
-    PLAIN_PYRAMID = 7
-    ANY_SHAPE = 8
+    ONE_LEVEL = 5
+    INPUT_CHANGED = 6
+    SETTING_CHANGED = 7
+    SETTING_AND_SHAPE = 8
+    PLAIN_PYRAMID = 9
+    ANY_SHAPE = 10
 
 
 class Trial(NamedTuple):
@@ -46,9 +49,15 @@ class Trial(NamedTuple):
 
 
 @cache
+def preset_source(name: str) -> Source:
+    """A preset, read once however many searches there are."""
+    return Source(name.lower(), preset_tables(name))
+
+
+@cache
 def all_presets() -> Mapping[str, Detector]:
     """Every preset, by name."""
-    return {name: load_preset(name) for name in preset_names()}
+    return {name: preset_source(name).detector() for name in preset_names()}
 
 
 def per_cell_of(detector: Detector) -> tuple[int, ...]:
@@ -77,8 +86,7 @@ def detector_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
         for tier, shapes in _other_shapes(usual):
             yield Trial(tier, grid, shapes, own)
     for tier, shapes in [(Tier.SETTING_CHANGED, home), (Tier.SETTING_AND_SHAPE, _squares())]:
-        # The setting that changes first is the input's own restriction.
-        yield Trial(Tier.SETTING_CHANGED, grid, shapes, own)
+        yield Trial(Tier.INPUT_CHANGED, grid, shapes, own)
         yield Trial(tier, grid, shapes, _other_per_cell(per_cell_of(detector)))
         for changed, per_cell in _other_grids(grid, own):
             yield Trial(tier, changed, shapes, per_cell)

@@ -5,8 +5,10 @@ import pytest
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.presets import preset_names
-from anchorcli.diagnosis.dimensions import as_dimensions
+from anchorcli.diagnosis.dimensions import Evidence, as_dimensions
 from anchorcli.diagnosis.identify import explain_count, identify
+from anchorcli.diagnosis.search import Search
+from anchorcli.diagnosis.trials import all_presets
 from anchorcli.formats.detectors import load
 
 
@@ -26,6 +28,7 @@ def squares(*sides):
         (1284, "tf-ssd-mobilenet", (256, 256), squares(16, 8, 4, 2, 1, 1)),
         (12276, "mediapipe-model-maker", (256, 256), squares(32, 16, 8, 4, 2)),
         (708, "ultraface", (96, 128), ((12, 16), (6, 8), (3, 4), (2, 2))),
+        (2944, "mediapipe-pose", (256, 256), squares(32, 16, 8)),
         (15194, "ssd", (400, 400), squares(50, 25, 13, 7, 5, 3)),
     ],
 )
@@ -64,6 +67,7 @@ def test_a_tie_that_is_cut_short_is_still_counted():
 
 def test_two_counts_are_compared():
     assert "same 16,439 cells at 12 a cell, not 9" in identify("197,268", "147,951").explanation
+    assert "Each layer adds an interpolated anchor" in identify(1008, 2016).explanation
 
 
 @pytest.mark.parametrize(
@@ -102,6 +106,9 @@ def test_a_detectors_own_count_needs_no_explanation():
         ("1x13x13x255 1x26x26x255", {"yolov4-tiny"}, (416, 416)),
         ("255x13x13 255x26x26 255x52x52", {"yolov3"}, (416, 416)),
         ("12800x1 3200x1 800x1 12800x4 3200x4 800x4", {"retinaface", "scrfd"}, (640, 640)),
+        ("1x3x80x80x85", {"yolov5", "yolov7"}, (640, 640)),
+        ("1x25200x117 1x32x160x160", {"yolov5", "yolov7"}, (640, 640)),
+        ("[1, 84, 8400]", {"yolov8"}, (640, 640)),
         ("6400 1600 400", {"yolov8", "yolox"}, (640, 640)),
         ("1x98256 1x515844", {"ssd512", "mmdet-ssd512"}, (512, 512)),
     ],
@@ -110,6 +117,16 @@ def test_output_dimensions_are_read_in_each_layout(outputs, presets, shape):
     result = identify(*outputs.split())
     assert first(result) == presets
     assert result.candidates[0].shape == shape
+
+
+def test_one_feature_map_is_no_firm_match_for_a_detector_with_one_level():
+    assert not identify("1x18x80x80").firm
+    assert "only one of its levels" in identify("1x18x80x80", among=["yolov5"]).explanation
+
+
+def test_an_axis_of_anchors_rules_out_other_numbers_a_cell():
+    result = identify("1x3x80x80x85", "1x3x40x40x85", "1x3x20x20x85")
+    assert {c.per_cell for c in result.candidates} == {(3, 3, 3)}
 
 
 def test_a_pyramid_that_is_no_preset_is_found_at_a_given_shape():
@@ -124,7 +141,9 @@ def test_every_preset_ranks_first_for_its_own_count(name):
 
 def test_few_random_counts_match_firmly():
     counts = random.Random(0).sample(range(2000, 100_000), 20)
-    assert sum(identify(count).firm for count in counts) <= 2
+    search = Search()  # The last resort takes most of the time, and all that it finds is weak.
+    found = [search.run([Evidence(n)], all_presets(), any_shape=False) for n in counts]
+    assert sum(any(not hit.weak for hit in hits) for hits in found) <= 2
 
 
 @pytest.mark.parametrize(

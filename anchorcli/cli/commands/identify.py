@@ -96,7 +96,7 @@ def _screen(result: "Identification") -> list[Table | str]:
 
 def _remarks(result: "Identification") -> Iterator[str]:
     if not result.candidates and not result.explanation:
-        yield "no detector gives that. Check which dimension counts the anchors."
+        yield "no detector gives that. Give the head's own outputs, from before NMS."
     if result.candidates and not result.firm:
         yield "many counts match this well by chance. Add --shape, or each level's output."
     elif result.tied > 1:

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from anchorcli.core.anchor_dump import sample_rows
-from anchorcli.core.arrays import Floats
+from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.schema import UNIT_WORDS
 from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.clipping import CLIPS, Clip
-from anchorcli.diagnosis.layout import SAMPLE_THEN_ALL, Sheet, edge_errors, find_levels
+from anchorcli.diagnosis.layout import Sheet, blocks, edge_errors, find_levels
 from anchorcli.diagnosis.level_changes import Changes, level_changes, same_set
-from anchorcli.diagnosis.readings import UNIT_WORDS
+from anchorcli.diagnosis.readings import Converted
 from anchorcli.diagnosis.tolerance import TOLERANCE
 
 # What may be swapped: the words for it, and where the columns of cxcywh go.
@@ -27,23 +28,31 @@ _SWAPS = (
 class View:
     """One side of a comparison as (N, 4) cxcywh pixels, and what is known about it."""
 
-    anchors: Floats
+    anchors: Floats | Converted
     shape: Shape
     tolerance: float
     box_format: str = "xyxy"
     unit: str = "pixels"
     sized_by_step: bool = False
+    y_first_by_guess: bool = False
 
     @cached_property
     def by_rows(self) -> list[Sheet]:
         """The levels, if the anchors are a lattice listed row by row."""
-        return self._levels(self.anchors)
+        return self._levels(self.anchors[:])
 
     @cached_property
     def levels(self) -> list[Sheet]:
         """The levels, if the anchors are a lattice listed row by row or column by column."""
         swap = _SWAPS[0][1]
-        return self.by_rows or _swapped(self._levels(self.anchors.take(swap, 1)), swap)
+        return self.by_rows or _swapped(self._levels(self.anchors[:].take(swap, 1)), swap)
+
+    @cached_property
+    def mean(self) -> Floats:
+        """(4,) the mean anchor, which no change of order moves."""
+        sums = [np.einsum("ij->j", self.anchors[rows]) for rows in blocks(len(self.anchors))]
+        mean: Floats = np.sum(sums, 0) / len(self.anchors)
+        return mean
 
     @cached_property
     def clips(self) -> list[Clip]:
@@ -52,9 +61,11 @@ class View:
 
     def equals(self, other: "View", change: Callable[..., Floats] = lambda rows: rows) -> bool:
         """Whether these anchors, after `change`, are the other's row by row."""
-        return len(self.anchors) == len(other.anchors) and all(
+        count = len(self.anchors)
+        parts: list[Ints | slice] = [sample_rows(count), *blocks(count)]
+        return count == len(other.anchors) and all(
             edge_errors(change(self.anchors[rows]), other.anchors[rows]).max() <= self.tolerance
-            for rows in SAMPLE_THEN_ALL
+            for rows in parts
         )
 
     def typical_error(self, other: "View") -> float:
@@ -87,10 +98,18 @@ def explanations(a: View, b: View) -> Iterator[Changes]:
 
 def _rearranged(a: View, b: View) -> Iterator[Changes]:
     """Changes that need no lattice on either side."""
+    # Fractions that change places are multiplied by the other side of the input.
+    sides = np.array(a.shape[::-1] * 2)
     for words, columns in _SWAPS:
-        if a.equals(b, lambda rows, columns=columns: rows.take(columns, 1)):
+        scales = [1, sides / sides[columns]] if "input" in (a.unit, b.unit) else [1]
+        if any(a.equals(b, lambda rows, c=columns, s=s: rows.take(c, 1) * s) for s in scales):
             yield {"swapped-axes": words}
-    if not (a.levels and b.levels) and same_set(a.anchors, b.anchors, 2 * a.tolerance):
+    alike = abs(a.mean - b.mean).max() <= 2 * a.tolerance
+    if (
+        alike
+        and not (a.levels and b.levels)
+        and same_set(a.anchors[:], b.anchors[:], 2 * a.tolerance)
+    ):
         yield {"order": "the same anchors come in another order."}
 
 
@@ -101,7 +120,7 @@ def _clipped(a: View, b: View) -> Iterator[Changes]:
     for name, cut, whole in (("B", b, a), ("A", a, b)):
         for clip in (clip for clip in cut.clips if clip not in whole.clips):
             clipping: Changes = {"clipping": f"in {name}, {clip.words}."}
-            clipped = replace(whole, anchors=clip.apply(whole.anchors, whole.shape))
+            clipped = replace(whole, anchors=clip.apply(whole.anchors[:], whole.shape))
             if clipped.equals(cut):
                 yield clipping
                 return
@@ -113,7 +132,7 @@ def _clipped(a: View, b: View) -> Iterator[Changes]:
 
 def _unclipped(cut: View, whole: View, clip: Clip) -> list[Sheet]:
     """Levels with the grids of `whole` that give `cut` once they are clipped, if there are any."""
-    levels = clip.undo(cut.anchors, whole.levels, cut.shape, cut.tolerance)
+    levels = clip.undo(cut.anchors[:], whole.levels, cut.shape, cut.tolerance)
     rebuilt = replace(cut, anchors=np.concatenate([level.anchors() for level in levels]))
     return levels if rebuilt.equals(cut, lambda rows: clip.apply(rows, cut.shape)) else []
 

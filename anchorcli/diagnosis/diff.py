@@ -11,20 +11,20 @@ from numpy.typing import ArrayLike
 
 from anchorcli.core.anchor_dump import AnchorDump
 from anchorcli.core.anchors import Anchors
+from anchorcli.core.arrays import Floats
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.shapes import Shape, ShapeLike, as_shape
 from anchorcli.diagnosis.causes import View, explanations
 from anchorcli.diagnosis.identify import explain_count
-from anchorcli.diagnosis.layout import edge_errors
+from anchorcli.diagnosis.layout import blocks, edge_errors
 from anchorcli.diagnosis.level_changes import Cause, Changes
-from anchorcli.diagnosis.readings import Reading, centered, readings_of
+from anchorcli.diagnosis.readings import Y_FIRST, Converted, readings_of
 from anchorcli.diagnosis.tolerance import NOMINAL_SHAPE, TOLERANCE
 
 Side: TypeAlias = Detector | AnchorDump
 
 _CAUSES = get_args(Cause)
-_HARMLESS = {"box-format", "units"}
 _COARSEST_ROUNDING = 4
 """In pixels. Past it, a few round numbers would excuse real differences."""
 
@@ -37,7 +37,7 @@ class Difference:
     causes: tuple[Cause, ...]
     """The smallest set that turns A into B."""
     alternatives: tuple[tuple[Cause, ...], ...]
-    """Other sets that do, and are as small."""
+    """Other sets that do, and are no larger."""
     details: Mapping[Cause, str]
     """A sentence on each cause."""
     max_error: float | None
@@ -63,10 +63,13 @@ class _Account(NamedTuple):
         return tuple(cause for cause in _CAUSES if cause in self.changes)
 
     @property
+    def harmless(self) -> bool:
+        return self.changes.keys() <= {"box-format", "units"}
+
+    @property
     def rank(self) -> tuple[bool, int, int, list[int]]:
-        harmless = self.changes.keys() <= _HARMLESS
         unusual = sum(not view.by_rows for view in (self.a, self.b))
-        return not harmless, len(self.changes), unusual, list(map(_CAUSES.index, self.causes))
+        return not self.harmless, len(self.changes), unusual, list(map(_CAUSES.index, self.causes))
 
 
 def diff(
@@ -78,8 +81,9 @@ def diff(
 ) -> Difference:
     """Compare two detectors or sets of anchors at `shape`, within `tolerance` pixels.
 
-    A bare array may be in any box format and unit. Without a shape, a dump's own is used, or else
-    a detector's usual one.
+    A bare array may be in any box format and unit. With y first it has the numbers of swapped axes,
+    so it is `different` unless `AnchorDump.of` names its format or the detector's framework holds
+    it so. Without a shape, a dump's own is used, or else a detector's usual one.
     """
     sides = _as_side(a), _as_side(b)
     shapes, notes = _shapes(sides, None if shape is None else as_shape(shape))
@@ -92,13 +96,18 @@ def diff(
             account._replace(changes=account.changes | {"precision": words})
             for account in _accounts(sides, shapes, tolerance + rounding)
         ]
-    best, *others = sorted(accounts or [_unexplained(sides, shapes)], key=lambda x: x.rank)
-    rivals = dict.fromkeys(o.causes for o in others if len(o.changes) == len(best.changes))
+    guesses = [x for x in accounts if x.harmless and _guessed(x.a, x.b)]
+    accounts = [x for x in accounts if x not in guesses]
+    accounts = accounts or [_unexplained(sides, shapes, tolerance)]
+    # Ranking has to find the levels, which a single account can do without.
+    best, *others = sorted(accounts, key=lambda x: x.rank) if accounts[1:] else accounts
+    rivals = dict.fromkeys(x.causes for x in guesses + others if len(x.causes) <= len(best.causes))
     counts = len(best.a.anchors), len(best.b.anchors)
-    errors = edge_errors(best.a.anchors, best.b.anchors) if counts[0] == counts[1] else None
+    errors = _errors(best.a, best.b) if counts[0] == counts[1] else None
     wrong = None if errors is None else np.flatnonzero(errors > tolerance)
+    notes += _notes(sides, best, guesses, None if shape is None else shapes[0])
     return Difference(
-        verdict="different" if best.rank[0] else "equivalent" if best.changes else "identical",
+        verdict="different" if not best.harmless else "equivalent" if best.changes else "identical",
         causes=best.causes,
         alternatives=tuple(causes for causes in rivals if causes != best.causes),
         details={cause: best.changes[cause] for cause in best.causes},
@@ -107,8 +116,18 @@ def diff(
         first_differing=int(wrong[0]) if wrong is not None and len(wrong) else None,
         counts=counts,
         shape=None if shapes[0] is NOMINAL_SHAPE or shapes[0] != shapes[1] else shapes[0],
-        notes=(*notes, *_notes(sides, best, None if shape is None else shapes[0])),
+        notes=tuple(notes),
     )
+
+
+def _errors(a: View, b: View) -> Floats:
+    return np.concatenate([edge_errors(a.anchors[r], b.anchors[r]) for r in blocks(len(a.anchors))])
+
+
+def _guessed(a: View, b: View) -> bool:
+    """Whether a side is read with y first for no reason but that it fits, as swapped axes would."""
+    turned = [view.y_first_by_guess for view in (a, b) if view.box_format in Y_FIRST]
+    return bool(turned) and all(turned)
 
 
 def _as_side(side: Detector | Anchors | AnchorDump | ArrayLike) -> Side:
@@ -132,11 +151,7 @@ def _shapes(sides: Sequence[Side], given: Shape | None) -> tuple[list[Shape], li
             return [shape] * 2, [] if usual == [shape] * 2 else chosen
     if detectors:
         return [usual[0], usual[-1]], [f"compared A at {usual[0]} with B at {usual[-1]}."]
-    return _shape_of_dumps([readings_of(s)[0] for s in sides if isinstance(s, AnchorDump)])
-
-
-def _shape_of_dumps(readings: Sequence[Reading]) -> tuple[list[Shape], list[str]]:
-    units = {reading.unit for reading in readings}
+    units = {readings_of(side)[0].unit for side in sides if isinstance(side, AnchorDump)}
     if len(units) == 1:
         nominal = [f"without --shape, errors are in pixels of a {NOMINAL_SHAPE} input."]
         return [NOMINAL_SHAPE] * 2, [] if units == {"pixels"} else nominal
@@ -147,20 +162,24 @@ def _pairs(
     sides: Sequence[Side], shapes: Sequence[Shape], tolerance: float
 ) -> list[tuple[View, View]]:
     """Each way to read A with each way to read B. If either has only centers, both have."""
-    first, second = (_views(*pair, tolerance) for pair in zip(sides, shapes, strict=True))
-    if _centers_only(sides):
-        for view in first + second:
-            view.anchors[:, 2:] = 0
+    first, second = (
+        _views(*each, tolerance) for each in zip(sides, sides[::-1], shapes, strict=True)
+    )
     return list(product(first, second))
 
 
-def _views(side: Side, shape: Shape, tolerance: float) -> list[View]:
+def _views(side: Side, other: Side, shape: Shape, tolerance: float) -> Iterator[View]:
+    columns = (1, 1, 0, 0) if _centers_only([side, other]) else (1, 1, 1, 1)
     if isinstance(side, Detector):
-        anchors = centered(side.anchors(shape).boxes.astype(np.float64), "xyxy")
-        return [View(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")]
-    return [
-        View(r.pixels(shape), shape, tolerance, r.box_format, r.unit) for r in readings_of(side)
-    ]
+        anchors = Converted.of(side.anchors(shape).boxes, "xyxy").times(columns)
+        yield View(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")
+        return
+    native = (other.native.box_format, other.native.unit) if isinstance(other, Detector) else None
+    for reading in readings_of(side):
+        form = reading.box_format, reading.unit
+        guess = reading.box_format in Y_FIRST and side.box_format is None and form != native
+        anchors = reading.pixels(shape).times(columns)
+        yield View(anchors, shape, tolerance, *form, y_first_by_guess=guess)
 
 
 def _centers_only(sides: Sequence[Side]) -> bool:
@@ -172,11 +191,12 @@ def _accounts(
 ) -> Iterator[_Account]:
     pairs = _pairs(sides, shapes, tolerance)
     equal = [(a, b) for a, b in pairs if a.equals(b)]
-    if any((a.box_format, a.unit) == (b.box_format, b.unit) for a, b in equal):
-        likely = equal
-    else:
-        # Readings in which most rows agree are the right ones. If all do, others may still tie.
-        likely = [] if equal else [(a, b) for a, b in pairs if a.typical_error(b) <= tolerance]
+    if equal:
+        # Where the match rests on a guess, the other readings say what else it may be.
+        sure = [pair for pair in equal if not _guessed(*pair)]
+        likely = sure or equal + [pair for pair in pairs if not _guessed(*pair)]
+    else:  # Readings in which most rows agree are the right ones.
+        likely = [(a, b) for a, b in pairs if a.typical_error(b) <= tolerance]
     for a, b in likely or pairs:
         yield from (_Account(a, b, changes) for changes in explanations(a, b))
     height, width = shapes[0]
@@ -196,21 +216,27 @@ def _rounding(sides: Sequence[Side], shape: Shape) -> float:
     return sum(2 * dump.rounding * max(readings_of(dump)[0].scale(shape)) for dump in dumps)
 
 
-def _unexplained(sides: Sequence[Side], shapes: Sequence[Shape]) -> _Account:
+def _unexplained(sides: Sequence[Side], shapes: Sequence[Shape], tolerance: float) -> _Account:
     """The readings that come closest, with no cause to their name."""
-    a, b = min(_pairs(sides, shapes, TOLERANCE), key=lambda pair: pair[0].typical_error(pair[1]))
+    pairs = [(a, b) for a, b in _pairs(sides, shapes, tolerance) if not a.equals(b)]
+    a, b = min(pairs, key=lambda pair: pair[0].typical_error(pair[1]))
     lattices = [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]
     words = f"{' and '.join(lattices)}: no lattice, and no" if lattices else "no"
     return _Account(a, b, {"unexplained": f"{words} known change gives the other side."})
 
 
-def _notes(sides: Sequence[Side], best: _Account, shape: Shape | None) -> Iterator[str]:
+def _notes(
+    sides: Sequence[Side], best: _Account, guesses: Sequence[_Account], shape: Shape | None
+) -> Iterator[str]:
     if _centers_only(sides):
         yield "a file has only centers, so sizes were not compared."
+    if guesses:
+        files = zip(sides, min(guesses, key=lambda x: x.rank)[:2], strict=True)
+        options = [f"--box-format {v.box_format}" for s, v in files if isinstance(s, AnchorDump)]
+        yield f"if y is meant to come first, they are equivalent: pass {' '.join(options)}."
     for name, side, view, other in zip("AB", sides, best[:2], sides[::-1], strict=True):
-        if not isinstance(side, AnchorDump):
-            continue
-        if side.box_format is None and view.box_format in ("yxyx", "cycxhw", "yx"):
+        if view.y_first_by_guess and _guessed(best.a, best.b):
             yield f"read {name} as {view.box_format}. If it is meant to have x first, it is wrong."
-        if isinstance(other, Detector) and len(best.a.anchors) != len(best.b.anchors):
+        counts_differ = len(best.a.anchors) != len(best.b.anchors)
+        if counts_differ and isinstance(side, AnchorDump) and isinstance(other, Detector):
             yield explain_count(len(view.anchors), other, shape or side.shape, "the detector")

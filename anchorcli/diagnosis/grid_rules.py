@@ -53,18 +53,14 @@ def grid_rules(levels: Sequence[Sheet], shape: Shape | None, tolerance: float) -
     for grid in _grids(levels, shape):
         heights, widths = _with_cells(grid, down, height), _with_cells(grid, across, width)
         for placed in _placements(grid, levels) if len(heights) and len(widths) else ():
-            rule = GridRule(
-                placed,
-                _with_centers(placed, "y", down, heights, tolerance),
-                _with_centers(placed, "x", across, widths, tolerance),
-            )
-            if len(rule.heights) and len(rule.widths):
-                rules.append(rule)
+            tall = _with_centers(placed, "y", down, heights, tolerance)
+            if len(tall) and len(wide := _with_centers(placed, "x", across, widths, tolerance)):
+                rules.append(GridRule(placed, tall, wide))
                 break
     return sorted(rules, key=lambda rule: rule.oddness)
 
 
-def extent(levels: Sequence[Sheet]) -> tuple[float, float]:
+def _extent(levels: Sequence[Sheet]) -> tuple[float, float]:
     """Roughly the height and width that the cells cover."""
     height = max(level.y.cells * level.y.step for level in levels)
     width = max(level.x.cells * level.x.step for level in levels)
@@ -74,7 +70,7 @@ def extent(levels: Sequence[Sheet]) -> tuple[float, float]:
 
 def _grids(levels: Sequence[Sheet], shape: Shape | None) -> Iterator[Grid]:
     """Each rule for the number and the spacing of cells. Its offset is still to be found."""
-    sides = shape or extent(levels)
+    sides = shape or _extent(levels)
     base_first = any(level.base_first for level in levels)
     for convs, step, rounding in product(dict.fromkeys([(), _convs(levels)]), _STEPS, _ROUNDINGS):
         if step == "stride":
@@ -173,4 +169,6 @@ def _with_centers(
     for axis, line in zip(grid.axes(sides, name), lines, strict=True):
         for cell in (0, line.cells - 1):
             fits &= abs(axis.center(cell) - line.first - cell * line.step) <= tolerance
+        if not fits.any():
+            break
     return sides[fits]

@@ -3,7 +3,7 @@
 Anchors are (N, 4) cxcywh here, in any one unit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,7 @@ import numpy as np
 from anchorcli.core.arrays import Bools, Floats
 from anchorcli.core.limits import MAX_LEVELS, MAX_PER_CELL, MAX_SIDE
 
-SAMPLE_THEN_ALL = (slice(None, None, 101), slice(None))
-"""Rows to compare in turn: most wrong guesses already fail on a few."""
-
+_BLOCK = 2**13
 _MOST_SINGLE_CELLS = 6
 """Any box is a level of one cell, so a longer run of such levels is only a list of boxes."""
 
@@ -90,6 +88,11 @@ class Sheet(NamedTuple):
         return rows
 
 
+def blocks(count: int) -> Iterator[slice]:
+    """`count` rows in blocks that fit in the cache, so that a wrong guess also fails early."""
+    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+
+
 def edge_errors(a: Floats, b: Floats) -> Floats:
     """(N,) how far each anchor's farthest edge is from the other's."""
     x, y, width, height = np.abs(a - b).T
@@ -137,7 +140,9 @@ def _next_sheet(anchors: Floats, tolerance: float) -> Sheet | None:
     cells = anchors[: rows * width].reshape(rows, columns, per_cell, 4)
     (x, widths), (y, heights) = _measure(cells[0, ..., ::2]), _measure(cells[:, 0, :, 1::2])
     sheet = Sheet(y, x, np.stack([widths, heights], 1))
-    regular = np.abs(sheet.anchors() - anchors[: sheet.total]).max() <= 2 * tolerance
+    errors = sheet.anchors()
+    errors -= anchors[: sheet.total]
+    regular = max(errors.max(), -errors.min()) <= 2 * tolerance
     return sheet if regular and per_cell <= MAX_PER_CELL else None
 
 
@@ -180,10 +185,9 @@ def _belongs(levels: Sequence[Sheet], sheet: Sheet) -> bool:
     (r, c), (rows, columns) = before.grid, sheet.grid
     if 2 * (r + 2) * (columns + 2) < c * rows or 2 * (c + 2) * (rows + 2) < r * columns:
         return False
-    return all(
-        min(old.cells, new.cells) == 1 or abs(new.first - old.first) <= 2 * max(old.step, new.step)
-        for old, new in ((before.x, sheet.x), (before.y, sheet.y))
-    )
+    reach = 2 * max(before.x.step, before.y.step, sheet.x.step, sheet.y.step)
+    shift = max(abs(sheet.x.first - before.x.first), abs(sheet.y.first - before.y.first))
+    return min(before.cells, sheet.cells) == 1 or shift <= reach
 
 
 def _separated(sheet: Sheet, per_cell: int) -> list[Sheet]:

@@ -53,9 +53,7 @@ def level_changes(
 
 def same_set(a: Floats, b: Floats, tolerance: float) -> bool:
     """Whether two (N, K) arrays hold the same rows, in any order."""
-    if a.shape != b.shape or any(
-        abs(f(a, 0) - f(b, 0)).max() > tolerance for f in (np.mean, np.max)
-    ):
+    if a.shape != b.shape:
         return False
     keys = np.zeros(2 * len(a), np.uint64)
     for column in np.concatenate([a, b]).T:

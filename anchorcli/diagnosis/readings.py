@@ -1,25 +1,53 @@
 """The ways to read a dump's numbers as anchors: a box format and a unit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from anchorcli.core.anchor_dump import AnchorDump, RowFormat
-from anchorcli.core.arrays import Floats
+from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.boxes import from_xyxy, to_xyxy
 from anchorcli.core.errors import InputError
 from anchorcli.core.schema import Unit
 from anchorcli.core.shapes import Shape
-from anchorcli.diagnosis.layout import Sheet, find_levels
+from anchorcli.diagnosis.layout import Sheet, blocks, find_levels
 from anchorcli.diagnosis.tolerance import TOLERANCE
 
-UNIT_WORDS = {
-    "pixels": "pixels",
-    "input": "fractions of the input",
-    "short-side": "fractions of the shorter side",
-    "step": "cells",
-}
+Y_FIRST = ("yxyx", "cycxhw", "yx")
+
+
+@dataclass(frozen=True, eq=False)
+class Converted:
+    """Rows that become (N, 4) cxcywh as they are indexed, so that no reading needs a copy.
+
+    Each change of format or unit is a linear map, and one product is faster than slicing columns.
+    """
+
+    values: Floats
+    matrix: Floats
+
+    @classmethod
+    def of(cls, values: Floats, box_format: RowFormat) -> "Converted":
+        """Rows in any format; centers alone get sizes of 0."""
+        if box_format == "xy" or box_format == "yx":
+            return cls(values, np.eye(2, 4)[:: 1 if box_format == "xy" else -1])
+        return cls(values, from_xyxy(to_xyxy(np.eye(4), box_format), "cxcywh"))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints) -> Floats:
+        values = self.values[rows]
+        anchors = np.empty((len(values), 4))
+        for block in blocks(len(values)):  # A larger product would wait for BLAS's threads.
+            np.matmul(values[block], self.matrix, out=anchors[block])
+        return anchors
+
+    def times(self, factors: Sequence[float]) -> "Converted":
+        """The anchors with each of the four columns scaled."""
+        return Converted(self.values, self.matrix * factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +61,6 @@ class Reading:
     def has_sizes(self) -> bool:
         """Whether the rows are boxes, and not centers alone."""
         return self.box_format not in ("xy", "yx")
-
-    @property
-    def y_first(self) -> bool:
-        """Whether each row gives y before x."""
-        return self.box_format in ("yxyx", "cycxhw", "yx")
 
     @cached_property
     def unit(self) -> Unit:
@@ -55,10 +78,11 @@ class Reading:
         return (min(shape),) * 2 if self.unit == "short-side" else shape
 
     @cached_property
-    def anchors(self) -> Floats:
-        """(N, 4) cxcywh, in pixels or in fractions. Cells become fractions of their level."""
+    def anchors(self) -> Converted:
+        """The anchors in pixels or in fractions. Cells become fractions of their level."""
+        anchors = Converted.of(self.dump.values, self.box_format)
         if self.unit != "step":
-            return self._centered
+            return anchors
         if not (levels := self._cell_levels):
             raise InputError(
                 "its unit is cells, but its rows are no grid of cells.",
@@ -66,26 +90,21 @@ class Reading:
                 path=self.dump.path,
             )
         cells = [level.grid[::-1] * 2 for level in levels]
-        fractions: Floats = self._centered / np.repeat(cells, [level.total for level in levels], 0)
-        return fractions
+        fractions = anchors[:] / np.repeat(cells, [level.total for level in levels], 0)
+        return Converted.of(fractions, "cxcywh")
 
-    def pixels(self, shape: Shape) -> Floats:
-        """(N, 4) cxcywh in the pixels of a tensor."""
-        pixels: Floats = self.anchors * (self.scale(shape)[::-1] * 2)
-        return pixels
-
-    @cached_property
-    def _centered(self) -> Floats:
-        return centered(self.dump.values, self.box_format)
+    def pixels(self, shape: Shape) -> Converted:
+        """The anchors in the pixels of a tensor."""
+        return self.anchors.times(self.scale(shape)[::-1] * 2)
 
     @cached_property
     def _cell_levels(self) -> list[Sheet]:
         """The levels, if centers are counted in cells, as YOLOv8 and YOLOX hold them."""
         if self.has_sizes and self.dump.unit != "step":
             return []
-        levels, done = find_levels(self._centered, TOLERANCE)
+        levels, done = find_levels(centered(self.dump.values, self.box_format), TOLERANCE)
         lines = [line for level in levels for line in (level.x, level.y) if line.cells > 1]
-        in_cells = done == len(self._centered) and all(abs(n.step - 1) < 0.01 for n in lines)
+        in_cells = done == len(self.dump.values) and all(abs(n.step - 1) < 0.01 for n in lines)
         return levels if in_cells else []
 
 
@@ -100,8 +119,5 @@ def readings_of(dump: AnchorDump) -> list[Reading]:
 
 
 def centered(values: Floats, box_format: RowFormat) -> Floats:
-    """(N, 4) cxcywh from rows in any format; centers alone get sizes of 0."""
-    # Every format is a linear map, and one product is several times faster than slicing columns.
-    if box_format == "xy" or box_format == "yx":
-        return values @ np.eye(2, 4)[:: 1 if box_format == "xy" else -1]
-    return values @ from_xyxy(to_xyxy(np.eye(4), box_format), "cxcywh")
+    """(N, 4) cxcywh from rows in any format."""
+    return Converted.of(values, box_format)[:]

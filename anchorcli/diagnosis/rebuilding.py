@@ -15,8 +15,8 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
 from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.grid_rules import GridRule, grid_rules
-from anchorcli.diagnosis.layout import SAMPLE_THEN_ALL, Sheet, edge_errors, finest
-from anchorcli.diagnosis.readings import Reading, centered
+from anchorcli.diagnosis.layout import Sheet, blocks, edge_errors, finest
+from anchorcli.diagnosis.readings import Converted, Reading
 from anchorcli.diagnosis.tolerance import TOLERANCE
 from anchorcli.diagnosis.trials import all_presets, per_cell_of, roundness
 
@@ -76,9 +76,8 @@ def _guess_shapes(levels: Sequence[Sheet], slack: float) -> Iterator[Shape]:
     for steps in dict.fromkeys(pair for s in strides for pair in product((s, s - 1), repeat=2)):
         sides = np.divide(steps, (down, across))
         whole = sides.round()
-        if (abs(sides - whole) <= 4 * slack * sides).all() and 1 <= min(whole) <= max(
-            whole
-        ) <= MAX_SIDE:
+        possible = whole.min() >= 1 and whole.max() <= MAX_SIDE
+        if possible and (abs(sides - whole) <= 4 * slack * sides).all():
             yield Shape(*map(int, whole))
 
 
@@ -147,12 +146,12 @@ def _error(detector: Detector, shape: Shape, reading: Reading, slack: float) -> 
             return None
     except InputError:
         return None
-    boxes, scale = detector.anchors(shape).boxes, reading.scale(shape)[::-1] * 2
-    for rows in SAMPLE_THEN_ALL:
-        ours = centered(boxes[rows].astype(np.float64), "xyxy")
-        if not reading.has_sizes:
-            ours[:, 2:] = 0
-        error = float(edge_errors(ours, reading.anchors[rows] * scale).max())
+    ours, theirs = Converted.of(detector.anchors(shape).boxes, "xyxy"), reading.pixels(shape)
+    if not reading.has_sizes:
+        ours = ours.times((1, 1, 0, 0))
+    error = 0.0
+    for rows in blocks(len(ours)):
+        error = max(error, float(edge_errors(ours[rows], theirs[rows]).max()))
         if error > _in_pixels(slack, reading, shape):
             return None
     return error

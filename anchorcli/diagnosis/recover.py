@@ -15,7 +15,7 @@ from anchorcli.core.shapes import Shape, ShapeLike, as_shape
 from anchorcli.core.text import short_number
 from anchorcli.diagnosis.candidates import grids_text
 from anchorcli.diagnosis.layout import Sheet, find_levels
-from anchorcli.diagnosis.readings import Reading, readings_of
+from anchorcli.diagnosis.readings import Y_FIRST, Reading, readings_of
 from anchorcli.diagnosis.rebuilding import Rebuilt, rebuild
 from anchorcli.diagnosis.tolerance import NOMINAL_SHAPE, TOLERANCE
 
@@ -55,8 +55,9 @@ def recover(
     float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
     fine = max(tolerance / pixels, float(float32))
     lattices: list[tuple[Reading, list[Sheet], float]] = []
-    for slack in _slacks(dump, fine):
-        found = [(reading, *find_levels(reading.anchors, slack)) for reading in readings]
+    # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
+    for slack in sorted({fine, max(fine, 3 * dump.rounding)}):
+        found = [(reading, *find_levels(reading.anchors[:], slack)) for reading in readings]
         whole = [(r, levels, slack) for r, levels, done in found if done == len(dump.values)]
         options = [rebuilt for option in whole if (rebuilt := rebuild(*option, known))]
         if options:
@@ -66,13 +67,6 @@ def recover(
             return Recovery(best.detector, *form, best.error, best.same_as, unsettled)
         lattices += whole
     raise _no_rule(*lattices[0], known) if lattices else _no_lattice(dump, readings, fine)
-
-
-def _slacks(dump: AnchorDump, fine: float) -> Iterator[float]:
-    """Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be."""
-    yield fine
-    if (coarse := 3 * dump.rounding) > fine:
-        yield coarse
 
 
 def _unsettled(
@@ -89,7 +83,7 @@ def _unsettled(
     if not usual_offset:
         yield "offset: it is neither 0 nor 0.5, which is rare; check the box format."
     proven = known and reading.unit == "pixels" and known.height != known.width
-    if reading.y_first and reading.dump.box_format is None and not proven:
+    if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
         yield "axes: took y to come first; x first, listed column by column, looks the same."
     if not reading.has_sizes:
         yield "sizes: there are only centers."
@@ -125,9 +119,12 @@ def _no_rule(
 ) -> InputError:
     grids = f"its anchors form grids of {grids_text(tuple(level.grid for level in levels))}"
     if known and (free := rebuild(reading, levels, slack, None)):
+        other = (
+            "whether they run column by column" if reading.box_format in Y_FIRST else "the strides"
+        )
         return InputError(
             f"{grids}, which suit {free.detector.input.shape} and not {known}.",
-            "Check --shape, which is height, then width; or the strides that made the anchors.",
+            f"Check --shape, which is height, then width; or {other}.",
             path=reading.dump.path,
         )
     if known is None and reading.unit != "pixels":
@@ -141,7 +138,7 @@ def _no_rule(
 
 
 def _no_lattice(dump: AnchorDump, readings: Sequence[Reading], slack: float) -> InputError:
-    done = max(find_levels(reading.anchors, slack)[1] for reading in readings)
+    done = max(find_levels(reading.anchors[:], slack)[1] for reading in readings)
     # Clipping piles edges up at 0, with none below.
     piled = dump.values.min() == 0 and (dump.values[:, :2] == 0).mean() > 1 / len(dump.values)
     if done < len(dump.values) / 100:

@@ -31,7 +31,7 @@ def test_identify_exits_1_without_a_firm_match(cli, count, words):
         ("tf-ssd-mobilenet", "--native -o a.json"),
         ("mediapipe-palm", "--native -o a.csv"),
         ("yolov8", "--native -o a.csv"),
-        ("ultraface", "--box-format cycxhw --normalize --to csv --bare -o a.txt"),
+        ("ultraface", "--box-format cxcywh --normalize --to csv --bare -o a.txt"),
     ],
 )
 def test_an_export_is_recovered_and_compared(cli, preset, options):
@@ -45,6 +45,15 @@ def test_an_export_is_recovered_and_compared(cli, preset, options):
     assert cli("diff", preset, "found.toml", "--json").json["verdict"] == "identical"
     compared = cli("diff", file, preset)
     assert (compared.code, compared.rows[0]["verdict"]) == (0, "equivalent")
+
+
+@pytest.mark.parametrize("first", ["ultraface", "x.npy"])
+def test_the_note_on_y_first_gives_options_that_settle_it(cli, first):
+    cli("export", "-p", "ultraface", "-o", "x.npy")
+    cli("export", "-p", "ultraface", "--box-format", "cycxhw", "-o", "y.npy")
+    run = cli("diff", first, "y.npy")
+    settled = cli("diff", first, "y.npy", *run.err.split("pass")[1].strip(".\n").split())
+    assert (run.code, settled.code, settled.rows[0]["verdict"]) == (1, 0, "equivalent")
 
 
 def test_standard_input_and_output(cli):

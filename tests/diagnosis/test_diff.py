@@ -100,10 +100,32 @@ def test_relatives_differ_as_their_settings_do(a, b, settings, causes):
 @pytest.mark.parametrize("scale", [1, np.array(SHAPE[::-1] * 2)])
 def test_another_format_or_unit_is_equivalent(box_format, scale):
     values = from_xyxy(boxes_of("retinanet") / scale, box_format).astype(np.float32)
-    result = diff(load("retinanet"), values, SHAPE)
+    stated = AnchorDump.of(values, box_format=box_format if box_format in FORMATS[3:] else None)
+    result = diff(load("retinanet"), stated, SHAPE)
     causes = ("box-format",) * (box_format != "xyxy") + ("units",) * np.ndim(scale)
     assert (result.verdict, result.causes) == ("equivalent" if causes else "identical", causes)
     assert diff(values, values.copy(), SHAPE).verdict == "identical"
+
+
+@pytest.mark.parametrize("box_format", FORMATS[3:])
+@pytest.mark.parametrize("scale", [1, np.array(SHAPE[::-1] * 2)])
+def test_y_first_is_swapped_axes_until_it_is_stated(box_format, scale):
+    boxes = boxes_of("retinanet")
+    for a in (load("retinanet"), boxes):
+        result = diff(a, from_xyxy(boxes / scale, box_format), SHAPE)
+        assert (result.verdict, result.causes[-1]) == ("different", "swapped-axes")
+        assert ("box-format", "units")[: 1 + np.ndim(scale)] in result.alternatives
+        assert result.notes[0].endswith(f"--box-format {box_format}.")
+
+
+def test_y_first_needs_no_stating_where_the_framework_holds_it_so():
+    native = from_xyxy(boxes_of("tf-ssd-mobilenet") / (SHAPE[::-1] * 2), "yxyx")
+    assert diff(load("tf-ssd-mobilenet"), native, SHAPE).verdict == "equivalent"
+
+
+def test_dividing_by_the_wrong_sides_is_no_change_of_unit():
+    boxes = boxes_of("retinanet")
+    assert diff(boxes, boxes / (SHAPE * 2), SHAPE).verdict == "different"
 
 
 CHANGES = {
@@ -153,6 +175,12 @@ def test_another_order_is_never_equivalent(shape, box_format):
         result = diff(load("retinanet"), from_xyxy(other, box_format), shape)
         assert result.verdict == "different"
         assert {"order", "swapped-axes"} & set(result.causes)
+
+
+@pytest.mark.parametrize(("name", "side"), [("mediapipe-face-short", 128), ("yolox", 64)])
+def test_squares_listed_by_columns_are_not_taken_for_y_first(name, side):
+    result = diff(load(name), by_columns(name, side), side)
+    assert (result.verdict, result.causes) == ("different", ("order",))
 
 
 @pytest.mark.parametrize(

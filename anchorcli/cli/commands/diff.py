@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anchorcli.cli.anchor_options import BoxFormatOption, ToleranceOption
+from anchorcli.cli.anchor_options import BoxFormatsOption, ToleranceOption
 from anchorcli.cli.detector_options import Overrides
 from anchorcli.cli.options import JsonOption, ShapeOption
-from anchorcli.cli.output import Table, note, report
+from anchorcli.cli.output import Cell, Table, note, report
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
 from anchorcli.core.presets import preset_names
@@ -27,7 +27,7 @@ def diff(
     b: Annotated[str, typer.Argument(metavar="B", help="The same.", autocompletion=preset_names)],
     overrides: Overrides,
     shape: ShapeOption = None,
-    box_format: BoxFormatOption = None,
+    box_formats: BoxFormatsOption = None,
     tolerance: ToleranceOption = TOLERANCE,
     as_json: JsonOption = False,
 ) -> None:
@@ -49,29 +49,20 @@ def diff(
     ]
     if overrides.edits and all(is_file):
         raise InputError("an override needs a detector to edit.", "Name a preset or a config.")
-    if box_format and not any(is_file):
-        raise InputError("--box-format describes a file of anchors.", "Leave it out.")
+    if box_formats and len(box_formats) > sum(is_file):
+        raise InputError("--box-format describes a file of anchors.", "Give at most one for each.")
+    formats = (box_formats[0], box_formats[-1]) if box_formats else (None, None)
     sides: list[Side] = []
     for position, name in enumerate(names):
         if is_file[position]:
-            sides.append(read_anchors(name, box_format))
+            sides.append(read_anchors(name, formats[position]))
         else:
             edits = overrides if position == 1 or is_file[1] else Overrides()
             sides.append(edits.apply(find_source(name)).detector)
     result = library.diff(sides[0], sides[1], shape, tolerance=tolerance)
-    alternatives = ";".join(",".join(causes) for causes in result.alternatives)
-    table = Table(
-        ["verdict", "causes", "alternatives", "max_error", "differing"],
-        [
-            [
-                result.verdict,
-                ",".join(result.causes),
-                alternatives,
-                result.max_error,
-                result.differing,
-            ]
-        ],
-    )
+    causes, *others = (",".join(causes) for causes in (result.causes, *result.alternatives))
+    row: list[Cell] = [result.verdict, causes, ";".join(others), result.max_error, result.differing]
+    table = Table(["verdict", "causes", "alternatives", "max_error", "differing"], [row])
     report(result, table, as_json=as_json, screen=_screen(result))
     for remark in result.notes:
         note(remark)
@@ -86,7 +77,7 @@ def _screen(result: "Difference") -> list[Table | str]:
     elif result.differing:
         extent = (
             f"{result.differing:,} of {anchors}, by up to {error} px; "
-            f"the first is {result.first_differing}"
+            f"the first is row {result.first_differing}"
         )
     else:
         extent = f"{anchors}, within {error} px"

@@ -11,6 +11,7 @@ from anchorcli.cli.output import Table, note, report
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import check_output, is_stream
 from anchorcli.core.lattice import Level
+from anchorcli.core.schema import UNIT_WORDS
 from anchorcli.core.text import counted, short_number
 from anchorcli.diagnosis.tolerance import TOLERANCE
 from anchorcli.formats.detectors import save
@@ -33,7 +34,6 @@ def recover(
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
     from anchorcli.diagnosis import recover as library
-    from anchorcli.diagnosis.readings import UNIT_WORDS
     from anchorcli.formats.anchor_files import read_anchors
 
     if path is not None:

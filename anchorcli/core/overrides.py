@@ -26,7 +26,7 @@ SHORTHANDS = {
 _RECIPES = {
     "scaled": (("sizes", "scales", "ratios"), "Use --sizes, --scales or --ratios."),
     "ssd": (("ratios",), "Use --ratios, or --set for its min_ and max_ sizes or scales."),
-    "tf-ssd": (("ratios",), "Use --ratios, or --set for anchors.min_scale and anchors.max_scale."),
+    "tf-ssd": (("sizes", "ratios"), "Use --sizes, --ratios, or --set for its min_ and max_scale."),
     "table": (("anchors",), 'Use --anchors "W,H W,H; W,H W,H", a group for each level.'),
     "points": ((), "It has cell centers only: --set anchors.per_cell=N changes their number."),
 }
@@ -125,6 +125,9 @@ def _make_way(tables: Tables, recipe: Tables, name: str, value: Any) -> None:
         tables["anchors"] = {"kind": "table"}
     elif kind in _RECIPES and name not in _RECIPES[kind][0]:
         raise InputError(f"it does not apply to anchors of kind {kind}.", _RECIPES[kind][1])
+    elif name == "sizes" and kind == "tf-ssd":
+        for key in ("min_scale", "max_scale"):
+            recipe.pop(key, None)
     elif name == "scales":
         recipe.pop("scales_per_octave", None)
     elif name == "ratios" and recipe.pop("factors", None):

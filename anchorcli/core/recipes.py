@@ -146,25 +146,47 @@ class SsdRecipe(_Recipe, frozen=True, tag="ssd"):
 class TfSsdRecipe(_Recipe, frozen=True, tag="tf-ssd"):
     """TensorFlow's SSD: a box for each ratio, then one between this scale and the next."""
 
-    min_scale: Positive
-    max_scale: Positive
     ratios: Lists
+    min_scale: Positive | None = None
+    max_scale: Positive | None = None
+    sizes: Positives | None = None
     extra_ratio: NonNegative = 1
     reduce_first_level: bool = False
+    layers: tuple[Annotated[int, Meta(ge=1, le=MAX_PER_CELL)], ...] | None = None
+    base_size: tuple[Positive, Positive] = (1, 1)
 
     def base_anchors(self, levels: int) -> Levels:
         """Each level's base anchors, in the network's order."""
-        scales = [*_evenly_spaced(self.min_scale, self.max_scale, levels), 1]
-        result = []
-        for k, ratios in enumerate(level_ratios(self.ratios, levels)):
-            pairs = [(scales[k], ratio) for ratio in ratios]
+        layers = _per_level(self.layers or (1,) * levels, levels, "layers")
+        scales, ratios = self._scales(sum(layers)), level_ratios(self.ratios, levels)
+        result: Levels = [[] for _ in layers]
+        for k, level in enumerate(n for n, count in enumerate(layers) for _ in range(count)):
+            pairs = [(scales[k], ratio) for ratio in ratios[level]]
             if self.extra_ratio:
                 pairs.append((sqrt(scales[k] * scales[k + 1]), self.extra_ratio))
             if k == 0 and self.reduce_first_level:
                 pairs = [(0.1, 1), (scales[0], 2), (scales[0], 0.5)]
-            _check_per_cell(len(pairs))
-            result.append([_equal_area(*pair) for pair in pairs])
+            _check_per_cell(len(result[level]) + len(pairs))
+            result[level] += [_equal_area(*pair, *self.base_size) for pair in pairs]
         return result
+
+    def _scales(self, layers: int) -> list[float]:
+        """Each layer's scale, then the one that follows the last."""
+        if self.min_scale and self.max_scale and not self.sizes:
+            return [*_evenly_spaced(self.min_scale, self.max_scale, layers), 1]
+        if self.min_scale or self.max_scale or not self.sizes:
+            raise InputError(
+                "a tf-ssd recipe needs its sizes in one way.",
+                "Give min_scale and max_scale, or sizes.",
+                key="anchors",
+            )
+        if len(self.sizes) not in (layers, layers + 1):
+            raise InputError(
+                f"there are {counted(len(self.sizes), 'scale')} for {counted(layers, 'layer')}.",
+                "Give one for each layer.",
+                key="anchors.sizes",
+            )
+        return [*self.sizes, 1]
 
 
 class TableRecipe(_Recipe, frozen=True, tag="table"):
@@ -214,8 +236,9 @@ def level_ratios(ratios: Lists | None, levels: int) -> list[tuple[float, ...]]:
     return list(_per_level(nested, levels, "ratios"))
 
 
-def _equal_area(size: float, wideness: float) -> BaseAnchor:
-    return BaseAnchor(size * sqrt(wideness), size / sqrt(wideness), size, None, wideness)
+def _equal_area(size: float, wideness: float, across: float = 1, down: float = 1) -> BaseAnchor:
+    root = sqrt(wideness)
+    return BaseAnchor(size * root * across, size / root * down, size, None, wideness)
 
 
 def _evenly_spaced(low: float, high: float, levels: int) -> list[float]:

@@ -67,6 +67,8 @@ def finer_level(detector: Detector) -> Edits:
             keys["anchors.min_scale"] = values * half
         elif key in _SIZE_KEYS and isinstance(values, list):
             keys[f"anchors.{key}"] = extended(values, _times(values[finest], half))
+        elif key == "layers":
+            keys["anchors.layers"] = extended(values, 1)
         elif key == "per_cell" and isinstance(values, list):
             keys["anchors.per_cell"] = extended(values, values[finest])
         elif key == "ratios" and isinstance(values[0], list):

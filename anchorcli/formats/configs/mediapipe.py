@@ -2,8 +2,11 @@
 
 from itertools import groupby
 
+import msgspec
+
 from anchorcli.core.detector_file import from_tables
 from anchorcli.core.errors import InputError
+from anchorcli.core.recipes import TfSsdRecipe
 from anchorcli.formats.configs.levels import offsets, require_strides
 from anchorcli.formats.configs.mediapipe_graph import ANCHORS, Node, connected, read_nodes
 from anchorcli.formats.configs.reading import Reading
@@ -22,9 +25,9 @@ from anchorcli.formats.configs.tensorflow_anchors import (
     MULTISCALE_KEYS,
     layer_count,
     multiscale,
-    put_ssd_recipe,
     pyramid,
-    ssd_recipe,
+    require_rising,
+    ssd_boxes,
 )
 
 _KEYS = [
@@ -126,17 +129,16 @@ def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
     fixed = options.read("fixed_anchor_size", SWITCH, False)
     low, high = (1 if fixed else options.read(f"{end}_scale", POSITIVE) for end in ("min", "max"))
     reduced = options.read("reduce_boxes_in_lowest_layer", SWITCH, False)
-    recipe = ssd_recipe(options, low, high, reduced)
-    bases = recipe.base_anchors(count)
-    wh = [[list(base[:2]) for layer in layers for base in bases[layer]] for layers in merged]
-    line = options.line("aspect_ratios")
+    require_rising([low, high], options.line("min_scale"))
+    ssd_boxes(reading, options, "input", reduced)
+    reading.table("anchors", options.line("min_scale"), min_scale=low, max_scale=high)
+    if len(merged) < count:
+        reading.table("anchors", line, layers=[len(layers) for layers in merged])
     if fixed:
-        per_cell = [len(level) for level in wh] if wh[1:] else len(wh[0])
+        recipe = msgspec.convert(reading.tables.pop("anchors"), TfSsdRecipe)
+        counts = [len(level) for level in recipe.base_anchors(len(merged))]
+        line, per_cell = options.line("aspect_ratios"), counts if counts[1:] else counts[0]
         reading.table("anchors", line, kind="points", unit="input", per_cell=per_cell, size=1)
-    elif len(merged) < count:
-        reading.table("anchors", line, kind="table", unit="input", wh=wh)
-    else:
-        put_ssd_recipe(reading, options, recipe, "input")
 
 
 def _resize(reading: Reading, earlier: list[Node]) -> None:

@@ -1,10 +1,11 @@
 """The TensorFlow Object Detection API's anchor generators, two of which MediaPipe has too."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from math import sqrt
 
 from anchorcli.core.limits import MAX_LEVELS
-from anchorcli.core.recipes import TfSsdRecipe
 from anchorcli.core.source import Line
 from anchorcli.formats.configs.levels import offsets, require_strides
 from anchorcli.formats.configs.reading import Reading
@@ -60,26 +61,21 @@ def multiscale(reading: Reading, options: Settings) -> None:
         reading.table("native", unit="input")
 
 
-def ssd_recipe(options: Settings, low: float, high: float, reduced: bool) -> TfSsdRecipe:
-    """SSD's boxes from scale `low` to `high`."""
-    if low > high:
-        key = "scales" if options.has("scales") else "min_scale"
-        message = f"the scales fall from {low:g} to {high:g}, while the strides rise."
-        raise options.line(key).mistake("reversed-order", message, "Put the smallest first.")
-    return TfSsdRecipe(
-        min_scale=low,
-        max_scale=high,
-        ratios=tuple(options.read("aspect_ratios", POSITIVES)),
-        extra_ratio=max(options.read("interpolated_scale_aspect_ratio", NUMBER, 1), 0),
-        reduce_first_level=reduced,
-    )
+def ssd_boxes(reading: Reading, options: Settings, unit: str, reduced: bool) -> None:
+    """The boxes of each SSD layer, which still need their scales."""
+    extra = max(options.read("interpolated_scale_aspect_ratio", NUMBER, 1), 0)
+    reading.table("anchors", options.line("min_scale"), kind="tf-ssd", unit=unit)
+    reading.table("anchors", extra_ratio=extra, reduce_first_level=reduced)
+    ratios = options.read("aspect_ratios", POSITIVES)
+    reading.table("anchors", options.line("aspect_ratios"), ratios=ratios)
 
 
-def put_ssd_recipe(reading: Reading, options: Settings, recipe: TfSsdRecipe, unit: str) -> None:
-    """Make `recipe` the detector's, in `unit`."""
-    keys = {key: getattr(recipe, key) for key in recipe.__struct_fields__} | {"unit": unit}
-    reading.table("anchors", options.line("min_scale"), kind="tf-ssd", **keys)
-    reading.table("anchors", options.line("aspect_ratios"), ratios=list(recipe.ratios))
+def require_rising(scales: Sequence[float], line: Line) -> None:
+    """Refuse SSD scales that fall from one layer to the next."""
+    for low, high in pairwise(scales):
+        if low > high:
+            message = f"the scales fall from {low:g} to {high:g}, while the strides rise."
+            raise line.mistake("reversed-order", message, "Put the smallest first.")
 
 
 def layer_count(count: int, line: Line) -> int:
@@ -138,25 +134,19 @@ def read_ssd(reading: Reading, options: Settings, extractor: Settings) -> None:
     reading.table("native", unit="input")
 
     reduced = reading.setting(options, "reduce_boxes_in_lowest_layer", SWITCH, True)
-    down, across = (options.read(f"base_anchor_{s}", POSITIVE, 1) for s in ("height", "width"))
+    ssd_boxes(reading, options, "short-side", reduced)
+    base = [options.read(f"base_anchor_{side}", POSITIVE, 1) for side in ("width", "height")]
+    reading.table("anchors", base_size=None if base == [1, 1] else base)
     if options.has("scales"):
-        # A level's boxes depend on its own scale and the next, which after the last is 1.
-        scales = options.read("scales", POSITIVES)
-        levels = [
-            ssd_recipe(options, span[0], span[-1], reduced and k == 0).base_anchors(len(span))[0]
-            for k in range(min(count, len(scales)))
-            for span in [scales[k : k + 2]]
-        ]
+        # A layer's boxes depend on its own scale and the next, so any later ones are unused.
+        line, scales = options.line("scales"), options.read("scales", POSITIVES)[: count + 1]
+        reading.table("anchors", line, sizes=scales)
     else:
         low = reading.setting(options, "min_scale", POSITIVE, 0.2)
         high = reading.setting(options, "max_scale", POSITIVE, 0.95)
-        recipe = ssd_recipe(options, low, high, reduced)
-        if down == across == 1:
-            put_ssd_recipe(reading, options, recipe, "short-side")
-            return
-        levels = recipe.base_anchors(count)
-    wh = [[[base.width * across, base.height * down] for base in level] for level in levels]
-    reading.table("anchors", options.line("scales"), kind="table", unit="short-side", wh=wh)
+        line, scales = options.line("min_scale"), [low, high]
+        reading.table("anchors", line, min_scale=low, max_scale=high)
+    require_rising(scales, line)
 
 
 def _pyramid_of(extractor: Settings) -> list[int]:

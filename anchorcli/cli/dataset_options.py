@@ -69,9 +69,3 @@ class DatasetOptions(OptionGroup):
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dataset.skipped.items())
             note(f"skipped {counted(sum(dataset.skipped.values()), 'box')}: {causes}.")
         return dataset
-
-    def read_one(self, path: Path, picture: Path, shape: Shape) -> "Dataset":
-        """The one image of the dataset at `path` that is `picture`, with boxes in its pixels."""
-        from anchorcli.formats.datasets.pictures import one_image
-
-        return one_image(self.read(path), picture, shape)

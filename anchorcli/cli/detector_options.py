@@ -13,6 +13,7 @@ from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.overrides import SHORTHANDS
 from anchorcli.core.presets import DEFAULT_PRESET, preset_names
+from anchorcli.core.schema import UNIT_WORDS
 from anchorcli.core.source import Source
 from anchorcli.formats.detectors import preset_source, read_config
 
@@ -79,6 +80,11 @@ class Overrides(OptionGroup):
         detector = source.detector(self.edits)
         for assumption in source.assumed:
             note(f"assumed {assumption}")
+        if (self.sizes or self.anchors) and detector.recipe.unit != "pixels":
+            note(
+                f"this detector's sizes are in {UNIT_WORDS[detector.recipe.unit]}; "
+                "for pixels, add --set anchors.unit=pixels."
+            )
         for finding in source.findings:
             if finding.severity == "error":
                 note(f"{finding} See `anchorcli check`.")

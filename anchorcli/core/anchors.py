@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,8 +15,6 @@ from anchorcli.core.grid import Axis
 from anchorcli.core.lattice import Lattice, Level
 from anchorcli.core.limits import MAX_ANCHORS
 from anchorcli.core.shapes import Shape
-
-T = TypeVar("T", bound=np.number[Any])
 
 _LOW_AND_HIGH = np.array([-0.5, 0.5])[:, None, None]
 
@@ -89,8 +87,11 @@ def split_by_axis(
         yield from zip(alike, parts[: len(alike)], parts[len(alike) :], strict=True)
 
 
-def fill(out: NDArray[T], across: NDArray[T], down: NDArray[T], base_first: bool) -> None:
-    """Write every sum of a row of `down` and a column of `across` into `out`, in anchor order."""
+def fill(out: NDArray[Any], across: NDArray[Any], down: NDArray[Any], base_first: bool) -> None:
+    """Write every sum of a row of `down` and a column of `across` into `out`, in anchor order.
+
+    The three have one dtype.
+    """
     if base_first:
         for base, plane in enumerate(np.split(out, across.shape[1])):
             fill(plane, across[:, [base]], down[:, [base]], base_first=False)

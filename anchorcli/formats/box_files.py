@@ -12,6 +12,7 @@ from anchorcli.formats.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, 
 from anchorcli.formats.npy import parse_npy
 from anchorcli.formats.tables import TextTable, parse_table, read_table
 
+_BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"
 _LABELED = f"image,class,{_CORNERS}"
 
@@ -32,6 +33,13 @@ def read_boxes(path: PathLike) -> Floats:
     data = read_bytes(path)
     if not data.startswith(np.lib.format.MAGIC_PREFIX):
         table = parse_table(data, path)
+        image = table.find(*_BATCH_NAMES)
+        if image is not None and (count := len(set(table.texts(image)))) > 1:
+            raise InputError(
+                f"it has the boxes of {count:,} images, which would compete for one's anchors.",
+                "Keep one image's rows, or give the file to `anchorcli coverage`.",
+                path=path,
+            )
         return _boxes(table, box_columns(table) or BoxColumns(_unnamed(table, _CORNERS), "xyxy"))
     try:
         return as_boxes(parse_npy(data, path))
@@ -42,7 +50,7 @@ def read_boxes(path: PathLike) -> Floats:
 def read_labeled_boxes(path: PathLike) -> LabeledBoxes:
     """A table of `image,class,x1,y1,x2,y2`: in that order, or in any under a header."""
     table = read_table(path)
-    image, label = table.find(*IMAGE_NAMES, "batch", "batchindex"), table.find(*CLASS_NAMES)
+    image, label = table.find(*_BATCH_NAMES), table.find(*CLASS_NAMES)
     columns = box_columns(table)
     if image is None or label is None or columns is None:
         image, label, *corners = _unnamed(table, _LABELED)

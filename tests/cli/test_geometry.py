@@ -127,3 +127,8 @@ def test_anchors_that_are_only_counted_have_no_boxes(cli, line):
     counted = ["-p", "yolov5", "--set", 'anchors={kind="points", per_cell=3}']
     assert cli("count", "--total", *counted).out == "25200\n"
     assert "only counts its anchors" in cli(*line.split(), *counted).err
+
+
+def test_sizes_that_are_not_pixels_are_pointed_out(cli):
+    assert "in cells" in cli("grid", "-p", "mmdet-retinanet", "--sizes", 32).err
+    assert cli("grid", "-p", "retinanet", "--sizes", 32).err == ""

@@ -69,3 +69,8 @@ def test_a_header_alone_holds_no_boxes(written):
 def test_images_count_from_zero_and_classes_from_one(written, start, message):
     with pytest.raises(InputError, match=message):
         read_labeled_boxes(written(f"{start},1,2,3,4"))
+
+
+def test_boxes_of_several_images_are_not_taken_for_one(written):
+    with pytest.raises(InputError, match="2 images"):
+        read_boxes(written("image,x1,y1,x2,y2\na.jpg,1,2,3,4\nb.jpg,1,2,3,4"))

@@ -4,7 +4,7 @@
 for `rules`, which look only at the `windows` of cells that could matter.
 """
 
-from anchorcli.training.matching.datasets import Tally, best_iou, match_scenes
+from anchorcli.training.matching.datasets import Tally, match_scenes
 from anchorcli.training.matching.labels import BACKGROUND, IGNORED, Match, match, match_batch
 from anchorcli.training.matching.outcomes import REASONS, STATUSES
 from anchorcli.training.matching.scenes import Scenes
@@ -17,7 +17,6 @@ __all__ = [
     "Match",
     "Scenes",
     "Tally",
-    "best_iou",
     "match",
     "match_batch",
     "match_scenes",

@@ -8,14 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.arrays import Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.progress import Progress, unreported
 from anchorcli.training.matching.batch import Batch, TooManyPairsError
 from anchorcli.training.matching.outcomes import Outcomes
 from anchorcli.training.matching.rules import matching_rule, run_rule
 from anchorcli.training.matching.scenes import Scenes
-from anchorcli.training.matching.search import nearest_iou
 
 T = TypeVar("T")
 
@@ -56,12 +55,6 @@ def match_scenes(detector: Detector, scenes: Scenes, progress: Progress = unrepo
         level_boxes=sum((part.level_boxes for part in parts), np.zeros(len(bases), int)),
         anchors=sum(part.anchors for part in parts),
     )
-
-
-def best_iou(detector: Detector, scenes: Scenes) -> Floats:
-    """(M,) each box's best IoU on the real grid, to float32's precision, without matching."""
-    parts = in_batches(lambda batch: nearest_iou(batch)[0], detector, scenes)
-    return np.concatenate([np.empty(0), *parts])
 
 
 def in_batches(

@@ -6,7 +6,7 @@ from anchorcli.formats.detectors import load
 from anchorcli.training.fitting import objective, sample
 from anchorcli.training.fitting.form import log_sides
 from anchorcli.training.fitting.goal import Goal, goal_of
-from anchorcli.training.matching import Scenes, best_iou
+from anchorcli.training.matching import Scenes, match_scenes
 from tests.training.fitting.boxes import about
 
 SIDES = [(12, 30), (90, 40), (200, 260), (500, 80)]
@@ -49,7 +49,7 @@ def test_the_search_sees_the_matchers_best_iou(monkeypatch, preset, tolerance):
     dataset.shapes[::2] = 700, 720
     scenes = Scenes.of_dataset(detector, dataset)
     score = built(detector, scenes, Goal("best_iou")).score_of(detector)
-    assert score == pytest.approx(best_iou(detector, scenes).mean(), abs=tolerance)
+    assert score == pytest.approx(match_scenes(detector, scenes).best_iou.mean(), abs=tolerance)
 
 
 @pytest.mark.parametrize("preset", ["retinanet", "ssd", "yolov5", "yolov3"])

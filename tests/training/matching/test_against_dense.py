@@ -9,7 +9,7 @@ from anchorcli.core.dataset import Dataset
 from anchorcli.core.matching_rules import AtssMatching, LowQuality
 from anchorcli.core.presets import preset_names
 from anchorcli.formats.detectors import load
-from anchorcli.training.matching import Scenes, best_iou, match, match_batch, match_scenes
+from anchorcli.training.matching import Scenes, match, match_batch, match_scenes
 from tests.training.matching.dense import dense_match
 
 LOW_QUALITY = get_args(LowQuality)
@@ -145,7 +145,6 @@ def test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch
         for field in ("best_iou", "best_anchor", "positives", "status"):
             whole = np.concatenate([getattr(each, field) for each in expected])
             np.testing.assert_array_equal(getattr(tally, field), whole)
-        np.testing.assert_allclose(best_iou(detector, scenes), tally.best_iou, atol=1e-5)
         assert tally.anchors == sum(map(len, anchors))
         assert tally.base_positives.sum() == tally.positives.sum()
 

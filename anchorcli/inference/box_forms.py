@@ -19,7 +19,7 @@ from anchorcli.core.output_rules import (
     YoloDecoding,
 )
 from anchorcli.core.schema import BoxFormat
-from anchorcli.inference.box_rules import decode_boxes, decode_keypoints, places
+from anchorcli.inference.box_rules import decode_boxes, decode_keypoints, places, xy_scales
 from anchorcli.inference.columns import SLACK, Columns, spread
 
 _FORMATS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "yxyx", "cycxhw", "xywh")
@@ -37,6 +37,17 @@ class BoxReader:
     fractions: bool = False
     """Whether decoded boxes are fractions of the tensor's sides, not pixels."""
 
+    def __post_init__(self) -> None:
+        try:
+            if self.form in UNDECODED:
+                self.boxes.lattice.detector.sized()
+        except InputError as error:
+            error.remedy = (
+                "Pass the trained ones to --anchors: in the checkpoint, "
+                "model.model[-1].anchors times each level's stride."
+            )
+            raise
+
     def read(self, anchors: Ints) -> tuple[Floats, Floats]:
         """These anchors' boxes, (M, 4) xyxy, and keypoints, (M, K, 2), in tensor pixels."""
         lattice = self.boxes.lattice
@@ -47,17 +58,17 @@ class BoxReader:
             unit = np.array(lattice.shape[::-1] if self.fractions else (1, 1), float)
             points = points[..., ::-1] if self.form in ("yxyx", "cycxhw") else points
             return to_xyxy(values, self.form) * np.tile(unit, 2), points * unit
-        if self.form == "sigmoid":
-            values = self._logits(values, decoding)
         at = places(lattice, anchors)
+        if self.form == "sigmoid":
+            assert isinstance(decoding, YoloDecoding)
+            values = self._logits(values, xy_scales(at, decoding))
         return decode_boxes(values, at, decoding), decode_keypoints(points, at, decoding)
 
-    def _logits(self, values: Floats, decoding: Decoding) -> Floats:
-        """YOLO's values before the sigmoid. Darknet's own layer spares the size and scales x, y."""
-        assert isinstance(decoding, YoloDecoding)
+    def _logits(self, values: Floats, scales: Floats) -> Floats:
+        """YOLO's values before the sigmoid. Darknet's layer scales x, y, and may spare the size."""
         count = 4 if _squashed(self.boxes.sample[:, 2:]) else 2
-        if count == 2:
-            values[:, :2] = (values[:, :2] - 0.5) / decoding.scale_xy + 0.5
+        if not _squashed(self.boxes.sample):
+            values[:, :2] = (values[:, :2] - 0.5) / scales + 0.5
         squashed = values[:, :count].clip(1e-12, 1 - 1e-12)
         values[:, :count] = np.log(squashed / (1 - squashed))
         return values
@@ -142,7 +153,7 @@ def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Co
     everywhere = boxes.sample.any(1).all()
     if _squashed(rows):
         return "sigmoid" if everywhere and _median(rows[:, 2:].ravel()) > 0.2 else "cxcywh"
-    return "sigmoid" if everywhere and _squashed(rows[:, :2], decoding.scale_xy) else "raw"
+    return "sigmoid" if everywhere and _squashed(rows[:, :2], np.max(decoding.scale_xy)) else "raw"
 
 
 def _largest_raw(decoding: Decoding) -> Floats:

@@ -21,8 +21,9 @@ _LARGEST_EXPONENT = 80.0  # Far past any picture or score, and short of overflow
 
 
 class Places(NamedTuple):
-    """Where some anchors sit. Each field is (M, 2) float64 pixels, x then y."""
+    """Where some anchors sit: their level's position, (M,), then (M, 2) pixels as x and y."""
 
+    level: Ints
     center: Floats
     size: Floats
     step: Floats
@@ -31,9 +32,10 @@ class Places(NamedTuple):
 
 def places(lattice: Lattice, anchors: Ints) -> Places:
     """The places of the anchors with these indices. No other anchor is built."""
-    found = Places(*np.empty((4, len(anchors), 2)))
+    found = Places(np.empty(len(anchors), np.intp), *np.empty((4, len(anchors), 2)))
     for position, here, (row, column, base) in by_level(lattice, anchors):
         level = lattice.levels[position]
+        found.level[here] = position
         found.center[here, 0] = level.x.center(column)
         found.center[here, 1] = level.y.center(row)
         found.size[here] = np.array(level.wh)[base]
@@ -45,6 +47,11 @@ def places(lattice: Lattice, anchors: Ints) -> Places:
 def sigmoid(logits: Floats) -> Floats:
     """The logistic function, without overflow."""
     return np.reciprocal(1 + _exp(-logits))
+
+
+def xy_scales(at: Places, decoding: YoloDecoding) -> Floats:
+    """The (M, 1) `scale_xy` of the anchors `at`, which is one for all levels or one for each."""
+    return np.array(decoding.scale_xy, float, ndmin=1).take(at.level[:, None], mode="clip")
 
 
 def decode_boxes(values: Floats, at: Places, decoding: Decoding) -> Floats:
@@ -65,7 +72,7 @@ def decode_boxes(values: Floats, at: Places, decoding: Decoding) -> Floats:
             distances = _bin_means(values) if values.shape[1] > 4 else values
             return np.tile(at.center, 2) + distances * np.hstack([-at.stride, at.stride])
         case YoloDecoding():
-            center = at.center + (sigmoid(values[:, :2]) - 0.5) * decoding.scale_xy * at.step
+            center = at.center + (sigmoid(values[:, :2]) - 0.5) * xy_scales(at, decoding) * at.step
             sides = values[:, 2:]
             growth = _exp(sides) if decoding.size == "exp" else (2 * sigmoid(sides)) ** 2
             return to_xyxy(np.hstack([center, at.size * growth]), "cxcywh")

@@ -12,18 +12,14 @@ from anchorcli.core.detections import Decoded, Detections
 from anchorcli.core.detector import Detector, known
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice
-from anchorcli.core.output_rules import Activation, BoxForm, DeltaDecoding, Layout, Nms
+from anchorcli.core.output_rules import UNDECODED, Activation, BoxForm, DeltaDecoding, Layout, Nms
 from anchorcli.core.resize import NoResize, Placement
 from anchorcli.core.shapes import ShapeLike, as_shape
 from anchorcli.inference.box_forms import BoxReader, box_reader
+from anchorcli.inference.box_rules import places
 from anchorcli.inference.head import read_head
 from anchorcli.inference.outputs import Tensors
-from anchorcli.inference.scoring import (
-    Candidates,
-    Scorer,
-    build_scorer,
-    describe_scores,
-)
+from anchorcli.inference.scoring import Candidates, Scorer, build_scorer, describe_scores
 from anchorcli.inference.suppression import suppress, weighted_means
 
 _ANY_SCORE = 1e-300
@@ -75,6 +71,7 @@ def decode(
     rules = known(detector.scores, "scores")
     head = read_head(lattice, raw, scores, layout, notes)
     reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    head = head if reader.form in UNDECODED else head.finished(notes)
     scorer = build_scorer(head.objectness, head.classes, rules, activation, reader, notes)
 
     floor = max((rules.min if min_score is None else min_score) or 0, _ANY_SCORE)
@@ -213,6 +210,5 @@ def _contest(
         boxes = boxes / np.array(lattice.shape[::-1] * 2)
     groups = found.classes * (not nms.across_classes)
     if nms.per_level:
-        stops = [level.stop for level in lattice.levels]
-        groups = groups * len(stops) + np.searchsorted(stops, found.anchors, "right")
+        groups = groups * len(lattice.levels) + places(lattice, found.anchors).level
     return boxes, groups

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from anchorcli.core.detector import known
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice
@@ -9,7 +11,7 @@ from anchorcli.core.output_rules import Decoding, DistanceDecoding, Layout
 from anchorcli.core.text import counted
 from anchorcli.inference.box_forms import followed_format
 from anchorcli.inference.columns import Columns
-from anchorcli.inference.layouts import LAYOUTS, settle_layouts
+from anchorcli.inference.layouts import LAYOUTS, settle_layouts, settle_levels
 from anchorcli.inference.outputs import Tensors, as_tensors, group_outputs
 from anchorcli.inference.scoring import are_probabilities
 
@@ -22,6 +24,21 @@ class Head:
     keypoints: Columns
     objectness: Columns
     classes: Columns
+    scores: Columns | None = None
+    """The objectness and classes together, if they are one output apart from the boxes."""
+
+    def finished(self, notes: list[str]) -> "Head":
+        """This head, given that its boxes are decoded: such an export may drop the objectness."""
+        if not (self.scores and self.objectness.width and are_probabilities(self.scores)):
+            return self
+        # A YOLO's classes are not trained on the background, so only products are near 0 there.
+        # And an object raises both its objectness and a class, but only one of the products.
+        first, others = self.objectness.highest(), self.classes.highest()
+        lone = np.maximum(first, others) > np.maximum(10 * np.minimum(first, others), 0.1)
+        if (others < 0.01).mean() < 0.5 or not lone.any():
+            return self
+        notes.append("read every score column as a class, already multiplied by the objectness")
+        return Head(self.boxes, self.keypoints, self.scores[:0], self.scores)
 
 
 def read_head(
@@ -42,6 +59,7 @@ def read_head(
         layouts = [layout] * len(outputs)
     else:
         layouts = settle_layouts(outputs, decoding.channels_first, notes)
+        outputs = settle_levels(outputs, layouts, notes)
 
     first = _box_output([output.width for output in unsorted], decoding, alone=not scored)
     class_major = bool(detector.scores and detector.scores.class_major)
@@ -61,7 +79,7 @@ def read_head(
             keypoints = rest.pop(rest.index(apart[0]))
         else:
             notes.append(f"the tensors lack this detector's {counted(points // 2, 'keypoint')}")
-    return Head(boxes, keypoints, *_score_parts(rest))
+    return Head(boxes, keypoints, *_score_parts(rest), None if rest[1:] else rest[0])
 
 
 def _box_width(decoding: Decoding) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import prod, sqrt
 from typing import get_args
 
 import numpy as np
@@ -96,6 +96,12 @@ class Output:
         positions = range(len(self.lattice.levels))
         return Columns(self.lattice, tuple(self.view(k, layout, class_major) for k in positions))
 
+    def level_by_level(self, *, reverse: bool) -> "Output":
+        """A joined output, cut as if each level's whole tensor followed the one before."""
+        step = -1 if reverse else 1
+        ends = np.cumsum([level.count * self.width for level in self.lattice.levels[::step]])
+        return Output(self.lattice, tuple(np.split(self.tensors[0].ravel(), ends[:-1])[::step]))
+
     def view(self, position: int, layout: Layout, class_major: bool = False) -> Floats:
         """The level at `position` as (H, W, A, C)."""
         level, width = self.lattice.levels[position], self.width
@@ -130,7 +136,9 @@ def settle_layouts(
     chosen = [next(x for x in preferred if x in (common or own)) for own in allowed]
 
     smoother = _smoother_layout(outputs, chosen, preferred)
-    if smoother in common:
+    # A table's rows may run cell by cell or base by base: exports of one model have either.
+    rows = "channels-first" not in (smoother, *chosen) and all(o.tabular for o in outputs)
+    if smoother and (smoother in common or rows):
         notes.append(f"read the tensors as {smoother}, by their values; --layout overrides this")
         return [smoother] * len(outputs)
     if smoother:
@@ -149,6 +157,35 @@ def settle_layouts(
     return chosen
 
 
+def settle_levels(outputs: list[Output], layouts: list[Layout], notes: list[str]) -> list[Output]:
+    """The outputs, with joined ones cut into levels another way if only that makes them smooth."""
+    widest, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
+    planes, levels = "channels-first" in layouts, widest.lattice.levels
+    for output in outputs:
+        tensor = output.tensors[0]
+        if not (output.joined and tensor.flags.c_contiguous and (is_flat(tensor) or not planes)):
+            return outputs
+    # The largest level keeps most of its rows however the tensor is cut.
+    probed = sorted(range(len(levels)), key=lambda position: levels[position].count)[-2]
+
+    def smoothness(output: Output, *, same_row: bool = False) -> float:
+        """By how many standard errors the cell above is more alike than a far one."""
+        view = output.view(probed, layout)
+        near, far = _steps(view, same_row=same_row)
+        return float(np.sign(far - near).mean()) * sqrt(min(_PROBES, view.size))
+
+    if min(levels[probed].rows, levels[probed].columns) < 8 or smoothness(widest) > 3:
+        return outputs
+    for reverse in (False, True) if planes else (True,):
+        cut = widest.level_by_level(reverse=reverse)
+        # A wrong cut that spans two unlike levels also makes far cells differ, but not in one row.
+        if smoothness(cut) > 7 and smoothness(cut, same_row=True) > 4:
+            order = "in reverse order" if reverse else "one after another"
+            notes.append(f"read the levels {order}, by their values; --layout overrides this")
+            return [output.level_by_level(reverse=reverse) for output in outputs]
+    return outputs
+
+
 def _smoother_layout(
     outputs: Sequence[Output], chosen: Sequence[Layout], layouts: Sequence[Layout]
 ) -> Layout | None:
@@ -165,15 +202,17 @@ def _smoother_layout(
                 leads[other] += np.sign(steps - _steps(output.view(largest, other))).mean(1)
     best = max(leads, key=lambda layout: float(leads[layout].sum()))
     near, far = leads[best] / (len(outputs) / _PROBES) ** 0.5  # In standard errors.
-    return best if near + far > 8 and near > -3 else None
+    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows.
+    return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
 
 
-def _steps(view: Floats) -> Floats:
+def _steps(view: Floats, *, same_row: bool = False) -> Floats:
     """How much values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
     scattered = (np.arange(_PROBES) * _GOLDEN_RATIO % 1 * view.size).astype(np.intp)
     row, column, *slot = np.unravel_index(scattered, view.shape)
     # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
-    rows, columns = [row, row - 1, row[::-1]], [column, column, column[::-1]]
+    far = (row, column - view.shape[1] // 2) if same_row else (row[::-1], column[::-1])
+    rows, columns = [row, row - 1, far[0]], [column, column, far[1]]
     values = view[(np.array(rows), np.array(columns), *slot)]
     # The bound also stands in for NaN and infinity, which are reported later.
     steps: Floats = np.fmin(np.abs(values[1:] - values[0], dtype=np.float64), 1e9)

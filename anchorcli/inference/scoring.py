@@ -175,16 +175,17 @@ def _activation(
 
 
 def _without_extras(classes: Columns, notes: list[str]) -> Columns:
-    """The leading probabilities of a finished export, which may append masks or keypoints."""
+    """The probabilities of a finished export, which may have masks or keypoints beside them."""
     inside = (np.abs(classes.sample - 0.5) <= 0.5 + SLACK).all(0)
-    count = int(inside.argmin())
-    if not count or not are_probabilities(classes[:count]):
+    leading, trailing = inside.argmin(), inside[::-1].argmin()
+    kept = classes[:leading] if leading else classes[classes.width - trailing :]
+    if not kept.width or not are_probabilities(kept):
         return classes
     notes.append(
-        f"ignored the last {classes.width - count} of the {classes.width} class columns, "
-        "which are no probabilities and may be masks or keypoints"
+        f"ignored the {'last' if leading else 'first'} {classes.width - kept.width} of the "
+        f"{classes.width} class columns, which are no probabilities and may be masks or keypoints"
     )
-    return classes[:count]
+    return kept
 
 
 def _objectness(

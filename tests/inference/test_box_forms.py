@@ -1,10 +1,14 @@
 """Exports that have already done part of the decoding."""
 
+from itertools import product
+
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from anchorcli.core.boxes import from_xyxy
 from anchorcli.core.errors import InputError
+from anchorcli.core.recipes import PointsRecipe
 from anchorcli.formats.detectors import load
 from anchorcli.inference.decoding import decode, decode_all
 from tests.inference.exports import export, noise, planted, said, sigmoid
@@ -65,6 +69,36 @@ def test_decoded_corners_in_another_order_of_rows():
     np.testing.assert_allclose(found.boxes, boxes, atol=1e-9)
 
 
+def test_landmarks_before_the_class_are_no_scores():
+    detector = load("yolov5")
+    boxes = finished(detector, 256)
+    scores = planted(detector.lattice(256), {9: [0.9, 0.8]}, [0.001, 0.99])
+    rows = np.hstack([boxes, scores[:, :1], boxes + 50, scores[:, 1:]])
+    found = decode(detector, rows, shape=256)
+    assert (found.classes.tolist(), found.scores[0]) == ([0], pytest.approx(0.72))
+
+
+@pytest.mark.parametrize(
+    ("background", "classes", "scores"), [([0, 0, 0], [0, 2], [0.9, 0.8]), ([0, 0.3, 0.3], [], [])]
+)
+def test_separate_scores_of_a_finished_yolo_may_have_no_objectness(background, classes, scores):
+    detector = load("yolov4-tiny")
+    table = planted(detector.lattice(), {9: [0.9, 0, 0], 900: [0, 0, 0.8]}, background)
+    found = decode(detector, finished(detector), table)
+    assert (found.classes.tolist(), found.scores.tolist()) == (classes, scores)
+
+
+def test_counted_anchors_decode_nothing_but_take_finished_boxes():
+    counted = replace(load("yolov5"), recipe=PointsRecipe(per_cell=3))
+    lattice = counted.lattice(64)
+    nothing = noise(lattice, 2, -9)
+    for rows in (-noise(lattice, 4), sigmoid(-noise(lattice, 4))):
+        with pytest.raises(InputError, match="only counts its anchors"):
+            decode(counted, np.hstack([rows, sigmoid(nothing)]), shape=64)
+    boxes = finished(load("yolov5"), 64)
+    np.testing.assert_allclose(decode_all(counted, boxes, shape=64).boxes, boxes)
+
+
 def test_opencv_has_multiplied_the_classes_by_the_objectness():
     detector = load("yolov3")
     lattice, boxes = detector.lattice(), finished(detector)
@@ -75,16 +109,19 @@ def test_opencv_has_multiplied_the_classes_by_the_objectness():
     assert found.boxes[0] == pytest.approx(boxes[9], abs=1e-3)
 
 
-@pytest.mark.parametrize("preset", ["yolov3", "yolov4-tiny", "yolov5"])
-@pytest.mark.parametrize("darknet", [False, True])
+@pytest.mark.parametrize(
+    ("preset", "darknet"),
+    [*product(["yolov3", "yolov4-tiny", "yolov5"], ["", "yolo"]), ("yolov5", "new_coords")],
+)
 def test_a_yolo_head_that_ends_in_its_sigmoid(preset, darknet):
     detector = load(preset)
     lattice = detector.lattice(128)
     logits = np.hstack([-noise(lattice, 4) * 4, noise(lattice, 3, -5)])
-    logits[77, 4:6] = 4
+    logits[77, 4:6], logits[::7, 0] = 4, 5
     values = sigmoid(logits)
     if darknet:
         values[:, :2] = (values[:, :2] - 0.5) * detector.decoding.scale_xy + 0.5
+    if darknet == "yolo":
         values[:, 2:4] = logits[:, 2:4]
     found, expected = (decode(detector, rows, shape=128) for rows in (values, logits))
     assert (found.box_form, expected.box_form) == ("sigmoid", "raw")

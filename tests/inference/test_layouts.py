@@ -1,5 +1,7 @@
 """Tensors in other layouts, orders and sizes."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,37 @@ def test_every_layout_gives_the_same_boxes_in_any_order_of_levels(preset, form, 
         decode_all(detector, rows, shape=lattice.shape).boxes,
         atol=0.01,
     )
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("preset", "form"),
+    [*product(["yolov5", "yolov3"], ["H,W,AC", "A,H,W,C"]), ("yolov5", "AC,H,W")],
+)
+def test_levels_joined_in_either_order_with_rows_by_cell_or_by_base(preset, form, reverse):
+    detector = load(preset)
+    lattice = detector.lattice((320, 448))
+    edges = detector.anchors(lattice.shape).boxes
+    rows = noise(lattice, 4) + 2 * np.sin((edges[:, [0, 1, 1, 0]] + edges[:, [3, 2, 2, 3]]) / 90)
+    rows += 0.5 * np.array([lattice.locate(k).base for k in range(len(rows))])[:, None]
+    joined = np.concatenate(
+        [t.ravel() for t in export(rows, lattice, form)][:: -1 if reverse else 1]
+    )
+    found = decode_all(
+        detector, joined if form == "AC,H,W" else joined.reshape(-1, 4), shape=lattice.shape
+    )
+    expected = decode_all(detector, rows, shape=lattice.shape, boxes="raw")
+    np.testing.assert_allclose(found.boxes, expected.boxes, rtol=1e-4, atol=0.01)
+    assert said(found, "in reverse order") == reverse
+
+
+@pytest.mark.parametrize("preset", ["ssd512", "tf-ssd-mobilenet", "torchvision-ssdlite320"])
+def test_unlike_levels_and_decoded_boxes_are_no_sign_of_another_order(preset):
+    detector = load(preset)
+    lattice = detector.lattice()
+    biases = np.concatenate([np.full(level.count, level.number % 2) for level in lattice.levels])
+    for rows in (biases[:, None], detector.anchors().boxes):
+        assert not said(decode_all(detector, rows + noise(lattice, 4)), "by their values")
 
 
 @pytest.mark.parametrize("preset", ["ssd300", "mediapipe-face-full"])

@@ -1,5 +1,6 @@
 """Darknet's cfg: the anchors of each detection layer, and its stride from the layers before."""
 
+import re
 from collections import Counter
 from fractions import Fraction
 from math import lcm
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from anchorcli.core.limits import MAX_LEVELS, MAX_SIDE
 from anchorcli.core.source import Line
 from anchorcli.core.text import counted
-from anchorcli.formats.configs.levels import keeps_edges, listed, pairs
+from anchorcli.formats.configs.levels import joined, keeps_edges, listed, pairs, sources
 from anchorcli.formats.configs.reading import Reading
 from anchorcli.formats.configs.settings import (
     POSITIVE,
@@ -25,7 +26,10 @@ from anchorcli.formats.configs.settings import (
 _HEADS = ("yolo", "region", "gaussian_yolo")
 _CONVOLUTIONS = ("convolutional", "conv", "conv_lstm", "crnn")
 _POOLS = ("maxpool", "max", "local_avgpool", "local_avg")
-_SAME_SIZE = (*_HEADS, "shortcut", "dropout", "batchnorm", "activation", "lrn", "normalization")
+_SAME_SIZE = (
+    *(*_HEADS, "shortcut", "dropout", "batchnorm", "activation", "lrn", "normalization"),
+    *("empty", "silence", "shift_channels", "control_channels"),
+)
 # Only AlexeyAB's fork has these keys. It stretches pictures, where the original letterboxes them.
 _FORK_KEYS = {"letter_box", "mosaic", "scale_x_y", "nms_kind", "iou_loss", "new_coords"}
 
@@ -76,11 +80,11 @@ def read(reading: Reading) -> None:
 def _sections(reading: Reading) -> list[_Section]:
     sections: list[_Section] = []
     for number, raw in enumerate(reading.text.lower().split("\n"), 1):
-        text, line = raw.partition("#")[0].strip(), Line(reading.path, number)
+        text, line = re.split("[#;]", raw)[0].strip(), Line(reading.path, number)
         key, equals, value = (part.strip() for part in text.partition("="))
         if text.startswith("[") and text.endswith("]"):
             sections.append(_Section(text[1:-1].strip(), Settings(line)))
-        elif text and not text.startswith(";"):
+        elif text:
             if not (equals and sections):
                 raise line.error(
                     "this is neither a [section] nor a key=value within one.",
@@ -129,7 +133,9 @@ def _stride(layer: _Section, before: list[Fraction]) -> Fraction:
     if kind in _CONVOLUTIONS or kind in _POOLS:
         return previous * _window_stride(layer)
     if kind in ("route", "sam", "scale_channels"):
-        return _routed(settings, "layers" if kind == "route" else "from", before)
+        key = "layers" if kind == "route" else "from"
+        line = settings.line(key)
+        return joined(sources(settings.read(key, WHOLES), before, line), line)
     if kind == "upsample":
         return previous / settings.read("stride", SIDE, 2)
     if kind in ("reorg", "reorg3d"):
@@ -159,21 +165,6 @@ def _window_stride(layer: _Section) -> int:
             "Give it one stride, and pad=1 if it is a convolution.",
         )
     return across
-
-
-def _routed(settings: Settings, key: str, before: list[Fraction]) -> Fraction:
-    sources = settings.read(key, WHOLES)
-    if not all(-len(before) <= source < len(before) for source in sources):
-        raise settings.line(key).mistake(
-            "invalid", f"{key} names a layer that does not come before.", "Correct its number."
-        )
-    if len({before[source] for source in sources}) > 1:
-        raise settings.line(key).mistake(
-            "invalid",
-            f"this joins layers of strides {listed([float(before[s]) for s in sources])}.",
-            "Route layers of one size, or change the [upsample] before.",
-        )
-    return before[sources[0]]
 
 
 def _head(reading: Reading, layer: _Section, stride: int) -> _Head:
@@ -246,18 +237,14 @@ def _mask_problem(heads: list[_Head]) -> tuple[Line, str] | None:
 
 def _outputs(reading: Reading, heads: list[_Head], fork: bool) -> None:
     kind, settings = heads[0][:2]
-    rules = {
-        (h.settings.read("scale_x_y", POSITIVE, 1), h.settings.read("new_coords", SWITCH, False))
-        for h in heads
-    }
-    if kind == "gaussian_yolo" or settings.has("tree"):
-        reading.leave_out("decoding", f"the outputs of this [{kind}] are not modeled")
-    elif len(rules) > 1:
-        reading.leave_out("decoding", "scale_x_y or new_coords differs between the layers")
+    scales = [head.settings.read("scale_x_y", POSITIVE, 1) for head in heads]
+    squared = {head.settings.read("new_coords", SWITCH, False) for head in heads}
+    if kind == "gaussian_yolo" or settings.has("tree") or len(squared) > 1:
+        reading.leave_out("decoding", f"the outputs of these [{kind}] layers are not modeled")
     else:
-        scale, squared = rules.pop()
-        reading.table("decoding", kind="yolo", scale_xy=scale, size="squared" if squared else "exp")
-        reading.table("decoding", channels_first=True)
+        size = "squared" if True in squared else "exp"
+        reading.table("decoding", kind="yolo", size=size, channels_first=True)
+        reading.table("decoding", scale_xy=scales if len(set(scales)) > 1 else scales[0])
     softmax = kind == "region" and settings.read("softmax", SWITCH, False)
     activation = "softmax" if softmax else "sigmoid"
     reading.table("scores", activation=activation, objectness=True, min=0.25 if fork else 0.5)

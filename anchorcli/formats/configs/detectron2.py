@@ -39,7 +39,8 @@ _KEYS = {
     "TEST": "DETECTIONS_PER_IMAGE",
 }
 _NAMES = {f"{parent}.{key}" for parent, keys in _KEYS.items() for key in keys.split()}
-_SPELLINGS = {*_NAMES, *_KEYS}
+# Those of maskrcnn-benchmark, whose configs look alike but whose anchors differ, come last.
+_SPELLINGS = {*_NAMES, *_KEYS, "MODEL.WEIGHT", "MODEL.RETINANET_ON", "MODEL.RPN.USE_FPN"}
 # The first of each is the default.
 _UNDERSTOOD = {
     "MODEL.META_ARCHITECTURE": ["GeneralizedRCNN", "ProposalNetwork", "PanopticFPN", "RetinaNet"],
@@ -52,6 +53,11 @@ def read(reading: Reading) -> None:
     """Read the anchors and the rules of the head that uses them."""
     config = Settings(reading.start)
     _merge(reading, reading.path, reading.text, config, Evaluator(reading.start))
+    if not any(key.startswith("MODEL.") for key in config):
+        raise reading.start.error(
+            "its MODEL has none of Detectron2's settings for anchors.",
+            "Pass a Detectron2 config with its _BASE_, or the config.yaml that training saved.",
+        )
     for key, names in _UNDERSTOOD.items():
         if (name := config.read(key, WORD, names[0])) not in names:
             raise config.line(key).error(
@@ -102,7 +108,7 @@ def _merge(reading: Reading, path: str, text: str, config: Settings, python: Eva
             elif name not in _KEYS and ("ANCHOR" in name.upper() or name.upper() in _SPELLINGS):
                 raise Line(path, file.line(*parents, key)).error(
                     f"{name:.80} is not understood, and may change the anchors.",
-                    f"Keys are in capitals, and {_GENERATOR} takes {_KEYS[_GENERATOR]}.",
+                    f"Detectron2's keys are in capitals; {_GENERATOR} takes {_KEYS[_GENERATOR]}.",
                 )
 
 
@@ -112,7 +118,8 @@ def _block(file: YamlFile, path: str, keys: list[str]) -> dict[Any, Any]:
         data = data.get(key) if isinstance(data, dict) else data
     if not isinstance(data, dict | None):
         raise Line(path, file.line(*keys)).error(
-            f"{'.'.join(keys) or 'the file'} does not hold settings.", "Check the indentation."
+            f"{'.'.join(keys) or 'the file'} does not hold settings.",
+            "Check the indentation. From Python, save cfg.dump(), not yaml.dump(cfg).",
         )
     return data or {}
 

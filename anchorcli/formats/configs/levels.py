@@ -1,6 +1,7 @@
 """What several frameworks say about their levels, in the detector file's terms."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 from anchorcli.core.source import Line
 from anchorcli.core.text import counted, short_number
@@ -30,6 +31,22 @@ def require_strides(stated: Sequence[float], network: Sequence[float], line: Lin
             f"{listed(network)}, so they {effect}.",
             remedy,
         )
+
+
+def sources(numbers: Sequence[int], before: Sequence[Fraction], line: Line) -> list[Fraction]:
+    """The strides of the layers that one reads, counted from the first or, if negative, back."""
+    if not numbers or not all(-len(before) <= number < len(before) for number in numbers):
+        message = "this reads a layer that does not come before it."
+        raise line.mistake("invalid", message, "Correct the number.")
+    return [before[number] for number in numbers]
+
+
+def joined(strides: Sequence[Fraction], line: Line) -> Fraction:
+    """The one stride of the layers that are joined at `line`."""
+    if len(set(strides)) > 1:
+        message = f"this joins layers of strides {listed([float(s) for s in strides])}."
+        raise line.mistake("invalid", message, "Join layers of one size.")
+    return strides[0]
 
 
 def pairs(numbers: list[float], line: Line) -> list[list[float]]:

@@ -7,7 +7,7 @@ from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
 from anchorcli.formats.configs.levels import usual_shape
 from anchorcli.formats.configs.mmdetection_anchors import read_plain, read_ssd, read_yolo
-from anchorcli.formats.configs.mmengine import read_variables
+from anchorcli.formats.configs.mmengine import read_variables, type_of
 from anchorcli.formats.configs.reading import Reading
 from anchorcli.formats.configs.settings import (
     NUMBER,
@@ -17,7 +17,6 @@ from anchorcli.formats.configs.settings import (
     SIDES,
     SWITCH,
     WHOLE,
-    WORD,
     Settings,
     first_unreadable,
 )
@@ -50,7 +49,7 @@ def read(reading: Reading) -> None:
     """Read one anchor generator, and as many of its head's rules as the detector file has."""
     config = read_variables(reading)
     model, settings, options = _chosen(reading, config)
-    kind = options.read("type", WORD, "without a type").removeprefix("mmdet.")
+    kind = type_of(options, "without a type")
     if kind not in _GENERATORS:
         raise options.line("type").error(
             f"the generator {kind:.60} is not understood.",
@@ -60,7 +59,7 @@ def read(reading: Reading) -> None:
     _resize(reading, config, model, options)
     _GENERATORS[kind](reading, options, model)
 
-    name = settings.read("type", WORD, "this head").removeprefix("mmdet.")
+    name = type_of(settings, "this head")
     stage = ["rpn"] if name == "RPNHead" else []
     head = _Head(name, settings, Settings(model.start), Settings(model.start))
     if name in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
@@ -79,7 +78,7 @@ def _generators(
     if isinstance(value, list | tuple):
         for position, item in enumerate(value):
             yield from _generators(item, f"{name}.{position}", around)
-    elif isinstance(value, Settings) and name.endswith("anchor_generator"):
+    elif isinstance(value, Settings) and name.endswith(("anchor_generator", "prior_generator")):
         yield name[1:], (*around, value)
     elif isinstance(value, Settings):
         for key, item in value.items():
@@ -143,7 +142,7 @@ def _resize(reading: Reading, config: Settings, model: Settings, options: Settin
     resizers = []
     multiple = model.block("data_preprocessor").read("pad_size_divisor", SIDE, 1)
     for step in _test_pipeline(config):
-        kind = step.read("type", WORD, "").rpartition(".")[2]
+        kind = type_of(step)
         if kind == "Pad" and not (step.has("size") or step.read("pad_to_square", SWITCH, False)):
             multiple = max(multiple, step.read("size_divisor", SIDE, 1))
         elif any(word in kind for word in ("Resize", "Pad", "Crop")):
@@ -156,6 +155,8 @@ def _resize(reading: Reading, config: Settings, model: Settings, options: Settin
         side = options.read("input_size", SIDE, 0)
         steps.update(scale=(side, side) if side else (1333, 800), keep_ratio=not side)
         reading.assume(f"Resize to {steps['scale']}, since no test pipeline has a size")
+    if isinstance(scales := steps["scale"], list) and len(scales) == 1:
+        steps["scale"] = scales[0]
     scale, line = steps.read("scale", SIDES), steps.line("scale")
     width, height = scale[0], scale[-1]
     modeled = resizers in ([], ["Resize"], ["FixScaleResize"])
@@ -177,10 +178,10 @@ def _resize(reading: Reading, config: Settings, model: Settings, options: Settin
 
 def _matching(reading: Reading, head: _Head) -> bool:
     assigner = head.train.block("assigner")
-    kind, border = assigner.read("type", WORD, ""), head.train.read("allowed_border", NUMBER, -1)
+    kind, border = type_of(assigner), head.train.read("allowed_border", NUMBER, -1)
     if head.kind not in _FOLLOW_THE_ASSIGNER or 0 < border < MAX_SIDE:
         return False
-    if assigner.block("iou_calculator").get("type", "BboxOverlaps2D") != "BboxOverlaps2D":
+    if type_of(assigner.block("iou_calculator"), "BboxOverlaps2D") != "BboxOverlaps2D":
         return False
     if kind == "ATSSAssigner" and border and not assigner.has("alpha"):
         reading.table("matching", assigner.start, kind="atss", top_k=assigner.read("topk", SIDE))
@@ -211,7 +212,7 @@ def _decoding(reading: Reading, head: _Head) -> bool:
         reading.table("decoding", kind="distances", bins=bins, clip=True)
     elif (
         head.kind in _DELTAS
-        and coder.read("type", WORD, "DeltaXYWHBBoxCoder") == "DeltaXYWHBBoxCoder"
+        and type_of(coder, "DeltaXYWHBBoxCoder") == "DeltaXYWHBBoxCoder"
         and set(coder.read("target_means", NUMBERS, [0.0])) == {0}
         and not coder.read("add_ctr_clamp", SWITCH, False)
     ):
@@ -248,7 +249,7 @@ def _scores(reading: Reading, head: _Head) -> bool:
 
 def _nms(reading: Reading, head: _Head) -> bool:
     nms = head.test.block("nms")
-    if head.kind not in _PLAIN_SCORES or nms.get("type") != "nms" or not nms.has("iou_threshold"):
+    if head.kind not in _PLAIN_SCORES or type_of(nms) != "nms" or not nms.has("iou_threshold"):
         return False
     most = head.test.read("max_per_img", WHOLE, -1)
     reading.table(

@@ -8,6 +8,7 @@ from msgspec import Meta
 from anchorcli.core.schema import Positive
 from anchorcli.core.source import Line
 from anchorcli.formats.configs.levels import offsets, require_strides
+from anchorcli.formats.configs.mmengine import type_of
 from anchorcli.formats.configs.reading import Reading
 from anchorcli.formats.configs.settings import (
     LEVEL,
@@ -19,7 +20,6 @@ from anchorcli.formats.configs.settings import (
     SWITCH,
     WHOLE,
     WHOLES,
-    WORD,
     Kind,
     Number,
     Settings,
@@ -134,7 +134,7 @@ def _last_convs(
 ) -> list[dict[str, int]]:
     """The neck's convolutions, from the first that does more than halve a doubled stride."""
     neck, backbone = model.block("neck"), model.block("backbone")
-    if neck.get("type") != "SSDNeck":
+    if type_of(neck) != "SSDNeck":
         reading.assume("grids of ceil(side / stride), since there is no SSDNeck")
         return []
     steps, paddings = neck.read("level_strides", SIDES), neck.read("level_paddings", WHOLES)
@@ -143,7 +143,7 @@ def _last_convs(
         message = f"the anchors have {len(strides)} levels, but the neck {first + len(steps)}."
         raise line.mistake("counts", message, "Give a stride for each of the neck's outputs.")
     taken = backbone.read("out_feature_indices", WHOLES, [22, 34])
-    if backbone.get("type") == "SSDVGG" and taken == [22, 34]:
+    if type_of(backbone) == "SSDVGG" and taken == [22, 34]:
         require_strides(strides[:first], [8, 16], line)
     kernels = [3] * (len(steps) - 1) + [neck.read("last_kernel_size", SIDE, 3)]
     convs = [
@@ -187,7 +187,7 @@ def _steps(reading: Reading, options: Settings, model: Settings) -> list[float]:
         reading.table("grid", step="side/grid")
         reading.table("input", fixed=True)
     # These two necks pool without padding, which drops an odd last row.
-    floored = any(neck.get("type") in ("HRFPN", "NASFPN") for neck in necks)
+    floored = any(type_of(neck) in ("HRFPN", "NASFPN") for neck in necks)
     reading.table("grid", line, strides=strides, rounding="floor" if floored else "ceil")
     if network := _network_strides(model.block("backbone"), necks):
         require_strides(strides, network, line)
@@ -213,8 +213,8 @@ def _nominal(reading: Reading, steps: list[float], line: Line) -> list[float]:
 
 def _network_strides(backbone: Settings, necks: list[Settings]) -> list[int]:
     """The strides of a ResNet's maps, with or without an FPN. Other networks are not traced."""
-    kinds = [neck.read("type", WORD, "") for neck in necks]
-    if not _RESNETS.fullmatch(backbone.read("type", WORD, "")) or not (
+    kinds = [type_of(neck) for neck in necks]
+    if not _RESNETS.fullmatch(type_of(backbone)) or not (
         set(kinds[:1]) <= {"FPN", "PAFPN"} and set(kinds[1:]) <= {"BFP", "DyHead"}
     ):
         return []

@@ -6,7 +6,7 @@ from typing import Any
 from anchorcli.core.source import Line
 from anchorcli.formats.configs.expressions import Evaluator, Names, parse
 from anchorcli.formats.configs.reading import Reading
-from anchorcli.formats.configs.settings import WORDS, Settings, Unreadable
+from anchorcli.formats.configs.settings import WORD, WORDS, Settings, Unreadable
 
 _BASE, _DELETE = "_base_", "_delete_"
 
@@ -18,6 +18,11 @@ class _Inherited(Settings):
 def read_variables(reading: Reading) -> Settings:
     """The config's variables, merged into those of its bases."""
     return _Interpreter(reading).file(reading.path, reading.text)
+
+
+def type_of(block: Settings, default: str = "") -> str:
+    """The class that a block builds, without the scope or module that may come before it."""
+    return block.read("type", WORD, default).rpartition(".")[2]
 
 
 class _Interpreter(Evaluator):

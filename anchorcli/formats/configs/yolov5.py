@@ -3,53 +3,52 @@
 import re
 from fractions import Fraction
 from math import lcm, prod
-from typing import Any
+from typing import Any, NamedTuple
 
+from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
 from anchorcli.core.presets import preset_tables
 from anchorcli.core.source import Line
 from anchorcli.core.text import counted
-from anchorcli.formats.configs.levels import listed, pairs
+from anchorcli.formats.configs.levels import joined, listed, pairs, sources
 from anchorcli.formats.configs.reading import Reading
-from anchorcli.formats.configs.settings import (
-    GROUPS,
-    POSITIVE,
-    SIDE,
-    WHOLES,
-    Kind,
-    Settings,
-    list_of,
-)
+from anchorcli.formats.configs.settings import GROUPS, POSITIVE, SIDE, Kind, Settings, list_of
 from anchorcli.formats.yaml_files import YamlFile, parse_yaml
 
-_ROWS = Kind[list[tuple[Any, int, str, list[Any]]]](
-    list_of(tuple[Any, int, str, list[Any]]), "rows of [from, number, module, args]"
-)
-_HEADS = ("Detect", "Segment", "IDetect", "IAuxDetect", "ISegment")
+_Row = tuple[int | list[int], int, str, list[Any]]
+_ROWS = Kind[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
+_PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
 
 # For each module that can shrink its input: the place of the stride among its arguments, and the
 # default. Those that enlarge it are laid out alike.
 _SHRINKING = {
-    **dict.fromkeys(("Conv", "DWConv", "GhostConv", "GhostBottleneck", "Ghost"), (2, 1)),
-    **dict.fromkeys(("CrossConv", "MixConv2d", "RepConv", "Focus"), (2, 1)),
-    "nn.Conv2d": (2, 1),
+    **dict.fromkeys(("Conv", "DWConv", "GhostConv", "GhostBottleneck", "Ghost", "Focus"), (2, 1)),
+    **dict.fromkeys(("CrossConv", "MixConv2d", "RepConv", "nn.Conv2d"), (2, 1)),
+    **dict.fromkeys(("BlazeBlock", "DoubleBlazeBlock"), (2, 1)),
+    **dict.fromkeys(("Stem", "GhostStem", "StemBlock"), (2, 2)),
+    **dict.fromkeys(("Contract", "MP", "ReOrg"), (0, 2)),
+    **dict.fromkeys(("SP", "ShuffleV2Block"), (1, 1)),
     "nn.MaxPool2d": (1, None),
-    "Contract": (0, 2),
-    "MP": (0, 2),
-    "SP": (1, 1),
     "DownC": (1, 2),
-    "ReOrg": (0, 2),
 }
+_HALVING_FIRST = ("Focus", "Stem", "GhostStem", "StemBlock")
 _ENLARGING = {
+    **dict.fromkeys(("nn.ConvTranspose2d", "DWConvTranspose2d"), (2, 1)),
     "nn.Upsample": (1, None),
-    "nn.ConvTranspose2d": (2, 1),
-    "DWConvTranspose2d": (2, 1),
     "Expand": (0, 2),
 }
 _SAME_SIZE = re.compile(
-    r"C3(x|TR|SPP|Ghost)?|Bottleneck(CSP[2ABCF]?)?|(Ghost)?SPP(F|CSPC?)?"
+    r"C3(x|TR|SPP|Ghost)?|Bottleneck|\w*CSP[2ABCF]?|SPPF?"
     r"|Concat|Shortcut|Sum|nn\.(BatchNorm2d|ZeroPad2d|Identity)"
 )
+
+
+class _Layer(NamedTuple):
+    line: Line
+    reads: int | list[int]
+    repeats: int
+    module: str
+    arguments: list[Any]
 
 
 def read(reading: Reading) -> None:
@@ -130,74 +129,82 @@ def _table(
 
 
 def _strides(reading: Reading, file: YamlFile, model: Settings) -> list[int]:
-    """The strides of the layers that the head reads, in its order."""
-    rows = [
-        (part, position, row)
+    """The strides of the layers that the head, which is the last, reads."""
+    *layers, head = (
+        _Layer(Line(reading.path, file.line(part, position)), *row)
         for part in ("backbone", "head")
         for position, row in enumerate(model.read(part, _ROWS))
-    ]
-    strides: list[Fraction] = []
-    for part, position, (sources, repeats, module, arguments) in rows:
-        layer = Settings(Line(reading.path, file.line(part, position)))
-        layer["from"] = sources
-        inputs = _inputs(layer, strides)
-        if module in _HEADS:
-            return _head_strides(reading, layer, module, inputs, arguments)
-        if len(set(inputs)) > 1:
-            message = f"this joins layers of strides {listed([float(s) for s in inputs])}."
-            raise layer.start.mistake("invalid", message, "Join layers of one size.")
-        factor = _factor(layer, module, arguments)
-        if factor != 1 and repeats > 1:
-            raise layer.start.error(
-                "a layer that repeats and changes the size is not understood.", "Write each out."
-            )
-        strides.append(inputs[0] * factor)
-        if max(strides[-1].numerator, strides[-1].denominator) > MAX_SIDE:
-            raise layer.start.mistake("invalid", "the stride passes the limit.", "Check the layer.")
-    raise model.line("head").error("it has no Detect layer.", "Pass a detector's YAML.")
-
-
-def _inputs(layer: Settings, before: list[Fraction]) -> list[Fraction]:
-    before = before or [Fraction(1)]
-    sources = layer.read("from", WHOLES)
-    if not all(-len(before) <= source < len(before) for source in sources):
-        raise layer.start.mistake(
-            "invalid", "this reads a layer that does not come before it.", "Correct the number."
+    )
+    if head.arguments[1:2] != ["anchors"]:
+        raise head.line.error(
+            f"the last layer, {head.module:.40}, does not take [nc, anchors].",
+            "For YOLOv5u, YOLOv8 and later, which have no anchors, use -p yolov8.",
         )
-    return [before[source] for source in sources]
-
-
-def _head_strides(
-    reading: Reading, layer: Settings, module: str, inputs: list[Fraction], arguments: list[Any]
-) -> list[int]:
-    if module == "IAuxDetect":
+    strides = _inputs(head, _traced(reading, layers))
+    if head.module == "IAuxDetect":
         # The second half feeds heads that only training uses.
-        inputs = inputs[: (len(inputs) + 1) // 2]
-    if arguments[1:2] != ["anchors"] or any(stride.denominator > 1 for stride in inputs):
-        raise layer.start.error(
-            "this head is not understood.",
-            "It has to take [nc, anchors] and have whole strides. For YOLOv8 or YOLOv5u, which "
-            "have no anchors, use -p yolov8.",
-        )
-    if "Segment" in module:
+        strides = strides[: (len(strides) + 1) // 2]
+    if any(stride.denominator > 1 for stride in strides):
+        raise head.line.mistake("invalid", "a stride is not whole here.", "Check the layers.")
+    if head.module not in _PLAIN_HEADS or head.arguments[2:]:
         del reading.tables["decoding"]
-        reading.leave_out("decoding", "a Segment head's outputs also hold mask weights")
-    reading.lines["grid"] = layer.start
-    return [int(stride) for stride in inputs]
+        why = f"this {head.module:.40} may have other outputs; -p yolov5 reads a finished export"
+        reading.leave_out("decoding", why)
+    reading.lines["grid"] = head.line
+    return [int(stride) for stride in strides]
 
 
-def _factor(layer: Settings, module: str, arguments: list[Any]) -> Fraction:
-    """How many of its input's cells make one of a layer's, along a side."""
-    if _SAME_SIZE.fullmatch(module):
-        return Fraction(1)
+def _traced(reading: Reading, layers: list[_Layer]) -> list[Fraction]:
+    """Each layer's stride.
+
+    People add modules of their own, such as attention. One that changed the size would be the
+    stem, break a later join, or leave the network short of stride 32: the rest keep the size.
+    """
+    strides: list[Fraction] = []
+    unknown: list[_Layer] = []
+    for layer in layers:
+        inputs, factor = _inputs(layer, strides), _factor(layer)
+        if factor is None:
+            unknown.append(layer)
+        if unknown and (len(set(inputs)) > 1 or inputs[0] == 1):
+            raise _not_understood(unknown)
+        strides.append(joined(inputs, layer.line) * (factor or 1))
+        if max(strides[-1].numerator, strides[-1].denominator) > MAX_SIDE:
+            raise layer.line.mistake("invalid", "the stride passes the limit.", "Check the layer.")
+    if unknown and max(strides) < 32:
+        raise _not_understood(unknown)
+    if unknown:
+        reading.assume(f"that the size is kept by {_names(unknown)}; --strides sets other strides")
+    return strides
+
+
+def _names(layers: list[_Layer]) -> str:
+    return f"{', '.join(dict.fromkeys(layer.module for layer in layers)):.200}"
+
+
+def _not_understood(layers: list[_Layer]) -> InputError:
+    return layers[0].line.error(
+        f"the strides after {_names(layers)} are not known.",
+        "Pass a file with the anchors alone, without backbone and head, and give --strides.",
+    )
+
+
+def _inputs(layer: _Layer, before: list[Fraction]) -> list[Fraction]:
+    numbers = [layer.reads] if isinstance(layer.reads, int) else layer.reads
+    return sources(numbers, before or [Fraction(1)], layer.line)
+
+
+def _factor(layer: _Layer) -> Fraction | None:
+    """How many of its input's cells make one of a layer's, along a side, if that is known."""
+    line, _, repeats, module, arguments = layer
     if module not in _SHRINKING and module not in _ENLARGING:
-        raise layer.start.error(
-            f"the module {module:.40} is not understood, so the strides after it are not known.",
-            "Give the anchors with -p yolov5 --strides ... --anchors ... instead.",
-        )
+        return Fraction(1) if _SAME_SIZE.fullmatch(module[:80]) else None
     place, default = (_SHRINKING | _ENLARGING)[module]
     # Pooling steps by its kernel unless it is given a stride.
     usual = arguments[0] if module == "nn.MaxPool2d" and arguments else default
-    layer["the stride"] = arguments[place] if place < len(arguments) else usual
-    factor = Fraction(layer.read("the stride", POSITIVE)) * (2 if module == "Focus" else 1)
+    written = Settings(line)
+    written["the stride"] = arguments[place] if place < len(arguments) else usual
+    factor = Fraction(written.read("the stride", POSITIVE)) * (2 if module in _HALVING_FIRST else 1)
+    if factor != 1 and repeats > 1:
+        raise line.error("a layer that repeats and resizes is not understood.", "Write each out.")
     return factor if module in _SHRINKING else 1 / factor

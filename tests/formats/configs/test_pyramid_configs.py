@@ -86,6 +86,18 @@ def test_mmdetection_gives_its_presets(edited, written, differences):
     assert differences(written(RPN), "mmdet-rpn") == set()
 
 
+def test_mmdetection_takes_full_class_names_and_a_list_of_one_scale(written, differences):
+    full = SSD300.replace("type='", "type='mmdet.models.")
+    assert differences(written(full), "mmdet-ssd300") == set()
+    assert differences(written(RPN.replace("(1333, 800)", "[(1333, 800)]")), "mmdet-rpn") == set()
+
+
+def test_another_projects_model_is_not_taken_for_detectron2s_defaults(written, refusal):
+    assert "none of Detectron2's settings" in refusal(written, "MODEL:\n  TYPE: swin")
+    benchmark = "MODEL: {META_ARCHITECTURE: GeneralizedRCNN, WEIGHT: R-50}"
+    assert "MODEL.WEIGHT is not understood" in refusal(written, benchmark)
+
+
 def test_mmdetection_inherits(edited):
     source = edited("mmdet_small.py")
     assert source.detector() == load("mmdet-retinanet", {"description": None}, sizes=2)
@@ -112,12 +124,11 @@ def test_a_pooling_neck_rounds_down(edited):
     assert edited(MM, '"FPN"', '"HRFPN"').detector().lattice().levels[-1].rows == 800 // 128
 
 
-def test_a_yolo_head(written):
+@pytest.mark.parametrize("key", ["anchor_generator", "prior_generator"])
+def test_a_yolo_head(written, key):
     generator = "dict(type='YOLOAnchorGenerator', strides=[(32, 32)], base_sizes=[[(20, 10), 8]])"
-    source = written(
-        f"model = dict(bbox_head=dict(type='YOLOV3Head', anchor_generator={generator}))"
-    )
-    detector = source.detector()
+    text = f"model = dict(bbox_head=dict(type='YOLOV3Head', {key}={generator}))"
+    detector = written(text).detector()
     assert detector.anchors(32).boxes.tolist() == [[6, 11, 26, 21], [12, 12, 20, 20]]
     assert (detector.decoding.size, detector.scores.objectness) == ("exp", True)
 

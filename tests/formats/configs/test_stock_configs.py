@@ -25,7 +25,6 @@ PRESETS = {
 OTHERS = {
     "yolov5/yolov5s6.yaml": (3 * (6400 + 1600 + 400 + 100), [4, 4, 19, 27]),
     "yolov5/yolov3-tiny.yaml": (3 * (1600 + 400), [8, 8, 10, 14]),
-    "yolov5/yolov5-p2.yaml": (3 * (25600 + 6400 + 1600 + 400), [2, 2, 0, 0]),
     "darknet/yolov3-tiny.cfg": (3 * (169 + 676), [16, 16, 81, 82]),
     "darknet/yolov2-voc.cfg": (5 * 169, [16, 16, 1.3221 * 32, 1.73145 * 32]),
     TF + "faster_rcnn_inception_v2_pets.config": (12 * 38 * 64, [0, 0, 45.255, 90.51]),
@@ -65,6 +64,11 @@ def test_a_config_without_a_preset(shared, name, expected):
     boxes = load(shared / "data/configs" / name).anchors().boxes
     assert len(boxes) == expected[0]
     assert centers_and_sizes(boxes)[0] == pytest.approx(expected[1], abs=0.001)
+
+
+def test_a_stock_config_that_only_counts_its_anchors(shared):
+    lattice = load(shared / "data/configs/yolov5/yolov5-p2.yaml").lattice()
+    assert lattice.total == 3 * (25600 + 6400 + 1600 + 400)
 
 
 @pytest.mark.parametrize("number", range(3))

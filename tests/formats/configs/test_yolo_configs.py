@@ -1,8 +1,10 @@
 """YOLOv5's YAML and Darknet's cfg."""
 
+import numpy as np
 import pytest
 
 from anchorcli.formats.detectors import load
+from anchorcli.inference.decoding import decode_all
 
 YAML, CFG = "two-levels.yaml", "two-levels.cfg"
 SMALL, LARGE = ((12, 16), (24, 18)), ((48, 64), (120, 90))
@@ -31,6 +33,9 @@ def test_yolov5_is_the_preset_with_the_files_anchors_and_strides(edited, differe
         ("ReOrg, []", 2),
         ("Contract, [4]", 4),
         ("SPPCSPC, [16]", 1),
+        ("Stem, [16]", 4),
+        ("StemBlock, [16, 3, 2]", 4),
+        ("ShuffleV2Block, [16, 2]", 2),
         ("nn.ConvTranspose2d, [16, 4, 2]", 0.5),
     ],
 )
@@ -43,8 +48,18 @@ def test_auxiliary_outputs_are_not_levels(edited):
     assert source.detector().grid.strides == (8, 16)
 
 
-def test_a_segment_head_has_no_decoding(edited):
-    assert edited(YAML, "Detect", "Segment").detector().decoding is None
+@pytest.mark.parametrize(
+    "change", [("Detect", "Segment"), ("Detect", "MyHead"), ("[nc, anchors]", "[nc, anchors, 17]")]
+)
+def test_a_head_with_other_outputs_gives_anchors_but_no_decoding(edited, change):
+    detector = edited(YAML, *change).detector()
+    assert (detector.grid.strides, detector.decoding) == ((8, 16), None)
+
+
+def test_a_module_of_ones_own_keeps_the_size_in_a_network_that_reaches_stride_32(edited):
+    source = edited(YAML, FIRST_LAYER, "Stem, [16]", "C3", "CBAM")
+    assert source.detector().grid.strides == (16, 32)
+    assert "CBAM" in source.assumed[0]
 
 
 def test_a_count_gives_points_until_the_anchors_are_given(edited):
@@ -69,12 +84,13 @@ def test_a_named_set_has_the_input_of_its_name(edited):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        (YAML, FIRST_LAYER, "Mine, [16]", "line 9: the module Mine is not understood"),
+        (YAML, FIRST_LAYER, "Mine, [16]", "line 9: the strides after Mine are not known"),
         (YAML, f"1, {FIRST_LAYER}", f"2, {FIRST_LAYER}", "line 9: a layer that repeats"),
         (YAML, "[-1, 3]", "[-1, 4]", "line 16: this joins layers of strides 8, 16"),
         (YAML, "[-1, 3]", "[-1, 9]", "line 16: this reads a layer that does not come before"),
         (YAML, "[nc, anchors]", "[nc]", "-p yolov8"),
-        (YAML, "Detect", "Classify", "line 17: this joins"),
+        (YAML, "Conv, [32, 3, 2]", "Mine, [32]", "line 10: the strides after Mine"),
+        (YAML, "Conv, [128, 3, 2]", "Mine, [128]", "line 13: the strides after Mine"),
         (YAML, "[6, 4]", "[6]", "line 5: anchors has 2 groups, but the head has 1 level"),
         (YAML, "24, 18]", "24]", "line 6: the anchors have 3 numbers"),
         (YAML, ", 120, 90]", "]", "line 7: this group has 1 anchor, the first 2"),
@@ -83,7 +99,7 @@ def test_a_named_set_has_the_input_of_its_name(edited):
         (CFG, "pad=1", "pad=0", "line 8: this layer does not divide both sides"),
         (CFG, "stride=4", "stride=4\nstride_x=2", "line 8: this layer does not divide"),
         (CFG, "layers=-1,1", "layers=-1,2", "line 39: this joins layers of strides 8, 16"),
-        (CFG, "layers=-3", "layers=-30", "line 33: layers names a layer"),
+        (CFG, "layers=-3", "layers=-30", "line 33: this reads a layer"),
         (CFG, "mask=2,3", "mask=3,4", "line 27: the mask names anchor 4"),
         (CFG, "16, 24", "16 24", "line 28: anchors cannot be"),
         (CFG, "18, 48", "18,\n48", "line 29: this is neither a [section]"),
@@ -105,7 +121,7 @@ def test_darknet_follows_the_layers_and_masks(edited, differences):
 
 
 def test_darknet_takes_any_case_comments_and_the_first_of_a_repeated_key(edited):
-    changes = ("[yolo]", "; a note\n[YOLO]", "mask=2,3", "Mask = 2, 3, # large\nmask=0,1")
+    changes = ("[yolo]", "; a note\n[YOLO]", "mask=2,3", "Mask = 2, 3, ; large\nmask=0,1")
     assert edited(CFG, *changes).detector() == edited(CFG).detector()
 
 
@@ -117,10 +133,12 @@ def test_the_forks_keys_give_its_rules(edited, differences):
     assert (squared.size, squared.scale_xy) == ("squared", 2)
 
 
-def test_layers_that_decode_differently_leave_decoding_unknown(edited):
-    source = edited(CFG, "mask=2,3", "mask=2,3\nscale_x_y=1.1")
-    assert source.detector().decoding is None
-    assert "scale_x_y" in source.assumed[0]
+def test_each_layer_has_its_own_scale_x_y_as_in_yolov4(edited):
+    detector = edited(CFG, "mask=2,3", "mask=2,3\nscale_x_y=1.5").detector()
+    # The sigmoid gives 1, so the center moves by half of scale_x_y cells: 8 + 12, and 4 + 4.
+    boxes = decode_all(detector, np.tile([50.0, 50, 0, 0], (3200, 1)), boxes="raw").boxes
+    assert boxes[[0, 640]].tolist() == [[-4, -12, 44, 52], [2, 0, 14, 16]]
+    assert edited(CFG, "mask=2,3", "mask=2,3\nnew_coords=1").detector().decoding is None
 
 
 def test_a_region_counts_cells_and_attention_keeps_the_size(written):

@@ -1,10 +1,11 @@
 """Reading text, and writing files that appear whole or not at all."""
 
+import io
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -22,24 +23,24 @@ def is_stream(path: PathLike) -> bool:
 
 def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
     """A file's content, or standard input's for `-`; refused when longer than `limit` bytes."""
-    size = -1 if limit is None else limit + 1
     try:
-        if is_stream(path):
-            data = sys.stdin.buffer.read(size)
-        else:
-            with open(path, "rb") as file:
-                data = file.read(size)
+        with nullcontext(sys.stdin.buffer) if is_stream(path) else open(path, "rb") as file:
+            if limit is None:
+                return file.read()
+            # One read of `limit` bytes would reserve them all, however short the file.
+            data, stated = io.BytesIO(), 0 if is_stream(path) else os.path.getsize(path)
+            while max(stated, data.tell()) <= limit:
+                if not data.write(file.read(1 << 20)):
+                    return data.getvalue()
     except OSError as error:
         raise InputError(
             f"cannot read it: {error.strerror}.", "Check the path.", path=path
         ) from error
-    if limit is not None and len(data) > limit:
-        raise InputError(
-            f"it is larger than the limit of {limit:,} bytes for this kind of file.",
-            "Check that it is the file you meant.",
-            path=path,
-        )
-    return data
+    raise InputError(
+        f"it is larger than the limit of {limit:,} bytes for this kind of file.",
+        "Check that it is the file you meant.",
+        path=path,
+    )
 
 
 def read_text(path: PathLike, limit: int | None = None) -> str:

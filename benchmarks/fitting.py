@@ -78,9 +78,9 @@ def check_in_torchvision() -> None:
     from torchvision.models.detection.image_list import ImageList
 
     for model in ("retinanet", "fasterrcnn", "ssd300", "ssdlite320"):
-        for per_cell in (None, 4):
-            detector = load(f"torchvision-{model}")
-            anchors = fit(detector, synthetic(200, 2000), per_cell=per_cell).detector.anchors()
+        for options in ({}, {"per_cell": 4}, {"shape": 512}):
+            detector = load(f"torchvision-{model}", {"input.fixed": False})
+            anchors = fit(detector, synthetic(200, 2000), **options).detector.anchors()
             names = dict(vars(anchor_utils))
             exec("\n".join(config_lines(anchors.detector).lines), names)
             images = ImageList(torch.zeros(1, 3, *anchors.shape), [anchors.shape])
@@ -89,10 +89,10 @@ def check_in_torchvision() -> None:
             ]
             theirs = names["anchor_generator"](images, maps)[0].numpy()
             np.testing.assert_allclose(theirs, anchors.boxes, rtol=0, atol=0.002)
-    print("\ntorchvision makes the fitted anchors from the printed lines.")
+    print("torchvision makes the fitted anchors from the printed lines.")
 
 
-def timings() -> Iterator[Comparison]:
+def run() -> Iterator[Comparison]:
     path = coco_file(27_000, 200_000)
     for preset in ("torchvision-retinanet", "keras-retinanet", "ssd300", "yolov5"):
         ours, theirs = (process(ANCHORCLI, job, path, "-p", preset) for job in ("fit", "coverage"))
@@ -104,8 +104,7 @@ def timings() -> Iterator[Comparison]:
     yield Comparison("`fit()` with a fixed test set, 200,000 boxes", large, "20,000 boxes", small)
 
 
-def run() -> Iterator[Comparison]:
-    yield from timings()
+def report() -> None:
     check_in_torchvision()
     if not DATASETS.is_dir():
         print(f"\nThe quality tables are skipped: there is no {DATASETS}.")

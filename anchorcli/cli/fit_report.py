@@ -55,7 +55,7 @@ def draw(name: str, result: Fit, path: Path) -> None:
         anchors = np.array([wh for level in levels for wh in level.wh])
         title += f": {tally.covered.mean():.1%} covered"
         panels.append(FitPanel(title, anchors, tally.status_code))
-    title = f"{name} on {counted(len(scenes.boxes), 'box')} that it was fitted to"
+    title = f"{counted(len(scenes.boxes), 'box')} that the fit saw, under {Path(name).name}"
     sides = scenes.boxes[:, 2:] - scenes.boxes[:, :2]
     save_chart(fit_chart(title, sides, STATUSES, panels), path)
 
@@ -120,7 +120,8 @@ def _advice(result: Fit) -> list[str]:
         )
     was, now = (list(map(len, d.base_anchors)) for d in (result.current, result.detector))
     if was != now:
-        sentences.append(f"The network's head has to change to {max(now)} anchors a cell.")
+        counts = ", ".join(map(str, now if len(set(now)) > 1 else now[:1]))
+        sentences.append(f"The network's head has to change to {counts} anchors a cell.")
     return [*sentences, "New anchors need retraining, and coverage is not accuracy."]
 
 
@@ -130,7 +131,8 @@ def _grounds(result: Fit) -> list[str]:
         return [f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."]
     if result.before is None:
         return ["The config only counts its anchors, so there are none to keep."]
-    score = "Fitness" if result.after.fitness is not None else f"IoU + {COVERED_BONUS} x covered"
+    iou = "IoU" if result.after.mean_concentric_iou is None else "Concentric IoU"
+    score = f"{iou} + {COVERED_BONUS} x covered" if result.after.fitness is None else "Fitness"
     measured = f"{score} moves by {mean:+z.3f} (95%: {low:+z.3f} to {high:+z.3f})"
     if low <= 0:
         return [f"{measured}: no firm gain."]

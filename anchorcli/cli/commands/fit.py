@@ -10,8 +10,9 @@ from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output
 from anchorcli.cli.output import progress
+from anchorcli.cli.output_checks import check_dataset_spared, check_distinct
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
+from anchorcli.core.files import check_output, is_stream
 from anchorcli.formats.detectors import save
 
 
@@ -46,7 +47,7 @@ def fit(
 
     Example: anchorcli fit instances.json -p torchvision-retinanet -o fitted.toml
     """
-    from anchorcli.cli import coverage_files, fit_report
+    from anchorcli.cli import fit_report
     from anchorcli.training.fitting import holdout
 
     name, detector = detectors.one(required=True)
@@ -58,12 +59,19 @@ def fit(
             f"without --split, the fit would also see the {test_split} images.",
             "Name the split to fit to, such as --split train.",
         )
-    inputs = {path, test or path, *detectors.files}
-    coverage_files.check(out, plot, inputs, as_json=as_json or lines)
-    dataset = datasets.read(path)
-    tested = replace(datasets, split=test_split).read(test or path) if test or test_split else None
-    sources = {*dataset.sources, *(tested.sources if tested else ())}
-    coverage_files.check(out, plot, sources, as_json=as_json or lines)
+    inputs = [path, test, *detectors.files]
+    if out:
+        check_output(out, inputs)
+    if plot:
+        from anchorcli.drawing.charts import check_chart_output
+
+        check_chart_output(plot, inputs)
+    check_distinct(out, plot, as_json=as_json or lines)
+    dataset, tested = datasets.read(path), None
+    check_dataset_spared([out, plot], dataset, path, datasets.images)
+    if test or test_split:
+        tested = replace(datasets, split=test_split).read(test or path)
+        check_dataset_spared([out, plot], tested, test or path, datasets.images)
 
     with progress("Fitting") as advance:
         result = holdout.fit(

@@ -93,6 +93,7 @@ def _pytorch_retinanet(detector: Detector) -> Snippet:
 
 def _py_faster_rcnn(detector: Detector) -> Snippet:
     sizes, scales, ratios = _pyramid(detector)
+    _require(len(sizes) == 1)
     call = [*_keywords(base_size=sizes[0], ratios=ratios), f"scales=np.array({_literal(scales)}),"]
     return Snippet(
         "proposal_layer.py and anchor_target_layer.py",
@@ -127,6 +128,9 @@ def _detectron2(detector: Detector) -> Snippet:
     lines = ["  ANCHOR_GENERATOR:"]
     for key, groups in (("SIZES", sizes), ("ASPECT_RATIOS", ratios)):
         lines += [f"    {key}:", *(f"      - {_literal(group)}" for group in groups)]
+    if detector.grid.offset and isinstance(detector.grid.offset, int | float):
+        # The block is likely to be replaced whole.
+        lines.append(f"    OFFSET: {_literal(detector.grid.offset)}")
     return Snippet("the config's YAML, under MODEL", lines)
 
 
@@ -173,17 +177,22 @@ def _caffe(detector: Detector) -> Snippet:
 
 
 def _tf_ssd(detector: Detector) -> Snippet:
-    return Snippet("ssd_anchor_generator", _ssd_fields(detector, "short-side"))
+    recipe = _recipe(detector, TfSsdRecipe, "short-side")
+    _require(not recipe.layers)
+    return Snippet("ssd_anchor_generator", _ssd_fields(detector, recipe))
 
 
 def _mediapipe(detector: Detector) -> Snippet:
-    return Snippet("SsdAnchorsCalculatorOptions", _ssd_fields(detector, "input"))
+    if isinstance(detector.recipe, ScaledRecipe):
+        return Snippet("SsdAnchorsCalculatorOptions", _tf_multiscale(detector).lines)
+    recipe = _recipe(detector, TfSsdRecipe, "input")
+    _require(not recipe.sizes)
+    return Snippet("SsdAnchorsCalculatorOptions", _ssd_fields(detector, recipe))
 
 
-def _ssd_fields(detector: Detector, unit: Unit) -> list[str]:
-    recipe = _recipe(detector, TfSsdRecipe, unit)
-    ratios = _shared_ratios(detector, "w/h")
-    return _fields(min_scale=recipe.min_scale, max_scale=recipe.max_scale, aspect_ratios=ratios)
+def _ssd_fields(detector: Detector, recipe: TfSsdRecipe) -> list[str]:
+    scales = _fields(min_scale=recipe.min_scale, max_scale=recipe.max_scale, scales=recipe.sizes)
+    return scales + _fields(aspect_ratios=_shared_ratios(detector, "w/h"))
 
 
 def _tf_multiscale(detector: Detector) -> Snippet:
@@ -335,10 +344,11 @@ def _call(head: str, arguments: list[str]) -> list[str]:
     return [f"{head}(", *(f"    {argument}" for argument in arguments), ")"]
 
 
-def _fields(**values: Nested) -> list[str]:
-    """Protobuf text, with a line for each value of a repeated field."""
+def _fields(**values: Nested | None) -> list[str]:
+    """Protobuf text, with a line for each value of a repeated field, and none for None."""
     return [
         f"{key}: {_literal(item)}"
         for key, value in values.items()
+        if value is not None
         for item in (value if isinstance(value, Sequence) else [value])
     ]

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.recipes import (
-    PointsRecipe,
     Recipe,
     ScaledRecipe,
     SsdRecipe,
@@ -32,7 +31,7 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
         )
     recipe = detector.recipe
     recipes: list[Recipe]
-    if wanted == counts and not isinstance(recipe, PointsRecipe):
+    if wanted == counts and not detector.only_counts:
         recipes = [recipe]
     elif isinstance(recipe, ScaledRecipe):
         recipes = list(_scaled(detector, recipe, wanted[0]))

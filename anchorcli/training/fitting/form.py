@@ -177,8 +177,11 @@ def _ssd_sizes(
 ) -> Series:
     if "min_sizes" in table:
         places = [*_places(table, "min_sizes"), _places(table, "max_sizes")[-1]]
+    elif "sizes" in table:
+        places = _places(table, "sizes")
     else:
         places = [("min_scale",), ("max_scale",)]
+    # The size that follows the last one has to stay above it.
     last = 1 if isinstance(recipe, TfSsdRecipe) else recipe.final_scale
     if not last and recipe.limit_to_input and recipe.unit == "pixels":
         # Two squares that are both cut to the input would be one.

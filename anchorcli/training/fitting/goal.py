@@ -56,14 +56,12 @@ class Goal(NamedTuple):
 
 def goal_of(detector: Detector) -> Goal:
     """The goal for a detector, which has to have sizes and a known matcher."""
-    rule = detector.matching
-    by_shape = isinstance(rule, SideRatioMatching | BestBaseMatching)
-    if isinstance(detector.recipe, PointsRecipe) and not by_shape:
+    if isinstance(detector.recipe, PointsRecipe) and not detector.only_counts:
         raise InputError(
             "this detector has cell centers only, so there are no sizes to fit.",
             "`anchorcli coverage --what-if` scores other strides and inputs.",
         )
-    match rule:
+    match rule := detector.matching:
         case IouMatching():
             bonus = _FREE_LEVELS_BONUS if has_free_levels(detector) else COVERED_BONUS
             return Goal("best_iou", rule.positive, bonus)

@@ -9,7 +9,6 @@ from anchorcli.core.dataset import Dataset
 from anchorcli.core.detector import Detector, known
 from anchorcli.core.errors import InputError
 from anchorcli.core.progress import Progress, unreported
-from anchorcli.core.recipes import PointsRecipe
 from anchorcli.core.shapes import ShapeLike
 from anchorcli.training.fitting.budget import starting_detectors
 from anchorcli.training.fitting.goal import Goal, goal_of
@@ -54,9 +53,11 @@ def fit(
 ) -> Fit:
     """Better base anchors for `detector` on `dataset`, in the same form.
 
-    They are judged on `test`, or on a fifth of the images. `shape` fixes the tensor, and
-    `per_cell` changes the number of anchors in a cell.
+    They are judged on `test`, or on a fifth of the images. `shape` fixes the tensor, and becomes
+    the fitted detector's usual one. `per_cell` changes the number of anchors in a cell.
     """
+    if shape is not None:
+        detector = detector.with_shape(shape)
     goal, starts = check_fit(detector, shape, per_cell)
     random = np.random.default_rng(seed)
     scenes = _scenes(detector, dataset, shape, "dataset")
@@ -89,19 +90,17 @@ def fit(
         found = searched(start, scenes, found.point)
         refitted = measured(found.detector, goal, judged)[0]
     progress(steps, steps)
-    images = len(held_out.shapes) if held_out else 0
-    notes = _leaks(dataset, test) if test else ()
     return Fit(
-        found.detector,
-        gain.recommendation,
-        before,
-        after,
-        refitted,
-        gain,
-        images,
-        notes,
-        detector,
-        scenes,
+        detector=found.detector,
+        recommendation=gain.recommendation,
+        before=before,
+        after=after,
+        refitted=refitted,
+        gain=gain,
+        held_out_images=len(held_out.shapes) if held_out else 0,
+        notes=_leaks(dataset, test) if test else (),
+        current=detector,
+        scenes=scenes,
     )
 
 
@@ -152,6 +151,6 @@ def _better(current: Detector, objective: Objective, found: Found) -> Found:
 
 
 def _before(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures | None, Floats]:
-    if isinstance(detector.recipe, PointsRecipe):
+    if detector.only_counts:
         return None, np.zeros(len(scenes.boxes))
     return measured(detector, goal, scenes)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.training.fitting.boxes import about
+from tests.training.fitting.boxes import about, shorten_search
 
 YOLO = ("fit", "boxes.csv", "-p", "yolov5")
 
@@ -18,7 +18,8 @@ def write(path, dataset):
 
 
 @pytest.fixture(autouse=True)
-def _boxes(cli):
+def _boxes(cli, monkeypatch):
+    shorten_search(monkeypatch)
     write("boxes.csv", about([(60, 8), (200, 14)], 500))
 
 
@@ -45,16 +46,25 @@ def test_a_pipe_gets_one_table_and_the_lines_beside_it(cli):
 
 def test_a_terminal_gets_figures_advice_and_lines(cli):
     run = cli(*YOLO, "--per-cell", 2, terminal=True)
-    for words in (
-        "20 held-out images",
-        "positives a box",
-        "change",
-        "2 anchors a cell",
-        "retraining",
-    ):
+    for words in ("20 held-out", "positives a box", "change", "to 2 anchors a cell", "retraining"):
         assert words in run.out
     assert run.out.endswith(cli(*YOLO, "--per-cell", 2, "--lines").out)
     assert max(map(len, run.out.splitlines())) <= 80
+
+
+def test_the_advice_names_the_score_and_each_levels_count(cli):
+    assert "Concentric IoU + 2 x covered" in cli("fit", "boxes.csv", "-p", "yolov3").err
+    run = cli("fit", "boxes.csv", "-p", "tf-ssd-mobilenet", "--per-cell", 4)
+    assert "to 3, 4, 4, 4, 4, 4 anchors a cell" in run.err
+
+
+@pytest.mark.parametrize("picture", ["0-0.jpg", "1-0.jpg"])
+def test_the_plot_spares_the_pictures_of_both_datasets(cli, picture):
+    write("test.csv", about([(60, 8)], 5, seed=1))
+    Path(picture).write_text("kept")
+    run = cli(*YOLO, "--test", "test.csv", "--plot", picture)
+    assert (run.code, Path(picture).read_text()) == (2, "kept")
+    assert "part of the dataset" in run.err
 
 
 def test_lines_make_a_config(cli):
@@ -70,11 +80,9 @@ def test_a_detector_on_standard_output_is_alone_there(cli):
 def test_one_box(cli):
     write("boxes.csv", about([(60, 8)], 1))
     run = cli(*YOLO, "--plot", "fit.png", terminal=True)
-    assert (run.code, "too-little-data" in run.out, "none can be held" in run.out) == (
-        0,
-        True,
-        True,
-    )
+    assert run.code == 0
+    assert "too-little-data" in run.out
+    assert "none can be held" in run.out
 
 
 def test_the_plot_has_a_panel_for_each_set_of_anchors(cli):

@@ -1,5 +1,6 @@
 import re
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,10 +9,16 @@ from anchorcli.core.detector_file import to_tables
 from anchorcli.formats.configs.snippets import config_lines
 from anchorcli.formats.detectors import load
 from anchorcli.training.fitting.holdout import fit
-from tests.training.fitting.boxes import about
+from tests.training.fitting.boxes import about, shorten_search
 
 DATASET = about([(60, 24), (150, 50), (130, 300)], 200)
 IOU = {"matching": {"kind": "iou", "positive": 0.5, "negative": 0.5}}
+SAMPLES = Path(__file__).parents[3] / "docs" / "samples"
+
+
+@pytest.fixture(autouse=True)
+def _short_search(monkeypatch):
+    shorten_search(monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +64,12 @@ IOU = {"matching": {"kind": "iou", "positive": 0.5, "negative": 0.5}}
             "detectron2-rpn",
             {"strides": "16", "sizes": "32"},
             "  ANCHOR_GENERATOR:|    SIZES:|      - [32]|    ASPECT_RATIOS:|      - [0.5, 1, 2]",
+        ),
+        (
+            "detectron2-rpn",
+            {"strides": "16", "sizes": "32", "ratios": "2", "offset": "0.5"},
+            "  ANCHOR_GENERATOR:|    SIZES:|      - [32]|    ASPECT_RATIOS:|      - [2]|"
+            "    OFFSET: 0.5",
         ),
         ("mmdet-retinanet", {}, "octave_base_scale=4,|scales_per_octave=3,|ratios=[0.5, 1, 2],"),
         ("mmdet-rpn", {}, "scales=[8],|ratios=[0.5, 1, 2],"),
@@ -110,6 +123,8 @@ def test_torchvision_ssd_gets_its_own_arguments_back():
         ("keras-retinanet", {"sizes": "8,9;16;32;64;128"}, True),
         ("mmdet-rpn", {"anchors.ratio_form": "w/h"}, True),
         ("retinaface", {"ratios": "1,2"}, True),
+        ("py-faster-rcnn", {"strides": "8,16"}, True),
+        ("tf-ssd-mobilenet", {"anchors.layers": "2,1,1,1,1,1"}, True),
     ],
 )
 def test_other_detectors_get_our_own_table(preset, overrides, says_why):
@@ -132,7 +147,7 @@ def pasted_back(tmp_path, name, text, old, settings=None, per_cell=None):
     np.testing.assert_allclose(load(path).anchors().boxes, fitted.anchors().boxes, atol=1e-4)
 
 
-TF_SSD = r"^ *(min_scale|max_scale|aspect_ratios):.*\n"
+TF_SSD = r"^ *(min_scale|max_scale|scales|aspect_ratios):.*\n"
 DARKNET = r"^mask.*\nanchors.*\nclasses.*\nnum=.*\n"
 
 
@@ -170,6 +185,30 @@ DARKNET = r"^mask.*\nanchors.*\nclasses.*\nnum=.*\n"
 def test_lines_pasted_into_a_stock_config(shared, tmp_path, name, old, settings, per_cell):
     path = shared / "data" / "configs" / name
     pasted_back(tmp_path, path.name, path.read_text(), old, settings, per_cell)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "per_cell"),
+    [
+        ("pipeline.config", "min_scale: 0.2", "scales: [0.1, 0.2, 0.4, 0.6, 0.8, 1]", None),
+        ("pipeline.config", "min_scale: 0.2", "scales: [0.1, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9]", 3),
+        ("pipeline.config", "num_layers: 6", "base_anchor_width: 0.5", None),
+        ("palms.pbtxt", "fixed_anchor_size: true", "min_scale: 0.1 max_scale: 0.7", None),
+        ("palms.pbtxt", "fixed_anchor_size: true", "min_scale: 0.1 max_scale: 0.7", 3),
+    ],
+)
+def test_lines_pasted_into_other_ssd_generators(tmp_path, name, old, new, per_cell):
+    text = (SAMPLES / name).read_text().replace(old, new)
+    pasted_back(tmp_path, name, text, TF_SSD, IOU, per_cell)
+
+
+def test_lines_pasted_into_mediapipes_multiscale_generator(tmp_path):
+    text = """[mediapipe.SsdAnchorsCalculatorOptions.ext] {
+        input_size_width: 256 input_size_height: 256 strides: [8, 16]
+        multiscale_anchor_generation: true min_level: 3 max_level: 4
+        aspect_ratios: [1, 2]
+    }"""
+    pasted_back(tmp_path, "graph.pbtxt", text, TF_SSD, IOU)
 
 
 MMDETECTION = """

@@ -1,8 +1,17 @@
-"""Small datasets for the tests of `fit`."""
+"""Small datasets and a short search, for the tests of `fit`."""
 
 import numpy as np
 
 from anchorcli.core.dataset import Dataset
+from anchorcli.training.fitting import sample, search
+
+
+def shorten_search(monkeypatch):
+    """Every round, with a tenth of its steps: for tests that do not need the best anchors."""
+    rounds = [stage._replace(steps=stage.steps // 10) for stage in search._ROUNDS]
+    monkeypatch.setattr(search, "_ROUNDS", rounds)
+    monkeypatch.setattr(search, "_JUDGING_BOXES", 256)
+    monkeypatch.setattr(sample, "_SAMPLE", (1024, 1024))
 
 
 def scattered(sides, per_image=5, shape=(640, 640), seed=0):

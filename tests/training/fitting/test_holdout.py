@@ -8,7 +8,7 @@ from anchorcli.core.errors import InputError
 from anchorcli.formats.detectors import load
 from anchorcli.training.coverage import coverage
 from anchorcli.training.fitting.holdout import fit
-from tests.training.fitting.boxes import about, scattered
+from tests.training.fitting.boxes import about, scattered, shorten_search
 
 FORMS = [
     *("retinanet", "keras-retinanet", "torchvision-retinanet", "mmdet-rpn", "py-faster-rcnn"),
@@ -16,6 +16,11 @@ FORMS = [
     *("torchvision-ssdlite320", "tf-ssd-mobilenet", "yolov5", "yolov3"),
 ]
 TEXT_LINES = about([(60, 14), (150, 20), (330, 36)], 600)
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    shorten_search(monkeypatch)
 
 
 def per_cell(detector):
@@ -29,6 +34,7 @@ def assert_sound(detector):
 
 
 @pytest.mark.parametrize("preset", FORMS)
+@pytest.mark.usefixtures("short_search")
 def test_every_form_improves_and_keeps_its_keys_and_counts(preset):
     detector = load(preset)
     result = fit(detector, TEXT_LINES)
@@ -50,6 +56,7 @@ def test_a_table_finds_planted_clusters_and_deals_them_by_stride():
     assert result.recommendation == "change"
 
 
+@pytest.mark.usefixtures("short_search")
 def test_figures_are_those_of_the_returned_detector():
     test = about([(60, 14), (150, 20)], 150, seed=1)
     result = fit(load("torchvision-retinanet"), TEXT_LINES, test=test)
@@ -59,6 +66,7 @@ def test_figures_are_those_of_the_returned_detector():
     assert (result.refitted, result.notes) == (None, ())
 
 
+@pytest.mark.usefixtures("short_search")
 def test_the_test_set_has_no_say_in_the_anchors():
     tests = about([(20, 90)], 100, seed=1), about([(400, 400)], 120, seed=2)
     first, second = (fit(load("yolov5"), TEXT_LINES, test=test) for test in tests)
@@ -74,11 +82,13 @@ def test_held_out_boxes_are_unseen_until_the_refit():
     assert result.refitted.evaluated == result.after.evaluated == 10
 
 
+@pytest.mark.usefixtures("short_search")
 def test_test_images_that_were_fitted_to_are_noted():
     test = TEXT_LINES.subset(np.arange(120) < 30)
     assert "30 of the test images" in fit(load("yolov5"), TEXT_LINES, test=test).notes[0]
 
 
+@pytest.mark.usefixtures("short_search")
 def test_a_seed_repeats_and_another_differs():
     first, again, other = (fit(load("yolov5"), TEXT_LINES, seed=seed) for seed in (3, 3, 4))
     assert (first.detector, first.after, first.gain) == (again.detector, again.after, again.gain)
@@ -100,6 +110,7 @@ def test_fitting_twice_says_keep():
 
 
 @pytest.mark.parametrize(("images", "held_out"), [(4, 0), (5, 1), (99, 19)])
+@pytest.mark.usefixtures("short_search")
 def test_few_images_are_too_little_data(images, held_out):
     result = fit(load("yolov5"), about([(60, 14)], 5 * images))
     assert (result.recommendation, result.held_out_images) == ("too-little-data", held_out)
@@ -152,6 +163,7 @@ def test_ratios_are_by_level_only_where_sizes_are_listed_in_full():
         "ssd",
     ],
 )
+@pytest.mark.usefixtures("short_search")
 def test_per_cell_sets_the_budget(preset):
     fitted = fit(load(preset), TEXT_LINES, per_cell=2).detector
     assert set(per_cell(fitted)) == {2}
@@ -172,6 +184,19 @@ def test_a_count_becomes_a_table():
     assert result.after.fitness > 0.75
 
 
+@pytest.mark.usefixtures("short_search")
+def test_a_shape_becomes_the_usual_one():
+    result = fit(load("yolov5"), TEXT_LINES, test=TEXT_LINES, shape=(1280, 960))
+    assert result.detector.input.shape == (1280, 960)
+    assert coverage(result.detector, TEXT_LINES).positives == result.after.positives
+
+
+def test_placeholder_sizes_are_not_fitted():
+    with pytest.raises(InputError, match="no sizes to fit"):
+        fit(load("mediapipe-palm", {"matching.kind": "best-base"}), TEXT_LINES)
+
+
+@pytest.mark.usefixtures("short_search")
 def test_progress_reaches_its_total():
     calls = []
     fit(load("yolov5"), TEXT_LINES, progress=lambda *call: calls.append(call))

@@ -69,7 +69,9 @@ def formatting(preset: str, shape: tuple[int, int], bare: bool) -> Comparison:
 
 def run() -> Iterator[Comparison]:
     yield from map(generating, SHAPES)
-    for preset, shape in zip([PRESET, "retinanet", "efficientdet-d0"], SHAPES, strict=True):
+    # torchvision's anchors are whole numbers, which polars writes more slowly than fractions.
+    fractional = [("retinanet", SHAPES[1]), ("efficientdet-d0", SHAPES[2])]
+    for preset, shape in [(PRESET, SHAPES[0]), (PRESET, SHAPES[1]), *fractional]:
         yield from (formatting(preset, shape, bare) for bare in (False, True))
     file = SCRATCH / "anchors.csv"
     for shape in ("x".join(map(str, sides)) for sides in SHAPES[:2]):

@@ -1,32 +1,17 @@
 """The files that `coverage` writes: a CSV row for each box, and the chart."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from anchorcli.cli.coverage_records import Run
-from anchorcli.cli.output_checks import check_distinct
 from anchorcli.core.arrays import Floats
-from anchorcli.core.files import PathLike, check_output
 from anchorcli.formats.csv_columns import Columns, Words, write_columns
 from anchorcli.training.coverage import Coverage
 from anchorcli.training.matching import REASONS, STATUSES
 
 _WITHOUT_MATCHING = ("has-center", "", "no-center")
-
-
-def check(
-    per_box: Path | None, plot: Path | None, inputs: Collection[PathLike], *, as_json: bool
-) -> None:
-    """Refuse outputs that cannot be written, before the work."""
-    if per_box:
-        check_output(per_box, inputs)
-    if plot:
-        from anchorcli.drawing.charts import check_chart_output
-
-        check_chart_output(plot, inputs)
-    check_distinct(per_box, plot, as_json=as_json)
 
 
 def write(runs: Sequence[Run], per_box: Path | None, plot: Path | None) -> None:

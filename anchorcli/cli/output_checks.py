@@ -1,7 +1,7 @@
 """Refusing outputs that would collide with each other, or replace part of a dataset."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,19 @@ def check_distinct(*outputs: Path | None, as_json: bool) -> None:
     places = [file.resolve() for file in (*outputs, as_json and Path(STANDARD_STREAM)) if file]
     if len(set(places)) < len(places):
         raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+
+
+def check_file_and_plot(
+    file: Path | None, plot: Path | None, inputs: Collection[Path | None], *, as_json: bool
+) -> None:
+    """Refuse a file or a chart that cannot be written, before the work."""
+    if file:
+        check_output(file, inputs)
+    if plot:
+        from anchorcli.drawing.charts import check_chart_output
+
+        check_chart_output(plot, inputs)
+    check_distinct(file, plot, as_json=as_json)
 
 
 def check_dataset_spared(

@@ -72,7 +72,10 @@ def _typed(text: str) -> Any:
     """A TOML value in which numbers may be fractions and brackets or quotes may be left out."""
     if not text.strip():
         return None
-    decimal = re.sub(r"[\d.]+/[\d.]+", lambda found: repr(parse_number(found[0])), text)
+    # TOML has no fractions, and no numbers that start with their point.
+    decimal = re.sub(
+        r"[\d.]+/[\d.]+|(?<![\w.])\.\d+", lambda found: repr(parse_number(found[0])), text
+    )
     for spelling in (decimal, f"[{decimal}]"):
         try:
             return tomllib.loads(f"value = {spelling}")["value"]

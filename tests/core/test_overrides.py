@@ -28,7 +28,7 @@ def test_shorthands_edit_the_base_anchors(name, overrides, first_level):
 
 def test_set_takes_toml_bare_words_and_fractions():
     settings = {"grid.order": "base,row,column", "grid.step": "side/grid", "grid.offset": "1/4"}
-    detector = load("retinanet", settings | {"anchors.ratios": "1/2,2", "nms": ""})
+    detector = load("retinanet", settings | {"anchors.ratios": ".5,4/2", "nms": ""})
     assert (detector.grid.order, detector.grid.step) == ("base,row,column", "side/grid")
     assert (detector.grid.offset, detector.recipe.ratios, detector.nms) == (0.25, (0.5, 2), None)
 

@@ -9,7 +9,7 @@ from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number
 from anchorcli.cli.output import note, progress, report
-from anchorcli.cli.output_checks import check_dataset_spared
+from anchorcli.cli.output_checks import check_dataset_spared, check_file_and_plot
 from anchorcli.core.detector import known
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import is_stream
@@ -51,7 +51,7 @@ def coverage(
     from anchorcli.training.what_if import what_if as score_remedies
 
     chosen = detectors.each(required=True)
-    coverage_files.check(per_box, plot, [path, *detectors.files], as_json=as_json)
+    check_file_and_plot(per_box, plot, [path, *detectors.files], as_json=as_json)
     for name, detector in chosen:
         # Reading can take a while, so whatever needs no dataset is refused first.
         known(detector.sized().resize, "resize")

@@ -10,9 +10,9 @@ from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
 from anchorcli.cli.detector_options import DetectorOptions
 from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output
 from anchorcli.cli.output import progress
-from anchorcli.cli.output_checks import check_dataset_spared, check_distinct
+from anchorcli.cli.output_checks import check_dataset_spared, check_file_and_plot
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import check_output, is_stream
+from anchorcli.core.files import is_stream
 from anchorcli.formats.detectors import save
 
 
@@ -59,14 +59,7 @@ def fit(
             f"without --split, the fit would also see the {test_split} images.",
             "Name the split to fit to, such as --split train.",
         )
-    inputs = [path, test, *detectors.files]
-    if out:
-        check_output(out, inputs)
-    if plot:
-        from anchorcli.drawing.charts import check_chart_output
-
-        check_chart_output(plot, inputs)
-    check_distinct(out, plot, as_json=as_json or lines)
+    check_file_and_plot(out, plot, [path, test, *detectors.files], as_json=as_json or lines)
     dataset, tested = datasets.read(path), None
     check_dataset_spared([out, plot], dataset, path, datasets.images)
     if test or test_split:

@@ -30,6 +30,13 @@ def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
             "Correct its size, or cut it into tiles.",
             path=sources[first],
         )
+    if (grouped := ((sides < MAX_SIDE / 1000) & (sides % 1 > 0)).any(1)).any():
+        first = int(grouped.argmax())
+        raise InputError(
+            f"an image is {sides[first, 0]:g}x{sides[first, 1]:g}, as if a mark set off thousands.",
+            "Write sizes in whole pixels, such as 1024.",
+            path=sources[first],
+        )
     shapes: Ints = np.rint(sides).astype(np.intp)
     return shapes
 

@@ -100,3 +100,8 @@ def test_a_numbered_class_is_on_the_side_that_leaves_a_box(read, row):
 def test_what_is_broken_or_ambiguous_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_size_with_a_thousands_mark_is_not_one_pixel(read):
+    with pytest.raises(InputError, match="thousands"):
+        read('image_id,width,height,xywh\na,1.024,1.024,"[834.0, 222.5, 56.0, 36.0]"\n')

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,9 @@ def test_a_full_disk_is_one_clear_error(command):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_an_export_keeps_the_old_file(tmp_path, stop):
     (tmp_path / "a.csv").write_text("old")
-    child = start("export", "--shape", "16000", "-o", "a.csv", cwd=tmp_path)
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    child = start("export", "--shape", "16000", "-o", "a.csv", cwd=tmp_path, preexec_fn=listen)
     while child.poll() is None and len(os.listdir(tmp_path)) < 2:
         time.sleep(0.002)
     child.send_signal(stop)

@@ -94,7 +94,13 @@ def detectors(draw):
 def test_any_detector_comes_back(detector, box_format, normalized, shape_known):
     anchors = detector.anchors()
     values = dumped(anchors.boxes, anchors.shape, box_format, normalized)
-    result = recover(values, anchors.shape if shape_known else None)
+    try:
+        result = recover(values, anchors.shape if shape_known else None)
+    except InputError as error:
+        # Fractions do not always tell the shape, and it is then asked for.
+        if shape_known or not normalized or "--shape" not in error.remedy:
+            raise
+        result = recover(values, anchors.shape)
     again = result.detector.anchors()
     regenerated = dumped(again.boxes, again.shape, result.box_format, normalized)
     assert np.abs(regenerated - values).max() <= (1e-5 if normalized else 0.002)

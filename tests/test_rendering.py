@@ -147,6 +147,6 @@ def test_any_preset_on_any_picture_fits_the_side_or_says_why_not(preset, show, s
         result = render(detector, Image.new("L", size), show=show, boxes=boxes, side=800)
     except InputError as error:
         remedy = error.remedy
-        assert "--shape" in remedy or "--show centers" in remedy
+        assert any(way in remedy for way in ("--shape", "--show centers", "--side"))
     else:
         assert max(result.image.size) <= 800

@@ -47,7 +47,7 @@ def test_an_expression_comes_to_what_python_makes_of_it(code):
     try:
         expected = eval(code)
     except ZeroDivisionError:
-        with pytest.raises(InputError, match="by zero|float modulo"):
+        with pytest.raises(InputError, match=r"by zero|float modulo"):
             worked_out(code)
     else:
         assert worked_out(code) == expected

@@ -21,6 +21,11 @@ def is_stream(path: PathLike) -> bool:
     return os.fspath(path) == STANDARD_STREAM
 
 
+def unreadable(path: PathLike, error: OSError) -> InputError:
+    """The error for a file that the system would not open or read."""
+    return InputError(f"cannot read it: {error.strerror or error}.", "Check the path.", path=path)
+
+
 def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
     """A file's content, or standard input's for `-`; refused when longer than `limit` bytes."""
     try:
@@ -33,9 +38,7 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
                 if not data.write(file.read(1 << 20)):
                     return data.getvalue()
     except OSError as error:
-        raise InputError(
-            f"cannot read it: {error.strerror}.", "Check the path.", path=path
-        ) from error
+        raise unreadable(path, error) from error
     raise InputError(
         f"it is larger than the limit of {limit:,} bytes for this kind of file.",
         "Check that it is the file you meant.",

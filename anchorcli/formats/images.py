@@ -11,7 +11,14 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import PathLike, check_output, is_stream, read_bytes, whole_file
+from anchorcli.core.files import (
+    PathLike,
+    check_output,
+    is_stream,
+    read_bytes,
+    unreadable,
+    whole_file,
+)
 from anchorcli.core.picture_names import picture_ending
 from anchorcli.core.shapes import Shape
 
@@ -116,9 +123,7 @@ def _opened(path: PathLike) -> Iterator[Image.Image]:
         raise
     except Exception as error:  # Decoders report damage as almost any kind of error.
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(
-                f"cannot read it: {error.strerror}.", "Check the path.", path=path
-            ) from error
+            raise unreadable(path, error) from error
         raise InputError(
             "it is not a picture that can be read, or it is cut short or damaged.",
             "Give a whole JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, JPEG 2000 or AVIF file.",

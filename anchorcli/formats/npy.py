@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import PathLike, is_stream, read_bytes, whole_file
+from anchorcli.core.files import PathLike, is_stream, read_bytes, unreadable, whole_file
 
 
 def read_npy(path: PathLike) -> NDArray[Any]:
@@ -28,9 +28,7 @@ def _numeric(read: Callable[[], NDArray[Any]], path: PathLike) -> NDArray[Any]:
     try:
         array = read()
     except OSError as error:
-        raise InputError(
-            f"cannot read it: {error.strerror or error}.", "Check the path.", path=path
-        ) from error
+        raise unreadable(path, error) from error
     except Exception as error:  # A damaged header surfaces as any error of Python's parser.
         raise InputError(
             "it is not a whole NPY file of numbers; pickled objects are never loaded.",

@@ -2,8 +2,7 @@
 
 import os
 
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import decode_text, read_text
+from anchorcli.core.files import decode_text, read_text, unreadable
 
 MAX_LABEL_BYTES = 16 << 20
 """Of one VOC, YOLO or KITTI file."""
@@ -21,9 +20,7 @@ def first_bytes(path: str) -> bytes:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise InputError(
-            f"cannot read it: {error.strerror}.", "Check the path.", path=path
-        ) from error
+        raise unreadable(path, error) from error
 
 
 def head_of(path: str) -> str:

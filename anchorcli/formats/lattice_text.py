@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from anchorcli.core.anchors import fill
 from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.numbers import round_up_to
 
 Words: TypeAlias = NDArray[np.bytes_]
 
@@ -69,7 +70,7 @@ class Lines:
         self._right_lengths = np.strings.str_len(self._right)
         longest = self._left_lengths.max((0, 1)) + self._right_lengths.max((0, 1))
         longest[0] += _COUNTER_BYTES * fields[0].by_row
-        self._width = 32 * -(-int(longest.max()) // 32)
+        self._width = round_up_to(int(longest.max()), 32)
         self._left = left.astype(f"S{self._width}").view(np.uint64).ravel()
 
     def text(self, rows: slice, number_from: int | None = None) -> memoryview:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
+from anchorcli.core.numbers import round_up_to
 from anchorcli.core.source import Line
 from anchorcli.core.text import counted, short_number
 
@@ -75,4 +76,4 @@ def keeps_edges(kernel: int, stride: int, padding: int) -> bool:
 def usual_shape(short: int, long: int, multiple: int) -> dict[str, int]:
     """The tensor of a wide picture that is resized to `short` by at most `long`, then padded."""
     sides = {"height": min(short, long), "width": min(long, 2 * short)}
-    return {name: -(-side // multiple) * multiple for name, side in sides.items()}
+    return {name: round_up_to(side, multiple) for name, side in sides.items()}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
+from anchorcli.core.numbers import round_up_to
 from anchorcli.formats.configs.levels import usual_shape
 from anchorcli.formats.configs.mmdetection_anchors import read_plain, read_ssd, read_yolo
 from anchorcli.formats.configs.mmengine import read_variables, type_of
@@ -167,7 +168,7 @@ def _resize(reading: Reading, config: Settings, model: Settings, options: Settin
         rule = {"kind": "short-side", "short": short, "max_long": long, "rounding": rounding}
         reading.table("resize", line, **rule, pad_to=multiple if multiple > 1 else None)
     else:
-        down, across = (-(-side // multiple) * multiple for side in (height, width))
+        down, across = (round_up_to(side, multiple) for side in (height, width))
         reading.table("input", line, height=down, width=across)
         reading.table("resize", kind="stretch")
         modeled = modeled and (down, across) == (height, width)

@@ -1,5 +1,6 @@
 """The TensorFlow Object Detection API's pipeline.config: SSD, or Faster R-CNN's first stage."""
 
+from anchorcli.core.numbers import round_up_to
 from anchorcli.formats.configs.levels import usual_shape
 from anchorcli.formats.configs.protobuf_text import parse_message
 from anchorcli.formats.configs.reading import Reading
@@ -87,7 +88,7 @@ def _padding(reading: Reading, extractor: Settings) -> None:
     if extractor.has("fpn") and not (usual["height"] % 32 or usual["width"] % 32):
         multiple = max(multiple, 32)
     for side in (usual["height"], usual["width"]):
-        padded = -(-side // multiple) * multiple
+        padded = round_up_to(side, multiple)
         if any(
             -side // stride != -padded // stride for stride in reading.tables["grid"]["strides"]
         ):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
+from anchorcli.core.numbers import round_up_to
 from anchorcli.core.presets import preset_tables
 from anchorcli.core.source import Line
 from anchorcli.core.text import counted
@@ -79,7 +80,7 @@ def read(reading: Reading) -> None:
         reading.assume("no sizes for the anchors that the file counts, unless --anchors gives them")
     # A set's name, such as anchors_p6_1280, ends with the input that it was fitted for.
     named, multiple = re.search(r"_(\d{3,4})$", name), lcm(32, *strides)
-    side = -(-int(named[1] if named else 640) // multiple) * multiple
+    side = round_up_to(int(named[1] if named else 640), multiple)
     reading.table("input", height=side, width=side, multiple_of=multiple)
     reading.assume(f"a {side}x{side} input, and YOLOv5's default matching and NMS")
 

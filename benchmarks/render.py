@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from anchorcli.formats.detectors import preset_source
+from anchorcli.core.presets import preset_source
 from anchorcli.rendering import render
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 

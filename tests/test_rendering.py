@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageColor
 
 from anchorcli.core.errors import InputError
-from anchorcli.core.presets import preset_names
+from anchorcli.core.presets import preset_names, preset_source
 from anchorcli.drawing import palette
-from anchorcli.formats.detectors import preset_source
 from anchorcli.rendering import render
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -12,10 +12,10 @@ from anchorcli.cli.output import note
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.overrides import SHORTHANDS
-from anchorcli.core.presets import DEFAULT_PRESET, preset_names
+from anchorcli.core.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.core.schema import UNIT_WORDS
 from anchorcli.core.source import Source
-from anchorcli.formats.detectors import preset_source, read_config
+from anchorcli.formats.detectors import read_config
 
 
 def _option(*flags: str, metavar: str, help: str, **settings: Any) -> Any:

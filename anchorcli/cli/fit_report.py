@@ -118,7 +118,7 @@ def _advice(result: Fit) -> list[str]:
         sentences.append(
             "`after` never saw these images. The printed anchors, `refitted`, saw all."
         )
-    was, now = (list(map(len, d.base_anchors)) for d in (result.current, result.detector))
+    was, now = list(result.current.per_cell), list(result.detector.per_cell)
     if was != now:
         counts = ", ".join(map(str, now if len(set(now)) > 1 else now[:1]))
         sentences.append(f"The network's head has to change to {counts} anchors a cell.")

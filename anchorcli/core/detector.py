@@ -55,6 +55,11 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
         return tuple(map(tuple, self.recipe.base_anchors(len(self.grid.strides))))
 
     @property
+    def per_cell(self) -> tuple[int, ...]:
+        """The number of base anchors on each level."""
+        return tuple(map(len, self.base_anchors))
+
+    @property
     def only_counts(self) -> bool:
         """Whether this is a YOLO whose config says how many anchors it has, but not their sizes."""
         return isinstance(self.recipe, PointsRecipe) and isinstance(self.decoding, YoloDecoding)

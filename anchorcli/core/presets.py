@@ -5,6 +5,7 @@ from pathlib import Path
 from anchorcli.core.detector import Detector
 from anchorcli.core.detector_file import Tables, from_tables, parse_tables
 from anchorcli.core.errors import InputError, did_you_mean
+from anchorcli.core.source import Source
 
 DEFAULT_PRESET = "retinanet"
 
@@ -25,6 +26,11 @@ def preset_tables(name: str) -> Tables:
             f"{did_you_mean(name, names)}`anchorcli presets` lists them, and -c takes a file.",
         )
     return parse_tables((_FOLDER / f"{name.lower()}.toml").read_text("utf-8"))
+
+
+def preset_source(name: str) -> Source:
+    """A preset, unchecked."""
+    return Source(name.lower(), preset_tables(name))
 
 
 def load_preset(name: str) -> Detector:

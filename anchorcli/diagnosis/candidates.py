@@ -16,7 +16,7 @@ from anchorcli.core.shapes import Shape
 from anchorcli.core.source import Source
 from anchorcli.diagnosis.dimensions import Grids
 from anchorcli.diagnosis.search import Hit
-from anchorcli.diagnosis.trials import Tier, per_cell_of
+from anchorcli.diagnosis.trials import Tier
 
 _BASES = {
     Tier.USUAL_SHAPE: "usual shape",
@@ -115,12 +115,12 @@ def _changes(hit: Hit, source: Source, overrides: Mapping[str, str]) -> tuple[di
     if hit.grid.strides != detector.grid.strides:
         edits = {"strides": listed(hit.grid.strides), **_sizes(detector, hit.grid.strides)}
         try:
-            whole = per_cell_of(source.detector({**overrides, **edits})) == hit.per_cell
+            whole = source.detector({**overrides, **edits}).per_cell == hit.per_cell
         except InputError:
             whole = False
         words = f"strides {hit.grid.strides[0]} to {hit.grid.strides[-1]}"
         return edits if whole else {"strides": edits["strides"], **_centers(hit)}, words
-    if hit.per_cell != per_cell_of(detector):
+    if hit.per_cell != detector.per_cell:
         edits = {"anchors.per_cell": f"[{listed(hit.per_cell)}]"}
         points = isinstance(detector.recipe, PointsRecipe)
         return edits if points else _centers(hit), "per cell changed"

@@ -12,7 +12,7 @@ from anchorcli.core.text import counted
 from anchorcli.diagnosis.candidates import Candidate, describe, grids_text, listed, per_cell_text
 from anchorcli.diagnosis.dimensions import DimensionsLike, Evidence, as_dimensions, read_outputs
 from anchorcli.diagnosis.search import Hit, Search
-from anchorcli.diagnosis.trials import Tier, all_presets, per_cell_of, preset_source
+from anchorcli.diagnosis.trials import Tier, all_presets, cached_preset
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def identify(
     if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
         dimensions = [sum(dimensions, ())]  # A shell splits [1, 84, 8400] at its spaces.
     readings, search = read_outputs(dimensions), Search(None if shape is None else as_shape(shape))
-    named = (preset_source(s) if isinstance(s, str) else s for s in among or preset_names())
+    named = (cached_preset(s) if isinstance(s, str) else s for s in among or preset_names())
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
     two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
@@ -145,7 +145,7 @@ def _explain(
     grids = tuple((level.rows, level.columns) for level in lattice.levels)
     opening = (
         f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids_text(grids)} "
-        f"with {per_cell_text(per_cell_of(detector))} a cell."
+        f"with {per_cell_text(detector.per_cell)} a cell."
     )
     here = Search(lattice.shape).run(readings, {name: detector})
     elsewhere = Search().run(readings, {name: detector})
@@ -162,7 +162,7 @@ def _explain(
 
 
 def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
-    own = per_cell_of(detector)
+    own = detector.per_cell
     place = "" if hit.shape == shape else f" at {hit.shape}"
     if hit.tier == Tier.ONE_LEVEL:
         return f"That is only one of its levels{place}."

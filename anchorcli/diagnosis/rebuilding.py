@@ -18,7 +18,7 @@ from anchorcli.diagnosis.grid_rules import GridRule, grid_rules
 from anchorcli.diagnosis.layout import Sheet, blocks, edge_errors, finest
 from anchorcli.diagnosis.readings import Converted, Reading
 from anchorcli.diagnosis.tolerance import TOLERANCE
-from anchorcli.diagnosis.trials import all_presets, per_cell_of, roundness
+from anchorcli.diagnosis.trials import all_presets, roundness
 
 _GUESSES = 12
 
@@ -43,7 +43,7 @@ def rebuild(
 ) -> Rebuilt | None:
     """The detector that gives `levels`, if there is one. `slack` is in the reading's unit."""
     per_cell = tuple(len(level.wh) for level in levels)
-    presets = {name: d for name, d in all_presets().items() if per_cell_of(d) == per_cell}
+    presets = {name: d for name, d in all_presets().items() if d.per_cell == per_cell}
 
     def same_as(shape: Shape) -> tuple[str, ...]:
         return tuple(n for n, d in presets.items() if _error(d, shape, reading, slack) is not None)

@@ -18,7 +18,6 @@ from anchorcli.diagnosis.trials import (
     Trial,
     detector_trials,
     last_resort,
-    per_cell_of,
     pyramid_trials,
     usual_trial,
 )
@@ -107,7 +106,7 @@ class Search:
     ) -> Iterator[Hit]:
         """The detector as it is, if the outputs are the feature maps of one of its levels."""
         _, grid, shapes, _ = usual_trial(detector, self.shape)
-        per_cell = per_cell_of(detector)
+        per_cell = detector.per_cell
         for evidence, shape in product([e for e in readings if e.grids], shapes.tolist()):
             grids = tuple(zip(*map(grid.cells, shape), strict=True))
             for level, k in zip(grids, per_cell, strict=True):

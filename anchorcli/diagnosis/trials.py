@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from anchorcli.core.arrays import Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.grid import Grid
-from anchorcli.core.presets import preset_names, preset_tables
+from anchorcli.core.presets import preset_names, preset_source
 from anchorcli.core.resize import Input
 from anchorcli.core.shapes import Shape
-from anchorcli.core.source import Source
 
 SIDES = range(64, 4097)
 """The sides that are searched when no shape is given."""
@@ -48,21 +47,14 @@ class Trial(NamedTuple):
     per_cell: Ints
 
 
-@cache
-def preset_source(name: str) -> Source:
-    """A preset, read once however many searches there are."""
-    return Source(name.lower(), preset_tables(name))
+cached_preset = cache(preset_source)
+"""A preset, read once however many searches there are."""
 
 
 @cache
 def all_presets() -> Mapping[str, Detector]:
     """Every preset, by name."""
-    return {name: preset_source(name).detector() for name in preset_names()}
-
-
-def per_cell_of(detector: Detector) -> tuple[int, ...]:
-    """The number of base anchors on each level."""
-    return tuple(map(len, detector.base_anchors))
+    return {name: cached_preset(name).detector() for name in preset_names()}
 
 
 def roundness(sides: Ints) -> Ints:
@@ -74,12 +66,12 @@ def roundness(sides: Ints) -> Ints:
 def usual_trial(detector: Detector, shape: Shape | None) -> Trial:
     """A detector as it is, at `shape` or, without one, at its usual shape."""
     shapes = _taken(detector.input, np.array([shape or detector.input.shape]))
-    return Trial(Tier.USUAL_SHAPE, detector.grid, shapes, np.array([per_cell_of(detector)]))
+    return Trial(Tier.USUAL_SHAPE, detector.grid, shapes, np.array([detector.per_cell]))
 
 
 def detector_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
     """A detector as it is, then with one setting changed, at `shape` or else at likely ones."""
-    usual, grid, own = detector.input, detector.grid, np.array([per_cell_of(detector)])
+    usual, grid, own = detector.input, detector.grid, np.array([detector.per_cell])
     home = np.array([shape or usual.shape])
     yield usual_trial(detector, shape)
     if shape is None and not usual.fixed:
@@ -87,7 +79,7 @@ def detector_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
             yield Trial(tier, grid, shapes, own)
     for tier, shapes in [(Tier.SETTING_CHANGED, home), (Tier.SETTING_AND_SHAPE, _squares())]:
         yield Trial(Tier.INPUT_CHANGED, grid, shapes, own)
-        yield Trial(tier, grid, shapes, _other_per_cell(per_cell_of(detector)))
+        yield Trial(tier, grid, shapes, _other_per_cell(detector.per_cell))
         for changed, per_cell in _other_grids(grid, own):
             yield Trial(tier, changed, shapes, per_cell)
         if shape is not None:
@@ -98,7 +90,7 @@ def last_resort(detector: Detector) -> Iterator[Trial]:
     """A detector as it is, at shapes that have nothing to recommend them."""
     if not detector.input.fixed:
         shapes = _landscapes(max(detector.input.multiple_of, 4), SIDES.stop // 2)
-        yield Trial(Tier.ANY_SHAPE, detector.grid, shapes, np.array([per_cell_of(detector)]))
+        yield Trial(Tier.ANY_SHAPE, detector.grid, shapes, np.array([detector.per_cell]))
 
 
 def pyramid_trials(shape: Shape | None, by_level: bool) -> Iterator[Trial]:

@@ -7,7 +7,7 @@ from typing import Any
 from anchorcli.core.detector import Detector
 from anchorcli.core.detector_file import to_toml
 from anchorcli.core.files import PathLike, whole_file
-from anchorcli.core.presets import DEFAULT_PRESET, preset_names, preset_tables
+from anchorcli.core.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.core.source import Source
 
 
@@ -35,11 +35,6 @@ def find_source(source: PathLike) -> Source:
     ):
         return preset_source(source)
     return read_config(source)
-
-
-def preset_source(name: str) -> Source:
-    """A preset, unchecked."""
-    return Source(name.lower(), preset_tables(name))
 
 
 def read_config(path: PathLike) -> Source:

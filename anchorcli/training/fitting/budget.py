@@ -22,7 +22,7 @@ MAX_FITTED_PER_CELL = 64
 
 def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detector]:
     """Each way in which the recipe's form can hold `per_cell` anchors, or as many as it has."""
-    counts = [len(level) for level in detector.base_anchors]
+    counts = list(detector.per_cell)
     wanted = counts if per_cell is None else [per_cell] * len(counts)
     if not 1 <= max(wanted) <= MAX_FITTED_PER_CELL:
         raise InputError(

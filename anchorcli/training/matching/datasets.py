@@ -48,11 +48,11 @@ def match_scenes(detector: Detector, scenes: Scenes, progress: Progress = unrepo
             anchors=int(batch.totals.sum()),
         )
 
-    parts, bases = in_batches(count, detector, scenes, progress), detector.base_anchors
+    parts, per_cell = in_batches(count, detector, scenes, progress), detector.per_cell
     return Tally(
         **vars(gathered(detector, parts)),
-        base_positives=sum((p.base_positives for p in parts), np.zeros(sum(map(len, bases)), int)),
-        level_boxes=sum((part.level_boxes for part in parts), np.zeros(len(bases), int)),
+        base_positives=sum((p.base_positives for p in parts), np.zeros(sum(per_cell), int)),
+        level_boxes=sum((part.level_boxes for part in parts), np.zeros(len(per_cell), int)),
         anchors=sum(part.anchors for part in parts),
     )
 
@@ -75,7 +75,7 @@ def in_batches(
     def run(rows: slice) -> list[T]:
         return list(attempt(scenes.subset(rows)))
 
-    bases = sum(map(len, detector.base_anchors))
+    bases = sum(detector.per_cell)
     chunks = scenes.chunks(min(_BATCH_BOXES, _BATCH_TRIALS // bases))
     results: list[T] = []
     # NumPy releases the interpreter's lock, so batches run side by side.

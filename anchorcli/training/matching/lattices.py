@@ -36,7 +36,7 @@ class Lattices:
         # For one shape, plain numbers are far quicker than arrays of one.
         height, width = shapes.T if len(shapes) > 1 else shapes[0].tolist()
         down, across = grid.axes(height, "y"), grid.axes(width, "x")
-        per_cell = np.array([len(level) for level in bases])
+        per_cell = np.array(detector.per_cell)
         level = np.repeat(np.arange(len(bases)), per_cell)
 
         def table(values: Sequence[Numbers], dtype: type = np.float64) -> Numbers:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from anchorcli.cli.output import Cell, Styled, Table, note, report
+from anchorcli.core.anchors import level_of
 from anchorcli.core.detector import known
 from anchorcli.core.losses import Loss, LossTerms
 from anchorcli.core.text import counted
@@ -42,7 +43,7 @@ def write_per_anchor(loss: Loss, path: Path) -> None:
     """Write the positives, then the hard negatives, with their undivided losses."""
     image, anchor = np.concatenate([loss.matches[:, :2], loss.mined]).T
     levels = loss.anchors.lattice.levels
-    level = np.searchsorted([each.stop for each in levels], anchor, "right")
+    level = level_of(loss.anchors.lattice, anchor)
     own = np.full((len(anchor), 5), np.nan)
     own[: loss.positives] = np.column_stack([loss.smooth_l1, loss.targets])
     names = ["location", *target_names(known(loss.anchors.detector.decoding, "decoding"))]

@@ -6,6 +6,7 @@ import numpy as np
 
 from anchorcli.cli.matching_text import covered_means
 from anchorcli.cli.output import Cell, Styled, Table, report
+from anchorcli.core.anchors import level_of
 from anchorcli.core.arrays import Ints
 from anchorcli.core.boxes import box_iou
 from anchorcli.core.text import counted, short_number
@@ -81,7 +82,7 @@ def _report_centers(title: str, result: Match, as_json: bool) -> None:
     """For a detector whose matching is not known: the cell centers inside each box."""
     levels = result.anchors.lattice.levels
     counts = np.zeros((len(result.boxes), len(levels)), int)
-    level = np.searchsorted([level.stop for level in levels], result.pairs[:, 0], "right")
+    level = level_of(result.anchors.lattice, result.pairs[:, 0])
     np.add.at(counts, (result.pairs[:, 1], level), 1)
     boxes = list(zip(result.boxes.tolist(), counts.tolist(), strict=True))
     numbers = [level.number for level in levels]

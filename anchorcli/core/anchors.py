@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from anchorcli.core.arrays import Floats
+from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.grid import Axis
@@ -57,6 +57,11 @@ def check_count(count: int) -> None:
             f"that is {count:,} anchors, and the limit is {MAX_ANCHORS:,}.",
             "Use a smaller --shape or fewer levels; grid, count and locate have no such limit.",
         )
+
+
+def level_of(lattice: Lattice, anchors: Ints) -> Ints:
+    """For each anchor's index, the position of its level in `lattice.levels`."""
+    return np.searchsorted([level.stop for level in lattice.levels], anchors, "right")
 
 
 def split_by_axis(

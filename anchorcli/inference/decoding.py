@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.core.anchors import check_count
+from anchorcli.core.anchors import check_count, level_of
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.boxes import clip_boxes, to_image
 from anchorcli.core.detections import Decoded, Detections
@@ -16,7 +16,6 @@ from anchorcli.core.output_rules import UNDECODED, Activation, BoxForm, DeltaDec
 from anchorcli.core.resize import NoResize, Placement
 from anchorcli.core.shapes import ShapeLike, as_shape
 from anchorcli.inference.box_forms import BoxReader, box_reader
-from anchorcli.inference.box_rules import places
 from anchorcli.inference.head import read_head
 from anchorcli.inference.outputs import Tensors
 from anchorcli.inference.scoring import Candidates, Scorer, build_scorer, describe_scores
@@ -210,5 +209,5 @@ def _contest(
         boxes = boxes / np.array(lattice.shape[::-1] * 2)
     groups = found.classes * (not nms.across_classes)
     if nms.per_level:
-        groups = groups * len(lattice.levels) + places(lattice, found.anchors).level
+        groups = groups * len(lattice.levels) + level_of(lattice, found.anchors)
     return boxes, groups

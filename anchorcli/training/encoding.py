@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.anchors import Anchors
+from anchorcli.core.anchors import Anchors, level_of
 from anchorcli.core.arrays import Floats, Ints
 from anchorcli.core.boxes import as_boxes, from_xyxy
 from anchorcli.core.detector import known
@@ -103,4 +103,4 @@ def _cells(anchors: Anchors, indices: Ints) -> list[Floats]:
     """Each anchor's stride, (P, 1), and its level's step and offset, (P, 2) as x, y."""
     levels = anchors.lattice.levels
     table = np.array([(v.stride, v.x.step, v.y.step, v.x.offset, v.y.offset) for v in levels])
-    return np.hsplit(table[np.searchsorted([v.stop for v in levels], indices, "right")], [1, 3])
+    return np.hsplit(table[level_of(anchors.lattice, indices)], [1, 3])

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.anchors import Anchors
+from anchorcli.core.anchors import Anchors, level_of
 from anchorcli.core.arrays import Bools, Floats, Ints
 from anchorcli.core.boxes import as_boxes
 from anchorcli.core.detector import Detector, known
@@ -193,7 +193,7 @@ def _level_sums(
     starts = [level.start for level in anchors.lattice.levels]
 
     def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
-        return np.bincount(np.searchsorted(starts, anchor, "right") - 1, values, len(starts))
+        return np.bincount(level_of(anchors.lattice, anchor), values, len(starts))
 
     return np.array(
         [

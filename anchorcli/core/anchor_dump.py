@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.core.anchors import check_count
-from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.arrays import Floats, sample_rows
 from anchorcli.core.errors import InputError
 from anchorcli.core.files import PathLike
 from anchorcli.core.schema import BoxFormat, Unit
@@ -72,12 +72,6 @@ class AnchorDump:
                 errors.append(0.5 / 10**decimals)
                 break
         return max(errors)
-
-
-def sample_rows(count: int) -> Ints:
-    """A thousand indices below `count`. A fixed step could meet the same base anchor every time."""
-    golden_ratio = (1 + 5**0.5) / 2
-    return (np.arange(1000) * golden_ratio % 1 * count).astype(np.intp)
 
 
 def _rows(values: ArrayLike) -> Floats:

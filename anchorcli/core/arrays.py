@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and ways to order and sample indices."""
 
 from typing import Any, TypeAlias
 
@@ -8,3 +8,24 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+SAMPLE_SIZE = 1_000
+
+
+def stable_sort(key: Ints) -> tuple[Ints, Ints]:
+    """A stable order of `key`, which is int64 and not negative, and the keys in it."""
+    bits = len(key).bit_length()
+    if int(key.max(initial=0)).bit_length() + bits > 63:
+        order = np.argsort(key, kind="stable")
+        return order, key[order]
+    # Sorting values is several times faster than argsort, so each carries its own position.
+    packed = key << bits
+    packed |= np.arange(len(key))
+    packed.sort()
+    return packed & ((1 << bits) - 1), packed >> bits
+
+
+def sample_rows(count: int) -> Ints:
+    """`SAMPLE_SIZE` indices below `count`. A fixed step could meet one base anchor every time."""
+    golden_ratio = (1 + 5**0.5) / 2
+    return (np.arange(SAMPLE_SIZE) * golden_ratio % 1 * count).astype(np.intp)

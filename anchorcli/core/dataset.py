@@ -76,6 +76,12 @@ class Dataset:
         boxes, image, label = self.boxes[keep], self.image[keep], self.label[keep]
         return replace(self, boxes=boxes, image=image, label=label, skipped=skipped)
 
+    def marks(self) -> list[tuple[str, bytes]]:
+        """The name and first box of each image with boxes, which tell it in another dataset."""
+        images, firsts = np.unique(self.image, return_index=True)
+        names = (self.names[i] for i in images.tolist())
+        return list(zip(names, map(bytes, self.boxes[firsts]), strict=True))
+
     def noting(self, *notes: str) -> Self:
         """This dataset with more notes."""
         return replace(self, notes=(*self.notes, *notes))

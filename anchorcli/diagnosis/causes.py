@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from anchorcli.core.anchor_dump import sample_rows
-from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.arrays import Floats, Ints, sample_rows
 from anchorcli.core.schema import UNIT_WORDS
 from anchorcli.core.shapes import Shape
 from anchorcli.diagnosis.clipping import CLIPS, Clip

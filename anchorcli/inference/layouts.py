@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from anchorcli.core.arrays import Floats
+from anchorcli.core.arrays import SAMPLE_SIZE, Floats, sample_rows
 from anchorcli.core.errors import InputError
 from anchorcli.core.lattice import Lattice, Level
 from anchorcli.core.output_rules import Layout
@@ -15,8 +15,6 @@ from anchorcli.inference.columns import Columns
 
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
-_PROBES = 1_000
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 # The dimensions that a level's tensor may have; letters that touch are multiplied.
 _FORMS: dict[Layout, tuple[str, ...]] = {
@@ -172,7 +170,7 @@ def settle_levels(outputs: list[Output], layouts: list[Layout], notes: list[str]
         """By how many standard errors the cell above is more alike than a far one."""
         view = output.view(probed, layout)
         near, far = _steps(view, same_row=same_row)
-        return float(np.sign(far - near).mean()) * sqrt(min(_PROBES, view.size))
+        return float(np.sign(far - near).mean()) * sqrt(min(SAMPLE_SIZE, view.size))
 
     if min(levels[probed].rows, levels[probed].columns) < 8 or smoothness(widest) > 3:
         return outputs
@@ -201,15 +199,14 @@ def _smoother_layout(
                 # Counting wins keeps a few objects from outweighing the background.
                 leads[other] += np.sign(steps - _steps(output.view(largest, other))).mean(1)
     best = max(leads, key=lambda layout: float(leads[layout].sum()))
-    near, far = leads[best] / (len(outputs) / _PROBES) ** 0.5  # In standard errors.
+    near, far = leads[best] / (len(outputs) / SAMPLE_SIZE) ** 0.5  # In standard errors.
     # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows.
     return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
 
 
 def _steps(view: Floats, *, same_row: bool = False) -> Floats:
     """How much values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
-    scattered = (np.arange(_PROBES) * _GOLDEN_RATIO % 1 * view.size).astype(np.intp)
-    row, column, *slot = np.unravel_index(scattered, view.shape)
+    row, column, *slot = np.unravel_index(sample_rows(view.size), view.shape)
     # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
     far = (row, column - view.shape[1] // 2) if same_row else (row[::-1], column[::-1])
     rows, columns = [row, row - 1, far[0]], [column, column, far[1]]

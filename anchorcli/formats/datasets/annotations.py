@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchorcli.core.arrays import Floats, Ints
+from anchorcli.core.arrays import Floats, Ints, stable_sort
 from anchorcli.core.dataset import Dataset
 from anchorcli.core.errors import InputError
 from anchorcli.core.limits import MAX_SIDE
@@ -95,10 +95,7 @@ def usable(dataset: Dataset) -> Dataset:
     after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
     dataset = dataset.skip(degenerate=~proper, outside=before | after)
     if (np.diff(dataset.image) < 0).any():
-        # A stable argsort, by way of a plain sort, which is several times quicker.
-        order = (
-            np.sort(dataset.image.astype(np.int64) << 32 | np.arange(len(dataset.image))) % 2**32
-        )
+        order, _ = stable_sort(dataset.image.astype(np.int64))
         columns = dataset.boxes.take(order, 0), dataset.image[order], dataset.label[order]
         dataset = replace(dataset, boxes=columns[0], image=columns[1], label=columns[2])
     return in_pixels(dataset)
@@ -118,13 +115,10 @@ def _refuse_copies(parts: Sequence[Dataset]) -> None:
     """Refuse files whose boxes would count twice, as those of `train` and `trainval` would."""
     holder: dict[tuple[str, bytes], int] = {}
     for position, part in enumerate(parts):
-        images, rows = np.unique(part.image, return_index=True)
-        names, boxes = (part.names[i] for i in images.tolist()), map(bytes, part.boxes[rows])
-        holders = Counter(
-            holder.setdefault(key, position) for key in zip(names, boxes, strict=True)
-        )
+        marks = part.marks()
+        holders = Counter(holder.setdefault(mark, position) for mark in marks)
         for other, count in holders.items():
-            if other != position and 2 * count > min(len(images), len(parts[other].names)):
+            if other != position and 2 * count > min(len(marks), len(parts[other].names)):
                 raise InputError(
                     f"it repeats {counted(count, 'image')} of {parts[other].sources[0]}.",
                     "Name one of the files, or choose with --split.",

@@ -116,13 +116,7 @@ def check_fit(
 
 def _leaks(dataset: Dataset, test: Dataset) -> tuple[str, ...]:
     """A note if test images are in the dataset too, going by their names and first boxes."""
-
-    def marks(part: Dataset) -> set[tuple[str, bytes]]:
-        images, firsts = np.unique(part.image, return_index=True)
-        boxes = map(bytes, part.boxes[firsts])
-        return {(part.names[i], box) for i, box in zip(images.tolist(), boxes, strict=True)}
-
-    count = len(marks(dataset) & marks(test))
+    count = len(set(dataset.marks()) & set(test.marks()))
     return (f"The fit saw {count:,} of the test images, which flatters it.",) if count else ()
 
 

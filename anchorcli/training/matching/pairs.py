@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.core.arrays import Bools, Floats, Ints
+from anchorcli.core.arrays import Bools, Floats, Ints, stable_sort
 
 
 class Pairs(NamedTuple):
@@ -33,7 +33,7 @@ def joined(*parts: Pairs) -> Pairs:
 
 def winners(key: Ints, merit: Floats | Ints) -> Bools:
     """For each distinct `key`, mark the row of highest `merit`; the earliest on a tie."""
-    order, ordered = _sorted(key)
+    order, ordered = stable_sort(key)
     repeats = np.zeros(len(key) + 1, bool)
     np.equal(ordered[1:], ordered[:-1], out=repeats[1:-1])
     # Most anchors have one taker, and only the others need comparing.
@@ -54,16 +54,3 @@ def runs(counts: Ints) -> tuple[Ints, Ints]:
     ends = np.cumsum(counts)
     starts = np.bincount(ends[:-1], minlength=ends[-1] + 1)[:-1] if len(ends) else ends
     return np.cumsum(starts), ends - counts
-
-
-def _sorted(key: Ints) -> tuple[Ints, Ints]:
-    """A stable order of `key`, and the keys in it."""
-    bits = len(key).bit_length()
-    if int(key.max(initial=0)).bit_length() + bits > 63:
-        order = np.argsort(key, kind="stable")
-        return order, key[order]
-    # Sorting values is several times faster than argsort, so each carries its own position.
-    packed = key << bits
-    packed |= np.arange(len(key))
-    packed.sort()
-    return packed & ((1 << bits) - 1), packed >> bits

@@ -1,18 +1,14 @@
 """What `grid` and `count` both say about the round-half rule."""
 
-from msgspec.structs import replace
-
 from anchorcli.cli.output import note
-from anchorcli.core.lattice import Lattice
+from anchorcli.core.lattice import Lattice, ceil_lattice
 
 
 def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object]:
     """Say what ceil gives where the round-half rule differs, and return that as JSON keys."""
-    detector = lattice.detector
-    if detector.grid.rounding != "half-up":
+    if not (padded := ceil_lattice(lattice)):
         return {}
-    padded = replace(detector, grid=replace(detector.grid, rounding="ceil"))
-    ours, theirs = lattice.select(levels), padded.lattice(lattice.shape).select(levels)
+    ours, theirs = lattice.select(levels), padded.select(levels)
     total = sum(level.count for level in theirs)
     changed = [
         f"{b.rows}x{b.columns} on level {b.number}"

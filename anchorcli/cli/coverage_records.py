@@ -47,7 +47,7 @@ def table(runs: Sequence[Run]) -> Table:
 
 def _groups(run: Run) -> Iterator[tuple[str, str, Record]]:
     result = run.result
-    yield "all", "all", _record(result)
+    yield "all", "all", _counts(result, result) | {"anchors": round(result.anchors_per_image)}
     groups = {"reason": result.by_reason, "size": result.by_size, "class": result.by_class}
     if result.plain:
         groups["without-augment"] = {"all": result.plain, **result.plain.by_size}

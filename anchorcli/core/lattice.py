@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from anchorcli.core.detector import Detector
 from anchorcli.core.errors import InputError
 from anchorcli.core.grid import Axis
@@ -183,6 +185,14 @@ def pixel_sizes(
     if recipe.limit_to_input:
         return tuple((smaller(w, width), smaller(h, height)) for w, h in sizes)
     return tuple(sizes)
+
+
+def ceil_lattice(lattice: Lattice) -> Lattice | None:
+    """What padded stride-2 convolutions give instead, if `lattice` follows the round-half rule."""
+    detector = lattice.detector
+    if detector.grid.rounding != "half-up":
+        return None
+    return replace(detector, grid=replace(detector.grid, rounding="ceil")).lattice(lattice.shape)
 
 
 def build_lattice(detector: Detector, shape: Shape, *, skip_empty: bool = False) -> Lattice:

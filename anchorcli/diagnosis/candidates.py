@@ -63,12 +63,12 @@ def describe(
         edits = {"strides": listed(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
     else:
         name, detector = source.name, source.detector(overrides)
-        changes, basis = _changes(hit, source, overrides)
+        changes, basis = _changes(hit, detector, source, overrides)
         edits = {**overrides, **changes, **_lifted(detector, hit.shape)}
-        if source.detector(edits).only_counts:
+        edited = source.detector(edits)
+        if edited.only_counts:
             edits["decoding"] = ""  # Without it, the centers can be exported.
-        usual = source.detector(edits).input
-        multiple, fixed = usual.multiple_of, usual.fixed
+        multiple, fixed = edited.input.multiple_of, edited.input.fixed
         if not changes and shape_given and hit.tier != Tier.ONE_LEVEL:
             basis = "given shape"
     heights, widths = (
@@ -107,9 +107,10 @@ def grids_text(grids: Grids) -> str:
     return ", ".join(f"{rows}" if square else f"{rows}x{columns}" for rows, columns in grids)
 
 
-def _changes(hit: Hit, source: Source, overrides: Mapping[str, str]) -> tuple[dict[str, str], str]:
+def _changes(
+    hit: Hit, detector: Detector, source: Source, overrides: Mapping[str, str]
+) -> tuple[dict[str, str], str]:
     """The overrides that turn the source's detector into the hit's, and a few words for them."""
-    detector = source.detector(overrides)
     if hit.grid.rounding != detector.grid.rounding:
         return {"rounding": hit.grid.rounding}, f"{hit.grid.rounding} rounding"
     if hit.grid.strides != detector.grid.strides:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from anchorcli.core.detector import Detector
 from anchorcli.core.detector_file import to_tables
 from anchorcli.core.errors import InputError
-from anchorcli.core.lattice import Lattice, Level
+from anchorcli.core.lattice import Lattice, Level, ceil_lattice
 from anchorcli.core.matching_rules import IouMatching, SideRatioMatching
 from anchorcli.core.recipes import PointsRecipe
 from anchorcli.core.shapes import ShapeLike
@@ -203,17 +203,14 @@ def _offsets(lattice: Lattice) -> Iterator[_Fault]:
 
 
 def _rounding(lattice: Lattice) -> Iterator[_Fault]:
-    if lattice.detector.grid.rounding != "half-up":
-        return
-    source = Source("", to_tables(lattice.detector))
-    total = source.detector({"rounding": "ceil"}).lattice(lattice.shape).total
-    if total != lattice.total:
+    padded = ceil_lattice(lattice)
+    if padded and padded.total != lattice.total:
         yield _Fault(
             "rounding",
             "warning",
             "grid.rounding",
             f"at {lattice.shape} the round-half rule gives {lattice.total:,} anchors, "
-            f"but padded stride-2 convolutions give {total:,} outputs.",
+            f"but padded stride-2 convolutions give {padded.total:,} outputs.",
             "Use --rounding ceil for such a network.",
         )
 

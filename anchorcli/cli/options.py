@@ -25,13 +25,13 @@ def parsed(flag: str, parse: Callable[[str], T], metavar: str, help: str, **sett
     return typer.Option(flag, parser=parser, metavar=metavar, help=help, **settings)
 
 
-def number(flag: str, help: str, low: float = 0, high: float = 1e6, **settings: Any) -> Any:
-    """An option for one finite number or fraction, from `low` to `high`."""
+def number(flag: str, help: str, high: float = 1e6, **settings: Any) -> Any:
+    """An option for one finite number or fraction, from 0 to `high`."""
 
     def parse(text: str) -> float:
         value = parse_number(text)
-        if not low <= value <= high:
-            raise InputError(f"{text} is out of range.", f"Give a number from {low:g} to {high:g}.")
+        if not 0 <= value <= high:
+            raise InputError(f"{text} is out of range.", f"Give a number from 0 to {high:g}.")
         return value
 
     return parsed(flag, parse, "NUMBER", help, **settings)

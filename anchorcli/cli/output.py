@@ -1,5 +1,6 @@
 """Printing: tables for a terminal, tab-separated values for a pipe, JSON on request."""
 
+import json
 import re
 import shutil
 import sys
@@ -67,8 +68,6 @@ def report(
 
 def print_json(data: object) -> None:
     """Print dicts, sequences, dataclasses, paths and NumPy values as JSON; NaN becomes null."""
-    import json
-
     plain = msgspec.json.decode(msgspec.json.encode(data, enc_hook=_builtin))
     # Escaping all but ASCII keeps terminal controls in users' text from reaching the screen.
     print(json.dumps(plain, indent=2 if sys.stdout.isatty() else None))

@@ -146,7 +146,7 @@ def _sized_batch(
             f"{counted(images, 'image')}.",
             f"Give each box its index in the batch, from 0 to {images - 1}.",
         )
-    if max(highest, classes or 0) > held or classes not in (None, held):
+    if highest > held or classes not in (None, held):
         wanted = f"class {highest}" if highest > held else f"--classes {classes}"
         raise InputError(
             f"{wanted} does not fit logits for the background and {counted(held, 'class')}.",

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from anchorcli.core.detector_file import Tables
 from anchorcli.core.errors import InputError
-from anchorcli.core.files import read_text
+from anchorcli.core.files import is_stream, read_text
 from anchorcli.core.limits import MAX_CONFIG_BYTES
 from anchorcli.core.source import Finding, Line, Rule, Severity, Source
 from anchorcli.formats.configs.settings import Kind, Settings
@@ -23,7 +23,7 @@ class Reading:
     def __init__(self, name: str) -> None:
         """Open `FILE` or `FILE#NAME`. A file whose own name has a # is taken as it is."""
         path, mark, choice = name.rpartition("#")
-        if not mark or os.path.exists(name) or not (path == "-" or os.path.exists(path)):
+        if not mark or os.path.exists(name) or not (is_stream(path) or os.path.exists(path)):
             path, choice = name, ""
         self.name = name
         self.path = path
@@ -53,7 +53,7 @@ class Reading:
             raise line.error(f"{name} inherits from itself through this line.", "Break the cycle.")
         # Symbolic links can make a/../b another file than b.
         if os.path.realpath(short := os.path.normpath(path)) == os.path.realpath(path):
-            path = path if short == "-" else short
+            path = path if is_stream(short) else short
         text = _read(path)
         self._files.append(path)
         self._length += len(text)

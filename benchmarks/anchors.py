@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anchorcli.formats.anchor_export import export
-from anchorcli.formats.detectors import load
+from anchorcli.detector.export.writers import export
+from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 
 PRESET = "torchvision-retinanet"

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from anchorcli.core.anchors import Anchors
-from anchorcli.core.dataset import Dataset
-from anchorcli.formats.detectors import load
-from anchorcli.training.coverage import coverage
-from anchorcli.training.matching import Scenes, match
+from anchorcli.analysis.coverage import coverage
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.detector.anchors import Anchors
+from anchorcli.loading import load
+from anchorcli.matching import Scenes, match
 from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
 from benchmarks.inputs import TRAIN2017, coco_file, synthetic
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from anchorcli.formats.datasets.reading import read_dataset
-from anchorcli.training.statistics import stats
+from anchorcli.datasets.reading import read_dataset
+from anchorcli.datasets.statistics import stats
 from benchmarks import inputs
 from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from anchorcli.core.boxes import box_iou
-from anchorcli.formats.detectors import load
-from anchorcli.inference.decoding import decode
+from anchorcli.base.boxes import box_iou
+from anchorcli.decoding.decoder import decode
+from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 
 # The mean and deviation of the background's logits. About 0, 0.003%, 15% and all reach 0.05.

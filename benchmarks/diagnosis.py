@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from anchorcli.core.boxes import clip_boxes, from_xyxy
-from anchorcli.diagnosis.diff import diff
-from anchorcli.diagnosis.identify import identify
-from anchorcli.diagnosis.recover import recover
-from anchorcli.formats.anchor_export import export
-from anchorcli.formats.detectors import load
+from anchorcli.base.boxes import clip_boxes, from_xyxy
+from anchorcli.detector.export.writers import export
+from anchorcli.diagnosis.dumps.diff import diff
+from anchorcli.diagnosis.dumps.recover import recover
+from anchorcli.diagnosis.identify.identify import identify
+from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 
 OUTPUTS = [

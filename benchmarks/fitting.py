@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from anchorcli.core.dataset import Dataset
-from anchorcli.formats.configs.snippets import config_lines
-from anchorcli.formats.datasets.reading import read_dataset
-from anchorcli.formats.detectors import load
-from anchorcli.training.fitting.holdout import fit
-from anchorcli.training.fitting.verdict import Figures
+from anchorcli.analysis.fitting.fit import fit
+from anchorcli.analysis.fitting.verdict import Figures
+from anchorcli.configs.snippets import config_lines
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.reading import read_dataset
+from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
 from benchmarks.inputs import coco_file, synthetic
 

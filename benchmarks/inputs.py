@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from anchorcli.core.dataset import Dataset
+from anchorcli.datasets.dataset import Dataset
 from benchmarks.harness import SCRATCH
 
 TRAIN2017 = (118_000, 860_000)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from anchorcli.core.presets import preset_source
-from anchorcli.rendering import render
+from anchorcli.detector.presets import preset_source
+from anchorcli.drawing.render import render
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 
 PEER = "matplotlib, a Rectangle a box"

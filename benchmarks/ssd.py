@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from anchorcli.formats.detectors import load
+from anchorcli.loading import load
 from anchorcli.training.crop import crop_dataset, sample_crops
 from anchorcli.training.loss import multibox_loss
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds

@@ -8,8 +8,8 @@ from typing import Any
 import typer
 
 from anchorcli.cli.app import PANELS, app
-from anchorcli.core.detector_file import to_tables
-from anchorcli.core.presets import load_preset, preset_names
+from anchorcli.detector.file import to_tables
+from anchorcli.detector.presets import load_preset, preset_names
 from scripts.examples import ROOT
 
 MARK = "<!-- Everything below is written by `python -m scripts.references`. -->\n"

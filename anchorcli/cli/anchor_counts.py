@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from anchorcli.core.anchor_count import AnchorCountError
-from anchorcli.core.errors import InputError
-from anchorcli.core.shapes import Shape
-from anchorcli.core.source import Source
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.anchor_count import AnchorCountError
+from anchorcli.detector.source import Source
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def explaining_counts(
     try:
         yield
     except AnchorCountError as error:
-        from anchorcli.diagnosis.identify import identify
+        from anchorcli.diagnosis.identify.identify import identify
 
         if error.shape != source.detector(edits).input.shape:
             shape = error.shape

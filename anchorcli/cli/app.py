@@ -13,9 +13,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from anchorcli.cli.option_groups import expand_groups
-from anchorcli.cli.output import say
-from anchorcli.core.errors import InputError
+from anchorcli.base.errors import InputError
+from anchorcli.cli.options.groups import expand_groups
+from anchorcli.cli.output.printing import say
 
 PANELS = {
     "What are they?": "grid count base-anchors locate export render presets config",

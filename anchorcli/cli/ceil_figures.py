@@ -1,7 +1,7 @@
 """What `grid` and `count` both say about the round-half rule."""
 
-from anchorcli.cli.output import note
-from anchorcli.core.lattice import Lattice, ceil_lattice
+from anchorcli.cli.output.printing import note
+from anchorcli.detector.lattice import Lattice, ceil_lattice
 
 
 def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object]:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from anchorcli.analysis.coverage import Coverage
+from anchorcli.base.arrays import Floats
 from anchorcli.cli.coverage_records import Run
-from anchorcli.core.arrays import Floats
-from anchorcli.formats.csv_columns import Columns, Words, write_columns
-from anchorcli.training.coverage import Coverage
-from anchorcli.training.matching import REASONS, STATUSES
+from anchorcli.io.csv_writer import Columns, Words, write_columns
+from anchorcli.matching import REASONS, STATUSES
 
 _WITHOUT_MATCHING = ("has-center", "", "no-center")
 
@@ -19,8 +19,8 @@ def write(runs: Sequence[Run], per_box: Path | None, plot: Path | None) -> None:
     if per_box:
         write_columns(map(_columns, runs), per_box)
     if plot:
-        from anchorcli.drawing.charts import save_chart
-        from anchorcli.drawing.coverage_chart import CoveragePanel, coverage_chart
+        from anchorcli.drawing.charts.coverage import CoveragePanel, coverage_chart
+        from anchorcli.drawing.charts.style import save_chart
 
         panels = [
             CoveragePanel(

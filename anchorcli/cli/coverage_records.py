@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from anchorcli.analysis.coverage import Counts, Coverage
+from anchorcli.analysis.what_if import Remedy
 from anchorcli.cli.matching_text import covered_means
-from anchorcli.cli.output import Table
-from anchorcli.training.coverage import Counts, Coverage
-from anchorcli.training.what_if import Remedy
+from anchorcli.cli.output.printing import Table
 
 Record: TypeAlias = dict[str, Any]
 

@@ -5,13 +5,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from anchorcli.analysis.coverage import Counts, Coverage
+from anchorcli.base.boxes import box_area
+from anchorcli.base.text import counted, short_number
 from anchorcli.cli.coverage_records import Run
 from anchorcli.cli.matching_text import covered_means
-from anchorcli.cli.output import Cell, Styled, Table, Verbatim, share
-from anchorcli.core.boxes import box_area
-from anchorcli.core.text import counted, short_number
-from anchorcli.training.coverage import Counts, Coverage
-from anchorcli.training.matching import REASONS
+from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, share
+from anchorcli.matching import REASONS
 
 Parts: TypeAlias = Iterator[Table | str]
 

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from anchorcli.cli.output import Cell, Styled, Table, Verbatim, note, report, share
-from anchorcli.core.detector_file import to_tables
-from anchorcli.core.text import counted
-from anchorcli.formats.configs.snippets import Snippet, config_lines
-from anchorcli.training.fitting.goal import COVERED_BONUS
-from anchorcli.training.fitting.holdout import Fit
-from anchorcli.training.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
-from anchorcli.training.matching import STATUSES, match_scenes
+from anchorcli.analysis.fitting.fit import Fit
+from anchorcli.analysis.fitting.goal import COVERED_BONUS
+from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
+from anchorcli.base.text import counted
+from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, report, share
+from anchorcli.configs.snippets import Snippet, config_lines
+from anchorcli.detector.file import to_tables
+from anchorcli.matching import STATUSES, match_scenes
 
 _SMALL_GAIN = 0.05
 _PLOTTED_BOXES = 6000
@@ -41,8 +41,8 @@ def show(name: str, result: Fit, what: Literal["all", "lines", "nothing"], as_js
 
 def draw(name: str, result: Fit, path: Path) -> None:
     """Chart some of the dataset's images under the current anchors and the fitted ones."""
-    from anchorcli.drawing.charts import save_chart
-    from anchorcli.drawing.fit_chart import FitPanel, fit_chart
+    from anchorcli.drawing.charts.fit import FitPanel, fit_chart
+    from anchorcli.drawing.charts.style import save_chart
 
     every = -(-len(result.scenes.boxes) // _PLOTTED_BOXES)
     scenes = result.scenes.subset(np.flatnonzero(result.scenes.image % every == 0))

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from anchorcli.cli.output import Cell, Styled, Table, note, report
-from anchorcli.core.anchors import level_of
-from anchorcli.core.detector import known
-from anchorcli.core.losses import Loss, LossTerms
-from anchorcli.core.text import counted
-from anchorcli.formats.csv_columns import Words, write_columns
-from anchorcli.training.encoding import target_names
+from anchorcli.base.text import counted
+from anchorcli.cli.output.printing import Cell, Styled, Table, note, report
+from anchorcli.detector.anchors import level_of
+from anchorcli.detector.coders.encoding import target_names
+from anchorcli.detector.model import known
+from anchorcli.io.csv_writer import Words, write_columns
+from anchorcli.training.loss_results import Loss, LossTerms
 
 _TERMS = [field.name for field in fields(LossTerms)]
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from anchorcli.base.arrays import Ints
+from anchorcli.base.boxes import box_iou
+from anchorcli.base.text import counted, short_number
 from anchorcli.cli.matching_text import covered_means
-from anchorcli.cli.output import Cell, Styled, Table, report
-from anchorcli.core.anchors import level_of
-from anchorcli.core.arrays import Ints
-from anchorcli.core.boxes import box_iou
-from anchorcli.core.text import counted, short_number
-from anchorcli.training.encoding import target_names
-from anchorcli.training.matching import BACKGROUND, IGNORED, Match
-from anchorcli.training.matching.pairs import winners
+from anchorcli.cli.output.printing import Cell, Styled, Table, report
+from anchorcli.detector.anchors import level_of
+from anchorcli.detector.coders.encoding import target_names
+from anchorcli.matching import BACKGROUND, IGNORED, Match
+from anchorcli.matching.pairs import winners
 
 _ON_SCREEN = 40
 _FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")

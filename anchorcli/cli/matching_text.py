@@ -1,12 +1,12 @@
 """What `match` and `coverage` both say about a detector's matching."""
 
-from anchorcli.cli.output import note
-from anchorcli.core.detector import Detector
-from anchorcli.core.matching_rules import AtssMatching, IouMatching, SideRatioMatching
-from anchorcli.training.matching.low_quality import flood_note
-from anchorcli.training.matching.outcomes import Outcomes
-from anchorcli.training.matching.rules import matching_rule
-from anchorcli.training.matching.yolo_rules import BEST_BASE_IOU
+from anchorcli.cli.output.printing import note
+from anchorcli.detector.matching_rules import AtssMatching, IouMatching, SideRatioMatching
+from anchorcli.detector.model import Detector
+from anchorcli.matching.low_quality import flood_note
+from anchorcli.matching.outcomes import Outcomes
+from anchorcli.matching.rules.registry import matching_rule
+from anchorcli.matching.rules.yolo import BEST_BASE_IOU
 
 
 def covered_means(detector: Detector) -> str:

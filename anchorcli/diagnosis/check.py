@@ -7,15 +7,15 @@ from math import sqrt
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
-from anchorcli.core.detector import Detector
-from anchorcli.core.detector_file import to_tables
-from anchorcli.core.errors import InputError
-from anchorcli.core.lattice import Lattice, Level, ceil_lattice
-from anchorcli.core.matching_rules import IouMatching, SideRatioMatching
-from anchorcli.core.recipes import PointsRecipe
-from anchorcli.core.shapes import ShapeLike
-from anchorcli.core.source import Finding, Rule, Severity, Source
-from anchorcli.core.text import short_number
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import ShapeLike
+from anchorcli.base.text import short_number
+from anchorcli.detector.file import to_tables
+from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
+from anchorcli.detector.matching_rules import IouMatching, SideRatioMatching
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import PointsRecipe
+from anchorcli.detector.source import Finding, Rule, Severity, Source
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from anchorcli.core.arrays import Floats, Ints
-from anchorcli.core.shapes import Shape
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.shapes import Shape
 from anchorcli.drawing.fonts import font, legible
 from anchorcli.drawing.palette import INK, PAPER
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import ImageFont
 
-from anchorcli.core.text import printable
+from anchorcli.base.text import printable
 
 # Where Linux, macOS and Windows keep the scripts that DejaVu lacks.
 _FALLBACKS = (

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from anchorcli.core.arrays import Floats
-from anchorcli.core.boxes import box_iou
-from anchorcli.core.errors import InputError
-from anchorcli.core.lattice import Level
-from anchorcli.core.text import counted
-from anchorcli.drawing.base_view import base_keys, draw_base
+from anchorcli.base.arrays import Floats
+from anchorcli.base.boxes import box_iou
+from anchorcli.base.errors import InputError
+from anchorcli.base.text import counted
+from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
-from anchorcli.drawing.overlays import backdrop
+from anchorcli.drawing.overlays.anchors import View
+from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
+from anchorcli.drawing.overlays.boxes import backdrop
 from anchorcli.drawing.palette import BLANK, PADDING, PAPER
 from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key, sheet, sheet_columns
 from anchorcli.drawing.scene import Scene
-from anchorcli.drawing.views import View
 
 Pixels = Callable[[float], Image.Image | None]
 """Gives the picture with at least this many pixels for each of its own, or None for a blank."""

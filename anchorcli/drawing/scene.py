@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from anchorcli.core.arrays import Floats
-from anchorcli.core.boxes import to_image
-from anchorcli.core.grid import Axis
-from anchorcli.core.lattice import Lattice, Level
-from anchorcli.core.recipes import PointsRecipe, ratio_form
-from anchorcli.core.resize import Placement
-from anchorcli.core.shapes import Shape
-from anchorcli.core.text import short_number
+from anchorcli.base.arrays import Floats
+from anchorcli.base.boxes import to_image
+from anchorcli.base.shapes import Shape
+from anchorcli.base.text import short_number
+from anchorcli.detector.grid import Axis
+from anchorcli.detector.lattice import Lattice, Level
+from anchorcli.detector.recipes.kinds import PointsRecipe, ratio_form
+from anchorcli.detector.resize import Placement
 from anchorcli.drawing.palette import ON_PHOTO, nth_color
 
 Cell: TypeAlias = tuple[int, int]

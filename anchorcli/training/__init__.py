@@ -1,1 +1,1 @@
-"""What training sees: matching, coverage, fitting, the loss and the crop."""
+"""What a training loader does to an image, and SSD's loss."""

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.arrays import Bools, Floats, Ints
-from anchorcli.core.boxes import as_boxes, box_area, box_iou
-from anchorcli.core.crops import Crops
-from anchorcli.core.dataset import Dataset
-from anchorcli.core.errors import InputError
-from anchorcli.core.shapes import Shape, ShapeLike, as_shape
-from anchorcli.core.text import counted
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.boxes import as_boxes, box_area, box_iou
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.text import counted
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.training.crop_results import Crops
 
 MIN_IOUS = (np.nan, 0.1, 0.3, 0.5, 0.7, 0.9, 0)
 """The modes, each as likely: the whole image, five minimum IoUs, and a free patch."""

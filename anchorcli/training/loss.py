@@ -6,19 +6,19 @@ from dataclasses import asdict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.anchors import Anchors, level_of
-from anchorcli.core.arrays import Bools, Floats, Ints
-from anchorcli.core.boxes import as_boxes
-from anchorcli.core.detector import Detector, known
-from anchorcli.core.errors import InputError
-from anchorcli.core.limits import MAX_ANCHORS
-from anchorcli.core.losses import Loss, LossTerms
-from anchorcli.core.matching_rules import SideRatioMatching
-from anchorcli.core.output_rules import DeltaDecoding
-from anchorcli.core.text import counted
-from anchorcli.training.box_notes import box_notes
-from anchorcli.training.encoding import encode
-from anchorcli.training.matching import BACKGROUND, match_batch
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.boxes import as_boxes
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_ANCHORS
+from anchorcli.base.text import counted
+from anchorcli.detector.anchors import Anchors, level_of
+from anchorcli.detector.coders.encoding import encode
+from anchorcli.detector.matching_rules import SideRatioMatching
+from anchorcli.detector.model import Detector, known
+from anchorcli.detector.output_rules import DeltaDecoding
+from anchorcli.matching import BACKGROUND, match_batch
+from anchorcli.matching.box_notes import box_notes
+from anchorcli.training.loss_results import Loss, LossTerms
 from anchorcli.training.predictions import Predictions
 
 

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.core.anchor_count import AnchorCountError
-from anchorcli.core.arrays import Floats, Ints
-from anchorcli.core.errors import InputError
-from anchorcli.core.lattice import Lattice
-from anchorcli.core.text import counted
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.errors import InputError
+from anchorcli.base.text import counted
+from anchorcli.detector.anchor_count import AnchorCountError
+from anchorcli.detector.lattice import Lattice
 
 _CHUNK = 1 << 16  # Values: their exponentials stay in the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)

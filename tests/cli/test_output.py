@@ -1,6 +1,6 @@
 import sys
 
-from anchorcli.cli.output import Table, note, report, share
+from anchorcli.cli.output.printing import Table, note, report, share
 
 NAMES = ["[/bold]", "=1+1", "\x1b[31m猫\tx"]
 TABLE = Table(["name", "boxes", "share"], [[name, 1200, share(1, 8)] for name in NAMES])

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from anchorcli.core.detector_file import to_toml
-from anchorcli.core.presets import preset_names
+from anchorcli.detector.file import to_toml
+from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.check import check
-from anchorcli.formats.detectors import load, read_config
+from anchorcli.loading import load, read_config
 
 SAMPLES = Path(__file__).parents[2] / "docs/samples"
 YOLO_GROUPS = ["10,13 16,30", "30,61 62,45", "116,90 156,198"]

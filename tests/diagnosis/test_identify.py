@@ -3,13 +3,13 @@ import shlex
 
 import pytest
 
-from anchorcli.core.errors import InputError
-from anchorcli.core.presets import preset_names
-from anchorcli.diagnosis.dimensions import Evidence, as_dimensions
-from anchorcli.diagnosis.identify import explain_count, identify
-from anchorcli.diagnosis.search import Search
-from anchorcli.diagnosis.trials import all_presets
-from anchorcli.formats.detectors import load
+from anchorcli.base.errors import InputError
+from anchorcli.detector.presets import preset_names
+from anchorcli.diagnosis.identify.dimensions import Evidence, as_dimensions
+from anchorcli.diagnosis.identify.identify import explain_count, identify
+from anchorcli.diagnosis.identify.ranking import Search
+from anchorcli.diagnosis.identify.trials import all_presets
+from anchorcli.loading import load
 
 
 def first(result):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from anchorcli.core.shapes import Shape
+from anchorcli.base.shapes import Shape
 from anchorcli.drawing.canvas import Canvas, Pen
 
 RED = "#FF0000"

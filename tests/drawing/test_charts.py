@@ -1,8 +1,8 @@
 import pytest
 
-from anchorcli.core.errors import InputError
+from anchorcli.base.errors import InputError
 from anchorcli.drawing import fonts
-from anchorcli.drawing.charts import chart, label_text, save_chart
+from anchorcli.drawing.charts.style import chart, label_text, save_chart
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from anchorcli.core.detections import Detections
-from anchorcli.core.shapes import Shape
-from anchorcli.drawing.detections import MAX_DRAWN, draw_detections
+from anchorcli.base.shapes import Shape
+from anchorcli.decoding.detections import Detections
+from anchorcli.drawing.overlays.detections import MAX_DRAWN, draw_detections
 from anchorcli.drawing.palette import nth_color
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from anchorcli.core.errors import InputError
-from anchorcli.drawing.mining import draw_loss
+from anchorcli.base.errors import InputError
+from anchorcli.drawing.overlays.mining import draw_loss
 from anchorcli.drawing.palette import GREEN, ORANGE, SKY
-from anchorcli.formats.detectors import load
+from anchorcli.loading import load
 from anchorcli.training.loss import multibox_loss
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from anchorcli.core.shapes import Shape
-from anchorcli.drawing.overlays import Layer, draw_boxes
+from anchorcli.base.shapes import Shape
+from anchorcli.drawing.overlays.boxes import Layer, draw_boxes
 from anchorcli.drawing.panels import sheet, sheet_columns
 
 pytestmark = pytest.mark.filterwarnings("error")

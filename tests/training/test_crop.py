@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchorcli.core.dataset import Dataset
-from anchorcli.core.errors import InputError
+from anchorcli.base.errors import InputError
+from anchorcli.datasets.dataset import Dataset
 from anchorcli.training.crop import augment, crop_dataset, sample_crops
 
 SHAPES = [(16, 16), (16, 320), (2000, 100), (17, 23), (375, 500), (1, 1), (1, 7), (65536, 65536)]

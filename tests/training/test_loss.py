@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchorcli.core.detector_file import from_tables
-from anchorcli.core.errors import InputError
-from anchorcli.formats.detectors import load
+from anchorcli.base.errors import InputError
+from anchorcli.detector.file import from_tables
+from anchorcli.loading import load
 from anchorcli.training.loss import multibox_loss
 
 

@@ -1,10 +1,10 @@
 """`anchorcli base-anchors`."""
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output import Table, report
-from anchorcli.core.recipes import ratio_form
-from anchorcli.core.schema import UNIT_WORDS
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
+from anchorcli.cli.output.printing import Table, report
+from anchorcli.detector.recipes.kinds import ratio_form
+from anchorcli.detector.schema import UNIT_WORDS
 
 
 def base_anchors(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, ShapeOption
-from anchorcli.cli.output import Table, note, report
-from anchorcli.core.source import Finding, Line
-from anchorcli.core.text import counted
+from anchorcli.base.text import counted
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, ShapeOption
+from anchorcli.cli.output.printing import Table, note, report
+from anchorcli.detector.source import Finding, Line
 
 _COLUMNS = ["rule", "severity", "path", "line", "message", "remedy"]
 

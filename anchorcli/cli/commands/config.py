@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, ShapeOption, output
-from anchorcli.cli.output import print_json
-from anchorcli.core.detector_file import to_tables
-from anchorcli.core.files import STANDARD_STREAM, check_output
-from anchorcli.formats.detectors import save
+from anchorcli.base.files import STANDARD_STREAM, check_output
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, ShapeOption, output
+from anchorcli.cli.output.printing import print_json
+from anchorcli.detector.file import to_tables
+from anchorcli.loading import save
 
 
 def config(

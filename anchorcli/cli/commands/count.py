@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from anchorcli.cli.ceil_figures import ceil_figures
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output import Table, report, share
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
+from anchorcli.cli.output.printing import Table, report, share
 
 
 def count(

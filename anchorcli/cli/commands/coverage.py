@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number
-from anchorcli.cli.output import note, progress, report
-from anchorcli.cli.output_checks import check_dataset_spared, check_file_and_plot
-from anchorcli.core.detector import known
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream
+from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, PlotOption, SeedOption, ShapeOption, number
+from anchorcli.cli.output.guard import check_dataset_spared, check_file_and_plot
+from anchorcli.cli.output.printing import note, progress, report
+from anchorcli.detector.model import known
 
 
 def coverage(
@@ -44,11 +44,11 @@ def coverage(
 
     Example: anchorcli coverage instances.json -p torchvision-retinanet --what-if
     """
+    from anchorcli.analysis import coverage as training
+    from anchorcli.analysis.what_if import what_if as score_remedies
     from anchorcli.cli import coverage_files, coverage_records, coverage_screen
     from anchorcli.cli.matching_text import matching_notes
-    from anchorcli.training import coverage as training
-    from anchorcli.training.matching.rules import matching_rule
-    from anchorcli.training.what_if import what_if as score_remedies
+    from anchorcli.matching.rules.registry import matching_rule
 
     chosen = detectors.each(required=True)
     check_file_and_plot(per_box, plot, [path, *detectors.files], as_json=as_json)

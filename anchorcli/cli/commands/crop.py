@@ -5,16 +5,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
-from anchorcli.cli.options import JsonOption, SeedOption, ShapeOption, Values, numbers, output
-from anchorcli.cli.output import Cell, Table, note, print_json, report, share
-from anchorcli.cli.output_checks import check_dataset_spared
-from anchorcli.cli.picture_output import figure_path
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream
+from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
+from anchorcli.cli.options.values import (
+    JsonOption,
+    SeedOption,
+    ShapeOption,
+    Values,
+    numbers,
+    output,
+)
+from anchorcli.cli.output.figures import figure_path
+from anchorcli.cli.output.guard import check_dataset_spared
+from anchorcli.cli.output.printing import Cell, Table, note, print_json, report, share
 
 if TYPE_CHECKING:
-    from anchorcli.core.crops import Crop, Crops
+    from anchorcli.training.crop_results import Crop, Crops
 
 _HEADERS = (
     "crop",
@@ -57,11 +64,11 @@ def crop(
 
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
-    from anchorcli.core.boxes import as_boxes
-    from anchorcli.drawing.contact_sheet import MAX_TILES, PICTURE_SIDE, draw_crops
-    from anchorcli.formats.datasets.pictures import one_image
-    from anchorcli.formats.images import open_picture, write_image
-    from anchorcli.training.box_notes import box_notes
+    from anchorcli.base.boxes import as_boxes
+    from anchorcli.datasets.image_files import one_image
+    from anchorcli.drawing.overlays.crops import MAX_TILES, PICTURE_SIDE, draw_crops
+    from anchorcli.io.images import open_picture, write_image
+    from anchorcli.matching.box_notes import box_notes
     from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
 
     if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):

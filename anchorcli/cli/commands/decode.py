@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import check_output, is_stream
+from anchorcli.base.shapes import Shape
+from anchorcli.base.text import counted, printable
 from anchorcli.cli.anchor_counts import explaining_counts
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import ImageShapeOption, JsonOption, ShapeOption, number, output
-from anchorcli.cli.output import Styled, Table, note, print_json, report
-from anchorcli.cli.tensor_options import TensorOptions
-from anchorcli.core.detector import Detector
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import check_output, is_stream
-from anchorcli.core.output_rules import Activation, BoxForm, Layout, YoloDecoding
-from anchorcli.core.shapes import Shape
-from anchorcli.core.text import counted, printable
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.tensors import TensorOptions
+from anchorcli.cli.options.values import ImageShapeOption, JsonOption, ShapeOption, number, output
+from anchorcli.cli.output.printing import Styled, Table, note, print_json, report
+from anchorcli.detector.model import Detector
+from anchorcli.detector.output_rules import Activation, BoxForm, Layout, YoloDecoding
 
 if TYPE_CHECKING:
-    from anchorcli.core.detections import Decoded, Detections
+    from anchorcli.decoding.detections import Decoded, Detections
 
 _ON_SCREEN = 50
 _TRAINED_ANCHORS = (
@@ -74,7 +74,7 @@ def decode(
 
     Example: anchorcli decode boxes.npy scores.npy -p ssd300 --image photo.jpg
     """
-    from anchorcli.inference import decoding
+    from anchorcli.decoding import decoder as decoding
 
     source = detectors.source(required=True)
     name, detector = detectors.apply(source)
@@ -127,7 +127,7 @@ def _check_usage(
     if path and every:
         check_output(path, inputs)
     elif path:
-        from anchorcli.formats.images import check_image_output
+        from anchorcli.io.images import check_image_output
 
         check_image_output(path, inputs)
 
@@ -135,7 +135,7 @@ def _check_usage(
 def _picture_shape(image: Path | None, given: Shape | None) -> Shape | None:
     if image is None:
         return given
-    from anchorcli.formats.images import image_shape
+    from anchorcli.io.images import image_shape
 
     if is_stream(image):
         raise InputError("--image cannot be standard input.", "Name the picture's file.")
@@ -153,7 +153,7 @@ def _say(result: "Decoded", detector: Detector, *, own_anchors: bool) -> None:
 
 
 def _write_all(result: "Decoded", path: Path, as_json: bool) -> None:
-    from anchorcli.formats.npy import write_npy
+    from anchorcli.io.npy import write_npy
 
     write_npy(result.boxes.clip(-3e38, 3e38).astype("float32"), path)
     if as_json:
@@ -163,9 +163,9 @@ def _write_all(result: "Decoded", path: Path, as_json: bool) -> None:
 
 
 def _draw(detections: "Detections", image: Path | None, path: Path, title: str) -> None:
-    from anchorcli.drawing.detections import draw_detections
+    from anchorcli.drawing.overlays.detections import draw_detections
     from anchorcli.drawing.panels import DEFAULT_SIDE
-    from anchorcli.formats.images import read_image, write_image
+    from anchorcli.io.images import read_image, write_image
 
     picture = read_image(image, scale=DEFAULT_SIDE / max(detections.image_shape)) if image else None
     write_image(draw_detections(detections, picture, title=title), path)

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anchorcli.cli.anchor_options import BoxFormatsOption, ToleranceOption
-from anchorcli.cli.detector_options import Overrides
-from anchorcli.cli.options import JsonOption, ShapeOption
-from anchorcli.cli.output import Cell, Table, note, report
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
-from anchorcli.core.presets import preset_names
-from anchorcli.core.text import counted, short_number
-from anchorcli.diagnosis.tolerance import TOLERANCE
-from anchorcli.formats.detectors import find_source
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream
+from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options.detectors import Overrides
+from anchorcli.cli.options.dumps import BoxFormatsOption, ToleranceOption
+from anchorcli.cli.options.values import JsonOption, ShapeOption
+from anchorcli.cli.output.printing import Cell, Table, note, report
+from anchorcli.detector.presets import preset_names
+from anchorcli.diagnosis.dumps.tolerance import TOLERANCE
+from anchorcli.loading import find_source
 
 if TYPE_CHECKING:
-    from anchorcli.diagnosis.diff import Difference, Side
+    from anchorcli.diagnosis.dumps.diff import Difference, Side
 
 _HELP = "A preset, a config, or anchors as NPY, NPZ, CSV, text or JSON."
 
@@ -38,8 +38,8 @@ def diff(
 
     Example: anchorcli diff ssd300 priors.npy
     """
-    from anchorcli.diagnosis import diff as library
-    from anchorcli.formats.anchor_files import SUFFIXES, read_anchors
+    from anchorcli.diagnosis.dumps import diff as library
+    from anchorcli.diagnosis.dumps.anchor_files import SUFFIXES, read_anchors
 
     if is_stream(a) and is_stream(b):
         raise InputError("both sides are standard input.", "Name a file for one of them.")

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, output
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import STANDARD_STREAM, check_output, is_stream
-from anchorcli.core.schema import BoxFormat
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import STANDARD_STREAM, check_output, is_stream
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption, output
+from anchorcli.detector.schema import BoxFormat
 
 
 def export(
@@ -44,7 +44,7 @@ def export(
 
     Example: anchorcli export -p ssd300 --native -o priors.npy
     """
-    from anchorcli.formats.anchor_export import export as write
+    from anchorcli.detector.export.writers import export as write
 
     target = path or STANDARD_STREAM
     if as_json and to not in (None, "json"):

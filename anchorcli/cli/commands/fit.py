@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output
-from anchorcli.cli.output import progress
-from anchorcli.cli.output_checks import check_dataset_spared, check_file_and_plot
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
-from anchorcli.formats.detectors import save
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream
+from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, PlotOption, SeedOption, ShapeOption, output
+from anchorcli.cli.output.guard import check_dataset_spared, check_file_and_plot
+from anchorcli.cli.output.printing import progress
+from anchorcli.loading import save
 
 
 def fit(
@@ -47,8 +47,8 @@ def fit(
 
     Example: anchorcli fit instances.json -p torchvision-retinanet -o fitted.toml
     """
+    from anchorcli.analysis.fitting import fit as holdout
     from anchorcli.cli import fit_report
-    from anchorcli.training.fitting import holdout
 
     name, detector = detectors.one(required=True)
     holdout.check_fit(detector, shape, per_cell)

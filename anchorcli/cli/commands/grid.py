@@ -1,11 +1,11 @@
 """`anchorcli grid`."""
 
+from anchorcli.base.text import short_number
 from anchorcli.cli.ceil_figures import ceil_figures
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output import Table, report
-from anchorcli.core.lattice import Lattice, Level
-from anchorcli.core.text import short_number
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
+from anchorcli.cli.output.printing import Table, report
+from anchorcli.detector.lattice import Lattice, Level
 
 
 def grid(

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, ShapeOption
-from anchorcli.cli.output import Cell, Styled, Table, Verbatim, note, report
-from anchorcli.core.errors import InputError
-from anchorcli.core.shapes import Shape
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, ShapeOption
+from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, report
 
 if TYPE_CHECKING:
-    from anchorcli.diagnosis.identify import Identification
+    from anchorcli.diagnosis.identify.identify import Identification
 
 
 def identify(
@@ -38,7 +38,7 @@ def identify(
 
     Example: anchorcli identify 1x2034x4 1x2034x91
     """
-    from anchorcli.diagnosis import identify as library
+    from anchorcli.diagnosis.identify import identify as library
 
     if detectors.edits and not detectors.given:
         raise InputError("an override needs a detector to edit.", "Pass -p NAME or -c FILE too.")
@@ -59,7 +59,7 @@ def identify(
 
 
 def _table(result: "Identification") -> Table:
-    from anchorcli.diagnosis.candidates import grids_text, listed
+    from anchorcli.diagnosis.identify.candidates import grids_text, listed
 
     headers = ["rank", "preset", "shape", "grids", "per_cell", "anchors", "basis", "weak"]
     rows: list[list[Cell]] = []
@@ -70,7 +70,7 @@ def _table(result: "Identification") -> Table:
 
 
 def _screen(result: "Identification") -> list[Table | str]:
-    from anchorcli.diagnosis.candidates import grids_text, per_cell_text
+    from anchorcli.diagnosis.identify.candidates import grids_text, per_cell_text
 
     if not result.candidates:
         return []

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers
-from anchorcli.cli.output import Table, report
-from anchorcli.core.errors import InputError
+from anchorcli.base.errors import InputError
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption, Values, numbers
+from anchorcli.cli.output.printing import Table, report
 
 
 def locate(

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import check_output, is_stream
 from anchorcli.cli.anchor_counts import explaining_counts
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, ShapeOption, number, output
-from anchorcli.cli.output import note
-from anchorcli.cli.output_checks import check_distinct
-from anchorcli.cli.picture_output import figure_path
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import check_output, is_stream
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, ShapeOption, number, output
+from anchorcli.cli.output.figures import figure_path
+from anchorcli.cli.output.guard import check_distinct
+from anchorcli.cli.output.printing import note
 
 
 def loss(
@@ -64,15 +64,15 @@ def loss(
     Example: anchorcli loss deltas.npy logits.npy --box-file boxes.csv -p ssd300
     """
     from anchorcli.cli.loss_report import report_loss, write_per_anchor
-    from anchorcli.formats.box_files import read_labeled_boxes
-    from anchorcli.formats.npy import read_npy
+    from anchorcli.io.box_files import read_labeled_boxes
+    from anchorcli.io.npy import read_npy
     from anchorcli.training.loss import multibox_loss
 
     source = detectors.source(required=True)
     name, detector = detectors.apply(source)
     inputs = [deltas, logits, box_file, image, *detectors.files]
     if image:
-        from anchorcli.formats.images import open_picture, write_image
+        from anchorcli.io.images import open_picture, write_image
 
         path = figure_path(path, image, "loss", inputs, as_json=as_json)
         size, pixels = open_picture(image)
@@ -96,7 +96,7 @@ def loss(
             classes=classes,
         )
     if image and path:
-        from anchorcli.drawing.mining import PANEL_SIDE, draw_loss
+        from anchorcli.drawing.overlays.mining import PANEL_SIDE, draw_loss
 
         picture = pixels(PANEL_SIDE / max(size))
         write_image(draw_loss(picture, result, index or 0, shape=size, title=Path(name).name), path)

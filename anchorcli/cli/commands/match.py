@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, ShapeOption, Values, numbers, output
-from anchorcli.cli.output import note
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import check_output, is_stream
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import check_output, is_stream
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import JsonOption, ShapeOption, Values, numbers, output
+from anchorcli.cli.output.printing import note
 
 
 def match(
@@ -33,12 +33,12 @@ def match(
 
     Example: anchorcli match --box 100,100,300,105 --box 40,40,120,100
     """
+    from anchorcli import matching
     from anchorcli.cli.match_report import report_match
     from anchorcli.cli.matching_text import matching_notes
-    from anchorcli.formats.box_files import read_boxes
-    from anchorcli.formats.npy import write_npy
-    from anchorcli.training import matching
-    from anchorcli.training.box_notes import box_notes
+    from anchorcli.io.box_files import read_boxes
+    from anchorcli.io.npy import write_npy
+    from anchorcli.matching.box_notes import box_notes
 
     if not boxes and box_file is None:
         raise InputError("there is no box to match.", "Pass --box X1,Y1,X2,Y2 or --box-file FILE.")

@@ -1,8 +1,8 @@
 """`anchorcli presets`."""
 
-from anchorcli.cli.options import JsonOption
-from anchorcli.cli.output import Cell, Table, report
-from anchorcli.core.presets import load_preset, preset_names
+from anchorcli.cli.options.values import JsonOption
+from anchorcli.cli.output.printing import Cell, Table, report
+from anchorcli.detector.presets import load_preset, preset_names
 
 
 def presets(as_json: JsonOption = False) -> None:

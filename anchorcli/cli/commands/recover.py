@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.anchor_options import BoxFormatOption, ToleranceOption
-from anchorcli.cli.options import JsonOption, ShapeOption, output
-from anchorcli.cli.output import Table, note, report
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import check_output, is_stream
-from anchorcli.core.lattice import Level
-from anchorcli.core.schema import UNIT_WORDS
-from anchorcli.core.text import counted, short_number
-from anchorcli.diagnosis.tolerance import TOLERANCE
-from anchorcli.formats.detectors import save
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import check_output, is_stream
+from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options.dumps import BoxFormatOption, ToleranceOption
+from anchorcli.cli.options.values import JsonOption, ShapeOption, output
+from anchorcli.cli.output.printing import Table, note, report
+from anchorcli.detector.lattice import Level
+from anchorcli.detector.schema import UNIT_WORDS
+from anchorcli.diagnosis.dumps.tolerance import TOLERANCE
+from anchorcli.loading import save
 
 
 def recover(
@@ -33,8 +33,8 @@ def recover(
 
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
-    from anchorcli.diagnosis import recover as library
-    from anchorcli.formats.anchor_files import read_anchors
+    from anchorcli.diagnosis.dumps import recover as library
+    from anchorcli.diagnosis.dumps.anchor_files import read_anchors
 
     if path is not None:
         check_output(path, [file])

@@ -5,15 +5,22 @@ from typing import Annotated
 
 import typer
 
-from anchorcli.cli.dataset_options import DatasetOption, DatasetOptions
-from anchorcli.cli.detector_options import DetectorOptions
-from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, output
-from anchorcli.cli.output import note, print_json
-from anchorcli.cli.output_checks import check_dataset_spared
-from anchorcli.cli.picture_output import figure_path
-from anchorcli.core.errors import InputError
-from anchorcli.core.files import is_stream
-from anchorcli.core.text import printable
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream
+from anchorcli.base.text import printable
+from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
+from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.values import (
+    JsonOption,
+    LevelsOption,
+    ShapeOption,
+    Values,
+    numbers,
+    output,
+)
+from anchorcli.cli.output.figures import figure_path
+from anchorcli.cli.output.guard import check_dataset_spared
+from anchorcli.cli.output.printing import note, print_json
 from anchorcli.drawing import Show
 
 
@@ -59,7 +66,7 @@ def render(
 
     Example: anchorcli render photo.jpg --level 6
     """
-    from anchorcli import rendering
+    from anchorcli.drawing import render as rendering
 
     name, detector = detectors.one()
     figure = figure_path(path, picture, "anchors", [dataset, *detectors.files], as_json=as_json)

@@ -3,13 +3,13 @@
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING
 
-from anchorcli.cli.dataset_options import DatasetArgument, DatasetOptions
-from anchorcli.cli.options import JsonOption
-from anchorcli.cli.output import Cell, Styled, Table, report, share
-from anchorcli.core.text import counted, short_number
+from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
+from anchorcli.cli.options.values import JsonOption
+from anchorcli.cli.output.printing import Cell, Styled, Table, report, share
 
 if TYPE_CHECKING:
-    from anchorcli.training.statistics import Stats
+    from anchorcli.datasets.statistics import Stats
 
 _CLASSES_SHOWN = 10
 
@@ -21,7 +21,7 @@ def stats(dataset: DatasetArgument, options: DatasetOptions, as_json: JsonOption
 
     Example: anchorcli stats instances_val2017.json
     """
-    from anchorcli.training import statistics
+    from anchorcli.datasets import statistics
 
     result = statistics.stats(options.read(dataset))
     tables = [_spread(result), _classes(result)] if result.kept else []

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.training.fitting.boxes import about, shorten_search
+from tests.analysis.fitting.boxes import about, shorten_search
 
 YOLO = ("fit", "boxes.csv", "-p", "yolov5")
 

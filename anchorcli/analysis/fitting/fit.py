@@ -1,0 +1,150 @@
+"""A whole fit: search on some images, judge on the others, then refit on all."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anchorcli.analysis.fitting.budget import starting_detectors
+from anchorcli.analysis.fitting.goal import Goal, goal_of
+from anchorcli.analysis.fitting.objective import Objective
+from anchorcli.analysis.fitting.search import Found, is_distinct, search
+from anchorcli.analysis.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
+from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError
+from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.shapes import ShapeLike
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.detector.model import Detector, known
+from anchorcli.matching import Scenes
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Fitted anchors, and how they compare with the current ones on held-out images."""
+
+    detector: Detector
+    """The detector with anchors fitted to all of the dataset, in rounded numbers."""
+    recommendation: Recommendation
+    before: Figures | None
+    """The current anchors; None if the detector only counts its anchors."""
+    after: Figures
+    """Rounded anchors that were fitted without the held-out images."""
+    refitted: Figures | None
+    """`detector`, which has seen those images; None where `after` is its figures already."""
+    gain: Gain
+    held_out_images: int
+    """Those with a box. With none, the figures are on the images that were fitted to."""
+    notes: tuple[str, ...]
+    """What makes the figures less than they seem."""
+    current: Detector = field(repr=False)
+    scenes: Scenes = field(repr=False)
+    """The dataset as the network sees it."""
+
+
+def fit(
+    detector: Detector,
+    dataset: Dataset,
+    *,
+    test: Dataset | None = None,
+    shape: ShapeLike | None = None,
+    per_cell: int | None = None,
+    seed: int = 0,
+    progress: Progress = unreported,
+) -> Fit:
+    """Better base anchors for `detector` on `dataset`, in the same form.
+
+    They are judged on `test`, or on a fifth of the images. `shape` fixes the tensor, and becomes
+    the fitted detector's usual one. `per_cell` changes the number of anchors in a cell.
+    """
+    if shape is not None:
+        detector = detector.with_shape(shape)
+    goal, starts = check_fit(detector, shape, per_cell)
+    random = np.random.default_rng(seed)
+    scenes = _scenes(detector, dataset, shape, "dataset")
+    if test is None:
+        training, held_out = _split(scenes, random)
+    else:
+        training, held_out = scenes, _scenes(detector, test, shape, "test dataset")
+    steps = len(starts) + 3
+
+    def searched(start: Detector, boxes: Scenes, near: Floats | None = None) -> Found:
+        objective = Objective(detector, start, goal, boxes, random)
+        return _better(detector, objective, search(objective, random, near))
+
+    results = []
+    for done, start in enumerate(starts):
+        progress(done, steps)
+        results.append(searched(start, training))
+    found, start = max(zip(results, starts, strict=True), key=lambda pair: pair[0].score)
+
+    progress(steps - 3, steps)
+    judged = held_out or training
+    before, was = _before(detector, goal, judged)
+    progress(steps - 2, steps)
+    after, score = measured(found.detector, goal, judged)
+    gain = paired_gain(score - was, judged.image, random)
+
+    progress(steps - 1, steps)
+    refitted = None
+    if training is not scenes:
+        found = searched(start, scenes, found.point)
+        refitted = measured(found.detector, goal, judged)[0]
+    progress(steps, steps)
+    return Fit(
+        detector=found.detector,
+        recommendation=gain.recommendation,
+        before=before,
+        after=after,
+        refitted=refitted,
+        gain=gain,
+        held_out_images=len(held_out.shapes) if held_out else 0,
+        notes=_leaks(dataset, test) if test else (),
+        current=detector,
+        scenes=scenes,
+    )
+
+
+def check_fit(
+    detector: Detector, shape: ShapeLike | None, per_cell: int | None
+) -> tuple[Goal, list[Detector]]:
+    """The goal and the starts, which need no dataset: so what cannot be fitted is refused early."""
+    goal = goal_of(detector)
+    known(detector.resize, "resize")
+    detector.lattice(shape, skip_empty=shape is None)
+    return goal, starting_detectors(detector, per_cell)
+
+
+def _leaks(dataset: Dataset, test: Dataset) -> tuple[str, ...]:
+    """A note if test images are in the dataset too, going by their names and first boxes."""
+    count = len(set(dataset.marks()) & set(test.marks()))
+    return (f"The fit saw {count:,} of the test images, which flatters it.",) if count else ()
+
+
+def _scenes(detector: Detector, dataset: Dataset, shape: ShapeLike | None, name: str) -> Scenes:
+    if not len(dataset.boxes):
+        raise InputError(f"the {name} has no boxes.", "`anchorcli stats` shows what was read.")
+    return Scenes.of_dataset(detector, dataset, shape)
+
+
+def _split(scenes: Scenes, random: np.random.Generator) -> tuple[Scenes, Scenes | None]:
+    """Four fifths of the images, and the other fifth if that is at least one image."""
+    images = len(scenes.shapes)
+    held = (random.permutation(images) < images // 5)[scenes.image]
+    if not held.any():
+        return scenes, None
+    return scenes.subset(np.flatnonzero(~held)), scenes.subset(np.flatnonzero(held))
+
+
+def _better(current: Detector, objective: Objective, found: Found) -> Found:
+    """`found`, unless the current anchors are as many and at least as good."""
+    if objective.start.base_anchors == current.base_anchors and is_distinct(current):
+        score = objective.score_of(current)
+        if score >= found.score:
+            return Found(current, score, found.point)
+    return found
+
+
+def _before(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures | None, Floats]:
+    if detector.only_counts:
+        return None, np.zeros(len(scenes.boxes))
+    return measured(detector, goal, scenes)

@@ -1,0 +1,1 @@
+"""Errors, files, text, shapes and boxes, which every other folder uses."""

@@ -1,0 +1,92 @@
+"""Plain functions on boxes, which are (..., 4) xyxy pixels unless a format is named."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anchorcli.base.arithmetic import Numbers
+from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError
+from anchorcli.detector.resize import Placement
+from anchorcli.detector.schema import BoxFormat
+
+_SWAP_AXES = [1, 0, 3, 2]
+
+
+def as_boxes(values: ArrayLike) -> Floats:
+    """A caller's boxes as (M, 4) float64, each finite and with a positive width and height."""
+    try:
+        boxes = np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("boxes must be numbers, four to a box: x1, y1, x2, y2.") from None
+    if boxes.shape == (4,) or not boxes.size:
+        boxes = boxes.reshape(-1, 4)
+    if boxes.ndim != 2 or boxes.shape[1] != 4:
+        raise InputError(f"the boxes have dimensions {boxes.shape}.", "Give (M, 4): x1,y1,x2,y2.")
+    good = (np.abs(boxes) <= 1e9).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
+    if not good.all():
+        first = int(good.argmin())
+        raise InputError(
+            f"box {first}, {','.join(f'{v:g}' for v in boxes[first])}, is not a box.",
+            "Give finite corners x1,y1,x2,y2 with x2 above x1 and y2 above y1.",
+        )
+    return boxes
+
+
+def from_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
+    """`boxes` in another format."""
+    low, high = boxes[..., :2], boxes[..., 2:]
+    if box_format == "xywh":
+        boxes = np.concatenate([low, high - low], -1)
+    elif box_format in ("cxcywh", "cycxhw"):
+        boxes = np.concatenate([(low + high) / 2, high - low], -1)
+    return boxes[..., _SWAP_AXES] if box_format in ("yxyx", "cycxhw") else boxes
+
+
+def to_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
+    """`boxes`, which are in `box_format`, as corners."""
+    if box_format in ("yxyx", "cycxhw"):
+        boxes = boxes[..., _SWAP_AXES]
+    point, size = boxes[..., :2], boxes[..., 2:]
+    if box_format == "xywh":
+        return np.concatenate([point, point + size], -1)
+    if box_format in ("cxcywh", "cycxhw"):
+        return np.concatenate([point - size / 2, point + size / 2], -1)
+    return boxes
+
+
+def box_area(boxes: Floats) -> Floats:
+    """The area of each box."""
+    area: Floats = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    return area
+
+
+def box_iou(a: Floats, b: Floats) -> Floats:
+    """Intersection over union, broadcast: `box_iou(a[:, None], b)` pairs all. 0 without area."""
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    union = box_area(a) + box_area(b) - shared
+    iou: Floats = shared / np.where(union > 0, union, 1)
+    return iou
+
+
+def clip_boxes(boxes: Floats, height: Numbers, width: Numbers) -> Floats:
+    """`boxes` cut to a picture: one for all, or arrays with one for each box."""
+    clipped: Floats = np.clip(boxes, 0, _xy(width, height, boxes))
+    return clipped
+
+
+def to_tensor(points: Floats, placement: Placement) -> Floats:
+    """Boxes or points, whose last axis alternates x and y, from picture to tensor pixels."""
+    scale = _xy(placement.scale_x, placement.scale_y, points)
+    return points * scale + _xy(placement.left, placement.top, points)
+
+
+def to_image(points: Floats, placement: Placement) -> Floats:
+    """Boxes or points, whose last axis alternates x and y, from tensor to picture pixels."""
+    scale = _xy(placement.scale_x, placement.scale_y, points)
+    return (points - _xy(placement.left, placement.top, points)) / scale
+
+
+def _xy(x: Numbers, y: Numbers, like: Floats) -> Floats:
+    return np.stack(np.broadcast_arrays(x, y) * (like.shape[-1] // 2), -1, dtype=np.float64)

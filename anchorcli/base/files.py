@@ -1,0 +1,115 @@
+"""Reading text, and writing files that appear whole or not at all."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from anchorcli.base.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether `path` stands for standard input or output."""
+    return os.fspath(path) == STANDARD_STREAM
+
+
+def unreadable(path: PathLike, error: OSError) -> InputError:
+    """The error for a file that the system would not open or read."""
+    return InputError(f"cannot read it: {error.strerror or error}.", "Check the path.", path=path)
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """A file's content, or standard input's for `-`; refused when longer than `limit` bytes."""
+    try:
+        with nullcontext(sys.stdin.buffer) if is_stream(path) else open(path, "rb") as file:
+            if limit is None:
+                return file.read()
+            # One read of `limit` bytes would reserve them all, however short the file.
+            data, stated = io.BytesIO(), 0 if is_stream(path) else os.path.getsize(path)
+            while max(stated, data.tell()) <= limit:
+                if not data.write(file.read(1 << 20)):
+                    return data.getvalue()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    raise InputError(
+        f"it is larger than the limit of {limit:,} bytes for this kind of file.",
+        "Check that it is the file you meant.",
+        path=path,
+    )
+
+
+def read_text(path: PathLike, limit: int | None = None) -> str:
+    """A file's text, as `decode_text` reads it."""
+    return decode_text(read_bytes(path, limit))
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8 or UTF-16 as text. Other bytes stay visible, as escapes."""
+    return data.decode(json.detect_encoding(data), "backslashreplace")
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse an output path that cannot be written or that is one of `inputs`."""
+    if is_stream(path):
+        return
+    target = Path(path)
+    if target.is_dir():
+        raise InputError("it is a folder.", "Name a file to write.", path=path)
+    if not target.parent.is_dir():
+        raise InputError(
+            f"there is no folder {target.parent}.", "Create it, or choose another.", path=path
+        )
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError("it may not be written.", "Choose another place.", path=path)
+    if target.exists() and any(
+        source is not None and os.path.exists(source) and target.samefile(source)
+        for source in inputs
+    ):
+        raise InputError("the output would replace an input.", "Choose another name.", path=path)
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is complete.
+
+    `-` is standard output. Devices and named pipes are written directly.
+    """
+    if is_stream(path):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    check_output(path)
+    try:
+        special = os.path.exists(path) and not os.path.isfile(path)
+        with open(path, "wb") if special else _replacing(Path(path).resolve()) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"cannot write it: {error.strerror or error}.",
+            "Check the folder's permissions and free space.",
+            path=path,
+        ) from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    draft = target.with_name(f".anchorcli-{os.urandom(6).hex()}.part")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

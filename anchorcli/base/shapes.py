@@ -1,0 +1,41 @@
+"""Shapes: a height, then a width, in pixels."""
+
+import re
+from operator import index
+from typing import NamedTuple, TypeAlias
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_SIDE
+
+
+class Shape(NamedTuple):
+    """The height and width of a tensor or a picture."""
+
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}"
+
+
+ShapeLike: TypeAlias = tuple[int, int] | int | str
+
+
+def as_shape(value: ShapeLike) -> Shape:
+    """A checked shape from `(640, 832)`, `"640x832"`, or one number for a square."""
+    try:
+        if isinstance(value, str):
+            sides = [int(side) for side in re.split("[xX\u00d7,]", value)]
+        else:
+            sides = [index(s) for s in (value if hasattr(value, "__iter__") else [value])]
+        shape = Shape(*(sides * 2 if len(sides) == 1 else sides))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{value!r} is not a shape.",
+            "Give a height, then a width, in whole pixels: 640x832, or 640 for a square.",
+        ) from None
+    if not all(1 <= side <= MAX_SIDE for side in shape):
+        raise InputError(
+            f"the shape {shape} is out of range.", f"Keep each side from 1 to {MAX_SIDE:,} px."
+        )
+    return shape

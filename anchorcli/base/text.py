@@ -1,0 +1,50 @@
+"""Users' text, made safe to write, and numbers as people write them."""
+
+import math
+import re
+
+from anchorcli.base.errors import InputError
+
+
+def printable(text: str) -> str:
+    """`text` with line breaks, terminal escapes and other invisible characters spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\xa0\u3000" else ascii(c)[1:-1] for c in text)
+
+
+def inert_cell(text: str) -> str:
+    """`text` as a CSV or TSV cell that a spreadsheet shows and does not run."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip(' "').startswith(("=", "+", "-", "@")) else text
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 box` or `1,200 boxes`."""
+    if count != 1:
+        noun = plural or noun + ("es" if noun.endswith(("x", "s", "ch")) else "s")
+    return f"{count:,} {noun}"
+
+
+def short_number(value: float, decimals: int = 3) -> str:
+    """`value` rounded, without trailing zeros: `45.255`, `32`."""
+    text = f"{value:z.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def parse_number(text: str) -> float:
+    """A finite decimal or fraction, such as `0.5` or `1/3`."""
+    top, slash, bottom = text.partition("/")
+    try:
+        value = float(top) / float(bottom) if slash else float(top)
+    except (ValueError, ZeroDivisionError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{text.strip()!r} is not a number.", "Write it like 32, 0.5 or 1/3.")
+    return value
+
+
+def parse_numbers(text: str) -> list[float]:
+    """One or more numbers with commas or spaces between them."""
+    words = re.sub(r"[][(),]", " ", text).split()
+    return [parse_number(word) for word in words or [text]]

@@ -1,0 +1,1 @@
+"""Printing results and guarding output files."""

@@ -1,0 +1,79 @@
+"""What several frameworks say about their levels, in the detector file's terms."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from anchorcli.base.arithmetic import round_up_to
+from anchorcli.base.text import counted, short_number
+from anchorcli.detector.source import Line
+
+
+def listed(numbers: Sequence[float]) -> str:
+    """`8, 16, 32`."""
+    return ", ".join(map(short_number, numbers))
+
+
+def require_strides(stated: Sequence[float], network: Sequence[float], line: Line) -> None:
+    """Refuse anchors that step by other strides than the network's feature maps have."""
+    remedy = "Give the network's strides here, or change the network to match."
+    if len(stated) != len(network):
+        raise line.mistake(
+            "counts",
+            f"the anchors have {counted(len(stated), 'level')}, but the network has "
+            f"{len(network)}, with strides {listed(network)}.",
+            remedy,
+        )
+    if list(stated) != list(network):
+        reach = next(a / b for a, b in zip(stated, network, strict=True) if a != b)
+        effect = f"cover {reach**2:.0%} of the image" if reach < 1 else "run past the image"
+        raise line.mistake(
+            "partial-grid",
+            f"the anchors step by {listed(stated)}, but the network's strides are "
+            f"{listed(network)}, so they {effect}.",
+            remedy,
+        )
+
+
+def sources(numbers: Sequence[int], before: Sequence[Fraction], line: Line) -> list[Fraction]:
+    """The strides of the layers that one reads, counted from the first or, if negative, back."""
+    if not numbers or not all(-len(before) <= number < len(before) for number in numbers):
+        message = "this reads a layer that does not come before it."
+        raise line.mistake("invalid", message, "Correct the number.")
+    return [before[number] for number in numbers]
+
+
+def joined(strides: Sequence[Fraction], line: Line) -> Fraction:
+    """The one stride of the layers that are joined at `line`."""
+    if len(set(strides)) > 1:
+        message = f"this joins layers of strides {listed([float(s) for s in strides])}."
+        raise line.mistake("invalid", message, "Join layers of one size.")
+    return strides[0]
+
+
+def pairs(numbers: list[float], line: Line) -> list[list[float]]:
+    """Widths and heights, from a list in which they alternate."""
+    if len(numbers) % 2:
+        raise line.mistake(
+            "counts",
+            f"the anchors have {counted(len(numbers), 'number')} here, which do not pair up.",
+            "Give a width and a height for each.",
+        )
+    return [numbers[k : k + 2] for k in range(0, len(numbers), 2)]
+
+
+def offsets(centers: Sequence[tuple[float, float]]) -> object:
+    """The shortest `grid.offset` for each level's first center, as x and y in steps."""
+    rounded = [(round(x, 9), round(y, 9)) for x, y in centers]
+    each = [x if x == y else {"x": x, "y": y} for x, y in rounded]
+    return each if len(set(rounded)) > 1 else each[0]
+
+
+def keeps_edges(kernel: int, stride: int, padding: int) -> bool:
+    """Whether a window, padded this much on both sides together, divides a side by `stride`."""
+    return kernel - stride <= padding < kernel
+
+
+def usual_shape(short: int, long: int, multiple: int) -> dict[str, int]:
+    """The tensor of a wide picture that is resized to `short` by at most `long`, then padded."""
+    sides = {"height": min(short, long), "width": min(long, 2 * short)}
+    return {name: round_up_to(side, multiple) for name, side in sides.items()}

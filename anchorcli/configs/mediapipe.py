@@ -1,0 +1,235 @@
+"""A MediaPipe graph: its SsdAnchorsCalculator, and the nodes that resize, decode and suppress."""
+
+from itertools import groupby
+
+import msgspec
+
+from anchorcli.base.errors import InputError
+from anchorcli.configs.levels import offsets, require_strides
+from anchorcli.configs.mediapipe_graph import ANCHORS, Node, connected, read_nodes
+from anchorcli.configs.parsers.settings import (
+    NUMBER,
+    POSITIVE,
+    SIDE,
+    SIDES,
+    SWITCH,
+    WHOLE,
+    WHOLES,
+    WORD,
+    Settings,
+)
+from anchorcli.configs.reading import Reading
+from anchorcli.configs.tensorflow_anchors import (
+    MULTISCALE_KEYS,
+    layer_count,
+    multiscale,
+    pyramid,
+    require_rising,
+    ssd_boxes,
+)
+from anchorcli.detector.file import from_tables
+from anchorcli.detector.recipes.kinds import TfSsdRecipe
+
+_KEYS = [
+    *("input_size_width", "input_size_height", "min_scale", "max_scale", "num_layers", "strides"),
+    *("anchor_offset_x", "anchor_offset_y", "feature_map_width", "feature_map_height"),
+    *("reduce_boxes_in_lowest_layer", "interpolated_scale_aspect_ratio", "fixed_anchor_size"),
+    *("multiscale_anchor_generation", *MULTISCALE_KEYS),
+]
+# The calculators that make the tensor, with how their options for its size begin.
+_RESIZERS = {"ImageToTensorCalculator": "output_tensor", "ImageTransformationCalculator": "output"}
+
+
+def read(reading: Reading) -> None:
+    """Read the anchors, then follow the streams to the rest of the detector."""
+    nodes = read_nodes(reading)
+    anchors = _chosen(reading, nodes)
+    options = anchors.options
+    options.only(_KEYS)
+    height, width = (options.read(f"input_size_{side}", SIDE) for side in ("height", "width"))
+    reading.tables["framework"] = "mediapipe"
+    line = options.line("input_size_height")
+    reading.table("input", line, height=height, width=width, fixed=True)
+    strides = _strides(options, height, width)
+    if options.read("multiscale_anchor_generation", SWITCH, False):
+        multiscale(reading, options)
+        _require_grids(options, strides, height, width)
+    else:
+        _layers(reading, options, strides)
+    reading.table("native", box_format="cxcywh")
+
+    later = list(connected(nodes, anchors, upstream=False))
+    decoder = next((n for n in later if n.calculator.endswith("ToDetectionsCalculator")), None)
+    _resize(reading, list(connected(nodes, decoder, upstream=True)) if decoder else [])
+    if decoder:
+        _check_count(reading, decoder.options)
+        _outputs(reading, decoder.options)
+    if nms := next((n for n in later if n.calculator == "NonMaxSuppressionCalculator"), None):
+        _nms(reading, nms.options)
+
+
+def _chosen(reading: Reading, nodes: list[Node]) -> Node:
+    makers = [node for node in nodes if node.calculator == ANCHORS]
+    if not makers:
+        raise reading.start.error(
+            f"this graph has no {ANCHORS}, and no subgraph with one lies beside it.",
+            "Pass the detector's own subgraph, such as palm_detection_cpu.pbtxt.",
+        )
+    named = {"".join(node.outputs[:1]): node for node in makers}
+    if len(named) < len(makers) or "" in named:
+        named = {str(number): node for number, node in enumerate(makers, 1)}
+    node = named[reading.choose(list(named))]
+    if missing := [key for key in node.handed if key.startswith(("input_size", "strides"))]:
+        raise node.options.start.error(
+            f"this is only part of a config: it leaves {', '.join(missing)} to another graph.",
+            "Pass the graph that sets them, such as face_detection_short_range.pbtxt, "
+            "with this file beside it.",
+        )
+    return node
+
+
+def _strides(options: Settings, height: int, width: int) -> list[int]:
+    """Each layer's stride: as written, or one that gives the feature map that is written."""
+    if not options.has("feature_map_height"):
+        return options.read("strides", SIDES)
+    rows, columns = (options.read(f"feature_map_{side}", SIDES) for side in ("height", "width"))
+    strides = [max(-(-height // r), -(-width // c)) for r, c in zip(rows, columns, strict=False)]
+    if [-(-height // s) for s in strides] != rows or [-(-width // s) for s in strides] != columns:
+        raise options.line("feature_map_height").error(
+            "no whole strides give these feature maps, so they are not modeled.",
+            "Check that there is a width for each height, and the input's size.",
+        )
+    return strides
+
+
+def _require_grids(options: Settings, strides: list[int], height: int, width: int) -> None:
+    """Multiscale anchors step by their level, while `strides` only decides their grids."""
+    steps = pyramid(options)
+    grids = [[(-height // s, -width // s) for s in each] for each in (steps, strides)]
+    if grids[0] != grids[1]:
+        require_strides(steps, strides, options.line("min_level"))
+
+
+def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
+    """SSD's layers, of which neighbors with one stride share a level."""
+    count = layer_count(options.read("num_layers", SIDE), options.line("num_layers"))
+    written = options.read("strides", SIDES)
+    if not count == len(written) == len(strides):
+        other = len(written) if count != len(written) else len(strides)
+        message = f"num_layers is {count}, but {other} layers are listed."
+        raise options.line("num_layers").mistake("counts", message, "Make the two agree.")
+    merged = [list(layers) for _, layers in groupby(range(count), key=written.__getitem__)]
+    x, y = (reading.setting(options, f"anchor_offset_{axis}", NUMBER, 0.5) for axis in "xy")
+    line = options.line("strides")
+    reading.table("grid", line, strides=[strides[layers[0]] for layers in merged])
+    reading.table("grid", line, rounding="ceil", step="side/grid")
+    reading.table("grid", options.line("anchor_offset_x"), offset=offsets([(x, y)]))
+    reading.table("native", unit="input")
+
+    fixed = options.read("fixed_anchor_size", SWITCH, False)
+    low, high = (1 if fixed else options.read(f"{end}_scale", POSITIVE) for end in ("min", "max"))
+    reduced = options.read("reduce_boxes_in_lowest_layer", SWITCH, False)
+    require_rising([low, high], options.line("min_scale"))
+    ssd_boxes(reading, options, "input", reduced)
+    reading.table("anchors", options.line("min_scale"), min_scale=low, max_scale=high)
+    if len(merged) < count:
+        reading.table("anchors", line, layers=[len(layers) for layers in merged])
+    if fixed:
+        recipe = msgspec.convert(reading.tables.pop("anchors"), TfSsdRecipe)
+        counts = [len(level) for level in recipe.base_anchors(len(merged))]
+        line, per_cell = options.line("aspect_ratios"), counts if counts[1:] else counts[0]
+        reading.table("anchors", line, kind="points", unit="input", per_cell=per_cell, size=1)
+
+
+def _resize(reading: Reading, earlier: list[Node]) -> None:
+    sized = (n for n in earlier if n.options.has(f"{_RESIZERS.get(n.calculator)}_height"))
+    if not (node := next(sized, None)):
+        reading.table("resize", kind="stretch")
+        reading.assume("that pictures are stretched to the input, since no node resizes them")
+        return
+    options, prefix, usual = node.options, _RESIZERS[node.calculator], reading.tables["input"]
+    height, width = (options.read(f"{prefix}_{side}", SIDE) for side in ("height", "width"))
+    if (height, width) != (usual["height"], usual["width"]):
+        message = (
+            f"pictures become {height}x{width}, "
+            f"but the anchors are made for {usual['height']}x{usual['width']}."
+        )
+        remedy = "Give both nodes the model's input size."
+        reading.find("counts", "error", options.line(f"{prefix}_height"), message, remedy)
+    mode = options.read("scale_mode", WORD, "")
+    if mode == "FILL_AND_CROP":
+        reading.leave_out("resizing", "FILL_AND_CROP is not modeled")
+    elif mode == "FIT" or options.read("keep_aspect_ratio", SWITCH, False):
+        reading.table("resize", kind="letterbox", align="center", rounding="none")
+    else:
+        reading.table("resize", kind="stretch")
+
+
+def _check_count(reading: Reading, decoder: Settings) -> None:
+    try:
+        total = from_tables(reading.tables).lattice().total
+    except InputError:
+        # Whoever uses the source builds its detector too, and reports this with its line.
+        return
+    if (rows := decoder.read("num_boxes", WHOLE, total)) != total:
+        reading.find(
+            "counts",
+            "error",
+            decoder.line("num_boxes"),
+            f"num_boxes is {rows:,}, but the options make {total:,} anchors.",
+            "Check the input's size and the strides, and that each layer adds an interpolated "
+            f"anchor unless its ratio is 0. `anchorcli identify {rows}` finds settings that fit.",
+        )
+
+
+def _outputs(reading: Reading, options: Settings) -> None:
+    keypoints = options.read("num_keypoints", WHOLE, 0)
+    layout = {"box_coord_offset": 0, "keypoint_coord_offset": 4, "num_values_per_keypoint": 2}
+    reverse = options.read("reverse_output_order", SWITCH, False)
+    orders = {"UNSPECIFIED": "xywh" if reverse else "yxhw", "XYWH": "xywh", "YXHW": "yxhw"}
+    order = orders.get(options.read("box_format", WORD, "UNSPECIFIED"))
+    if (
+        not order
+        or any(options.read(key, WHOLE, usual) != usual for key, usual in layout.items())
+        or options.read("flip_vertically", SWITCH, False)
+        or not options.has("x_scale")
+    ):
+        reading.leave_out("decoding", "this layout of the outputs is not modeled")
+    else:
+        grows = options.read("apply_exponential_on_box_size", SWITCH, False)
+        weights = [options.read(f"{name}_scale", POSITIVE) for name in "xywh"]
+        reading.table("decoding", options.line("x_scale"), kind="deltas", weights=weights)
+        reading.table("decoding", order=order, size="exp" if grows else "linear")
+        reading.table("decoding", options.line("num_keypoints"), keypoints=keypoints)
+    ignored = options.read("ignore_classes", WHOLES, [])
+    if ignored not in ([], [0]) or options.has("allow_classes"):
+        reading.leave_out("scores", "a choice of classes is not modeled")
+        return
+    reading.table(
+        "scores",
+        options.line("min_score_thresh"),
+        activation="sigmoid" if options.read("sigmoid_score", SWITCH, False) else "none",
+        background="first" if ignored else "none",
+        best_class=options.read("num_classes", WHOLE, 1) > 1,
+        min=options.read("min_score_thresh", NUMBER, 0),
+    )
+
+
+def _nms(reading: Reading, options: Settings) -> None:
+    # JACCARD, the default, divides by the area of the box around both, not by their union.
+    if options.read("overlap_type", WORD, "JACCARD") != "INTERSECTION_OVER_UNION":
+        reading.leave_out("NMS", "only the overlap_type INTERSECTION_OVER_UNION is modeled")
+        return
+    weighted = options.read("algorithm", WORD, "") == "WEIGHTED"
+    most = options.read("max_num_detections", WHOLE, -1)
+    if (least := options.read("min_score_threshold", NUMBER, 0)) and "scores" in reading.tables:
+        reading.table("scores", min=max(least, reading.tables["scores"]["min"]))
+    several = reading.tables.get("scores", {}).get("best_class", False)
+    reading.table(
+        "nms",
+        options.start,
+        kind="weighted" if weighted else "greedy",
+        iou=options.read("min_suppression_threshold", NUMBER, 1),
+        max_detections=most if most > 0 and not weighted else None,
+        across_classes=several and not options.read("multiclass_nms", SWITCH, False),
+    )

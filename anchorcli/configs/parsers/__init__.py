@@ -1,0 +1,1 @@
+"""Parsers for the languages that configs are written in. None of them runs a config."""

@@ -1,0 +1,127 @@
+"""One reading of a config: the files that it opens, and the detector that it builds up."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_stream, read_text
+from anchorcli.base.limits import MAX_CONFIG_BYTES
+from anchorcli.configs.parsers.settings import Kind, Settings
+from anchorcli.detector.file import Tables
+from anchorcli.detector.source import Finding, Line, Rule, Severity, Source
+
+T = TypeVar("T")
+
+MAX_FILES = 64
+
+
+class Reading:
+    """What a framework's reader is given, and fills in."""
+
+    def __init__(self, name: str) -> None:
+        """Open `FILE` or `FILE#NAME`. A file whose own name has a # is taken as it is."""
+        path, mark, choice = name.rpartition("#")
+        if not mark or os.path.exists(name) or not (is_stream(path) or os.path.exists(path)):
+            path, choice = name, ""
+        self.name = name
+        self.path = path
+        self.choice = choice
+        """The NAME that was asked for, until a reader has used it."""
+        self.text = _read(path)
+        self.start = Line(path)
+        self.tables: Tables = {"version": 1}
+        self.lines: dict[str, Line] = {}
+        self._assumed: list[str] = []
+        self._defaults: list[str] = []
+        self._findings: list[Finding] = []
+        self._files = [path]
+        self._open = [os.path.realpath(path)]
+        self._length = len(self.text)
+
+    @contextmanager
+    def inherit(self, name: str, line: Line) -> Iterator[tuple[str, str]]:
+        """The path and text of the file that `line` names, relative to the file it is in."""
+        path = os.path.join(os.path.dirname(line.path or "") or os.curdir, name)
+        if not os.path.isfile(path):
+            raise line.error(
+                f"this is only part of a config: it builds on {name:.200}, which is not there.",
+                "Put that file in its place, or pass the whole config that training saved.",
+            )
+        if os.path.realpath(path) in self._open:
+            raise line.error(f"{name} inherits from itself through this line.", "Break the cycle.")
+        # Symbolic links can make a/../b another file than b.
+        if os.path.realpath(short := os.path.normpath(path)) == os.path.realpath(path):
+            path = path if is_stream(short) else short
+        text = _read(path)
+        self._files.append(path)
+        self._length += len(text)
+        if len(self._files) > MAX_FILES or self._length > MAX_CONFIG_BYTES:
+            raise line.error(
+                f"the config passes the limit of {MAX_FILES} files and {MAX_CONFIG_BYTES:,} bytes.",
+                "Pass the whole config that training saved.",
+            )
+        self._open.append(os.path.realpath(path))
+        yield path, text
+        self._open.pop()
+
+    def choose(self, names: Sequence[str], usual: str | None = None) -> str:
+        """The set of anchors that the user asked for, or else the only or `usual` one."""
+        choice, self.choice = self.choice, ""
+        if choice in names:
+            return choice
+        listed = ", ".join(names[:20])
+        if not choice and len(names) == 1:
+            return names[0]
+        if not choice and usual:
+            self.assume(f"{usual}; FILE#NAME picks from {listed}")
+            return usual
+        raise self.start.error(
+            f"it has no set of anchors named {choice}."
+            if choice
+            else f"it holds {len(names)} sets of anchors.",
+            f"Name one, as in {self.path}#{names[0]}. They are {listed}.",
+        )
+
+    def table(self, name: str, line: Line | None = None, /, **keys: Any) -> None:
+        """Add keys, written at `line`, to a table of the detector. None leaves a key out."""
+        keys = {key: value for key, value in keys.items() if value is not None}
+        self.tables.setdefault(name, {}).update(keys)
+        if line:
+            self.lines.setdefault(name, line)
+            self.lines.update((f"{name}.{key}", line) for key in keys)
+
+    def setting(self, block: Settings, key: str, kind: Kind[T], default: T) -> T:
+        """A setting that shapes the anchors. Taking the framework's default for it is said."""
+        if not block.has(key):
+            written = ",".join(map(str, default)) if isinstance(default, list) else default
+            self._defaults.append(f"{key.rpartition('.')[2]}={written}")
+        return block.read(key, kind, default)
+
+    def assume(self, what: str) -> None:
+        """Say what was taken for something that the file leaves unsaid."""
+        self._assumed.append(what)
+
+    def leave_out(self, tables: str, why: str) -> None:
+        """Say why some of the detector's tables stay unknown."""
+        self.assume(f"nothing about {tables}: {why}")
+
+    def find(self, rule: Rule, severity: Severity, line: Line, message: str, remedy: str) -> None:
+        """Record a mistake that still leaves a detector."""
+        self._findings.append(Finding(rule, severity, message, remedy, *line))
+
+    def source(self, fatal: Finding | None = None) -> Source:
+        """What has been read."""
+        if self.choice and not fatal:
+            raise InputError(
+                "it holds one set of anchors.", f"Leave out #{self.choice}.", path=self.path
+            )
+        defaults = [f"the defaults {' '.join(self._defaults)}"] if self._defaults else []
+        assumed, findings = (*defaults, *self._assumed), tuple(self._findings)
+        files = tuple(self._files)
+        return Source(self.name, self.tables, assumed, findings, self.lines, files, fatal)
+
+
+def _read(path: str) -> str:
+    return read_text(path, MAX_CONFIG_BYTES).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,212 @@
+"""COCO's JSON: `images`, `annotations` with a `bbox` of x, y, width, height, and `categories`."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import DecodeError, Raw, Struct, json
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.errors import InputError
+from anchorcli.base.text import counted
+from anchorcli.datasets.annotations import merged, stated_shapes, with_units
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.json_files import WrongValue, read_json
+from anchorcli.datasets.request import UNNAMED, Request, indexed, unsupported
+from anchorcli.datasets.splits import whole_files
+
+_Id: TypeAlias = int | float | str | None
+_Flag: TypeAlias = bool | int | None
+
+
+# Only these fields are decoded. Polygons, which are most of a file, are stepped over.
+class _Image(Struct, gc=False):
+    id: _Id
+    file_name: str | int | None = None
+    coco_url: str | None = None
+    height: float | None = None
+    width: float | None = None
+
+
+class _Annotation(Struct, gc=False):
+    image_id: _Id = None
+    category_id: _Id = None
+    bbox: tuple[float | None, ...] | None = None
+    iscrowd: _Flag = 0
+    ignore: _Flag = 0
+    segments_info: list[Struct] | None = None
+
+
+class _Category(Struct, gc=False):
+    id: _Id
+    name: _Id = None
+
+
+class _File(Struct):
+    images: list[_Image]
+    annotations: list[_Annotation] | None = None
+    categories: list[_Category] | None = None
+
+
+_OTHER_KINDS = {
+    "a LabelMe file": ('"shapes"', '"(imagePath|points)"'),
+    "a Label Studio export": ('"(from_name|original_width|completed_by)"',),
+    "a VGG Image Annotator export": ('"shape_attributes"',),
+    "a list of a model's scored detections, not a dataset": (r"\A\s*\[", '"image_id"', '"score"'),
+}
+
+
+def recognizes(head: str) -> bool:
+    """Whether a file that starts with `head` has the tables of COCO."""
+    if not head.lstrip().startswith("{") or other_kind(head):
+        return False
+    # Of a small file all is known. Label Studio puts one of only `categories` beside YOLO labels.
+    with suppress(DecodeError, RecursionError, UnicodeError):
+        return {"images", "annotations"} <= json.decode(head, type=dict[str, Raw]).keys()
+    return re.search(r'"(images|annotations|categories|licenses)"\s*:\s*\[', head) is not None
+
+
+def other_kind(head: str) -> str | None:
+    """What a JSON file is, if it is a kind that people take for COCO."""
+    start = head.lstrip()[:1]
+    if start not in ("{", "[") or (start == "{" and re.search('"(file_name|image_id)"', head)):
+        return None
+    kinds = _OTHER_KINDS.items()
+    return next((kind for kind, signs in kinds if all(re.search(s, head) for s in signs)), None)
+
+
+def read(request: Request) -> Dataset:
+    """The split's files as one dataset."""
+    files, notes = whole_files(request), []
+    # COCO's own folder has captions and keypoints for the same images.
+    instances = [path for path in files if os.path.basename(path).startswith("instances")]
+    if 0 < len(instances) < len(files):
+        left = counted(len(files) - len(instances), "other JSON file")
+        files, notes = instances, [f"read the files named instances, and not {left}."]
+    parts = []
+    for done, path in enumerate(files):
+        if done:
+            request.progress(done, len(files))
+        parts.append(with_units(_read_file(path)))
+    return merged(parts).noting(*notes)
+
+
+def _read_file(path: str) -> Dataset:
+    try:
+        file = read_json(path, _File)
+    except WrongValue as error:
+        if error.line is None:
+            raise unsupported(f"it is JSON, but not COCO: {error.cause}", path) from None
+        raise
+    every = file.annotations or []
+    if every and every[0].segments_info:
+        raise InputError(
+            "it is a COCO panoptic file, whose boxes in segments_info include stuff.",
+            "Give the instances file of the same images.",
+            path=path,
+        )
+    rows = [row for row in every if row.bbox]
+    images = _distinct(file.images, path)
+    image = _positions([image.id for image in images], [row.image_id for row in rows])
+    classes, label = _classes(file.categories or [], [row.category_id for row in rows])
+    sources = [path] * len(images)
+    sides = np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2)
+    dataset = Dataset(
+        "coco",
+        [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images],
+        stated_shapes(sides, sources),
+        _boxes(rows, path),
+        image,
+        label,
+        classes,
+        sources=sources,
+    )
+    if _holds_corners(dataset):
+        raise InputError(
+            "its boxes fit their images only if each bbox is x1, y1, x2, y2.",
+            "Write them as COCO does: x, y, width, height.",
+            path=path,
+        )
+    if len(rows) < len(every):
+        count = counted(len(every) - len(rows), "annotation")
+        dataset = dataset.noting(f"left out {count} without a bbox.")
+    crowd = np.array([row.iscrowd for row in rows], bool)
+    ignored = np.array([row.ignore for row in rows], bool)
+    return dataset.skip(orphan=image < 0, crowd=crowd, ignored=ignored)
+
+
+def _boxes(rows: list[_Annotation], path: str) -> Floats:
+    bboxes = list(map(attrgetter("bbox"), rows))
+    if set(map(len, bboxes)) - {4}:
+        row = next(row for row in rows if len(row.bbox or ()) != 4)
+        raise InputError(
+            f"a bbox of image {row.image_id} has {counted(len(row.bbox or ()), 'number')}.",
+            "Give four: x, y, width, height.",
+            path=path,
+        )
+    boxes = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(rows)).reshape(-1, 4)
+    with np.errstate(all="ignore"):
+        boxes[:, 2:] += boxes[:, :2]
+    return boxes
+
+
+def _holds_corners(dataset: Dataset) -> bool:
+    """Whether each width and height could be a far corner, and many would pass the edge by far."""
+    near, far = dataset.boxes[:, :2], dataset.boxes[:, 2:]
+    if not (len(dataset.names) and (far / 2 >= near).all()):
+        return False
+    limits = dataset.shapes[dataset.image, ::-1]
+    over = np.count_nonzero((far > 1.1 * limits).any(1))
+    return bool(over > max(4, len(far) / 4) and (far <= near + limits + 1).all())
+
+
+def _distinct(images: list[_Image], path: str) -> list[_Image]:
+    """`images` without exact repeats. Two different ones may not share an id."""
+    if len(set(map(attrgetter("id"), images))) == len(images):
+        return images
+    by_id: dict[_Id, _Image] = {}
+    for image in images:
+        if (first := by_id.setdefault(image.id, image)) != image:
+            raise InputError(
+                f"two images, {first.file_name} and {image.file_name}, have the id {image.id}.",
+                "Give each image its own id.",
+                path=path,
+            )
+    return list(by_id.values())
+
+
+def _positions(ids: Sequence[_Id], references: Sequence[_Id]) -> Ints:
+    """The position in `ids` of each reference, or -1. Files write one id as both 7 and "7"."""
+    if ids and set(map(type, chain(ids, references))) == {int}:
+        with suppress(OverflowError):
+            return _searched(np.array(ids, np.int64), np.array(references, np.int64))
+    known = {key: position for position, key in enumerate(ids)}
+    found = np.fromiter(map(known.get, references, repeat(-1)), np.intp, len(references))
+    if len(missing := np.flatnonzero(found < 0).tolist()):
+        spelled = {str(key): position for key, position in known.items()}
+        found[missing] = [spelled.get(str(references[row]), -1) for row in missing]
+    return found
+
+
+def _searched(ids: Ints, references: Ints) -> Ints:
+    """`_positions` for whole numbers, where a dict of many ids would miss the cache on each."""
+    order = np.argsort(ids)
+    distinct, inverse = np.unique(references, return_inverse=True)
+    found = order[np.searchsorted(ids, distinct, sorter=order) % len(ids)]
+    return np.where(ids[found] == distinct, found, -1)[inverse]
+
+
+def _classes(categories: list[_Category], references: list[_Id]) -> tuple[list[str], Ints]:
+    """The classes' names, and each reference's class. An id with no category is its own name."""
+    names = [str(each.id if each.name in (None, "") else each.name).strip() for each in categories]
+    label = _positions([each.id for each in categories], references)
+    missing = np.flatnonzero(label < 0).tolist()
+    more, positions = indexed([str(references[row]) for row in missing])
+    label[missing] = positions + len(names)
+    classes, merged_label = indexed([*names, *(UNNAMED if n == "None" else n for n in more)])
+    return classes, merged_label[label]

@@ -1,0 +1,76 @@
+"""Reading a dataset in any of the formats."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import PathLike, is_stream, read_bytes
+from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.shapes import ShapeLike, as_shape
+from anchorcli.base.text import counted
+from anchorcli.datasets.annotations import usable
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.discovery import FORMATS, find_in_file, find_in_folder
+from anchorcli.datasets.image_files import with_picture_shapes
+from anchorcli.datasets.request import Request
+
+
+def read_dataset(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    image_shape: ShapeLike | None = None,
+    progress: Progress = unreported,
+) -> Dataset:
+    """The annotations in a file or folder, or in standard input for `-`.
+
+    `format` is `coco`, `voc`, `yolo`, `kitti` or `csv`; without it the content decides. Without
+    `split`, all are read. An image's size comes from the annotations, else from its picture in
+    the folder `images` (or beside the annotations), else from `image_shape`, height first.
+    """
+    if format is not None and format.lower() not in FORMATS:
+        raise InputError(f"{format!r} is no dataset format.", f"Choose from {', '.join(FORMATS)}.")
+    if images is not None and not os.path.isdir(images):
+        raise InputError("it is not a folder.", "Give --images the pictures' folder.", path=images)
+    shape = None if image_shape is None else as_shape(image_shape)
+    with _on_disk(path) as place:
+        find = find_in_folder if os.path.isdir(place) else find_in_file
+        found = find(place, format and format.lower())
+        request = Request(place, found.files, found.others, split, progress)
+        dataset = FORMATS[found.format].read(request)
+        dataset = with_picture_shapes(dataset.noting(*found.notes), images, progress)
+    if shape is not None:
+        unknown = dataset.shapes.min(1, keepdims=True) <= 0
+        dataset = replace(dataset, shapes=np.where(unknown, shape, dataset.shapes))
+        if not unknown.all():
+            count = counted(int(unknown.sum()), "image")
+            dataset = dataset.noting(
+                f"assumed {shape} for {count}; the others have their own size."
+            )
+    return usable(dataset)
+
+
+@contextmanager
+def _on_disk(path: PathLike) -> Iterator[str]:
+    """`path`, or for a pipe, which can be read only once, a copy of what it holds."""
+    if not is_stream(path) and (os.path.isfile(path) or os.path.isdir(path)):
+        yield os.path.normpath(path)
+        return
+    from tempfile import TemporaryDirectory
+
+    data = read_bytes(path)
+    with TemporaryDirectory() as folder:
+        copy = os.path.join(folder, "stdin")
+        with open(copy, "wb") as file:
+            file.write(data)
+        try:
+            yield copy
+        except InputError as error:
+            error.path = path if error.path == copy else error.path
+            raise

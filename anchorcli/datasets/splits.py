@@ -1,0 +1,142 @@
+"""Choosing the files of one split: by a list of its images, or by their folder's name."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import read_text
+from anchorcli.base.text import counted
+from anchorcli.datasets.folders import (
+    absolute,
+    folders_above,
+    glance,
+    label_texts,
+    path_parts,
+    split_named,
+)
+from anchorcli.datasets.names import NameIndex, divided, stem
+from anchorcli.datasets.request import Request
+from anchorcli.datasets.small_files import first_bytes
+from anchorcli.io.tables import split_lines
+
+_FLAG = re.compile(r"(?<!\s)\s++[01]$")
+_NUMBERS = re.compile(r"( \d++){3}$")
+
+
+def pick(split: str, names: Iterable[str], path: str) -> list[str]:
+    """Those of `names` that are `split`: the same word, or else another for the same split."""
+    names = sorted(set(names))
+    same = [name for name in names if name.lower() == split.lower()]
+    # `val` stands for `valid` and for `val2017`, but `val2014` only for itself.
+    if not same and split.isalpha() and split_named(split):
+        same = [name for name in names if split_named(name) == split_named(split)]
+    if same:
+        return same
+    raise InputError(
+        f"it has no split named {split!r}.",
+        f"Choose from {', '.join(names[:12])}."
+        if names
+        else "It has no splits: leave out --split.",
+        path=path,
+    )
+
+
+def whole_files(request: Request) -> list[str]:
+    """The split's files, where each holds many images. Its name or its folder's tells."""
+    if request.split is None:
+        return list(request.files)
+    # CVAT names a file for its subset, which may be any word.
+    subsets = (stem(path).partition("instances_")[2].partition(".")[0] for path in request.files)
+    usual = _splits_of(request, request.files)
+    names = [name or subset for name, subset in zip(usual, subsets, strict=True)]
+    chosen = pick(request.split, filter(None, names), request.path)
+    return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
+
+
+def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
+    """The split's files, where each holds one image, and notes on what was not read."""
+    folders = _splits_of(request, [divided(path)[0] for path in request.files])
+    if request.split is None:
+        return _without_copies(request.files, folders)
+    lists = _lists(request)
+    # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
+    listed = {split_named(name) for name in lists}
+    offered = [name for name in set(folders) if name and split_named(name) not in listed]
+    chosen = pick(request.split, [*lists, *offered], request.path)
+    by_folder = set(chosen).intersection(offered)
+    files = {path for path, name in zip(request.files, folders, strict=True) if name in by_folder}
+    notes, places = [], absolute(request.files)
+    for path in (path for name in chosen for path in lists.get(name, ())):
+        # Each year of VOCdevkit has lists of its own.
+        home, sets, _ = path.rpartition("ImageSets")
+        base = os.path.join(os.path.abspath(home), "") if sets else ""
+        near = [i for i, place in enumerate(places) if place.startswith(base)]
+        find = NameIndex([places[i] for i in near]).find
+        # A name may end in a number, or be followed by VOC's flag or by Oxford Pets' classes.
+        found = [
+            find(entry) or find(_FLAG.sub("", entry)) or find(_NUMBERS.sub("", entry))
+            for entry in list_entries(path)
+        ]
+        files.update(request.files[near[match[0]]] for match in found if len(match) == 1)
+        notes += unlisted_note(path, sum(len(match) != 1 for match in found))
+    return [path for path in request.files if path in files], notes
+
+
+def list_entries(path: str) -> list[str]:
+    """The images that a list names. Pascal VOC's lists for a class mark those without it by -1."""
+    lines = (line.strip() for line in split_lines(read_text(path)))
+    return [line for line in lines if line and not line.endswith(" -1")]
+
+
+def unlisted_note(path: str, missing: int) -> list[str]:
+    """A note, if `missing` images of the list at `path` have no annotations."""
+    return [f"found no annotation file for {counted(missing, 'image')} of {path}."] * bool(missing)
+
+
+@lru_cache(maxsize=1024)
+def split_in(path: str) -> str | None:
+    """The word of `path` that names a split, from its last part that has one."""
+    for part in reversed(path_parts(path.lower())):
+        if words := [word for word in re.split(r"[\W_]+", part) if split_named(word)]:
+            return "_".join(words)
+    return None
+
+
+def _splits_of(request: Request, paths: Sequence[str]) -> list[str | None]:
+    """The split that each of `paths` is named for, or else the one that the dataset's folder is."""
+    above = (os.path.basename(folder).lower() for folder in folders_above(request.root))
+    whole, root = next(filter(split_named, above), None), request.root
+    return [split_in(path.removeprefix(root)) or whole for path in paths]
+
+
+def _without_copies(
+    files: Sequence[str], splits: list[str | None]
+) -> tuple[Sequence[str], list[str]]:
+    """`files` without the originals that a script left behind when it copied them into splits."""
+    if all(splits) or not any(splits):
+        return files, []
+    placed = {divided(path)[1]: path for path, split in zip(files, splits, strict=True) if split}
+    loose = (path for path, split in zip(files, splits, strict=True) if not split)
+    twins = ((path, placed.get(divided(path)[1])) for path in loose)
+    copies = {path for path, twin in twins if twin and first_bytes(path) == first_bytes(twin)}
+    if not copies:
+        return files, []
+    note = f"left out {counted(len(copies), 'file')}, such as {min(copies)}, copied into a split."
+    return [path for path in files if path not in copies], [note]
+
+
+def _lists(request: Request) -> dict[str, list[str]]:
+    """The lists of images in and beside the dataset, by name."""
+    paths = list(request.others)
+    for folder in list(folders_above(request.root))[1:]:
+        sets = os.path.join(folder, "ImageSets")
+        paths += glance(sets)[0] + glance(os.path.join(sets, "Main"))[0]
+    lists: dict[str, list[str]] = {}
+    for path in label_texts(paths):
+        # Layout and Segmentation have lists of the same names, for other tasks.
+        folder = os.path.basename(os.path.dirname(path)).lower()
+        if folder in ("main", "imagesets") or (split_named(stem(path)) and "ImageSets" not in path):
+            lists.setdefault(stem(path), []).append(path)
+    return lists

@@ -1,0 +1,123 @@
+"""What a dataset holds, before any detector looks at it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.text import printable
+from anchorcli.datasets.dataset import Dataset
+
+CAUSES = ("crowd", "ignored", "degenerate", "outside", "orphan")
+QUANTILES = {"min": 0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1}
+
+Quantiles: TypeAlias = Mapping[str, float | None]
+"""A value for each of `QUANTILES`, which is None where there is nothing to measure."""
+
+
+@dataclass(frozen=True)
+class ClassStats:
+    """The kept boxes of one class."""
+
+    name: str
+    boxes: int
+    median_size: float | None
+    median_ratio: float | None
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A dataset's counts, and the spread of its kept boxes."""
+
+    format: str
+    images: int
+    boxes: int
+    """Skipped ones included."""
+    kept: int
+    skipped: Mapping[str, int]
+    empty_images: int
+    unsized_images: int
+    over_edge: int
+    """Kept boxes that pass their image's edge."""
+    classes: tuple[ClassStats, ...]
+    """Those with a kept box, commonest first."""
+    unit: Literal["pixels", "fractions"]
+    """Of `width`, `height` and `size`: fractions of the image only where no pixels can be known."""
+    measured: int
+    """The boxes that are known in that unit."""
+    width: Quantiles
+    height: Quantiles
+    size: Quantiles
+    """The square root of the area."""
+    ratio: Quantiles
+    """Width over height. Fractions do not give it."""
+    boxes_per_image: Quantiles
+    image_width: Quantiles
+    image_height: Quantiles
+    notes: tuple[str, ...]
+
+
+def stats(dataset: Dataset) -> Stats:
+    """Count and measure a dataset, whether or not its images' sizes are known."""
+    sized = dataset.shapes.min(1) > 0
+    limits = dataset.shapes[:, ::-1].take(dataset.image, 0)
+    sides, label = dataset.boxes[:, 2:] - dataset.boxes[:, :2], dataset.label
+    pixels = not dataset.normalized or bool(sized[dataset.image].any())
+    if dataset.normalized and pixels:
+        sides, label = (sides * limits)[sized[dataset.image]], label[sized[dataset.image]]
+    width, height = sides.T
+    size = np.sqrt(width * height)
+    with np.errstate(all="ignore"):  # A side may be as thin as a float can be.
+        ratio = np.minimum(width / height, 1e12)[: len(label) * pixels]
+    per_image = np.bincount(dataset.image, minlength=len(dataset.names))
+    counts = np.bincount(dataset.label, minlength=len(dataset.classes)).tolist()
+    medians = (_medians(values, label[: len(values)], len(counts)) for values in (size, ratio))
+    classes = map(ClassStats, dataset.classes, counts, *medians)
+    return Stats(
+        format=dataset.format,
+        images=len(dataset.names),
+        boxes=len(dataset.boxes) + sum(dataset.skipped.values()),
+        kept=len(dataset.boxes),
+        skipped={**dict.fromkeys(CAUSES, 0), **dataset.skipped},
+        empty_images=int((per_image == 0).sum()),
+        unsized_images=int((~sized).sum()),
+        over_edge=_over_edge(dataset, limits),
+        classes=tuple(sorted((c for c in classes if c.boxes), key=lambda c: -c.boxes)),
+        unit="pixels" if pixels else "fractions",
+        measured=len(sides),
+        width=_quantiles(width),
+        height=_quantiles(height),
+        size=_quantiles(size),
+        ratio=_quantiles(ratio),
+        boxes_per_image=_quantiles(per_image),
+        image_width=_quantiles(dataset.shapes[sized, 1]),
+        image_height=_quantiles(dataset.shapes[sized, 0]),
+        notes=tuple(map(printable, dataset.notes)),
+    )
+
+
+def _over_edge(dataset: Dataset, limits: Ints) -> int:
+    """How many boxes pass the edge by more than rounding. `limits` is (M, 2) width and height."""
+    low, high = dataset.boxes[:, :2], dataset.boxes[:, 2:]
+    if dataset.normalized:
+        over = (low < -1e-4) | (high > 1 + 1e-4)
+    else:
+        over = (low < -0.05) | ((high > limits + 0.05) & (limits > 0))
+    return int(np.count_nonzero(over[:, 0] | over[:, 1]))
+
+
+def _quantiles(values: Floats | Ints) -> Quantiles:
+    if not len(values):
+        return dict.fromkeys(QUANTILES)
+    # Sorting first is several times quicker than the selections that `quantile` makes alone.
+    levels = np.quantile(np.sort(values), list(QUANTILES.values()))
+    return dict(zip(QUANTILES, levels.tolist(), strict=True))
+
+
+def _medians(values: Floats, label: Ints, classes: int) -> list[float | None]:
+    """The median of the `values` of each class."""
+    order = np.argsort(label.astype(np.min_scalar_type(classes)), kind="stable")
+    groups = np.split(values[order], np.cumsum(np.bincount(label, minlength=classes))[:-1])
+    return [float(np.median(group)) if len(group) else None for group in groups]

@@ -1,0 +1,220 @@
+"""From a model's output tensors to detections in a picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.boxes import clip_boxes, to_image
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import ShapeLike, as_shape
+from anchorcli.decoding.detections import Decoded, Detections
+from anchorcli.decoding.layout.box_forms import BoxReader, box_reader
+from anchorcli.decoding.layout.head import read_head
+from anchorcli.decoding.layout.outputs import Tensors
+from anchorcli.decoding.nms import suppress, weighted_means
+from anchorcli.decoding.scores import Candidates, Scorer, build_scorer, describe_scores
+from anchorcli.detector.anchors import check_count, level_of
+from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.model import Detector, known
+from anchorcli.detector.output_rules import (
+    UNDECODED,
+    Activation,
+    BoxForm,
+    DeltaDecoding,
+    Layout,
+    Nms,
+)
+from anchorcli.detector.resize import NoResize, Placement
+
+_ANY_SCORE = 1e-300
+# Tensors are looked at before their NaNs and infinities are reported as an error.
+_quietly = np.errstate(invalid="ignore", over="ignore")
+
+
+class _Found(NamedTuple):
+    """Candidates with their boxes and keypoints, in tensor pixels."""
+
+    anchors: Ints
+    classes: Ints
+    scores: Floats
+    boxes: Floats
+    keypoints: Floats
+
+    def take(self, rows: Ints) -> "_Found":
+        anchors, classes, scores, boxes, keypoints = self
+        return _Found(anchors[rows], classes[rows], scores[rows], boxes[rows], keypoints[rows])
+
+
+@_quietly
+def decode(
+    detector: Detector,
+    raw: Tensors,
+    scores: Tensors = (),
+    *,
+    shape: ShapeLike | None = None,
+    image_shape: ShapeLike | None = None,
+    activation: Activation | None = None,
+    layout: Layout | None = None,
+    boxes: BoxForm | None = None,
+    min_score: float | None = None,
+    nms_iou: float | None = None,
+    nms: bool = True,
+) -> Detections:
+    """The detections in one picture's outputs, by the detector's own rules.
+
+    `raw` is one tensor or a list, joined or one a level, in any order; `scores` names those that
+    are scores. Results are in the pixels of `image_shape`, or of the tensor without one.
+    `activation` (what is still to be applied), `layout` and `boxes` are inferred unless given,
+    and the result's `notes` say how.
+    """
+    for name, value in (("min_score", min_score), ("nms_iou", nms_iou)):
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(f"{name} is {value}.", "Give a number from 0 to 1.")
+    notes: list[str] = []
+    lattice, placement = _place(detector, shape, image_shape, notes)
+    rules = known(detector.scores, "scores")
+    head = read_head(lattice, raw, scores, layout, notes)
+    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    head = head if reader.form in UNDECODED else head.finished(notes)
+    scorer = build_scorer(head.objectness, head.classes, rules, activation, reader, notes)
+
+    floor = max((rules.min if min_score is None else min_score) or 0, _ANY_SCORE)
+    best = scorer.best_scores(floor)
+    if remark := describe_scores(best, floor):
+        notes.append(remark)
+    if nms:
+        own = detector.nms or (None if nms_iou is None else Nms(iou=nms_iou))
+        suppression = known(own, "nms")
+        if nms_iou is not None:
+            suppression = replace(suppression, iou=nms_iou)
+        found = _detect(scorer, best, floor, reader, placement, suppression)
+    else:
+        found = _locate(scorer.top(best, floor, len(best)), reader, placement)
+    if min_score is None and (weak := np.count_nonzero(found.scores < 0.001)):
+        notes.append(f"{weak:,} of the detections score under 0.001; --min-score drops them")
+
+    final = to_image(found.boxes, placement)
+    picture = as_shape((placement.image_height, placement.image_width))
+    if detector.nms and detector.nms.clip_after:
+        final = clip_boxes(final, *picture)
+    return Detections(
+        boxes=final,
+        keypoints=to_image(found.keypoints, placement),
+        shape=lattice.shape,
+        box_form=reader.form,
+        notes=tuple(notes),
+        anchors=found.anchors,
+        scores=found.scores,
+        classes=found.classes,
+        image_shape=picture,
+    )
+
+
+@_quietly
+def decode_all(
+    detector: Detector,
+    raw: Tensors,
+    scores: Tensors = (),
+    *,
+    shape: ShapeLike | None = None,
+    image_shape: ShapeLike | None = None,
+    layout: Layout | None = None,
+    boxes: BoxForm | None = None,
+) -> Decoded:
+    """Every anchor's box and keypoints, in anchor order, unclipped and in tensor pixels.
+
+    The arguments are those of `decode`, but no scores are needed.
+    """
+    notes: list[str] = []
+    lattice, _ = _place(detector, shape, image_shape, notes)
+    head = read_head(lattice, raw, scores, layout, notes)
+    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    corners = np.empty((lattice.total, 4))
+    points = np.empty((lattice.total, reader.keypoints.width // 2, 2))
+    for start in range(0, lattice.total, 1 << 14):
+        stop = min(start + (1 << 14), lattice.total)
+        corners[start:stop], points[start:stop] = reader.read(np.arange(start, stop))
+    return Decoded(corners, points, lattice.shape, reader.form, tuple(notes))
+
+
+def _place(
+    detector: Detector, shape: ShapeLike | None, image_shape: ShapeLike | None, notes: list[str]
+) -> tuple[Lattice, Placement]:
+    """The lattice, and where the picture lies in its tensor. Without a picture, it fills it."""
+    if image_shape is None:
+        lattice = detector.lattice(shape)
+        placement = Placement(*lattice.shape * 3)
+        # The same tensor on its side has as many anchors, so no row count would show the mistake.
+        if shape is None and len(set(lattice.shape)) > 1 and not detector.input.fixed:
+            notes.append(f"assumed the usual tensor, {lattice.shape}; --shape gives another")
+    else:
+        picture = as_shape(image_shape)
+        placement = detector.place(*picture, shape)
+        lattice = detector.lattice(placement.shape)
+        stretched = (placement.scale_x, placement.scale_y) != (1, 1)
+        if stretched and isinstance(detector.resize, NoResize):
+            notes.append(f"assumed that the picture, {picture}, was stretched to {lattice.shape}")
+    check_count(lattice.total)
+    return lattice, placement
+
+
+def _detect(
+    scorer: Scorer, best: Floats, minimum: float, reader: BoxReader, placement: Placement, nms: Nms
+) -> _Found:
+    """The candidates that survive suppression, up to the detector's maximum."""
+    # A greedy survivor depends only on better candidates, so the best few usually settle them all.
+    enough = nms.max_detections if nms.kind == "greedy" else None
+    count = 3 * enough if enough else len(best)
+    while True:
+        found = _locate(scorer.top(best, minimum, count), reader, placement)
+        owners = suppress(*_contest(found, reader.boxes.lattice, placement, nms), nms, enough)
+        kept = np.flatnonzero(owners == np.arange(len(owners)))
+        if not enough or len(kept) >= enough or count >= np.count_nonzero(best >= minimum):
+            break
+        count *= 4
+    survivors = found.take(kept)
+    if nms.kind == "weighted" and len(kept):
+        survivors = survivors._replace(
+            boxes=weighted_means(found.boxes, found.scores, owners),
+            keypoints=weighted_means(found.keypoints, found.scores, owners),
+        )
+    return survivors.take(np.arange(len(kept))[: nms.max_detections])
+
+
+def _locate(candidates: Candidates, reader: BoxReader, placement: Placement) -> _Found:
+    """The candidates with their boxes, clipped if the detector does so before suppression."""
+    decoding = known(reader.boxes.lattice.detector.decoding, "decoding")
+    boxes, keypoints = reader.read(candidates.anchors)
+    if decoding.clip and decoding.clip_to == "tensor":
+        boxes = clip_boxes(boxes, *placement.shape)
+    elif decoding.clip:
+        corner = np.array([placement.left, placement.top] * 2, float)
+        last = decoding.clip_to == "last-pixel"
+        sides = (placement.resized_height - last, placement.resized_width - last)
+        boxes = clip_boxes(boxes - corner, *sides) + corner
+    found = _Found(*candidates, boxes, keypoints)
+    if isinstance(decoding, DeltaDecoding) and decoding.size == "linear":
+        # Such a head can predict a negative size, which MediaPipe takes for no box.
+        return found.take(np.flatnonzero((boxes[:, 2:] >= boxes[:, :2]).all(1)))
+    return found
+
+
+def _contest(
+    found: _Found, lattice: Lattice, placement: Placement, nms: Nms
+) -> tuple[Floats, Ints]:
+    """The boxes as the framework's suppression measures them, and the groups that compete."""
+    boxes = found.boxes
+    if nms.inclusive:
+        # Frameworks suppress in the picture, unless their boxes count the tensor's own pixels.
+        in_tensor = lattice.detector.recipe.inclusive
+        pixel = (1, 1) if in_tensor else (placement.scale_x, placement.scale_y)
+        boxes = boxes + np.array([0, 0, *pixel])
+    if nms.distance_power:
+        # Darknet measures distances in fractions of each side.
+        boxes = boxes / np.array(lattice.shape[::-1] * 2)
+    groups = found.classes * (not nms.across_classes)
+    if nms.per_level:
+        groups = groups * len(lattice.levels) + level_of(lattice, found.anchors)
+    return boxes, groups

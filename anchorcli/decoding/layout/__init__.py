@@ -1,0 +1,1 @@
+"""Working out how a model's outputs are laid out."""

@@ -1,0 +1,1 @@
+"""Writing a detector's anchors to a file."""

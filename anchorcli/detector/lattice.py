@@ -1,0 +1,248 @@
+"""A detector at one shape. Everything here is arithmetic: no anchor is built."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from anchorcli.base.arithmetic import Numbers, larger, smaller
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.shapes import Shape, as_shape
+from anchorcli.base.text import counted
+from anchorcli.detector.grid import Axis
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import BaseAnchor, Recipe
+from anchorcli.detector.schema import Unit
+
+
+@dataclass(frozen=True)
+class Level:
+    """One feature map: its axes, its base anchors in pixels, and its first anchor's index."""
+
+    number: int
+    stride: int
+    y: Axis
+    x: Axis
+    wh: tuple[tuple[float, float], ...]
+    start: int
+    base_first: bool
+
+    @property
+    def rows(self) -> int:
+        """Cells down."""
+        return int(self.y.cells)
+
+    @property
+    def columns(self) -> int:
+        """Cells across."""
+        return int(self.x.cells)
+
+    @property
+    def per_cell(self) -> int:
+        """Base anchors in each cell."""
+        return len(self.wh)
+
+    @property
+    def count(self) -> int:
+        """Anchors on this level."""
+        return self.rows * self.columns * self.per_cell
+
+    @property
+    def stop(self) -> int:
+        """One past the index of the level's last anchor."""
+        return self.start + self.count
+
+    @property
+    def index_steps(self) -> tuple[int, int, int]:
+        """How far the index moves for one row, one column and one base anchor."""
+        return index_steps(self.rows, self.columns, self.per_cell, self.base_first)
+
+    def index(self, row: Numbers, column: Numbers, base: Numbers) -> Numbers:
+        """The index, in the whole set, of an anchor of this level."""
+        down, across, within = self.index_steps
+        return self.start + row * down + column * across + base * within
+
+    def position(self, index: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """The row, column and base anchor of an index in the whole set."""
+        down, across, within = self.index_steps
+        local = index - self.start
+        return (
+            local // down % self.rows,
+            local // across % self.columns,
+            local // within % self.per_cell,
+        )
+
+    def cell_at(self, x: float, y: float) -> tuple[int, int]:
+        """The row and column of the cell whose center is nearest to a point of the tensor."""
+        row, column = (
+            min(max(int((at / axis.step - axis.offset + 0.5) // 1), 0), axis.cells - 1)
+            for axis, at in ((self.y, y), (self.x, x))
+        )
+        return row, column
+
+
+class Location(NamedTuple):
+    """One anchor: its index, its place in the lattice, and its box as xyxy pixels."""
+
+    anchor: int
+    level: int
+    row: int
+    column: int
+    base: int
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """A detector's levels at one tensor shape."""
+
+    detector: Detector
+    shape: Shape
+    levels: tuple[Level, ...]
+
+    @property
+    def total(self) -> int:
+        """The number of anchors."""
+        return self.levels[-1].stop
+
+    def select(self, numbers: Iterable[int] | None = None) -> tuple[Level, ...]:
+        """The levels with these numbers, in the network's order; all of them for none."""
+        wanted = set(numbers or ())
+        present = [level.number for level in self.levels]
+        if missing := wanted.difference(present):
+            raise InputError(
+                f"this detector has no level {min(missing)}.",
+                f"Choose --level from {', '.join(map(str, present))}.",
+            )
+        return tuple(level for level in self.levels if not wanted or level.number in wanted)
+
+    def crossing(self, level: Level) -> int:
+        """How many of a level's anchors reach past the tensor's edge."""
+        height, width = self.shape
+        inside = (_inside(level.x, w, width) * _inside(level.y, h, height) for w, h in level.wh)
+        return level.count - sum(inside)
+
+    def locate(self, index: int) -> Location:
+        """The anchor with this index."""
+        if not 0 <= index < self.total:
+            raise InputError(
+                f"there is no anchor {index}: {self.shape} has {counted(self.total, 'anchor')}.",
+                f"Give an index from 0 to {self.total - 1}, or another --shape.",
+            )
+        level = next(level for level in self.levels if index < level.stop)
+        row, column, base = level.position(index)
+        width, height = level.wh[base]
+        (x1, x2), (y1, y2) = level.x.span(column, width), level.y.span(row, height)
+        last = self.detector.sized().recipe.inclusive
+        return Location(index, level.number, row, column, base, (x1, y1, x2 - last, y2 - last))
+
+    def at(self, x: float, y: float, levels: Iterable[int] | None = None) -> list[Location]:
+        """The anchors of the cell nearest to a point of the tensor, on each level."""
+        if not (0 <= x <= self.shape.width and 0 <= y <= self.shape.height):
+            raise InputError(
+                f"the point {x:g},{y:g} is outside the tensor.",
+                f"Give X from 0 to {self.shape.width}, then Y from 0 to {self.shape.height}.",
+            )
+        return [
+            self.locate(level.index(*level.cell_at(x, y), base))
+            for level in self.select(levels)
+            if level.count
+            for base in range(level.per_cell)
+        ]
+
+
+def index_steps(
+    rows: Numbers, columns: Numbers, per_cell: Numbers, base_first: bool
+) -> tuple[Numbers, Numbers, Numbers]:
+    """How far an anchor's index moves for one row, one column and one base anchor."""
+    return (columns, 1, rows * columns) if base_first else (columns * per_cell, per_cell, 1)
+
+
+def unit_pixels(
+    unit: Unit, height: Numbers, width: Numbers, y: Axis, x: Axis
+) -> tuple[Numbers, Numbers]:
+    """The pixels in one `unit`, across and down, on a level of a tensor or of arrays of them."""
+    match unit:
+        case "pixels":
+            return 1, 1
+        case "input":
+            return width, height
+        case "short-side":
+            return (smaller(height, width),) * 2
+        case "step":
+            return x.step, y.step
+
+
+def pixel_sizes(
+    recipe: Recipe, bases: Sequence[BaseAnchor], height: Numbers, width: Numbers, y: Axis, x: Axis
+) -> tuple[tuple[Numbers, Numbers], ...]:
+    """A level's base anchors as (width, height) pixels, in a tensor or in arrays of them."""
+    across, down = unit_pixels(recipe.unit, height, width, y, x)
+    sizes = [(base.width * across, base.height * down) for base in bases]
+    if recipe.limit_to_input:
+        return tuple((smaller(w, width), smaller(h, height)) for w, h in sizes)
+    return tuple(sizes)
+
+
+def ceil_lattice(lattice: Lattice) -> Lattice | None:
+    """What padded stride-2 convolutions give instead, if `lattice` follows the round-half rule."""
+    detector = lattice.detector
+    if detector.grid.rounding != "half-up":
+        return None
+    return replace(detector, grid=replace(detector.grid, rounding="ceil")).lattice(lattice.shape)
+
+
+def build_lattice(detector: Detector, shape: Shape, *, skip_empty: bool = False) -> Lattice:
+    """The lattice of `detector` at `shape`, once the network is known to take that shape."""
+    check_shape(detector, shape, skip_empty=skip_empty)
+    grid = detector.grid
+    levels: list[Level] = []
+    for number, stride, y, x, bases in zip(
+        grid.numbers,
+        grid.strides,
+        grid.axes(shape.height, "y"),
+        grid.axes(shape.width, "x"),
+        detector.base_anchors,
+        strict=True,
+    ):
+        wh = pixel_sizes(detector.recipe, bases, *shape, y, x)
+        start = levels[-1].stop if levels else 0
+        levels.append(Level(number, stride, y, x, wh, start, grid.order == "base,row,column"))
+    return Lattice(detector, shape, tuple(levels))
+
+
+def check_shape(detector: Detector, shape: Shape, *, skip_empty: bool = False) -> None:
+    """Refuse a shape that the network cannot take, naming the nearest that it can."""
+    as_shape(shape)
+    usual, grid = detector.input, detector.grid
+    if usual.fixed and shape != usual.shape:
+        raise InputError(
+            f"this detector takes only {usual.shape}, not {shape}.",
+            f"Use --shape {usual.shape}, or --set input.fixed=false if your network takes others.",
+        )
+    cells = grid.cells(min(shape))
+    if shape.height % usual.multiple_of or shape.width % usual.multiple_of:
+        cause = f"this detector takes multiples of {usual.multiple_of}, which {shape} is not."
+    elif not (any if skip_empty else all)(cells):
+        cause = f"{shape} leaves level {grid.numbers[cells.index(0)]} without a cell."
+    else:
+        return
+    sides = range(usual.multiple_of, MAX_SIDE + 1, usual.multiple_of)
+    first = bisect_left(sides, True, key=lambda side: all(grid.cells(side)))
+    if first == len(sides):
+        raise InputError(cause, "No shape works: check grid.strides and grid.last_convs.")
+    nearest = (
+        sides[min(larger((2 * side + sides.step) // (2 * sides.step) - 1, first), len(sides) - 1)]
+        for side in shape
+    )
+    raise InputError(cause, f"The nearest shape that works is {Shape(*nearest)}.")
+
+
+def _inside(axis: Axis, size: float, side: int) -> int:
+    """How many cells hold an anchor `size` long wholly within 0 to `side`."""
+    cells = range(axis.cells)
+    first = bisect_left(cells, 0, key=lambda cell: axis.span(cell, size)[0])
+    return max(bisect_right(cells, side, key=lambda cell: axis.span(cell, size)[1]) - first, 0)

@@ -1,0 +1,127 @@
+"""A detector: levels and base anchors, with the rules for resizing, matching and decoding."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from anchorcli.base.arithmetic import Numbers
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import ShapeLike, as_shape
+from anchorcli.detector.grid import Grid
+from anchorcli.detector.matching_rules import IouMatching, Matching
+from anchorcli.detector.output_rules import Decoding, Nms, Scores, YoloDecoding
+from anchorcli.detector.recipes.kinds import BaseAnchor, PointsRecipe, Recipe
+from anchorcli.detector.resize import Input, Placement, Resize, place
+from anchorcli.detector.schema import BoxFormat, Table, Unit
+
+if TYPE_CHECKING:
+    from anchorcli.detector.anchors import Anchors
+    from anchorcli.detector.lattice import Lattice
+
+T = TypeVar("T")
+
+
+class Native(Table, frozen=True):
+    """The form in which the framework itself holds its anchors."""
+
+    box_format: BoxFormat | Literal["xy", "wh"] = "xyxy"
+    unit: Unit = "pixels"
+
+
+class Detector(Table, frozen=True, kw_only=True, dict=True):
+    """The tables of a detector file. One that is None is not known.
+
+    The file's `anchors` table is `recipe` here, since `anchors()` builds the boxes.
+    """
+
+    version: Literal[1]
+    description: str = ""
+    framework: str | None = None
+    input: Input
+    resize: Resize | None = None
+    grid: Grid
+    recipe: Recipe = msgspec.field(name="anchors")
+    matching: Matching | None = None
+    decoding: Decoding | None = None
+    scores: Scores | None = None
+    nms: Nms | None = None
+    native: Native = Native()
+
+    @cached_property
+    def base_anchors(self) -> tuple[tuple[BaseAnchor, ...], ...]:
+        """Each level's base anchors, in the recipe's unit."""
+        return tuple(map(tuple, self.recipe.base_anchors(len(self.grid.strides))))
+
+    @property
+    def per_cell(self) -> tuple[int, ...]:
+        """The number of base anchors on each level."""
+        return tuple(map(len, self.base_anchors))
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether this is a YOLO whose config says how many anchors it has, but not their sizes."""
+        return isinstance(self.recipe, PointsRecipe) and isinstance(self.decoding, YoloDecoding)
+
+    def sized(self) -> Self:
+        """This detector, for a job that needs its anchors' sizes."""
+        if self.only_counts:
+            raise InputError(
+                "this config only counts its anchors.",
+                "Give their sizes with --anchors, or find some with `anchorcli fit`.",
+            )
+        return self
+
+    def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> "Lattice":
+        """The grids at `shape`, or at the usual one: arithmetic only, with no anchors built.
+
+        A shape that leaves a level without cells is an error unless `skip_empty` is set.
+        """
+        from anchorcli.detector.lattice import build_lattice
+
+        return build_lattice(
+            self, self.input.shape if shape is None else as_shape(shape), skip_empty=skip_empty
+        )
+
+    def anchors(self, shape: ShapeLike | None = None) -> "Anchors":
+        """Every anchor at `shape`, a height and width, or at the usual one."""
+        from anchorcli.detector.anchors import Anchors
+
+        return Anchors.of(self.lattice(shape))
+
+    def with_shape(self, shape: ShapeLike | None) -> Self:
+        """This detector with `shape`, which its network must take, as the usual one."""
+        height, width = self.lattice(shape).shape
+        return replace(self, input=replace(self.input, height=height, width=width))
+
+    def place(self, height: Numbers, width: Numbers, shape: ShapeLike | None = None) -> Placement:
+        """Where a picture, or arrays of them, lands in the tensor; `shape` fixes the tensor."""
+        fixed = None if shape is None else as_shape(shape)
+        return place(known(self.resize, "resize"), self.input, height, width, fixed)
+
+    def check(self) -> None:
+        """Refuse keys that are valid alone but cannot form a detector together."""
+        self.grid.check()
+        thinnest = min(min(a.width, a.height) for level in self.base_anchors for a in level)
+        if thinnest <= 0 and not isinstance(self.recipe, PointsRecipe):
+            raise InputError(
+                "a base anchor's side rounds to 0 px.",
+                "Use larger sizes or milder ratios, or remove anchors.snap.",
+                key="anchors.sizes",
+            )
+        if isinstance(self.matching, IouMatching):
+            self.matching.check()
+        if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):
+            self.grid.check_per_level("decoding.scale_xy", len(self.decoding.scale_xy))
+
+
+def known(rules: T | None, table: str) -> T:
+    """One of a detector's optional tables, for a job that cannot do without it."""
+    if rules is None:
+        raise InputError(
+            f"this detector's {table} is not known.",
+            f"Add a [{table}] table to its file, or give one with --set {table}.KEY=VALUE.",
+            key=table,
+        )
+    return rules

@@ -1,0 +1,151 @@
+"""Editing a detector's keys from the command line or from Python."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import msgspec
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.text import parse_number, parse_numbers
+from anchorcli.detector.file import Tables
+
+SHORTHANDS = {
+    "strides": "grid.strides",
+    "sizes": "anchors.sizes",
+    "scales": "anchors.scales",
+    "ratios": "anchors.ratios",
+    "anchors": "anchors.wh",
+    "offset": "grid.offset",
+    "rounding": "grid.rounding",
+}
+
+# For each kind of recipe, the shorthands that edit it and how else to reach its sizes.
+_RECIPES = {
+    "scaled": (("sizes", "scales", "ratios"), "Use --sizes, --scales or --ratios."),
+    "ssd": (("ratios",), "Use --ratios, or --set for its min_ and max_ sizes or scales."),
+    "tf-ssd": (("sizes", "ratios"), "Use --sizes, --ratios, or --set for its min_ and max_scale."),
+    "table": (("anchors",), 'Use --anchors "W,H W,H; W,H W,H", a group for each level.'),
+    "points": ((), "It has cell centers only: --set anchors.per_cell=N changes their number."),
+}
+
+
+def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
+    """A copy of `tables` with each override made, in order.
+
+    A key is a shorthand or `table.key`. A value is what the file would hold, or text as it is
+    typed on the command line; None or empty text removes the key.
+    """
+    tables = deepcopy(tables)
+    for name, value in overrides.items():
+        try:
+            # `anchors` is both a shorthand and the name of a table.
+            if name in SHORTHANDS and not (name == "anchors" and _is_table(value)):
+                _set(tables, SHORTHANDS[name], _shorthand(tables, name, value))
+            else:
+                _set(tables, name, _typed(value) if isinstance(value, str) else value)
+        except InputError as error:
+            option = f"--{name}" if name in SHORTHANDS else f"--set {name}"
+            raise InputError(f"{option}: {error.cause}", error.remedy) from None
+    return tables
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+
+
+def _set(tables: Tables, path: str, value: Any) -> None:
+    *parents, key = path.split(".")
+    for parent in parents:
+        tables = tables.setdefault(parent, {})
+        if not isinstance(tables, dict):
+            raise InputError(f"{parent} is not a table.", "Set it as a whole.")
+    if value is not None:
+        tables[key] = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
+    elif tables.pop(key, None) is None:
+        raise InputError("there is no such key to remove.", "`anchorcli config` shows the keys.")
+
+
+def _typed(text: str) -> Any:
+    """A TOML value in which numbers may be fractions and brackets or quotes may be left out."""
+    if not text.strip():
+        return None
+    # TOML has no fractions, and no numbers that start with their point.
+    decimal = re.sub(
+        r"[\d.]+/[\d.]+|(?<![\w.])\.\d+", lambda found: repr(parse_number(found[0])), text
+    )
+    for spelling in (decimal, f"[{decimal}]"):
+        try:
+            return tomllib.loads(f"value = {spelling}")["value"]
+        except (ValueError, RecursionError):
+            continue
+    return text
+
+
+def _shorthand(tables: Tables, name: str, value: Any) -> Any:
+    """The value for a shorthand's key, having cleared the keys that it replaces."""
+    recipe = tables.get("anchors")
+    if SHORTHANDS[name].startswith("anchors.") and isinstance(recipe, dict):
+        _make_way(tables, recipe, name, value)
+    if not isinstance(value, str):
+        return value
+    groups = [group for group in value.split(";") if group.strip()] or [value]
+    match name:
+        case "strides":
+            return [int(n) if n.is_integer() else n for n in parse_numbers(value)]
+        case "scales":
+            return parse_numbers(value)
+        case "sizes" if ";" in value:
+            return [parse_numbers(group) for group in groups]
+        case "sizes":
+            sizes = parse_numbers(value)
+            return sizes if len(sizes) > 1 else sizes[0]
+        case "ratios":
+            tall = isinstance(recipe, dict) and recipe.get("ratio_form") == "h/w"
+            pattern = r"\2/\1" if tall else r"\1/\2"
+            ratios = [parse_numbers(re.sub(r"([\d.]+):([\d.]+)", pattern, g)) for g in groups]
+            return ratios if ";" in value else ratios[0]
+        case "anchors":
+            return [_pairs(parse_numbers(group)) for group in groups]
+        case "offset" if not value[:1].isalpha():
+            offsets = parse_numbers(value)
+            if len(offsets) == 2:
+                return {"x": offsets[0], "y": offsets[1]}
+            return offsets[0] if len(offsets) == 1 else offsets
+        case _:
+            return value
+
+
+def _make_way(tables: Tables, recipe: Tables, name: str, value: Any) -> None:
+    kind, decoding = str(recipe.get("kind")), tables.get("decoding")
+    # A YOLO config that only counts its anchors becomes a table once it is given them.
+    counted_yolo = (
+        kind == "points" and isinstance(decoding, dict) and decoding.get("kind") == "yolo"
+    )
+    if name == "anchors" and counted_yolo:
+        tables["anchors"] = {"kind": "table"}
+    elif kind in _RECIPES and name not in _RECIPES[kind][0]:
+        raise InputError(f"it does not apply to anchors of kind {kind}.", _RECIPES[kind][1])
+    elif name == "sizes" and kind == "tf-ssd":
+        for key in ("min_scale", "max_scale"):
+            recipe.pop(key, None)
+    elif name == "scales":
+        recipe.pop("scales_per_octave", None)
+    elif name == "ratios" and recipe.pop("factors", None):
+        if not isinstance(value, str) or ":" not in value:
+            raise InputError(
+                "this detector has factors, so a bare ratio has no direction.",
+                "Write each as W:H, such as 1:1,2:1,1:2.",
+            )
+        recipe["ratio_form"] = "w/h"
+
+
+def _pairs(numbers: list[float]) -> list[list[float]]:
+    if len(numbers) % 2:
+        raise InputError(
+            f"a group has {len(numbers)} numbers, which do not pair up.",
+            'Give a width and a height for each anchor: "10,13 16,30; 30,61 62,45".',
+        )
+    return [numbers[k : k + 2] for k in range(0, len(numbers), 2)]

@@ -1,0 +1,38 @@
+"""The detectors that ship with the package."""
+
+from pathlib import Path
+
+from anchorcli.base.errors import InputError, did_you_mean
+from anchorcli.detector.file import Tables, from_tables, parse_tables
+from anchorcli.detector.model import Detector
+from anchorcli.detector.source import Source
+
+DEFAULT_PRESET = "retinanet"
+
+_FOLDER = Path(__file__).parents[1] / "presets"
+
+
+def preset_names() -> list[str]:
+    """The names of the presets, sorted."""
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def preset_tables(name: str) -> Tables:
+    """The tables of a preset, whose name may be in any letter case."""
+    names = preset_names()
+    if name.lower() not in names:
+        raise InputError(
+            f"there is no preset {name!r}.",
+            f"{did_you_mean(name, names)}`anchorcli presets` lists them, and -c takes a file.",
+        )
+    return parse_tables((_FOLDER / f"{name.lower()}.toml").read_text("utf-8"))
+
+
+def preset_source(name: str) -> Source:
+    """A preset, unchecked."""
+    return Source(name.lower(), preset_tables(name))
+
+
+def load_preset(name: str) -> Detector:
+    """A preset as it ships."""
+    return from_tables(preset_tables(name))

@@ -1,0 +1,1 @@
+"""The ways to make base anchors, one module per kind."""

@@ -1,0 +1,141 @@
+"""The `input` and `resize` tables: where a picture lands in the network's tensor."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from anchorcli.base.arithmetic import Numbers, choose, larger, round_up_to, rounded, smaller
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.schema import Side, Table
+
+
+class Input(Table, frozen=True):
+    """The usual tensor, and which others the network takes."""
+
+    height: Side
+    width: Side
+    multiple_of: Side = 1
+    fixed: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        """The usual shape."""
+        return Shape(self.height, self.width)
+
+
+class NoResize(Table, frozen=True, tag_field="kind", tag="none"):
+    """The picture is the tensor."""
+
+
+class Stretch(Table, frozen=True, tag_field="kind", tag="stretch"):
+    """The picture is stretched to the tensor."""
+
+
+class _KeepRatio(Table, frozen=True, kw_only=True, tag_field="kind"):
+    rounding: Literal["floor", "half-up", "half-even", "none"]
+    pad_to: Side | None = None
+    always_pad: bool = False
+
+
+class Letterbox(_KeepRatio, frozen=True, tag="letterbox"):
+    """The picture is fitted inside the tensor, and the rest is padding."""
+
+    align: Literal["center", "top-left"]
+
+
+class ShortSide(_KeepRatio, frozen=True, tag="short-side"):
+    """The short side becomes `short`, unless the long one would pass `max_long`."""
+
+    short: Side
+    max_long: Side | None = None
+
+
+Resize: TypeAlias = NoResize | Stretch | Letterbox | ShortSide
+
+
+class Placement(NamedTuple):
+    """A picture in its tensor. Each field is a number, or an array with one for each picture.
+
+    A point goes from the picture to the tensor as (x * scale_x + left, y * scale_y + top).
+    """
+
+    image_height: Numbers
+    image_width: Numbers
+    resized_height: Numbers
+    resized_width: Numbers
+    tensor_height: Numbers
+    tensor_width: Numbers
+    top: Numbers = 0
+    left: Numbers = 0
+
+    @property
+    def scale_x(self) -> Numbers:
+        """Tensor pixels for each picture pixel, across."""
+        return self.resized_width / self.image_width
+
+    @property
+    def scale_y(self) -> Numbers:
+        """Tensor pixels for each picture pixel, down."""
+        return self.resized_height / self.image_height
+
+    @property
+    def shape(self) -> Shape:
+        """The tensor's shape, for a single picture."""
+        return Shape(int(self.tensor_height), int(self.tensor_width))
+
+
+def place(
+    resize: Resize, usual: Input, height: Numbers, width: Numbers, shape: Shape | None = None
+) -> Placement:
+    """Where pictures of `height` by `width` land: in their own tensor, or in one of `shape`."""
+    if isinstance(resize, _KeepRatio):
+        own = _own_tensor(resize, usual, height, width)
+        if shape is None:
+            return own
+        # Naming the very tensor that the detector would make must not change the resize.
+        same = (own.tensor_height == shape.height) & (own.tensor_width == shape.width)
+        sides = _scaled(resize, height, width, _fitting(shape, height, width))
+        fitted = _padded(resize, (height, width), sides, shape)
+        return Placement(*(choose(same, a, b) for a, b in zip(own, fitted, strict=True)))
+    if isinstance(resize, NoResize) and shape is None and not usual.fixed:
+        tensor = (round_up_to(side, usual.multiple_of) for side in (height, width))
+        return Placement(height, width, height, width, *tensor)
+    shape = shape or usual.shape
+    return Placement(height, width, *shape, *shape)
+
+
+Sides: TypeAlias = tuple[Numbers, ...]
+
+
+def _own_tensor(
+    resize: Letterbox | ShortSide, usual: Input, height: Numbers, width: Numbers
+) -> Placement:
+    if isinstance(resize, Letterbox) or usual.fixed:
+        sides = _scaled(resize, height, width, _fitting(usual.shape, height, width))
+        if usual.fixed or not resize.pad_to:
+            return _padded(resize, (height, width), sides, usual.shape)
+    else:
+        scale = resize.short / smaller(height, width)
+        if resize.max_long:
+            scale = smaller(scale, resize.max_long / larger(height, width))
+        sides = _scaled(resize, height, width, scale)
+    padded = (round_up_to(side + resize.always_pad, resize.pad_to or 1) for side in sides)
+    tensor = tuple(round_up_to(side, usual.multiple_of) for side in padded)
+    return _padded(resize, (height, width), sides, tensor)
+
+
+def _fitting(shape: Shape, height: Numbers, width: Numbers) -> Numbers:
+    return smaller(shape.height / height, shape.width / width)
+
+
+def _scaled(resize: _KeepRatio, height: Numbers, width: Numbers, scale: Numbers) -> Sides:
+    return tuple(larger(rounded(side * scale, resize.rounding), 1) for side in (height, width))
+
+
+def _padded(resize: _KeepRatio, image: Sides, sides: Sides, tensor: Sides) -> Placement:
+    placement = Placement(*image, *sides, *tensor)
+    if isinstance(resize, Letterbox) and resize.align == "center":
+        top, left = (
+            rounded((whole - side) / 2, "none" if resize.rounding == "none" else "floor")
+            for whole, side in zip(tensor, sides, strict=True)
+        )
+        return placement._replace(top=top, left=left)
+    return placement

@@ -1,0 +1,100 @@
+"""A detector as a file states it, before overrides and validation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from anchorcli.base.errors import InputError
+from anchorcli.detector.file import Tables, from_tables
+from anchorcli.detector.model import Detector
+from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
+
+Rule = Literal[
+    "invalid",
+    "counts",
+    "masks",
+    "reversed-order",
+    "units",
+    "partial-grid",
+    "rounding",
+    "shifted-level",
+    "duplicates",
+    "unmatched-sizes",
+]
+Severity = Literal["error", "warning"]
+
+
+class Line(NamedTuple):
+    """A place in a config or in one that it inherits from, as far as it is known."""
+
+    path: str | None = None
+    number: int | None = None
+
+    def error(self, cause: str, remedy: str = "") -> InputError:
+        """The error for something here that cannot be read."""
+        return InputError(cause, remedy, path=self.path, line=self.number)
+
+    def mistake(self, rule: Rule, cause: str, remedy: str) -> "MistakeError":
+        """The error for a setting here that is understood, and cannot form a detector."""
+        return MistakeError(Finding(rule, "error", cause, remedy, *self))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong, or likely wrong, in a detector."""
+
+    rule: Rule
+    severity: Severity
+    message: str
+    remedy: str = ""
+    path: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return Line(self.path, self.line).error(self.message).headline
+
+
+class MistakeError(InputError):
+    """A setting that cannot form a detector: a finding for `check`, and an error elsewhere."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message, finding.remedy, path=finding.path, line=finding.line)
+        self.finding = finding
+
+
+@dataclass(frozen=True)
+class Source:
+    """A preset or a config file that has been read."""
+
+    name: str
+    """The preset's name or the file's path."""
+    tables: Tables
+    assumed: tuple[str, ...] = ()
+    """What the file leaves unsaid, and the value taken for it."""
+    findings: tuple[Finding, ...] = ()
+    """Mistakes that only the file's own syntax shows."""
+    lines: Mapping[str, Line] = field(default_factory=dict)
+    """Where each dotted detector key, or each table, was written."""
+    files: tuple[str, ...] = ()
+    """The file and every file that it inherits from."""
+    fatal: Finding | None = None
+    """The mistake that stopped the reading, which leaves `tables` incomplete."""
+
+    def detector(self, overrides: Mapping[str, Any] | None = None) -> Detector:
+        """The checked detector, with `overrides` as `apply_overrides` takes them."""
+        if self.fatal:
+            raise MistakeError(self.fatal)
+        tables = apply_overrides(self.tables, overrides or {})
+        try:
+            return from_tables(tables)
+        except InputError as error:
+            if not overrides:
+                error.path, error.line = self.line(error.key or "")
+            raise
+
+    def line(self, key: str, overrides: Mapping[str, Any] | None = None) -> Line:
+        """Where a dotted key, or else its table, was written; nowhere once that is overridden."""
+        table = key.partition(".")[0]
+        if any(SHORTHANDS.get(name, name).partition(".")[0] == table for name in overrides or ()):
+            return Line()
+        return self.lines.get(key) or self.lines.get(table) or Line(self.name)

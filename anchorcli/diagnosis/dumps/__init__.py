@@ -1,0 +1,1 @@
+"""Reading, comparing and explaining anchors that a program has dumped."""

@@ -1,0 +1,153 @@
+"""From dumped anchors back to a detector that makes them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.text import short_number
+from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.model import Detector
+from anchorcli.detector.schema import Unit
+from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump, RowFormat
+from anchorcli.diagnosis.dumps.layout import Sheet, find_levels
+from anchorcli.diagnosis.dumps.readings import Y_FIRST, Reading, readings_of
+from anchorcli.diagnosis.dumps.rebuilding import Rebuilt, rebuild
+from anchorcli.diagnosis.dumps.tolerance import NOMINAL_SHAPE, TOLERANCE
+from anchorcli.diagnosis.identify.candidates import grids_text
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """A detector that makes a dump's anchors at its usual shape, and how the dump holds them."""
+
+    detector: Detector
+    box_format: RowFormat
+    unit: Unit
+    max_error: float
+    """The farthest that an edge of the detector's anchors is from the dump's, in pixels."""
+    same_as: tuple[str, ...]
+    """The presets that have the same anchors at this shape."""
+    unsettled: tuple[str, ...]
+    """What the numbers leave open, and what was chosen. Each starts with its subject."""
+
+    @property
+    def lattice(self) -> Lattice:
+        """The recovered levels."""
+        return self.detector.lattice()
+
+
+def recover(
+    anchors: AnchorDump | ArrayLike, shape: ShapeLike | None = None, *, tolerance: float = TOLERANCE
+) -> Recovery:
+    """The detector behind (N, 4) boxes or (N, 2) centers, in any box format and unit.
+
+    Its anchors are built and compared, row by row: they are within `tolerance` pixels, or else
+    within the rounding of the dump's numbers. Where there is no such detector, the error says why.
+    """
+    dump = anchors if isinstance(anchors, AnchorDump) else AnchorDump.of(anchors)
+    known = dump.shape if shape is None else as_shape(shape)
+    readings = readings_of(dump)
+    pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
+    float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
+    fine = max(tolerance / pixels, float(float32))
+    lattices: list[tuple[Reading, list[Sheet], float]] = []
+    # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
+    for slack in sorted({fine, max(fine, 3 * dump.rounding)}):
+        found = [(reading, *find_levels(reading.anchors[:], slack)) for reading in readings]
+        whole = [(r, levels, slack) for r, levels, done in found if done == len(dump.values)]
+        options = [rebuilt for option in whole if (rebuilt := rebuild(*option, known))]
+        if options:
+            best, *others = sorted(options, key=lambda rebuilt: rebuilt.oddness)
+            unsettled = tuple(_unsettled(best, others, known, tolerance))
+            form = best.reading.box_format, best.reading.unit
+            return Recovery(best.detector, *form, best.error, best.same_as, unsettled)
+        lattices += whole
+    raise _no_rule(*lattices[0], known) if lattices else _no_lattice(dump, readings, fine)
+
+
+def _unsettled(
+    best: Rebuilt, others: Sequence[Rebuilt], known: Shape | None, tolerance: float
+) -> Iterator[str]:
+    reading, usual_offset = best.reading, best.rules[0].usual_offset
+    if known is None:
+        yield from _about_the_shape(best)
+    for other in (other for other in others if other.rules[0].usual_offset or not usual_offset):
+        yield (
+            f"box format: {other.reading.box_format} fits as well as {reading.box_format}. "
+            "Pass --box-format."
+        )
+    if not usual_offset:
+        yield "offset: it is neither 0 nor 0.5, which is rare; check the box format."
+    proven = known and reading.unit == "pixels" and known.height != known.width
+    if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
+        yield "axes: took y to come first; x first, listed column by column, looks the same."
+    if not reading.has_sizes:
+        yield "sizes: there are only centers."
+    if best.error > tolerance:
+        yield f"precision: the numbers are rounded, and agree within {best.error:.2g} px."
+    if doubts := list(_about_other_shapes(best)):
+        yield f"other shapes: {'; '.join(doubts)}."
+
+
+def _about_the_shape(best: Rebuilt) -> Iterator[str]:
+    shape, rules = best.detector.input.shape, best.rules
+    heights = [height for rule in rules for height in rule.heights]
+    widths = [width for rule in rules for width in rule.widths]
+    least, most = Shape(min(heights), min(widths)), Shape(max(heights), max(widths))
+    if best.reading.unit != "pixels":
+        yield f"shape: the numbers are not pixels, so {shape} is a guess. Pass --shape."
+    elif least != most:
+        yield f"shape: took {shape}, out of {least} to {most}. Pass --shape."
+
+
+def _about_other_shapes(best: Rebuilt) -> Iterator[str]:
+    height, width = best.detector.input.shape
+    grids = [rule.grid for rule in best.rules if height in rule.heights and width in rule.widths]
+    for key in ("rounding", "step"):
+        if len(values := dict.fromkeys(getattr(grid, key) for grid in grids)) > 1:
+            yield f"{key} may be {' or '.join(values)}"
+    if best.reading.has_sizes:
+        yield "sizes may follow the input"
+
+
+def _no_rule(
+    reading: Reading, levels: list[Sheet], slack: float, known: Shape | None
+) -> InputError:
+    grids = f"its anchors form grids of {grids_text(tuple(level.grid for level in levels))}"
+    if known and (free := rebuild(reading, levels, slack, None)):
+        other = (
+            "whether they run column by column" if reading.box_format in Y_FIRST else "the strides"
+        )
+        return InputError(
+            f"{grids}, which suit {free.detector.input.shape} and not {known}.",
+            f"Check --shape, which is height, then width; or {other}.",
+            path=reading.dump.path,
+        )
+    if known is None and reading.unit != "pixels":
+        return InputError(f"{grids}, but not in pixels.", "Pass --shape.", path=reading.dump.path)
+    steps = ", ".join(short_number(max(level.x.step, level.y.step), 4) for level in levels)
+    return InputError(
+        f"{grids} with steps of {steps}, but no detector file gives those centers and sizes.",
+        "`anchorcli diff` shows how they differ from a preset's.",
+        path=reading.dump.path,
+    )
+
+
+def _no_lattice(dump: AnchorDump, readings: Sequence[Reading], slack: float) -> InputError:
+    done = max(find_levels(reading.anchors[:], slack)[1] for reading in readings)
+    # Clipping piles edges up at 0, with none below.
+    piled = dump.values.min() == 0 and (dump.values[:, :2] == 0).mean() > 1 / len(dump.values)
+    if done < len(dump.values) / 100:
+        cause = "these numbers are no lattice: they do not repeat over a grid in any box format."
+    else:
+        cause = f"these numbers are no lattice: the pattern breaks at or after anchor {done:,}."
+    return InputError(
+        cause + " They look clipped to the input." * bool(piled),
+        "Clipped, shuffled or decoded boxes cannot be recovered. Find a preset with "
+        f"`anchorcli identify {len(dump.values)}`, and compare them with `anchorcli diff`.",
+        path=dump.path,
+    )

@@ -1,0 +1,1 @@
+"""Finding the detectors that fit a model's output dimensions."""

@@ -1,0 +1,175 @@
+"""A match of `identify` as a user sees it: what changed, and the command that exports it."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.model import Detector
+from anchorcli.detector.overrides import SHORTHANDS
+from anchorcli.detector.presets import DEFAULT_PRESET, preset_names
+from anchorcli.detector.recipes.kinds import PointsRecipe, ScaledRecipe
+from anchorcli.detector.source import Source
+from anchorcli.diagnosis.identify.dimensions import Grids
+from anchorcli.diagnosis.identify.ranking import Hit
+from anchorcli.diagnosis.identify.trials import Tier
+
+_BASES = {
+    Tier.USUAL_SHAPE: "usual shape",
+    Tier.PROPORTIONAL_BY_32: "usual proportions",
+    Tier.PROPORTIONAL: "usual proportions",
+    Tier.USUAL_SIDE: "one usual side",
+    Tier.MULTIPLES_OF_32: "multiples of 32",
+    Tier.ONE_LEVEL: "one of its levels",
+    Tier.PLAIN_PYRAMID: "plain pyramid",
+    Tier.ANY_SHAPE: "any shape",
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A detector and an input that give a model's outputs."""
+
+    rank: int
+    """From 1. Candidates that tie share it."""
+    preset: str | None
+    """The preset's name or the config's path; None for a plain pyramid."""
+    shape: Shape
+    heights: tuple[int, int]
+    """The least and the greatest height with the same grids."""
+    widths: tuple[int, int]
+    strides: tuple[int, ...]
+    grids: Grids
+    per_cell: tuple[int, ...]
+    anchors: int
+    basis: str
+    """What makes the shape likely, or which setting was changed."""
+    weak: bool
+    """Whether many counts match this well by chance."""
+    command: str
+    """Exports the anchors; only their centers, where the count leaves their sizes open."""
+
+
+def describe(
+    hit: Hit, rank: int, source: Source | None, overrides: Mapping[str, str], shape_given: bool
+) -> Candidate:
+    """The candidate for a hit of `source` with `overrides`, or for a plain pyramid."""
+    if source is None:
+        name, multiple, fixed, basis = DEFAULT_PRESET, 1, False, _BASES[hit.tier]
+        edits = {"strides": listed(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
+    else:
+        name, detector = source.name, source.detector(overrides)
+        changes, basis = _changes(hit, detector, source, overrides)
+        edits = {**overrides, **changes, **_lifted(detector, hit.shape)}
+        edited = source.detector(edits)
+        if edited.only_counts:
+            edits["decoding"] = ""  # Without it, the centers can be exported.
+        multiple, fixed = edited.input.multiple_of, edited.input.fixed
+        if not changes and shape_given and hit.tier != Tier.ONE_LEVEL:
+            basis = "given shape"
+    heights, widths = (
+        (side, side) if fixed or shape_given else _same_grids(hit, side, multiple)
+        for side in hit.shape
+    )
+    return Candidate(
+        rank=rank,
+        preset=hit.name,
+        shape=hit.shape,
+        heights=heights,
+        widths=widths,
+        strides=hit.grid.strides,
+        grids=hit.grids,
+        per_cell=hit.per_cell,
+        anchors=hit.anchors,
+        basis=basis,
+        weak=hit.weak,
+        command=_command(name, hit.shape, edits),
+    )
+
+
+def listed(numbers: Iterable[float], separator: str = ",") -> str:
+    """Numbers as an option takes them."""
+    return separator.join(f"{number:.10g}" for number in numbers)
+
+
+def per_cell_text(per_cell: tuple[int, ...]) -> str:
+    """`9`, or `2, 6` where the levels differ."""
+    return listed(per_cell if len(set(per_cell)) > 1 else per_cell[:1], ", ")
+
+
+def grids_text(grids: Grids) -> str:
+    """`20, 10, 5` for square grids, else `12x16, 6x8`."""
+    square = all(rows == columns for rows, columns in grids)
+    return ", ".join(f"{rows}" if square else f"{rows}x{columns}" for rows, columns in grids)
+
+
+def _changes(
+    hit: Hit, detector: Detector, source: Source, overrides: Mapping[str, str]
+) -> tuple[dict[str, str], str]:
+    """The overrides that turn the source's detector into the hit's, and a few words for them."""
+    if hit.grid.rounding != detector.grid.rounding:
+        return {"rounding": hit.grid.rounding}, f"{hit.grid.rounding} rounding"
+    if hit.grid.strides != detector.grid.strides:
+        edits = {"strides": listed(hit.grid.strides), **_sizes(detector, hit.grid.strides)}
+        try:
+            whole = source.detector({**overrides, **edits}).per_cell == hit.per_cell
+        except InputError:
+            whole = False
+        words = f"strides {hit.grid.strides[0]} to {hit.grid.strides[-1]}"
+        return edits if whole else {"strides": edits["strides"], **_centers(hit)}, words
+    if hit.per_cell != detector.per_cell:
+        edits = {"anchors.per_cell": f"[{listed(hit.per_cell)}]"}
+        points = isinstance(detector.recipe, PointsRecipe)
+        return edits if points else _centers(hit), "per cell changed"
+    if _lifted(detector, hit.shape):
+        return _lifted(detector, hit.shape), "another input size"
+    proportional = hit.tier in (Tier.PROPORTIONAL_BY_32, Tier.PROPORTIONAL)
+    return {}, "square" if proportional and len(set(hit.shape)) == 1 else _BASES[hit.tier]
+
+
+def _sizes(detector: Detector, strides: tuple[int, ...]) -> dict[str, str]:
+    """The sizes for other strides, where each level lists its own: a new one scales the nearest."""
+    recipe, own = detector.recipe, detector.grid.strides
+    if not isinstance(recipe, ScaledRecipe) or not isinstance(recipe.sizes, tuple):
+        return {}
+    sizes = dict(zip(own, recipe.level_sizes(len(own)), strict=True))
+    nearest = [min(own, key=lambda known: abs(known - stride)) for stride in strides]
+    groups = [[size * s / n for size in sizes[n]] for s, n in zip(strides, nearest, strict=True)]
+    if all(len(group) == 1 for group in groups):
+        return {"sizes": listed(group[0] for group in groups)}
+    return {"sizes": "".join(f"{listed(group)};" for group in groups)}
+
+
+def _centers(hit: Hit) -> dict[str, str]:
+    return {"anchors": f'{{kind="points",per_cell=[{listed(hit.per_cell)}]}}'}
+
+
+def _lifted(detector: Detector, shape: Shape) -> dict[str, str]:
+    """The overrides without which the detector would refuse `shape`."""
+    usual, edits = detector.input, {}
+    if usual.fixed and shape != usual.shape:
+        edits["input.fixed"] = "false"
+    if any(side % usual.multiple_of for side in shape):
+        edits["input.multiple_of"] = "1"
+    return edits
+
+
+def _same_grids(hit: Hit, side: int, multiple: int) -> tuple[int, int]:
+    reach = min(hit.grid.strides) // multiple * multiple
+    sides = np.arange(side - reach, side + reach + 1, multiple)
+    sides = sides[(sides > 0) & (sides <= MAX_SIDE)]
+    same = sides[(np.stack(hit.grid.cells(sides), 1) == hit.grid.cells(side)).all(1)]
+    return int(same[0]), int(same[-1])
+
+
+def _command(name: str, shape: Shape, edits: Mapping[str, str]) -> str:
+    words = ["anchorcli", "export", "-p" if name in preset_names() else "-c", name]
+    words += ["--shape", str(shape)]
+    for key, value in edits.items():
+        shorthand = key in SHORTHANDS and not value.startswith("{")
+        words += [f"--{key}", value] if shorthand else ["--set", f"{key}={value}"]
+    return shlex.join(words)

@@ -1,0 +1,141 @@
+"""What a model's output dimensions say about its anchors."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TypeAlias
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_LEVELS
+from anchorcli.detector.model import Detector
+from anchorcli.detector.output_rules import DistanceDecoding
+
+Dimensions: TypeAlias = tuple[int, ...]
+DimensionsLike: TypeAlias = int | str | Sequence[int]
+Grids: TypeAlias = tuple[tuple[int, int], ...]
+
+_COCO_CLASSES = 80
+
+
+def as_dimensions(value: DimensionsLike) -> Dimensions:
+    """Dimensions from `2034`, `"2,034"`, `"1x896x16"`, `"[None, 896, 16]"` or an array's shape."""
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}(,\d{3})+\s*", value):
+        value = value.replace(",", "")
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    words = re.split(r"\s*[xX\u00d7,*]\s*|\s+", text.strip("[](), "))
+    if len(words) > 1 and re.fullmatch(r"-1|\?|[A-Za-z_]+", words[0]):
+        words[0] = "1"  # A batch size that the model leaves open.
+    if len(words) > 5 or not all(re.fullmatch(r"[1-9][0-9]{0,11}", word) for word in words):
+        raise InputError(
+            f"{text!r} is neither an anchor count nor a tensor's dimensions.",
+            "Give a count such as 2034, or up to five dimensions such as 1x896x16.",
+        )
+    return tuple(map(int, words))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One way to read a model's outputs: as rows of anchors, or as feature maps."""
+
+    total: int
+    """The anchors on all levels; for feature maps, the cells."""
+    rows: frozenset[int] = frozenset()
+    """Each level's anchors, where the levels come apart."""
+    grids: frozenset[tuple[int, int]] = frozenset()
+    """Each feature map's rows and columns."""
+    widths: tuple[int, ...] = ()
+    """For each tensor of the finest level, its numbers a row, or a cell of a feature map."""
+    channels: frozenset[tuple[int, Dimensions]] = frozenset()
+    """For each feature map, its cells and the dimensions of what a cell holds."""
+
+    @property
+    def by_level(self) -> bool:
+        """Whether several levels have to agree, which chance rarely brings about."""
+        return len(self.rows or self.grids) > 1
+
+    def allows(self, grids: Grids, per_cell: Sequence[int]) -> bool:
+        """Whether levels that have the right total also divide it as the outputs do."""
+        levels = {(r * c, k) for (r, c), k in zip(grids, per_cell, strict=True)}
+        if self.grids:
+            # A cell's anchors have an axis of their own, or else they share the channels.
+            return self.grids == set(grids) and all(
+                k in axes if axes[1:] else axes[0] % k == 0
+                for n, axes in self.channels
+                for cells, k in levels
+                if cells == n
+            )
+        return not self.rows or self.rows == {cells * k for cells, k in levels}
+
+    def misfit(self, detector: Detector, per_cell: int) -> int:
+        """How a row's numbers suit a detector's head: 0 to the number, 1 possibly, 2 not at all.
+
+        `per_cell` is that of the finest level.
+        """
+        decoding, scores = detector.decoding, detector.scores
+        if not self.widths or decoding is None or scores is None:
+            return 1
+        widths = {width // per_cell if self.grids else width for width in self.widths}
+        bins = decoding.bins if isinstance(decoding, DistanceDecoding) else None
+        points = 2 * decoding.keypoints
+        boxes = {4 + points, 4 * (bins or 1) + points}
+        extra = scores.objectness + (scores.background != "none")
+        if len(self.widths) > 1:
+            return 0 if boxes & widths or {4, points} <= widths else 1 if 4 in widths else 2
+        (width,) = widths
+        return 0 if width in boxes or width - extra - _COCO_CLASSES in boxes else 1
+
+
+def read_outputs(outputs: Sequence[Dimensions]) -> list[Evidence]:
+    """Every way to read the dimensions of a model's outputs."""
+    if not 1 <= len(outputs) <= 4 * MAX_LEVELS:
+        raise InputError(
+            f"there are {len(outputs):,} outputs.",
+            "Give an anchor count, or the dimensions of the detection head's outputs.",
+        )
+    ranks = {len(dimensions) for dimensions in outputs}
+    if len(ranks) > 1:
+        # Beside rows of anchors, a feature map is the masks' prototypes, or a level once more.
+        return _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
+    readings = _as_rows(outputs)
+    if (rank := min(ranks)) > 2:
+        batched = rank > 3 or all(dimensions[0] == 1 for dimensions in outputs)
+        if rank - batched > 2:
+            readings += [_as_maps(outputs, axis, batched) for axis in range(batched, rank - 1)]
+    return readings
+
+
+def _table(dimensions: Dimensions) -> Dimensions:
+    """What is left of a tensor without its batch size, and without axes of one in between."""
+    return dimensions if len(dimensions) < 3 else tuple(n for n in dimensions[1:] if n > 1) or (1,)
+
+
+def _as_rows(outputs: Sequence[Dimensions]) -> list[Evidence]:
+    tables = list(map(_table, outputs))
+    if max(map(len, tables)) > 2:
+        return []
+    # A coarse level may have fewer rows than columns, so the largest table tells the axis.
+    largest = max(tables, key=max)
+    axis = largest.index(max(largest))
+    rows = [table[axis] if len(table) == len(largest) else max(table) for table in tables]
+    finest = [prod(t) // n for t, n in zip(tables, rows, strict=True) if n == max(rows)]
+    widths = () if all(len(dimensions) == 1 for dimensions in outputs) else tuple(finest)
+    levels = frozenset(rows)
+    readings = [Evidence(sum(levels), levels if len(levels) > 1 else frozenset(), widths=widths)]
+    if all(len(d) == 2 and d[0] == 1 for d in outputs):
+        # Caffe flattens its outputs, of which the boxes have four numbers an anchor.
+        flat = (n // 4 for n in sorted(levels) if n % 4 == 0)
+        readings += [Evidence(n) for n in flat if all(size % n == 0 for size in levels)]
+    return readings
+
+
+def _as_maps(outputs: Sequence[Dimensions], axis: int, batched: bool) -> Evidence:
+    """The outputs as feature maps whose rows are along `axis`, with the columns next."""
+    maps = [(d[axis], d[axis + 1], d[batched:axis] + d[axis + 2 :]) for d in outputs]
+    grids = frozenset((rows, columns) for rows, columns, _ in maps)
+    return Evidence(
+        sum(map(prod, grids)),
+        grids=grids,
+        widths=tuple(prod(axes) for r, c, axes in maps if (r, c) == max(grids)),
+        channels=frozenset((rows * columns, axes) for rows, columns, axes in maps),
+    )

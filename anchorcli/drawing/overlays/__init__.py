@@ -1,0 +1,1 @@
+"""Boxes and anchors drawn over an image."""

@@ -1,0 +1,61 @@
+"""The `base` view: a level's base anchors about the origin, on labeled axes."""
+
+from math import floor, log10
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from anchorcli.base.text import short_number
+from anchorcli.detector.lattice import Level
+from anchorcli.drawing.canvas import Canvas, Pen
+from anchorcli.drawing.fonts import font
+from anchorcli.drawing.palette import FAINT, GRAY, INK, MUTED, PAPER
+from anchorcli.drawing.panels import Key
+from anchorcli.drawing.scene import Scene
+
+
+def base_keys(scene: Scene, level: Level) -> list[Key]:
+    """Each ratio, with the widths and heights of its base anchors if they are few."""
+    keys = []
+    for name, color, bases in scene.families(level):
+        sizes = ["\u00d7".join(short_number(side, 1) for side in level.wh[b]) for b in bases]
+        keys.append(Key(f"{name}: {', '.join(sizes)}" if len(sizes) <= 4 else name, color))
+    return keys
+
+
+def draw_base(scene: Scene, level: Level, side: int, pen: Pen) -> Image.Image:
+    """The plot, `side` pixels square. Its axes are in tensor pixels, with y running down."""
+    half = np.array(level.wh, np.float64) / 2
+    limit = 1.12 * float(half.max())
+    window = np.array([-limit, -limit, limit, limit])
+    left, bottom = round(4.2 * pen.text), 3 * pen.text
+    canvas = Canvas.fitting(window, (side - left, side - left), pen)
+    ticks = _ticks(0.92 * limit)  # A label at the very edge would be cut.
+    for tick in ticks:
+        lines = np.array([[tick, -limit, tick, limit], [-limit, tick, limit, tick]])
+        canvas.outline(lines, FAINT if tick else GRAY, 1)
+    canvas.outline(window[None], MUTED, 1)
+    for _, color, bases in scene.families(level):
+        canvas.outline(np.c_[-half[bases], half[bases]], color, pen.line)
+    canvas.dots(np.zeros((1, 2)), INK, pen.line)
+
+    plot = canvas.image.width
+    image = Image.new("RGB", (left + plot, plot + bottom), PAPER)
+    image.paste(canvas.image, (left, 0))
+    draw, face = ImageDraw.Draw(image), font("", round(pen.text * 0.85))
+    for tick in ticks:
+        place, text = float(canvas.at(np.full(2, tick))[0]), f"{tick:g}".replace("-", "\u2212")
+        draw.text((left + place, plot), text, MUTED, face, "ma")
+        draw.text((left - 2, place), text, MUTED, face, "rm")
+    draw.text((left + plot / 2, plot + 1.3 * pen.text), "x (tensor pixels)", INK, face, "ma")
+    upright = Image.new("RGB", (plot, round(1.2 * pen.text)), PAPER)
+    ImageDraw.Draw(upright).text((plot / 2, 0), "y (tensor pixels)", INK, face, "ma")
+    image.paste(upright.transpose(Image.Transpose.ROTATE_90))
+    return image
+
+
+def _ticks(limit: float) -> list[float]:
+    """Round numbers from -`limit` to `limit`, at most four each side of 0."""
+    unit = 10.0 ** floor(log10(limit / 5))
+    step = next(unit * factor for factor in (2, 5, 10, 20) if limit / (unit * factor) < 4.5)
+    return [step * k for k in range(-int(limit / step), int(limit / step) + 1)]

@@ -1,1 +1,0 @@
-"""Other programs' files: datasets, framework configs, pictures and anchor files."""

@@ -1,0 +1,246 @@
+"""Delimited text as people save it: any separator, with or without a title and a header."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Self
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError
+from anchorcli.base.file_names import is_picture
+from anchorcli.base.files import PathLike, read_bytes
+from anchorcli.base.text import counted
+from anchorcli.io.code_pages import decode
+from anchorcli.io.numerals import could_be_thousands, decimal_mark, looks_numeric, to_floats
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_UNQUOTED = "\x1f"
+"""Separates the cells of a file that had quotes, once they are off."""
+_SAMPLE = 200
+"""The rows that settle a table's layout."""
+_BLANKS = frozenset(("", "nan", "na", "n/a", "none", "null"))
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """R rows of `width` cells. Titles, the header and empty rows are not among them."""
+
+    path: PathLike
+    header: Sequence[str] | None
+    """Each column's name, in lower case with only its letters and digits: `x_min` is `xmin`."""
+    width: int
+    lines: Sequence[int]
+    """(R,) each row's line in the file."""
+    _rows: list[str]
+    _separator: str
+    _semicolons: bool
+    """The file is from a locale in which `1.234` is likely a thousand and more."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, *names: str) -> int | None:
+        """The column of the first of `names` that the header has."""
+        header = list(self.header or ())
+        name = next((name for name in names if name in header), None)
+        if name is not None and header.count(name) > 1:
+            raise InputError(f"two columns are named {name}.", "Rename one.", path=self.path)
+        return None if name is None else header.index(name)
+
+    def kinds(self) -> str:
+        """A letter for what each column mostly holds: `n` numbers, `t` text or `-` nothing."""
+        letters = ""
+        for column in zip(*self._sample(), strict=True):
+            numeric = [looks_numeric(cell) for cell in column if not _is_blank(cell)]
+            letters += "-" if not numeric else "n" if 2 * sum(numeric) >= len(numeric) else "t"
+        return letters
+
+    def cells(self, row: int) -> list[str]:
+        """(width,) a row's cells, without the spaces around them."""
+        return [cell.strip() for cell in self._rows[row].split(self._separator)]
+
+    def texts(self, column: int) -> list[str]:
+        """(R,) a column's cells, without the spaces around them."""
+        separator = self._separator
+        return [row.split(separator, column + 1)[column].strip() for row in self._rows]
+
+    def numbers(self, columns: Sequence[int], *, blanks: bool = False) -> Floats:
+        """(R, len(columns)) finite float64. With `blanks`, an empty cell is NaN, not an error."""
+        if not self._rows or not columns:
+            return np.empty((len(self), len(columns)))
+        mark = decimal_mark([cell for row in self._sample() for cell in row])
+        doubtful = self._semicolons and mark is None
+        if mark != "," and not doubtful:
+            with suppress(ValueError):
+                values: Floats = np.loadtxt(
+                    self._rows, delimiter=self._separator, usecols=columns, comments=None, ndmin=2
+                )
+                if np.isfinite(values).all():
+                    return values
+        cells = [cell for column in columns for cell in self.texts(column)]
+        mark = mark or decimal_mark(cells)
+        values = to_floats(cells, mark)
+        if doubtful and mark is None:
+            values[
+                [i for i, cell in enumerate(cells) if "." in cell and could_be_thousands(cell)]
+            ] = np.nan
+        values = values.reshape(len(columns), -1).T
+        for row, position in np.argwhere(~np.isfinite(values)).tolist():
+            cell = cells[position * len(self) + row]
+            if not (blanks and _is_blank(cell)):
+                raise self._no_number(row, columns[position], cell)
+        return np.ascontiguousarray(values)
+
+    def select(self, rows: Sequence[int]) -> Self:
+        """A table of only these rows."""
+        lines, cells = [self.lines[row] for row in rows], [self._rows[row] for row in rows]
+        return replace(self, lines=lines, _rows=cells)
+
+    def unpacked(self, column: int, names: Sequence[str]) -> Self:
+        """With more columns, of these `names`, for the lists such as `[1, 2]` in `column`."""
+        rows, separator = [], self._separator
+        for row, cell in enumerate(self.texts(column)):
+            values = [] if _is_blank(cell) else cell.strip("[]()").replace(",", " ").split()
+            if values and len(values) != len(names):
+                cause = f"{cell[:40]!r} is not a list of {len(names)} numbers."
+                raise self.error(row, cause, f"Give a row for each [{', '.join(names)}].")
+            rows.append(separator.join([self._rows[row], *(values or [""] * len(names))]))
+        header = [*(self.header or ()), *names]
+        return replace(self, header=header, width=len(header), _rows=rows)
+
+    def error(self, row: int, cause: str, remedy: str) -> InputError:
+        """An error that names the line of `row`."""
+        return InputError(cause, remedy, path=self.path, line=self.lines[row])
+
+    def _sample(self) -> list[list[str]]:
+        return [self.cells(row) for row in range(0, len(self), len(self) // _SAMPLE + 1)]
+
+    def _no_number(self, row: int, column: int, cell: str) -> InputError:
+        name = (self.header and self.header[column]) or f"column {column + 1}"
+        if could_be_thousands(cell):
+            cause = f"{name} is {cell!r}, whose mark may be for decimals or for thousands."
+            return self.error(row, cause, "Use one decimal mark, and no thousands mark.")
+        cause = f"{name} is {cell[:40]!r}, not a number." if cell else f"{name} is empty."
+        return self.error(row, cause, "Correct the row, or remove it.")
+
+
+def read_table(path: PathLike) -> TextTable:
+    """The table in a CSV, TSV or space-separated file, or in standard input for `-`."""
+    return parse_table(read_bytes(path), path)
+
+
+def parse_table(data: bytes, path: PathLike) -> TextTable:
+    """The table in `data`, which errors say is from `path`."""
+    text = decode(data).rstrip("\x1a")
+    if "\0" in text:
+        raise InputError("it is not text.", "Save the table as CSV, in UTF-8.", path=path)
+    rows = split_lines(text)
+    separator = _separator([row for row in rows[: 5 * _SAMPLE] if row][:_SAMPLE])
+    semicolons = separator == ";"
+    lines: Sequence[int] = range(1, len(rows) + 1)
+    if '"' in text:
+        (rows, lines), separator = _unquoted(rows, separator, path), _UNQUOTED
+    elif separator == " ":
+        rows = [" ".join(row.split()) for row in rows]
+    filler = separator + " \t\xa0"
+    kept = [i for i, row in enumerate(rows) if row.strip(filler)]
+    title, first = _top([rows[i].split(separator) for i in kept[:_SAMPLE]])
+    heading = None if title is None else rows[kept[title]]
+    # Files that were joined repeat their header.
+    kept = [i for i in kept[first:] if rows[i] != heading and not rows[i].startswith("# ")]
+    rows, lines = [rows[i] for i in kept], [lines[i] for i in kept]
+    header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
+    widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
+    width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
+    if width * len(rows) > _SAMPLE**2 + 8 * len(text):
+        cause = f"most of its rows are far shorter than its {width:,} columns."
+        raise InputError(cause, "Check that it is one table.", path=path)
+    table = TextTable(path, header, width, lines, rows, separator, semicolons)
+    for row in np.flatnonzero(widths != width).tolist():
+        rows[row] = separator.join(_evened(table, row, rows[row].split(separator)))
+    return table
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines of `text` as an editor numbers them, which `str.splitlines` does not."""
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.split("\n")
+
+
+def _separator(sample: list[str]) -> str:
+    """The separator that finds the most numbers, or else the most cells."""
+
+    # A list in brackets is one cell, whatever is between its numbers.
+    sample = [re.sub(r"\[[^][]*+\]", "0", row[:4096].replace('"', "")) for row in sample]
+
+    def found(separator: str) -> tuple[int, int]:
+        cells = [cell for row in sample for cell in row.split(separator)]
+        return sum(map(looks_numeric, cells)), len(cells)
+
+    scores = {separator: found(separator) for separator in _SEPARATORS}
+    spaces, _ = scores.pop(" ")
+    best = max(scores, key=scores.__getitem__)
+    # Spaces also stand around other separators, and inside names.
+    return best if scores[best][0] >= min(3 * len(sample) // 2, spaces) else " "
+
+
+def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str], list[int]]:
+    """Each record without its quotes, and the line on which it starts."""
+    padding = re.compile(rf'("(?:[^"]|"")*+")(?: +(?={re.escape(separator)}|$))?')
+    tidy = ((padding.sub(r"\1", row) if '" ' in row else row) + "\n" for row in rows)
+    reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)
+    records, lines = [], [1]
+    try:
+        for cells in reader:
+            records.append(_UNQUOTED.join(cells).replace("\n", " "))
+            lines.append(reader.line_num + 1)
+    except csv.Error:
+        raise InputError(
+            "a quote is not closed where its cell ends.",
+            'Close it, and write a quote inside a cell as "".',
+            path=path,
+            line=lines[-1],
+        ) from None
+    return records, lines
+
+
+def _top(sample: list[list[str]]) -> tuple[int | None, int]:
+    """The header's row, if there is one, and the first row of data."""
+    numbers = [sum(map(looks_numeric, cells[:256])) for cells in sample]
+    enough = max(1, min(3, max(numbers, default=0) - 1))
+    data = (
+        count >= enough or count == len(cells) > 1 or is_picture(cells[0])
+        for count, cells in zip(numbers, sample, strict=True)
+    )
+    first = next((i for i, is_data in enumerate(data) if is_data), len(sample))
+    # Of the rows above the data, the header has the most different names: units repeat.
+    names = [len({cell.strip() for cell in cells} - {""}) for cells in sample[:first]]
+    needed = max(2, min(4, max(numbers, default=0)), *names)
+    title = next((i for i in range(first) if names[i] == needed), None)
+    return title, first if title is None else title + 1
+
+
+def _names(cells: Iterable[str]) -> list[str]:
+    # A unit in brackets is no part of a name.
+    return [re.sub(r"\([^()]*\)|\[[a-z]*\]|[\W_]", "", cell.lower()) for cell in cells]
+
+
+def _evened(table: TextTable, row: int, cells: list[str]) -> list[str]:
+    """`cells` at the table's width: editors add and drop empty cells at the end of a row."""
+    if any(cell.strip() for cell in cells[table.width :]):
+        raise table.error(
+            row,
+            f"it has {len(cells)} cells, but the table has {counted(table.width, 'column')}.",
+            "Put quotes around a cell that holds the separator, such as a decimal comma.",
+        )
+    return (cells + [""] * table.width)[: table.width]
+
+
+def _is_blank(cell: str) -> bool:
+    return cell.strip().lower() in _BLANKS

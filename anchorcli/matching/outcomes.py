@@ -1,0 +1,112 @@
+"""What becomes of each box: its status, and the reason if it is not covered."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anchorcli.base.arithmetic import Numbers
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.matching.batch import Batch
+from anchorcli.matching.pairs import NO_PAIRS, Pairs
+from anchorcli.matching.search import Search
+
+STATUSES = ("covered", "forced", "unmatched")
+REASONS = (
+    "crowded-out",
+    "image-edge",
+    "between-cells",
+    "aspect",
+    "too-small",
+    "too-large",
+    "between-sizes",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What matching gave each of M boxes. Every array is (M,)."""
+
+    known: bool
+    """False if the detector's matching is not known. `positives` then counts the cell centers
+    inside a box, the box is `covered` if there is one, and `best_iou` is NaN."""
+    best_iou: Floats
+    """The highest IoU with an anchor that the detector does not discard."""
+    best_anchor: Ints
+    """The first anchor with that IoU, or -1 if there are no anchors."""
+    positives: Ints
+    reason_code: Ints
+    """An index into `REASONS`, or -1 for a box that is covered."""
+
+    @property
+    def covered(self) -> Bools:
+        """Whether the box keeps a positive that passes the detector's test."""
+        return self.reason_code < 0
+
+    @property
+    def status_code(self) -> Ints:
+        """An index into `STATUSES`."""
+        return np.where(self.covered, 0, np.where(self.positives > 0, 1, 2))
+
+    @property
+    def status(self) -> NDArray[Any]:
+        """`covered`, `forced` or `unmatched`."""
+        return np.array(STATUSES, object)[self.status_code]
+
+    @property
+    def reason(self) -> NDArray[Any]:
+        """One of `REASONS`, or None for a box that is covered."""
+        return np.array([*REASONS, None], object)[self.reason_code]
+
+
+class Assignment(NamedTuple):
+    """What a rule made of a batch."""
+
+    found: Search
+    positives: Pairs
+    reason_code: Ints
+    ignored: Pairs = NO_PAIRS
+
+
+def explain(
+    batch: Batch,
+    covered: Bools,
+    slant: Numbers,
+    *,
+    crowded_out: Numbers = False,
+    image_edge: Numbers = False,
+    between_cells: Numbers = False,
+) -> Ints:
+    """(M,) reason codes: the first of the given causes that holds, or else one from the shapes.
+
+    `slant` is the largest factor between a box's aspect ratio and a base anchor's that still
+    passes the detector's test, at the best scale, where their areas are equal. It and the causes
+    are (M,), or one value for all.
+    """
+    rows = np.flatnonzero(~covered)
+    width, height = batch.sizes(rows)
+    factor = (batch.width / batch.height)[rows, None] * (height / width)
+    limit = np.broadcast_to(slant, len(batch))[rows, None]
+    suits = (factor <= limit) & (factor * limit >= 1)
+    larger = width * height > batch.area[rows, None]
+    shrunk, grown = (suits & larger).any(1), (suits & ~larger).any(1)
+    causes = (crowded_out, image_edge, between_cells)
+    holds = [np.broadcast_to(cause, len(batch))[rows] for cause in causes]
+    holds += [~shrunk & ~grown, ~grown, ~shrunk, shrunk]
+    codes = np.full(len(batch), -1, np.int8)
+    codes[rows] = np.argmax(holds, 0)
+    return codes
+
+
+def iou_slant(iou: Numbers) -> Numbers:
+    """The factor between two aspect ratios at which boxes of one area and center have `iou`."""
+    # A ratio exactly at the limit passes, as an IoU exactly at the threshold does.
+    return ((1 / iou + 1) / 2) ** 2 * (1 + 1e-12)
+
+
+def marked(batch: Batch, boxes: Ints) -> Bools:
+    """(M,) whether each box is among `boxes`."""
+    marks = np.zeros(len(batch), bool)
+    marks[boxes] = True
+    return marks

@@ -1,0 +1,221 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from anchorcli.analysis.coverage import coverage
+from anchorcli.analysis.fitting.fit import fit
+from anchorcli.base.errors import InputError
+from anchorcli.detector.file import from_tables, to_tables
+from anchorcli.loading import load
+from tests.analysis.fitting.boxes import about, scattered, shorten_search
+
+FORMS = [
+    *("retinanet", "keras-retinanet", "torchvision-retinanet", "mmdet-rpn", "py-faster-rcnn"),
+    *("efficientdet-d0", "ultraface", "scrfd", "ssd", "torchvision-ssd300"),
+    *("torchvision-ssdlite320", "tf-ssd-mobilenet", "yolov5", "yolov3"),
+]
+TEXT_LINES = about([(60, 14), (150, 20), (330, 36)], 600)
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    shorten_search(monkeypatch)
+
+
+def per_cell(detector):
+    return [len(level) for level in detector.base_anchors]
+
+
+def assert_sound(detector):
+    assert from_tables(to_tables(detector)) == detector
+    for level in detector.lattice().levels:
+        assert len(set(level.wh)) == level.per_cell
+
+
+@pytest.mark.parametrize("preset", FORMS)
+@pytest.mark.usefixtures("short_search")
+def test_every_form_improves_and_keeps_its_keys_and_counts(preset):
+    detector = load(preset)
+    result = fit(detector, TEXT_LINES)
+    assert result.after.mean_best_iou > result.before.mean_best_iou
+    assert result.held_out_images == 24
+    assert per_cell(result.detector) == per_cell(detector)
+    was, now = to_tables(detector), to_tables(result.detector)
+    assert now.pop("anchors").keys() == was.pop("anchors").keys()
+    assert now == was
+    assert_sound(result.detector)
+
+
+def test_a_table_finds_planted_clusters_and_deals_them_by_stride():
+    planted = [(200, 300), (300, 90), (70, 120), (90, 30), (14, 44), (12, 12)]
+    detector = load("yolov3", {"input.height": 640, "input.width": 640})
+    result = fit(detector, about(planted, 1200, spread=0.05), per_cell=2)
+    found = np.array(result.detector.recipe.wh)[:, ::-1].reshape(-1, 2)
+    assert found == pytest.approx(np.array(planted), rel=0.06)
+    assert result.recommendation == "change"
+
+
+@pytest.mark.usefixtures("short_search")
+def test_figures_are_those_of_the_returned_detector():
+    test = about([(60, 14), (150, 20)], 150, seed=1)
+    result = fit(load("torchvision-retinanet"), TEXT_LINES, test=test)
+    checked = coverage(result.detector, test)
+    for key in ("evaluated", "covered", "forced", "unmatched", "positives", "mean_best_iou"):
+        assert getattr(result.after, key) == pytest.approx(getattr(checked, key))
+    assert (result.refitted, result.notes) == (None, ())
+
+
+@pytest.mark.usefixtures("short_search")
+def test_the_test_set_has_no_say_in_the_anchors():
+    tests = about([(20, 90)], 100, seed=1), about([(400, 400)], 120, seed=2)
+    first, second = (fit(load("yolov5"), TEXT_LINES, test=test) for test in tests)
+    assert first.detector == second.detector
+    assert first.recommendation == "keep"
+
+
+def test_held_out_boxes_are_unseen_until_the_refit():
+    # Five images of one shape each, so far apart that no anchor serves two.
+    sides = np.repeat([(4, 4), (600, 4), (4, 600), (600, 600), (40, 40)], 10, 0)
+    result = fit(load("yolov5", anchors="1,1 1,2; 2,1 2,2; 1,3 3,1"), scattered(sides, 10))
+    assert result.after.fitness < 0.8
+    assert result.refitted.evaluated == result.after.evaluated == 10
+
+
+@pytest.mark.usefixtures("short_search")
+def test_test_images_that_were_fitted_to_are_noted():
+    test = TEXT_LINES.subset(np.arange(120) < 30)
+    assert "30 of the test images" in fit(load("yolov5"), TEXT_LINES, test=test).notes[0]
+
+
+@pytest.mark.usefixtures("short_search")
+def test_a_seed_repeats_and_another_differs():
+    first, again, other = (fit(load("yolov5"), TEXT_LINES, seed=seed) for seed in (3, 3, 4))
+    assert (first.detector, first.after, first.gain) == (again.detector, again.after, again.gain)
+    assert first.before != other.before
+
+
+@pytest.mark.parametrize("preset", ["retinanet", "yolov5", "ssd300"])
+def test_data_that_the_anchors_suit_says_keep(preset):
+    detector = load(preset)
+    sides = [wh for level in detector.lattice().levels for wh in level.wh if max(wh) < 250]
+    dataset = about(sides, 1500, spread=0.1, shape=detector.input.shape)
+    assert fit(detector, dataset).recommendation == "keep"
+
+
+def test_fitting_twice_says_keep():
+    first = fit(load("keras-retinanet"), TEXT_LINES)
+    assert first.recommendation == "change"
+    assert fit(first.detector, TEXT_LINES, seed=1).recommendation == "keep"
+
+
+@pytest.mark.parametrize(("images", "held_out"), [(4, 0), (5, 1), (99, 19)])
+@pytest.mark.usefixtures("short_search")
+def test_few_images_are_too_little_data(images, held_out):
+    result = fit(load("yolov5"), about([(60, 14)], 5 * images))
+    assert (result.recommendation, result.held_out_images) == ("too-little-data", held_out)
+
+
+@settings(max_examples=15)
+@given(
+    st.sampled_from(FORMS),
+    st.tuples(*[st.sampled_from([0.01, 1, 5, 40, 640])] * 2),
+    st.sampled_from([1, 50]),
+)
+def test_one_box_or_all_alike_gives_distinct_anchors(preset, sides, count):
+    assert_sound(fit(load(preset), scattered([sides] * count)).detector)
+
+
+@pytest.mark.parametrize("preset", ["keras-retinanet", "py-faster-rcnn"])
+def test_large_boxes_get_no_flood_of_positives(preset):
+    result = fit(load(preset), scattered([(380, 400)] * 200, per_image=1))
+    assert result.after.mean_best_iou > result.before.mean_best_iou
+    assert result.after.positives_per_box < 105
+    for level in result.detector.lattice().levels[:-1]:
+        assert np.sqrt(np.prod(level.wh, 1)).max() < 8 * level.stride
+
+
+def test_boxes_between_the_cells_are_not_fitted_by_shape():
+    # A 6 px anchor every 8 px is the boxes' very shape, and misses most of them.
+    detector, dataset = load(), scattered([(6, 6)] * 500)
+    by_shape = load(sizes=[6, 64, 128, 256, 512])
+    assert coverage(fit(detector, dataset).detector, dataset).covered > (
+        coverage(by_shape, dataset).covered
+    )
+
+
+def test_ratios_are_by_level_only_where_sizes_are_listed_in_full():
+    dataset = about([(12, 40), (400, 100)], 400)
+    ratios = fit(load("detectron2-retinanet"), dataset).detector.recipe.ratios
+    assert ratios[0][1] > 2 > 0.5 > ratios[2][1]
+    assert len(fit(load("keras-retinanet"), dataset).detector.recipe.ratios) == 3
+    assert fit(load("retinaface"), dataset).detector.recipe.ratios == (1,)
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [
+        "retinanet",
+        "keras-retinanet",
+        "torchvision-fasterrcnn",
+        "efficientdet-d0",
+        "ultraface",
+        "ssd",
+    ],
+)
+@pytest.mark.usefixtures("short_search")
+def test_per_cell_sets_the_budget(preset):
+    fitted = fit(load(preset), TEXT_LINES, per_cell=2).detector
+    assert set(per_cell(fitted)) == {2}
+    assert_sound(fitted)
+
+
+def test_per_cell_goes_to_ratios_when_shapes_vary_and_sizes_do_not():
+    dataset = about([(160, 20), (57, 57), (20, 160)], 300, spread=0.05)
+    recipe = fit(load(), dataset, per_cell=3).detector.recipe
+    assert (recipe.scales_per_octave, len(recipe.ratios)) == (1, 3)
+
+
+def test_a_count_becomes_a_table():
+    detector = load("yolov5", {"anchors": {"kind": "points", "per_cell": 2}})
+    result = fit(detector, TEXT_LINES)
+    assert (result.before, result.recommendation) == (None, "change")
+    assert np.shape(result.detector.recipe.wh) == (3, 2, 2)
+    assert result.after.fitness > 0.75
+
+
+@pytest.mark.usefixtures("short_search")
+def test_a_shape_becomes_the_usual_one():
+    result = fit(load("yolov5"), TEXT_LINES, test=TEXT_LINES, shape=(1280, 960))
+    assert result.detector.input.shape == (1280, 960)
+    assert coverage(result.detector, TEXT_LINES).positives == result.after.positives
+
+
+def test_placeholder_sizes_are_not_fitted():
+    with pytest.raises(InputError, match="no sizes to fit"):
+        fit(load("mediapipe-palm", {"matching.kind": "best-base"}), TEXT_LINES)
+
+
+@pytest.mark.usefixtures("short_search")
+def test_progress_reaches_its_total():
+    calls = []
+    fit(load("yolov5"), TEXT_LINES, progress=lambda *call: calls.append(call))
+    assert calls == [(done, 4) for done in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("preset", "options", "message"),
+    [
+        ("yolov8", {}, "no sizes to fit"),
+        ("yolov4-tiny", {}, "matching.kind=best-base"),
+        ("ssd300", {"per_cell": 5}, "even --per-cell"),
+        ("tf-ssd-mobilenet", {"per_cell": 1}, "2 or more"),
+        ("yolov5", {"per_cell": 0}, "1 to 64"),
+        ("yolov5", {"per_cell": 65}, "1 to 64"),
+        ("yolov5", {"shape": 100}, "multiples of 32"),
+        ("yolov5", {"test": scattered([])}, "test dataset has no boxes"),
+    ],
+)
+def test_what_cannot_be_fitted_is_refused(preset, options, message):
+    with pytest.raises(InputError, match=message):
+        fit(load(preset), TEXT_LINES, **options)

@@ -1,0 +1,20 @@
+import pytest
+
+from anchorcli.base.text import counted, inert_cell, printable, short_number
+
+
+def test_escapes_are_spelled_out_and_other_scripts_kept():
+    assert printable("犬\x1b[31m\n\u202e") == "犬\\x1b[31m\\n\\u202e"
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("=1+1", "'=1+1"), (" @x", "' @x"), ("a\tb", "a\\tb"), ("t-shirt", "t-shirt")],
+)
+def test_a_cell_never_starts_a_formula(text, cell):
+    assert inert_cell(text) == cell
+
+
+def test_numbers_read_as_people_write_them():
+    assert [short_number(v) for v in (100.0, 45.2548, -1e-9)] == ["100", "45.255", "0"]
+    assert [counted(1, "box"), counted(1200, "box")] == ["1 box", "1,200 boxes"]

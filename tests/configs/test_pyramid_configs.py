@@ -1,0 +1,211 @@
+"""keras-retinanet's INI, Detectron2's YAML and MMDetection's Python."""
+
+import numpy as np
+import pytest
+
+from anchorcli.loading import load
+
+INI, D2, MM = "anchors.ini", "d2-base.yaml", "mmdet_base.py"
+STRIDES = "strides=[2**level for level in range(3, 8)]"
+OCTAVE = "octave_base_scale=4,\n            scales_per_octave=3"
+
+SSD300 = """
+model = dict(
+    backbone=dict(type='SSDVGG'),
+    neck=dict(type='SSDNeck', in_channels=(512, 1024), level_strides=(2, 2, 1, 1),
+              level_paddings=(1, 1, 0, 0)),
+    bbox_head=dict(
+        type='SSDHead', bbox_coder=dict(target_stds=[0.1, 0.1, 0.2, 0.2]),
+        anchor_generator=dict(
+            type='SSDAnchorGenerator', scale_major=False, input_size=300,
+            strides=[8, 16, 32, 64, 100, 300], ratios=[[2], *[[2, 3]] * 3, [2], [2]])),
+    train_cfg=dict(assigner=dict(
+        type='MaxIoUAssigner', pos_iou_thr=0.5, neg_iou_thr=0.5, gt_max_assign_all=False)),
+    test_cfg=dict(score_thr=0.02, nms=dict(type='nms', iou_threshold=0.45), max_per_img=200))
+"""
+# In the layout of version 2.
+RPN = """
+model = dict(rpn_head=dict(type='RPNHead', anchor_generator=dict(
+    type='AnchorGenerator', scales=[8], ratios=[0.5, 1, 2], strides=[4, 8, 16, 32, 64])))
+train_cfg = dict(rpn=dict(assigner=dict(
+    type='MaxIoUAssigner', pos_iou_thr=0.7, neg_iou_thr=0.3, min_pos_iou=0.3)))
+test_cfg = dict(rpn=dict(nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000))
+data = dict(test=dict(pipeline=[dict(type='MultiScaleFlipAug', img_scale=(1333, 800), transforms=[
+    dict(type='Resize', keep_ratio=True), dict(type='Pad', size_divisor=32)])]))
+"""
+
+
+def test_keras_is_the_preset_with_the_files_anchors(edited, differences):
+    source = edited(INI)
+    assert differences(source, "keras-retinanet") == {"anchors"}
+    assert source.detector().lattice().levels[0].wh[3] == (16, 16)
+    assert source.lines["anchors.ratios"] == (INI, 5)
+
+
+def test_keras_levels_decide_the_grids(edited):
+    levels = "1.587\n[pyramid_levels]\nlevels = 2 3 4 5 6"
+    source = edited(INI, "8 16 32 64 128", "4, 8, 16, 32, 64", "1.587", levels)
+    assert source.detector().lattice(64).levels[0].rows == 16
+
+
+def test_detectron2_works_out_the_eval_tag(edited, differences):
+    source = edited(D2)
+    assert differences(source, "detectron2-retinanet") <= {"anchors"}
+    expected = load("detectron2-retinanet").anchors(64).boxes
+    np.testing.assert_allclose(source.detector().anchors(64).boxes, expected, atol=1e-4)
+
+
+def test_detectron2_inherits_key_by_key(edited):
+    source = edited("d2-wide.yaml")
+    assert source.detector().lattice().levels[0].wh[0] == (64, 16)
+    assert source.lines["anchors.sizes"] == (D2, 7)
+    assert source.lines["anchors.ratios"] == ("d2-wide.yaml", 4)
+
+
+def test_detectron2_proposals(written, differences):
+    text = """MODEL:
+      FPN: {IN_FEATURES: [res2, res3, res4, res5]}
+      RPN: {IN_FEATURES: [p2, p3, p4, p5, p6], BBOX_REG_WEIGHTS: "(1.0, 1.0, 1.0, 1.0)"}
+      ANCHOR_GENERATOR: {SIZES: [[32], [64], [128], [256], [512]]}"""
+    assert differences(written(text), "detectron2-rpn") == set()
+
+
+def test_detectron2_dilated_and_unresized(written):
+    text = """MODEL:
+      RESNETS: {RES5_DILATION: 2}
+      RPN: {IN_FEATURES: [res5], BOUNDARY_THRESH: 0}
+      ANCHOR_GENERATOR: {SIZES: !!python/tuple [32, 64], OFFSET: 0.5}\nINPUT: {MIN_SIZE_TEST: 0}"""
+    detector = written(text).detector()
+    assert (detector.grid.strides, detector.grid.offset, detector.matching) == ((16,), 0.5, None)
+    assert (detector.lattice(16).total, detector.place(30, 50).shape) == (6, (30, 50))
+
+
+def test_mmdetection_gives_its_presets(edited, written, differences):
+    assert differences(edited(MM), "mmdet-retinanet") == set()
+    assert differences(written(SSD300), "mmdet-ssd300") == set()
+    assert differences(written(RPN), "mmdet-rpn") == set()
+
+
+def test_mmdetection_takes_full_class_names_and_a_list_of_one_scale(written, differences):
+    full = SSD300.replace("type='", "type='mmdet.models.")
+    assert differences(written(full), "mmdet-ssd300") == set()
+    assert differences(written(RPN.replace("(1333, 800)", "[(1333, 800)]")), "mmdet-rpn") == set()
+
+
+def test_another_projects_model_is_not_taken_for_detectron2s_defaults(written, refusal):
+    assert "none of Detectron2's settings" in refusal(written, "MODEL:\n  TYPE: swin")
+    benchmark = "MODEL: {META_ARCHITECTURE: GeneralizedRCNN, WEIGHT: R-50}"
+    assert "MODEL.WEIGHT is not understood" in refusal(written, benchmark)
+
+
+def test_mmdetection_inherits(edited):
+    source = edited("mmdet_small.py")
+    assert source.detector() == load("mmdet-retinanet", {"description": None}, sizes=2)
+    assert source.lines["anchors.sizes"] == ("mmdet_small.py", 5)
+    assert source.lines["anchors.ratios"] == (MM, 16)
+
+
+def test_base_sizes_move_the_centers_too(edited):
+    keys = "scales=[1, 2], base_sizes=[4, 8, 8, 8, 8], center_offset=0.5, scale_major=False"
+    levels = edited(MM, OCTAVE, keys).detector().lattice().levels
+    assert [level.x.center(0) for level in levels] == [2, 4, 4, 4, 4]
+    assert (levels[0].wh[1], levels[0].wh[4]) == ((4, 4), (8, 8))
+
+
+def test_fractional_strides_divide_the_input_evenly(edited):
+    strides = "strides=[550 / n for n in (69, 35, 18, 9, 5)]"
+    resize = ("(1333, 800), keep_ratio=True", "(550, 550)", "divisor=32", "divisor=1")
+    levels = edited(MM, STRIDES, strides, *resize).detector().lattice().levels
+    assert [level.columns for level in levels] == [69, 35, 18, 9, 5]
+    assert levels[-1].x.center(1) == 110
+
+
+def test_a_pooling_neck_rounds_down(edited):
+    assert edited(MM, '"FPN"', '"HRFPN"').detector().lattice().levels[-1].rows == 800 // 128
+
+
+@pytest.mark.parametrize("key", ["anchor_generator", "prior_generator"])
+def test_a_yolo_head(written, key):
+    generator = "dict(type='YOLOAnchorGenerator', strides=[(32, 32)], base_sizes=[[(20, 10), 8]])"
+    text = f"model = dict(bbox_head=dict(type='YOLOV3Head', {key}={generator}))"
+    detector = written(text).detector()
+    assert detector.anchors(32).boxes.tolist() == [[6, 11, 26, 21], [12, 12, 20, 20]]
+    assert (detector.decoding.size, detector.scores.objectness) == ("exp", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "unknown"),
+    [
+        ("RetinaHead", "MyHead", {"matching", "decoding", "scores", "nms"}),
+        ("RetinaHead", "ATSSHead", {"scores", "nms"}),
+        ("MaxIoUAssigner", "UniformAssigner", {"matching"}),
+        ("neg_iou_thr=0.4", "neg_iou_thr=(0.1, 0.4)", {"matching"}),
+        ('"RetinaHead"', '"RetinaHead", bbox_coder=dict(target_means=[1] * 4)', {"decoding"}),
+        ('type="nms"', 'type="soft_nms"', {"nms"}),
+        ("True)]", "True), dict(type='Pad', size=(1400, 1400))]", {"resize"}),
+    ],
+)
+def test_a_rule_that_is_not_modeled_is_left_out_and_said(edited, old, new, unknown):
+    source = edited(MM, old, new)
+    tables = {"resize", "matching", "decoding", "scores", "nms"}
+    assert {table for table in tables if getattr(source.detector(), table) is None} == unknown
+    assert source.assumed[-1].startswith("nothing about")
+
+
+def test_gfl_has_atss_and_distances(edited):
+    assigner = '"MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4'
+    detector = edited(MM, "RetinaHead", "GFLHead", assigner, '"ATSSAssigner", topk=9').detector()
+    assert (detector.matching.top_k, detector.decoding.bins) == (9, 17)
+
+
+def test_a_teachers_anchors_are_read_only_on_request(written):
+    text = "_base_ = 'mmdet_small.py'\nmodel = dict(teacher={{_base_.model.bbox_head}})\n"
+    source = written(text + "model['teacher']['anchor_generator']['octave_base_scale'] = 6")
+    assert "teacher.anchor_generator" in source.assumed[0]
+    assert source.detector().recipe.sizes == 2
+    assert load("config#teacher.anchor_generator").recipe.sizes == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        (INI, "8 16 32 64 128", "4 8 16 32 64", "line 4: the anchors step by 4, 8, 16, 32, 64"),
+        (INI, "256", "256 512", "line 3: anchors.sizes has 6 groups"),
+        (INI, "0.5 1 2", "0,5 1 2", "line 5: ratios cannot be"),
+        (INI, "ratios", "ratio", "line 5: ratio is not understood"),
+        (INI, "ratios =", "ratios", "line 5: this is neither"),
+        (INI, "ratios", "sizes", "line 5: this is neither"),
+        (D2, "SIZES", "SIZE", "line 7: MODEL.ANCHOR_GENERATOR.SIZE is not understood"),
+        (D2, "  FPN", "  fpn", "line 4: MODEL.fpn is not understood"),
+        (D2, "range(5, 10)", "range(5, 11)", "line 7: MODEL.ANCHOR_GENERATOR.SIZES has 6 groups"),
+        (D2, "apply:eval", "apply:os.system", "line 7: only running the tag"),
+        (D2, "    SIZES", "    NAME: RotatedAnchorGenerator\n    SIZES", "line 7: MODEL.ANCHOR_GE"),
+        (D2, "res5", "stage5", "line 5: the stride of the feature stage5"),
+        (MM, "range(3, 8)", "range(2, 7)", "line 13: the anchors step by 4, 8, 16, 32, 64"),
+        (MM, "num_outs=5", "num_outs=4", "line 13: the anchors have 5 levels, but the network"),
+        (MM, STRIDES, "strides=[(8, 4)]", "line 13: strides that differ"),
+        (MM, STRIDES, "strides=[7.5]", "line 13: these strides are neither whole"),
+        (MM, "ratios=", "aspect_ratios=", "line 16: aspect_ratios is not understood"),
+        (MM, "ratios=", "scales=[8], ratios=", "either scales, or octave_base_scale"),
+        (MM, "ratios=", "centers=[(0, 0)], ratios=", "line 16: centers has 1 entries"),
+        (MM, '"AnchorGenerator"', '"LegacyAnchorGenerator"', "line 12: the generator Legacy"),
+        (MM, "anchor_generator", "other", "RetinaHead has no anchor_generator"),
+        (MM, '"RetinaHead",', '"RetinaHead", anchor_scales=[2],', "line 10: anchor_scales is not"),
+        (MM, "model =", "other =", "it has no model"),
+    ],
+)
+def test_refusals(edited, refusal, name, old, new, message):
+    assert message in refusal(edited, name, old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("scale_major=False, ", "", "scale_major=False"),
+        ("input_size=300", "input_size=320", "has no sizes for the range (0.15, 0.9)"),
+        ("8, 16, 32, 64, 100, 300", "4, 8, 16, 32, 50, 150", "cover 25% of the image"),
+        ("100, 300]", "100]", "5 levels, but the neck 6"),
+    ],
+)
+def test_ssd_refusals(written, refusal, old, new, message):
+    assert message in refusal(written, SSD300.replace(old, new))

@@ -1,0 +1,133 @@
+"""What holds for every format: recognition, choosing, inheritance and damaged files."""
+
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from anchorcli.base.errors import InputError
+from anchorcli.diagnosis.check import check
+from anchorcli.loading import load, read_config
+
+READERS = {
+    "two-levels.yaml": "yolov5",
+    "two-levels.cfg": "darknet",
+    "pipeline.config": "tensorflow",
+    "palms.pbtxt": "mediapipe",
+    "anchors.ini": "keras_retinanet",
+    "d2-base.yaml": "detectron2",
+    "mmdet_base.py": "mmdetection",
+}
+pytestmark = pytest.mark.usefixtures("edited")
+
+
+@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r"), ("latin-1", " \n\n")]
+)
+def test_a_file_reads_the_same_however_it_was_saved_or_named(name, encoding, ending):
+    text = "# café\n" + Path(name).read_text()
+    Path("設定 #1.txt").write_bytes(text.replace("\n", ending).encode(encoding))
+    assert load("設定 #1.txt") == load(name)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_config_writes_a_file_that_gives_the_same_detector(cli, name):
+    Path("saved").write_text(cli("config", "-c", "-", stdin=Path(name).read_bytes()).out)
+    assert load("saved") == load(name)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_damaged_file_is_read_or_refused(name):
+    words = re.findall(r"[\w.]+|\s+|.", Path(name).read_text())
+    odd = ["", "0", "-1", "1e999", "nan", "None", "[]", "{}", "()", "''", "9" * 30, "\0", "\n"]
+    rng, refused = random.Random(name), 0
+    for _ in range(120):
+        damaged = list(words)
+        for _ in range(rng.randint(1, 2)):
+            damaged[rng.randrange(len(words))] = rng.choice(rng.choice([odd, words]))
+        Path(name).write_text("".join(damaged))
+        try:
+            refused += check(read_config(name)).errors > 0
+        except InputError as error:
+            refused += bool(error.path and error.remedy)
+    assert 10 < refused < 120
+
+
+def test_only_the_reader_that_is_needed_is_imported():
+    script = "import sys; from anchorcli.cli.app import main\n"
+    script += "main(['grid', '-c', 'two-levels.cfg']); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    loaded = {name.removeprefix("anchorcli.configs.") for name in run.stdout.split()}
+    assert loaded & {"numpy", "yaml", *READERS.values()} == {"darknet"}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("anchor-sets.yaml", "anchor-sets.yaml#anchors_near_640"),
+        ("anchor-sets.yaml#other", "no set of anchors named other"),
+        ("anchors.ini#other", "Leave out #other"),
+        ("absent.yaml#other", "cannot read it"),
+        ("make_drones.py", "cannot be worked out"),
+    ],
+)
+def test_choosing(refusal, name, message):
+    assert message in refusal(read_config, name)
+
+
+@pytest.mark.parametrize(
+    ("config", "output"),
+    [("anchor-sets.yaml#anchors_near_640", "anchor-sets.yaml"), ("d2-wide.yaml", "d2-base.yaml")],
+)
+def test_no_output_replaces_a_file_that_was_read(cli, config, output):
+    before = Path(output).read_bytes()
+    run = cli("export", "-c", config, "--to", "csv", "-o", output)
+    assert (run.code, Path(output).read_bytes()) == (2, before)
+    assert "would replace an input" in run.err
+
+
+def test_bases_are_found_from_the_file_that_names_them(written):
+    Path("a/b").mkdir(parents=True)
+    Path("a/middle.yaml").write_text("_BASE_: ../d2-wide.yaml")
+    source = written("_BASE_: ../middle.yaml", "a/b/last.yaml")
+    assert source.files == ("a/b/last.yaml", "a/middle.yaml", "d2-wide.yaml", "d2-base.yaml")
+
+
+def test_inheritance_is_bounded(written, refusal):
+    Path("other.yaml").write_text("_BASE_: config")
+    assert "other.yaml, line 1: config inherits from itself" in refusal(
+        written, "_BASE_: other.yaml"
+    )
+    for k in range(30):
+        Path(f"{k}.py").write_text(f"_base_ = ['{k + 1}.py'] * 2" * (k < 29))
+    assert "limit of 64 files" in refusal(read_config, "0.py")
+
+
+def test_aliases_cannot_blow_up(written, refusal):
+    levels = "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 9}]\n" for k in range(12))
+    assert "counting aliases" in refusal(written, f"a0: &a0 [1]\n{levels}anchors: *a12")
+    long = f"a: &a '{'x' * 300_000}'\nanchors: [{'*a,' * 30_000}]"
+    assert len(refusal(written, long)) < 200
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("version = 1\na" + ".a" * 30_000 + " = 1", "line 2: this key has more than 16 parts"),
+        ("[anchor_parameters]\n" + "a\n" * 30_000, "limit of 16,384 characters"),
+        ("model = [" + "1," * 200_000 + "]", "more than 100,000 lines and items"),
+        ("node { options { a {" + "".join(f"k{k}: 1 " for k in range(101)) + "}}}", "100 options"),
+    ],
+    ids=["toml", "ini", "python", "pbtxt"],
+)
+def test_what_a_parser_would_choke_on_is_refused_first(written, refusal, text, message):
+    assert message in refusal(written, text)
+
+
+@pytest.mark.parametrize("text", ["", "hello", '{"images": []}', "\0\1\2"])
+def test_anything_else_lists_the_formats(written, refusal, text):
+    assert "Darknet cfg" in refusal(written, text)

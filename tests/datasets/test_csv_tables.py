@@ -1,0 +1,107 @@
+import pytest
+
+from anchorcli.base.errors import InputError
+
+HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
+ROW = "a.jpg,200,100,café,10,20,40,60\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + ROW,
+        (HEADER + ROW).encode("cp1252"),
+        (HEADER + ROW).replace(",", "\t").encode("utf-16"),
+        ("My boxes\n\n" + HEADER.upper() + ROW + "Checked\n").replace(",", ";").encode("utf-8-sig"),
+        ROW,
+        "a.jpg,10,20,40,60,café,200,100",
+        "café,10,20,30,40,a.jpg,200,100",
+        'image,xyxy,class\na.jpg,"(10, 20, 40, 60)",café',
+        "image;class;cxcywh\na.jpg;café;[25, 40, 30, 40]",
+        "Roi.X1,Roi.Y1,Roi.X2,Roi.Y2,ClassId,Path\n10,20,40,60,café,a.jpg",
+        "a.jpg,10,20,40,60,café",
+        "café a.jpg 10 20 40 60",
+        "TRAIN,a.jpg,café,0.05,0.2,,,0.2,0.6,,",
+        ",photo,kind,x1,x2,y1,y2\n0,a.jpg,café,10,40,20,60",
+        "image,label,x,y,width,height\na.jpg,café,10,20,30,40",
+        "image,label,x_center,y_center,w,h\na.jpg,café,0.125,0.4,0.15,0.4",
+        "image,label,xmin,ymin,xmax,ymax,width,height\na.jpg,café,10,20,40,60,30,40",
+        'ImageID,LabelName,XMin,XMax,YMin,YMax\na.jpg,café,"0,05","0,2","0,2","0,6"',
+    ],
+)
+def test_each_layout_gives_the_same_box(read, text):
+    dataset = read(text, image_shape=(100, 200))
+    assert (dataset.format, dataset.names, dataset.classes) == ("csv", ["a.jpg"], ["café"])
+    assert dataset.shapes.tolist() == [[100, 200]]
+    assert dataset.boxes.tolist() == [pytest.approx([10, 20, 40, 60])]
+
+
+def test_sizes_in_the_table_outrank_the_option(read):
+    dataset = read(HEADER + ROW + "b.jpg,,,x,1,2,3,4", image_shape=50)
+    assert dataset.shapes.tolist() == [[100, 200], [50, 50]]
+
+
+def test_a_row_without_a_box_is_an_empty_image(read):
+    dataset = read("a.jpg,,,,,\nb.jpg,1,2,3,4,cat\nc.jpg,0,0,0,0,cat")
+    assert (dataset.names, dataset.image.tolist()) == (["a.jpg", "b.jpg", "c.jpg"], [1])
+    assert dataset.skipped == {"degenerate": 1}
+
+
+def test_a_bbox_that_cannot_be_corners_is_a_corner_and_a_size(read):
+    dataset = read('image_id,width,height,bbox,source\na,90,80,"[50.0, 2, 30, 40]",x\nb,9,8,[],y')
+    assert (dataset.names, dataset.classes) == (["a", "b"], ["object"])
+    assert dataset.boxes.tolist() == [[50, 2, 80, 42]]
+    assert dataset.shapes.tolist() == [[80, 90], [8, 9]]
+
+
+def test_points_with_boxes_of_one_size_are_not_taken_for_image_sizes(read):
+    rows = "a,1,2,32,32\na,5,6,32,32\na,90,6,32,32"
+    assert len(read(f"patientId,x,y,width,height\n{rows}").boxes) == 3
+
+
+def test_a_total_under_bare_ids_is_no_image(read):
+    assert read("image_id,x1,y1,x2,y2\na,1,2,3,4\nTotal,,,,").names == ["a"]
+
+
+def test_flags_are_counted(read):
+    rows = "a,1,2,3,4,1,\na,1,2,3,4,0,TRUE\na,1,2,3,4,-1,no"
+    assert read(f"image,x1,y1,x2,y2,IsGroupOf,ignore\n{rows}").skipped == {"crowd": 1, "ignored": 1}
+
+
+def test_frames_of_two_videos_are_two_images(read):
+    assert read("video,frame,x1,y1,x2,y2\nv,0,1,2,3,4\nw,0,1,2,3,4").names == ["v/0", "w/0"]
+
+
+@pytest.mark.parametrize("row", ["a.jpg,50,10,20,40,60", "a.jpg,10,20,40,60,30"])
+def test_a_numbered_class_is_on_the_side_that_leaves_a_box(read, row):
+    assert read(row).boxes[0].tolist() == [10, 20, 40, 60]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER + ROW + "b.jpg,200,100,x,10,,40,60", "line 3: ymin is empty"),
+        (HEADER + ROW + ",200,100,x,10,20,40,60\n" + ROW, "line 3: it names no image"),
+        (HEADER + ROW + ROW.replace("200", "300"), "line 3: a.jpg has another width"),
+        (HEADER + ROW + "Total,200,100,,10,20,40,60", "line 3: 'Total' is no picture"),
+        ("a.jpg,100,100,20,30,cat\n" * 5, "line 1: 5 of 5 boxes are inverted"),
+        ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,b,90,40,95,70", "pixels in place of fractions"),
+        ("a.jpg,1,2,30,40,50", "before or after"),
+        ("image,x,y,w,h\na,0.5,0.5,0.1,0.1", "center or its corner"),
+        ('image_id,bbox\na,"[1, 2, 3, 4]"', "Name that column xyxy"),
+        ('image_id,bbox\na,"[0.5, 0.5, 0.1, 0.1]"', "Name that column xyxy"),
+        ('image_id,xywh\na,"[1, 2, 3]"', "line 2: .* not a list of 4"),
+        ("image,left,top\na,1,2", "four columns of a box"),
+        ("image,width,height,x,y,dx,dy\na,90,80,1,2,3,4\na,90,80,5,6,7,8", "to be the image's"),
+        ("x1,y1,x2,y2\n1,2,3,4", "which image"),
+        ("cat 10 20 40 60", "lacks a header"),
+    ],
+)
+def test_what_is_broken_or_ambiguous_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_size_with_a_thousands_mark_is_not_one_pixel(read):
+    with pytest.raises(InputError, match="thousands"):
+        read('image_id,width,height,xywh\na,1.024,1.024,"[834.0, 222.5, 56.0, 36.0]"\n')

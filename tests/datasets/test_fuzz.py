@@ -1,0 +1,54 @@
+import json
+import random
+
+import numpy as np
+import pytest
+
+from anchorcli.base.errors import InputError
+from anchorcli.datasets.reading import read_dataset
+from anchorcli.datasets.statistics import stats
+
+ROUNDS = 120
+PIECES = [
+    *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;"<>&[]{}:.-/#'),
+    *(b"nan", b"inf", b"1e999", b"1e308", b"1e-320", b"9" * 30, b"null", b"\xef\xbb\xbf", b"../"),
+]
+
+
+def damaged(data, rng):
+    for _ in range(rng.randint(1, 3)):
+        start, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        piece = rng.choice([b"", data[other : other + 20], *rng.sample(PIECES, 3)])
+        data = data[:start] + piece + data[start + rng.choice([0, 1, 1, 3, 12, 999]) :]
+    return data
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["a.json", "a.xml", "a.csv", "b.csv", "c.csv", "k.txt", "labels/a.txt", "data.yaml", "a.jpg"],
+)
+def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc, name):
+    files = {
+        "a.json": json.dumps(coco({}, {"iscrowd": 1})),
+        "a.xml": voc(),
+        "a.csv": 'image,width,height,class,x,y,w,h\na.jpg,90,80,"x",1.5,2,30,4\nb,9,8,y,1,2,3,4',
+        "b.csv": "a.jpg;1,5;2;30;40;cat\nb.jpg;;;;;\n",
+        "c.csv": 'image_id,width,height,bbox\na,90,80,"[50.5, 2, 30, 4]"\nb,9,8,"[5, 2, 3, 4]"',
+        "k.txt": "0 1 Car 0 0 0 10 20 40 60 1 1 1 1 1 1 1\n" * 2,
+        "labels/a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.2 0.3 0.6\n",
+        "data.yaml": "path: .\ntrain: [images]\nval: x/val.txt\nnames: {0: a, 1: b}\n",
+        "a.jpg": (80, 90),
+    }
+    folder, rng, read = tree(files), random.Random(name), 0
+    original = (folder / name).read_bytes()
+    for _ in range(ROUNDS):
+        tree({name: damaged(original, rng)})
+        try:
+            dataset = read_dataset(folder / name.replace("a.jpg", "b.csv"))
+        except InputError:
+            continue
+        read += 1
+        assert np.isfinite(dataset.boxes).all()
+        assert (dataset.boxes[:, 2:] > dataset.boxes[:, :2]).all()
+        assert sum(each.boxes for each in stats(dataset).classes) == len(dataset.image)
+    assert read

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape
+from anchorcli.datasets.image_files import one_image
+from anchorcli.datasets.picture_headers import picture_shape
+from anchorcli.datasets.reading import read_dataset
+
+ROW = "0 0.5 0.5 0.5 0.5"
+
+
+@pytest.mark.parametrize(
+    ("label", "picture", "name"),
+    [
+        ("a.b.txt", "a.b.JPG", "a.b.JPG"),
+        ("labels/val/a.txt", "images/val/a.png", "val/a.png"),
+        ("val/labels/a.txt", "val/images/a.jpg", "val/a.jpg"),
+        ("labels/a.txt", "data/a.jpg", "a.jpg"),
+        ("val_labels/a.txt", "val_images/a.jpg", "val_labels/a.jpg"),
+    ],
+)
+def test_pictures_are_found_in_the_usual_places(tree, label, picture, name):
+    folder = tree({label: ROW, picture: (40, 80)})
+    assert read_dataset(folder).names == [name]
+    for path in (folder, (folder / label).parent, folder / label):
+        assert read_dataset(path).boxes.tolist() == [[20, 10, 60, 30]]
+
+
+def test_pictures_of_one_name_go_by_their_folder(tree):
+    labels = {f"labels/{part}/1.txt": ROW for part in ("test", "train", "val")}
+    folder = tree({**labels, "images/train/1.jpg": (10, 20), "images/val/1.jpg": (30, 40)})
+    assert read_dataset(folder).shapes.tolist() == [[0, 0], [10, 20], [30, 40]]
+
+
+@pytest.mark.parametrize("pair", [("labels/train", "images/val"), ("train_labels", "val_images")])
+def test_a_picture_of_another_split_gives_no_size(tree, pair):
+    assert read_dataset(tree({f"{pair[0]}/1.txt": ROW, f"{pair[1]}/1.jpg": (30, 40)})).normalized
+
+
+def test_images_names_the_folder_and_image_shape_fills_the_rest(tree):
+    table = "C:\\x\\a%20b.tif,1,2,3,4,x\nb.jpg,1,2,3,4,x\nc.jpg,1,2,3,4,x"
+    folder = tree({"t/t.csv": table, "p/deep/a b.png": (10, 20), "p/b.jpg": "broken"})
+    dataset = read_dataset(folder / "t/t.csv", images=folder / "p", image_shape="7x9")
+    assert dataset.shapes.tolist() == [[10, 20], [7, 9], [7, 9]]
+    assert "could not read the size of 1 picture" in dataset.notes[-2]
+    assert "assumed 7x9 for 2 images" in dataset.notes[-1]
+    with pytest.raises(InputError, match="not a folder"):
+        read_dataset(folder, images=folder / "missing")
+
+
+def test_a_voc_file_goes_with_the_picture_of_its_own_name_first(tree, voc):
+    files = {"1.xml": voc("2.jpg", (0, 0)), "x.xml": voc("2.jpg", (0, 0))}
+    folder = tree({**files, "1.jpg": (70, 80), "2.jpg": (90, 95)})
+    assert read_dataset(folder).shapes.tolist() == [[70, 80], [90, 95]]
+
+
+@pytest.mark.parametrize("ending", ["jpg", "png", "webp"])
+@pytest.mark.parametrize("endian", "<>")
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_size_is_that_of_the_upright_picture(tmp_path, ending, endian, orientation):
+    exif = Image.Exif()
+    exif.endian, exif[ExifTags.Base.Orientation] = endian, orientation
+    Image.new("RGB", (30, 20)).save(tmp_path / f"a.{ending}", exif=exif, progressive=endian == "<")
+    assert picture_shape(str(tmp_path / f"a.{ending}")) == (
+        (30, 20) if orientation > 4 else (20, 30)
+    )
+
+
+def test_one_image_has_its_boxes_in_the_pictures_pixels(tree):
+    folder = tree(
+        {"labels/train/1.txt": "0 .5 .5 1 1", "labels/val/1.txt": ROW, "labels/val/2.txt": ROW}
+    )
+    dataset = read_dataset(folder)
+    image = one_image(dataset, "images/val/1.jpg", Shape(40, 80))
+    np.testing.assert_array_equal(image.boxes, [[20, 10, 60, 30]])
+    for name, message in (("1.jpg", "2 images"), ("3.jpg", "no images")):
+        with pytest.raises(InputError, match=message):
+            one_image(dataset, name, Shape(40, 80))
+
+
+def test_one_image_refuses_a_picture_of_another_size(read, coco):
+    dataset = read(coco({}, name="sub/a.tif"))
+    assert one_image(dataset, "a.png", Shape(100, 200)).boxes.tolist() == [[10, 20, 40, 60]]
+    with pytest.raises(InputError, match="drawn on 100x200"):
+        one_image(dataset, "a.png", Shape(200, 100))

@@ -1,0 +1,154 @@
+"""Every preset, on tensors in the layout and state that its framework exports."""
+
+import numpy as np
+import pytest
+
+from anchorcli.decoding.decoder import decode
+from anchorcli.detector.presets import load_preset, preset_names
+from tests.decoding.exports import export, noise, sigmoid, softmax
+
+RAW = np.array([0.3, -0.2, 0.4, 0.1])
+
+
+def deltas(shift=1, growth=1, order=(0, 1, 2, 3)):
+    x, y, w, h = RAW[list(order)]
+    return lambda c, s, _: (c + s * [x, y] / shift, s * np.exp(np.array([w, h]) / growth))
+
+
+def corners(c, s, _):
+    return c + s * (RAW[:2] + RAW[2:]) / 10, s + s * (RAW[2:] - RAW[:2]) / 5
+
+
+def pixels(c, *_):
+    return c + RAW[:2], RAW[2:]
+
+
+def distances(c, _, stride):
+    return c + stride * (RAW[2:] - RAW[:2]) / 2, stride * (RAW[:2] + RAW[2:])
+
+
+def yolo(scale, squared=False):
+    growth = 4 * sigmoid(RAW[2:]) ** 2 if squared else np.exp(RAW[2:])
+    return lambda c, s, stride: (c + stride * scale * (sigmoid(RAW[:2]) - 0.5), s * growth)
+
+
+SSD, TF, YX = deltas(10, 5), deltas(10, 5, (1, 0, 3, 2)), deltas(order=(1, 0, 3, 2))
+MAPS, ROWS = "AC,H,W", "N,C"
+
+# The formula, the layout, the score columns (b is the background, o the objectness), whether they
+# are activated, then the minimum score, the IoU and the maximum of suppression.
+PRESETS = {
+    "retinanet": (deltas(), ROWS, "ccc", False, 0.05, 0.5, None),
+    "keras-retinanet": (corners, ROWS, "ccc", True, 0.05, 0.5, 300),
+    "pytorch-retinanet": (SSD, ROWS, "ccc", True, 0.05, 0.5, None),
+    "torchvision-retinanet": (deltas(), ROWS, "ccc", False, 0.05, 0.5, 300),
+    "torchvision-fasterrcnn": (deltas(), MAPS, "c", False, None, 0.7, 1000),
+    "torchvision-ssd300": (SSD, ROWS, "bcc softmax", False, 0.01, 0.45, 200),
+    "torchvision-ssdlite320": (SSD, ROWS, "bcc softmax", False, 0.001, 0.55, 300),
+    "detectron2-retinanet": (deltas(), MAPS, "ccc", False, 0.05, 0.5, 100),
+    "detectron2-rpn": (deltas(), MAPS, "c", False, None, 0.7, 1000),
+    "mmdet-retinanet": (deltas(), MAPS, "ccc", False, 0.05, 0.5, 100),
+    "mmdet-rpn": (deltas(), MAPS, "c", False, None, 0.7, 1000),
+    "mmdet-ssd300": (SSD, MAPS, "ccb softmax", False, 0.02, 0.45, 200),
+    "mmdet-ssd512": (SSD, MAPS, "ccb softmax", False, 0.02, 0.45, 200),
+    "ssd": (SSD, ROWS, "bcc softmax", False, 0.01, 0.45, 200),
+    "ssd300": (SSD, "NC", "bcc softmax", True, 0.01, 0.45, 200),
+    "ssd512": (SSD, "NC", "bcc softmax", False, 0.01, 0.45, 200),
+    "tf-ssd-mobilenet": (TF, ROWS, "bcc", True, 1e-8, 0.6, 100),
+    "tf-ssd-fpnlite": (TF, ROWS, "bcc", False, 1e-8, 0.6, 100),
+    "efficientdet-d0": (YX, MAPS, "ccc", False, None, 0.5, 100),
+    "efficientdet-lite0": (YX, "H,W,AC", "ccc", True, None, 0.5, 100),
+    "mediapipe-face-short": (pixels, ROWS, "c", False, 0.5, 0.3, None),
+    "mediapipe-face-full": (pixels, ROWS, "c", False, 0.6, 0.3, None),
+    "mediapipe-palm": (pixels, ROWS, "c", False, 0.5, 0.3, None),
+    "mediapipe-pose": (pixels, ROWS, "c", False, 0.5, 0.3, None),
+    "mediapipe-model-maker": (YX, ROWS, "bcc", True, None, 0.3, None),
+    "retinaface": (SSD, ROWS, "bc softmax", True, 0.02, 0.4, 750),
+    "scrfd": (distances, "n,C", "c", True, 0.5, 0.4, None),
+    "ultraface": (SSD, ROWS, "bc softmax", True, 0.6, 0.3, 750),
+    "yolov3": (yolo(1), MAPS, "occ", False, 0.5, 0.45, None),
+    "yolov4-tiny": (yolo(1.05), MAPS, "occ", False, 0.25, 0.45, None),
+    "yolov5": (yolo(2, True), "A,H,W,C", "occ", False, 0.25, 0.45, 1000),
+    "yolov7": (yolo(2, True), "A,H,W,C", "occ", False, 0.25, 0.45, 300),
+    "yolov8": (distances, "C,N", "ccc", False, 0.25, 0.7, 300),
+    "yolox": (deltas(), ROWS, "occ", True, 0.1, 0.45, None),
+    "py-faster-rcnn": (deltas(), MAPS, "bc softmax", False, None, 0.7, 300),
+}
+KEYPOINTS = {
+    "mediapipe-face-short": 6,
+    "mediapipe-face-full": 6,
+    "mediapipe-palm": 7,
+    "mediapipe-pose": 4,
+    "retinaface": 5,
+    "scrfd": 5,
+}
+
+
+def test_every_preset_is_listed():
+    assert sorted(PRESETS) == preset_names()
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_thresholds_are_the_frameworks(name):
+    detector = load_preset(name)
+    assert (detector.scores.min, detector.nms.iou, detector.nms.max_detections) == PRESETS[name][4:]
+
+
+def scores_for(lattice, anchor, columns, activated):
+    """(N, C) scores in which `anchor` alone holds the last class, with that class and its score."""
+    letters = columns.split()[0]
+    logits = noise(lattice, len(letters)) + [2 if letter == "b" else -8 for letter in letters]
+    column = letters.rindex("c")
+    logits[anchor] = [3 if k == column or x == "o" else -4 for k, x in enumerate(letters)]
+    scores = softmax(logits) if "softmax" in columns else sigmoid(logits)
+    score = scores[anchor, column] * (scores[anchor, 0] if "o" in letters else 1)
+    return scores if activated else logits, column - ("o" in letters), score
+
+
+def tensors_for(name, lattice, anchor, scores):
+    """The framework's outputs, in its order, with `RAW` at `anchor` and keypoints of (1, -2)."""
+    form, columns = PRESETS[name][1:3]
+    boxes, points = noise(lattice, 4), np.zeros((lattice.total, 2 * KEYPOINTS.get(name, 0)))
+    boxes[anchor], points[anchor] = RAW, [1, -2] * KEYPOINTS.get(name, 0)
+    if name == "yolov8":
+        boxes = noise(lattice, 64)
+        shares = np.full((4, 16), 1e-12)
+        shares[:, 0], shares[:, 1] = 1 - np.abs(RAW), np.abs(RAW)
+        boxes[anchor] = np.log(shares).ravel()
+    if name == "py-faster-rcnn":
+        return export(scores, lattice, "CA,H,W") + export(boxes, lattice, form)
+    if "o" in columns.split()[0]:
+        parts = [np.hstack([boxes, scores])]
+    elif name in ("scrfd", "retinaface"):
+        parts = [scores, boxes, points]
+    else:
+        parts = [np.hstack([boxes, points]), scores]
+    return [tensor for part in parts for tensor in export(part, lattice, form)]
+
+
+@pytest.mark.parametrize("flat", [False, True], ids=["npy", "bin"])
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_planted_object_decodes_by_the_frameworks_formula(name, flat):
+    formula, _, columns, activated = PRESETS[name][:4]
+    detector = load_preset(name)
+    anchors = detector.anchors(None if detector.input.fixed else (384, 512))
+    lattice = anchors.lattice
+    level = min(lattice.levels, key=lambda level: abs(level.stride - 16))
+    anchor = level.index(level.rows // 2, level.columns // 2 + 1, min(level.per_cell - 1, 3))
+    scores, label, score = scores_for(lattice, anchor, columns, activated)
+    tensors = tensors_for(name, lattice, anchor, scores)
+
+    raw = [tensor.ravel() for tensor in tensors] if flat else tensors
+    found = decode(detector, raw, shape=lattice.shape, min_score=0.5)
+
+    low, high = anchors.boxes[anchor].astype(float).reshape(2, 2)
+    high += name == "py-faster-rcnn"
+    center, size = formula((low + high) / 2, high - low, level.stride)
+    if name == "yolov8":  # Its bins cannot give RAW's negative distance, so that one is mirrored.
+        center, size = np.add(center, [0, -0.2 * 16]), np.add(size, [0, 0.4 * 16])
+    assert (found.anchors.tolist(), found.classes.tolist()) == ([anchor], [label])
+    assert found.scores[0] == pytest.approx(score, abs=1e-6)
+    assert found.boxes[0] == pytest.approx([*center - size / 2, *center + size / 2], abs=1e-3)
+    unit = {"retinaface": (high - low) / 10, "scrfd": 16}.get(name, 1)
+    point = (low + high) / 2 + np.array([1, -2]) * unit
+    assert found.keypoints[0] == pytest.approx(np.tile(point, (KEYPOINTS.get(name, 0), 1)))

@@ -1,0 +1,127 @@
+import io
+import json
+import random
+
+import numpy as np
+import pytest
+
+from anchorcli.base.errors import InputError
+from anchorcli.diagnosis.dumps.anchor_files import read_anchors
+
+ROWS = [[-4.5, -2.0, 12.5, 10.0], [3.5, -2.0, 20.5, 10.0], [11.5, -2.0, 28.5, 10.0]]
+
+
+def saved(write, *arrays, **named):
+    buffer = io.BytesIO()
+    write(buffer, *arrays, **named)
+    return buffer.getvalue()
+
+
+def text(pattern, head=""):
+    return (head + "".join(pattern.format(*row, i=i) for i, row in enumerate(ROWS))).encode()
+
+
+FILES = {
+    "npy": saved(np.save, np.float32(ROWS)),
+    "float16": saved(np.save, np.float16(ROWS)),
+    "batch": saved(np.save, np.array([ROWS, ROWS])),
+    "transposed": saved(np.save, np.array(ROWS).T[None]),
+    "flat": saved(np.save, np.ravel(ROWS)),
+    "caffe": saved(np.save, [[np.ravel(ROWS), [0.1, 0.1, 0.2, 0.2] * 3]]),
+    "a number a line": text("{}\n{}\n{}\n{}\n"),
+    "one line": text("{} {} {} {} "),
+    "npz": saved(np.savez_compressed, boxes=ROWS, grids=[[1, 3]]),
+    "only array": saved(np.savez, ROWS),
+    "json": json.dumps([ROWS]).encode(),
+    "utf-16 json": json.dumps({"anchors": ROWS}).encode("utf-16"),
+    "csv": text("{},{},{},{}\n"),
+    "spaces": text(" {}  {} {} {}\r\n"),
+    "savetxt": saved(np.savetxt, ROWS),
+    "pandas": text("{i},{},{},{},{}\n", ",0,1,2,3\n"),
+    "export without its header": text("{i},3,0,{i},0,{},{},{},{}\n"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(data, box_format=None):
+        (tmp_path / "anchors").write_bytes(data)
+        return read_anchors(tmp_path / "anchors", box_format)
+
+    return run
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_every_kind_of_file_gives_the_same_rows(read, kind):
+    dump = read(FILES[kind])
+    assert (dump.values.tolist(), dump.box_format) == (ROWS, None)
+
+
+@pytest.mark.parametrize(
+    ("header", "box_format"),
+    [
+        ("x1,y1,x2,y2", "xyxy"),
+        ("left,top,width,height", "xywh"),
+        ("x,y,w,h", None),
+        ("CX,CY,W,H", "cxcywh"),
+        ("ymin,xmin,ymax,xmax", "yxyx"),
+        ("cy,cx,h,w", "cycxhw"),
+    ],
+)
+def test_a_header_names_the_format(read, header, box_format):
+    data = text("{i},{},{},{},{}\n", f"index,{header}\n")
+    assert (read(data).values.tolist(), read(data).box_format) == (ROWS, box_format)
+    assert read(data, "cxcywh").box_format == "cxcywh"
+
+
+def test_a_line_for_each_of_the_four_numbers(read):
+    assert read(saved(np.savetxt, np.transpose(ROWS * 4))).values.tolist() == ROWS * 4
+
+
+def test_centers_are_found_by_name(read):
+    dump = read(b"level,cy,cx\n3,4,12\n3,4,20\n")
+    assert (dump.values.tolist(), dump.box_format) == ([[12, 4], [20, 4]], "xy")
+
+
+def test_json_states_shape_format_and_unit(read):
+    stated = {"shape": [8, 24], "box_format": "yxyx", "unit": "input", "anchors": ROWS}
+    dump = read(json.dumps(stated).encode())
+    assert (dump.shape, dump.box_format, dump.unit) == ((8, 24), "yxyx", "input")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "no anchors"),
+        (np.float32(ROWS).tobytes(), "not (NPY, NPZ or )?text"),
+        (b"1,2,3,4\n1,2,x,4\n", "line 2"),
+        (b"1,2,3,4,5,6\n" * 3, "6 values"),
+        (b"level,base,w,h\n3,0,10,13\n", "no positions"),
+        (b"[[1,2,3,4],[1,2]]", "not rows of numbers"),
+        (b'{"images": []}', "not anchors in JSON"),
+        (b"[" * 100_000, "not anchors in JSON"),
+        (saved(np.save, np.zeros((5, 3))), r"\(5, 3\)"),
+        (saved(np.save, [[0, 0, 1, 1], [0, np.nan, 1, 1]]), "anchor 1 holds nan"),
+        (saved(np.save, np.array([{}], object)), "pickled"),
+        (saved(np.savez, boxes=np.array([{}], object)), "pickled"),
+        (saved(np.savez, a=ROWS, b=ROWS), "it has a, b"),
+        (FILES["npz"][:-9], "not a whole NPZ"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_files_get_their_cause(read, data, words):
+    with pytest.raises(InputError, match=words):
+        read(data)
+
+
+def test_damaged_files_are_read_or_refused(read):
+    rng, refused = random.Random(0), 0
+    for _ in range(200):
+        data = bytearray(rng.choice(list(FILES.values())))
+        at = rng.randrange(len(data))
+        data[at : at + rng.randrange(4)] = rng.randbytes(rng.randrange(4))
+        try:
+            assert np.isfinite(read(bytes(data)).values).all()
+        except InputError:
+            refused += 1
+    assert 0 < refused < 200

@@ -1,0 +1,186 @@
+import tomllib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anchorcli.base.boxes import clip_boxes, from_xyxy
+from anchorcli.base.errors import InputError
+from anchorcli.detector.file import from_tables, to_toml
+from anchorcli.detector.presets import preset_names
+from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump
+from anchorcli.diagnosis.dumps.anchor_files import read_anchors
+from anchorcli.diagnosis.dumps.recover import recover
+from anchorcli.loading import load
+
+FORMATS = ["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
+
+
+def dumped(boxes, shape, box_format, normalized):
+    height, width = shape if normalized else (1, 1)
+    return from_xyxy(boxes / np.array([width, height] * 2), box_format).astype(np.float32)
+
+
+def grids(result):
+    return [[level.rows, level.columns] for level in result.lattice.levels]
+
+
+def subjects(result):
+    return {doubt.split(":")[0] for doubt in result.unsettled}
+
+
+def test_a_lattice_written_by_hand():
+    boxes = [
+        [x - w / 2, y - h / 2, x + w / 2, y + h / 2]
+        for y in (5, 15)
+        for x in (5, 15, 25)
+        for w, h in ((4, 6), (12.5, 3))
+    ]
+    result = recover(boxes, (20, 30))
+    assert (result.box_format, result.unit, grids(result)) == ("xyxy", "pixels", [[2, 3]])
+    assert (result.detector.grid.strides, result.detector.grid.offset) == ((10,), 0.5)
+    assert result.detector.recipe.wh == (((4, 6), (12.5, 3)),)
+
+
+@pytest.mark.parametrize("name", [name for name in preset_names() if name != "ssd"])
+def test_every_reference_file_is_regenerated(shared, name):
+    # Formats and units take turns, so that all ten forms are met many times over.
+    for turn, file in enumerate(sorted((shared / "reference/anchors" / name).glob("*.npz"))):
+        reference, form = np.load(file), preset_names().index(name) + 3 * turn
+        shape = tuple(map(int, file.stem.split("x")))
+        result = recover(dumped(reference["boxes"], shape, FORMATS[form % 5], form % 2), shape)
+        written = from_tables(tomllib.loads(to_toml(result.detector)))
+        assert np.abs(written.anchors().boxes - reference["boxes"]).max() <= 0.002
+        assert grids(result) == reference["grids"].tolist()
+        assert result.box_format == FORMATS[form % 5] or "box format" in subjects(result)
+        assert name in result.same_as
+
+
+@pytest.mark.parametrize(
+    ("number", "shape", "expected"),
+    [
+        (0, 256, [[32, 32], [16, 16], [8, 8]]),
+        (1, 300, [[n, n] for n in (19, 10, 5, 3, 2, 1)]),
+        (2, 640, [[10, 10], [5, 5]]),
+    ],
+)
+def test_mediapipes_golden_files(shared, number, shape, expected):
+    dump = read_anchors(shared / f"data/configs/mediapipe/anchor_golden_file_{number}.txt")
+    for result in (recover(dump, shape), recover(dump)):
+        assert (result.box_format, result.unit, grids(result)) == ("cxcywh", "input", expected)
+        assert result.max_error < 0.005
+
+
+@st.composite
+def detectors(draw):
+    first, count = draw(st.sampled_from([8, 10, 16])), draw(st.integers(1, 4))
+    pair = st.tuples(*[st.integers(30, 3000).map(lambda n: n / 10)] * 2)
+    strides = [first << level for level in range(count)]
+    grid = {
+        "strides": strides[:: draw(st.sampled_from([1, -1]))],
+        "rounding": draw(st.sampled_from(["ceil", "floor", "half-up"])),
+        "step": draw(st.sampled_from(["stride", "side/grid", "floor(side/grid)"])),
+        "offset": draw(st.sampled_from([0, 0.5, 0.25, {"x": 0.5, "y": 0.125}])),
+        "order": draw(st.sampled_from(["row,column,base", "base,row,column"])),
+    }
+    wh = [draw(st.lists(pair, min_size=2, max_size=4, unique=True)) for _ in strides]
+    sides = {side: draw(st.integers(130, 400)) for side in ("height", "width")}
+    anchors = {"kind": "table", "wh": wh}
+    return from_tables({"version": 1, "input": sides, "grid": grid, "anchors": anchors})
+
+
+@given(detectors(), st.sampled_from(FORMATS), st.booleans(), st.booleans())
+def test_any_detector_comes_back(detector, box_format, normalized, shape_known):
+    anchors = detector.anchors()
+    values = dumped(anchors.boxes, anchors.shape, box_format, normalized)
+    try:
+        result = recover(values, anchors.shape if shape_known else None)
+    except InputError as error:
+        # Fractions do not always tell the shape, and it is then asked for.
+        if shape_known or not normalized or "--shape" not in error.remedy:
+            raise
+        result = recover(values, anchors.shape)
+    again = result.detector.anchors()
+    regenerated = dumped(again.boxes, again.shape, result.box_format, normalized)
+    assert np.abs(regenerated - values).max() <= (1e-5 if normalized else 0.002)
+    assert again.shape == anchors.shape or "shape" in subjects(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "settings"),
+    [
+        ("tf-ssd-mobilenet", (256, 256), {}),
+        ("ssd", (300, 500), {}),
+        ("tf-ssd-fpnlite", (320, 352), {}),
+        ("py-faster-rcnn", (200, 300), {}),
+        ("retinaface", (200, 300), {"grid.offset": [1, 0.5, 0.25]}),
+    ],
+)
+def test_unusual_grids_keep_their_levels(name, shape, settings):
+    detector = load(name, settings)
+    anchors = detector.anchors(shape)
+    result = recover(anchors.boxes, shape)
+    assert [level.count for level in result.lattice.levels] == [
+        level.count for level in anchors.lattice.levels
+    ]
+    assert result.detector.grid.offset == detector.grid.offset
+    assert result.detector.recipe.inclusive == detector.recipe.inclusive
+
+
+def test_without_a_shape_pixels_give_a_range_and_fractions_a_guess():
+    boxes = load("retinaface").anchors((200, 320)).boxes
+    assert "193x313 to 200x320" in recover(boxes).unsettled[0]
+    assert "is a guess" in recover(dumped(boxes, (200, 320), "xyxy", True)).unsettled[0]
+    assert "shape" not in subjects(recover(boxes, (200, 320)))
+
+
+def test_boxes_of_one_size_a_level_may_fit_two_formats():
+    values = from_xyxy(load("yolox").anchors(128).boxes, "cxcywh")
+    assert "box format" in subjects(recover(values, 128))
+    assert "box format" not in subjects(recover(AnchorDump.of(values, box_format="cxcywh"), 128))
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("pixels", 8), ("input", 1 / 8), ("step", 1)])
+def test_centers_alone_give_points(unit, scale):
+    fine = [[x + 0.5, y + 0.5] for y in range(8) for x in range(8)]
+    coarse = np.array([[x + 0.5, y + 0.5] for y in range(4) for x in range(4)])
+    result = recover(np.vstack([fine, coarse * (1 if unit == "step" else 2)]) * scale, 64)
+    assert (result.box_format, result.unit) == ("xy", unit)
+    assert result.detector.grid.strides == (8, 16)
+    assert "sizes" in subjects(result)
+
+
+@pytest.mark.parametrize("coarsen", [np.float16, np.rint, lambda values: values.round(1)])
+def test_rounded_numbers_are_recovered_and_said_to_be(coarsen):
+    boxes = load("efficientdet-d0").anchors((333, 501)).boxes
+    result = recover(coarsen(boxes), (333, 501))
+    assert result.detector.grid.strides == (8, 16, 32, 64, 128)
+    assert np.abs(result.detector.anchors().boxes - boxes).max() <= 0.5
+    assert "efficientdet-d0" in result.same_as
+    assert "precision" in subjects(result)
+
+
+def spoiled():
+    rng, boxes = np.random.default_rng(0), load("ssd300").anchors().boxes
+    stray = boxes.copy()
+    stray[6000] += 3
+    yield from (rng.uniform(0, 300, (size, 4)) for size in (1, 3, 5000))
+    yield from (np.zeros((100, 4)), rng.permutation(boxes), stray, np.delete(boxes, 700, 0))
+    yield boxes + rng.normal(0, 0.5, boxes.shape)
+
+
+@pytest.mark.parametrize("values", list(spoiled()))
+def test_numbers_that_are_no_lattice_are_refused(values):
+    with pytest.raises(InputError, match="no lattice"):
+        recover(values)
+
+
+def test_clipped_anchors_are_called_so():
+    with pytest.raises(InputError, match="look clipped"):
+        recover(clip_boxes(load("ssd300").anchors().boxes, 300, 300))
+
+
+def test_a_shape_that_the_grids_do_not_cover_is_refused():
+    with pytest.raises(InputError, match="suit 128x256 and not 256x128"):
+        recover(load("yolov5").anchors((128, 256)).boxes, (256, 128))

@@ -1,0 +1,181 @@
+"""`match` on cases worked by hand."""
+
+import numpy as np
+import pytest
+
+from anchorcli.base.errors import InputError
+from anchorcli.loading import load
+from anchorcli.matching import (
+    BACKGROUND,
+    IGNORED,
+    Scenes,
+    match,
+    match_batch,
+    match_scenes,
+)
+
+
+def squares(size=16, shape=(16, 64), **matching):
+    """One level of stride 16 with one square: at the default shape, four anchors in a row."""
+    settings = {f"matching.{key}": value for key, value in matching.items()}
+    detector = load("retinanet", settings, strides=[16], sizes=[size], scales=[1], ratios=[1])
+    return detector.anchors(shape)
+
+
+def square_on_a_cell(side, center=100):
+    return [center - side / 2] * 2 + [center + side / 2] * 2
+
+
+@pytest.mark.parametrize(
+    ("box", "iou", "status", "reason"),
+    [
+        (square_on_a_cell(22), 0.473, "unmatched", "too-small"),
+        (square_on_a_cell(23), 0.517, "covered", None),
+        ([100, 100, 300, 105], 0.126, "unmatched", "aspect"),
+    ],
+)
+def test_what_retinanet_can_match(box, iou, status, reason):
+    result = match(load("retinanet").anchors((640, 832)), box)
+    assert (round(result.best_iou[0], 3), result.status[0], result.reason[0]) == (
+        iou,
+        status,
+        reason,
+    )
+
+
+@pytest.mark.parametrize(
+    ("width", "keys", "label"),
+    [
+        (8, {}, 0),
+        (7, {}, IGNORED),
+        (4, {"negative": 0.25}, IGNORED),
+        (4, {"negative": 0.25, "negative_inclusive": True}, BACKGROUND),
+        (3, {"negative": 0.25}, BACKGROUND),
+    ],
+)
+def test_thresholds_at_their_exact_values(width, keys, label):
+    assert match(squares(**keys), [0, 0, width, 16]).labels.tolist() == [label, -1, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("low_quality", "labels"),
+    [
+        ("none", [0, -1, -1, -1]),
+        ("promote-ties", [0, 1, -1, -1]),
+        ("claim-ties", [1, 1, -1, -1]),
+        ("best-last-wins", [1, -1, -1, -1]),
+        ("best-first-wins", [0, -1, -1, -1]),
+        ("bipartite", [0, 1, -1, -1]),
+    ],
+)
+def test_low_quality_rules_on_a_contested_anchor(low_quality, labels):
+    # The second box ties for anchors 0 and 1, and anchor 0 is the first box itself.
+    boxes = [[0, 0, 16, 16], [14, 4, 18, 8]]
+    assert match(squares(low_quality=low_quality), boxes).labels.tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("low_quality", "labels"),
+    [
+        ("promote-ties", [0, 0, 0, 0]),
+        ("claim-ties", [1, 1, 1, 1]),
+        ("best-last-wins", [1, -1, 0, -1]),
+        ("bipartite", [-1, -1, 0, -1]),
+    ],
+)
+def test_a_box_that_overlaps_no_anchor_ties_with_them_all(low_quality, labels):
+    boxes = [[32, 0, 48, 16], [500, 0, 516, 16]]
+    assert match(squares(low_quality=low_quality), boxes).labels.tolist() == labels
+
+
+def test_each_reason():
+    two_sizes = load("retinanet", strides=[8], sizes=[[16, 64]], scales=[1], ratios=[1]).anchors(
+        256
+    )
+    cases = [
+        (squares(), [[0, 0, 16, 16], [0, 0, 15, 16]], "crowded-out"),
+        (squares(32, 64, ignore_outside="crossing"), [[-8, -8, 24, 24]], "image-edge"),
+        (squares(), [[8, 0, 24, 16]], "between-cells"),
+        (squares(), [[0, 4, 32, 12]], "aspect"),
+        (squares(), [[4, 4, 12, 12]], "too-small"),
+        (squares(), [[0, 0, 40, 40]], "too-large"),
+        (two_sizes, [square_on_a_cell(32)], "between-sizes"),
+    ]
+    assert [match(a, boxes).reason[-1] for a, boxes, _ in cases] == [why for *_, why in cases]
+
+
+def test_inclusive_corners_add_a_pixel_to_each_side():
+    anchors = load("py-faster-rcnn").anchors()
+    index = anchors.lattice.levels[0].index(20, 30, 3)
+    left, top, right, bottom = anchors.boxes[index]
+    assert right - left == 127
+    assert match(anchors, [left, top, right - 16, bottom]).best_iou[0] == 112 / 128
+
+
+def test_yolov5_takes_the_cell_and_its_two_nearer_neighbors():
+    anchors = load("yolov5", strides=[32], anchors=[[[32, 32]]]).anchors(128)
+    # The center, (40, 88), is in row 2 and column 1, toward the left and the bottom.
+    result = match(anchors, [[30, 78, 50, 98], [0, 0, 8, 8]])
+    assert result.labels.tolist() == [[8, 0], [9, 0], [13, 0]]
+    assert result.reason.tolist() == [None, "too-small"]
+    assert (result.count(BACKGROUND), result.count(IGNORED)) == (13, 0)
+
+
+def test_yolov3_assigns_every_box_and_the_later_one_overwrites():
+    anchors = load("yolov3", strides=[32], anchors=[[[32, 32], [8, 8]]]).anchors(64)
+    result = match(anchors, [[0, 0, 32, 32], [2, 2, 30, 30], [40, 40, 42, 42]])
+    assert result.labels.tolist() == [1, -1, -1, -1, -1, -1, -1, 2]
+    assert result.status.tolist() == ["unmatched", "covered", "forced"]
+    assert result.reason.tolist() == ["crowded-out", None, "too-small"]
+
+
+def test_atss_needs_an_anchor_centered_in_the_box():
+    anchors = load("scrfd").anchors()
+    result = match(anchors, [square_on_a_cell(5, 96), square_on_a_cell(5, 204)])
+    assert result.reason.tolist() == [None, "between-cells"]
+
+
+def test_an_unknown_matching_counts_cell_centers_and_has_no_labels():
+    # Centers at 4 + 8i, 8 + 16i and 16 + 32i: 4 x 4, 2 x 2 and 1 x 1 inside the first box.
+    result = match(load("yolov8").anchors(), [[0, 0, 32, 32], [4, 4, 8, 8]])
+    assert not result.known
+    assert result.positives.tolist() == [21, 0]
+    assert result.pairs[:5, 0].tolist() == [0, 1, 2, 3, 80]
+    with pytest.raises(InputError, match="not known"):
+        _ = result.labels
+
+
+@pytest.mark.parametrize("name", ["torchvision-retinanet", "ssd300", "yolov3", "scrfd"])
+def test_no_boxes_leave_all_background(name):
+    anchors = load(name).anchors()
+    assert match(anchors, []).count(BACKGROUND) == len(anchors)
+
+
+@pytest.mark.parametrize("name", ["mmdet-rpn", "ssd300", "yolov3", "yolov5", "scrfd"])
+def test_boxes_of_absurd_size_are_missed_without_a_warning(name):
+    boxes, shapes = np.array([[0, 0, 1e9, 1e-300], [0, 0, 5e-324, 5e-324]]), np.array([[300, 300]])
+    scenes = Scenes(boxes, np.zeros(2, int), shapes, shapes)
+    assert not match_scenes(load(name), scenes).covered.any()
+
+
+def test_targets_follow_the_pairs():
+    result = match(squares(), [[18, 0, 34, 16]])
+    np.testing.assert_allclose(result.targets, [[2 / 16, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("image", [[2], [-1], [0.5], [0, 0]])
+def test_a_box_must_be_in_the_batch(image):
+    with pytest.raises(InputError, match="from 0 to 1"):
+        match_batch(squares(), [[0, 0, 8, 8]], image, 2)
+
+
+def test_one_image_with_too_many_pairs_is_refused():
+    anchors = load("retinanet", strides=[1], sizes=[500], scales=[1], ratios=[1]).anchors(1000)
+    with pytest.raises(InputError, match="limit is 50,000,000"):
+        match(anchors, [[250, 250, 750, 750]] * 1000)
+
+
+def test_too_many_boxes_are_refused_before_they_meet_the_base_anchors(monkeypatch):
+    monkeypatch.setattr("anchorcli.matching.batch.MAX_ANCHORS", 400)
+    with pytest.raises(InputError, match="450 pairs"):
+        match(load("retinanet").anchors(64), [[0, 0, 30, 30]] * 10)

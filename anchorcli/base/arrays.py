@@ -1,15 +1,39 @@
-"""Names for the array types in signatures, and ways to order and sample indices."""
+"""Array types, arrays from a caller's values, and ways to order and sample indices."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from anchorcli.base.errors import InputError
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 SAMPLE_SIZE = 1_000
+
+
+def as_array(
+    values: Any, name: str, dtype: DTypeLike | None = None, *, copy: bool = False
+) -> NDArray[Any]:
+    """A caller's lists, array or tensor as an array of numbers. An error calls it `name`.
+
+    Set `copy` if a result keeps the array, so that the caller's later edits do not reach it.
+    """
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and values is not None:
+            array = array.astype(np.float64)
+        if array.dtype.kind in "biuf":
+            return array.astype(dtype or array.dtype, copy=copy)
+        reason = f"got {type(values).__name__}"
+    except (TypeError, ValueError, RuntimeError) as error:
+        reason = str(error).rstrip(".")
+    raise InputError(
+        f"{name} must be an array of numbers: {reason}.",
+        "Pass a NumPy array, a tensor on the CPU, or lists of equal length.",
+    )
 
 
 def stable_sort(key: Ints) -> tuple[Ints, Ints]:

@@ -4,20 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arithmetic import Numbers
-from anchorcli.base.arrays import Floats
+from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError
-from anchorcli.detector.resize import Placement
-from anchorcli.detector.schema import BoxFormat
+from anchorcli.base.shapes import BoxFormat
 
 _SWAP_AXES = [1, 0, 3, 2]
 
 
 def as_boxes(values: ArrayLike) -> Floats:
-    """A caller's boxes as (M, 4) float64, each finite and with a positive width and height."""
-    try:
-        boxes = np.asarray(values, np.float64)
-    except (TypeError, ValueError):
-        raise InputError("boxes must be numbers, four to a box: x1, y1, x2, y2.") from None
+    """A caller's boxes as a new (M, 4) float64 array. Each must be finite and have an area."""
+    boxes = as_array(values, "boxes", np.float64, copy=True)
     if boxes.shape == (4,) or not boxes.size:
         boxes = boxes.reshape(-1, 4)
     if boxes.ndim != 2 or boxes.shape[1] != 4:
@@ -71,22 +67,21 @@ def box_iou(a: Floats, b: Floats) -> Floats:
 
 
 def clip_boxes(boxes: Floats, height: Numbers, width: Numbers) -> Floats:
-    """`boxes` cut to a picture: one for all, or arrays with one for each box."""
-    clipped: Floats = np.clip(boxes, 0, _xy(width, height, boxes))
+    """`boxes` cut to an image. The sides are numbers, or arrays with one entry per box."""
+    clipped: Floats = np.clip(boxes, 0, alternate(width, height, boxes))
     return clipped
 
 
-def to_tensor(points: Floats, placement: Placement) -> Floats:
-    """Boxes or points, whose last axis alternates x and y, from picture to tensor pixels."""
-    scale = _xy(placement.scale_x, placement.scale_y, points)
-    return points * scale + _xy(placement.left, placement.top, points)
-
-
-def to_image(points: Floats, placement: Placement) -> Floats:
-    """Boxes or points, whose last axis alternates x and y, from tensor to picture pixels."""
-    scale = _xy(placement.scale_x, placement.scale_y, points)
-    return (points - _xy(placement.left, placement.top, points)) / scale
-
-
-def _xy(x: Numbers, y: Numbers, like: Floats) -> Floats:
+def alternate(x: Numbers, y: Numbers, like: Floats) -> Floats:
+    """`x, y, x, y, ...` along a last axis as long as that of `like`."""
     return np.stack(np.broadcast_arrays(x, y) * (like.shape[-1] // 2), -1, dtype=np.float64)
+
+
+def to_tensor(points: Floats, placement: Numbers) -> Floats:
+    """Superseded by `Placement.to_input`."""
+    return np.asarray(placement.to_input(points))
+
+
+def to_image(points: Floats, placement: Numbers) -> Floats:
+    """Superseded by `Placement.to_image`."""
+    return np.asarray(placement.to_image(points))

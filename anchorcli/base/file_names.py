@@ -1,11 +1,5 @@
-"""What a file's name says about it."""
+"""Superseded by `files`."""
 
-PICTURE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
-    *(".ppm", ".pgm", ".jp2", ".avif", ".jfif", ".mpo"),
-)
+from anchorcli.base.files import IMAGE_SUFFIXES, is_image
 
-
-def is_picture(name: str) -> bool:
-    """Whether `name` ends as a picture's does."""
-    return name.rstrip().lower().endswith(PICTURE_SUFFIXES)
+PICTURE_SUFFIXES, is_picture = IMAGE_SUFFIXES, is_image

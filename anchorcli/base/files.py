@@ -1,10 +1,10 @@
-"""Reading text, and writing files that appear whole or not at all."""
+"""File names, reading text, and writing files that appear whole or not at all."""
 
 import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -14,11 +14,33 @@ from anchorcli.base.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
+    *(".ppm", ".pgm", ".jp2", ".avif", ".jfif", ".mpo"),
+)
 
 
 def is_stream(path: PathLike) -> bool:
     """Whether `path` stands for standard input or output."""
     return os.fspath(path) == STANDARD_STREAM
+
+
+def is_image(name: str) -> bool:
+    """Whether `name` ends like the name of an image file."""
+    return name.rstrip().lower().endswith(IMAGE_SUFFIXES)
+
+
+def image_ending(path: PathLike, endings: Collection[str]) -> str:
+    """Which of `endings`, such as `png`, an output's name has. Standard output takes PNG."""
+    ending = "png" if is_stream(path) else Path(path).suffix.lower()[1:]
+    if ending not in endings:
+        *others, last = (f".{known}" for known in endings if known != "jpeg")
+        raise InputError(
+            "its name does not give a format that can be written.",
+            f"End it with {', '.join(others)} or {last}.",
+            path=path,
+        )
+    return ending
 
 
 def unreadable(path: PathLike, error: OSError) -> InputError:

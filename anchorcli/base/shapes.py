@@ -1,15 +1,17 @@
-"""Shapes: a height, then a width, in pixels."""
+"""Shapes (a height, then a width, in pixels) and box formats. This module needs no NumPy."""
 
 import re
 from operator import index
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
+
 
 class Shape(NamedTuple):
-    """The height and width of a tensor or a picture."""
+    """The height and width of a network input or an image."""
 
     height: int
     width: int

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.errors import InputError
-from anchorcli.base.shapes import ShapeLike, as_shape
+from anchorcli.base.shapes import BoxFormat, ShapeLike, as_shape
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.matching_rules import IouMatching, Matching
 from anchorcli.detector.output_rules import Decoding, Nms, Scores, YoloDecoding
 from anchorcli.detector.recipes.kinds import BaseAnchor, PointsRecipe, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
-from anchorcli.detector.schema import BoxFormat, Table, Unit
+from anchorcli.detector.schema import Table, Unit
 
 if TYPE_CHECKING:
     from anchorcli.detector.anchors import Anchors

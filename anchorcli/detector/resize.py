@@ -1,10 +1,13 @@
 """The `input` and `resize` tables: where a picture lands in the network's tensor."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.arithmetic import Numbers, choose, larger, round_up_to, rounded, smaller
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.schema import Side, Table
+
+if TYPE_CHECKING:
+    from anchorcli.base.arrays import Floats
 
 
 class Input(Table, frozen=True):
@@ -80,6 +83,21 @@ class Placement(NamedTuple):
     def shape(self) -> Shape:
         """The tensor's shape, for a single picture."""
         return Shape(int(self.tensor_height), int(self.tensor_width))
+
+    def to_input(self, points: "Floats") -> "Floats":
+        """Boxes or points, whose last axis alternates x and y, from image to input pixels."""
+        scale, shift = self._scale_and_shift(points)
+        return points * scale + shift
+
+    def to_image(self, points: "Floats") -> "Floats":
+        """Boxes or points, whose last axis alternates x and y, from input to image pixels."""
+        scale, shift = self._scale_and_shift(points)
+        return (points - shift) / scale
+
+    def _scale_and_shift(self, points: "Floats") -> "tuple[Floats, Floats]":
+        from anchorcli.base.boxes import alternate  # `grid` must not wait for NumPy.
+
+        return alternate(self.scale_x, self.scale_y, points), alternate(self.left, self.top, points)
 
 
 def place(

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.shapes import BoxFormat as BoxFormat
 
 # Both bounds are stated on every float, which also keeps out infinity and NaN.
 Positive: TypeAlias = Annotated[float, Meta(ge=1e-6, le=1e6)]
@@ -16,7 +17,6 @@ Count: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_SIDE)]
 Positives: TypeAlias = Annotated[tuple[Positive, ...], Meta(min_length=1)]
 
 Unit: TypeAlias = Literal["pixels", "input", "short-side", "step"]
-BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
 
 UNIT_WORDS = {
     "pixels": "pixels",

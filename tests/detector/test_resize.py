@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorcli.base.arithmetic import rounded
-from anchorcli.base.boxes import to_image, to_tensor
 from anchorcli.detector.presets import load_preset, preset_names
 
 sides = st.integers(1, 5000)
@@ -43,8 +42,8 @@ def test_pictures_land_inside_their_tensors_together_as_apart(name, shapes):
     assert np.array_equal(np.transpose(np.broadcast_arrays(*together)), apart)
 
     whole = np.array([[0.0, 0, width, height] for height, width in shapes])
-    placed = to_tensor(whole, together)
+    placed = together.to_input(whole)
     assert placed.min() > -1e-9
     assert (placed[:, 2] < together.tensor_width + 1e-9).all()
     assert (placed[:, 3] < together.tensor_height + 1e-9).all()
-    np.testing.assert_allclose(to_image(placed, together), whole, atol=1e-9)
+    np.testing.assert_allclose(together.to_image(placed), whole, atol=1e-9)

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, command_line_wording
 from anchorcli.cli.options.groups import expand_groups
 from anchorcli.cli.output.printing import say
 
@@ -101,6 +101,7 @@ def anchorcli(
     """
 
 
+@command_line_wording()
 def main(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code. Every error is printed here."""
     try:

@@ -9,7 +9,7 @@ import msgspec
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import read_bytes
-from anchorcli.io.code_pages import decode
+from anchorcli.io.text import decode
 
 T = TypeVar("T")
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
-from anchorcli.io.numerals import to_floats
-from anchorcli.io.tables import split_lines
+from anchorcli.io.text import split_lines, to_floats
 
 
 @dataclass(frozen=True)

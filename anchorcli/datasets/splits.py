@@ -19,7 +19,7 @@ from anchorcli.datasets.folders import (
 from anchorcli.datasets.names import NameIndex, divided, stem
 from anchorcli.datasets.request import Request
 from anchorcli.datasets.small_files import first_bytes
-from anchorcli.io.tables import split_lines
+from anchorcli.io.text import split_lines
 
 _FLAG = re.compile(r"(?<!\s)\s++[01]$")
 _NUMBERS = re.compile(r"( \d++){3}$")

@@ -9,7 +9,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.datasets.folders import path_parts, split_named
-from anchorcli.io.tables import split_lines
+from anchorcli.io.text import split_lines
 
 SUFFIXES = (".yaml", ".yml", ".data")
 MAX_PATHS = 2_000

@@ -9,8 +9,8 @@ from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike, read_bytes
 from anchorcli.io.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
-from anchorcli.io.npy import parse_npy
 from anchorcli.io.tables import TextTable, parse_table, read_table
+from anchorcli.io.tensors import parse_npy
 
 _BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"

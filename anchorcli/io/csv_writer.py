@@ -1,4 +1,4 @@
-"""Writing columns of arrays as a CSV file, quickly enough for a row for each of a million boxes."""
+"""Writing columns of arrays as a CSV file, fast enough for a million rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 16_384
 
 
 class Words(NamedTuple):
-    """A column of text, as an index into `words` for each row."""
+    """A column of text, stored as one index into `words` per row."""
 
     codes: Ints
     words: Sequence[str]

@@ -15,14 +15,20 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.file_names import is_picture
 from anchorcli.base.files import PathLike, read_bytes
 from anchorcli.base.text import counted
-from anchorcli.io.code_pages import decode
-from anchorcli.io.numerals import could_be_thousands, decimal_mark, looks_numeric, to_floats
+from anchorcli.io.text import (
+    could_be_thousands,
+    decimal_mark,
+    decode,
+    looks_numeric,
+    split_lines,
+    to_floats,
+)
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _UNQUOTED = "\x1f"
-"""Separates the cells of a file that had quotes, once they are off."""
+"""The separator that replaces a file's own once its quotes have been removed."""
 _SAMPLE = 200
-"""The rows that settle a table's layout."""
+"""How many rows are examined to work out a table's layout."""
 _BLANKS = frozenset(("", "nan", "na", "n/a", "none", "null"))
 
 
@@ -39,7 +45,7 @@ class TextTable:
     _rows: list[str]
     _separator: str
     _semicolons: bool
-    """The file is from a locale in which `1.234` is likely a thousand and more."""
+    """Semicolons suggest a locale in which `1.234` may mean 1234."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -53,7 +59,7 @@ class TextTable:
         return None if name is None else header.index(name)
 
     def kinds(self) -> str:
-        """A letter for what each column mostly holds: `n` numbers, `t` text or `-` nothing."""
+        """One letter per column for what it mostly holds: `n` numbers, `t` text, `-` nothing."""
         letters = ""
         for column in zip(*self._sample(), strict=True):
             numeric = [looks_numeric(cell) for cell in column if not _is_blank(cell)]
@@ -86,9 +92,7 @@ class TextTable:
         mark = mark or decimal_mark(cells)
         values = to_floats(cells, mark)
         if doubtful and mark is None:
-            values[
-                [i for i, cell in enumerate(cells) if "." in cell and could_be_thousands(cell)]
-            ] = np.nan
+            values[["." in cell and could_be_thousands(cell) for cell in cells]] = np.nan
         values = values.reshape(len(columns), -1).T
         for row, position in np.argwhere(~np.isfinite(values)).tolist():
             cell = cells[position * len(self) + row]
@@ -102,7 +106,7 @@ class TextTable:
         return replace(self, lines=lines, _rows=cells)
 
     def unpacked(self, column: int, names: Sequence[str]) -> Self:
-        """With more columns, of these `names`, for the lists such as `[1, 2]` in `column`."""
+        """This table with new columns, `names`, for the items of lists such as `[1, 2]`."""
         rows, separator = [], self._separator
         for row, cell in enumerate(self.texts(column)):
             values = [] if _is_blank(cell) else cell.strip("[]()").replace(",", " ").split()
@@ -123,7 +127,7 @@ class TextTable:
     def _no_number(self, row: int, column: int, cell: str) -> InputError:
         name = (self.header and self.header[column]) or f"column {column + 1}"
         if could_be_thousands(cell):
-            cause = f"{name} is {cell!r}, whose mark may be for decimals or for thousands."
+            cause = f"{name} is {cell!r}, whose mark could be for decimals or for thousands."
             return self.error(row, cause, "Use one decimal mark, and no thousands mark.")
         cause = f"{name} is {cell[:40]!r}, not a number." if cell else f"{name} is empty."
         return self.error(row, cause, "Correct the row, or remove it.")
@@ -135,7 +139,7 @@ def read_table(path: PathLike) -> TextTable:
 
 
 def parse_table(data: bytes, path: PathLike) -> TextTable:
-    """The table in `data`, which errors say is from `path`."""
+    """The table in the content of a file. `path` is for error messages."""
     text = decode(data).rstrip("\x1a")
     if "\0" in text:
         raise InputError("it is not text.", "Save the table as CSV, in UTF-8.", path=path)
@@ -149,9 +153,9 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
         rows = [" ".join(row.split()) for row in rows]
     filler = separator + " \t\xa0"
     kept = [i for i, row in enumerate(rows) if row.strip(filler)]
-    title, first = _top([rows[i].split(separator) for i in kept[:_SAMPLE]])
+    title, first = _header_and_first_row([rows[i].split(separator) for i in kept[:_SAMPLE]])
     heading = None if title is None else rows[kept[title]]
-    # Files that were joined repeat their header.
+    # A file that was made by joining several files repeats its header.
     kept = [i for i in kept[first:] if rows[i] != heading and not rows[i].startswith("# ")]
     rows, lines = [rows[i] for i in kept], [lines[i] for i in kept]
     header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
@@ -162,20 +166,12 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
         raise InputError(cause, "Check that it is one table.", path=path)
     table = TextTable(path, header, width, lines, rows, separator, semicolons)
     for row in np.flatnonzero(widths != width).tolist():
-        rows[row] = separator.join(_evened(table, row, rows[row].split(separator)))
+        rows[row] = separator.join(_padded(table, row, rows[row].split(separator)))
     return table
-
-
-def split_lines(text: str) -> list[str]:
-    """The lines of `text` as an editor numbers them, which `str.splitlines` does not."""
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.split("\n")
 
 
 def _separator(sample: list[str]) -> str:
     """The separator that finds the most numbers, or else the most cells."""
-
     # A list in brackets is one cell, whatever is between its numbers.
     sample = [re.sub(r"\[[^][]*+\]", "0", row[:4096].replace('"', "")) for row in sample]
 
@@ -186,7 +182,7 @@ def _separator(sample: list[str]) -> str:
     scores = {separator: found(separator) for separator in _SEPARATORS}
     spaces, _ = scores.pop(" ")
     best = max(scores, key=scores.__getitem__)
-    # Spaces also stand around other separators, and inside names.
+    # Spaces also occur around other separators and inside names, so they are the last resort.
     return best if scores[best][0] >= min(3 * len(sample) // 2, spaces) else " "
 
 
@@ -210,7 +206,7 @@ def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str
     return records, lines
 
 
-def _top(sample: list[list[str]]) -> tuple[int | None, int]:
+def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     """The header's row, if there is one, and the first row of data."""
     numbers = [sum(map(looks_numeric, cells[:256])) for cells in sample]
     enough = max(1, min(3, max(numbers, default=0) - 1))
@@ -219,7 +215,7 @@ def _top(sample: list[list[str]]) -> tuple[int | None, int]:
         for count, cells in zip(numbers, sample, strict=True)
     )
     first = next((i for i, is_data in enumerate(data) if is_data), len(sample))
-    # Of the rows above the data, the header has the most different names: units repeat.
+    # Of the rows above the data, the header has the most distinct cells. A row of units repeats.
     names = [len({cell.strip() for cell in cells} - {""}) for cells in sample[:first]]
     needed = max(2, min(4, max(numbers, default=0)), *names)
     title = next((i for i in range(first) if names[i] == needed), None)
@@ -227,12 +223,12 @@ def _top(sample: list[list[str]]) -> tuple[int | None, int]:
 
 
 def _names(cells: Iterable[str]) -> list[str]:
-    # A unit in brackets is no part of a name.
+    # A unit in brackets is not part of the name.
     return [re.sub(r"\([^()]*\)|\[[a-z]*\]|[\W_]", "", cell.lower()) for cell in cells]
 
 
-def _evened(table: TextTable, row: int, cells: list[str]) -> list[str]:
-    """`cells` at the table's width: editors add and drop empty cells at the end of a row."""
+def _padded(table: TextTable, row: int, cells: list[str]) -> list[str]:
+    """`cells` at the table's width. Editors add and drop empty cells at the end of a row."""
     if any(cell.strip() for cell in cells[table.width :]):
         raise table.error(
             row,

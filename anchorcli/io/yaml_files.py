@@ -1,4 +1,4 @@
-"""YAML files, read as inert data within fixed bounds."""
+"""YAML files, read as plain data within fixed limits. Nothing in them is ever run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,15 +16,15 @@ else:
 
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
-"""Counted with every alias written out."""
+"""Values are counted as if every alias were written out."""
 MAX_PLAIN_LENGTH = 4_096
-"""Of a value that may be a number: YAML's base-60 integers take quadratic time."""
+"""The longest unquoted value. Parsing one of YAML's base-60 integers takes quadratic time."""
 
 # PyYAML lets Python's own errors through for values such as `!!int x` or `2024-13-45`.
 _VALUE_ERRORS = (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 _Entries: TypeAlias = dict[str, tuple[yaml.Node, yaml.Node]]
-"""By name or position, the node where an entry starts and the node of its value."""
+"""For each key or list position, the node where the entry starts and the node of its value."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _entries(node: yaml.Node | None) -> _Entries:
 
 
 class _Loader(SafeLoader):
-    """The safe loader, which keeps what it would refuse to construct."""
+    """The safe loader, except that it keeps values with unknown tags instead of refusing them."""
 
 
 def _keep_tagged(loader: _Loader, node: yaml.Node) -> Tagged:
@@ -81,7 +81,7 @@ _Loader.add_multi_constructor("", lambda loader, _, node: _keep_tagged(loader, n
 
 
 def parse_yaml(text: str, path: PathLike | None = None) -> YamlFile:
-    """The one document in `text`, which errors say is from `path`. No tag is ever acted on."""
+    """The single document in `text`. `path` is for error messages."""
     try:
         _check_bounds(yaml.parse(text, _Loader))
         loader = _Loader(text)

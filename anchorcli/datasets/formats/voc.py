@@ -15,7 +15,7 @@ from anchorcli.datasets.names import divided
 from anchorcli.datasets.request import UNNAMED, Request, indexed, unsupported
 from anchorcli.datasets.small_files import text_of
 from anchorcli.datasets.splits import image_files
-from anchorcli.io.numerals import to_floats
+from anchorcli.io.text import to_floats
 
 MAX_DEPTH = 1_000
 

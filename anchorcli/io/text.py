@@ -1,4 +1,4 @@
-"""Cells of text as numbers, whichever marks they use for decimals and thousands."""
+"""Text as people save it: its encoding, its line endings, and numbers in any locale."""
 
 import math
 import re
@@ -9,13 +9,34 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
 _NUMBER = re.compile(r"\s*[-+\u2212]?(?:\d[\d.,'\xa0\u202f]*+|[.,]\d++)(?:[eE][-+]?\d+)?\s*")
 _OTHER_MARK = {".": ",", ",": "."}
 
-# These search many cells at once, one on each line. No side of an image reaches 100,000, so
-# a mark that groups thousands has one or two digits before it and three after.
+# These patterns search many cells at once, one per line. Coordinates rarely reach 100,000, so a
+# thousands mark is only recognized with one or two digits before it and three after it.
 _GROUPED = r"(?m)^(-?[1-9]\d?)[{0}](\d{{3}})(?=$|[.,])"
 _DECIMAL = r"(?m)^(?!-?[1-9]\d?[{0}]\d{{3}}$)[-+]?[\d{1}]*+[{0}]\d+(?:[eE][-+]?\d+)?$"
+
+
+def decode(data: bytes) -> str:
+    """The text of a table or a JSON file: UTF-8, UTF-16, UTF-32 or, from Excel, Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    # With a sample of one character the library cannot judge by how the text looks, so bytes
+    # that are valid UTF-8 are always read as UTF-8.
+    matches = from_bytes(
+        data, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return str(matches.best() or "")
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines of `text` as an editor numbers them. `str.splitlines` also breaks at form feeds."""
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.split("\n")
 
 
 def looks_numeric(cell: str) -> bool:
@@ -24,22 +45,22 @@ def looks_numeric(cell: str) -> bool:
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The point or the comma, if one alone is used for decimals. `1,234` is no proof."""
+    """The decimal mark, if the cells use only one. A cell such as `1,234` proves nothing."""
     text = _joined(cells)
     marks = [m for m in ".," if m in text and re.search(_DECIMAL.format(m, _OTHER_MARK[m]), text)]
     return marks[0] if len(marks) == 1 else None
 
 
 def could_be_thousands(cell: str) -> bool:
-    """Whether `cell` is like `1,234` or `1.234`, which only other cells can tell from a decimal."""
+    """Whether `cell` is like `1,234` or `1.234`, where the mark could group thousands."""
     return re.fullmatch(_GROUPED.format(".,"), cell) is not None
 
 
 def to_floats(cells: Sequence[str], mark: str | None = None) -> Floats:
     """`cells` as float64, with NaN for each that is not a number.
 
-    `mark` is the decimal mark, where it is known. Otherwise a comma counts only if the cells
-    prove what it is.
+    `mark` is the decimal mark, if it is known. Without it, a cell with a comma is a number only
+    if the other cells show what the comma means.
     """
     if mark != ",":
         with suppress(ValueError):

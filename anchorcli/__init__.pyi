@@ -9,7 +9,8 @@ from .analysis.what_if import what_if as what_if
 from .base.boxes import box_iou as box_iou
 from .base.errors import InputError as InputError
 from .base.shapes import Shape as Shape
-from .configs.snippets import config_lines as config_lines
+from .configs.frameworks import config_lines as config_lines
+from .configs.paste import Snippet as Snippet
 from .datasets.dataset import Dataset as Dataset
 from .datasets.image_files import one_image as one_image
 from .datasets.reading import read_dataset as read_dataset

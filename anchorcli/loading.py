@@ -42,6 +42,6 @@ def read_config(path: PathLike) -> Source:
 
     `FILE#NAME` picks one of several sets of anchors in a file.
     """
-    from anchorcli.configs.recognize import read_any
+    from anchorcli.configs.frameworks import read_any
 
     return read_any(os.fspath(path))

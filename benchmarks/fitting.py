@@ -12,7 +12,7 @@ import numpy as np
 
 from anchorcli.analysis.fitting.fit import fit
 from anchorcli.analysis.fitting.verdict import Figures
-from anchorcli.configs.snippets import config_lines
+from anchorcli.configs.frameworks import config_lines
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.reading import read_dataset
 from anchorcli.loading import load

@@ -11,7 +11,8 @@ from anchorcli.analysis.fitting.goal import COVERED_BONUS
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
 from anchorcli.base.text import counted
 from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, report, share
-from anchorcli.configs.snippets import Snippet, config_lines
+from anchorcli.configs.frameworks import config_lines
+from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_tables
 from anchorcli.matching import STATUSES, match_scenes
 

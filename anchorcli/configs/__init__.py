@@ -1,1 +1,1 @@
-"""Framework config readers, a module per format."""
+"""Frameworks' own configs: a module per framework, with its reader and its paste lines."""

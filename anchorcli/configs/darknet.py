@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
 from math import lcm
 from typing import NamedTuple
 
 from anchorcli.base.limits import MAX_LEVELS, MAX_SIDE
 from anchorcli.base.text import counted
+from anchorcli.configs import paste
 from anchorcli.configs.levels import joined, keeps_edges, listed, pairs, sources
 from anchorcli.configs.parsers.settings import (
     POSITIVE,
@@ -20,7 +22,14 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     typed,
 )
+from anchorcli.configs.paste import (
+    Snippet,
+    require,
+    separated,
+)
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import TableRecipe
 from anchorcli.detector.source import Line
 
 _HEADS = ("yolo", "region", "gaussian_yolo")
@@ -30,7 +39,7 @@ _SAME_SIZE = (
     *(*_HEADS, "shortcut", "dropout", "batchnorm", "activation", "lrn", "normalization"),
     *("empty", "silence", "shift_channels", "control_channels"),
 )
-# Only AlexeyAB's fork has these keys. It stretches pictures, where the original letterboxes them.
+# Only AlexeyAB's fork has these keys. It stretches images, where the original letterboxes them.
 _FORK_KEYS = {"letter_box", "mosaic", "scale_x_y", "nms_kind", "iou_loss", "new_coords"}
 
 
@@ -125,7 +134,7 @@ def _heads(reading: Reading, layers: list[_Section]) -> list[_Head]:
 
 
 def _stride(layer: _Section, before: list[Fraction]) -> Fraction:
-    """The input pixels for each cell of a layer's output; 0 after pooling to a single cell."""
+    """Input pixels per cell of a layer's output, or 0 after pooling to a single cell."""
     kind, settings = layer
     previous = before[-1] if before else Fraction(1)
     if kind in _SAME_SIZE:
@@ -252,3 +261,21 @@ def _outputs(reading: Reading, heads: list[_Head], fork: bool) -> None:
     # The fork's "greedynms" is distance-penalized too, with a fixed power.
     powers = {"greedynms": 0.6, "diounms": last.read("beta_nms", POSITIVE, 0.6)}
     reading.table("nms", iou=0.45, distance_power=powers.get(last.read("nms_kind", WORD, "")))
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The anchors of each `[yolo]` section, or of the one `[region]`, which counts in cells."""
+    recipe = paste.recipe_of(detector, TableRecipe, "pixels", "step")
+    if recipe.unit == "step":
+        require(len(recipe.wh) == 1)
+        return Snippet("the cfg's [region] section", _anchor_lines(recipe.wh[0]))
+    every = sorted({wh for group in recipe.wh for wh in group}, key=lambda wh: (wh[0] * wh[1], wh))
+    lines = []
+    for stride, group in zip(detector.grid.strides, recipe.wh, strict=True):
+        mask = separated(map(every.index, group), ",")
+        lines += [f"# [yolo] of stride {stride}", f"mask = {mask}", *_anchor_lines(every)]
+    return Snippet("the cfg's [yolo] sections, in order", lines)
+
+
+def _anchor_lines(sizes: Sequence[tuple[float, float]]) -> list[str]:
+    return [f"anchors = {', '.join(separated(wh, ',') for wh in sizes)}", f"num = {len(sizes)}"]

@@ -7,7 +7,8 @@ from typing import Any
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted
-from anchorcli.configs.levels import usual_shape
+from anchorcli.configs import paste
+from anchorcli.configs.levels import typical_shape
 from anchorcli.configs.parsers.python_expressions import Evaluator, parse
 from anchorcli.configs.parsers.settings import (
     GROUPS,
@@ -21,7 +22,12 @@ from anchorcli.configs.parsers.settings import (
     WORDS,
     Settings,
 )
+from anchorcli.configs.paste import (
+    Snippet,
+    literal,
+)
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import Tagged, YamlFile, parse_yaml
 
@@ -67,8 +73,8 @@ def read(reading: Reading) -> None:
     reading.tables["framework"] = "detectron2"
     retinanet = config.get("MODEL.META_ARCHITECTURE") == "RetinaNet"
     head = "MODEL.RETINANET" if retinanet else "MODEL.RPN"
-    key, usual = f"{head}.IN_FEATURES", ["p3", "p4", "p5", "p6", "p7"] if retinanet else ["res4"]
-    strides = _strides(config, key, reading.setting(config, key, WORDS, usual))
+    key, default = f"{head}.IN_FEATURES", ["p3", "p4", "p5", "p6", "p7"] if retinanet else ["res4"]
+    strides = _strides(config, key, reading.setting(config, key, WORDS, default))
     reading.table("grid", config.line(key), strides=strides, rounding="ceil")
     _anchors(reading, config, len(strides))
     _resize(reading, config)
@@ -199,7 +205,9 @@ def _resize(reading: Reading, config: Settings) -> None:
     short = reading.setting(config, "INPUT.MIN_SIZE_TEST", WHOLE, 800)
     long = reading.setting(config, "INPUT.MAX_SIZE_TEST", WHOLE, 1333)
     line = config.line("INPUT.MIN_SIZE_TEST")
-    reading.table("input", line, **usual_shape(short or 800, long, multiple), multiple_of=multiple)
+    reading.table(
+        "input", line, **typical_shape(short or 800, long, multiple), multiple_of=multiple
+    )
     if not short:
         reading.table("resize", kind="none")
         return
@@ -208,8 +216,8 @@ def _resize(reading: Reading, config: Settings) -> None:
     reading.table("resize", rounding="half-up", pad_to=padding)
 
 
-def _matching(reading: Reading, config: Settings, head: str, usual: list[float]) -> None:
-    thresholds = config.read(f"{head}.IOU_THRESHOLDS", NUMBERS, usual)
+def _matching(reading: Reading, config: Settings, head: str, default: list[float]) -> None:
+    thresholds = config.read(f"{head}.IOU_THRESHOLDS", NUMBERS, default)
     labels = config.read(f"{head}.IOU_LABELS", WHOLES, [0, -1, 1])
     border = config.read(f"{head}.BOUNDARY_THRESH", NUMBER, -1)
     if (len(thresholds), labels) not in ((2, [0, -1, 1]), (1, [0, 1])):
@@ -220,3 +228,15 @@ def _matching(reading: Reading, config: Settings, head: str, usual: list[float])
         line = config.line(f"{head}.IOU_THRESHOLDS")
         reading.table("matching", line, kind="iou", positive=thresholds[-1], negative=thresholds[0])
         reading.table("matching", low_quality="promote-ties")
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The whole `ANCHOR_GENERATOR` block."""
+    sizes, ratios = paste.by_level(detector)
+    lines = ["  ANCHOR_GENERATOR:"]
+    for key, groups in (("SIZES", sizes), ("ASPECT_RATIOS", ratios)):
+        lines += [f"    {key}:", *(f"      - {literal(group)}" for group in groups)]
+    if detector.grid.offset and isinstance(detector.grid.offset, int | float):
+        # The block is likely to be replaced whole.
+        lines.append(f"    OFFSET: {literal(detector.grid.offset)}")
+    return Snippet("the config's YAML, under MODEL", lines)

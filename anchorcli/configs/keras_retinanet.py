@@ -3,6 +3,7 @@
 import configparser
 import re
 
+from anchorcli.configs import paste
 from anchorcli.configs.levels import require_strides
 from anchorcli.configs.parsers.settings import (
     LEVEL,
@@ -13,7 +14,12 @@ from anchorcli.configs.parsers.settings import (
     list_of,
     typed,
 )
+from anchorcli.configs.paste import (
+    Snippet,
+    separated,
+)
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_tables
 from anchorcli.detector.source import Line
 
@@ -75,3 +81,11 @@ def _sections(reading: Reading) -> Settings:
             words = value.replace(", ", " ").split()
             section.put(key, [typed(word) for word in words], lines.get(key, section.start))
     return file
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The whole `[anchor_parameters]` section."""
+    sizes, scales, ratios = paste.pyramid(detector)
+    keys = {"sizes": sizes, "strides": detector.grid.strides, "ratios": ratios, "scales": scales}
+    lines = [f"{key:7} = {separated(values, ' ')}" for key, values in keys.items()]
+    return Snippet("the INI file given to --config", ["[anchor_parameters]", *lines])

@@ -1,4 +1,4 @@
-"""What several frameworks say about their levels, in the detector file's terms."""
+"""What several readers share: tracing strides through layers, offsets and input sizes."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -73,7 +73,7 @@ def keeps_edges(kernel: int, stride: int, padding: int) -> bool:
     return kernel - stride <= padding < kernel
 
 
-def usual_shape(short: int, long: int, multiple: int) -> dict[str, int]:
-    """The tensor of a wide picture that is resized to `short` by at most `long`, then padded."""
+def typical_shape(short: int, long: int, multiple: int) -> dict[str, int]:
+    """The input size for a wide image that is resized to `short` by at most `long`, then padded."""
     sides = {"height": min(short, long), "width": min(long, 2 * short)}
     return {name: round_up_to(side, multiple) for name, side in sides.items()}

@@ -1,12 +1,18 @@
 """A MediaPipe graph: its SsdAnchorsCalculator, and the nodes that resize, decode and suppress."""
 
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
 import msgspec
 
 from anchorcli.base.errors import InputError
+from anchorcli.configs import paste
 from anchorcli.configs.levels import offsets, require_strides
-from anchorcli.configs.mediapipe_graph import ANCHORS, Node, connected, read_nodes
+from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import (
     NUMBER,
     POSITIVE,
@@ -16,19 +22,30 @@ from anchorcli.configs.parsers.settings import (
     WHOLE,
     WHOLES,
     WORD,
+    WORDS,
     Settings,
 )
+from anchorcli.configs.paste import (
+    Snippet,
+    require,
+)
 from anchorcli.configs.reading import Reading
-from anchorcli.configs.tensorflow_anchors import (
+from anchorcli.configs.tensorflow.generators import (
     MULTISCALE_KEYS,
     layer_count,
     multiscale,
+    multiscale_fields,
     pyramid,
     require_rising,
     ssd_boxes,
+    ssd_fields,
 )
 from anchorcli.detector.file import from_tables
-from anchorcli.detector.recipes.kinds import TfSsdRecipe
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import ScaledRecipe, TfSsdRecipe
+
+ANCHORS = "SsdAnchorsCalculator"
+MAX_OPTIONS = 100
 
 _KEYS = [
     *("input_size_width", "input_size_height", "min_scale", "max_scale", "num_layers", "strides"),
@@ -36,13 +53,25 @@ _KEYS = [
     *("reduce_boxes_in_lowest_layer", "interpolated_scale_aspect_ratio", "fixed_anchor_size"),
     *("multiscale_anchor_generation", *MULTISCALE_KEYS),
 ]
-# The calculators that make the tensor, with how their options for its size begin.
+# The calculators that resize the image, and the prefix of their options for its size.
 _RESIZERS = {"ImageToTensorCalculator": "output_tensor", "ImageTransformationCalculator": "output"}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A calculator or subgraph. Its inputs and outputs are streams and side packets, by name."""
+
+    calculator: str
+    options: Settings
+    inputs: list[str]
+    outputs: list[str]
+    handed: list[str]
+    """The options that it leaves to whichever graph uses this one, and that none gave."""
 
 
 def read(reading: Reading) -> None:
     """Read the anchors, then follow the streams to the rest of the detector."""
-    nodes = read_nodes(reading)
+    nodes = _read_nodes(reading)
     anchors = _chosen(reading, nodes)
     options = anchors.options
     options.only(_KEYS)
@@ -58,9 +87,9 @@ def read(reading: Reading) -> None:
         _layers(reading, options, strides)
     reading.table("native", box_format="cxcywh")
 
-    later = list(connected(nodes, anchors, upstream=False))
+    later = list(_connected(nodes, anchors, upstream=False))
     decoder = next((n for n in later if n.calculator.endswith("ToDetectionsCalculator")), None)
-    _resize(reading, list(connected(nodes, decoder, upstream=True)) if decoder else [])
+    _resize(reading, list(_connected(nodes, decoder, upstream=True)) if decoder else [])
     if decoder:
         _check_count(reading, decoder.options)
         _outputs(reading, decoder.options)
@@ -147,12 +176,12 @@ def _resize(reading: Reading, earlier: list[Node]) -> None:
         reading.table("resize", kind="stretch")
         reading.assume("that pictures are stretched to the input, since no node resizes them")
         return
-    options, prefix, usual = node.options, _RESIZERS[node.calculator], reading.tables["input"]
+    options, prefix, shape = node.options, _RESIZERS[node.calculator], reading.tables["input"]
     height, width = (options.read(f"{prefix}_{side}", SIDE) for side in ("height", "width"))
-    if (height, width) != (usual["height"], usual["width"]):
+    if (height, width) != (shape["height"], shape["width"]):
         message = (
             f"pictures become {height}x{width}, "
-            f"but the anchors are made for {usual['height']}x{usual['width']}."
+            f"but the anchors are made for {shape['height']}x{shape['width']}."
         )
         remedy = "Give both nodes the model's input size."
         reading.find("counts", "error", options.line(f"{prefix}_height"), message, remedy)
@@ -190,7 +219,7 @@ def _outputs(reading: Reading, options: Settings) -> None:
     order = orders.get(options.read("box_format", WORD, "UNSPECIFIED"))
     if (
         not order
-        or any(options.read(key, WHOLE, usual) != usual for key, usual in layout.items())
+        or any(options.read(key, WHOLE, value) != value for key, value in layout.items())
         or options.read("flip_vertically", SWITCH, False)
         or not options.has("x_scale")
     ):
@@ -233,3 +262,93 @@ def _nms(reading: Reading, options: Settings) -> None:
         max_detections=most if most > 0 and not weighted else None,
         across_classes=several and not options.read("multiclass_nms", SWITCH, False),
     )
+
+
+def _read_nodes(reading: Reading) -> list[Node]:
+    """The nodes of the graph, or of its subgraph that makes the anchors."""
+    graph = parse_message(reading.text, reading.path)
+    if graph.has("node"):
+        return _with_anchors(reading, graph, Settings(reading.start))
+    if graph.has("calculator"):
+        return [_node(graph, Settings(reading.start))]
+    # The calculator's options alone, with or without their wrapping.
+    options = _options(graph) or next((graph.block(k) for k in graph if ANCHORS in k), graph)
+    return [Node(ANCHORS, options, [], [], [])]
+
+
+def _connected(nodes: list[Node], start: Node, *, upstream: bool) -> Iterator[Node]:
+    """The nodes that feed `start`, or that it feeds, nearest first."""
+    ends: dict[str, list[Node]] = {}
+    for node in nodes:
+        for name in node.outputs if upstream else node.inputs:
+            ends.setdefault(name, []).append(node)
+    waiting, seen = deque([start]), {start}
+    while waiting:
+        node = waiting.popleft()
+        for name in node.inputs if upstream else node.outputs:
+            for other in ends.pop(name, []):
+                if other not in seen:
+                    seen.add(other)
+                    waiting.append(other)
+                    yield other
+
+
+def _with_anchors(reading: Reading, graph: Settings, given: Settings) -> list[Node]:
+    nodes = [_node(block, given) for block in graph.blocks("node")]
+    if any(node.calculator == ANCHORS for node in nodes):
+        return nodes
+    for node in nodes:
+        # The subgraph FaceDetection is kept in face_detection.pbtxt, beside the graph that uses it.
+        name = re.sub(r"\B([A-Z])", r"_\1", node.calculator).lower() + ".pbtxt"
+        line = node.options.start
+        beside = os.path.isfile(os.path.join(os.path.dirname(line.path or ""), name))
+        if node.calculator.isalnum() and (beside or node.options.has("strides")):
+            with reading.inherit(name, line) as (path, text):
+                inner = _with_anchors(reading, parse_message(text, path), node.options)
+            if inner:
+                return inner
+    return []
+
+
+def _node(block: Settings, given: Settings) -> Node:
+    options, handed = _options(block), []
+    # Each rule is "option:options/source", or "OPTIONS:options" to pass them all on.
+    rules = dict(rule.partition(":")[::2] for rule in block.read("option_value", WORDS, []))
+    if rules.pop("OPTIONS", None):
+        rules |= {key: key for key in given}
+    for key, source in rules.items():
+        if given.has(source := source.removeprefix("options/")):
+            options.put(key, given[source], given.line(source))
+        elif not options.has(key):
+            handed.append(key)
+    inputs, outputs = (
+        [
+            stream.rpartition(":")[2]
+            for kind in ("stream", "side_packet")
+            for stream in block.read(f"{end}_{kind}", WORDS, [])
+        ]
+        for end in ("input", "output")
+    )
+    return Node(block.read("calculator", WORD, ""), options, inputs, outputs, handed)
+
+
+def _options(block: Settings) -> Settings:
+    """A node's options, out of their wrapping in an extension or an `Any`."""
+    options = Settings(block.start)
+    for wrapping in (*block.blocks("options"), *block.blocks("node_options")):
+        for name in wrapping:
+            inner = wrapping.block(name)
+            options.update(inner)
+            options.lines.update(inner.lines)
+    if len(options) > MAX_OPTIONS:
+        raise block.start.error(f"this node has over {MAX_OPTIONS} options.", "Check the file.")
+    return options
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The calculator's options, for SSD's layers or for multiscale anchors."""
+    if isinstance(detector.recipe, ScaledRecipe):
+        return Snippet("SsdAnchorsCalculatorOptions", multiscale_fields(detector))
+    recipe = paste.recipe_of(detector, TfSsdRecipe, "input")
+    require(not recipe.sizes)
+    return Snippet("SsdAnchorsCalculatorOptions", ssd_fields(detector, recipe))

@@ -1,6 +1,7 @@
 """One reading of a config: the files that it opens, and the detector that it builds up."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -9,12 +10,13 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream, read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.configs.parsers.settings import Kind, Settings
-from anchorcli.detector.file import Tables
+from anchorcli.detector.file import Tables, parse_tables
 from anchorcli.detector.source import Finding, Line, Rule, Severity, Source
 
 T = TypeVar("T")
 
 MAX_FILES = 64
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
 
 
 class Reading:
@@ -66,17 +68,17 @@ class Reading:
         yield path, text
         self._open.pop()
 
-    def choose(self, names: Sequence[str], usual: str | None = None) -> str:
-        """The set of anchors that the user asked for, or else the only or `usual` one."""
+    def choose(self, names: Sequence[str], default: str | None = None) -> str:
+        """The set of anchors that the user asked for, or else the only one or the `default`."""
         choice, self.choice = self.choice, ""
         if choice in names:
             return choice
         listed = ", ".join(names[:20])
         if not choice and len(names) == 1:
             return names[0]
-        if not choice and usual:
-            self.assume(f"{usual}; FILE#NAME picks from {listed}")
-            return usual
+        if not choice and default:
+            self.assume(f"{default}; FILE#NAME picks from {listed}")
+            return default
         raise self.start.error(
             f"it has no set of anchors named {choice}."
             if choice
@@ -93,18 +95,18 @@ class Reading:
             self.lines.update((f"{name}.{key}", line) for key in keys)
 
     def setting(self, block: Settings, key: str, kind: Kind[T], default: T) -> T:
-        """A setting that shapes the anchors. Taking the framework's default for it is said."""
+        """A setting that shapes the anchors. If the framework's default is used, a note says so."""
         if not block.has(key):
             written = ",".join(map(str, default)) if isinstance(default, list) else default
             self._defaults.append(f"{key.rpartition('.')[2]}={written}")
         return block.read(key, kind, default)
 
     def assume(self, what: str) -> None:
-        """Say what was taken for something that the file leaves unsaid."""
+        """Note an assumption about something that the file does not state."""
         self._assumed.append(what)
 
     def leave_out(self, tables: str, why: str) -> None:
-        """Say why some of the detector's tables stay unknown."""
+        """Note why some of the detector's tables stay unknown."""
         self.assume(f"nothing about {tables}: {why}")
 
     def find(self, rule: Rule, severity: Severity, line: Line, message: str, remedy: str) -> None:
@@ -121,6 +123,21 @@ class Reading:
         assumed, findings = (*defaults, *self._assumed), tuple(self._findings)
         files = tuple(self._files)
         return Source(self.name, self.tables, assumed, findings, self.lines, files, fatal)
+
+
+def read_detector_file(reading: Reading) -> None:
+    """Read anchorcli's own TOML. tomllib keeps no line numbers, so the text is searched."""
+    # tomllib takes quadratic time and memory over one long dotted key.
+    if found := _LONG_KEY.search(reading.text):
+        line = Line(reading.path, reading.text.count("\n", 0, found.start()) + 1)
+        raise line.error("this key has more than 16 parts.", "Write it as table.key.")
+    reading.tables = parse_tables(reading.text, reading.path)
+    prefix = ""
+    for number, text in enumerate(reading.text.split("\n"), 1):
+        if found := re.match(r"\s*+(?:\[([a-z]\w*)\]|([a-z][\w.]*+)\s*=)", text):
+            table, key = found.groups()
+            reading.lines[table or prefix + key] = Line(reading.path, number)
+            prefix = f"{table}." if table else prefix
 
 
 def _read(path: str) -> str:

@@ -9,10 +9,17 @@ from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted
+from anchorcli.configs import paste
 from anchorcli.configs.levels import joined, listed, pairs, sources
 from anchorcli.configs.parsers.settings import GROUPS, POSITIVE, SIDE, Kind, Settings, list_of
+from anchorcli.configs.paste import (
+    Snippet,
+    literal,
+)
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_tables
+from anchorcli.detector.recipes.kinds import TableRecipe
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import YamlFile, parse_yaml
 
@@ -70,7 +77,7 @@ def read(reading: Reading) -> None:
     reading.tables = preset_tables("yolov5")
     del reading.tables["description"], reading.tables["anchors"]
     whole = model.has("backbone") or model.has("head")
-    strides = _strides(reading, file, model) if whole else _usual_strides(reading, model, name)
+    strides = _strides(reading, file, model) if whole else _default_strides(reading, model, name)
     reading.table("grid", reading.lines.get("grid", model.line(name)), strides=strides)
     if isinstance(model[name], list):
         wh = _table(reading, file, model, name, strides)
@@ -85,7 +92,7 @@ def read(reading: Reading) -> None:
     reading.assume(f"a {side}x{side} input, and YOLOv5's default matching and NMS")
 
 
-def _usual_strides(reading: Reading, model: Settings, name: str) -> list[int]:
+def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
     if not isinstance(model[name], list):
         raise model.line(name).error(
             "this is only part of a config: it has neither the anchors' sizes nor the layers.",
@@ -202,10 +209,17 @@ def _factor(layer: _Layer) -> Fraction | None:
         return Fraction(1) if _SAME_SIZE.fullmatch(module[:80]) else None
     place, default = (_SHRINKING | _ENLARGING)[module]
     # Pooling steps by its kernel unless it is given a stride.
-    usual = arguments[0] if module == "nn.MaxPool2d" and arguments else default
+    default = arguments[0] if module == "nn.MaxPool2d" and arguments else default
     written = Settings(line)
-    written["the stride"] = arguments[place] if place < len(arguments) else usual
+    written["the stride"] = arguments[place] if place < len(arguments) else default
     factor = Fraction(written.read("the stride", POSITIVE)) * (2 if module in _HALVING_FIRST else 1)
     if factor != 1 and repeats > 1:
         raise line.error("a layer that repeats and resizes is not understood.", "Write each out.")
     return factor if module in _SHRINKING else 1 / factor
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The `anchors` key, with one row per level."""
+    groups = paste.recipe_of(detector, TableRecipe, "pixels").wh
+    rows = [f"  - {literal([side for pair in group for side in pair])}" for group in groups]
+    return Snippet("the model's YAML", ["anchors:", *rows])

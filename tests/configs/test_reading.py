@@ -15,11 +15,11 @@ from anchorcli.loading import load, read_config
 READERS = {
     "two-levels.yaml": "yolov5",
     "two-levels.cfg": "darknet",
-    "pipeline.config": "tensorflow",
+    "pipeline.config": "tensorflow.pipeline",
     "palms.pbtxt": "mediapipe",
     "anchors.ini": "keras_retinanet",
     "d2-base.yaml": "detectron2",
-    "mmdet_base.py": "mmdetection",
+    "mmdet_base.py": "mmdetection.model",
 }
 pytestmark = pytest.mark.usefixtures("edited")
 

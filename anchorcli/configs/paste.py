@@ -1,8 +1,9 @@
-"""A recipe's numbers in the forms that frameworks' configs can hold."""
+"""What paste lines are made of: a recipe in the forms that configs hold, and their syntax."""
 
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from anchorcli.configs.snippet_syntax import Nested
+from anchorcli.base.text import short_number
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes.kinds import (
     ScaledRecipe,
@@ -17,8 +18,18 @@ from anchorcli.detector.schema import Unit
 R = TypeVar("R", ScaledRecipe, SsdRecipe, TfSsdRecipe, TableRecipe)
 
 
+Nested: TypeAlias = float | Sequence["Nested"]
+
+
+class Snippet(NamedTuple):
+    """Lines of a config, and a phrase that says where they go."""
+
+    place: str
+    lines: list[str]
+
+
 class NoSuchFormError(Exception):
-    """The framework's config has no way to say this recipe."""
+    """The framework's config cannot express this recipe."""
 
 
 def require(holds: bool) -> None:
@@ -64,7 +75,7 @@ def pyramid(detector: Detector) -> tuple[list[float], tuple[float, ...], tuple[f
 
 
 def octaves(detector: Detector, factors: bool = False) -> tuple[float, int, Nested]:
-    """The size in strides, the scales an octave, and the ratios or, if allowed, factors."""
+    """The size in strides, the number of scales per octave, and the ratios or, if allowed, factors."""
     recipe = recipe_of(detector, ScaledRecipe, "step")
     require(not recipe.scales)
     shapes = recipe.factors if factors and recipe.factors else shared_ratios(detector, "w/h")
@@ -92,3 +103,42 @@ def ssd_lists(detector: Detector) -> tuple[list[float], list[float], list[tuple[
     levels = len(detector.grid.strides)
     mins, maxes = zip(*recipe.level_sizes(levels), strict=True)
     return list(mins), list(maxes), level_ratios(recipe.ratios, levels)
+
+
+def separated(values: Iterable[float], separator: str) -> str:
+    """Numbers with `separator` between them."""
+    return separator.join(map(literal, values))
+
+
+def literal(value: Nested, brackets: str = "[]") -> str:
+    """A number or nested lists of them, as both Python and YAML write it."""
+    if not isinstance(value, Sequence):
+        return short_number(value, 10)
+    comma = "," * (brackets == "()" and len(value) == 1)
+    return f"{brackets[0]}{', '.join(literal(v, brackets) for v in value)}{comma}{brackets[1]}"
+
+
+def keyword_rows(key: str, groups: Sequence[Nested], brackets: str = "[]") -> list[str]:
+    """A keyword argument with a line for each level."""
+    rows = (f"    {literal(group, brackets)}," for group in groups)
+    return [f"{key}={brackets[0]}", *rows, f"{brackets[1]},"]
+
+
+def keywords(**values: Nested) -> list[str]:
+    """Keyword arguments, one per line."""
+    return [f"{key}={literal(value)}," for key, value in values.items()]
+
+
+def call_lines(head: str, arguments: list[str]) -> list[str]:
+    """A call, with its arguments indented."""
+    return [f"{head}(", *(f"    {argument}" for argument in arguments), ")"]
+
+
+def proto_fields(**values: Nested | None) -> list[str]:
+    """Protobuf text, with a line for each value of a repeated field, and none for None."""
+    return [
+        f"{key}: {literal(item)}"
+        for key, value in values.items()
+        if value is not None
+        for item in (value if isinstance(value, Sequence) else [value])
+    ]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anchorcli.analysis.fitting.fit import fit
-from anchorcli.configs.snippets import config_lines
+from anchorcli.configs.frameworks import config_lines
 from anchorcli.detector.file import to_tables
 from anchorcli.loading import load
 from tests.analysis.fitting.boxes import about, shorten_search

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import sqrt
 
 from anchorcli.base.limits import MAX_LEVELS
+from anchorcli.configs import paste
 from anchorcli.configs.levels import offsets, require_strides
 from anchorcli.configs.parsers.settings import (
     LEVEL,
@@ -19,7 +20,10 @@ from anchorcli.configs.parsers.settings import (
     WORD,
     Settings,
 )
+from anchorcli.configs.paste import Snippet, proto_fields, require
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import ScaledRecipe, TfSsdRecipe
 from anchorcli.detector.source import Line
 
 MULTISCALE_KEYS = [
@@ -196,3 +200,30 @@ def _ssd_offsets(reading: Reading, options: Settings, strides: list[int]) -> Non
         )
     centers = [(x / s, y / s) for x, y, s in zip(across, down, strides, strict=True)]
     reading.table("grid", line, offset=offsets(centers))
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The fields of whichever generator makes the detector's kind of anchors."""
+    if isinstance(detector.recipe, TfSsdRecipe):
+        require(detector.recipe.unit == "short-side" and not detector.recipe.layers)
+        return Snippet("ssd_anchor_generator", ssd_fields(detector, detector.recipe))
+    if detector.recipe.unit == "step":
+        return Snippet("multiscale_anchor_generator", multiscale_fields(detector))
+    recipe = paste.recipe_of(detector, ScaledRecipe, "pixels")
+    size, ratios = paste.one_size(recipe), paste.shared_ratios(detector, "w/h")
+    lines = proto_fields(height=size, width=size, scales=recipe.all_scales, aspect_ratios=ratios)
+    return Snippet("grid_anchor_generator", lines)
+
+
+def ssd_fields(detector: Detector, recipe: TfSsdRecipe) -> list[str]:
+    """The scales and ratios of SSD's layers."""
+    scales = proto_fields(
+        min_scale=recipe.min_scale, max_scale=recipe.max_scale, scales=recipe.sizes
+    )
+    return scales + proto_fields(aspect_ratios=paste.shared_ratios(detector, "w/h"))
+
+
+def multiscale_fields(detector: Detector) -> list[str]:
+    """The size, ratios and scales of RetinaNet's pyramid."""
+    size, count, ratios = paste.octaves(detector)
+    return proto_fields(anchor_scale=size, aspect_ratios=ratios, scales_per_octave=count)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from anchorcli.configs import paste
 from anchorcli.configs.levels import offsets, require_strides
 from anchorcli.configs.parsers.mmengine import type_of
 from anchorcli.configs.parsers.settings import (
@@ -22,7 +23,16 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     list_of,
 )
+from anchorcli.configs.paste import (
+    Snippet,
+    keyword_rows,
+    keywords,
+    literal,
+    require,
+)
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes.kinds import ScaledRecipe, SsdRecipe, TableRecipe
 from anchorcli.detector.schema import Positive
 from anchorcli.detector.source import Line
 
@@ -157,10 +167,10 @@ def _last_convs(
     return convs
 
 
-def _per_level(options: Settings, key: str, kind: Kind[list[Any]], usual: list[Any]) -> list[Any]:
-    values = options.read(key, kind, usual)
-    if len(values) != len(usual):
-        message = f"{key} has {len(values)} entries, but strides has {len(usual)}."
+def _per_level(options: Settings, key: str, kind: Kind[list[Any]], default: list[Any]) -> list[Any]:
+    values = options.read(key, kind, default)
+    if len(values) != len(default):
+        message = f"{key} has {len(values)} entries, but strides has {len(default)}."
         raise options.line(key).mistake("counts", message, "Give one for each level.")
     return values
 
@@ -230,3 +240,38 @@ def _network_strides(backbone: Settings, necks: list[Settings]) -> list[int]:
     while strides and len(strides) < count:
         strides.append(2 * strides[-1])
     return strides
+
+
+def paste_lines(detector: Detector) -> Snippet:
+    """The arguments of whichever generator makes the detector's kind of anchors."""
+    if isinstance(detector.recipe, TableRecipe):
+        groups = paste.recipe_of(detector, TableRecipe, "pixels").wh
+        rows = [f"    [{', '.join(literal(pair, '()') for pair in group)}]," for group in groups]
+        lines = ["base_sizes=[", *rows, "],"]
+    elif isinstance(detector.recipe, SsdRecipe):
+        require(detector.recipe.unit == "pixels")
+        mins, maxes, ratios = paste.ssd_lists(detector)
+        lines = keywords(min_sizes=mins, max_sizes=maxes) + keyword_rows("ratios", ratios)
+    else:
+        lines = _plain_lines(detector)
+    return Snippet("anchor_generator=dict(...)", lines)
+
+
+def _plain_lines(detector: Detector) -> list[str]:
+    recipe = paste.recipe_of(detector, ScaledRecipe, "pixels", "step")
+    ratios = paste.shared_ratios(detector, "h/w")
+    if recipe.unit == "pixels":
+        sizes, factor = paste.pyramid(detector)[0], 1.0
+        lines = keywords(base_sizes=sizes)
+        levels = detector.lattice().levels
+        centers = [(level.x.center(0), level.y.center(0)) for level in levels]
+        if any(map(any, centers)):
+            # center_offset is a share of the base size, so new sizes would move the centers.
+            lines += keywords(center_offset=0, centers=centers)
+    else:
+        factor, lines = paste.one_size(recipe), []
+    if recipe.scales_per_octave:
+        lines += keywords(octave_base_scale=factor, scales_per_octave=recipe.scales_per_octave)
+    else:
+        lines += keywords(scales=[factor * scale for scale in recipe.all_scales])
+    return lines + keywords(ratios=ratios)

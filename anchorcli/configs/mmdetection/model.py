@@ -6,8 +6,8 @@ from typing import NamedTuple
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
-from anchorcli.configs.levels import usual_shape
-from anchorcli.configs.mmdetection_anchors import read_plain, read_ssd, read_yolo
+from anchorcli.configs.levels import typical_shape
+from anchorcli.configs.mmdetection.generators import read_plain, read_ssd, read_yolo
 from anchorcli.configs.parsers.mmengine import read_variables, type_of
 from anchorcli.configs.parsers.settings import (
     NUMBER,
@@ -163,7 +163,7 @@ def _resize(reading: Reading, config: Settings, model: Settings, options: Settin
     modeled = resizers in ([], ["Resize"], ["FixScaleResize"])
     if steps.read("keep_ratio", SWITCH, False):
         short, long = sorted((width, height))
-        reading.table("input", line, **usual_shape(short, long, multiple))
+        reading.table("input", line, **typical_shape(short, long, multiple))
         rounding = "floor" if "FixScaleResize" in resizers else "half-up"
         rule = {"kind": "short-side", "short": short, "max_long": long, "rounding": rounding}
         reading.table("resize", line, **rule, pad_to=multiple if multiple > 1 else None)

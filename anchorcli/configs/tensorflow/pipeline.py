@@ -1,11 +1,11 @@
 """The TensorFlow Object Detection API's pipeline.config: SSD, or Faster R-CNN's first stage."""
 
 from anchorcli.base.arithmetic import round_up_to
-from anchorcli.configs.levels import usual_shape
+from anchorcli.configs.levels import typical_shape
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import NUMBER, POSITIVE, SIDE, SWITCH, WORD, Settings
 from anchorcli.configs.reading import Reading
-from anchorcli.configs.tensorflow_anchors import read_grid, read_multiscale, read_ssd
+from anchorcli.configs.tensorflow.generators import read_grid, read_multiscale, read_ssd
 
 _GENERATORS = {
     "ssd_anchor_generator": read_ssd,
@@ -54,7 +54,7 @@ def _one_of(parent: Settings, key: str, kinds: list[str]) -> tuple[str, Settings
 
 
 def _resize(reading: Reading, model: Settings) -> bool:
-    """Read the resizer, and tell whether its output has one size for all pictures."""
+    """Read the resizer, and tell whether its output has one size for all images."""
     resizer = model.block("image_resizer")
     if resizer.has("fixed_shape_resizer"):
         fixed = resizer.block("fixed_shape_resizer")
@@ -73,7 +73,7 @@ def _resize(reading: Reading, model: Settings) -> bool:
     short = reading.setting(ranged, "min_dimension", SIDE, 600)
     long = reading.setting(ranged, "max_dimension", SIDE, 1024)
     padded = ranged.read("pad_to_max_dimension", SWITCH, False)
-    reading.table("input", ranged.start, **usual_shape(short, long, long if padded else 1))
+    reading.table("input", ranged.start, **typical_shape(short, long, long if padded else 1))
     if padded and short == long:
         reading.table("resize", kind="letterbox", align="top-left", rounding="half-even")
     else:
@@ -83,11 +83,11 @@ def _resize(reading: Reading, model: Settings) -> bool:
 
 
 def _padding(reading: Reading, extractor: Settings) -> None:
-    """An extractor that pads its input makes grids that the tensor's size does not tell."""
-    usual, multiple = reading.tables["input"], extractor.read("pad_to_multiple", SIDE, 1)
-    if extractor.has("fpn") and not (usual["height"] % 32 or usual["width"] % 32):
+    """An extractor that pads its input makes grids that do not follow from the input size."""
+    shape, multiple = reading.tables["input"], extractor.read("pad_to_multiple", SIDE, 1)
+    if extractor.has("fpn") and not (shape["height"] % 32 or shape["width"] % 32):
         multiple = max(multiple, 32)
-    for side in (usual["height"], usual["width"]):
+    for side in (shape["height"], shape["width"]):
         padded = round_up_to(side, multiple)
         if any(
             -side // stride != -padded // stride for stride in reading.tables["grid"]["strides"]
@@ -96,7 +96,7 @@ def _padding(reading: Reading, extractor: Settings) -> None:
                 f"padding {side} px to {padded} inside the network is not modeled.",
                 f"Resize to a multiple of {multiple}.",
             )
-    if not (usual["height"] % multiple or usual["width"] % multiple):
+    if not (shape["height"] % multiple or shape["width"] % multiple):
         reading.table("input", multiple_of=multiple)
 
 
@@ -126,9 +126,9 @@ def _decoding(reading: Reading, coders: Settings) -> None:
         reading.leave_out("decoding", "only a faster_rcnn_box_coder is modeled")
         return
     coder = coders.block("faster_rcnn_box_coder")
-    usual = {"x_scale": 10, "y_scale": 10, "width_scale": 5, "height_scale": 5}
-    coder.only(usual)
-    weights = [coder.read(key, POSITIVE, default) for key, default in usual.items()]
+    defaults = {"x_scale": 10, "y_scale": 10, "width_scale": 5, "height_scale": 5}
+    coder.only(defaults)
+    weights = [coder.read(key, POSITIVE, default) for key, default in defaults.items()]
     reading.table("decoding", coder.start, kind="deltas", weights=weights, order="yxhw")
 
 

@@ -1,11 +1,12 @@
-"""keras-retinanet's INI, Detectron2's YAML and MMDetection's Python."""
+"""MMDetection's Python configs."""
 
 import numpy as np
 import pytest
 
 from anchorcli.loading import load
 
-INI, D2, MM = "anchors.ini", "d2-base.yaml", "mmdet_base.py"
+MM = "mmdet_base.py"
+
 STRIDES = "strides=[2**level for level in range(3, 8)]"
 OCTAVE = "octave_base_scale=4,\n            scales_per_octave=3"
 
@@ -35,51 +36,6 @@ data = dict(test=dict(pipeline=[dict(type='MultiScaleFlipAug', img_scale=(1333, 
 """
 
 
-def test_keras_is_the_preset_with_the_files_anchors(edited, differences):
-    source = edited(INI)
-    assert differences(source, "keras-retinanet") == {"anchors"}
-    assert source.detector().lattice().levels[0].wh[3] == (16, 16)
-    assert source.lines["anchors.ratios"] == (INI, 5)
-
-
-def test_keras_levels_decide_the_grids(edited):
-    levels = "1.587\n[pyramid_levels]\nlevels = 2 3 4 5 6"
-    source = edited(INI, "8 16 32 64 128", "4, 8, 16, 32, 64", "1.587", levels)
-    assert source.detector().lattice(64).levels[0].rows == 16
-
-
-def test_detectron2_works_out_the_eval_tag(edited, differences):
-    source = edited(D2)
-    assert differences(source, "detectron2-retinanet") <= {"anchors"}
-    expected = load("detectron2-retinanet").anchors(64).boxes
-    np.testing.assert_allclose(source.detector().anchors(64).boxes, expected, atol=1e-4)
-
-
-def test_detectron2_inherits_key_by_key(edited):
-    source = edited("d2-wide.yaml")
-    assert source.detector().lattice().levels[0].wh[0] == (64, 16)
-    assert source.lines["anchors.sizes"] == (D2, 7)
-    assert source.lines["anchors.ratios"] == ("d2-wide.yaml", 4)
-
-
-def test_detectron2_proposals(written, differences):
-    text = """MODEL:
-      FPN: {IN_FEATURES: [res2, res3, res4, res5]}
-      RPN: {IN_FEATURES: [p2, p3, p4, p5, p6], BBOX_REG_WEIGHTS: "(1.0, 1.0, 1.0, 1.0)"}
-      ANCHOR_GENERATOR: {SIZES: [[32], [64], [128], [256], [512]]}"""
-    assert differences(written(text), "detectron2-rpn") == set()
-
-
-def test_detectron2_dilated_and_unresized(written):
-    text = """MODEL:
-      RESNETS: {RES5_DILATION: 2}
-      RPN: {IN_FEATURES: [res5], BOUNDARY_THRESH: 0}
-      ANCHOR_GENERATOR: {SIZES: !!python/tuple [32, 64], OFFSET: 0.5}\nINPUT: {MIN_SIZE_TEST: 0}"""
-    detector = written(text).detector()
-    assert (detector.grid.strides, detector.grid.offset, detector.matching) == ((16,), 0.5, None)
-    assert (detector.lattice(16).total, detector.place(30, 50).shape) == (6, (30, 50))
-
-
 def test_mmdetection_gives_its_presets(edited, written, differences):
     assert differences(edited(MM), "mmdet-retinanet") == set()
     assert differences(written(SSD300), "mmdet-ssd300") == set()
@@ -90,12 +46,6 @@ def test_mmdetection_takes_full_class_names_and_a_list_of_one_scale(written, dif
     full = SSD300.replace("type='", "type='mmdet.models.")
     assert differences(written(full), "mmdet-ssd300") == set()
     assert differences(written(RPN.replace("(1333, 800)", "[(1333, 800)]")), "mmdet-rpn") == set()
-
-
-def test_another_projects_model_is_not_taken_for_detectron2s_defaults(written, refusal):
-    assert "none of Detectron2's settings" in refusal(written, "MODEL:\n  TYPE: swin")
-    benchmark = "MODEL: {META_ARCHITECTURE: GeneralizedRCNN, WEIGHT: R-50}"
-    assert "MODEL.WEIGHT is not understood" in refusal(written, benchmark)
 
 
 def test_mmdetection_inherits(edited):
@@ -167,35 +117,23 @@ def test_a_teachers_anchors_are_read_only_on_request(written):
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "new", "message"),
+    ("old", "new", "message"),
     [
-        (INI, "8 16 32 64 128", "4 8 16 32 64", "line 4: the anchors step by 4, 8, 16, 32, 64"),
-        (INI, "256", "256 512", "line 3: anchors.sizes has 6 groups"),
-        (INI, "0.5 1 2", "0,5 1 2", "line 5: ratios cannot be"),
-        (INI, "ratios", "ratio", "line 5: ratio is not understood"),
-        (INI, "ratios =", "ratios", "line 5: this is neither"),
-        (INI, "ratios", "sizes", "line 5: this is neither"),
-        (D2, "SIZES", "SIZE", "line 7: MODEL.ANCHOR_GENERATOR.SIZE is not understood"),
-        (D2, "  FPN", "  fpn", "line 4: MODEL.fpn is not understood"),
-        (D2, "range(5, 10)", "range(5, 11)", "line 7: MODEL.ANCHOR_GENERATOR.SIZES has 6 groups"),
-        (D2, "apply:eval", "apply:os.system", "line 7: only running the tag"),
-        (D2, "    SIZES", "    NAME: RotatedAnchorGenerator\n    SIZES", "line 7: MODEL.ANCHOR_GE"),
-        (D2, "res5", "stage5", "line 5: the stride of the feature stage5"),
-        (MM, "range(3, 8)", "range(2, 7)", "line 13: the anchors step by 4, 8, 16, 32, 64"),
-        (MM, "num_outs=5", "num_outs=4", "line 13: the anchors have 5 levels, but the network"),
-        (MM, STRIDES, "strides=[(8, 4)]", "line 13: strides that differ"),
-        (MM, STRIDES, "strides=[7.5]", "line 13: these strides are neither whole"),
-        (MM, "ratios=", "aspect_ratios=", "line 16: aspect_ratios is not understood"),
-        (MM, "ratios=", "scales=[8], ratios=", "either scales, or octave_base_scale"),
-        (MM, "ratios=", "centers=[(0, 0)], ratios=", "line 16: centers has 1 entries"),
-        (MM, '"AnchorGenerator"', '"LegacyAnchorGenerator"', "line 12: the generator Legacy"),
-        (MM, "anchor_generator", "other", "RetinaHead has no anchor_generator"),
-        (MM, '"RetinaHead",', '"RetinaHead", anchor_scales=[2],', "line 10: anchor_scales is not"),
-        (MM, "model =", "other =", "it has no model"),
+        ("range(3, 8)", "range(2, 7)", "line 13: the anchors step by 4, 8, 16, 32, 64"),
+        ("num_outs=5", "num_outs=4", "line 13: the anchors have 5 levels, but the network"),
+        (STRIDES, "strides=[(8, 4)]", "line 13: strides that differ"),
+        (STRIDES, "strides=[7.5]", "line 13: these strides are neither whole"),
+        ("ratios=", "aspect_ratios=", "line 16: aspect_ratios is not understood"),
+        ("ratios=", "scales=[8], ratios=", "either scales, or octave_base_scale"),
+        ("ratios=", "centers=[(0, 0)], ratios=", "line 16: centers has 1 entries"),
+        ('"AnchorGenerator"', '"LegacyAnchorGenerator"', "line 12: the generator Legacy"),
+        ("anchor_generator", "other", "RetinaHead has no anchor_generator"),
+        ('"RetinaHead",', '"RetinaHead", anchor_scales=[2],', "line 10: anchor_scales is not"),
+        ("model =", "other =", "it has no model"),
     ],
 )
-def test_refusals(edited, refusal, name, old, new, message):
-    assert message in refusal(edited, name, old, new)
+def test_refusals(edited, refusal, old, new, message):
+    assert message in refusal(edited, MM, old, new)
 
 
 @pytest.mark.parametrize(

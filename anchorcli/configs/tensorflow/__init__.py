@@ -1,0 +1,1 @@
+"""The pipeline.config of the TensorFlow Object Detection API."""

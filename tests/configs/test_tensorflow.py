@@ -1,0 +1,94 @@
+"""The TensorFlow Object Detection API's pipeline.config."""
+
+from math import sqrt
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anchorcli.base.errors import InputError
+from anchorcli.configs.parsers.protobuf_text import parse_message
+from anchorcli.loading import load
+
+TF = "pipeline.config"
+
+
+def model(generator, resizer="fixed_shape_resizer { height: 320 width: 320 }", more="", kind="ssd"):
+    key = "anchor_generator" if kind == "ssd" else "first_stage_anchor_generator"
+    return f"model {{ {kind} {{ {key} {{ {generator} }} image_resizer {{ {resizer} }} {more} }} }}"
+
+
+def test_tensorflows_defaults_complete_an_ssd(edited, differences):
+    assert differences(edited(TF), "tf-ssd-mobilenet") == set()
+
+
+def test_multiscale_anchors(written, differences):
+    generator = "multiscale_anchor_generator { aspect_ratios: [1, 2, 0.5] }"
+    source = written(model(generator, more="feature_extractor { fpn {} }"))
+    assert differences(source, "tf-ssd-fpnlite") == {"matching", "decoding", "scores"}
+    assert "anchor_scale=4" in source.assumed[0]
+    free = written(model(generator, "keep_aspect_ratio_resizer {}")).detector()
+    assert (free.grid.offset, free.input.shape) == (0.5, (600, 1024))
+
+
+def test_listed_scales_and_a_base_size(edited):
+    scales = "scales: [0.25, 0.3, 0.4, 0.5, 0.6, 0.64] base_anchor_width: 2"
+    first, *_, last = edited(TF, "min_scale: 0.2", scales).detector().lattice().levels
+    assert first.wh[0] == pytest.approx((60, 30))
+    assert first.wh[1] == pytest.approx((150 * sqrt(2), 75 / sqrt(2)))
+    assert (*last.wh[0], *last.wh[-1]) == pytest.approx((384, 192, 480, 240))
+
+
+def test_strides_and_offsets_in_pixels(edited):
+    placing = "".join(
+        f" {side}_stride: [16, 32, 64, 128, 256, 512] {side}_offset: [{first}, 8, 8, 8, 8, 8]"
+        for side, first in (("height", 4), ("width", 0))
+    )
+    levels = edited(TF, "num_layers: 6", placing).detector().lattice().levels
+    assert (levels[0].x.center(1), levels[0].y.center(1), levels[1].x.center(1)) == (16, 20, 40)
+
+
+def test_a_grid_generator_with_an_oblong_base(written):
+    generator = """grid_anchor_generator {
+        height: 10 width: 40 scales: [1, 2] aspect_ratios: [1, 4] width_offset: 8 }"""
+    resizer = "keep_aspect_ratio_resizer { pad_to_max_dimension: true }"
+    detector = written(model(generator, resizer, kind="faster_rcnn")).detector()
+    (level,) = detector.lattice().levels
+    assert level.wh == ((40, 10), (80, 20), (80, 5), (160, 10))
+    assert (level.x.center(0), level.y.center(0), level.rows) == (8, 0, 64)
+    assert detector.place(300, 400)[2:6] == (600, 800, 1024, 1024)
+    assert (detector.matching.positive, detector.matching.ignore_outside) == (0.7, "crossing")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "table"),
+    [
+        ("argmax_matcher", "bipartite_matcher", "matching"),
+        ("faster_rcnn_box_coder", "square_box_coder", "decoding"),
+        ("SIGMOID", "SIGMOID logit_scale: 2", "scores"),
+        ("score_threshold", "soft_nms_sigma", "nms"),
+    ],
+)
+def test_a_rule_that_is_not_modeled_is_left_out_and_said(edited, old, new, table):
+    source = edited(TF, old, new)
+    assert getattr(source.detector(), table) is None
+    assert any(note.startswith("nothing about") for note in source.assumed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("min_scale", "min_scales", "line 10: min_scales is not understood"),
+        ("min_scale: 0.2", "min_scale: 0.2 min_scale: 0.3", "min_scale cannot be [0.2, 0.3]"),
+        ("min_scale: 0.2", "min_scale: 0.99", "line 10: the scales fall"),
+        ("ssd_anchor", "flexible_grid_anchor", "line 8: flexible_grid_anchor_generator is not"),
+        ("num_layers: 6", "num_layers: 5", "line 9: num_layers is 5, but the feature"),
+        ("mobilenet_v2_keras", "inception_v3", "unpadded convolutions"),
+        ('_keras"', '_keras" pad_to_multiple: 32', "padding 300 px to 320"),
+        ("num_layers: 6", "height_stride: 8 width_stride: 4", "differ"),
+        ("model {", "mine {", "only part of a config"),
+    ],
+)
+def test_refusals(edited, refusal, old, new, message):
+    assert message in refusal(edited, TF, old, new)

@@ -8,6 +8,7 @@ import re
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from anchorcli.base.arguments import checked
 from anchorcli.configs.paste import NoSuchFormError, Snippet
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.file import to_toml
@@ -112,6 +113,7 @@ def read_any(name: str) -> Source:
     return reading.source()
 
 
+@checked
 def config_lines(detector: Detector) -> Snippet:
     """A detector's base anchors, as lines to paste into the config of its `framework`.
 

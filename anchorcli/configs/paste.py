@@ -75,7 +75,7 @@ def pyramid(detector: Detector) -> tuple[list[float], tuple[float, ...], tuple[f
 
 
 def octaves(detector: Detector, factors: bool = False) -> tuple[float, int, Nested]:
-    """The size in strides, the number of scales per octave, and the ratios or, if allowed, factors."""
+    """The size in strides, the scales per octave, and the ratios or, if allowed, factors."""
     recipe = recipe_of(detector, ScaledRecipe, "step")
     require(not recipe.scales)
     shapes = recipe.factors if factors and recipe.factors else shared_ratios(detector, "w/h")

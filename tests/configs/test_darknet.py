@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from anchorcli.decoding.decoder import decode_all
-from anchorcli.loading import load
 
 CFG = "two-levels.cfg"
 SMALL, LARGE = ((12, 16), (24, 18)), ((48, 64), (120, 90))

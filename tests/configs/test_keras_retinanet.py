@@ -1,9 +1,6 @@
 """keras-retinanet's INI file."""
 
-import numpy as np
 import pytest
-
-from anchorcli.loading import load
 
 INI = "anchors.ini"
 

@@ -1,18 +1,12 @@
 """MediaPipe's graphs."""
 
-from math import sqrt
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from anchorcli.base.errors import InputError
-from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.loading import load
 
 GRAPH = "palms.pbtxt"
-
 
 
 @pytest.mark.parametrize(

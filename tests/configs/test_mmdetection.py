@@ -1,6 +1,5 @@
 """MMDetection's Python configs."""
 
-import numpy as np
 import pytest
 
 from anchorcli.loading import load

@@ -1,15 +1,8 @@
 """The TensorFlow Object Detection API's pipeline.config."""
 
 from math import sqrt
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from anchorcli.base.errors import InputError
-from anchorcli.configs.parsers.protobuf_text import parse_message
-from anchorcli.loading import load
 
 TF = "pipeline.config"
 

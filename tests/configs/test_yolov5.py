@@ -1,9 +1,7 @@
 """YOLOv5's model YAML."""
 
-import numpy as np
 import pytest
 
-from anchorcli.decoding.decoder import decode_all
 from anchorcli.loading import load
 
 YAML = "two-levels.yaml"

@@ -183,7 +183,7 @@ def _strides(options: Settings) -> list[float]:
     both = [_pair(stride) for stride in options.read("strides", _STRIDES)]
     if any(x != y for x, y in both):
         raise options.line("strides").error(
-            "strides that differ across and down are not modeled.", "Make them equal."
+            "strides that differ between x and y are not supported.", "Make them equal."
         )
     return [int(x) if x.is_integer() else x for x, _ in both]
 

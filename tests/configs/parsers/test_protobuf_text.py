@@ -1,17 +1,11 @@
 """Protobuf's text format."""
 
-from math import sqrt
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorcli.base.errors import InputError
 from anchorcli.configs.parsers.protobuf_text import parse_message
-from anchorcli.loading import load
-
-
 
 names = st.from_regex(r"[a-z_][a-z_0-9]{0,5}", fullmatch=True)
 scalars = (

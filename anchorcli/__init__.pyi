@@ -61,13 +61,13 @@ from .loading import save as save
 from .matching import Match as Match
 from .matching import match as match
 from .matching import match_batch as match_batch
+from .training.crop import Crop as Crop
+from .training.crop import Crops as Crops
 from .training.crop import augment as augment
 from .training.crop import crop_dataset as crop_dataset
 from .training.crop import sample_crops as sample_crops
-from .training.crop_results import Crop as Crop
-from .training.crop_results import Crops as Crops
+from .training.loss import Loss as Loss
+from .training.loss import LossTerms as LossTerms
 from .training.loss import multibox_loss as multibox_loss
-from .training.loss_results import Loss as Loss
-from .training.loss_results import LossTerms as LossTerms
 
 __version__: str

@@ -11,7 +11,7 @@ from anchorcli.detector.anchors import level_of
 from anchorcli.detector.coders.encoding import target_names
 from anchorcli.detector.model import known
 from anchorcli.io.csv_writer import Words, write_columns
-from anchorcli.training.loss_results import Loss, LossTerms
+from anchorcli.training.loss import Loss, LossTerms
 
 _TERMS = [field.name for field in fields(LossTerms)]
 

@@ -1,20 +1,23 @@
-"""SSD's crop augmentation: a random patch of each image, stretched and perhaps flipped."""
+"""The SSD paper's augmentation: a random patch of each image, stretched and randomly flipped."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import as_boxes, box_area, box_iou
 from anchorcli.base.errors import InputError
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.training.crop_results import Crops
 
 MIN_IOUS = (np.nan, 0.1, 0.3, 0.5, 0.7, 0.9, 0)
-"""The modes, each as likely: the whole image, five minimum IoUs, and a free patch."""
+"""The equally likely modes: the whole image, five minimum IoUs, and an unconstrained patch."""
 MIN_AREA = 0.1
 MAX_RATIO = 2
 TRIES = 50
@@ -25,9 +28,91 @@ MAX_CROPPED_BOXES = 10_000_000
 
 _BLOCK = 16_384
 _PAIRS_AT_ONCE = 4096
-"""With fewer boxes than this, a round makes several tries, since a NumPy call costs more."""
+"""With fewer boxes than this, several tries are made at once, to save on NumPy calls."""
 
 
+@dataclass(frozen=True, eq=False)
+class Crop(Result):
+    """One crop, with the M boxes that it keeps."""
+
+    mode: Literal["whole", "min-iou", "free"]
+    """The mode that was drawn, even if the crop then fell back to the whole image."""
+    min_iou: float | None
+    fallback: bool
+    """No try succeeded, so the window is the whole image."""
+    window: tuple[int, int, int, int]
+    """xyxy, in image pixels."""
+    image_shape: Shape
+    shape: Shape
+    """The network input that the window is stretched to."""
+    flipped: bool
+    boxes: Floats
+    """(M, 4) xyxy, in input pixels."""
+    objects: Ints
+    """(M,) each box's index among the boxes that were given."""
+
+    @property
+    def area(self) -> float:
+        """The window's share of the image."""
+        x1, y1, x2, y2 = self.window
+        return (x2 - x1) * (y2 - y1) / (self.image_shape.height * self.image_shape.width)
+
+    def summary(self) -> str:
+        """The window's size and the boxes that it keeps."""
+        return f"{self.area:.0%} of the image, with {counted(len(self.boxes), 'box')}"
+
+
+@dataclass(frozen=True, eq=False)
+class Crops(Result):
+    """K crops and the M boxes that they keep, as columns. Indexing gives one `Crop`."""
+
+    min_iou: Floats
+    """(K,) the IoU that the patch must reach: 0 if unconstrained, NaN for the whole image."""
+    fallback: Bools
+    """(K,) no try succeeded, so the window is the whole image."""
+    windows: Ints
+    """(K, 4) xyxy, in image pixels."""
+    image_shapes: Ints
+    """(K, 2) height and width of the image that each window is in."""
+    shapes: Ints
+    """(K, 2) height and width of the network input that each window is stretched to."""
+    flipped: Bools
+    """(K,) mirrored left to right."""
+    boxes: Floats
+    """(M, 4) xyxy, in input pixels, grouped by crop."""
+    crop: Ints
+    """(M,) each box's crop."""
+    objects: Ints
+    """(M,) each box's index among the boxes that were given."""
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def __getitem__(self, index: int) -> Crop:
+        index = range(len(self))[index]
+        rows = slice(*np.searchsorted(self.crop, [index, index + 1]))
+        asked = float(self.min_iou[index])
+        return Crop(
+            mode="min-iou" if asked > 0 else "free" if asked == 0 else "whole",
+            min_iou=asked if asked > 0 else None,
+            fallback=bool(self.fallback[index]),
+            window=tuple(self.windows[index].tolist()),
+            image_shape=Shape(*self.image_shapes[index].tolist()),
+            shape=Shape(*self.shapes[index].tolist()),
+            flipped=bool(self.flipped[index]),
+            boxes=self.boxes[rows],
+            objects=self.objects[rows],
+        )
+
+    def __iter__(self) -> Iterator[Crop]:
+        return (self[index] for index in range(len(self)))
+
+    def summary(self) -> str:
+        """The number of crops and of boxes."""
+        return f"{counted(len(self), 'crop')} with {counted(len(self.boxes), 'box')}"
+
+
+@checked
 def sample_crops(
     boxes: ArrayLike,
     image_shape: ShapeLike,
@@ -37,9 +122,9 @@ def sample_crops(
     seed: int = 0,
     every_object: bool = False,
 ) -> Crops:
-    """`count` crops of one picture, whose `boxes` are (M, 4) xyxy pixels, stretched to `shape`.
+    """`count` crops of one image, whose `boxes` are (M, 4) xyxy pixels, stretched to `shape`.
 
-    One kept object has to reach a mode's minimum IoU; with `every_object`, all that are kept.
+    At least one object in a patch must reach the minimum IoU. With `every_object`, all must.
     """
     objects = as_boxes(boxes)
     most = min(MAX_CROPS, MAX_CROPPED_BOXES // max(len(objects), 1))
@@ -54,15 +139,17 @@ def sample_crops(
     return replace(crops, objects=source[crops.objects])
 
 
+@checked
 def crop_dataset(
     dataset: Dataset, *, shape: ShapeLike | None = None, seed: int = 0, every_object: bool = False
 ) -> Crops:
-    """One crop of each image, stretched to `shape`, or back to that image's own."""
+    """One crop of each image, stretched to `shape` or, by default, to that image's size."""
     sizes = dataset.sized().shapes
     shapes = sizes if shape is None else np.tile(as_shape(shape), (len(sizes), 1))
     return _crop_each(dataset.boxes, dataset.image, sizes, shapes, seed, every_object)
 
 
+@checked
 def augment(dataset: Dataset, *, seed: int = 0, every_object: bool = False) -> Dataset:
     """`dataset` with each image replaced by a crop of it.
 
@@ -100,7 +187,7 @@ def _crop_each(
 ) -> Crops:
     """A crop for each row of `image_shapes`. `image`, ascending, gives each box's row."""
     if seed < 0:
-        raise InputError(f"the seed {seed} is negative.", "Give a whole number from 0.")
+        raise InputError(f"the seed {seed} is negative.", "Use 0 or a larger whole number.")
     rng = np.random.default_rng(seed)
     min_iou = rng.choice(MIN_IOUS, len(shapes))
     flipped = rng.random(len(shapes)) < 0.5
@@ -109,7 +196,7 @@ def _crop_each(
 
     kept = np.flatnonzero(_holds_center(windows.take(image, 0), boxes))
     crop = image[kept]
-    moved = _into_tensor(
+    moved = _into_input(
         boxes.take(kept, 0), windows.take(crop, 0), shapes.take(crop, 0), flipped[crop]
     )
     fallback, pixels = ~found & ~np.isnan(min_iou), windows.astype(np.int64)
@@ -124,15 +211,15 @@ def _find_windows(
     min_iou: Floats,
     every_object: bool,
 ) -> tuple[Floats, Bools]:
-    """Each image's first patch that passes, (I, 4), or else the whole of it; and which passed."""
+    """Each image's first patch that passes, or the whole image, (I, 4); and which found one."""
     windows = np.hstack([np.zeros_like(sides), sides])
     found = np.zeros(len(sides), bool)
-    # IoU is at most a box's area over the patch's, so most small boxes need never be tried.
+    # IoU is at most a box's area over the patch's, so most small boxes can be skipped.
     hopeful = box_area(boxes) >= (min_iou * MIN_AREA * box_area(windows))[image]
     if every_object:
         hopeful = np.bincount(image, hopeful, len(sides))[image] > 0
     every = np.flatnonzero(hopeful)
-    # Whole images go together, in blocks that stay in the processor's cache.
+    # Work in blocks that fit the processor's cache, and never split an image between two.
     cuts = np.searchsorted(image[every], image[every[_BLOCK::_BLOCK]])
     for rows in np.split(every, cuts):
         left = TRIES
@@ -197,7 +284,7 @@ def _holds_center(windows: Floats, boxes: Floats) -> Bools:
     return inside
 
 
-def _into_tensor(boxes: Floats, windows: Floats, shapes: Ints, flipped: Bools) -> Floats:
+def _into_input(boxes: Floats, windows: Floats, shapes: Ints, flipped: Bools) -> Floats:
     """`boxes` cut to their windows, mirrored where `flipped`, and stretched to `shapes`."""
     low, high = windows.T[:2], windows.T[2:]
     corners = (boxes.T.reshape(2, 2, -1).clip(low, high) - low) / (high - low)

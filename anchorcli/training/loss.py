@@ -1,15 +1,18 @@
 """SSD's MultiBox loss, (L_conf + alpha L_loc) / N, with hard negative mining."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_ANCHORS
+from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, level_of
 from anchorcli.detector.coders.encoding import encode
@@ -18,10 +21,57 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.detector.output_rules import DeltaDecoding
 from anchorcli.matching import BACKGROUND, match_batch
 from anchorcli.matching.box_notes import box_notes
-from anchorcli.training.loss_results import Loss, LossTerms
-from anchorcli.training.predictions import Predictions
+from anchorcli.training.loss_inputs import Outputs, check_batch
 
 
+@dataclass(frozen=True, eq=False)
+class LossTerms(Result):
+    """The loss of some anchors. Each sum is divided by the positives of the whole batch."""
+
+    positives: int
+    negatives: int
+    hard_negatives: int
+    location: float
+    """Smooth L1 over the positives, before alpha."""
+    confidence: float
+    """Softmax cross-entropy over the positives and the hard negatives."""
+    total: float
+    """confidence + alpha * location."""
+    without_mining: float
+    """What `total` would be if every negative counted."""
+
+    def summary(self) -> str:
+        """The total loss and the number of positives."""
+        return f"{self.total:.4f} from {counted(self.positives, 'positive')}"
+
+
+@dataclass(frozen=True, eq=False)
+class Loss(LossTerms):
+    """The loss of a batch with M boxes, P positives and K hard negatives."""
+
+    alpha: float
+    levels: Mapping[int, LossTerms]
+    """Each level's part, by its number. The parts add up to the whole."""
+    anchors: Anchors
+    boxes: Floats
+    """(M, 4) xyxy, in input pixels."""
+    image: Ints
+    """(M,) each box's index in the batch."""
+    matches: Ints
+    """(P, 3) each positive's image, anchor and row of `boxes`, sorted."""
+    targets: Floats
+    """(P, 4) each positive's encoded box."""
+    smooth_l1: Floats
+    """(P,) each positive's location loss, before the division by P."""
+    mined: Ints
+    """(K, 2) each hard negative's image and anchor, sorted."""
+    cross_entropy: Floats
+    """(B, N) every anchor's confidence loss before the division, whether or not it is mined."""
+    notes: tuple[str, ...]
+    """What was assumed or left out."""
+
+
+@checked
 def multibox_loss(
     anchors: Anchors,
     boxes: ArrayLike,
@@ -36,24 +86,24 @@ def multibox_loss(
 ) -> Loss:
     """The loss of a batch's outputs, after the detector's own matching and encoding.
 
-    `boxes` is (M, 4) xyxy in tensor pixels, `labels` (M,) their classes from 1, and `image` (M,)
-    their indices in the batch, which a single image can do without. `deltas` is (B, N, 4) and
-    `logits` (B, N, 1 + classes), with the background where the detector has it; B may be left
-    out. Without the two, every output is zero, for `classes` classes or the highest label.
-    Each image mines `negative_ratio` negatives for each of its positives, rounded down.
+    `boxes` is (M, 4) xyxy in input pixels, and `labels` (M,) their classes, counted from 1.
+    `image` (M,) is each box's index in the batch, and is optional for a single image. `deltas` is
+    (B, N, 4) and `logits` (B, N, 1 + classes), with the background in the detector's own column;
+    B is optional too. Without them, all outputs are zero, for `classes` classes (by default, the
+    highest label). Each image mines `negative_ratio` negatives per positive, rounded down.
     """
     background = _background_column(anchors.detector)
     if not (0 <= alpha <= 1e6 and negative_ratio >= 0):
         raise InputError(
             f"alpha is {alpha:g} and the negative ratio {negative_ratio:g}.",
-            "Give numbers from 0; SSD uses 1 and 3.",
+            "Neither can be negative. SSD uses 1 and 3.",
         )
-    outputs = _outputs(deltas, logits, anchors)
+    outputs = Outputs.of(deltas, logits, anchors.lattice)
     boxes = as_boxes(boxes)
-    images, classes, owner, label = _sized_batch(outputs, len(boxes), image, labels, classes)
+    images, classes, owner, label = check_batch(outputs, len(boxes), image, labels, classes)
     if images * len(anchors) > MAX_ANCHORS:
         raise InputError(
-            f"a batch of {images:,} images passes the limit of {MAX_ANCHORS:,} anchors.",
+            f"a batch of {images:,} images exceeds the limit of {MAX_ANCHORS:,} anchors.",
             "Use a smaller batch, and give each box its index in it, not its image's id.",
         )
 
@@ -92,7 +142,7 @@ def multibox_loss(
 
 
 def _background_column(detector: Detector) -> int:
-    """The background's column, 0 or -1, once the detector is known to have a MultiBox loss."""
+    """The background's column, 0 or -1. Refuses a detector that has no MultiBox loss."""
     scores, decoding = known(detector.scores, "scores"), known(detector.decoding, "decoding")
     if scores.activation != "softmax":
         lack = f"softmax scores, and this detector's activation is {scores.activation}"
@@ -106,64 +156,8 @@ def _background_column(detector: Detector) -> int:
         return 0 if scores.background == "first" else -1
     raise InputError(
         f"the MultiBox loss needs {lack}.",
-        "Use a detector such as -p ssd300; `anchorcli match` shows any detector's targets.",
+        "Use a detector such as ssd300. `match` shows the targets of any detector.",
     )
-
-
-def _outputs(
-    deltas: ArrayLike | None, logits: ArrayLike | None, anchors: Anchors
-) -> Predictions | None:
-    if deltas is None and logits is None:
-        return None
-    if deltas is None or logits is None:
-        raise InputError(
-            "only one tensor was given.",
-            "Pass the deltas, then the logits; or neither, for an untrained network.",
-        )
-    return Predictions.of(deltas, logits, anchors.lattice)
-
-
-def _sized_batch(
-    outputs: Predictions | None,
-    boxes: int,
-    image: ArrayLike | None,
-    labels: ArrayLike,
-    classes: int | None,
-) -> tuple[int, int, Ints, Ints]:
-    """The numbers of images and of classes, and each box's checked image and class."""
-    owner = _whole(np.zeros(boxes) if image is None else image, boxes, "image", 0)
-    label = _whole(labels, boxes, "class", 1)
-    last, highest = int(owner.max(initial=0)), int(label.max(initial=1))
-    if outputs is None:
-        images, held = last + 1, highest if classes is None else classes
-    else:
-        images, held = len(outputs.logits), outputs.logits.shape[2] - 1
-        if image is None and images > 1 and boxes:
-            raise InputError(f"the batch has {images} images.", "Say which each box is in: image=.")
-    if last >= images:
-        raise InputError(
-            f"box {owner.argmax()} is in image {last}, but the batch has "
-            f"{counted(images, 'image')}.",
-            f"Give each box its index in the batch, from 0 to {images - 1}.",
-        )
-    if highest > held or classes not in (None, held):
-        wanted = f"class {highest}" if highest > held else f"--classes {classes}"
-        raise InputError(
-            f"{wanted} does not fit logits for the background and {counted(held, 'class')}.",
-            f"Count classes from 1 to {held}, without the background.",
-        )
-    return images, held, owner, label
-
-
-def _whole(values: ArrayLike, boxes: int, name: str, least: int) -> Ints:
-    column = np.atleast_1d(values)
-    fits = column.shape == (boxes,) and column.dtype.kind in "iuf"
-    if not (fits and ((column >= least) & (column < 2**31) & (column == column.round())).all()):
-        raise InputError(
-            f"each box needs one {name}, a whole number from {least}.",
-            f"Give {counted(boxes, 'such number')}" + "; 0 is the background" * least + ".",
-        )
-    return column.astype(np.intp)
 
 
 def _smooth_l1(errors: Floats) -> Floats:
@@ -189,7 +183,7 @@ def _mine(entropy: Floats, negative: Bools, positives: Ints, ratio: float) -> In
 def _level_sums(
     anchors: Anchors, matches: Ints, location: Floats, mined: Ints, entropy: Floats, negative: Bools
 ) -> Floats:
-    """(7, L) undivided counts and losses by level, in the order that `_terms` takes."""
+    """(7, L) each level's counts and summed losses, in the order that `_terms` takes."""
     starts = [level.start for level in anchors.lattice.levels]
 
     def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
@@ -225,7 +219,7 @@ def _terms(sums: Floats, positives: int, alpha: float) -> LossTerms:
 def _notes(
     anchors: Anchors, boxes: Floats, positives: Ints, untrained: int | None
 ) -> tuple[str, ...]:
-    """What the figures alone do not say. `untrained` is the classes of all-zero outputs."""
+    """The loss's notes. `untrained` is the number of classes if all-zero outputs were used."""
     notes = []
     if untrained:
         notes.append(

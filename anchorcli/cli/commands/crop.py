@@ -21,7 +21,7 @@ from anchorcli.cli.output.guard import check_dataset_spared
 from anchorcli.cli.output.printing import Cell, Table, note, print_json, report, share
 
 if TYPE_CHECKING:
-    from anchorcli.training.crop_results import Crop, Crops
+    from anchorcli.training.crop import Crop, Crops
 
 _HEADERS = (
     "crop",

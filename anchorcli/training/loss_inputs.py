@@ -1,4 +1,4 @@
-"""A network's outputs for a batch: checking them, and their distance from the targets."""
+"""The loss's inputs: checking a batch's outputs and labels, and the logits' cross-entropy."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.errors import InputError
+from anchorcli.base.arrays import Floats, Ints, as_array
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.anchor_count import AnchorCountError
 from anchorcli.detector.lattice import Lattice
 
-_CHUNK = 1 << 16  # Values: their exponentials stay in the processor's cache.
+_CHUNK = 1 << 16  # The exponentials of this many values fit the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)
-_MODEST = 70  # Up to this size, float32 holds logits' exponentials and their sums in full.
+_SAFE_LOGIT = 70  # Up to this magnitude, sums of exponentials do not overflow float32.
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class Outputs:
     """The raw outputs of B images for N anchors and C classes, the background included."""
 
     deltas: Floats
@@ -28,15 +28,24 @@ class Predictions:
     """(B, N, C)."""
 
     @classmethod
-    def of(cls, deltas: ArrayLike, logits: ArrayLike, lattice: Lattice) -> Self:
-        """A caller's tensors, with or without a batch dimension, once they fit `lattice`."""
+    def of(
+        cls, deltas: ArrayLike | None, logits: ArrayLike | None, lattice: Lattice
+    ) -> Self | None:
+        """A caller's tensors, checked against `lattice`. The batch dimension is optional."""
+        if deltas is None and logits is None:
+            return None
+        if deltas is None or logits is None:
+            raise InputError(
+                "only one tensor was given.",
+                "Pass the deltas and then the logits, or neither for an untrained network.",
+            )
         deltas = _batched(deltas, "deltas", "4", lattice)
         logits = _batched(logits, "logits", "1 + classes", lattice)
         if deltas.shape[2] != 4:
-            remedy = "Pass the deltas first, then the logits." * (logits.shape[2] == 4)
+            swapped = logits.shape[2] == 4
             raise InputError(
                 f"the deltas are {deltas.shape}, where {(*deltas.shape[:2], 4)} was expected.",
-                remedy or "Keep only the four columns of the box.",
+                "Pass the deltas before the logits." if swapped else "Keep only the box columns.",
             )
         if len(deltas) != len(logits):
             raise InputError(
@@ -65,10 +74,8 @@ class Predictions:
             for start in range(0, count, step):
                 rows = slice(start, start + step)
                 chunk = _widened(logits[rows])
-                modest = _magnitude(chunk, "logits", image, start) <= _MODEST
-                losses[image, rows] = (_quick_losses if modest else _stable_losses)(
-                    chunk, background
-                )
+                safe = _magnitude(chunk, "logits", image, start) <= _SAFE_LOGIT
+                losses[image, rows] = (_quick_losses if safe else _stable_losses)(chunk, background)
         for start in range(0, len(positives), step):
             at = tuple(positives[start : start + step].T)
             chunk = self.logits[at].astype(np.float64)
@@ -76,12 +83,52 @@ class Predictions:
         return losses
 
 
+def check_batch(
+    outputs: Outputs | None,
+    boxes: int,
+    image: ArrayLike | None,
+    labels: ArrayLike,
+    classes: int | None,
+) -> tuple[int, int, Ints, Ints]:
+    """The number of images, the number of classes, and each box's image and class."""
+    owner = _whole_numbers(np.zeros(boxes) if image is None else image, boxes, "image", 0)
+    label = _whole_numbers(labels, boxes, "class", 1)
+    last, highest = int(owner.max(initial=0)), int(label.max(initial=1))
+    if outputs is None:
+        images, held = last + 1, highest if classes is None else classes
+    else:
+        images, held = len(outputs.logits), outputs.logits.shape[2] - 1
+        if image is None and images > 1 and boxes:
+            raise InputError(f"the batch has {images} images.", "Pass each box's `image`.")
+    if last >= images:
+        raise InputError(
+            f"box {owner.argmax()} is in image {last}, but the batch has "
+            f"{counted(images, 'image')}.",
+            f"Give each box its index in the batch, from 0 to {images - 1}.",
+        )
+    if highest > held or classes not in (None, held):
+        wanted = f"class {highest}" if highest > held else option("classes", classes)
+        raise InputError(
+            f"{wanted} does not fit logits for the background and {counted(held, 'class')}.",
+            f"Count classes from 1 to {held}, without the background.",
+        )
+    return images, held, owner, label
+
+
+def _whole_numbers(values: ArrayLike, boxes: int, name: str, least: int) -> Ints:
+    column = np.atleast_1d(values)
+    fits = column.shape == (boxes,) and column.dtype.kind in "iuf"
+    if not (fits and ((column >= least) & (column < 2**31) & (column == column.round())).all()):
+        raise InputError(
+            f"each box needs one {name}, a whole number from {least}.",
+            f"Give {counted(boxes, 'such number')}{'; 0 is the background' if least else ''}.",
+        )
+    return column.astype(np.intp)
+
+
 def _batched(values: ArrayLike, name: str, columns: str, lattice: Lattice) -> Floats:
     expected = f"(images, {lattice.total}, {columns}) floats"
-    try:
-        tensor = np.asarray(values)
-    except (TypeError, ValueError):
-        raise InputError(f"the {name} are no array.", f"Give {expected}.") from None
+    tensor = as_array(values, name)
     found = f"the {name} are {tensor.shape} {tensor.dtype}, where {expected} were expected."
     if tensor.dtype.kind != "f":
         raise InputError(found, "Save them as floats, dequantized if the model is quantized.")
@@ -90,7 +137,7 @@ def _batched(values: ArrayLike, name: str, columns: str, lattice: Lattice) -> Fl
     if tensor.shape[-2] != lattice.total:
         if tensor.shape[-1] % lattice.total == 0:
             raise InputError(found, "Transpose or reshape them into one row for each anchor.")
-        remedy = "Check --shape and the detector."
+        remedy = f"Check {option('shape')} and the detector."
         raise AnchorCountError(found, remedy, [(1, *tensor.shape[-2:])], lattice.shape)
     return tensor if tensor.ndim == 3 else tensor[None]
 
@@ -109,7 +156,7 @@ def _every_float16() -> Floats:
 
 
 def _magnitude(values: Floats, name: str, image: int, start: int = 0) -> float:
-    """The largest size in the (R, C) rows of `image` from anchor `start` on, once it is finite."""
+    """The largest magnitude in (R, C) values, which must be finite. Row 0 is anchor `start`."""
     largest = max(-float(values.min()), float(values.max()))
     if not largest <= _LARGEST:
         row, column = np.argwhere(~(np.abs(values) <= _LARGEST))[0]
@@ -133,7 +180,7 @@ def _check_not_activated(logits: Floats) -> None:
 
 
 def _quick_losses(logits: Floats, background: int) -> Floats:
-    """The cross-entropy of each of (R, C) `logits`, all within `_MODEST`, toward column 0 or -1."""
+    """The cross-entropy of (R, C) `logits`, all within `_SAFE_LOGIT`, toward column 0 or -1."""
     powers = np.exp(logits)
     others = np.einsum("rc->r", powers[:, :-1] if background else powers[:, 1:])
     losses: Floats = np.log1p(np.divide(others, powers[:, background], dtype=np.float64))
@@ -150,7 +197,7 @@ def _stable_losses(logits: Floats, columns: Ints | int) -> Floats:
     top = others.max(0)
     with np.errstate(over="ignore", under="ignore"):
         others -= top
-        # Smaller powers add nothing to the top's 1, and are slow to work out.
-        powers = np.exp(np.maximum(others, -_MODEST, out=others), out=others)
+        # Smaller exponentials do not change the sum, and are slow to compute.
+        powers = np.exp(np.maximum(others, -_SAFE_LOGIT, out=others), out=others)
         losses: Floats = np.logaddexp(0, top - own + np.log(powers.sum(0), dtype=np.float64))
     return losses

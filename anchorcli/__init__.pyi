@@ -43,10 +43,13 @@ from .diagnosis.identify.candidates import Candidate as Candidate
 from .diagnosis.identify.identify import Identification as Identification
 from .diagnosis.identify.identify import explain_count as explain_count
 from .diagnosis.identify.identify import identify as identify
+from .drawing.charts.chart import Chart as Chart
+from .drawing.charts.coverage import draw_coverage as draw_coverage
+from .drawing.charts.coverage import draw_fit as draw_fit
+from .drawing.overlays.boxes import draw_detections as draw_detections
 from .drawing.overlays.crops import cut_out as cut_out
 from .drawing.overlays.crops import draw_crops as draw_crops
-from .drawing.overlays.detections import draw_detections as draw_detections
-from .drawing.overlays.mining import draw_loss as draw_loss
+from .drawing.overlays.loss import draw_loss as draw_loss
 from .drawing.render import Rendering as Rendering
 from .drawing.render import render as render
 from .io.box_files import read_boxes as read_boxes

@@ -19,23 +19,9 @@ def write(runs: Sequence[Run], per_box: Path | None, plot: Path | None) -> None:
     if per_box:
         write_columns(map(_columns, runs), per_box)
     if plot:
-        from anchorcli.drawing.charts.coverage import CoveragePanel, coverage_chart
-        from anchorcli.drawing.charts.style import save_chart
+        from anchorcli import draw_coverage
 
-        panels = [
-            CoveragePanel(
-                f"{name}: {result.share:.1%} {_statuses(result)[0]}",
-                _statuses(result),
-                _sides(result),
-                result.boxes.status_code,
-                np.array(
-                    [wh for level in result.lattice.levels for wh in level.wh if result.boxes.known]
-                ).reshape(-1, 2),
-                {size: (n.covered, n.forced, n.unmatched) for size, n in result.by_size.items()},
-            )
-            for name, result, _ in runs
-        ]
-        save_chart(coverage_chart(panels), plot)
+        draw_coverage({run.name: run.result for run in runs}).save(plot)
 
 
 def _columns(run: Run) -> Columns:

@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from anchorcli.analysis.fitting.fit import Fit
 from anchorcli.analysis.fitting.goal import COVERED_BONUS
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
@@ -14,10 +12,9 @@ from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, r
 from anchorcli.configs.frameworks import config_lines
 from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_tables
-from anchorcli.matching import STATUSES, match_scenes
+from anchorcli.matching import STATUSES
 
 _SMALL_GAIN = 0.05
-_PLOTTED_BOXES = 6000
 
 
 def show(name: str, result: Fit, what: Literal["all", "lines", "nothing"], as_json: bool) -> None:
@@ -42,23 +39,9 @@ def show(name: str, result: Fit, what: Literal["all", "lines", "nothing"], as_js
 
 def draw(name: str, result: Fit, path: Path) -> None:
     """Chart some of the dataset's images under the current anchors and the fitted ones."""
-    from anchorcli.drawing.charts.fit import FitPanel, fit_chart
-    from anchorcli.drawing.charts.style import save_chart
+    from anchorcli import draw_fit
 
-    every = -(-len(result.scenes.boxes) // _PLOTTED_BOXES)
-    scenes = result.scenes.subset(np.flatnonzero(result.scenes.image % every == 0))
-    shape = scenes.shapes[np.argsort(scenes.shapes.prod(1))[len(scenes.shapes) // 2]]
-    detectors = {"Before": result.current} if result.before else {}
-    panels = []
-    for title, detector in (detectors | {"After": result.detector}).items():
-        tally = match_scenes(detector, scenes)
-        levels = detector.lattice(shape, skip_empty=True).levels
-        anchors = np.array([wh for level in levels for wh in level.wh])
-        title += f": {tally.covered.mean():.1%} covered"
-        panels.append(FitPanel(title, anchors, tally.status_code))
-    title = f"{counted(len(scenes.boxes), 'box')} that the fit saw, under {Path(name).name}"
-    sides = scenes.boxes[:, 2:] - scenes.boxes[:, :2]
-    save_chart(fit_chart(title, sides, STATUSES, panels), path)
+    draw_fit(result, name).save(path)
 
 
 def _columns(result: Fit) -> dict[str, Figures]:

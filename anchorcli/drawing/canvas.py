@@ -1,4 +1,4 @@
-"""A surface that takes marks in a picture's own coordinates and draws them on whole pixels."""
+"""A surface that takes marks in an image's own coordinates and draws them on whole pixels."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -9,14 +9,13 @@ from PIL import Image, ImageColor, ImageDraw
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.shapes import Shape
-from anchorcli.drawing.fonts import font, legible
-from anchorcli.drawing.palette import INK, PAPER
+from anchorcli.drawing.style import INK, PAPER, font, legible
 
 # A dark rim keeps a bright line visible on a light photo. On the white margin it would muddy it.
 _RIM = (0, 0, 0, 110)
 
 # Drawing one rectangle takes about as long as this many pixels of a pass over the canvas.
-_PIXELS_A_CALL = 60
+_PIXELS_PER_CALL = 60
 
 # Keeps 45% of the saturation and 75% of the range, so that colored lines stand out on any photo.
 _MUTING = np.c_[0.75 * (0.45 * np.eye(3) + 0.55 * np.array([0.3, 0.59, 0.11])), [14] * 3]
@@ -35,23 +34,23 @@ class Pen(NamedTuple):
 
     @property
     def thin(self) -> int:
-        """The width of lines that come in crowds."""
+        """The width for lines of which there are many."""
         return (self.line + 1) // 2
 
 
 def bounds(shape: Shape, *boxes: Floats) -> Floats:
-    """The xyxy box around a picture and around any (..., 4) `boxes`."""
+    """The xyxy box around an image and around any (..., 4) `boxes`."""
     corners = np.concatenate([[(0, 0), shape[::-1]], *(b.reshape(-1, 2) for b in boxes)])
     return np.concatenate([corners.min(0), corners.max(0)], dtype=np.float64)
 
 
 class Canvas:
-    """The xyxy `window` of a picture's plane, at `scale` canvas pixels for each of its own."""
+    """The xyxy `window` of an image's plane, at `scale` canvas pixels for each of its own."""
 
     def __init__(self, window: Floats, scale: float, pen: Pen) -> None:
         self.scale, self.pen = scale, pen
         self._border = pen.line + 1
-        # The picture's corner falls between two canvas pixels, so that it is pasted unshifted.
+        # The image's corner falls between two canvas pixels, so that it is pasted unshifted.
         self.origin = self._border - np.round(window[:2] * scale)
         width, height = np.round(window[2:] * scale) + self.origin + self._border
         self.image = Image.new("RGB", (int(width), int(height)), PAPER)
@@ -82,7 +81,7 @@ class Canvas:
         return float(max(length, 1)) / (self.image.width * self.image.height)
 
     def photo(self, picture: Image.Image, shape: Shape, *, muted: bool = False) -> None:
-        """Paste what is in view of a picture of `shape`, which `picture` holds at any size."""
+        """Paste what is in view of an image of `shape`, which `picture` holds at any size."""
         whole = self._snapped(bounds(shape), far=1 << 40)
         whole[2:] = np.maximum(whole[2:], whole[:2] + 1)
         x1, y1, x2, y2 = seen = np.clip(whole, 0, self.image.size * 2)
@@ -139,7 +138,7 @@ class Canvas:
             self.image.paste(stamp, (x, y), stamp)
 
     def labels(self, boxes: Floats, texts: Iterable[str], color: str) -> None:
-        """Tag (M, 4) `boxes`, first come first served: a tag with no free place is left out."""
+        """Label (M, 4) `boxes` in order, leaving out any label that finds no free place."""
         size = max(round(self.pen.text * 0.8), 10)
         height, pad = round(size * 1.3), size // 4
         red, green, blue = ImageColor.getrgb(color)[:3]
@@ -171,11 +170,11 @@ class Canvas:
         width, height = self.image.size
         areas = np.clip(areas, 0, (width, height) * 2)
         areas = areas[(areas[:, 2:] > areas[:, :2]).all(1)]
-        if len(areas) < width * height / _PIXELS_A_CALL:
+        if len(areas) < width * height / _PIXELS_PER_CALL:
             for x1, y1, x2, y2 in areas.tolist():
                 self._draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
             return
-        # Running sums over the areas' corners count the coats of paint on every pixel at once.
+        # Running sums over the areas' corners count how many areas cover each pixel.
         corners = areas[:, [[1, 3], [1, 3]]] * (width + 1) + areas[:, [[0, 2], [2, 0]]]
         plus, minus = (
             np.bincount(corners[:, k].ravel(), None, (height + 1) * (width + 1)) for k in (0, 1)

@@ -1,28 +1,36 @@
-"""Reading pictures upright, as people see them, and writing them whole."""
+"""Reading images upright, as people see them, and writing them whole."""
 
 import io
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from anchorcli.base.arguments import checked
+from anchorcli.base.arrays import as_array
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import (
     PathLike,
     check_output,
+    image_ending,
     is_stream,
     read_bytes,
     unreadable,
     whole_file,
 )
-from anchorcli.base.image_names import picture_ending
 from anchorcli.base.shapes import Shape
 
-# Pillow knows more, among them EPS, which it would hand to Ghostscript to run.
+ImageLike: TypeAlias = PathLike | Image.Image | NDArray[Any]
+"""An image file, a Pillow image, or an array of pixels."""
+
+# Pillow knows more formats, among them EPS, which it would hand to Ghostscript to run.
 _READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
 # Subsampled color would smear thin lines.
@@ -46,34 +54,65 @@ _UPRIGHT = {
 
 
 def image_shape(path: PathLike) -> Shape:
-    """The height and width of a picture once it is upright, from its header alone."""
+    """The height and width of an image once it is upright, from its header alone."""
     with _opened(path) as image:
         width, height = image.size
         return Shape(width, height) if _orientation(image) >= 5 else Shape(height, width)
 
 
+@checked
 def read_image(path: PathLike, *, scale: float = 1) -> Image.Image:
-    """A picture as 8-bit RGB, upright by its EXIF tag.
+    """An image as 8-bit RGB, upright by its EXIF tag.
 
-    With `scale` under 1 a JPEG may come back smaller, though not by more than that, and sooner.
+    With a `scale` under 1, a JPEG is decoded faster and may be reduced, down to that scale.
     """
     with _opened(path) as image:
         turn = _UPRIGHT.get(_orientation(image))
         image.draft(None, (ceil(image.width * scale), ceil(image.height * scale)))
         image.load()
-        picture = _as_rgb(image)
-    return picture if turn is None else picture.transpose(turn)
+        rgb = _as_rgb(image)
+    return rgb if turn is None else rgb.transpose(turn)
 
 
-def open_picture(picture: PathLike | Image.Image) -> tuple[Shape, Callable[[float], Image.Image]]:
-    """A picture's upright shape, and a function that gives its pixels at a `scale` known later."""
-    if isinstance(picture, Image.Image):
-        whole = _as_rgb(ImageOps.exif_transpose(picture))
-    elif not is_stream(picture) and Path(picture).is_file():
-        return image_shape(picture), lambda scale: read_image(picture, scale=scale)
-    else:
-        whole = read_image(picture)  # A pipe can be read only once.
+def as_image(image: ImageLike) -> Image.Image:
+    """A file, a Pillow image or an array as an upright 8-bit RGB image.
+
+    An array is (H, W), (H, W, C) or (C, H, W), with 1, 3 or 4 channels in RGBA order.
+    """
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if not isinstance(image, Image.Image):
+        image = _from_array(as_array(image, "an image"))
+    return _as_rgb(ImageOps.exif_transpose(image) if _orientation(image) > 1 else image)
+
+
+def open_picture(image: ImageLike) -> tuple[Shape, Callable[[float], Image.Image]]:
+    """An image's upright shape, and a function that gives its pixels at a scale chosen later."""
+    if isinstance(image, str | os.PathLike) and not is_stream(image) and Path(image).is_file():
+        return image_shape(image), lambda scale: read_image(image, scale=scale)
+    whole = as_image(image)  # A pipe can be read only once.
     return Shape(whole.height, whole.width), lambda scale: whole
+
+
+def _from_array(pixels: NDArray[Any]) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] > 4:
+        pixels = np.moveaxis(pixels, 0, 2)
+    if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(
+            f"an array of shape {pixels.shape} is not an image.",
+            "Pass an array of (height, width) or (height, width, channels).",
+        )
+    if pixels.shape[2:] in ((), (1,)):
+        gray = pixels.reshape(pixels.shape[:2])
+        return Image.fromarray(gray if gray.dtype == np.uint8 else gray.astype(np.float32))
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        pixels = pixels * 255
+    if not 0 <= pixels.min() <= pixels.max() <= 255:
+        raise InputError(
+            "an image's colors must run from 0 to 255, or as floats from 0 to 1.",
+            "Pass the image as it was before it was normalized.",
+        )
+    return Image.fromarray(pixels.round().astype(np.uint8))
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -96,12 +135,13 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 def check_image_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse what `check_output` does, and a name that gives no format that we write."""
     check_output(path, inputs)
-    picture_ending(path, _WRITE)
+    image_ending(path, _WRITE)
 
 
+@checked
 def write_image(image: Image.Image, path: PathLike) -> None:
     """Write a PNG, JPEG or WebP by the name's ending, whole or not at all. `-` gets a PNG."""
-    name, settings = _WRITE[picture_ending(path, _WRITE)]
+    name, settings = _WRITE[image_ending(path, _WRITE)]
     with whole_file(path) as file:
         image.save(file, name, **settings)
 
@@ -125,7 +165,7 @@ def _opened(path: PathLike) -> Iterator[Image.Image]:
         if isinstance(error, OSError) and error.strerror:
             raise unreadable(path, error) from error
         raise InputError(
-            "it is not a picture that can be read, or it is cut short or damaged.",
+            "it is not an image that can be read, or it is cut short or damaged.",
             "Give a whole JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, JPEG 2000 or AVIF file.",
             path=path,
         ) from error
@@ -138,6 +178,6 @@ def _orientation(image: Image.Image) -> int:
     try:
         # A PNG's own `getexif` decodes all the pixels, to look behind them.
         tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    except Exception:  # Viewers show a picture with damaged metadata as it is stored.
+    except Exception:  # Viewers show an image with damaged metadata as it is stored.
         return 1
     return int(tag) if tag in _UPRIGHT else 1

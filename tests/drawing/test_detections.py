@@ -4,8 +4,8 @@ from PIL import Image, ImageColor
 
 from anchorcli.base.shapes import Shape
 from anchorcli.decoding.detections import Detections
-from anchorcli.drawing.overlays.detections import MAX_DRAWN, draw_detections
-from anchorcli.drawing.palette import nth_color
+from anchorcli.drawing.overlays.boxes import MAX_DETECTIONS, draw_detections
+from anchorcli.drawing.style import nth_color
 
 
 def colors_drawn(classes):
@@ -21,7 +21,7 @@ def colors_drawn(classes):
 
 
 @pytest.mark.parametrize(
-    ("classes", "colors"), [([], 0), ([2, 2], 1), ([0, 2, 1], 3), ([0] * MAX_DRAWN + [1], 1)]
+    ("classes", "colors"), [([], 0), ([2, 2], 1), ([0, 2, 1], 3), ([0] * MAX_DETECTIONS + [1], 1)]
 )
 def test_each_class_among_the_best_has_a_color(classes, colors):
     assert colors_drawn(classes) == colors

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from anchorcli.base.shapes import Shape
+from anchorcli.drawing.layout import sheet, sheet_columns
 from anchorcli.drawing.overlays.boxes import Layer, draw_boxes
-from anchorcli.drawing.panels import sheet, sheet_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 

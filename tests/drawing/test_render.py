@@ -6,7 +6,7 @@ from PIL import Image, ImageColor
 
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names, preset_source
-from anchorcli.drawing import palette
+from anchorcli.drawing import style
 from anchorcli.drawing.render import render
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,17 +66,17 @@ class Figure:
 )
 def test_an_edge_lands_on_its_pixel_after_each_kind_of_resize(edits, shape, box):
     figure = Figure(squares(**edits), shape=shape, cells=[(2, 3)])
-    assert figure.box(palette.ORANGE) == figure.near(box)
+    assert figure.box(style.ORANGE) == figure.near(box)
 
 
 def test_a_point_is_in_the_pictures_pixels():
     figure = Figure(squares(**{"resize.kind": "stretch"}), at=[(170, 60)])
-    assert figure.box(palette.ORANGE) == figure.near([143.75, 46.875, 206.25, 78.125])
+    assert figure.box(style.ORANGE) == figure.near([143.75, 46.875, 206.25, 78.125])
 
 
 def test_centers_has_a_dot_on_each_cell():
     figure = Figure(squares(strides="50"), show="centers")
-    dots = figure.has(palette.ORANGE)
+    dots = figure.has(style.ORANGE)
     assert figure.lines(dots.any(0)) == figure.near([25, 75, 125, 175, 225, 275, 325, 375])
     assert figure.lines(dots.any(1)) == figure.near([25, 75, 125, 175])
 
@@ -94,22 +94,22 @@ def test_all_has_every_edge_and_no_other():
 def test_a_covered_object_is_drawn_with_its_positive():
     # Stretched, this is 96,64,128,96: IoU 0.64 with the anchor of cell 2,3.
     figure = Figure(squares(**{"resize.kind": "stretch"}), boxes=[[150, 50, 200, 75]])
-    assert figure.box(palette.GREEN) == figure.near([150, 50, 200, 75])
-    assert figure.box(palette.SKY) == figure.near([143.75, 46.875, 206.25, 78.125])
-    assert not figure.has(palette.PURPLE).any()
+    assert figure.box(style.GREEN) == figure.near([150, 50, 200, 75])
+    assert figure.box(style.SKY) == figure.near([143.75, 46.875, 206.25, 78.125])
+    assert not figure.has(style.PURPLE).any()
 
 
 def test_a_missed_object_is_drawn_with_its_best_anchor():
     figure = Figure(squares(), boxes=[[106, 84, 118, 90]])
-    best = np.argwhere(figure.has(palette.PURPLE))[:, ::-1] / figure.scale
+    best = np.argwhere(figure.has(style.PURPLE))[:, ::-1] / figure.scale
     assert np.r_[best.min(0), best.max(0)] == pytest.approx([92, 60, 132, 100], abs=1)
-    assert figure.has(palette.VERMILION).any()
-    assert not figure.has(palette.SKY).any()
+    assert figure.has(style.VERMILION).any()
+    assert not figure.has(style.SKY).any()
 
 
 def test_base_anchors_are_drawn_to_scale():
     image = render(squares(ratios="4"), show="base").image
-    orange = (np.array(image) == ImageColor.getrgb(palette.ORANGE)).all(-1)
+    orange = (np.array(image) == ImageColor.getrgb(style.ORANGE)).all(-1)
     assert orange.sum(0).max() / orange.sum(1).max() == pytest.approx(4, rel=0.03)
 
 
@@ -117,13 +117,13 @@ def test_the_five_samples_are_spread_through_the_level():
     # Of 4x8 cells they are numbers 1, 8, 12, 22 and 28.
     figure = Figure(squares(strides="50"))
     corners = [(55, 5), (5, 55), (205, 55), (305, 105), (205, 155)]
-    for color, (x, y) in zip(palette.ON_PHOTO, corners, strict=False):
+    for color, (x, y) in zip(style.ON_PHOTO, corners, strict=False):
         assert figure.box(color) == figure.near([x, y, x + 40, y + 40])
 
 
 def test_a_level_too_fine_to_see_gets_an_enlarged_detail():
     image = render(squares(strides="8"), shape=8000, cells=[(9, 9)], side=1000).image
-    orange = (np.array(image) == ImageColor.getrgb(palette.ORANGE)).all(-1)
+    orange = (np.array(image) == ImageColor.getrgb(style.ORANGE)).all(-1)
     assert orange.sum(0).max() > 100  # Unenlarged, the anchor is 5 px high.
 
 
@@ -146,6 +146,6 @@ def test_any_preset_on_any_picture_fits_the_side_or_says_why_not(preset, show, s
         result = render(detector, Image.new("L", size), show=show, boxes=boxes, side=800)
     except InputError as error:
         remedy = error.remedy
-        assert any(way in remedy for way in ("--shape", "--show centers", "--side"))
+        assert any(way in remedy for way in ("shape=", "--show centers", "`side`"))
     else:
         assert max(result.image.size) <= 800

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from anchorcli.base.errors import InputError
-from anchorcli.io.images import image_shape, read_image, write_image
+from anchorcli.io.images import as_image, image_shape, read_image, write_image
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,7 +88,7 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
 
 def test_postscript_is_not_a_picture(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "a.eps")
-    with pytest.raises(InputError, match="not a picture"):
+    with pytest.raises(InputError, match="not an image"):
         image_shape(tmp_path / "a.eps")
 
 
@@ -122,3 +122,17 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(InputError, match="cannot write"):
         write_image(Image.new("RGBA", (5, 4)), tmp_path / "a.jpg")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "form", [lambda a: a, lambda a: a / 255, lambda a: a.transpose(2, 0, 1), np.ndarray.tolist]
+)
+def test_an_image_may_be_an_array(form):
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 7, 3), np.uint8)
+    np.testing.assert_array_equal(as_image(form(pixels)), pixels)
+
+
+@pytest.mark.parametrize("pixels", [np.zeros(5), np.zeros((6, 7, 2)), np.full((6, 7, 3), -0.5)])
+def test_an_array_that_is_no_image_is_refused(pixels):
+    with pytest.raises(InputError, match="image"):
+        as_image(pixels)

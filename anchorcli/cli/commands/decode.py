@@ -163,8 +163,8 @@ def _write_all(result: "Decoded", path: Path, as_json: bool) -> None:
 
 
 def _draw(detections: "Detections", image: Path | None, path: Path, title: str) -> None:
-    from anchorcli.drawing.overlays.detections import draw_detections
-    from anchorcli.drawing.panels import DEFAULT_SIDE
+    from anchorcli.drawing.layout import DEFAULT_SIDE
+    from anchorcli.drawing.overlays.boxes import draw_detections
     from anchorcli.io.images import read_image, write_image
 
     picture = read_image(image, scale=DEFAULT_SIDE / max(detections.image_shape)) if image else None

@@ -96,7 +96,7 @@ def loss(
             classes=classes,
         )
     if image and path:
-        from anchorcli.drawing.overlays.mining import PANEL_SIDE, draw_loss
+        from anchorcli.drawing.overlays.loss import PANEL_SIDE, draw_loss
 
         picture = pixels(PANEL_SIDE / max(size))
         write_image(draw_loss(picture, result, index or 0, shape=size, title=Path(name).name), path)

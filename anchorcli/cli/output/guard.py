@@ -28,7 +28,7 @@ def check_file_and_plot(
     if file:
         check_output(file, inputs)
     if plot:
-        from anchorcli.drawing.charts.style import check_chart_output
+        from anchorcli.drawing.charts.chart import check_chart_output
 
         check_chart_output(plot, inputs)
     check_distinct(file, plot, as_json=as_json)

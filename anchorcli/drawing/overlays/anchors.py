@@ -1,4 +1,4 @@
-"""The views that draw one level over a picture: `cells`, `centers` and `all`."""
+"""The views that draw one level over an image: `cells`, `centers` and `all`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,22 +10,22 @@ from anchorcli.base.arrays import Floats
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas
-from anchorcli.drawing.palette import GRAY, INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
-from anchorcli.drawing.panels import Key
-from anchorcli.drawing.scene import Cell, Scene
+from anchorcli.drawing.layout import LegendEntry
+from anchorcli.drawing.projection import Cell, Projection
+from anchorcli.drawing.style import GRAY, INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
 
 SAMPLES = (0.056, 0.257, 0.395, 0.689, 0.903)
 """How far through a level, row by row, its sample cells lie."""
 
 FINEST = 5
-"""The fewest canvas pixels between grid lines or dots that still leave the picture visible."""
+"""The fewest canvas pixels between grid lines or dots that still leave the image visible."""
 
 
 @dataclass(frozen=True)
 class View:
-    """One level of a scene, with the cells that the user chose on it, if any."""
+    """One level of a projection, with the cells that the user chose on it, if any."""
 
-    scene: Scene
+    projection: Projection
     level: Level
     chosen: Sequence[Cell] = ()
 
@@ -36,8 +36,8 @@ class View:
 
     @property
     def step(self) -> float:
-        """The picture's pixels from one cell to the next, on the axis where they are fewer."""
-        return float(min(axis.step for axis in self.scene.axes(self.level)))
+        """The image's pixels from one cell to the next, on the axis where they are fewer."""
+        return float(min(axis.step for axis in self.projection.axes(self.level)))
 
     @property
     def corners(self) -> list[Cell]:
@@ -46,20 +46,20 @@ class View:
 
     @property
     def area(self) -> Floats:
-        """The xyxy box that the cells cover, which may end short of the tensor or past it."""
-        first, last = self.scene.squares(self.level, self.corners)
+        """The xyxy box that the cells cover, which may end short of the input or past it."""
+        first, last = self.projection.squares(self.level, self.corners)
         return np.concatenate([first[:2], last[2:]])
 
     def reach(self) -> Floats:
         """(..., 2) points or (..., 4) boxes that must be on the canvas."""
-        return self.scene.centers(self.level, self.corners)
+        return self.projection.centers(self.level, self.corners)
 
-    def keys(self, scale: float) -> list[Key]:
-        """The legend of a canvas with `scale` pixels for each of the picture's."""
+    def keys(self, scale: float) -> list[LegendEntry]:
+        """The legend of a canvas with `scale` pixels for each of the image's."""
         raise NotImplementedError
 
     def paint(self, canvas: Canvas) -> None:
-        """Draw the level on a canvas that already has the picture."""
+        """Draw the level on a canvas that already has the image."""
         raise NotImplementedError
 
     @property
@@ -85,55 +85,62 @@ class CellsView(View):
 
     @property
     def _by_ratio(self) -> bool:
-        return self.scene.has_boxes and not 1 < len(self.cells) <= len(ON_PHOTO)
+        return self.projection.has_boxes and not 1 < len(self.cells) <= len(ON_PHOTO)
 
     def reach(self) -> Floats:
         """The anchors shown."""
-        return self.scene.anchors(self.level, self.cells)
+        return self.projection.anchors(self.level, self.cells)
 
-    def keys(self, scale: float) -> list[Key]:
+    def keys(self, scale: float) -> list[LegendEntry]:
         """Each cell as row,column or each ratio, and how the grid is thinned."""
         if self._by_ratio:
-            keys = [Key(family.name, family.color) for family in self.scene.families(self.level)]
-            keys.append(Key(_named(self.cells), PAPER, "dot"))
+            keys = [
+                LegendEntry(group.name, group.color)
+                for group in self.projection.ratio_groups(self.level)
+            ]
+            keys.append(LegendEntry(_named(self.cells), PAPER, "dot"))
         else:
             keys = [
-                Key(_named([cell]), color, "box" if self.scene.has_boxes else "dot")
+                LegendEntry(_named([cell]), color, "box" if self.projection.has_boxes else "dot")
                 for cell, color in zip(self.cells, ON_PHOTO, strict=False)
             ]
         every = self._every(scale)
-        return [*keys, Key(f"a line every {every} cells", PAPER, "grid")] if every > 1 else keys
+        return (
+            [*keys, LegendEntry(f"a line every {every} cells", PAPER, "grid")]
+            if every > 1
+            else keys
+        )
 
     def paint(self, canvas: Canvas) -> None:
         """Draw the grid, then each cell with its anchors and their center."""
-        scene, level, cells = self.scene, self.level, self.cells
+        projection, level, cells = self.projection, self.level, self.cells
         self._paint_grid(canvas)
-        anchors = scene.anchors(level, cells)
-        extent = scene.sizes(level).max() * canvas.scale
+        anchors = projection.anchors(level, cells)
+        extent = projection.sizes(level).max() * canvas.scale
         # Small anchors drown in a busy photo unless they stand on a darker patch of it.
         if 0 < extent < max(canvas.image.size) / 3:
             canvas.shade(anchors.reshape(-1, 4))
         colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
-        for square, color in zip(scene.squares(level, cells), colors, strict=True):
+        for square, color in zip(projection.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, 0.4)
         width = _line_width(canvas, anchors)
         if self._by_ratio:
-            for family in scene.families(level):
-                canvas.outline(anchors[:, family.bases].reshape(-1, 4), family.color, width)
-        elif scene.has_boxes:
+            for group in projection.ratio_groups(level):
+                canvas.outline(anchors[:, group.bases].reshape(-1, 4), group.color, width)
+        elif projection.has_boxes:
             for boxes, color in zip(anchors, colors, strict=True):
                 canvas.outline(boxes, color, width)
         radius = canvas.pen.text / 4
         if extent > 2 * radius:  # Otherwise the dot is all that can be seen of the anchors.
             radius = min(max(self.step * canvas.scale / 4, 1.5), radius)
-        for center, color in zip(scene.centers(level, cells), colors, strict=True):
+        for center, color in zip(projection.centers(level, cells), colors, strict=True):
             canvas.dots(center[None], color, radius)
 
     def _paint_grid(self, canvas: Canvas) -> None:
         every = self._every(canvas.scale)
         width = canvas.pen.thin if self.step * canvas.scale > 40 * canvas.pen.thin else 1
         opacity = min(0.16 + self.step * every * canvas.scale / 150, 0.6)
-        for k, axis in enumerate(self.scene.axes(self.level)):
+        for k, axis in enumerate(self.projection.axes(self.level)):
             places = self.area[k] + np.r_[0 : axis.cells : every, axis.cells] * axis.step
             lines = np.tile(self.area, (len(places), 1))
             lines[:, k::2] = places[:, None] + np.array([-width, width]) / 2 / canvas.scale
@@ -143,18 +150,18 @@ class CellsView(View):
 class CentersView(View):
     """A dot at the center of each cell's anchors."""
 
-    def keys(self, scale: float) -> list[Key]:
+    def keys(self, scale: float) -> list[LegendEntry]:
         """The dot, and how the dots are thinned."""
         every = self._every(scale)
         name = "anchor centers" if every == 1 else f"a center every {every} cells"
-        return [Key(name, ORANGE, "dot")]
+        return [LegendEntry(name, ORANGE, "dot")]
 
     def paint(self, canvas: Canvas) -> None:
         """Draw all the dots at once, from each pixel's distance to the nearest."""
         every = self._every(canvas.scale)
         x, y = (
             _distances(axis.center(np.arange(0, axis.cells, every)), canvas, k)
-            for k, axis in enumerate(self.scene.axes(self.level))
+            for k, axis in enumerate(self.projection.axes(self.level))
         )
         distance = np.sqrt(y[:, None] ** 2 + x**2)
         radius = min(0.3 + self.step * every * canvas.scale / 8, canvas.pen.text / 3.5)
@@ -173,25 +180,25 @@ class AllView(View):
 
     def reach(self) -> Floats:
         """The corners of the outermost anchors."""
-        return self.scene.anchors(self.level, self.corners)
+        return self.projection.anchors(self.level, self.corners)
 
-    def keys(self, scale: float) -> list[Key]:
+    def keys(self, scale: float) -> list[LegendEntry]:
         """The crowd, and the cell that stands out."""
-        return [Key("every anchor", SKY), Key(_named(self.cells), ORANGE)]
+        return [LegendEntry("every anchor", SKY), LegendEntry(_named(self.cells), ORANGE)]
 
     def paint(self, canvas: Canvas) -> None:
         """Draw each distinct edge once, at a cost that does not grow with the cells.
 
         A base anchor's upright edges are a set of columns times the rows that it spans.
         """
-        x, y = self.scene.axes(self.level)
-        widths, heights = np.unique(self.scene.sizes(self.level), axis=0).T
+        x, y = self.projection.axes(self.level)
+        widths, heights = np.unique(self.projection.sizes(self.level), axis=0).T
         across = np.concatenate([_profiles(x, width, canvas, 0) for width in widths])
         down = np.concatenate([_profiles(y, height, canvas, 1)[::-1] for height in heights])
-        # Lines fade as they crowd, so that the picture always shows through.
+        # Lines fade as they crowd, so that the image always shows through.
         opacity = min(0.14 * max(self.step * canvas.scale, 1) / len(widths), 0.95)
         canvas.tint(1 - np.exp((down.T * np.float32(log(1 - opacity))) @ across), SKY)
-        anchors = self.scene.anchors(self.level, self.cells)
+        anchors = self.projection.anchors(self.level, self.cells)
         canvas.outline(anchors.reshape(-1, 4), ORANGE, _line_width(canvas, anchors))
 
 

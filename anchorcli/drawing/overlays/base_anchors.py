@@ -8,23 +8,22 @@ from PIL import Image, ImageDraw
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen
-from anchorcli.drawing.fonts import font
-from anchorcli.drawing.palette import FAINT, GRAY, INK, MUTED, PAPER
-from anchorcli.drawing.panels import Key
-from anchorcli.drawing.scene import Scene
+from anchorcli.drawing.layout import LegendEntry
+from anchorcli.drawing.projection import Projection
+from anchorcli.drawing.style import FAINT, GRAY, INK, MUTED, PAPER, font
 
 
-def base_keys(scene: Scene, level: Level) -> list[Key]:
+def base_keys(projection: Projection, level: Level) -> list[LegendEntry]:
     """Each ratio, with the widths and heights of its base anchors if they are few."""
     keys = []
-    for name, color, bases in scene.families(level):
+    for name, color, bases in projection.ratio_groups(level):
         sizes = ["\u00d7".join(short_number(side, 1) for side in level.wh[b]) for b in bases]
-        keys.append(Key(f"{name}: {', '.join(sizes)}" if len(sizes) <= 4 else name, color))
+        keys.append(LegendEntry(f"{name}: {', '.join(sizes)}" if len(sizes) <= 4 else name, color))
     return keys
 
 
-def draw_base(scene: Scene, level: Level, side: int, pen: Pen) -> Image.Image:
-    """The plot, `side` pixels square. Its axes are in tensor pixels, with y running down."""
+def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Image.Image:
+    """The plot, `side` pixels square. Its axes are in input pixels, with y running down."""
     half = np.array(level.wh, np.float64) / 2
     limit = 1.12 * float(half.max())
     window = np.array([-limit, -limit, limit, limit])
@@ -35,7 +34,7 @@ def draw_base(scene: Scene, level: Level, side: int, pen: Pen) -> Image.Image:
         lines = np.array([[tick, -limit, tick, limit], [-limit, tick, limit, tick]])
         canvas.outline(lines, FAINT if tick else GRAY, 1)
     canvas.outline(window[None], MUTED, 1)
-    for _, color, bases in scene.families(level):
+    for _, color, bases in projection.ratio_groups(level):
         canvas.outline(np.c_[-half[bases], half[bases]], color, pen.line)
     canvas.dots(np.zeros((1, 2)), INK, pen.line)
 

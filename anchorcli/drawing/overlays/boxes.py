@@ -1,4 +1,4 @@
-"""Named sets of boxes, drawn on a picture."""
+"""Named sets of boxes, such as detections, drawn on an image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.shapes import Shape
+from anchorcli.base.text import counted
+from anchorcli.decoding.detections import Detections
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
-from anchorcli.drawing.palette import BLANK, GRAY, PAPER, nth_color
-from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key
+from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, LegendEntry
+from anchorcli.drawing.style import BLANK, GRAY, PAPER, nth_color
+from anchorcli.io.images import ImageLike, as_image
 
+MAX_DETECTIONS = 300
 _MAX_KEYS = 21
 _CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to fade.
 
@@ -22,16 +27,40 @@ class Layer:
 
     name: str
     boxes: Floats
-    """(M, 4) xyxy, in the picture's pixels."""
+    """(M, 4) xyxy, in the image's pixels."""
     color: str | None = None
-    """One of `palette`; by default the next in turn."""
+    """By default, the next color in turn."""
     labels: Sequence[str] | None = None
-    """(M,) a tag for each box. Where tags collide, upper layers win, then earlier boxes."""
+    """(M,) a label for each box. Where labels collide, upper layers win, then earlier boxes."""
     points: Floats | None = None
     """(..., 2) x and y of dots, such as each box's keypoints."""
     thin: bool = False
-    """For boxes that come in crowds, such as anchors: the more there are, the fainter."""
+    """Whether to draw fine lines that fade as they get more numerous, which suits anchors."""
     dashed: bool = False
+
+
+@checked
+def draw_detections(
+    detections: Detections, picture: ImageLike | None = None, *, title: str = ""
+) -> Image.Image:
+    """(M,) a label per box. Where labels collide, upper layers win, then earlier boxes."""
+    classes = detections.classes[:MAX_DETECTIONS]
+    layers = []
+    for number in dict.fromkeys(classes.tolist()):
+        rows = np.flatnonzero(classes == number)
+        layers.append(
+            Layer(
+                f"class {number}",
+                detections.boxes[rows],
+                labels=[f"{number}: {score:.2f}" for score in detections.scores[rows]],
+                points=detections.keypoints[rows],
+            )
+        )
+    details = counted(len(detections), "detection")
+    if len(detections) > MAX_DETECTIONS:
+        details = f"the best {MAX_DETECTIONS} of {details}"
+    image = None if picture is None else as_image(picture)
+    return draw_boxes(image, layers, title=title, details=details, shape=detections.image_shape)
 
 
 def draw_boxes(
@@ -44,12 +73,12 @@ def draw_boxes(
     side: int | None = None,
     muted: bool = False,
 ) -> Image.Image:
-    """`layers` on an RGB picture, the last on top, with a title and a legend.
+    """`layers` on an RGB image, the last on top, with a title and a legend.
 
-    `shape` is the picture's real one, where `picture` is reduced or is None for a blank.
-    `side` is the result's longer side; by default the picture's, within 1,280 to 2,048 px.
-    `muted` tones the picture down, for when the lines are many or thin.
-    A margin of up to a quarter of the picture shows the boxes that leave it.
+    `shape` is the image's real one, where `picture` is reduced or is None for a blank.
+    `side` is the result's longer side; by default the image's, within 1,280 to 2,048 px.
+    `muted` tones the image down, for when the lines are many or thin.
+    A margin of up to a quarter of the image shows the boxes that leave it.
     """
     if shape is None:
         assert picture is not None, "a blank picture needs a shape"
@@ -57,7 +86,9 @@ def draw_boxes(
     colors = [layer.color or nth_color(position) for position, layer in enumerate(layers)]
     keys = [_key(layer, color) for layer, color in zip(layers, colors, strict=True) if layer.name]
     if len(keys) > _MAX_KEYS:
-        keys[_MAX_KEYS - 1 :] = [Key(f"and {len(keys) - _MAX_KEYS + 1:,} more", PAPER, "fill")]
+        keys[_MAX_KEYS - 1 :] = [
+            LegendEntry(f"and {len(keys) - _MAX_KEYS + 1:,} more", PAPER, "fill")
+        ]
     caption = Caption(title, details, keys)
 
     reach = np.array([-1, -1, 1, 1]) * max(shape) / 4 + bounds(shape)
@@ -74,7 +105,7 @@ def draw_boxes(
 
 
 def backdrop(canvas: Canvas, picture: Image.Image | None, shape: Shape, *, muted: bool) -> None:
-    """The picture, or a blank of its `shape`, in a fine frame."""
+    """The image, or a blank of its `shape`, in a fine frame."""
     whole = bounds(shape)[None]
     canvas.outline(whole, GRAY, 2)
     if picture is None:
@@ -83,10 +114,10 @@ def backdrop(canvas: Canvas, picture: Image.Image | None, shape: Shape, *, muted
         canvas.photo(picture, shape, muted=muted)
 
 
-def _key(layer: Layer, color: str) -> Key:
+def _key(layer: Layer, color: str) -> LegendEntry:
     if layer.points is not None and not len(layer.boxes):
-        return Key(layer.name, color, "dot")
-    return Key(layer.name, color, "dashed" if layer.dashed else "box")
+        return LegendEntry(layer.name, color, "dot")
+    return LegendEntry(layer.name, color, "dashed" if layer.dashed else "box")
 
 
 def _draw_layers(canvas: Canvas, layers: Sequence[tuple[Layer, str]]) -> None:

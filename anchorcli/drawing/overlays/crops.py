@@ -1,4 +1,4 @@
-"""Crops of a picture as the network would see them, side by side."""
+"""Crops of an image as the network would see them, side by side."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -6,17 +6,19 @@ from itertools import islice
 import numpy as np
 from PIL import Image, ImageOps
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.layout import Caption, LegendEntry, sheet
 from anchorcli.drawing.overlays.boxes import backdrop
-from anchorcli.drawing.palette import ON_PHOTO, PAPER, YELLOW, nth_color
-from anchorcli.drawing.panels import Caption, Key, sheet
-from anchorcli.training.crop_results import Crop, Crops
+from anchorcli.drawing.style import ON_PHOTO, PAPER, YELLOW, nth_color
+from anchorcli.io.images import ImageLike, as_image
+from anchorcli.training.crop import Crop, Crops
 
 MAX_TILES = 60
 PICTURE_SIDE = 1000
-"""More pixels than this on a picture's shorter side would hardly show in a tile."""
+"""More pixels than this on an image's shorter side would hardly show in a tile."""
 
 _TILE = 300
 _PEN = Pen(text=13, line=2)
@@ -25,13 +27,15 @@ _FEW_BOXES = 20
 _CROWD = 100
 
 
+@checked
 def draw_crops(
-    picture: Image.Image, crops: Crops, classes: Sequence[str] | None = None, *, title: str = ""
+    picture: ImageLike, crops: Crops, classes: Sequence[str] | None = None, *, title: str = ""
 ) -> Image.Image:
-    """A contact sheet of the first `MAX_TILES` crops of an RGB picture, which may be reduced.
+    """A contact sheet of the first `MAX_TILES` crops of an RGB image, which may be reduced.
 
     `classes` names each of the boxes that were cropped. A small map shows each tile's window.
     """
+    picture = as_image(picture)
     shown = list(islice(crops, MAX_TILES))
     names = [["object" if classes is None else classes[k] for k in c.objects] for c in shown]
     present = sorted({name for own in names for name in own})
@@ -45,15 +49,17 @@ def draw_crops(
     details = f"{counted(len(crops), 'crop')} stretched to {shown[0].shape}"
     if len(shown) < len(crops):
         details = f"the first {len(shown)} of {details}"
-    # Past the palette's end a color stands for several classes, so tags replace the legend.
-    keys = [Key(*entry) for entry in colors.items()] * (len(colors) <= len(ON_PHOTO))
+    # With more classes than colors, labels on the boxes replace the legend.
+    keys = [LegendEntry(*entry) for entry in colors.items() if len(colors) <= len(ON_PHOTO)]
     page = sheet(tiles)
     pen = Pen.suiting(max(page.size))
     return ImageOps.expand(Caption(title, details, keys).around(page, pen), pen.text // 2, PAPER)
 
 
-def cut_out(picture: Image.Image, crop: Crop, shape: Shape | None = None) -> Image.Image:
+@checked
+def cut_out(picture: ImageLike, crop: Crop, shape: Shape | None = None) -> Image.Image:
     """A crop's window of `picture`, stretched to `shape` or to its own, and perhaps flipped."""
+    picture = as_image(picture)
     height, width = crop.image_shape
     window = np.multiply(crop.window, picture.size * 2) / ((width, height) * 2)
     size = (shape or crop.shape)[::-1]
@@ -89,10 +95,9 @@ def _map(thumbnail: Image.Image, crop: Crop) -> Image.Image:
 def _captioned(tile: Image.Image, small_map: Image.Image, number: int, crop: Crop) -> Image.Image:
     mode = {"whole": "whole image", "free": "free patch", "min-iou": f"IoU \u2265 {crop.min_iou}"}
     outcome = "no patch passed" if crop.fallback else f"{crop.area:.0%} of the area"
-    for caption in (
-        Caption(details=outcome + ", flipped" * crop.flipped),
-        Caption(f"{number}: {mode[crop.mode]}"),
-    ):
+    if crop.flipped:
+        outcome += ", flipped"
+    for caption in (Caption(details=outcome), Caption(f"{number}: {mode[crop.mode]}")):
         tile = caption.around(tile, _PEN, _TILE)
     tile.paste(small_map, (tile.width - small_map.width, 0))
     return tile

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from anchorcli.drawing import palette
+from anchorcli.drawing import style
 
 QUICK = ("--level", 4, "--side", 400)
 
@@ -59,14 +59,14 @@ def test_a_small_picture_skips_its_empty_levels(cli):
 
 def test_a_dataset_gives_only_this_pictures_objects(cli):
     assert cli("render", "in/写真.jpg", "--dataset", "in/labels.csv", "-o", "a.png").code == 0
-    assert has("a.png", palette.STATUS["covered"])
-    assert not has("a.png", palette.STATUS["unmatched"])
+    assert has("a.png", style.STATUS["covered"])
+    assert not has("a.png", style.STATUS["unmatched"])
 
 
 def test_points_have_centers_in_place_of_matches(cli):
     run = cli("render", "in/写真.jpg", "-p", "yolov8", "--box", "9,9,50,50", *QUICK, "-o", "a.png")
     assert "matching is not known" in run.err
-    assert has("a.png", palette.STATUS["covered"])
+    assert has("a.png", style.STATUS["covered"])
 
 
 def test_a_picture_goes_through_pipes(tmp_path):
@@ -83,17 +83,17 @@ def test_a_picture_goes_through_pipes(tmp_path):
     [
         ("missing.jpg", "No such file", "Check the path"),
         ("in", "directory", "Check the path"),
-        ("in/labels.csv", "not a picture", "JPEG, PNG"),
+        ("in/labels.csv", "not an image", "JPEG, PNG"),
         ("in/cut.jpg", "cut short", "whole"),
         ("in/speck.png", "without a cell", "--shape 640x832"),
-        ("in/tiny.png -l 7", "no cell on level 7", "lower --level"),
+        ("in/tiny.png -l 7", "no cell on level 7", "lower level"),
         ("in/tiny.png -l 9", "no level 9", "3, 4, 5, 6, 7"),
         ("in/tiny.png --shape 32", "without a cell", "64x64"),
         ("in/tiny.png -o in/tiny.png", "replace an input", "another name"),
         ("-o a.svg", "format", ".png, .jpg or .webp"),
         ("-o nowhere/a.png", "no folder", "Create it"),
         ("-o - --json", "standard output", "without --json"),
-        ("in/tiny.png --at 34,1", "outside the picture", "X from 0 to 33"),
+        ("in/tiny.png --at 34,1", "outside the image", "X from 0 to 33"),
         ("--cell 5,0 -l 7", "no cell 5,0", "row from 0 to 4"),
         ("--cell 0.5,0", "no cell 0.5,0", "row from 0 to 79"),
         ("--show base --at 1,1", "do not apply", "--show cells"),

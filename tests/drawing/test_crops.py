@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.drawing.overlays.crops import cut_out, draw_crops
-from anchorcli.drawing.palette import ON_PHOTO
+from anchorcli.drawing.style import ON_PHOTO
 from anchorcli.training.crop import sample_crops
 
 

@@ -1,4 +1,4 @@
-"""A lattice laid over a picture: where its cells and anchors fall in the picture's own pixels."""
+"""A lattice laid over an image: where its cells and anchors fall in the image's own pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,20 +7,19 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from anchorcli.base.arrays import Floats
-from anchorcli.base.boxes import to_image
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.recipes.kinds import PointsRecipe, ratio_form
 from anchorcli.detector.resize import Placement
-from anchorcli.drawing.palette import ON_PHOTO, nth_color
+from anchorcli.drawing.style import ON_PHOTO, nth_color
 
 Cell: TypeAlias = tuple[int, int]
 """A row and a column."""
 
 
-class Family(NamedTuple):
+class RatioGroup(NamedTuple):
     """The base anchors of a level that share a ratio, and so a color."""
 
     name: str
@@ -29,25 +28,25 @@ class Family(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
-    """A lattice, and the place of a picture in its tensor."""
+class Projection:
+    """A lattice, projected from the network's input back onto the image."""
 
     lattice: Lattice
     placement: Placement
 
     @property
     def shape(self) -> Shape:
-        """The picture's height and width."""
+        """The image's height and width."""
         return Shape(int(self.placement.image_height), int(self.placement.image_width))
 
     @property
     def tensor(self) -> Floats:
-        """The tensor's xyxy box, which is larger than the picture where that is padded."""
-        return to_image(np.array([0.0, 0.0, *self.lattice.shape[::-1]]), self.placement)
+        """The input's xyxy box, which is larger than the image where that is padded."""
+        return self.placement.to_image(np.array([0.0, 0.0, *self.lattice.shape[::-1]]))
 
     @property
     def padded(self) -> bool:
-        """Whether the tensor holds more than the picture."""
+        """Whether the input holds more than the image."""
         return (self.placement.resized_height, self.placement.resized_width) != self.lattice.shape
 
     @property
@@ -56,14 +55,15 @@ class Scene:
         return not isinstance(self.lattice.detector.recipe, PointsRecipe)
 
     def describe(self) -> str:
-        """The tensor's shape, and how the picture came to it."""
+        """The image's shape, and how it is resized and padded to make the input."""
         resized = Shape(round(self.placement.resized_height), round(self.placement.resized_width))
-        steps = [f"resized to {resized}"] * (resized != self.shape)
-        steps += [f"padded to {self.lattice.shape}"] * self.padded
+        steps = [f"resized to {resized}"] if resized != self.shape else []
+        if self.padded:
+            steps.append(f"padded to {self.lattice.shape}")
         return ", ".join([f"picture {self.shape}", *steps]) if steps else f"input {self.shape}"
 
     def axes(self, level: Level) -> tuple[Axis, Axis]:
-        """A level's x and y axes, in the picture's pixels."""
+        """A level's x and y axes, in the image's pixels."""
         place = self.placement
         x, y = (
             # Where a side has more cells than pixels, a floored step is 0.
@@ -87,7 +87,7 @@ class Scene:
         return np.stack([x.center(columns), y.center(rows)], -1)
 
     def squares(self, level: Level, cells: Sequence[Cell]) -> Floats:
-        """(C, 4) xyxy areas of `cells`. They start at the tensor's corner, whatever the offset."""
+        """(C, 4) xyxy areas of `cells`. They start at the input's corner, whatever the offset."""
         steps = np.array([axis.step for axis in self.axes(level)])
         low = self.tensor[:2] + np.fliplr(cells) * steps
         return np.concatenate([low, low + steps], -1)
@@ -97,7 +97,7 @@ class Scene:
         centers, half = self.centers(level, cells)[:, None], self.sizes(level) / 2
         return np.concatenate([centers - half, centers + half], -1)
 
-    def families(self, level: Level) -> list[Family]:
+    def ratio_groups(self, level: Level) -> list[RatioGroup]:
         """A level's base anchors by ratio, or all as one where there are too few colors."""
         form = ratio_form(self.lattice.detector.recipe)
         bases = self.lattice.detector.base_anchors[self.lattice.levels.index(level)]
@@ -107,4 +107,6 @@ class Scene:
             groups.setdefault(name, []).append(position)
         if len(groups) > len(ON_PHOTO):
             groups = {f"{len(groups)} ratios": list(range(level.per_cell))}
-        return [Family(name, nth_color(k), group) for k, (name, group) in enumerate(groups.items())]
+        return [
+            RatioGroup(name, nth_color(k), group) for k, (name, group) in enumerate(groups.items())
+        ]

@@ -8,17 +8,16 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from anchorcli.drawing.canvas import Canvas, Pen
-from anchorcli.drawing.fonts import font, legible
-from anchorcli.drawing.palette import INK, MUTED, PAPER, YELLOW
+from anchorcli.drawing.style import INK, MUTED, PAPER, YELLOW, font, legible
 
 DEFAULT_SIDE = 2048
-"""The longest side, in pixels, of a picture whose size nobody chose."""
+"""The longest side, in pixels, of an image whose size nobody chose."""
 
 SMALL_SIDE = 1280
 """Smaller photos are enlarged to about this, so that lines and text have room."""
 
 
-class Key(NamedTuple):
+class LegendEntry(NamedTuple):
     """One entry of a legend."""
 
     name: str
@@ -27,14 +26,14 @@ class Key(NamedTuple):
 
 
 class Caption(NamedTuple):
-    """The words around a picture: a title and its details above, and a legend below."""
+    """The words around an image: a title and its details above, and a legend below."""
 
     title: str = ""
     details: str = ""
-    keys: Sequence[Key] = ()
+    keys: Sequence[LegendEntry] = ()
 
     def height(self, width: int, pen: Pen) -> int:
-        """The pixels that the caption adds to the height of a picture `width` wide."""
+        """The pixels that the caption adds to the height of an image `width` wide."""
         return sum(band.height for band in self._bands(width, pen))
 
     def around(self, image: Image.Image, pen: Pen, width: int = 0) -> Image.Image:
@@ -83,13 +82,13 @@ def _words(text: str, pen: Pen, room: int, color: str, *, bold: bool = False) ->
     face = font(text, pen.text, bold=bold)
     while len(text) > 1 and face.getlength(text) > room:
         text = legible(text, len(text) - 1)
-    width = ceil(face.getlength(text)) + bold * pen.text // 3
+    width = ceil(face.getlength(text)) + (pen.text // 3 if bold else 0)
     line = Image.new("RGB", (width, round(pen.text * 1.5)), PAPER)
     ImageDraw.Draw(line).text((0, round(pen.text * 1.1)), text, color, face, "ls")
     return line
 
 
-def _entry(key: Key, pen: Pen, room: int) -> Image.Image:
+def _entry(key: LegendEntry, pen: Pen, room: int) -> Image.Image:
     swatch = np.array([[0, 0, 1.1, 0.7]])
     mark = Canvas(swatch[0], pen.text, pen)
     if key.color in (PAPER, YELLOW) and key.mark != "fill":  # Too light for the page.
@@ -111,7 +110,7 @@ def _entry(key: Key, pen: Pen, room: int) -> Image.Image:
 
 
 def _flow(pieces: Sequence[Image.Image], width: int, gap: int) -> Image.Image:
-    """Equally high `pieces` set like words, in lines of `width` pixels."""
+    """Lay out `pieces` of equal height like words, in lines of `width` pixels."""
     height = pieces[0].height if pieces else 0
     x, y, places = 0, height // 6, []
     for piece in pieces:

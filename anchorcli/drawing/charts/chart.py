@@ -1,5 +1,6 @@
 """What every chart shares: its style, safe text, and saving."""
 
+import io
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,10 +9,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from anchorcli.base.files import PathLike, check_output, whole_file
-from anchorcli.base.image_names import picture_ending
-from anchorcli.drawing.fonts import families, legible
-from anchorcli.drawing.palette import FAINT, INK, MUTED, ON_PAPER
+from anchorcli.base.files import PathLike, check_output, image_ending, whole_file
+from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
 
 _FORMATS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
@@ -39,11 +38,26 @@ _STYLE = {
 }
 
 
+class Chart(Figure):
+    """A matplotlib figure that saves itself in our style, and shows itself in a notebook."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the chart in the format of the name's ending, whole or not at all."""
+        ending = image_ending(path, _FORMATS)
+        with _styled(), whole_file(path) as file:
+            self.savefig(file, format=ending)
+
+    def _repr_png_(self) -> bytes:
+        with _styled():
+            self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
 @contextmanager
-def chart(width: float = 8, height: float = 4.5) -> Iterator[Figure]:
+def chart(width: float = 8, height: float = 4.5) -> Iterator[Chart]:
     """An empty figure, sized in inches. What is drawn inside the block takes our style."""
     with _styled():
-        yield Figure((width, height), layout="constrained")
+        yield Chart((width, height), layout="constrained")
 
 
 def label_text(text: str, limit: int) -> str:
@@ -54,19 +68,12 @@ def label_text(text: str, limit: int) -> str:
 def check_chart_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse what `check_output` does, and a name that gives no format that we write."""
     check_output(path, inputs)
-    picture_ending(path, _FORMATS)
-
-
-def save_chart(figure: Figure, path: PathLike) -> None:
-    """Write a chart in the format of the name's ending, whole or not at all. `-` gets a PNG."""
-    ending = picture_ending(path, _FORMATS)
-    with _styled(), whole_file(path) as file:
-        figure.savefig(file, format=ending)
+    image_ending(path, _FORMATS)
 
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    # A fallback font that has no bold is no news to the user.
+    # matplotlib warns when a fallback font has no bold face, which the user cannot act on.
     log = logging.getLogger("matplotlib.font_manager")
     level = log.level
     log.setLevel(logging.ERROR)

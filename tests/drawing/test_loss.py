@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.base.errors import InputError
-from anchorcli.drawing.overlays.mining import draw_loss
-from anchorcli.drawing.palette import GREEN, ORANGE, SKY
+from anchorcli.drawing.overlays.loss import draw_loss
+from anchorcli.drawing.style import GREEN, ORANGE, SKY
 from anchorcli.loading import load
 from anchorcli.training.loss import multibox_loss
 

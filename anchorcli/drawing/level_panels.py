@@ -9,19 +9,26 @@ from PIL import Image, ImageOps
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import box_iou
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.layout import (
+    DEFAULT_SIDE,
+    SMALL_SIDE,
+    Caption,
+    LegendEntry,
+    sheet,
+    sheet_columns,
+)
 from anchorcli.drawing.overlays.anchors import View
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
 from anchorcli.drawing.overlays.boxes import backdrop
-from anchorcli.drawing.palette import BLANK, PADDING, PAPER
-from anchorcli.drawing.panels import DEFAULT_SIDE, SMALL_SIDE, Caption, Key, sheet, sheet_columns
-from anchorcli.drawing.scene import Scene
+from anchorcli.drawing.projection import Projection
+from anchorcli.drawing.style import BLANK, PADDING, PAPER
 
 Pixels = Callable[[float], Image.Image | None]
-"""Gives the picture with at least this many pixels for each of its own, or None for a blank."""
+"""Gives the image with at least this many pixels for each of its own, or None for a blank."""
 
 _SMALLEST_DRAWING = 64
 
@@ -52,7 +59,8 @@ class _Layout(NamedTuple):
         if min(height, width) < _SMALLEST_DRAWING:
             raise InputError(
                 f"the figure is too small for {counted(len(captions), 'panel')}.",
-                "Give a larger --side, or choose fewer levels with --level.",
+                f"Give a larger {option('side')}, or choose fewer levels with "
+                f"{option('levels', flag='--level')}.",
             )
         return height
 
@@ -62,33 +70,37 @@ class _Layout(NamedTuple):
         return ImageOps.expand(whole, self.pen.text // 2, PAPER)
 
 
-def draw_bases(scene: Scene, levels: Sequence[Level], title: str, side: int | None) -> Image.Image:
+def draw_bases(
+    projection: Projection, levels: Sequence[Level], title: str, side: int | None
+) -> Image.Image:
     """The base anchors of `levels`, in a figure at most `side` pixels a side."""
     side = side or (SMALL_SIDE if len(levels) == 1 else DEFAULT_SIDE)
-    heading = Caption(title, f"input {scene.lattice.shape}, base anchors as width\u00d7height")
+    heading = Caption(title, f"input {projection.lattice.shape}, base anchors as width\u00d7height")
     layout = _Layout.of(len(levels), 0.85, side, heading)
-    captions = [_caption(level, base_keys(scene, level)) for level in levels]
+    captions = [_caption(level, base_keys(projection, level)) for level in levels]
     least = min(layout.width, layout.height * 2 // 3)
     width = min(layout.width, layout.room(captions, least))
     return layout.page(
         [
-            caption.around(draw_base(scene, level, width, layout.pen), layout.pen, least)
+            caption.around(draw_base(projection, level, width, layout.pen), layout.pen, least)
             for level, caption in zip(levels, captions, strict=True)
         ]
     )
 
 
 def draw_views(views: Sequence[View], pixels: Pixels, title: str, side: int | None) -> Image.Image:
-    """`views` of one scene over its picture, in a figure at most `side` pixels a side."""
-    scene = views[0].scene
-    windows = [bounds(scene.shape, scene.tensor, view.area, view.reach()) for view in views]
+    """`views` of one projection over its image, in a figure at most `side` pixels a side."""
+    projection = views[0].projection
+    windows = [
+        bounds(projection.shape, projection.tensor, view.area, view.reach()) for view in views
+    ]
     sizes = np.array([window[2:] - window[:2] for window in windows])
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     if side is None:
-        # A lone level's cells get room for their marks, even on a small picture.
+        # A lone level's cells get room for their marks, even on a small image.
         wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * views[0].finest / views[0].step))
         side = round(min(wanted, DEFAULT_SIDE)) if len(views) == 1 else DEFAULT_SIDE
-    layout = _Layout.of(len(views), aspect, side, Caption(title, scene.describe()))
+    layout = _Layout.of(len(views), aspect, side, Caption(title, projection.describe()))
     room, width = _room(views, layout, aspect)
     canvases = [Canvas.fitting(window, room, layout.pen) for window in windows]
     details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
@@ -118,14 +130,16 @@ def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[
     return (max(width, least), min(height, ceil(width / aspect) + 8)), max(width, least)
 
 
-def _caption(level: Level, keys: Sequence[Key]) -> Caption:
+def _caption(level: Level, keys: Sequence[LegendEntry]) -> Caption:
     details = f"{level.rows}x{level.columns} cells, {counted(level.count, 'anchor')}"
     return Caption(f"Level {level.number}", f"stride {level.stride}, {details}", keys)
 
 
-def _keys(view: View, scale: float, zoom: float | None) -> list[Key]:
-    keys = view.keys(scale) + [Key("padding", PADDING, "fill")] * view.scene.padded
-    return [*keys, Key(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
+def _keys(view: View, scale: float, zoom: float | None) -> list[LegendEntry]:
+    keys = view.keys(scale)
+    if view.projection.padded:
+        keys.append(LegendEntry("padding", PADDING, "fill"))
+    return [*keys, LegendEntry(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
 
 
 def _reduced(picture: Image.Image, side: int) -> Image.Image:
@@ -136,16 +150,16 @@ def _reduced(picture: Image.Image, side: int) -> Image.Image:
 
 def _paint(view: View, canvas: Canvas, picture: Image.Image | None) -> None:
     canvas.fill(view.area[None], BLANK)
-    if view.scene.padded:
-        canvas.fill(view.scene.tensor[None], PADDING)
-    backdrop(canvas, picture, view.scene.shape, muted=True)
+    if view.projection.padded:
+        canvas.fill(view.projection.tensor[None], PADDING)
+    backdrop(canvas, picture, view.projection.shape, muted=True)
     view.paint(canvas)
 
 
 def _focus(view: View) -> Floats:
     """The square that a detail shows: one cell's anchors and some cells around them."""
-    center = view.scene.centers(view.level, [view.cells[len(view.cells) // 2]])[0]
-    half = max(0.62 * view.scene.sizes(view.level).max(), 4 * view.step)
+    center = view.projection.centers(view.level, [view.cells[len(view.cells) // 2]])[0]
+    half = max(0.62 * view.projection.sizes(view.level).max(), 4 * view.step)
     return np.concatenate([center - half, center + half])
 
 
@@ -168,7 +182,7 @@ def _inset(view: View, canvas: Canvas, detail: Canvas) -> None:
     far = canvas.image.size - size
     corners = np.array([[1, 0], [1, 1], [0, 1], [0, 0]]) * far
     places = np.concatenate([corners, corners + size], 1).astype(np.float64)[:, None]
-    anchors = view.scene.anchors(view.level, view.cells).reshape(-1, 4)
+    anchors = view.projection.anchors(view.level, view.cells).reshape(-1, 4)
     shown = canvas.at(np.concatenate([anchors, focus])) + np.array([-1, -1, 1, 1]) * pen.line
     hidden = (box_iou(places, shown) > 0).sum(1)
     canvas.image.paste(framed, tuple(corners[hidden.argmin()].tolist()))

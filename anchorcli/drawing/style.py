@@ -1,4 +1,4 @@
-"""Typefaces, and users' text in a form that they can show."""
+"""The colors and fonts that every figure uses."""
 
 from functools import cache
 from importlib.util import find_spec
@@ -8,7 +8,33 @@ from PIL import ImageFont
 
 from anchorcli.base.text import printable
 
-# Where Linux, macOS and Windows keep the scripts that DejaVu lacks.
+# Okabe and Ito's colors, which stay distinct under the common kinds of color blindness.
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+GREEN = "#009E73"
+YELLOW = "#F0E442"
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+PURPLE = "#CC79A7"
+
+INK = "#1A1A1A"
+MUTED = "#5F6368"
+GRAY = "#A6A6A6"
+FAINT = "#E4E4E4"
+PAPER = "#FFFFFF"
+BLANK = "#E6E8EB"
+PADDING = "#4A4D52"
+
+ON_PHOTO = (ORANGE, SKY, GREEN, PURPLE, VERMILION, BLUE, YELLOW)
+"""The order for lines on a photo and on the white margin around it."""
+
+ON_PAPER = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION)
+"""The order for charts, where yellow would not show."""
+
+STATUS = {"covered": GREEN, "forced": YELLOW, "unmatched": VERMILION}
+"""A box's color by its status after matching."""
+
+# Fonts on Linux, macOS and Windows that have the scripts that DejaVu lacks.
 _FALLBACKS = (
     "Noto Sans CJK JP",
     "Noto Sans JP",
@@ -24,6 +50,11 @@ _FALLBACKS = (
     "Malgun Gothic",
     "Nirmala UI",
 )
+
+
+def nth_color(position: int) -> str:
+    """The color of the series at `position` on a photo. Colors repeat after seven."""
+    return ON_PHOTO[position % len(ON_PHOTO)]
 
 
 def legible(text: str, limit: int = 60) -> str:
@@ -52,7 +83,7 @@ def families() -> dict[str, str]:
 
 
 def _face(text: str) -> str | None:
-    # Looking through fonts imports matplotlib, which takes longer than drawing a picture.
+    # Looking through fonts imports matplotlib, which takes longer than drawing an image.
     if all(c < "\u0180" or c == "\u2026" for c in text):
         return _bundled()
     wanted = set(map(ord, text))

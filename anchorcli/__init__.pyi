@@ -1,4 +1,7 @@
+from .analysis.coverage import Counts as Counts
 from .analysis.coverage import Coverage as Coverage
+from .analysis.coverage import LevelUse as LevelUse
+from .analysis.coverage import UnusedAnchor as UnusedAnchor
 from .analysis.coverage import coverage as coverage
 from .analysis.fitting.fit import Fit as Fit
 from .analysis.fitting.fit import fit as fit
@@ -61,6 +64,9 @@ from .io.tensors import read_tensor as read_tensor
 from .loading import load as load
 from .loading import read_config as read_config
 from .loading import save as save
+from .matching import BACKGROUND as BACKGROUND
+from .matching import IGNORED as IGNORED
+from .matching import DatasetMatch as DatasetMatch
 from .matching import Match as Match
 from .matching import match as match
 from .matching import match_batch as match_batch

@@ -10,7 +10,7 @@ from anchorcli.analysis.coverage import coverage
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.anchors import Anchors
 from anchorcli.loading import load
-from anchorcli.matching import Scenes, match
+from anchorcli.matching import Inputs, match
 from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
 from benchmarks.inputs import TRAIN2017, coco_file, synthetic
 
@@ -48,13 +48,13 @@ def dense_seconds(anchors: Anchors, boxes: np.ndarray, repeats: int = 2) -> floa
 def dense_estimate(dataset: Dataset) -> float:
     """The same for a whole dataset: timed on evenly spaced images, and scaled by their boxes."""
     detector = load(PRESET)
-    scenes = Scenes.of_dataset(detector, dataset)
-    images = np.linspace(0, len(scenes.shapes) - 1, SAMPLE).astype(int)
+    inputs = Inputs.of_dataset(detector, dataset)
+    images = np.linspace(0, len(inputs.shapes) - 1, SAMPLE).astype(int)
     spent = sum(
-        dense_seconds(detector.anchors(scenes.shapes[i]), scenes.boxes[scenes.image == i])
+        dense_seconds(detector.anchors(inputs.shapes[i]), inputs.boxes[inputs.image == i])
         for i in images
     )
-    return spent * len(scenes.boxes) / int(np.isin(scenes.image, images).sum())
+    return spent * len(inputs.boxes) / int(np.isin(inputs.image, images).sum())
 
 
 def whole_process() -> Iterator[Comparison]:
@@ -71,7 +71,7 @@ def whole_process() -> Iterator[Comparison]:
 def one_image() -> Iterator[Comparison]:
     anchors = load(PRESET).anchors()
     for count in (7, 300):
-        boxes = Scenes.of_dataset(anchors.detector, synthetic(1, count), anchors.shape).boxes
+        boxes = Inputs.of_dataset(anchors.detector, synthetic(1, count), anchors.shape).boxes
         ours = seconds(lambda boxes=boxes: match(anchors, boxes).labels)
         theirs = dense_seconds(anchors, boxes)
         yield Comparison(f"`match()`, {count} boxes", ours, PEER, theirs, 2)

@@ -7,19 +7,21 @@ from typing import Literal
 
 import numpy as np
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
-from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.results import Progress, Result, unreported
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
-from anchorcli.matching import REASONS, STATUSES, Scenes, Tally, match_scenes
+from anchorcli.matching import REASONS, STATUSES, DatasetMatch, Inputs, match_inputs, rule_of
 from anchorcli.training.crop import crop_dataset, with_crops
 
 SIZE_EDGES = (8, 16, 32, 64, 128, 256)
-"""Where `by_size` divides the square root of a box's area, in the picture's own pixels."""
+"""Where `by_size` divides the square root of a box's area, in the image's own pixels."""
 
 _SIZE_NAMES = (
     f"under {SIZE_EDGES[0]}",
@@ -29,7 +31,7 @@ _SIZE_NAMES = (
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class Counts(Result):
     """What became of some boxes."""
 
     evaluated: int
@@ -46,6 +48,9 @@ class Counts:
         """The share of the boxes that are covered."""
         return self.covered / self.evaluated
 
+    def summary(self) -> str:
+        return f"{self.covered:,} of {counted(self.evaluated, 'box')} covered"
+
 
 @dataclass(frozen=True)
 class LevelUse:
@@ -59,7 +64,7 @@ class LevelUse:
 
 @dataclass(frozen=True)
 class UnusedAnchor:
-    """A base anchor that is never positive, with its pixels at the usual or the given shape."""
+    """A base anchor that is never positive, with its pixels at the given or the default shape."""
 
     level: int
     base: int
@@ -80,28 +85,34 @@ class Coverage(Counts):
     by_reason: dict[str, Counts]
     by_level: tuple[LevelUse, ...]
     unused: tuple[UnusedAnchor, ...]
-    boxes: Tally
+    boxes: DatasetMatch
     """Each box's own outcome, in the order of `dataset.boxes`."""
     detector: Detector
     shape: Shape | None
     dataset: Dataset
     """What was matched: the crops, if it was augmented."""
-    scenes: Scenes
+    inputs: Inputs
     """The same boxes after the detector's resize."""
     plain: "Coverage | None"
     """With augmentation, the coverage without it. Both group a box by its size before the crop."""
 
     @property
     def lattice(self) -> Lattice:
-        """The detector at the given shape, or at its usual one."""
+        """The detector at the given shape, or at its default one."""
         return self.detector.lattice(self.shape, skip_empty=True)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the figures alone do not say."""
+        return tuple(rule_of(self.detector).notes(self.boxes))
 
     @property
     def anchors_per_image(self) -> float:
         """The mean number of anchors, over the images that have boxes."""
-        return self.boxes.anchors / len(self.scenes.shapes)
+        return self.boxes.anchors / len(self.inputs.shapes)
 
 
+@checked
 def coverage(
     detector: Detector,
     dataset: Dataset,
@@ -113,14 +124,12 @@ def coverage(
 ) -> Coverage:
     """Match every image of `dataset` after the detector's resize, on its real grid.
 
-    `shape` fixes the tensor. `augment="ssd"` first replaces each image by one of SSD's crops.
+    `shape` fixes the input size. `augment="ssd"` first replaces each image by one of SSD's crops.
     """
     if not len(dataset.boxes):
         raise InputError(
             "the dataset has no boxes to match.", "`anchorcli stats` shows what was read."
         )
-    if augment not in (None, "ssd"):
-        raise InputError(f"there is no augmentation {augment!r}.", "The only one is ssd.")
     fixed = None if shape is None else as_shape(shape)
     sizes = np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
     plain = _measure(detector.sized(), dataset, fixed, sizes, progress)
@@ -143,8 +152,8 @@ def _measure(
     progress: Progress,
     plain: Coverage | None = None,
 ) -> Coverage:
-    scenes = Scenes.of_dataset(detector, dataset, shape)
-    tally = match_scenes(detector, scenes, progress)
+    inputs = Inputs.of_dataset(detector, dataset, shape)
+    tally = match_inputs(detector, inputs, progress)
     levels = detector.lattice(shape, skip_empty=True).levels
     used = np.split(tally.base_positives, np.cumsum([level.per_cell for level in levels])[:-1])
     # Two classes of one name are one class to the reader of a report.
@@ -170,12 +179,12 @@ def _measure(
         detector=detector,
         shape=shape,
         dataset=dataset,
-        scenes=scenes,
+        inputs=inputs,
         plain=plain,
     )
 
 
-def _grouped(tally: Tally, group: Ints, names: Sequence[str]) -> dict[str, Counts]:
+def _grouped(tally: DatasetMatch, group: Ints, names: Sequence[str]) -> dict[str, Counts]:
     """The counts of each group that has boxes. `group`, (M,), indexes `names`."""
     group = group.astype(np.intp)
 

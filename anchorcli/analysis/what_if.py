@@ -8,9 +8,10 @@ import numpy as np
 
 from anchorcli.analysis import remedies
 from anchorcli.analysis.coverage import Counts, Coverage, coverage
+from anchorcli.base.arguments import checked
 from anchorcli.base.boxes import clip_boxes
 from anchorcli.base.errors import InputError
-from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.file import from_tables, to_tables
@@ -32,9 +33,9 @@ class Remedy(Counts):
     change: str
     """What was changed, in words."""
     options: str
-    """What to add to the command line to get these figures; empty if the pictures change."""
+    """What to add to the command line to get these figures; empty if the images change."""
     anchors: float
-    """The mean anchors for one of the dataset's pictures."""
+    """The mean number of anchors per image."""
     cost: float
     """`anchors` over what it is now."""
 
@@ -49,6 +50,7 @@ class _Plan:
     tiled: bool = False
 
 
+@checked
 def what_if(before: Coverage, progress: Progress = unreported) -> tuple[Remedy, ...]:
     """Each remedy that applies to the detector, by the boxes covered and then by cost."""
     dataset, found = before.dataset, []
@@ -101,7 +103,9 @@ def _score(before: Coverage, plan: _Plan, dataset: Dataset) -> Remedy | None:
         detector = from_tables(apply_overrides(to_tables(before.detector), plan.edits))
         after = coverage(detector, dataset, plan.shape or before.shape)
         anchors = after.anchors_per_image * (4 if plan.tiled else 1)
-        options = remedies.as_options(plan.edits) + [f"--shape {plan.shape}"] * bool(plan.shape)
+        options = remedies.as_options(plan.edits)
+        if plan.shape:
+            options.append(f"--shape {plan.shape}")
         return Remedy(
             **{each.name: getattr(after, each.name) for each in fields(Counts)},
             name=plan.name,
@@ -114,7 +118,7 @@ def _score(before: Coverage, plan: _Plan, dataset: Dataset) -> Remedy | None:
 
 
 def _tiles(dataset: Dataset) -> Dataset:
-    """Each picture as four tiles. A box goes to the one nearest its center, and is cut to it."""
+    """Each image as four tiles. A box goes to the one nearest its center, and is cut to it."""
     tile = np.ceil(dataset.shapes / (2 - _OVERLAP)).astype(np.intp)
     whole, part = dataset.shapes[dataset.image, ::-1], tile[dataset.image, ::-1]
     far = dataset.boxes[:, :2] + dataset.boxes[:, 2:] > whole

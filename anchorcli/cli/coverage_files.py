@@ -47,4 +47,4 @@ def _statuses(result: Coverage) -> Sequence[str]:
 
 
 def _sides(result: Coverage) -> Floats:
-    return result.scenes.boxes[:, 2:] - result.scenes.boxes[:, :2]
+    return result.inputs.boxes[:, 2:] - result.inputs.boxes[:, :2]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from anchorcli.analysis.coverage import Counts, Coverage
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.cli.matching_text import covered_means
 from anchorcli.cli.output.printing import Table
+from anchorcli.matching import rule_of
 
 Record: TypeAlias = dict[str, Any]
 
@@ -26,7 +26,11 @@ def data(runs: Sequence[Run]) -> Record:
     """One detector's record, or those of several under `detectors`."""
     records = []
     for name, result, remedies in runs:
-        record = {"detector": name, "test": covered_means(result.detector), **_record(result)}
+        record = {
+            "detector": name,
+            "test": rule_of(result.detector).covered_means,
+            **_record(result),
+        }
         if result.plain:
             record["without_augment"] = _record(result.plain)
         if remedies is not None:
@@ -66,7 +70,7 @@ def _groups(run: Run) -> Iterator[tuple[str, str, Record]]:
 def _record(result: Coverage) -> Record:
     return {
         **_counts(result, result),
-        "images": len(result.scenes.shapes),
+        "images": len(result.inputs.shapes),
         "anchors": round(result.anchors_per_image),
         "skipped": result.dataset.skipped,
         "by_class": [{"class": k, **_counts(result, v)} for k, v in result.by_class.items()],

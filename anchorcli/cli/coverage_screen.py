@@ -9,9 +9,8 @@ from anchorcli.analysis.coverage import Counts, Coverage
 from anchorcli.base.boxes import box_area
 from anchorcli.base.text import counted, short_number
 from anchorcli.cli.coverage_records import Run
-from anchorcli.cli.matching_text import covered_means
 from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, share
-from anchorcli.matching import REASONS
+from anchorcli.matching import REASONS, rule_of
 
 Parts: TypeAlias = Iterator[Table | str]
 
@@ -52,13 +51,13 @@ def _word(result: Coverage) -> str:
 
 def _headline(run: Run) -> Parts:
     result = run.result
-    images = counted(len(result.scenes.shapes), "crop" if result.plain else "image")
+    images = counted(len(result.inputs.shapes), "crop" if result.plain else "image")
     yield (
         f"{run.name}: {result.share:.1%} of {counted(result.evaluated, 'box')} in {images} "
         f"{'are covered' if result.boxes.known else 'hold a cell center'}."
     )
     if result.boxes.known:
-        yield f"A covered box {covered_means(result.detector)}."
+        yield f"A covered box {rule_of(result.detector).covered_means}."
         yield "A forced box has only worse positives, and an unmatched box has none."
 
 
@@ -130,7 +129,7 @@ def _reasons(result: Coverage) -> Parts:
 def _next_steps(result: Coverage) -> Parts:
     small = result.boxes.reason_code == REASONS.index("too-small")
     if 2 * np.count_nonzero(small) > result.evaluated - result.covered:
-        typical = np.median(np.sqrt(box_area(result.scenes.boxes[small])))
+        typical = np.median(np.sqrt(box_area(result.inputs.boxes[small])))
         least = min(w * h for level in result.lattice.levels for w, h in level.wh) ** 0.5
         yield (
             f"Once resized, the median too-small box is {short_number(typical, int(typical < 10))}"
@@ -219,7 +218,7 @@ def _side_by_side(runs: Sequence[Run]) -> Parts:
         yield ", ".join(f"{name} {run.name}" for name, run in zip(names, runs, strict=True))
     tests: dict[str, list[str]] = {}
     for name, result in zip(names, results, strict=True):
-        tests.setdefault(covered_means(result.detector), []).append(name)
+        tests.setdefault(rule_of(result.detector).covered_means, []).append(name)
     if len(tests) > 1:
         yield "Their tests differ, so their shares are not on one scale."
     for test, users in tests.items():

@@ -4,15 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchorcli.base.arrays import Ints
-from anchorcli.base.boxes import box_iou
 from anchorcli.base.text import counted, short_number
-from anchorcli.cli.matching_text import covered_means
 from anchorcli.cli.output.printing import Cell, Styled, Table, report
 from anchorcli.detector.anchors import level_of
 from anchorcli.detector.coders.encoding import target_names
-from anchorcli.matching import BACKGROUND, IGNORED, Match
-from anchorcli.matching.pairs import winners
+from anchorcli.matching import BACKGROUND, IGNORED, Match, rule_of
 
 _ON_SCREEN = 40
 _FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")
@@ -31,7 +27,7 @@ def report_match(name: str, result: Match, *, as_json: bool) -> None:
     outcomes = list(zip(*(getattr(result, field).tolist() for field in _FIELDS), strict=True))
     strongest = {
         int(result.pairs[row, 1]): [int(result.pairs[row, 0]), *targets[row].tolist()]
-        for row in _strongest(result)
+        for row in result.strongest
     }
     table = Table(
         ["box", "x1", "y1", "x2", "y2", *_FIELDS, "anchor", *(f"target_{k}" for k in "1234")],
@@ -68,7 +64,7 @@ def report_match(name: str, result: Match, *, as_json: bool) -> None:
     screen: list[Table | str] = [
         Table(["box", "w x h", *_FIELDS], rows, f"{name} at {anchors.shape}"),
         *_more(result),
-        f"A covered box {covered_means(anchors.detector)}.",
+        f"A covered box {rule_of(anchors.detector).covered_means}.",
         _balance(**totals),
     ]
     shown: list[list[Cell]] = [[b, *strongest[b]] for b in range(len(rows)) if b in strongest]
@@ -98,12 +94,6 @@ def _report_centers(title: str, result: Match, as_json: bool) -> None:
     data = {"shape": result.anchors.shape, "levels": numbers, "boxes": records}
     screen: list[Table | str] = [replace(table, rows=table.rows[:_ON_SCREEN]), *_more(result)]
     report(data, table, as_json=as_json, screen=screen)
-
-
-def _strongest(result: Match) -> Ints:
-    """For each box that has positives, the row of `pairs` with its highest IoU."""
-    anchor, box = result.pairs.T
-    return np.flatnonzero(winners(box, box_iou(result.boxes[box], result.anchors.boxes[anchor])))
 
 
 def _sides(result: Match, box: int) -> str:

@@ -1,6 +1,10 @@
-"""The `matching` table: which anchors training gives to which box."""
+"""The keys of the `matching` table. The rules that they select are in `matching/rules/`.
 
-from typing import Literal, TypeAlias
+Only what it takes to load and judge a detector is here, since that must not import NumPy.
+"""
+
+from math import sqrt
+from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import InputError
 from anchorcli.detector.schema import Fraction, Positive, Side, Table
@@ -8,20 +12,45 @@ from anchorcli.detector.schema import Fraction, Positive, Side, Table
 LowQuality: TypeAlias = Literal[
     "none", "promote-ties", "claim-ties", "best-last-wins", "best-first-wins", "bipartite"
 ]
+EdgeRule: TypeAlias = Literal["crossing", "center"]
 
 
-class IouMatching(Table, frozen=True, tag_field="kind", tag="iou"):
-    """Positive from an IoU of `positive`, background under `negative`, ignored between."""
+class Reach(NamedTuple):
+    """How many times larger or smaller than an anchor its object can be, and the test in words."""
+
+    factor: float
+    test: str
+
+
+class _Matching(Table, frozen=True, tag_field="kind"):
+    @property
+    def discards(self) -> EdgeRule | None:
+        """Which anchors at the image's edge are left out of matching."""
+        return None
+
+    def check(self) -> None:
+        """Refuse keys that contradict each other."""
+
+    def reach(self) -> Reach | None:
+        """The limit on an object's size, if the rule has one."""
+        return None
+
+
+class IouMatching(_Matching, frozen=True, tag="iou"):
+    """Positive from an IoU of `positive`, background under `negative`, and ignored between."""
 
     positive: Fraction
     negative: Fraction
     negative_inclusive: bool = False
-    ignore_outside: Literal["crossing", "center"] | None = None
+    ignore_outside: EdgeRule | None = None
     low_quality: LowQuality = "none"
     low_quality_min: Fraction = 0
 
+    @property
+    def discards(self) -> EdgeRule | None:
+        return self.ignore_outside
+
     def check(self) -> None:
-        """Refuse thresholds that contradict each other."""
         if self.positive == 0 or self.negative > self.positive:
             raise InputError(
                 f"matching.positive is {self.positive:g} and matching.negative {self.negative:g}.",
@@ -29,18 +58,26 @@ class IouMatching(Table, frozen=True, tag_field="kind", tag="iou"):
                 key="matching.positive",
             )
 
+    def reach(self) -> Reach | None:
+        # A low-quality rule is meant to rescue what falls between the two thresholds.
+        iou = self.positive if self.low_quality == "none" else self.negative
+        return Reach(1 / sqrt(iou), f"reaches an IoU of {iou:g}") if iou else None
 
-class SideRatioMatching(Table, frozen=True, tag_field="kind", tag="side-ratio"):
+
+class SideRatioMatching(_Matching, frozen=True, tag="side-ratio"):
     """YOLOv5: both sides within `max_ratio` of the anchor's, in the three nearest cells."""
 
     max_ratio: Positive
 
+    def reach(self) -> Reach:
+        return Reach(self.max_ratio, f"comes within a factor of {self.max_ratio:g}")
 
-class BestBaseMatching(Table, frozen=True, tag_field="kind", tag="best-base"):
+
+class BestBaseMatching(_Matching, frozen=True, tag="best-base"):
     """YOLOv3: the base anchor with the best concentric IoU, in the cell of the box's center."""
 
 
-class AtssMatching(Table, frozen=True, tag_field="kind", tag="atss"):
+class AtssMatching(_Matching, frozen=True, tag="atss"):
     """ATSS: among each level's `top_k` nearest anchors, those above mean plus deviation."""
 
     top_k: Side

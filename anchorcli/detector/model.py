@@ -10,7 +10,7 @@ from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import BoxFormat, ShapeLike, as_shape
 from anchorcli.detector.grid import Grid
-from anchorcli.detector.matching_rules import IouMatching, Matching
+from anchorcli.detector.matching_rules import Matching
 from anchorcli.detector.output_rules import Decoding, Nms, Scores, YoloDecoding
 from anchorcli.detector.recipes.kinds import BaseAnchor, PointsRecipe, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
@@ -110,7 +110,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
                 "Use larger sizes or milder ratios, or remove anchors.snap.",
                 key="anchors.sizes",
             )
-        if isinstance(self.matching, IouMatching):
+        if self.matching:
             self.matching.check()
         if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):
             self.grid.check_per_level("decoding.scale_xy", len(self.decoding.scale_xy))

@@ -12,7 +12,6 @@ from anchorcli.base.shapes import ShapeLike
 from anchorcli.base.text import short_number
 from anchorcli.detector.file import to_tables
 from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
-from anchorcli.detector.matching_rules import IouMatching, SideRatioMatching
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes.kinds import PointsRecipe
 from anchorcli.detector.source import Finding, Rule, Severity, Source
@@ -215,21 +214,10 @@ def _rounding(lattice: Lattice) -> Iterator[_Fault]:
         )
 
 
-def _reach(detector: Detector) -> tuple[float, str] | None:
-    """How many times larger or smaller than an anchor its object can be, and the test in words."""
-    match detector.matching:
-        case SideRatioMatching(max_ratio=ratio):
-            return ratio, f"comes within a factor of {ratio:g}"
-        case IouMatching() as rule:
-            # A low-quality rule is meant to rescue what falls between the two thresholds.
-            iou = rule.positive if rule.low_quality == "none" else rule.negative
-            return (1 / sqrt(iou), f"reaches an IoU of {iou:g}") if iou else None
-    return None
-
-
 def _unmatched_sizes(lattice: Lattice) -> Iterator[_Fault]:
     """Sizes that fail even for an object of the anchor's own ratio, centered on it."""
-    if not (reach := _reach(lattice.detector)):
+    matching = lattice.detector.matching
+    if not (matching and (reach := matching.reach())):
         return
     (factor, test), quarter = reach, min(lattice.detector.input.shape) / 4
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))

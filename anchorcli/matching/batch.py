@@ -1,43 +1,53 @@
 """A few thousand boxes with the lattices of their images: what every rule works on."""
 
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_ANCHORS
+from anchorcli.base.results import Progress, unreported
 from anchorcli.detector.model import Detector
+from anchorcli.matching.inputs import Inputs
 from anchorcli.matching.lattices import Lattices
-from anchorcli.matching.scenes import Scenes
 
-_COMFORTABLE_PAIRS = 1 << 21
+T = TypeVar("T")
+
+_BATCH_BOXES = 4096
+_BATCH_BASE_PAIRS = 1 << 18
+_BATCH_PAIRS = 1 << 21
+_THREADS = 4
 
 
 class TooManyPairsError(Exception):
-    """A batch needs more memory than its images would, a few at a time."""
+    """A batch would take too much memory, and has to be divided."""
 
 
 class Batch:
     """M boxes in I images, and K base anchors."""
 
-    def __init__(self, detector: Detector, scenes: Scenes) -> None:
-        self.detector, self.scenes, self.image = detector, scenes, scenes.image
-        # Four sides of at most 65,536 px pack into one number, which is quick to tell apart.
-        frames = (np.hstack([scenes.shapes, scenes.filled]) - 1).astype(np.uint16, order="C")
+    def __init__(self, detector: Detector, inputs: Inputs) -> None:
+        self.detector, self.inputs, self.image = detector, inputs, inputs.image
+        # Four sides of at most 65,536 px pack into one number, which is quick to compare.
+        frames = (np.hstack([inputs.shapes, inputs.filled]) - 1).astype(np.uint16, order="C")
         _, first, lattice = np.unique(
             frames.view(np.uint64).ravel(), return_index=True, return_inverse=True
         )
-        self.lattices = Lattices.of(detector, scenes.shapes[first], scenes.filled[first])
+        self.lattices = Lattices.of(detector, inputs.shapes[first], inputs.filled[first])
         self.lattice: Ints = lattice[self.image]
         """(M,) each box's row in the lattices' tables."""
         self.totals: Ints = self.lattices.total[lattice]
-        """(I,) each image's anchors."""
+        """(I,) the number of anchors in each image."""
         self.origin: Ints = (np.cumsum(self.totals) - self.totals)[self.image]
         """(M,) the key of the first anchor of each box's image."""
         extra = detector.recipe.inclusive
-        boxes = np.add(scenes.boxes, [0, 0, extra, extra], order="F")
+        boxes = np.add(inputs.boxes, [0, 0, extra, extra], order="F")
         self.x1, self.y1, self.x2, self.y2 = boxes.T
         self.area = box_area(boxes)
         # The floor keeps the ratios of absurdly thin boxes finite.
@@ -47,12 +57,18 @@ class Batch:
         return len(self.image)
 
     @property
-    def fullest(self) -> int:
-        """The most boxes in one image."""
+    def most_boxes(self) -> int:
+        """The number of boxes in the most crowded image."""
         return int(np.bincount(self.image).max())
 
+    def marked(self, boxes: Ints) -> Bools:
+        """(M,) whether each box is among `boxes`."""
+        marks = np.zeros(len(self), bool)
+        marks[boxes] = True
+        return marks
+
     def plane(self, box: Ints, base: Ints) -> Ints:
-        """One number for each `box`'s image and a `base` anchor together."""
+        """A distinct number for each combination of a `box`'s image and a `base` anchor."""
         return self.image[box] * self.lattices.bases + base
 
     def sizes(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
@@ -87,7 +103,7 @@ class Batch:
 
     def reserve(self, pairs: float) -> None:
         """Stop before `pairs` pairs are built, if they are too many to hold at once."""
-        if pairs > _COMFORTABLE_PAIRS and len(self.totals) > 1:
+        if pairs > _BATCH_PAIRS and len(self.totals) > 1:
             raise TooManyPairsError
         if pairs > MAX_ANCHORS:
             raise InputError(
@@ -95,3 +111,35 @@ class Batch:
                 f"and the limit is {MAX_ANCHORS:,}.",
                 "Match fewer boxes at once, or keep large anchors off the fine levels.",
             )
+
+
+def in_batches(
+    work: Callable[[Batch], T], detector: Detector, inputs: Inputs, progress: Progress = unreported
+) -> list[T]:
+    """The results of `work` on batches of whole images, in order."""
+
+    def attempt(part: Inputs) -> Iterator[T]:
+        try:
+            batch = Batch(detector, part)
+            batch.reserve(len(batch) * bases)
+            yield work(batch)
+        except TooManyPairsError:
+            middle = int(np.searchsorted(part.image, len(part.shapes) // 2))
+        else:
+            return
+        yield from attempt(part.subset(slice(middle)))
+        yield from attempt(part.subset(slice(middle, None)))
+
+    def run(rows: slice) -> list[T]:
+        return list(attempt(inputs.subset(rows)))
+
+    bases = sum(detector.per_cell)
+    chunks = inputs.chunks(min(_BATCH_BOXES, _BATCH_BASE_PAIRS // bases))
+    results: list[T] = []
+    # NumPy releases the interpreter's lock, so batches run side by side.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+        finished = (pool.map if len(chunks) > 1 else map)(run, chunks)
+        for rows, parts in zip(chunks, finished, strict=True):
+            results += parts
+            progress(rows.stop, len(inputs.boxes))
+    return results

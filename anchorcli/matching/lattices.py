@@ -1,25 +1,101 @@
-"""A detector's lattices at many tensor shapes, as tables that are never expanded to anchors."""
+"""A detector's lattices at many input shapes, as tables that are never expanded to anchors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from anchorcli.base.arithmetic import Numbers
-from anchorcli.base.arrays import Ints
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import index_steps, pixel_sizes
-from anchorcli.detector.matching_rules import IouMatching
 from anchorcli.detector.model import Detector
-from anchorcli.matching.rulers import Ruler
+
+EPSILON = 1e-9
+"""Pixels. A center exactly on an edge must not count as inside it because of rounding."""
+
+
+class AnchorAxis(NamedTuple):
+    """Where base anchors repeat along x or y. A field is an array, or one value for them all."""
+
+    step: Numbers
+    offset: Numbers
+    size: Numbers
+    """The base anchor's side, in pixels."""
+    first: Numbers
+    last: Numbers
+    """The first and last cell that the detector keeps; `last` is the lower if it keeps none."""
+    index_step: Numbers
+    """How far the anchor's index moves for one cell."""
+    inclusive: bool
+
+    @property
+    def axis(self) -> Axis:
+        """The cells up to the last one kept."""
+        return Axis(self.last + 1, self.step, self.offset)
+
+    def take(self, rows: Ints) -> "AnchorAxis":
+        """The base anchors at these flat positions."""
+        return AnchorAxis(*(pick(field, rows) for field in self))
+
+    def cell(self, at: Numbers) -> Floats:
+        """The fractional cell whose center would be at the position `at`, in pixels."""
+        cell: Floats = at / self.step - self.offset
+        return cell
+
+    def kept(self, cell: Floats) -> Floats:
+        """The kept cell nearest to a whole `cell`."""
+        kept: Floats = np.minimum(np.maximum(cell, self.first), self.last)
+        return kept
+
+    def edges(self, cell: Numbers) -> tuple[Floats, Floats]:
+        """The anchor's edges at `cell` as its float32 box holds them, with any +1 added back."""
+        low, high = self.axis.span(cell, self.size)
+        if self.inclusive:
+            return _stored(low), _stored(high - 1) + 1
+        return _stored(low), _stored(high)
+
+    def overlap(self, cell: Numbers, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The length that the anchor at `cell` shares with `low` to `high`, and its own length."""
+        start, stop = self.edges(cell)
+        shared = np.minimum(stop, high) - np.maximum(start, low)
+        return np.maximum(shared, 0, out=shared), stop - start
+
+    def between(self, low: Numbers, high: Numbers) -> tuple[Floats, Ints]:
+        """The first kept cell whose center lies from `low` to `high`, and how many do."""
+        first = np.maximum(np.ceil(self.cell(low)), self.first)
+        last = np.minimum(np.floor(self.cell(high)), self.last)
+        return first, np.maximum(last - first + 1, 0).astype(np.intp)
+
+    def within(self, side: Numbers, rule: str) -> "AnchorAxis":
+        """Without the anchors that `matching.ignore_outside` discards at 0 and at `side`."""
+        if rule == "center":
+            return self._replace(last=np.minimum(np.floor(self.cell(side - EPSILON)), self.last))
+        # The frameworks keep x1 >= 0 and x2 < side. Each limit is one of two cells, and the
+        # stored edge of the nearer one tells which.
+        first = np.rint(self.cell(self.size / 2))
+        first += self.edges(first)[0] < 0
+        last = np.rint(self.cell(side + self.inclusive - self.size / 2))
+        last -= self.edges(last)[1] >= side + self.inclusive
+        return self._replace(first=np.maximum(first, 0), last=np.minimum(last, self.last))
+
+
+def pick(values: Numbers, rows: Ints) -> Numbers:
+    """`values` at flat positions `rows`, unless one value stands for all."""
+    return values.take(rows) if getattr(values, "ndim", 0) else values
+
+
+def _stored(edge: Floats) -> Floats:
+    return edge.astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class Lattices:
-    """S lattices of K base anchors, those of every level in a row. Tables are (S, K)."""
+    """S lattices, each with K base anchors counted through all levels. Tables are (S, K)."""
 
-    x: Ruler
-    y: Ruler
+    x: AnchorAxis
+    y: AnchorAxis
     start: Ints
     """The index of each base anchor's first anchor."""
     per_cell: Ints
@@ -31,7 +107,7 @@ class Lattices:
 
     @classmethod
     def of(cls, detector: Detector, shapes: Ints, filled: Ints) -> Self:
-        """The lattices of (S, 2) tensor `shapes` whose pictures reach to `filled`."""
+        """The lattices of (S, 2) input `shapes`, whose images reach to `filled`."""
         grid, recipe, bases = detector.grid, detector.recipe, detector.base_anchors
         # For one shape, plain numbers are far quicker than arrays of one.
         height, width = shapes.T if len(shapes) > 1 else shapes[0].tolist()
@@ -59,7 +135,7 @@ class Lattices:
         start = (counts.cumsum(1) - counts).take(level, 1)
         start += (np.arange(len(level)) - np.searchsorted(level, level)) * base_step
 
-        rulers, farthest = [], 0.0
+        along, farthest = [], 0.0
         for k, (axes, cells, index_step) in enumerate(
             [(across, columns, column_step), (down, rows, row_step)]
         ):
@@ -68,11 +144,11 @@ class Lattices:
             size = table([pair[k] for pair in wh])
             farthest = max(farthest, ((cells + np.abs(offset)) * step + size).max())
             index_step = _collapsed(np.broadcast_to(index_step, size.shape).astype(np.float64))
-            ruler = Ruler(step, offset, size, 0.0, cells - 1.0, index_step, recipe.inclusive)
-            if isinstance(detector.matching, IouMatching) and detector.matching.ignore_outside:
-                ruler = ruler.within(filled[:, 1 - k, None], detector.matching.ignore_outside)
-            rulers.append(ruler)
-        return cls(rulers[0], rulers[1], start, per_cell, counts.sum(1), farthest * 2.0**-21)
+            anchors = AnchorAxis(step, offset, size, 0.0, cells - 1.0, index_step, recipe.inclusive)
+            if detector.matching and (discards := detector.matching.discards):
+                anchors = anchors.within(filled[:, 1 - k, None], discards)
+            along.append(anchors)
+        return cls(along[0], along[1], start, per_cell, counts.sum(1), farthest * 2.0**-21)
 
     @property
     def bases(self) -> int:

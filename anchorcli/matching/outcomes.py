@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.results import Result
+from anchorcli.base.text import counted
 from anchorcli.matching.batch import Batch
 from anchorcli.matching.pairs import NO_PAIRS, Pairs
-from anchorcli.matching.search import Search
+from anchorcli.matching.windows import Overlaps
 
 STATUSES = ("covered", "forced", "unmatched")
 REASONS = (
@@ -25,7 +27,7 @@ REASONS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class Outcomes(Result):
     """What matching gave each of M boxes. Every array is (M,)."""
 
     known: bool
@@ -38,6 +40,10 @@ class Outcomes:
     positives: Ints
     reason_code: Ints
     """An index into `REASONS`, or -1 for a box that is covered."""
+
+    def summary(self) -> str:
+        boxes, positives = counted(len(self.covered), "box"), int(self.positives.sum())
+        return f"{self.covered.sum():,} of {boxes} covered, {counted(positives, 'positive')}"
 
     @property
     def covered(self) -> Bools:
@@ -61,18 +67,32 @@ class Outcomes:
 
 
 class Assignment(NamedTuple):
-    """What a rule made of a batch."""
+    """What a rule made of a batch with M boxes and K base anchors."""
 
-    found: Search
+    outcomes: Outcomes
+    usage: Ints
+    """(M, K) each box's positives on each base anchor."""
     positives: Pairs
-    reason_code: Ints
-    ignored: Pairs = NO_PAIRS
+    ignored: Pairs
+
+
+def assignment(
+    batch: Batch, found: Overlaps, positives: Pairs, reason_code: Ints, ignored: Pairs = NO_PAIRS
+) -> Assignment:
+    """Count a rule's `positives` by box and by base anchor."""
+    bases = batch.lattices.bases
+    usage = np.bincount(positives.box * bases + positives.base, minlength=len(batch) * bases)
+    counts = np.bincount(positives.box, minlength=len(batch))
+    best_anchor = np.full(len(batch), -1)
+    best_anchor[found.best.box] = found.best.key - batch.origin[found.best.box]
+    outcomes = Outcomes(True, found.best_iou, best_anchor, counts, reason_code)
+    return Assignment(outcomes, usage.reshape(-1, bases), positives, ignored)
 
 
 def explain(
     batch: Batch,
     covered: Bools,
-    slant: Numbers,
+    max_aspect: Numbers,
     *,
     crowded_out: Numbers = False,
     image_edge: Numbers = False,
@@ -80,14 +100,14 @@ def explain(
 ) -> Ints:
     """(M,) reason codes: the first of the given causes that holds, or else one from the shapes.
 
-    `slant` is the largest factor between a box's aspect ratio and a base anchor's that still
-    passes the detector's test, at the best scale, where their areas are equal. It and the causes
-    are (M,), or one value for all.
+    `max_aspect` is the largest factor between a box's aspect ratio and a base anchor's that
+    still passes the detector's test when their areas are equal, which is the best scale. It and
+    the causes are (M,), or one value for all.
     """
     rows = np.flatnonzero(~covered)
     width, height = batch.sizes(rows)
     factor = (batch.width / batch.height)[rows, None] * (height / width)
-    limit = np.broadcast_to(slant, len(batch))[rows, None]
+    limit = np.broadcast_to(max_aspect, len(batch))[rows, None]
     suits = (factor <= limit) & (factor * limit >= 1)
     larger = width * height > batch.area[rows, None]
     shrunk, grown = (suits & larger).any(1), (suits & ~larger).any(1)
@@ -99,14 +119,7 @@ def explain(
     return codes
 
 
-def iou_slant(iou: Numbers) -> Numbers:
+def aspect_limit(iou: Numbers) -> Numbers:
     """The factor between two aspect ratios at which boxes of one area and center have `iou`."""
     # A ratio exactly at the limit passes, as an IoU exactly at the threshold does.
     return ((1 / iou + 1) / 2) ** 2 * (1 + 1e-12)
-
-
-def marked(batch: Batch, boxes: Ints) -> Bools:
-    """(M,) whether each box is among `boxes`."""
-    marks = np.zeros(len(batch), bool)
-    marks[boxes] = True
-    return marks

@@ -14,7 +14,7 @@ class Pairs(NamedTuple):
     base: Ints
     """The anchor's base anchor, counted through all levels."""
     key: Ints
-    """The anchor's index plus the anchors of the images before, so that it is unique."""
+    """The anchor's index plus the number of anchors in earlier images, so that it is unique."""
     iou: Floats
 
     def take(self, rows: Ints | Bools) -> "Pairs":
@@ -36,7 +36,7 @@ def winners(key: Ints, merit: Floats | Ints) -> Bools:
     order, ordered = stable_sort(key)
     repeats = np.zeros(len(key) + 1, bool)
     np.equal(ordered[1:], ordered[:-1], out=repeats[1:-1])
-    # Most anchors have one taker, and only the others need comparing.
+    # Most anchors are wanted by one box, and only the others need comparing.
     shared = np.flatnonzero(repeats[1:] | repeats[:-1])
     rows, group = order[shared], np.cumsum(~repeats[shared]) - 1
     merits = merit[rows].astype(np.float64)

@@ -16,11 +16,10 @@ from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, level_of
 from anchorcli.detector.coders.encoding import encode
-from anchorcli.detector.matching_rules import SideRatioMatching
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.output_rules import DeltaDecoding
-from anchorcli.matching import BACKGROUND, match_batch
-from anchorcli.matching.box_notes import box_notes
+from anchorcli.matching import BACKGROUND, match_batch, rule_of
+from anchorcli.matching.inputs import box_notes
 from anchorcli.training.loss_inputs import Outputs, check_batch
 
 
@@ -150,7 +149,7 @@ def _background_column(detector: Detector) -> int:
         lack = "a background class and no objectness, unlike this detector's scores"
     elif not isinstance(decoding, DeltaDecoding):
         lack = f"delta decoding, and this detector's is {decoding.__struct_config__.tag}"
-    elif isinstance(known(detector.matching, "matching"), SideRatioMatching):
+    elif known(detector.matching, "matching") and rule_of(detector).shares_anchors:
         lack = "one box for each anchor, and side-ratio matching gives several"
     else:
         return 0 if scores.background == "first" else -1

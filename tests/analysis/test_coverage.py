@@ -65,7 +65,7 @@ def test_counts_worked_by_hand():
 )
 def test_boxes_are_matched_after_the_resize(name, shape, tensor, box):
     result = coverage(load(name), dataset([[10, 20, 50, 60]], [(400, 600)]), shape)
-    np.testing.assert_allclose(result.scenes.boxes, [box])
+    np.testing.assert_allclose(result.inputs.boxes, [box])
     assert result.positives == match(load(name).anchors(tensor), box).positives[0] > 0
 
 

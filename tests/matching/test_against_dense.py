@@ -9,7 +9,7 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.matching_rules import AtssMatching, LowQuality
 from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
-from anchorcli.matching import Scenes, match, match_batch, match_scenes
+from anchorcli.matching import Inputs, match, match_batch, match_inputs
 from tests.matching.dense import dense_match
 
 LOW_QUALITY = get_args(LowQuality)
@@ -37,7 +37,8 @@ def awkward_boxes(rng, anchors, count=24):
 
 def check(anchors, boxes):
     ours, expected = match(anchors, boxes), dense_match(anchors, boxes)
-    np.testing.assert_array_equal(ours.labels, expected.labels)
+    labels = ours.pairs if expected.labels.ndim == 2 else ours.labels
+    np.testing.assert_array_equal(labels, expected.labels)
     np.testing.assert_array_equal(ours.best_iou, expected.best_iou)
     np.testing.assert_array_equal(ours.best_anchor, expected.best_anchor)
     assert ours.positives.tolist() == expected.positives
@@ -99,8 +100,8 @@ def test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind):
 
 @pytest.mark.parametrize("kind", ["promote-ties", "bipartite"])
 def test_the_paths_for_crowds_equal_the_dense_matcher(kind, monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.rivals._CROWD", 0)
-    monkeypatch.setattr("anchorcli.matching.bipartite._CROWD", 0)
+    monkeypatch.setattr("anchorcli.matching.low_quality._PROMOTION_CROWD", 0)
+    monkeypatch.setattr("anchorcli.matching.low_quality._BIPARTITE_CROWD", 0)
     test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind)
     test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch)
 
@@ -117,9 +118,9 @@ def test_atss_takes_the_first_of_two_cells_that_only_rounding_tells_apart():
 
 @pytest.mark.parametrize("low_quality", LOW_QUALITY)
 def test_more_boxes_than_anchors(low_quality, monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.rivals._CROWD", 100)
-    monkeypatch.setattr("anchorcli.matching.bipartite._CROWD", 100)
-    monkeypatch.setattr("anchorcli.matching.bipartite._BLOCK", 16)
+    monkeypatch.setattr("anchorcli.matching.low_quality._PROMOTION_CROWD", 100)
+    monkeypatch.setattr("anchorcli.matching.low_quality._BIPARTITE_CROWD", 100)
+    monkeypatch.setattr("anchorcli.matching.low_quality._BLOCK", 16)
     rng = np.random.default_rng(1)
     settings = {"matching.low_quality": low_quality}
     anchors = load("retinanet", settings, strides=[16], sizes=[24], scales=[1]).anchors(64)
@@ -128,8 +129,8 @@ def test_more_boxes_than_anchors(low_quality, monkeypatch):
 
 @pytest.mark.parametrize("kind", [*LOW_QUALITY, "side-ratio", "best-base", "atss"])
 def test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.datasets._BATCH_BOXES", 40)
-    monkeypatch.setattr("anchorcli.matching.batch._COMFORTABLE_PAIRS", 2000)
+    monkeypatch.setattr("anchorcli.matching.batch._BATCH_BOXES", 40)
+    monkeypatch.setattr("anchorcli.matching.batch._BATCH_PAIRS", 2000)
     for seed in range(3):
         rng = np.random.default_rng(seed)
         detector, shapes = (
@@ -140,8 +141,8 @@ def test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch
         boxes = [awkward_boxes(rng, each, 10) for each in anchors]
         image = np.repeat(np.arange(8), 10)
         dataset = Dataset("csv", list("abcdefgh"), shapes, np.vstack(boxes), image, 0 * image, "a")
-        scenes = Scenes.of_dataset(detector, dataset)
-        tally, expected = match_scenes(detector, scenes), list(map(dense_match, anchors, boxes))
+        inputs = Inputs.of_dataset(detector, dataset)
+        tally, expected = match_inputs(detector, inputs), list(map(dense_match, anchors, boxes))
         for field in ("best_iou", "best_anchor", "positives", "status"):
             whole = np.concatenate([getattr(each, field) for each in expected])
             np.testing.assert_array_equal(getattr(tally, field), whole)
@@ -150,7 +151,7 @@ def test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch
 
 
 def test_a_batch_in_any_order_equals_its_images_one_by_one(monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.datasets._BATCH_BOXES", 10)
+    monkeypatch.setattr("anchorcli.matching.batch._BATCH_BOXES", 10)
     rng = np.random.default_rng(0)
     anchors = load("torchvision-retinanet").anchors(128)
     boxes, image = awkward_boxes(rng, anchors, 40), rng.choice([0, 1, 3, 4], 40)

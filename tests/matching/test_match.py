@@ -1,5 +1,7 @@
 """`match` on cases worked by hand."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -8,10 +10,10 @@ from anchorcli.loading import load
 from anchorcli.matching import (
     BACKGROUND,
     IGNORED,
-    Scenes,
+    Inputs,
     match,
     match_batch,
-    match_scenes,
+    match_inputs,
 )
 
 
@@ -116,9 +118,35 @@ def test_yolov5_takes_the_cell_and_its_two_nearer_neighbors():
     anchors = load("yolov5", strides=[32], anchors=[[[32, 32]]]).anchors(128)
     # The center, (40, 88), is in row 2 and column 1, toward the left and the bottom.
     result = match(anchors, [[30, 78, 50, 98], [0, 0, 8, 8]])
-    assert result.labels.tolist() == [[8, 0], [9, 0], [13, 0]]
+    assert result.pairs.tolist() == [[8, 0], [9, 0], [13, 0]]
     assert result.reason.tolist() == [None, "too-small"]
     assert (result.count(BACKGROUND), result.count(IGNORED)) == (13, 0)
+
+
+def test_an_anchor_that_serves_two_boxes_is_labeled_with_the_later():
+    anchors = load("yolov5", strides=[32], anchors=[[[32, 32]]]).anchors(128)
+    result = match(anchors, [[30, 78, 50, 98], [30, 62, 50, 82]])  # both centered in cell 9
+    assert result.pairs.tolist() == [[5, 1], [8, 0], [8, 1], [9, 0], [9, 1], [13, 0]]
+    assert result.labels.shape == (16,)
+    assert result.labels[[5, 8, 9, 13]].tolist() == [1, 1, 1, 0]
+
+
+def test_notes_name_boxes_in_the_wrong_units():
+    assert match(squares(), [0, 0, 16, 16]).notes == ()
+    assert "not fractions" in match(squares(), [0.1, 0.1, 0.5, 0.5]).notes[0]
+    flood, outside = match(squares(low_quality="claim-ties"), [500, 0, 516, 16]).notes
+    assert "ties with every anchor" in flood
+    assert "1 box centered outside the 16x64" in outside
+
+
+def test_a_match_is_its_own_copy_and_pickles():
+    boxes = np.array([[0.0, 0, 16, 16]])
+    result = match(squares(), boxes)
+    boxes += 5
+    again = pickle.loads(pickle.dumps(result))
+    assert again.boxes.tolist() == [[0, 0, 16, 16]]
+    assert not again.labels.flags.writeable
+    assert repr(again) == "<Match: 1 of 1 box covered, 1 positive>"
 
 
 def test_yolov3_assigns_every_box_and_the_later_one_overwrites():
@@ -154,8 +182,8 @@ def test_no_boxes_leave_all_background(name):
 @pytest.mark.parametrize("name", ["mmdet-rpn", "ssd300", "yolov3", "yolov5", "scrfd"])
 def test_boxes_of_absurd_size_are_missed_without_a_warning(name):
     boxes, shapes = np.array([[0, 0, 1e9, 1e-300], [0, 0, 5e-324, 5e-324]]), np.array([[300, 300]])
-    scenes = Scenes(boxes, np.zeros(2, int), shapes, shapes)
-    assert not match_scenes(load(name), scenes).covered.any()
+    inputs = Inputs(boxes, np.zeros(2, int), shapes, shapes)
+    assert not match_inputs(load(name), inputs).covered.any()
 
 
 def test_targets_follow_the_pairs():

@@ -15,7 +15,7 @@ from anchorcli.base.progress import Progress, unreported
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
-from anchorcli.matching import Scenes
+from anchorcli.matching import Inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Fit:
     notes: tuple[str, ...]
     """What makes the figures less than they seem."""
     current: Detector = field(repr=False)
-    scenes: Scenes = field(repr=False)
+    inputs: Inputs = field(repr=False)
     """The dataset as the network sees it."""
 
 
@@ -60,14 +60,14 @@ def fit(
         detector = detector.with_shape(shape)
     goal, starts = check_fit(detector, shape, per_cell)
     random = np.random.default_rng(seed)
-    scenes = _scenes(detector, dataset, shape, "dataset")
+    inputs = _inputs(detector, dataset, shape, "dataset")
     if test is None:
-        training, held_out = _split(scenes, random)
+        training, held_out = _split(inputs, random)
     else:
-        training, held_out = scenes, _scenes(detector, test, shape, "test dataset")
+        training, held_out = inputs, _inputs(detector, test, shape, "test dataset")
     steps = len(starts) + 3
 
-    def searched(start: Detector, boxes: Scenes, near: Floats | None = None) -> Found:
+    def searched(start: Detector, boxes: Inputs, near: Floats | None = None) -> Found:
         objective = Objective(detector, start, goal, boxes, random)
         return _better(detector, objective, search(objective, random, near))
 
@@ -86,8 +86,8 @@ def fit(
 
     progress(steps - 1, steps)
     refitted = None
-    if training is not scenes:
-        found = searched(start, scenes, found.point)
+    if training is not inputs:
+        found = searched(start, inputs, found.point)
         refitted = measured(found.detector, goal, judged)[0]
     progress(steps, steps)
     return Fit(
@@ -100,7 +100,7 @@ def fit(
         held_out_images=len(held_out.shapes) if held_out else 0,
         notes=_leaks(dataset, test) if test else (),
         current=detector,
-        scenes=scenes,
+        inputs=inputs,
     )
 
 
@@ -120,19 +120,19 @@ def _leaks(dataset: Dataset, test: Dataset) -> tuple[str, ...]:
     return (f"The fit saw {count:,} of the test images, which flatters it.",) if count else ()
 
 
-def _scenes(detector: Detector, dataset: Dataset, shape: ShapeLike | None, name: str) -> Scenes:
+def _inputs(detector: Detector, dataset: Dataset, shape: ShapeLike | None, name: str) -> Inputs:
     if not len(dataset.boxes):
         raise InputError(f"the {name} has no boxes.", "`anchorcli stats` shows what was read.")
-    return Scenes.of_dataset(detector, dataset, shape)
+    return Inputs.of_dataset(detector, dataset, shape)
 
 
-def _split(scenes: Scenes, random: np.random.Generator) -> tuple[Scenes, Scenes | None]:
+def _split(inputs: Inputs, random: np.random.Generator) -> tuple[Inputs, Inputs | None]:
     """Four fifths of the images, and the other fifth if that is at least one image."""
-    images = len(scenes.shapes)
-    held = (random.permutation(images) < images // 5)[scenes.image]
+    images = len(inputs.shapes)
+    held = (random.permutation(images) < images // 5)[inputs.image]
     if not held.any():
-        return scenes, None
-    return scenes.subset(np.flatnonzero(~held)), scenes.subset(np.flatnonzero(held))
+        return inputs, None
+    return inputs.subset(np.flatnonzero(~held)), inputs.subset(np.flatnonzero(held))
 
 
 def _better(current: Detector, objective: Objective, found: Found) -> Found:
@@ -144,7 +144,7 @@ def _better(current: Detector, objective: Objective, found: Found) -> Found:
     return found
 
 
-def _before(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures | None, Floats]:
+def _before(detector: Detector, goal: Goal, inputs: Inputs) -> tuple[Figures | None, Floats]:
     if detector.only_counts:
-        return None, np.zeros(len(scenes.boxes))
-    return measured(detector, goal, scenes)
+        return None, np.zeros(len(inputs.boxes))
+    return measured(detector, goal, inputs)

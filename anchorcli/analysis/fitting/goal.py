@@ -7,14 +7,9 @@ import numpy as np
 from anchorcli.analysis.fitting.form import has_free_levels
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.detector.matching_rules import (
-    AtssMatching,
-    BestBaseMatching,
-    IouMatching,
-    SideRatioMatching,
-)
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes.kinds import PointsRecipe
+from anchorcli.matching import rule_of
 
 COVERED_BONUS = 2
 """What it is worth to cover a box, where a perfect IoU is worth 1."""
@@ -61,17 +56,9 @@ def goal_of(detector: Detector) -> Goal:
             "this detector has cell centers only, so there are no sizes to fit.",
             "`anchorcli coverage --what-if` scores other strides and inputs.",
         )
-    match rule := detector.matching:
-        case IouMatching():
-            bonus = _FREE_LEVELS_BONUS if has_free_levels(detector) else COVERED_BONUS
-            return Goal("best_iou", rule.positive, bonus)
-        case AtssMatching():
-            return Goal("best_iou")
-        case SideRatioMatching():
-            # YOLOv5's fitness drops from the threshold to 0 where a box stops matching.
-            return Goal("fitness", 1 / rule.max_ratio, 1 / rule.max_ratio)
-        case BestBaseMatching():
-            return Goal("concentric_iou")
+    if goal := rule_of(detector).goal:
+        bonus = _FREE_LEVELS_BONUS if has_free_levels(detector) else COVERED_BONUS
+        return Goal(*goal, bonus if goal.threshold else 0)
     raise InputError(
         "this detector's matching is not known, and fit optimizes for it.",
         "Name one: --set matching.kind=best-base for a Darknet YOLO, or --set matching.kind=iou "

@@ -10,9 +10,8 @@ from anchorcli.analysis.fitting.form import is_sized_by_level, log_sides
 from anchorcli.analysis.fitting.goal import Goal
 from anchorcli.analysis.fitting.sample import Seen, draw_sample, seen_by_levels
 from anchorcli.base.arrays import Floats
-from anchorcli.detector.matching_rules import IouMatching
 from anchorcli.detector.model import Detector
-from anchorcli.matching import Scenes, match_scenes
+from anchorcli.matching import Inputs, match_inputs, rule_of
 
 _SOFTNESS = 0.02
 """The width of the ramp that stands in for the matcher's threshold."""
@@ -33,19 +32,18 @@ class Objective:
         detector: Detector,
         start: Detector,
         goal: Goal,
-        scenes: Scenes,
+        inputs: Inputs,
         random: np.random.Generator,
     ) -> None:
         """`detector` is the user's, and `start` has as many anchors as the candidates will."""
-        self.start, self.goal, count = start, goal, len(scenes.boxes)
+        self.start, self.goal, count = start, goal, len(inputs.boxes)
         # On a grid, a spare anchor can always win a few boxes by luck of position.
         self.pull = 0.002 + 0.2 / count if goal.on_grid else 0.02 / count
         """The slope that draws each number toward its current value."""
         self._limited = start.recipe.limit_to_input
-        rule = start.matching
-        self._inside = isinstance(rule, IouMatching) and rule.ignore_outside == "crossing"
+        self._inside = start.matching is not None and start.matching.discards == "crossing"
         self._level = np.array([k for k, level in enumerate(start.base_anchors) for _ in level])
-        sample = draw_sample(scenes, random)
+        sample = draw_sample(inputs, random)
         self._size = len(sample.boxes)
         self._few = sample.subset(slice(None, None, self._size // 256))
         self._boxes = seen_by_levels(start, sample, self._inside, random)
@@ -76,10 +74,9 @@ class Objective:
 
     def positives(self, detector: Detector) -> float:
         """The anchors that pass the IoU threshold for a box; 0 for rules that cannot flood."""
-        if not isinstance(detector.matching, IouMatching):
+        if (unforced := rule_of(detector).unforced()) is None:
             return 0
-        plain = replace(detector, matching=replace(detector.matching, low_quality="none"))
-        return float(match_scenes(plain, self._few).positives.mean())
+        return float(match_inputs(replace(detector, matching=unforced), self._few).positives.mean())
 
     def gradient(self, candidates: Floats, boxes: int, random: np.random.Generator) -> Floats:
         """(S, 2, A) the slope of each candidate's value, on `boxes` random boxes."""

@@ -11,9 +11,9 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import from_xyxy, to_xyxy
 from anchorcli.detector.lattice import unit_pixels
 from anchorcli.detector.model import Detector
-from anchorcli.matching import Scenes
+from anchorcli.matching import Inputs
 from anchorcli.matching.batch import Batch
-from anchorcli.matching.windows import Side, Trials
+from anchorcli.matching.windows import BasePairs, BoxAxis
 
 _SAMPLE = (4096, 16384)
 """The fewest and the most boxes that the search sees, however many the dataset has."""
@@ -48,35 +48,37 @@ class Seen(NamedTuple):
         return Seen(*(_picked(field, level, columns)[:, None] for field in self))
 
 
-def draw_sample(scenes: Scenes, random: np.random.Generator) -> Scenes:
+def draw_sample(inputs: Inputs, random: np.random.Generator) -> Inputs:
     """Random boxes, each alone in its tensor. If they are few, they are repeated and blurred."""
-    count = len(scenes.boxes)
+    count = len(inputs.boxes)
     size = int(np.clip(count, *_SAMPLE))
     rows = np.resize(random.choice(count, min(count, size), replace=False), size)
-    sample = scenes.subset(np.sort(rows))
+    sample = inputs.subset(np.sort(rows))
     boxes = from_xyxy(sample.boxes, "cxcywh")
     noise = random.normal(0, _BLUR / count ** (1 / 3), boxes.shape)
     boxes[:, :2] += boxes[:, 2:] * noise[:, :2]
     boxes[:, 2:] *= np.exp(noise[:, 2:])
     shapes, filled = sample.shapes[sample.image], sample.filled[sample.image]
-    return Scenes(to_xyxy(boxes, "cxcywh"), np.arange(size), shapes, filled)
+    return Inputs(to_xyxy(boxes, "cxcywh"), np.arange(size), shapes, filled)
 
 
 def seen_by_levels(
-    detector: Detector, scenes: Scenes, inside: bool, random: np.random.Generator
+    detector: Detector, inputs: Inputs, inside: bool, random: np.random.Generator
 ) -> Seen:
     """The boxes in random order. `inside` says that anchors which cross the edge are discarded."""
     if inside:
         detector = replace(detector, matching=None)
-    batch, order = Batch(detector, scenes), random.permutation(len(scenes.boxes))
+    batch, order = Batch(detector, inputs), random.permutation(len(inputs.boxes))
     firsts = batch.lattices.level_starts
-    trials = Trials(batch, np.tile(order, len(firsts)), np.repeat(firsts, len(order)))
+    trials = BasePairs(batch, np.tile(order, len(firsts)), np.repeat(firsts, len(order)))
     x, y = trials.x, trials.y
-    height, width = (scenes.filled if inside else scenes.shapes)[batch.image[trials.box]].T
-    tensor_height, tensor_width = scenes.shapes[batch.image[trials.box]].T
+    height, width = (inputs.filled if inside else inputs.shapes)[batch.image[trials.box]].T
+    tensor_height, tensor_width = inputs.shapes[batch.image[trials.box]].T
     fields = (
         [np.clip(side.high - side.low, 1e-3, 1e9) for side in (x, y)],
-        unit_pixels(detector.recipe.unit, tensor_height, tensor_width, y.ruler.axis, x.ruler.axis),
+        unit_pixels(
+            detector.recipe.unit, tensor_height, tensor_width, y.anchors.axis, x.anchors.axis
+        ),
         [_distance(x), _distance(y)],
         [width, height] if inside or detector.recipe.limit_to_input else [0, 0],
         [np.minimum(x.center, width - x.center), np.minimum(y.center, height - y.center)]
@@ -86,10 +88,12 @@ def seen_by_levels(
     return Seen(*(_collapsed(field, len(firsts), len(order)) for field in fields))
 
 
-def _distance(side: Side) -> Floats:
-    ruler = side.ruler
-    cell = ruler.kept(np.rint(ruler.cell(side.center)))
-    return np.where(ruler.first <= ruler.last, np.abs(ruler.axis.center(cell) - side.center), 1e9)
+def _distance(side: BoxAxis) -> Floats:
+    anchors = side.anchors
+    cell = anchors.kept(np.rint(anchors.cell(side.center)))
+    return np.where(
+        anchors.first <= anchors.last, np.abs(anchors.axis.center(cell) - side.center), 1e9
+    )
 
 
 def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:

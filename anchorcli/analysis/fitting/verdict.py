@@ -8,9 +8,8 @@ import numpy as np
 from anchorcli.analysis.fitting.goal import COVERED_BONUS, Goal
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.detector.model import Detector
-from anchorcli.matching import STATUSES, Scenes, match_scenes
-from anchorcli.matching.batch import Batch
-from anchorcli.matching.datasets import in_batches
+from anchorcli.matching import STATUSES, Inputs, match_inputs
+from anchorcli.matching.batch import Batch, in_batches
 
 Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 
@@ -59,7 +58,7 @@ class Gain(NamedTuple):
         return "change" if self.low > 0 and self.mean >= LEAST_GAIN else "keep"
 
 
-def measured(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures, Floats]:
+def measured(detector: Detector, goal: Goal, inputs: Inputs) -> tuple[Figures, Floats]:
     """A detector's figures, and each box's (M,) score."""
 
     def by_shape(batch: Batch) -> Floats:
@@ -67,8 +66,8 @@ def measured(detector: Detector, goal: Goal, scenes: Scenes) -> tuple[Figures, F
         best: Floats = goal.likeness(boxes, np.stack(np.broadcast_arrays(*batch.sizes()))).max(1)
         return best
 
-    tally = match_scenes(detector, scenes)
-    best = tally.best_iou if goal.on_grid else np.hstack(in_batches(by_shape, detector, scenes))
+    tally = match_inputs(detector, inputs)
+    best = tally.best_iou if goal.on_grid else np.hstack(in_batches(by_shape, detector, inputs))
     crowded_out = tally.reason == "crowded-out"
     if goal.measure == "fitness":
         score = best * (best > goal.threshold)

@@ -47,8 +47,7 @@ def coverage(
     from anchorcli.analysis import coverage as training
     from anchorcli.analysis.what_if import what_if as score_remedies
     from anchorcli.cli import coverage_files, coverage_records, coverage_screen
-    from anchorcli.cli.matching_text import matching_notes
-    from anchorcli.matching.rules.registry import matching_rule
+    from anchorcli.matching import rule_of
 
     chosen = detectors.each(required=True)
     check_file_and_plot(per_box, plot, [path, *detectors.files], as_json=as_json)
@@ -56,7 +55,7 @@ def coverage(
         # Reading can take a while, so whatever needs no dataset is refused first.
         known(detector.sized().resize, "resize")
         detector.lattice(shape, skip_empty=shape is None)
-        if fail_under is not None and matching_rule(detector) is None:
+        if fail_under is not None and not rule_of(detector).known:
             raise InputError(
                 f"--fail-under needs a matching rule, and that of {name} is not known.",
                 "Leave it out to count the cell centers inside each box.",
@@ -69,7 +68,8 @@ def coverage(
                 detector, dataset, shape, augment=augment, seed=seed, progress=advance
             )
             remedies = score_remedies(result, advance) if what_if else None
-        matching_notes(name, detector, result.boxes)
+        for message in result.notes:
+            note(f"{name}: {message}.")
         runs.append(coverage_records.Run(name, result, remedies))
     if augment:
         note(f"{runs[0].result.dataset.notes[-1]}.")

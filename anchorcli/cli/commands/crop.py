@@ -68,7 +68,7 @@ def crop(
     from anchorcli.datasets.image_files import one_image
     from anchorcli.drawing.overlays.crops import MAX_TILES, PICTURE_SIDE, draw_crops
     from anchorcli.io.images import open_picture, write_image
-    from anchorcli.matching.box_notes import box_notes
+    from anchorcli.matching.inputs import box_notes
     from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
 
     if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):

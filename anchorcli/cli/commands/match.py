@@ -35,10 +35,8 @@ def match(
     """
     from anchorcli import matching
     from anchorcli.cli.match_report import report_match
-    from anchorcli.cli.matching_text import matching_notes
     from anchorcli.io.box_files import read_boxes
     from anchorcli.io.npy import write_npy
-    from anchorcli.matching.box_notes import box_notes
 
     if not boxes and box_file is None:
         raise InputError("there is no box to match.", "Pass --box X1,Y1,X2,Y2 or --box-file FILE.")
@@ -52,9 +50,10 @@ def match(
     given = [*(boxes or ()), *(() if box_file is None else read_boxes(box_file))]
     result = matching.match(detector.anchors(shape), given)
     if path is not None:
-        write_npy(result.labels, path)
-    matching_notes(name, detector, result)
-    for message in box_notes(result.boxes, result.anchors.shape, "tensor"):
+        write_npy(
+            result.pairs if matching.rule_of(detector).shares_anchors else result.labels, path
+        )
+    for message in result.notes:
         note(f"{message}.")
     if path is None or not is_stream(path):
         report_match(name, result, as_json=as_json)

@@ -15,7 +15,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.charts.chart import Chart, chart, label_text
 from anchorcli.drawing.style import GREEN, INK, ORANGE, VERMILION
-from anchorcli.matching import STATUSES, match_scenes
+from anchorcli.matching import STATUSES, match_inputs
 
 _STATUS_COLORS = (GREEN, ORANGE, VERMILION)
 _MOST_DOTS = 6000
@@ -32,7 +32,7 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
             statuses = STATUSES if known else ("has-center", "", "no-center")
             left, right = row.subplots(1, 2)
             levels = result.lattice.levels if known else ()
-            _plot_shapes(left, result.scenes.boxes, result.boxes.status_code, levels)
+            _plot_shapes(left, result.inputs.boxes, result.boxes.status_code, levels)
             _plot_sizes(right, result, statuses)
             title = ": ".join(filter(None, [name, f"{result.share:.1%} {statuses[0]}"]))
             row.suptitle(label_text(title, 80), x=0.01, ha="left")
@@ -43,15 +43,15 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
 @checked
 def draw_fit(result: Fit, name: str = "this detector") -> Chart:
     """Chart a sample of the dataset's images under the current anchors and the fitted ones."""
-    every = -(-len(result.scenes.boxes) // _MOST_DOTS)
-    inputs = result.scenes.subset(np.flatnonzero(result.scenes.image % every == 0))
+    every = -(-len(result.inputs.boxes) // _MOST_DOTS)
+    inputs = result.inputs.subset(np.flatnonzero(result.inputs.image % every == 0))
     shape = inputs.shapes[np.argsort(inputs.shapes.prod(1))[len(inputs.shapes) // 2]]
     detectors = {"Before": result.current} if result.before else {}
     detectors["After"] = result.detector
     with chart(0.5 + 4 * len(detectors), 4.6) as figure:
         plots = figure.subplots(1, len(detectors), squeeze=False)[0]
         for axes, (title, detector) in zip(plots, detectors.items(), strict=True):
-            found = match_scenes(detector, inputs)
+            found = match_inputs(detector, inputs)
             levels = detector.lattice(shape, skip_empty=True).levels
             _plot_shapes(axes, inputs.boxes, found.status_code, levels)
             axes.set_title(f"{title}: {found.covered.mean():.1%} covered")

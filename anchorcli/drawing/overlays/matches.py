@@ -12,9 +12,8 @@ from anchorcli.detector.lattice import Level
 from anchorcli.drawing.overlays.boxes import Layer
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import GRAY, PURPLE, SKY, STATUS, legible
-from anchorcli.matching import match
-from anchorcli.matching.box_notes import box_notes
-from anchorcli.matching.low_quality import flood_note
+from anchorcli.matching import match, rule_of
+from anchorcli.matching.inputs import box_notes
 
 
 def match_layers(
@@ -29,9 +28,8 @@ def match_layers(
         notes.append("this image has no objects to match.")
     anchors = Anchors.of(projection.lattice)
     found = match(anchors, projection.placement.to_input(boxes))
-    notes += [f"{message}." for message in box_notes(boxes, projection.shape, "image")]
-    if flood := flood_note("this detector", anchors.detector, found):
-        notes.append(flood)
+    messages = *box_notes(boxes, projection.shape, "image"), *rule_of(anchors.detector).notes(found)
+    notes += [f"{message}." for message in messages]
 
     def shown(indices: Ints) -> Floats:
         within = [(level.start <= indices) & (indices < level.stop) for level in levels]
@@ -49,9 +47,6 @@ def match_layers(
             *_object_layers(boxes, names, list(found.status), list(found.reason)),
         ]
     else:
-        notes.append(
-            "this detector's matching is not known: the cell centers in each box are drawn."
-        )
         layers = _center_layers(boxes, names, found.covered, positives)
     return [layer for layer in layers if len(layer.boxes) or layer.points is not None]
 

@@ -6,15 +6,15 @@ from anchorcli.analysis.fitting.form import log_sides
 from anchorcli.analysis.fitting.goal import Goal, goal_of
 from anchorcli.base.boxes import box_iou
 from anchorcli.loading import load
-from anchorcli.matching import Scenes, match_scenes
+from anchorcli.matching import Inputs, match_inputs
 from tests.analysis.fitting.boxes import about
 
 SIDES = [(12, 30), (90, 40), (200, 260), (500, 80)]
 
 
-def built(detector, scenes, goal=None):
+def built(detector, inputs, goal=None):
     random = np.random.default_rng(0)
-    return objective.Objective(detector, detector, goal or goal_of(detector), scenes, random)
+    return objective.Objective(detector, detector, goal or goal_of(detector), inputs, random)
 
 
 def test_likeness_is_the_iou_of_boxes_that_far_apart():
@@ -47,15 +47,15 @@ def test_the_search_sees_the_matchers_best_iou(monkeypatch, preset, tolerance):
     monkeypatch.setattr(sample, "_BLUR", 0)
     detector, dataset = load(preset), about(SIDES, 4096, shape=(480, 700))
     dataset.shapes[::2] = 700, 720
-    scenes = Scenes.of_dataset(detector, dataset)
-    score = built(detector, scenes, Goal("best_iou")).score_of(detector)
-    assert score == pytest.approx(match_scenes(detector, scenes).best_iou.mean(), abs=tolerance)
+    inputs = Inputs.of_dataset(detector, dataset)
+    score = built(detector, inputs, Goal("best_iou")).score_of(detector)
+    assert score == pytest.approx(match_inputs(detector, inputs).best_iou.mean(), abs=tolerance)
 
 
 @pytest.mark.parametrize("preset", ["retinanet", "ssd", "yolov5", "yolov3"])
 def test_the_gradient_is_the_slope_of_the_score(preset):
     detector = load(preset)
-    climbed = built(detector, Scenes.of_dataset(detector, about(SIDES, 4096)))
+    climbed = built(detector, Inputs.of_dataset(detector, about(SIDES, 4096)))
     sides = log_sides(detector.base_anchors)[None] - 0.05
     gradient = climbed.gradient(sides, 4096, np.random.default_rng(0))
     step = 0.01 * gradient / np.abs(gradient).max()

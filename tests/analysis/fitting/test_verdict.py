@@ -4,7 +4,7 @@ import pytest
 from anchorcli.analysis.fitting.goal import goal_of
 from anchorcli.analysis.fitting.verdict import measured, paired_gain
 from anchorcli.loading import load
-from anchorcli.matching import Scenes
+from anchorcli.matching import Inputs
 from tests.analysis.fitting.boxes import scattered
 
 
@@ -14,7 +14,7 @@ def gain(rise, image):
 
 def figures(preset, sides):
     detector = load(preset, {"input.height": 640, "input.width": 640})
-    return measured(detector, goal_of(detector), Scenes.of_dataset(detector, scattered(sides, 1)))[
+    return measured(detector, goal_of(detector), Inputs.of_dataset(detector, scattered(sides, 1)))[
         0
     ]
 
@@ -24,6 +24,16 @@ def test_fitness_counts_a_box_past_the_ratio_as_zero():
     result = figures("yolov5", [(62, 45), (5, 6.5), (600, 4)])
     assert result.fitness == pytest.approx((1 + 0.5 + 0) / 3)
     assert (result.covered, result.miss_rate) == (2, pytest.approx(1 / 3))
+
+
+def test_a_crowded_out_box_does_not_count_in_the_miss_rate():
+    # Two copies of an anchor, of which the first takes every positive, and a box of 2 px.
+    detector = load("retinanet")
+    anchor = detector.anchors().boxes[5000]
+    boxes, shape = np.array([anchor, anchor, [300, 300, 302, 302]]), np.array([[640, 832]])
+    inputs = Inputs(boxes, np.zeros(3, int), shape, shape)
+    result, _ = measured(detector, goal_of(detector), inputs)
+    assert (result.covered, result.miss_rate) == (1, pytest.approx(1 / 3))
 
 
 def test_concentric_iou_ignores_the_grid():

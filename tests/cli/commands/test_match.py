@@ -48,7 +48,7 @@ def test_a_box_that_turns_every_anchor_positive_is_said_to(cli):
     run = cli("match", "-p", "mmdet-retinanet", "--shape", 64, "--box", "900,0,910,10", "--json")
     assert run.json["positives"] == run.json["anchors"]
     assert "turn positive" in run.err
-    assert "centered outside the 64x64 tensor" in run.err
+    assert "centered outside the 64x64 input" in run.err
 
 
 def test_an_unknown_matching_reports_cell_centers(cli):

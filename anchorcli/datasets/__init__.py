@@ -1,1 +1,1 @@
-"""Annotation readers, a module per format."""
+"""Datasets: finding their files, reading each format, and summarizing the boxes."""

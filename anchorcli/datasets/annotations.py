@@ -1,71 +1,119 @@
-"""From boxes as files state them to the boxes that training would use."""
+"""Boxes as files state them, before the unusable ones are left out."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints, stable_sort
-from anchorcli.base.errors import InputError
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.request import indexed
 
+UNNAMED = "object"
+"""The class of a box that has none."""
 MAX_FRACTION = 2
-"""A box may pass its image's edge, but a coordinate beyond this is no fraction of it."""
+"""A box may pass its image's edge, but a coordinate this large is not a fraction of the image."""
 
-_FAR = 1e9
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """I images and M boxes, as a format's reader returns them. A `Dataset` is the checked form."""
+
+    format: str
+    names: Sequence[str]
+    """(I,) each image's file name."""
+    shapes: Ints
+    """(I, 2) height and width, or zeros where they are not known."""
+    boxes: Floats
+    """(M, 4) float64 xyxy, in image pixels unless `normalized`."""
+    image: Ints
+    """(M,) each box's index in `names`."""
+    label: Ints
+    """(M,) each box's index in `classes`."""
+    classes: Sequence[str]
+    normalized: bool = False
+    """The boxes are fractions of their images, because some image's size is not known."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """How many boxes were left out, by cause."""
+    notes: tuple[str, ...] = ()
+    """What the reader inferred or assumed."""
+    sources: Sequence[str] = ()
+    """(I,) the file that holds each image's annotations. Empty if they are not from files."""
+
+    def skip(self, **causes: Bools) -> Self:
+        """Leave out the boxes that `causes`, each (M,), mark. A box counts under its first."""
+        skipped, keep = dict(self.skipped), np.ones(len(self.boxes), bool)
+        for cause, marked in causes.items():
+            if count := int(np.count_nonzero(marked & keep)):
+                skipped[cause] = skipped.get(cause, 0) + count
+                keep &= ~marked
+        if keep.all():
+            return self
+        boxes, image, label = self.boxes.compress(keep, 0), self.image[keep], self.label[keep]
+        return replace(self, boxes=boxes, image=image, label=label, skipped=skipped)
+
+    def noting(self, *notes: str) -> Self:
+        """A copy with more notes."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def marks(self) -> list[tuple[str, bytes]]:
+        """The name and first box of each image with boxes, to recognize it in another dataset."""
+        images, firsts = np.unique(self.image, return_index=True)
+        names = (self.names[i] for i in images.tolist())
+        return list(zip(names, map(bytes, self.boxes[firsts]), strict=True))
+
+
+def indexed(values: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct `values` in order of appearance, and each value's position among them."""
+    positions = {value: i for i, value in enumerate(dict.fromkeys(values))}
+    return list(positions), np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
 
 
 def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
-    """(I, 2) heights and widths in whole pixels; zeros where either is missing or below 1."""
+    """(I, 2) heights and widths in whole pixels, or zeros where either is missing or below 1."""
     sides = np.where((sides >= 1).all(1, keepdims=True), sides, 0)
-    if (over := (sides > MAX_SIDE).any(1)).any():
-        first = int(over.argmax())
-        raise InputError(
-            f"an image is {sides[first, 0]:g}x{sides[first, 1]:g}, "
-            f"past the limit of {MAX_SIDE:,} px a side.",
-            "Correct its size, or cut it into tiles.",
-            path=sources[first],
-        )
-    if (grouped := ((sides < MAX_SIDE / 1000) & (sides % 1 > 0)).any(1)).any():
-        first = int(grouped.argmax())
-        raise InputError(
-            f"an image is {sides[first, 0]:g}x{sides[first, 1]:g}, as if a mark set off thousands.",
-            "Write sizes in whole pixels, such as 1024.",
-            path=sources[first],
-        )
+    too_large = sides > MAX_SIDE
+    grouped = (sides < MAX_SIDE / 1000) & (np.where(too_large, 0, sides) % 1 > 0)
+    for wrong, cause, remedy in (
+        (too_large, f"past the limit of {MAX_SIDE:,} px per side", "Correct its size."),
+        (grouped, "as if it had a thousands mark", "Write sizes in whole pixels, such as 1024."),
+    ):
+        if wrong.any():
+            first = int(wrong.any(1).argmax())
+            size = f"{sides[first, 0]:.10g}x{sides[first, 1]:.10g}"
+            raise InputError(f"an image is {size}, {cause}.", remedy, path=sources[first])
     shapes: Ints = np.rint(sides).astype(np.intp)
     return shapes
 
 
-def with_units(dataset: Dataset) -> Dataset:
-    """`dataset`, marked as normalized if its boxes can only be fractions of their images."""
-    values = dataset.boxes
+def with_units(found: Annotations) -> Annotations:
+    """`found`, marked as normalized if its boxes can only be fractions of their images."""
+    values = found.boxes
     if (values >= MAX_FRACTION).any() or not (np.nan_to_num(values, neginf=0) % 1).any():
-        return dataset
+        return found
     note = "read the boxes as fractions of the image, since no coordinate reaches 2."
-    return replace(dataset, normalized=True).noting(note)
+    return replace(found, normalized=True).noting(note)
 
 
-def merged(parts: Sequence[Dataset]) -> Dataset:
-    """Several files' images as one dataset. Classes of the same name are one class."""
+def merged(parts: Sequence[Annotations]) -> Annotations:
+    """Several files' images together. Classes of the same name become one class."""
     if len(parts) == 1:
         return parts[0]
     _refuse_copies(parts)
     filled = [part for part in parts if len(part.boxes)] or parts
     if odd := [part for part in filled if part.normalized != filled[0].normalized]:
         raise InputError(
-            f"one of this file and {filled[0].sources[0]} has pixels, and the other fractions.",
+            f"this file and {filled[0].sources[0]} differ: one has pixels, the other fractions.",
             "Name one file, or convert them to the same unit.",
             path=odd[0].sources[0],
         )
     classes, label = indexed([name for part in parts for name in part.classes])
     first_class = np.cumsum([0, *(len(part.classes) for part in parts)])
     first_image = np.cumsum([0, *(len(part.names) for part in parts)])
-    return Dataset(
+    return Annotations(
         parts[0].format,
         [name for part in parts for name in part.names],
         np.concatenate([part.shapes for part in parts]),
@@ -83,35 +131,7 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
     )
 
 
-def usable(dataset: Dataset) -> Dataset:
-    """`dataset` grouped by image, in pixels if it can be, without the boxes that cannot be used."""
-    boxes = dataset.boxes
-    proper = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    if not (np.abs(boxes).max(initial=0) <= _FAR):
-        proper &= (np.abs(boxes) <= _FAR).all(1)
-    limits = np.where(dataset.shapes > 0, dataset.shapes, np.inf)
-    height, width = (1, 1) if dataset.normalized else (side[dataset.image] for side in limits.T)
-    before = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
-    after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
-    dataset = dataset.skip(degenerate=~proper, outside=before | after)
-    if (np.diff(dataset.image) < 0).any():
-        order, _ = stable_sort(dataset.image.astype(np.int64))
-        columns = dataset.boxes.take(order, 0), dataset.image[order], dataset.label[order]
-        dataset = replace(dataset, boxes=columns[0], image=columns[1], label=columns[2])
-    return in_pixels(dataset)
-
-
-def in_pixels(dataset: Dataset) -> Dataset:
-    """`dataset` with fractions turned into pixels, if every image with a box has a size."""
-    if not dataset.normalized:
-        return dataset
-    scale = dataset.shapes[:, [1, 0, 1, 0]][dataset.image]
-    return (
-        replace(dataset, boxes=dataset.boxes * scale, normalized=False) if scale.all() else dataset
-    )
-
-
-def _refuse_copies(parts: Sequence[Dataset]) -> None:
+def _refuse_copies(parts: Sequence[Annotations]) -> None:
     """Refuse files whose boxes would count twice, as those of `train` and `trainval` would."""
     holder: dict[tuple[str, bytes], int] = {}
     for position, part in enumerate(parts):
@@ -121,6 +141,6 @@ def _refuse_copies(parts: Sequence[Dataset]) -> None:
             if other != position and 2 * count > min(len(marks), len(parts[other].names)):
                 raise InputError(
                     f"it repeats {counted(count, 'image')} of {parts[other].sources[0]}.",
-                    "Name one of the files, or choose with --split.",
+                    f"Name one of the files, or choose with {option('split')}.",
                     path=part.sources[0],
                 )

@@ -1,52 +1,62 @@
-"""A dataset's annotations, as columns."""
+"""A dataset's images and boxes, checked and read-only."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.errors import InputError
+from anchorcli.base.arrays import Bools, Floats, Ints, as_array, stable_sort
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.results import Result
 from anchorcli.base.text import counted
+from anchorcli.datasets.annotations import Annotations
+
+_MAX_COORDINATE = 10**9
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """I images and the M boxes in them that training would use.
+class Dataset(Result, Annotations):
+    """I images and the M boxes in them that training would use. See `Annotations` for the fields.
 
-    Boxes are grouped by image, in ascending order, and keep the file's order within one.
+    The constructor checks and copies its arguments. It sorts the boxes by image, keeping their
+    order within each, and turns fractions into pixels if the images' sizes are known.
     """
 
-    format: str
-    names: Sequence[str]
-    """(I,) each image's file name."""
-    shapes: Ints
-    """(I, 2) height and width; zeros where they are not known."""
-    boxes: Floats
-    """(M, 4) float64 xyxy, in image pixels unless `normalized`."""
-    image: Ints
-    """(M,) each box's image."""
-    label: Ints
-    """(M,) each box's index in `classes`."""
-    classes: Sequence[str]
-    normalized: bool = False
-    """The boxes are still fractions, because some image's size is not known."""
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    """How many boxes were left out, by cause."""
-    notes: tuple[str, ...] = ()
-    """What the reader inferred or assumed."""
-    sources: Sequence[str] = ()
-    """(I,) the file that holds each image's annotations; empty if they were not read from files."""
+    def __post_init__(self) -> None:
+        names, classes = _texts(self.names, "names"), _texts(self.classes, "classes")
+        shapes = _whole_numbers(self.shapes, "shapes", (len(names), 2), _MAX_COORDINATE)
+        boxes = _proper_boxes(self.boxes)
+        image = _whole_numbers(self.image, "image", (len(boxes),), len(names))
+        label = _whole_numbers(self.label, "label", (len(boxes),), len(classes))
+        if (sources := _texts(self.sources, "sources")) and len(sources) != len(names):
+            raise InputError("`sources` must have one path per image, or none.")
+        if (image[1:] < image[:-1]).any():
+            order, image = stable_sort(image.astype(np.int64))
+            boxes, label = boxes.take(order, 0), label[order]
+        else:
+            boxes = boxes.copy()
+        normalized = self.normalized
+        if normalized and (scale := shapes[:, [1, 0, 1, 0]].take(image, 0)).all():
+            boxes, normalized = boxes * scale, False
+        vars(self).update(names=names, shapes=shapes, boxes=boxes, image=image, label=label)
+        vars(self).update(classes=classes, normalized=normalized, sources=sources)
+        vars(self).update(skipped=dict(self.skipped), notes=tuple(self.notes))
+        super().__post_init__()
+
+    def summary(self) -> str:
+        """The format and the counts."""
+        counts = (len(self.names), "image"), (len(self.boxes), "box"), (len(self.classes), "class")
+        return ", ".join([self.format, *(counted(*count) for count in counts)])
 
     def sized(self) -> Self:
-        """This dataset, once every image that has a box is known to have a size."""
+        """This dataset, or an error if some image has boxes but no known size."""
         unknown = np.unique(self.image[self.shapes.min(1)[self.image] <= 0])
         if len(unknown):
             raise InputError(
                 f"the size of {counted(len(unknown), 'image')}, such as "
                 f"{self.names[unknown[0]]}, is not known.",
-                "Point --images at the pictures, or give --image-shape HxW if they are all alike.",
+                f"Give the folder of images with {option('images')}, or "
+                f"{option('image_shape', 'HxW')} if they all have one size.",
             )
         return self
 
@@ -64,24 +74,50 @@ class Dataset:
             skipped={},
         )
 
-    def skip(self, **causes: Bools) -> Self:
-        """Without the boxes that `causes`, each (M,), mark. The first to mark a box counts it."""
-        skipped, keep = dict(self.skipped), np.ones(len(self.boxes), bool)
-        for cause, marked in causes.items():
-            if count := int(np.count_nonzero(marked & keep)):
-                skipped[cause] = skipped.get(cause, 0) + count
-                keep &= ~marked
-        if keep.all():
-            return self
-        boxes, image, label = self.boxes[keep], self.image[keep], self.label[keep]
-        return replace(self, boxes=boxes, image=image, label=label, skipped=skipped)
 
-    def marks(self) -> list[tuple[str, bytes]]:
-        """The name and first box of each image with boxes, which tell it in another dataset."""
-        images, firsts = np.unique(self.image, return_index=True)
-        names = (self.names[i] for i in images.tolist())
-        return list(zip(names, map(bytes, self.boxes[firsts]), strict=True))
+def usable(found: Annotations) -> Dataset:
+    """A dataset of the boxes that can be used. The others are counted in `skipped`."""
+    boxes = found.boxes
+    limits = np.where(found.shapes > 0, found.shapes, np.inf)
+    height, width = (1, 1) if found.normalized else (side[found.image] for side in limits.T)
+    before = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
+    after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
+    return Dataset(**vars(found.skip(degenerate=~_is_proper(boxes), outside=before | after)))
 
-    def noting(self, *notes: str) -> Self:
-        """This dataset with more notes."""
-        return replace(self, notes=(*self.notes, *notes))
+
+def _is_proper(boxes: Floats) -> Bools:
+    proper = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    if not max(boxes.max(initial=0), -boxes.min(initial=0)) <= _MAX_COORDINATE:
+        proper &= (np.abs(boxes) <= _MAX_COORDINATE).all(1)
+    return proper
+
+
+def _proper_boxes(values: Any) -> Floats:
+    boxes = as_array(values, "`boxes`", np.float64)
+    if boxes.size and boxes.shape[1:] != (4,):
+        raise InputError(f"`boxes` has dimensions {boxes.shape}.", "Give (M, 4): x1, y1, x2, y2.")
+    boxes = boxes.reshape(-1, 4)
+    if not (proper := _is_proper(boxes)).all():
+        raise InputError(
+            f"row {proper.argmin()} of `boxes`, {boxes[proper.argmin()].tolist()}, is not a box.",
+            "Give finite corners x1, y1, x2, y2, with x2 above x1 and y2 above y1.",
+        )
+    return boxes
+
+
+def _whole_numbers(values: Any, name: str, shape: tuple[int, ...], end: int) -> Ints:
+    """A copy of `values`, which must have `shape` and be whole numbers from 0 to below `end`."""
+    array = as_array(values, f"`{name}`")
+    if array.shape != shape and (array.size or shape[0]):
+        raise InputError(f"`{name}` has dimensions {array.shape}, but {shape} were expected.")
+    in_range = not array.size or (array.min() >= 0 and array.max() < end)
+    if not in_range or (array.dtype.kind == "f" and (array % 1).any()):
+        raise InputError(f"`{name}` must hold whole numbers from 0 to {end - 1:,}.")
+    return array.astype(np.intp).reshape(shape)
+
+
+def _texts(values: Any, name: str) -> list[str]:
+    try:
+        return list(map(str, values))
+    except TypeError:
+        raise InputError(f"`{name}` must be a list of strings.") from None

@@ -1,40 +1,23 @@
 """Telling a dataset's format from its content, and finding its files in a folder."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from anchorcli.base.file_names import is_picture
+from anchorcli.base.files import is_image
 from anchorcli.base.text import counted
-from anchorcli.datasets import yolo_configs
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.folders import LABEL_FOLDERS, label_texts, path_parts, walk
-from anchorcli.datasets.formats import coco, csv_tables, kitti, voc, yolo
-from anchorcli.datasets.names import stem
-from anchorcli.datasets.request import Request, unsupported
-from anchorcli.datasets.small_files import head_of
-from anchorcli.datasets.yolo_layout import is_picture_list, is_split_list
+from anchorcli.datasets.files import LABEL_FOLDERS, head_of, label_texts, path_parts, stem, walk
+from anchorcli.datasets.formats import TITLES, coco, load_format, voc, yolo
+from anchorcli.datasets.formats.interface import Format, unsupported
+from anchorcli.datasets.formats.yolo_layout import (
+    CONFIG_SUFFIXES,
+    is_config,
+    is_image_list,
+    is_split_list,
+)
 
-
-class Format(NamedTuple):
-    """How to recognize and read one format."""
-
-    suffixes: tuple[str, ...]
-    recognizes: Callable[[str], bool]
-    read: Callable[[Request], Dataset]
-    per_image: bool
-    """It has a file for each image, so one that is recognized speaks for its whole folder."""
-
-
-# Where a folder holds several, the first is read.
-FORMATS = {
-    "coco": Format((".json",), coco.recognizes, coco.read, per_image=False),
-    "voc": Format((".xml",), voc.recognizes, voc.read, per_image=True),
-    "yolo": Format((".txt",), yolo.recognizes, yolo.read, per_image=True),
-    "kitti": Format((".txt",), kitti.recognizes, kitti.read, per_image=True),
-    "csv": Format((".csv", ".tsv"), csv_tables.recognizes, csv_tables.read, per_image=False),
-}
+FORMATS = {name: load_format(name) for name in TITLES}
 
 _SAMPLE = 10
 
@@ -64,7 +47,7 @@ def find_in_file(path: str, wanted: str | None) -> Found:
         nearest = "voc"
     elif re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json"):
         nearest = "coco"
-    elif yolo_configs.recognizes(head) or is_picture_list(head):
+    elif is_config(head) or is_image_list(head):
         nearest = "yolo"
     else:
         nearest = "csv"
@@ -78,18 +61,16 @@ def find_in_file(path: str, wanted: str | None) -> Found:
 
 def find_in_folder(folder: str, wanted: str | None) -> Found:
     """The files of one format in `folder` and below: of `wanted`, or of the first that is there."""
-    groups = [[path for path in files if not is_picture(path)] for files in walk(folder)]
+    groups = [[path for path in files if not is_image(path)] for files in walk(folder)]
     found = {name: _files_of(FORMATS[name], groups) for name in ([wanted] if wanted else FORMATS)}
     present = [name for name, files in found.items() if files]
     everything = [path for group in groups for path in group]
     if not present:
         texts = (path for path in everything if path.lower().endswith((".json", ".xml", ".txt")))
-        configs = (path for path in everything if path.lower().endswith(yolo_configs.SUFFIXES))
+        configs = (path for path in everything if path.lower().endswith(CONFIG_SUFFIXES))
         for path in islice(texts, _SAMPLE):
             _refuse_other_kinds(head_of(path), path)
-        if wanted not in (None, "yolo") or not any(
-            map(yolo_configs.recognizes, map(head_of, configs))
-        ):
+        if wanted not in (None, "yolo") or not any(map(is_config, map(head_of, configs))):
             raise unsupported(
                 f"found no {f'{wanted} ' if wanted else ''}annotations in it.", folder
             )
@@ -100,7 +81,7 @@ def find_in_folder(folder: str, wanted: str | None) -> Found:
     taken = set(files).union(*found.values())
     others = [path for path in everything if path not in taken]
     if left := [
-        path for path in _ending(FORMATS[name], others) if not is_picture_list(head_of(path))
+        path for path in _ending(FORMATS[name], others) if not is_image_list(head_of(path))
     ]:
         count = counted(len(left), "file")
         notes.append(f"left out {count}, such as {left[0]}: not recognized as {name} annotations.")

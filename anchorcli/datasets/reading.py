@@ -7,18 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.arguments import checked
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, is_stream, read_bytes
-from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import ShapeLike, as_shape
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import usable
-from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.dataset import Dataset, usable
 from anchorcli.datasets.discovery import FORMATS, find_in_file, find_in_folder
-from anchorcli.datasets.image_files import with_picture_shapes
-from anchorcli.datasets.request import Request
+from anchorcli.datasets.formats.interface import Request
+from anchorcli.datasets.image_files import with_image_shapes
 
 
+@checked
 def read_dataset(
     path: PathLike,
     *,
@@ -30,21 +31,24 @@ def read_dataset(
 ) -> Dataset:
     """The annotations in a file or folder, or in standard input for `-`.
 
-    `format` is `coco`, `voc`, `yolo`, `kitti` or `csv`; without it the content decides. Without
-    `split`, all are read. An image's size comes from the annotations, else from its picture in
-    the folder `images` (or beside the annotations), else from `image_shape`, height first.
+    The content decides the format unless `format` names one, such as `coco`. Without `split`, all
+    splits are read. An image's size comes from the annotations, or else from its file, which is
+    looked for under `images` or near the annotations, or else from `image_shape` (height, width).
     """
     if format is not None and format.lower() not in FORMATS:
-        raise InputError(f"{format!r} is no dataset format.", f"Choose from {', '.join(FORMATS)}.")
+        raise InputError(
+            f"{format!r} is not a dataset format.", f"Choose from {', '.join(FORMATS)}."
+        )
     if images is not None and not os.path.isdir(images):
-        raise InputError("it is not a folder.", "Give --images the pictures' folder.", path=images)
+        remedy = f"Give {option('images')} the folder of images."
+        raise InputError("it is not a folder.", remedy, path=images)
     shape = None if image_shape is None else as_shape(image_shape)
     with _on_disk(path) as place:
         find = find_in_folder if os.path.isdir(place) else find_in_file
         found = find(place, format and format.lower())
         request = Request(place, found.files, found.others, split, progress)
         dataset = FORMATS[found.format].read(request)
-        dataset = with_picture_shapes(dataset.noting(*found.notes), images, progress)
+        dataset = with_image_shapes(dataset.noting(*found.notes), images, progress)
     if shape is not None:
         unknown = dataset.shapes.min(1, keepdims=True) <= 0
         dataset = replace(dataset, shapes=np.where(unknown, shape, dataset.shapes))
@@ -58,7 +62,7 @@ def read_dataset(
 
 @contextmanager
 def _on_disk(path: PathLike) -> Iterator[str]:
-    """`path`, or for a pipe, which can be read only once, a copy of what it holds."""
+    """`path`, or a temporary copy if it is a pipe, which can be read only once."""
     if not is_stream(path) and (os.path.isfile(path) or os.path.isdir(path)):
         yield os.path.normpath(path)
         return

@@ -5,28 +5,30 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import read_text
 from anchorcli.base.text import counted
-from anchorcli.datasets.folders import (
+from anchorcli.datasets.files import (
+    NameIndex,
     absolute,
+    first_bytes,
     folders_above,
-    glance,
     label_texts,
     path_parts,
+    quiet_listing,
     split_named,
+    split_path,
+    stem,
 )
-from anchorcli.datasets.names import NameIndex, divided, stem
-from anchorcli.datasets.request import Request
-from anchorcli.datasets.small_files import first_bytes
+from anchorcli.datasets.formats.interface import Request
 from anchorcli.io.text import split_lines
 
 _FLAG = re.compile(r"(?<!\s)\s++[01]$")
 _NUMBERS = re.compile(r"( \d++){3}$")
 
 
-def pick(split: str, names: Iterable[str], path: str) -> list[str]:
-    """Those of `names` that are `split`: the same word, or else another for the same split."""
+def pick_split(split: str, names: Iterable[str], path: str) -> list[str]:
+    """The `names` that equal `split`, or else those that are other words for it."""
     names = sorted(set(names))
     same = [name for name in names if name.lower() == split.lower()]
     # `val` stands for `valid` and for `val2017`, but `val2014` only for itself.
@@ -38,33 +40,33 @@ def pick(split: str, names: Iterable[str], path: str) -> list[str]:
         f"it has no split named {split!r}.",
         f"Choose from {', '.join(names[:12])}."
         if names
-        else "It has no splits: leave out --split.",
+        else f"It has no splits: leave out {option('split')}.",
         path=path,
     )
 
 
-def whole_files(request: Request) -> list[str]:
-    """The split's files, where each holds many images. Its name or its folder's tells."""
+def multi_image_files(request: Request) -> list[str]:
+    """The split's files, for formats with many images per file, by file or folder name."""
     if request.split is None:
         return list(request.files)
     # CVAT names a file for its subset, which may be any word.
     subsets = (stem(path).partition("instances_")[2].partition(".")[0] for path in request.files)
     usual = _splits_of(request, request.files)
     names = [name or subset for name, subset in zip(usual, subsets, strict=True)]
-    chosen = pick(request.split, filter(None, names), request.path)
+    chosen = pick_split(request.split, filter(None, names), request.path)
     return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
 
 
-def image_files(request: Request) -> tuple[Sequence[str], list[str]]:
-    """The split's files, where each holds one image, and notes on what was not read."""
-    folders = _splits_of(request, [divided(path)[0] for path in request.files])
+def per_image_files(request: Request) -> tuple[Sequence[str], list[str]]:
+    """The split's files, for formats with one image per file, and notes on what was left out."""
+    folders = _splits_of(request, [split_path(path)[0] for path in request.files])
     if request.split is None:
         return _without_copies(request.files, folders)
     lists = _lists(request)
     # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
     listed = {split_named(name) for name in lists}
     offered = [name for name in set(folders) if name and split_named(name) not in listed]
-    chosen = pick(request.split, [*lists, *offered], request.path)
+    chosen = pick_split(request.split, [*lists, *offered], request.path)
     by_folder = set(chosen).intersection(offered)
     files = {path for path, name in zip(request.files, folders, strict=True) if name in by_folder}
     notes, places = [], absolute(request.files)
@@ -92,7 +94,8 @@ def list_entries(path: str) -> list[str]:
 
 def unlisted_note(path: str, missing: int) -> list[str]:
     """A note, if `missing` images of the list at `path` have no annotations."""
-    return [f"found no annotation file for {counted(missing, 'image')} of {path}."] * bool(missing)
+    note = f"found no annotation file for {counted(missing, 'image')} of {path}."
+    return [note] if missing else []
 
 
 @lru_cache(maxsize=1024)
@@ -117,9 +120,9 @@ def _without_copies(
     """`files` without the originals that a script left behind when it copied them into splits."""
     if all(splits) or not any(splits):
         return files, []
-    placed = {divided(path)[1]: path for path, split in zip(files, splits, strict=True) if split}
+    placed = {split_path(path)[1]: path for path, split in zip(files, splits, strict=True) if split}
     loose = (path for path, split in zip(files, splits, strict=True) if not split)
-    twins = ((path, placed.get(divided(path)[1])) for path in loose)
+    twins = ((path, placed.get(split_path(path)[1])) for path in loose)
     copies = {path for path, twin in twins if twin and first_bytes(path) == first_bytes(twin)}
     if not copies:
         return files, []
@@ -132,7 +135,7 @@ def _lists(request: Request) -> dict[str, list[str]]:
     paths = list(request.others)
     for folder in list(folders_above(request.root))[1:]:
         sets = os.path.join(folder, "ImageSets")
-        paths += glance(sets)[0] + glance(os.path.join(sets, "Main"))[0]
+        paths += quiet_listing(sets)[0] + quiet_listing(os.path.join(sets, "Main"))[0]
     lists: dict[str, list[str]] = {}
     for path in label_texts(paths):
         # Layout and Segmentation have lists of the same names, for other tasks.

@@ -6,8 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.text import printable
+from anchorcli.base.results import Result
+from anchorcli.base.text import counted, printable
 from anchorcli.datasets.dataset import Dataset
 
 CAUSES = ("crowd", "ignored", "degenerate", "outside", "orphan")
@@ -28,13 +30,13 @@ class ClassStats:
 
 
 @dataclass(frozen=True)
-class Stats:
+class Stats(Result):
     """A dataset's counts, and the spread of its kept boxes."""
 
     format: str
     images: int
     boxes: int
-    """Skipped ones included."""
+    """All boxes, including the skipped ones."""
     kept: int
     skipped: Mapping[str, int]
     empty_images: int
@@ -42,23 +44,30 @@ class Stats:
     over_edge: int
     """Kept boxes that pass their image's edge."""
     classes: tuple[ClassStats, ...]
-    """Those with a kept box, commonest first."""
+    """The classes that have a kept box, the most common first."""
     unit: Literal["pixels", "fractions"]
-    """Of `width`, `height` and `size`: fractions of the image only where no pixels can be known."""
+    """The unit of `width`, `height` and `size`: fractions only if no image's size is known."""
     measured: int
-    """The boxes that are known in that unit."""
+    """How many boxes could be measured in that unit."""
     width: Quantiles
     height: Quantiles
     size: Quantiles
     """The square root of the area."""
     ratio: Quantiles
-    """Width over height. Fractions do not give it."""
+    """Width over height. It cannot be computed from fractions."""
     boxes_per_image: Quantiles
     image_width: Quantiles
     image_height: Quantiles
     notes: tuple[str, ...]
 
+    def summary(self) -> str:
+        """The format and the counts."""
+        skipped = f" ({self.boxes - self.kept:,} skipped)" if self.kept < self.boxes else ""
+        boxes, classes = counted(self.boxes, "box") + skipped, counted(len(self.classes), "class")
+        return f"{self.format}: {counted(self.images, 'image')}, {boxes}, {classes}"
 
+
+@checked
 def stats(dataset: Dataset) -> Stats:
     """Count and measure a dataset, whether or not its images' sizes are known."""
     sized = dataset.shapes.min(1) > 0
@@ -69,7 +78,7 @@ def stats(dataset: Dataset) -> Stats:
         sides, label = (sides * limits)[sized[dataset.image]], label[sized[dataset.image]]
     width, height = sides.T
     size = np.sqrt(width * height)
-    with np.errstate(all="ignore"):  # A side may be as thin as a float can be.
+    with np.errstate(all="ignore"):  # A very thin box overflows.
         ratio = np.minimum(width / height, 1e12)[: len(label) * pixels]
     per_image = np.bincount(dataset.image, minlength=len(dataset.names))
     counts = np.bincount(dataset.label, minlength=len(dataset.classes)).tolist()

@@ -12,8 +12,7 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.base.file_names import is_picture
-from anchorcli.base.files import PathLike, read_bytes
+from anchorcli.base.files import PathLike, is_image, read_bytes
 from anchorcli.base.text import counted
 from anchorcli.io.text import (
     could_be_thousands,
@@ -211,7 +210,7 @@ def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     numbers = [sum(map(looks_numeric, cells[:256])) for cells in sample]
     enough = max(1, min(3, max(numbers, default=0) - 1))
     data = (
-        count >= enough or count == len(cells) > 1 or is_picture(cells[0])
+        count >= enough or count == len(cells) > 1 or is_image(cells[0])
         for count, cells in zip(numbers, sample, strict=True)
     )
     first = next((i for i, is_data in enumerate(data) if is_data), len(sample))

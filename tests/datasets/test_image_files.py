@@ -4,8 +4,7 @@ from PIL import ExifTags, Image
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
-from anchorcli.datasets.image_files import one_image
-from anchorcli.datasets.picture_headers import picture_shape
+from anchorcli.datasets.image_files import one_image, read_shape
 from anchorcli.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.5 0.5"
@@ -63,9 +62,7 @@ def test_a_size_is_that_of_the_upright_picture(tmp_path, ending, endian, orienta
     exif = Image.Exif()
     exif.endian, exif[ExifTags.Base.Orientation] = endian, orientation
     Image.new("RGB", (30, 20)).save(tmp_path / f"a.{ending}", exif=exif, progressive=endian == "<")
-    assert picture_shape(str(tmp_path / f"a.{ending}")) == (
-        (30, 20) if orientation > 4 else (20, 30)
-    )
+    assert read_shape(str(tmp_path / f"a.{ending}")) == ((30, 20) if orientation > 4 else (20, 30))
 
 
 def test_one_image_has_its_boxes_in_the_pictures_pixels(tree):

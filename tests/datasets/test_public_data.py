@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.datasets.names import stem
+from anchorcli.datasets.files import stem
 from anchorcli.datasets.reading import read_dataset
 from anchorcli.datasets.statistics import stats
 

@@ -78,5 +78,5 @@ def test_a_column_names_splits(read):
 
 
 def test_a_split_of_a_file_that_has_none_is_refused(read, coco):
-    with pytest.raises(InputError, match="leave out --split"):
+    with pytest.raises(InputError, match="leave out `split`"):
         read(coco({}), split="val")

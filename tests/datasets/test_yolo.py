@@ -41,7 +41,7 @@ def test_without_sizes_the_boxes_stay_fractions(read):
     assert dataset.normalized
     assert dataset.skipped == {"degenerate": 2, "outside": 1}
     np.testing.assert_allclose(dataset.boxes, [[0.4, 0.2, 0.6, 0.3]])
-    with pytest.raises(InputError, match="--image-shape"):
+    with pytest.raises(InputError, match="image_shape"):
         dataset.sized()
 
 

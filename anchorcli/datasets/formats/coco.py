@@ -14,17 +14,23 @@ from msgspec import DecodeError, Raw, Struct, json
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import merged, stated_shapes, with_units
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.json_files import WrongValue, read_json
-from anchorcli.datasets.request import UNNAMED, Request, indexed, unsupported
-from anchorcli.datasets.splits import whole_files
+from anchorcli.datasets.annotations import (
+    UNNAMED,
+    Annotations,
+    indexed,
+    merged,
+    stated_shapes,
+    with_units,
+)
+from anchorcli.datasets.formats.interface import Format, Request, unsupported
+from anchorcli.datasets.splits import multi_image_files
+from anchorcli.io.json_files import WrongValue, read_json
 
 _Id: TypeAlias = int | float | str | None
 _Flag: TypeAlias = bool | int | None
 
 
-# Only these fields are decoded. Polygons, which are most of a file, are stepped over.
+# Only these fields are decoded. Polygons, which are most of a file, are skipped.
 class _Image(Struct, gc=False):
     id: _Id
     file_name: str | int | None = None
@@ -65,7 +71,7 @@ def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` has the tables of COCO."""
     if not head.lstrip().startswith("{") or other_kind(head):
         return False
-    # Of a small file all is known. Label Studio puts one of only `categories` beside YOLO labels.
+    # A small file can be checked whole. Label Studio's YOLO export has one with only `categories`.
     with suppress(DecodeError, RecursionError, UnicodeError):
         return {"images", "annotations"} <= json.decode(head, type=dict[str, Raw]).keys()
     return re.search(r'"(images|annotations|categories|licenses)"\s*:\s*\[', head) is not None
@@ -80,9 +86,9 @@ def other_kind(head: str) -> str | None:
     return next((kind for kind, signs in kinds if all(re.search(s, head) for s in signs)), None)
 
 
-def read(request: Request) -> Dataset:
+def read(request: Request) -> Annotations:
     """The split's files as one dataset."""
-    files, notes = whole_files(request), []
+    files, notes = multi_image_files(request), []
     # COCO's own folder has captions and keypoints for the same images.
     instances = [path for path in files if os.path.basename(path).startswith("instances")]
     if 0 < len(instances) < len(files):
@@ -96,7 +102,7 @@ def read(request: Request) -> Dataset:
     return merged(parts).noting(*notes)
 
 
-def _read_file(path: str) -> Dataset:
+def _read_file(path: str) -> Annotations:
     try:
         file = read_json(path, _File)
     except WrongValue as error:
@@ -116,7 +122,7 @@ def _read_file(path: str) -> Dataset:
     classes, label = _classes(file.categories or [], [row.category_id for row in rows])
     sources = [path] * len(images)
     sides = np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2)
-    dataset = Dataset(
+    dataset = Annotations(
         "coco",
         [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images],
         stated_shapes(sides, sources),
@@ -155,8 +161,8 @@ def _boxes(rows: list[_Annotation], path: str) -> Floats:
     return boxes
 
 
-def _holds_corners(dataset: Dataset) -> bool:
-    """Whether each width and height could be a far corner, and many would pass the edge by far."""
+def _holds_corners(dataset: Annotations) -> bool:
+    """Whether the widths and heights seem to be x2 and y2: as sizes, many pass the image's edge."""
     near, far = dataset.boxes[:, :2], dataset.boxes[:, 2:]
     if not (len(dataset.names) and (far / 2 >= near).all()):
         return False
@@ -210,3 +216,6 @@ def _classes(categories: list[_Category], references: list[_Id]) -> tuple[list[s
     label[missing] = positions + len(names)
     classes, merged_label = indexed([*names, *(UNNAMED if n == "None" else n for n in more)])
     return classes, merged_label[label]
+
+
+FORMAT = Format((".json",), recognizes, read, per_image=False)

@@ -1,15 +1,16 @@
-"""KITTI: a row for each object, in a file for each image or, for tracking, for each sequence."""
+"""KITTI: one row per object, and one file per image or, for tracking, per sequence."""
 
 import os
 import re
+from itertools import compress
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.request import Request, indexed
-from anchorcli.datasets.rows import Rows, split_rows
-from anchorcli.datasets.splits import image_files
+from anchorcli.datasets.annotations import Annotations, indexed
+from anchorcli.datasets.files import split_path
+from anchorcli.datasets.formats.interface import Format, Request
+from anchorcli.datasets.formats.text_rows import read_rows
+from anchorcli.datasets.splits import per_image_files
 
 _NUMBER = r"[ \t]++(?:[-+.\d][-+.,\deE]*+|nan)"
 # Tracking puts the frame and the track first. After the class, which may hold spaces, come
@@ -26,51 +27,42 @@ def recognizes(head: str) -> bool:
     return any(_ROW.fullmatch(line.strip()) for line in head.splitlines()[:5])
 
 
-def read(request: Request) -> Dataset:
-    """The split's files as one dataset. `DontCare` regions are counted as ignored."""
-    files, notes = image_files(request)
-    names: list[str] = []
-    sources: list[str] = []
-    labels: list[str] = []
-    boxes: list[Floats] = [np.empty(0)]
-    image = [np.empty(0, np.intp)]
-    for paths, texts in request.batches(files):
-        rows, lines = split_rows(paths, texts)
-        frames, classes, corners = _fields(rows, lines)
-        boxes.append(rows.numbers(" ".join(corners).split(), np.full(len(lines), 4)))
-        labels += classes
-        # An image is a file and a frame. A file without rows is an image too.
-        empty = np.setdiff1d(np.arange(len(paths)), rows.file)
-        keys = np.concatenate([(rows.file << 32) + frames + 1, empty << 32])
-        images, position = np.unique(keys, return_inverse=True)
-        image.append(position[: len(lines)] + len(names))
-        relative = request.relative(paths)
-        for file, frame in zip((images >> 32).tolist(), (images % 2**32).tolist(), strict=True):
-            name = (
-                f"{os.path.splitext(relative[file])[0]}/{frame - 1:06d}.png"
-                if frame
-                else relative[file]
-            )
-            names.append(name)
-            sources.append(paths[file])
-    ignored = np.fromiter((name.lower() == "dontcare" for name in labels), bool, len(labels))
-    named, label = indexed([name for name, skip in zip(labels, ignored, strict=True) if not skip])
-    every = np.zeros(len(labels), np.intp)
-    every[~ignored] = label
-    shapes = np.zeros((len(names), 2), np.intp)
-    columns = np.concatenate(boxes).reshape(-1, 4), np.concatenate(image), every
-    dataset = Dataset("kitti", names, shapes, *columns, named, sources=sources)
-    return dataset.skip(ignored=ignored).noting(*notes)
+def read(request: Request) -> Annotations:
+    """The split's files. `DontCare` regions are counted as ignored."""
+    files, notes = per_image_files(request)
+    rows = read_rows(request, files)
+    frames, labels, corners = [], [], []
+    for row, match in enumerate(map(_ROW.fullmatch, rows.texts)):
+        if match is None:
+            cause = "it is not a KITTI row: a class, then 14 numbers or, with a score, 15."
+            raise rows.error(row, cause)
+        frames.append(int(match[1] or -1))
+        labels.append(match[2])
+        corners.append(match[3])
+    # An image is a file and a frame. A file without rows is an image too.
+    empty = np.setdiff1d(np.arange(len(rows.files)), rows.file)
+    keys = np.concatenate([(rows.file << 32) + np.array(frames, np.intp) + 1, empty << 32])
+    images, image = np.unique(keys, return_inverse=True)
+    sources = [rows.files[file] for file in (images >> 32).tolist()]
+    names = [
+        f"{os.path.splitext(name)[0]}/{frame - 1:06d}.png" if frame else name
+        for name, frame in zip(request.relative(sources), (images % 2**32).tolist(), strict=True)
+    ]
+    ignored = np.array([name.lower() == "dontcare" for name in labels], bool)
+    label = np.zeros(len(labels), np.intp)
+    classes, label[~ignored] = indexed(list(compress(labels, ~ignored)))
+    shapes, boxes = np.zeros((len(names), 2), np.intp), rows.numbers(corners).reshape(-1, 4)
+    found = Annotations(
+        "kitti", names, shapes, boxes, image[: len(label)], label, classes, sources=sources
+    )
+    return found.skip(ignored=ignored).noting(*notes)
 
 
-def _fields(rows: Rows, lines: list[str]) -> tuple[list[int], list[str], list[str]]:
-    """Each row's frame, or -1; its class; and the text of its box."""
-    matches = list(map(_ROW.fullmatch, lines))
-    if None in matches:
-        raise rows.error(
-            matches.index(None),
-            "it is not a KITTI row: a class, then 14 numbers or, with a score, 15.",
-            "Correct the row, or remove it.",
-        )
-    found = list(filter(None, matches))
-    return [int(m[1] or -1) for m in found], [m[2] for m in found], [m[3] for m in found]
+def _image_paths(name: str, source: str) -> list[str]:
+    """The frames of a tracking file are in a folder that has the file's name."""
+    sequence = os.path.splitext(source)[0]
+    folder, frame = split_path(name)
+    return [f"{sequence}/{frame}" if split_path(folder)[1] == split_path(sequence)[1] else source]
+
+
+FORMAT = Format((".txt",), recognizes, read, per_image=True, image_paths=_image_paths)

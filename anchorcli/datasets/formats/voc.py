@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each image, with an `object` for each box."""
+"""Pascal VOC: one XML file per image, with one `object` per box."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,12 +9,10 @@ import numpy as np
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import stated_shapes, with_units
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.names import divided
-from anchorcli.datasets.request import UNNAMED, Request, indexed, unsupported
-from anchorcli.datasets.small_files import text_of
-from anchorcli.datasets.splits import image_files
+from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, stated_shapes, with_units
+from anchorcli.datasets.files import split_path, text_of
+from anchorcli.datasets.formats.interface import Format, Request, named_image, unsupported
+from anchorcli.datasets.splits import per_image_files
 from anchorcli.io.text import to_floats
 
 MAX_DEPTH = 1_000
@@ -51,13 +49,12 @@ def other_kind(head: str) -> str | None:
     )
 
 
-def read(request: Request) -> Dataset:
+def read(request: Request) -> Annotations:
     """The split's files as one dataset. Difficult objects are kept, as most trainers keep them."""
-    files, notes = image_files(request)
+    files, notes = per_image_files(request)
     cells = _Cells()
-    for paths, texts in request.batches(files):
-        for path, text in zip(paths, texts, strict=True):
-            _add(cells, _parse(text, path), path)
+    for path, text in request.texts(files):
+        _add(cells, _parse(text, path), path)
     image = np.repeat(np.arange(len(files)), cells.counts)
     boxes = to_floats(cells.corners).reshape(-1, 4)
     if len(wrong := np.flatnonzero(np.isnan(boxes))):
@@ -70,7 +67,7 @@ def read(request: Request) -> Dataset:
         notes.append(f"left out {counted(cells.boxless, 'object')} without a bndbox.")
     classes, label = indexed([name.strip() or UNNAMED for name in cells.labels])
     shapes = stated_shapes(to_floats(cells.sides).reshape(-1, 2), files)
-    dataset = Dataset("voc", cells.names, shapes, boxes, image, label, classes, sources=files)
+    dataset = Annotations("voc", cells.names, shapes, boxes, image, label, classes, sources=files)
     return with_units(dataset).noting(*notes)
 
 
@@ -127,7 +124,7 @@ def _check_bounds(text: str, path: str) -> None:
 
 def _add(cells: _Cells, root: Element, path: str) -> None:
     name = (root.findtext("filename") or "").strip()
-    cells.names.append(name or divided(path)[1])
+    cells.names.append(name or split_path(path)[1])
     size = root.find("size")
     size = root if size is None else size
     cells.sides += size.findtext("height", ""), size.findtext("width", "")
@@ -141,3 +138,11 @@ def _add(cells: _Cells, root: Element, path: str) -> None:
             cells.corners += map(box.findtext, _CORNERS, _ABSENT)
             cells.difficult += item.findtext("difficult") == "1"
     cells.counts.append(len(cells.labels) - before)
+
+
+def _image_paths(name: str, source: str) -> list[str]:
+    # When an XML file and its image are renamed, the `filename` inside stays as it was.
+    return [source, *named_image(name, source)]
+
+
+FORMAT = Format((".xml",), recognizes, read, per_image=True, image_paths=_image_paths)

@@ -1,4 +1,4 @@
-"""YOLO labels: a text file for each image, with a class and fractions of the image on each row."""
+"""YOLO labels: one text file per image. A row is a class, then fractions of the image."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,10 @@ import numpy as np
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import MAX_FRACTION
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.request import Request, indexed
-from anchorcli.datasets.rows import Rows, joined, split_rows
-from anchorcli.datasets.yolo_layout import Layout, find_layout
+from anchorcli.datasets.annotations import MAX_FRACTION, Annotations, indexed
+from anchorcli.datasets.formats.interface import Format, Request
+from anchorcli.datasets.formats.text_rows import Rows, read_rows
+from anchorcli.datasets.formats.yolo_layout import Layout, find_layout
 
 _ROW = re.compile(r"\d++(?:\.0*+)?(?:[ \t]++[-+]?[\d.][-+.,\deE]*+){4}|\d++(?:, ?[01]?\.\d++){4}")
 _OTHER_KINDS = {
@@ -20,7 +19,7 @@ _OTHER_KINDS = {
     "a Keras YOLO list": r"\S++ \d++(?:,\d++){4}(?:\s|$)",
 }
 _BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
-"""The numbers on a row of each kind."""
+"""How many numbers a row of each kind has."""
 
 
 def recognizes(head: str) -> bool:
@@ -34,37 +33,33 @@ def other_kind(head: str) -> str | None:
     return next((kind for kind, row in kinds if any(re.match(row, line) for line in lines)), None)
 
 
-def read(request: Request) -> Dataset:
-    """The split's label files as one dataset. A polygon or a turned box gives the box around it."""
+def read(request: Request) -> Annotations:
+    """The split's label files. A polygon or an oriented box gives the upright box around it."""
     layout = find_layout(request)
-    parts, counts = [split_rows([], [])[0]], [np.empty(0, np.intp)]
-    values: list[Floats] = [np.empty(0)]
-    for paths, texts in request.batches(layout.files):
-        rows, lines = split_rows(paths, [_spaced(text) for text in texts])
-        parts.append(rows)
-        counts.append(np.fromiter(map(len, map(str.split, lines)), np.intp, len(lines)))
-        values.append(rows.numbers(" ".join(lines).split(), counts[-1]))
-    rows, widths, numbers = joined(parts), np.concatenate(counts), np.concatenate(values)
+    rows = read_rows(request, layout.files)
+    texts = [_spaced(text) if "," in text else text for text in rows.texts]
+    widths = np.fromiter(map(len, map(str.split, texts)), np.intp, len(texts))
+    numbers = rows.numbers(texts)
     starts = np.cumsum(widths) - widths
     boxes, notes = _boxes(rows, numbers, starts, widths, layout)
     classes, label, class_notes = _classes(rows, numbers[starts], layout)
-    return Dataset(
+    return Annotations(
         "yolo",
-        request.relative(layout.files),
-        np.zeros((len(layout.files), 2), np.intp),
+        request.relative(rows.files),
+        np.zeros((len(rows.files), 2), np.intp),
         boxes,
         rows.file,
         label,
         classes,
         normalized=True,
         notes=(*layout.notes, *notes, *class_notes),
-        sources=layout.files,
+        sources=rows.files,
     )
 
 
 def _spaced(text: str) -> str:
     """`text` with commas that cannot be decimal marks turned into spaces."""
-    return text.replace(",", " ") if "," in text and re.search(r",[-\s]*\d*\.", text) else text
+    return text.replace(",", " ") if re.search(r",[-\s]*\d*\.", text) else text
 
 
 def _boxes(
@@ -80,9 +75,8 @@ def _boxes(
     outlined = widths > _SCORED_BOX
     if outlined.any() and _has_keypoints(rows, numbers, starts, widths, layout):
         outlined[:] = False
-        notes += ["read each row as a box and its keypoints."] * (
-            not (layout.config and layout.config.keypoints)
-        )
+        if not (layout.config and layout.config.keypoints):
+            notes.append("read each row as a box and its keypoints.")
     if outlined.any():
         _check_pairs(rows, widths)
         boxes[outlined] = _enclosing(numbers, starts[outlined], widths[outlined])
@@ -119,7 +113,7 @@ def _has_keypoints(rows: Rows, numbers: Floats, starts: Ints, widths: Ints, layo
 
 
 def _check_pairs(rows: Rows, widths: Ints) -> None:
-    """Refuse a number left over from a polygon's points, unless every row has one: a score."""
+    """Refuse a number left over after a polygon's points, unless every row has one: a score."""
     unpaired = (widths % 2 == 0) & (widths > _SCORED_BOX)
     if unpaired.any() and (widths % 2 == 1).any():
         row = int(unpaired.argmax())
@@ -128,7 +122,7 @@ def _check_pairs(rows: Rows, widths: Ints) -> None:
 
 
 def _enclosing(numbers: Floats, starts: Ints, widths: Ints) -> Floats:
-    """The box around each row's points, which follow its class. An odd number last is a score."""
+    """The box around each row's points, which follow its class. A number left over is a score."""
     points = (widths - 1) // 2
     firsts = np.cumsum(points) - points
     x = np.repeat(starts + 1 - 2 * firsts, points) + 2 * np.arange(points.sum())
@@ -163,3 +157,6 @@ def _classes(rows: Rows, ids: Floats, layout: Layout) -> tuple[Sequence[str], In
         f"found no name for {counted(len(unnamed), 'class')}, such as {i}." for i in unnamed[:1]
     ]
     return classes, position[np.searchsorted(known, ids)], notes
+
+
+FORMAT = Format((".txt",), recognizes, read, per_image=True, image_paths=lambda _, file: [file])

@@ -1,4 +1,4 @@
-"""Tables with a row for each box: TensorFlow's, keras-retinanet's, Open Images' and the like."""
+"""Tables with one row per box: TensorFlow's, keras-retinanet's, Open Images' and the like."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,13 +8,20 @@ import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError
-from anchorcli.base.file_names import is_picture
-from anchorcli.datasets.annotations import MAX_FRACTION, merged, stated_shapes, with_units
-from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.request import UNNAMED, Request, indexed, unsupported
-from anchorcli.datasets.splits import pick, whole_files
-from anchorcli.detector.schema import BoxFormat
-from anchorcli.io.box_columns import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
+from anchorcli.base.files import is_image
+from anchorcli.base.shapes import BoxFormat
+from anchorcli.datasets.annotations import (
+    MAX_FRACTION,
+    UNNAMED,
+    Annotations,
+    indexed,
+    merged,
+    stated_shapes,
+    with_units,
+)
+from anchorcli.datasets.formats.interface import Format, Request, unsupported
+from anchorcli.datasets.splits import multi_image_files, pick_split
+from anchorcli.io.box_files import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
 from anchorcli.io.tables import TextTable, parse_table, read_table
 
 _SPLIT_NAMES = ("split", "set", "subset")
@@ -41,7 +48,7 @@ _LISTS = {
 
 
 class _Layout(NamedTuple):
-    """A table under a header, its own or the usual one for its columns."""
+    """A table with a header, which is its own or one inferred from its columns."""
 
     table: TextTable
     box: BoxColumns
@@ -57,10 +64,10 @@ def recognizes(head: str) -> bool:
         # Open Images' table of masks repeats some of its boxes.
         has_boxes = box_columns(table) or table.find(*_LISTS) is not None
         return bool(has_boxes) and table.find("maskpath") is None
-    return "xmin" in head.lower()  # A broken table is one still, for its reader to name the line.
+    return "xmin" in head.lower()  # A broken table still counts, so that its error is shown.
 
 
-def read(request: Request) -> Dataset:
+def read(request: Request) -> Annotations:
     """The split's files, or its rows where a column names the split, as one dataset."""
     layouts = {}
     for done, path in enumerate(request.files):
@@ -68,7 +75,7 @@ def read(request: Request) -> Dataset:
             request.progress(done, len(request.files))
         layouts[path] = _layout(read_table(path), path)
     by_row = all(layout.table.find(*_SPLIT_NAMES) is not None for layout in layouts.values())
-    files, split = (request.files, request.split) if by_row else (whole_files(request), None)
+    files, split = (request.files, request.split) if by_row else (multi_image_files(request), None)
     return merged([_dataset(layouts[path], path, split) for path in files])
 
 
@@ -125,15 +132,15 @@ def _usual_headers(table: TextTable) -> list[list[str]]:
     kinds = table.kinds()
     names = [iter(header.split()) for header in _HEADERLESS.get(kinds.replace("-", ""), ())]
     headers = [["" if kind == "-" else next(each) for kind in kinds] for each in names]
-    # Only a picture's name tells these from other tables, such as a class and a box on each row.
-    return [h for h in headers if is_picture(table.cells(0)[h.index("image")])]
+    # Only an image's name distinguishes these from other tables, such as a class and a box.
+    return [h for h in headers if is_image(table.cells(0)[h.index("image")])]
 
 
-def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
+def _dataset(layout: _Layout, path: str, split: str | None) -> Annotations:
     table, box, notes = layout
     if split is not None and (column := table.find(*_SPLIT_NAMES)) is not None:
         cells = table.texts(column)
-        chosen = pick(split, filter(None, cells), path)
+        chosen = pick_split(split, filter(None, cells), path)
         table = table.select([row for row, cell in enumerate(cells) if cell in chosen])
     image_column = _image_column(table)
     table = _without_footer(table, image_column, box)
@@ -148,7 +155,7 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
     labels, class_notes = _class_names(table, image_column)
     classes, label = indexed(labels)
     dataset = with_units(
-        Dataset("csv", names, shapes, boxes, image, label, classes, sources=[path] * len(names))
+        Annotations("csv", names, shapes, boxes, image, label, classes, sources=[path] * len(names))
     )
     return dataset.noting(*notes, *class_notes, *_check_order(table, box, dataset)).skip(
         crowd=_flags(table, "iscrowd", "isgroupof", "crowd"),
@@ -159,7 +166,7 @@ def _dataset(layout: _Layout, path: str, split: str | None) -> Dataset:
 def _image_column(table: TextTable) -> int:
     column = table.find(*IMAGE_NAMES)
     if column is None and len(table):
-        column = next((c for c, cell in enumerate(table.cells(0)) if is_picture(cell)), None)
+        column = next((c for c, cell in enumerate(table.cells(0)) if is_image(cell)), None)
     if column is None:
         raise InputError(
             "no column says which image a box is in.", "Name one filename.", path=table.path
@@ -168,15 +175,15 @@ def _image_column(table: TextTable) -> int:
 
 
 def _without_footer(table: TextTable, column: int, box: BoxColumns) -> TextTable:
-    """`table` without a last row that names no picture, as the others do, such as `Total`."""
+    """`table` without a last row that is a footer, such as `Total`, and not an image."""
     if len(table) < 2:
         return table
     first, before, last = map(table.cells, (0, -2, -1))
-    odd = "." not in last[column] and is_picture(first[column]) and is_picture(before[column])
+    odd = "." not in last[column] and is_image(first[column]) and is_image(before[column])
     if not odd and last[column].lower() not in ("total", "```"):
         return table
     if any(last[each] for each in box.columns):
-        cause = f"{last[column]!r} is no picture's name."
+        cause = f"{last[column]!r} is not an image's name."
         raise table.error(-1, cause, "Remove the row if it is a total.")
     return table.select(range(len(table) - 1))
 
@@ -232,19 +239,19 @@ def _sides(table: TextTable, box: BoxColumns, image: Ints, names: list[str]) -> 
     return sides
 
 
-def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[str, ...]:
+def _check_order(table: TextTable, box: BoxColumns, dataset: Annotations) -> tuple[str, ...]:
     """Refuse a header that does not describe the numbers under it, and note what it leaves open."""
     inverted = _inverted(dataset.boxes)
     count = int(inverted.sum())
     open_images = table.find("labelname") is not None and table.find("imageid") is not None
     mistaken = open_images and not dataset.normalized
     if count and (mistaken or count > max(4, len(inverted) / 4)):
+        cause = f"{count:,} of {len(inverted):,} boxes are inverted"
+        if mistaken:
+            cause = f"it has Open Images' header but pixels in place of fractions, and {cause}"
         raise table.error(
             int(inverted.argmax()),
-            "it has Open Images' header but pixels in place of fractions, and "
-            * mistaken
-            + f"{count:,} of {len(inverted):,} boxes are inverted: the columns seem to be in "
-            "another order.",
+            f"{cause}: the columns seem to be in another order.",
             "Name the columns as their values are, such as xmin,ymin,xmax,ymax or x,y,w,h.",
         )
     if box.columns[2] == table.find("width") and _has_image_sizes(table.numbers(box.columns)):
@@ -265,7 +272,7 @@ def _check_order(table: TextTable, box: BoxColumns, dataset: Dataset) -> tuple[s
 
 
 def _has_image_sizes(values: Floats) -> bool:
-    """Whether, of (R, 4) points and sizes, each point is inside its size and the sizes repeat."""
+    """Whether (R, 4) x, y, width, height hold images' sizes: they repeat, and contain x and y."""
     if not len(values) or (values[:, :2] >= values[:, 2:]).any():
         return False
     return 2 * len(np.unique(values[:, 2:], axis=0)) <= len(np.unique(values, axis=0))
@@ -282,3 +289,6 @@ def _flags(table: TextTable, *names: str) -> Bools:
     yes = ("1", "1.0", "1,0", "true", "yes", "y")
     flags: Bools = np.array([cell.lower() in yes for cell in cells], bool)[position]
     return flags
+
+
+FORMAT = Format((".csv", ".tsv"), recognizes, read, per_image=False)

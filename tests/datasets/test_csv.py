@@ -83,7 +83,7 @@ def test_a_numbered_class_is_on_the_side_that_leaves_a_box(read, row):
         (HEADER + ROW + "b.jpg,200,100,x,10,,40,60", "line 3: ymin is empty"),
         (HEADER + ROW + ",200,100,x,10,20,40,60\n" + ROW, "line 3: it names no image"),
         (HEADER + ROW + ROW.replace("200", "300"), "line 3: a.jpg has another width"),
-        (HEADER + ROW + "Total,200,100,,10,20,40,60", "line 3: 'Total' is no picture"),
+        (HEADER + ROW + "Total,200,100,,10,20,40,60", "line 3: 'Total' is not an image"),
         ("a.jpg,100,100,20,30,cat\n" * 5, "line 1: 5 of 5 boxes are inverted"),
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,b,90,40,95,70", "pixels in place of fractions"),
         ("a.jpg,1,2,30,40,50", "before or after"),

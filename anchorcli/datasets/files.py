@@ -1,0 +1,189 @@
+"""A dataset's files: listing them, matching their names, and reading many small ones fast."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from urllib.parse import unquote
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, read_text, unreadable
+
+IMAGE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
+LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
+MAX_LABEL_BYTES = 16 << 20
+"""The limit on the annotation file of one image."""
+
+_HEAD_BYTES = 1 << 16
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_ENDINGS = frozenset(suffix[1:] for suffix in (*IMAGE_SUFFIXES, ".txt", ".xml"))
+_SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
+_NOT_LABELS = re.compile(
+    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|(class_?)?(labels|names)"
+    r"|label_colors)\.txt"
+)
+
+
+def listing(folder: str) -> tuple[list[str], list[str]]:
+    """The paths of the files, and of the folders, in `folder`: sorted, without hidden ones."""
+    files, folders = [], []
+    try:
+        with os.scandir(folder or ".") as entries:
+            for entry in entries:
+                if entry.name[0] == "." or entry.name == "__MACOSX":
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.name)
+                # Reading a pipe would hang. A broken link is kept for the reader to report.
+                elif entry.is_file() or not os.path.exists(entry.path):
+                    files.append(entry.name)
+    except OSError as error:
+        raise InputError(
+            f"cannot list it: {error.strerror}.", "Check the path.", path=folder
+        ) from error
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in sorted(files)], [prefix + name for name in sorted(folders)]
+
+
+def quiet_listing(folder: str) -> tuple[list[str], list[str]]:
+    """The listing of a folder that the user did not name. It is empty if that is unreadable."""
+    try:
+        return listing(folder)
+    except ValueError:  # An InputError, or a path that no file can have.
+        return [], []
+
+
+def walk(folder: str) -> Iterator[list[str]]:
+    """The files of `folder`, then of each folder under it. Each link is followed once."""
+    pending, seen = [folder], set()
+    while pending:
+        current = pending.pop()
+        if (real := os.path.realpath(current)) not in seen:
+            seen.add(real)
+            files, folders = listing(current)
+            pending.extend(reversed(folders))
+            yield files
+
+
+def folders_above(root: str) -> Iterator[str]:
+    """`root`, then the folders above it for as long as they are part of its dataset."""
+    folder = os.path.abspath(root)
+    while True:
+        yield folder
+        names = path_parts(folder.lower())[-2:] or [""]
+        subset = split_named(names[-1]) or re.fullmatch(r"obj_\w+_data", names[-1])
+        if not (subset or LABEL_FOLDERS.intersection(names)):
+            return
+        folder = os.path.dirname(folder)
+
+
+def files_under(folder: str) -> list[str]:
+    """Every file in `folder` and below."""
+    return [path for files in walk(folder) for path in files]
+
+
+def label_texts(paths: Iterable[str]) -> list[str]:
+    """The `.txt` files among `paths`, except those named like class lists and readmes."""
+    return [
+        path
+        for path in paths
+        if path[-4:].lower() == ".txt" and not _NOT_LABELS.fullmatch(path, path.rfind(os.sep) + 1)
+    ]
+
+
+def absolute(paths: Sequence[str]) -> list[str]:
+    """The absolute form of each path. Many paths share a folder, which is resolved once."""
+    start = cache(lambda folder: os.path.join(os.path.abspath(folder), ""))
+    return [start(path[: (cut := path.rfind(os.sep) + 1)]) + path[cut:] for path in paths]
+
+
+def path_parts(path: str) -> list[str]:
+    """The names along a path that was written on any system."""
+    return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
+
+
+@lru_cache(maxsize=1024)
+def split_named(word: str) -> str | None:
+    """The split that a word such as `valid` or `train2017` stands for, if any."""
+    match = _SPLIT.fullmatch(word.lower())
+    return match[1] if match else None
+
+
+class NameIndex:
+    """Finds the path that a name stands for, whatever its folder, ending or letter case.
+
+    If several paths have the name, the folders nearest to the file decide.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._by_stem: dict[str, list[int]] = {}
+        self._by_key: dict[str, dict[tuple[str, ...], list[int]]] = {}
+        for position, path in enumerate(paths):
+            self._by_stem.setdefault(stem(path), []).append(position)
+
+    def find(self, name: str) -> list[int]:
+        """The positions of the paths that suit `name` best: none, one, or several that tie."""
+        word = stem(name)
+        alike = self._by_stem.get(word, [])
+        if len(alike) < 2:
+            return alike
+        if word not in self._by_key:
+            self._by_key[word] = {}
+            for position in alike:
+                for key in _keys(self._paths[position]):
+                    self._by_key[word].setdefault(key, []).append(position)
+        return next(filter(None, map(self._by_key[word].get, _keys(name))))
+
+
+def stem(path: str) -> str:
+    """A file's name in lower case, without its ending or escapes such as `%20`."""
+    name = split_path(path)[1]
+    name = (unquote(name) if "%" in name else name).lower()
+    start, _, ending = name.rpartition(".")
+    return start if ending in _ENDINGS else name
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """The folder and the name of a path that was written on any system."""
+    folder, _, name = path.replace("\\", "/").rpartition("/")
+    return folder, name
+
+
+@lru_cache(maxsize=1024)
+def distinguishing_folders(folder: str) -> tuple[str, ...]:
+    """The last few names in `folder`, without names such as `images` and `labels`."""
+    roles = LABEL_FOLDERS | IMAGE_FOLDERS
+    return tuple(part for part in path_parts(folder.lower()) if part not in roles)[-4:]
+
+
+def _keys(path: str) -> Iterator[tuple[str, ...]]:
+    """Descriptions of `path`, from exact to loose. All paths of one stem share the last."""
+    folder, name = split_path(path)
+    folders = distinguishing_folders(folder)
+    for start in range(len(folders) + 1):
+        yield (*folders[start:], name)
+        yield (*folders[start:], "")
+
+
+def first_bytes(path: str) -> bytes:
+    """The first 64 KiB of a file. This takes three system calls, where `open` makes seven."""
+    try:
+        descriptor = os.open(path, _OPEN_FLAGS)
+        try:
+            return os.read(descriptor, _HEAD_BYTES)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def head_of(path: str) -> str:
+    """The start of a file's text, enough to tell its format."""
+    return decode_text(first_bytes(path))
+
+
+def text_of(path: str) -> str:
+    """The text of one image's annotation file."""
+    data = first_bytes(path)
+    return decode_text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -152,7 +153,7 @@ def test_augment_takes_a_dataset_without_images():
 
 def test_a_dataset_needs_its_image_sizes():
     dataset = random_dataset(5)
-    dataset.shapes[:] = 0
+    dataset = replace(dataset, shapes=0 * dataset.shapes)
     with pytest.raises(InputError, match="--image-shape"):
         augment(dataset)
 

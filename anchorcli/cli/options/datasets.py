@@ -11,11 +11,12 @@ from anchorcli.base.text import counted
 from anchorcli.cli.options.groups import OptionGroup
 from anchorcli.cli.options.values import parsed
 from anchorcli.cli.output.printing import note, progress
+from anchorcli.datasets.formats import TITLES, TITLES_IN_WORDS
 
 if TYPE_CHECKING:
     from anchorcli.datasets.dataset import Dataset
 
-_FORMS = "A COCO, Pascal VOC, YOLO, KITTI or CSV file or folder."
+_FORMS = f"A file or folder in {TITLES_IN_WORDS} form."
 
 DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help=_FORMS)]
 DatasetOption = Annotated[Path | None, typer.Option("--dataset", metavar="DATASET", help=_FORMS)]
@@ -31,13 +32,19 @@ class DatasetOptions(OptionGroup):
 
     dataset_format: Annotated[
         str | None,
-        _option("--dataset-format", "NAME", "coco, voc, yolo, kitti or csv; else by content."),
+        _option(
+            "--dataset-format",
+            "NAME",
+            f"One of {', '.join(TITLES)}. By default the content decides.",
+        ),
     ] = None
     split: Annotated[
-        str | None, _option("--split", "NAME", "Only this split, such as val; else all.")
+        str | None,
+        _option("--split", "NAME", "Read only this split, such as val. By default all are read."),
     ] = None
     images: Annotated[
-        Path | None, _option("--images", "DIR", "The pictures, for sizes that the labels lack.")
+        Path | None,
+        _option("--images", "DIR", "Folder of the images, for sizes that the labels do not give."),
     ] = None
     image_shape: Annotated[
         Shape | None,
@@ -45,7 +52,7 @@ class DatasetOptions(OptionGroup):
             "--image-shape",
             as_shape,
             "HxW",
-            "The height, then width, of images whose size is still not known.",
+            "Size, as HEIGHTxWIDTH, of the images whose size is not known otherwise.",
             rich_help_panel="Dataset",
         ),
     ] = None

@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
+from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.lattice import Lattice
 
 SLACK = 0.02
@@ -67,11 +68,25 @@ class Columns:
 
 
 def by_level(lattice: Lattice, anchors: Ints) -> Iterator[tuple[int, Ints, tuple[Ints, ...]]]:
-    """For each level's position: where in `anchors` its own are, and their row, column and base."""
+    """Each level's position, where its anchors are in `anchors`, and their row, column and base."""
     for position, level in enumerate(lattice.levels):
         here = np.flatnonzero((anchors >= level.start) & (anchors < level.stop))
         if len(here):
             yield position, here, level.position(anchors[here])
+
+
+def places(lattice: Lattice, anchors: Ints) -> Places:
+    """The places of the anchors with these indices. No other anchor is built."""
+    found = Places(np.empty(len(anchors), np.intp), *np.empty((4, len(anchors), 2)))
+    for position, here, (row, column, base) in by_level(lattice, anchors):
+        level = lattice.levels[position]
+        found.level[here] = position
+        found.center[here, 0] = level.x.center(column)
+        found.center[here, 1] = level.y.center(row)
+        found.size[here] = np.array(level.wh)[base]
+        found.step[here] = level.x.step, level.y.step
+        found.stride[here] = level.stride
+    return found
 
 
 def spread(total: int) -> Ints:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.boxes import clip_boxes, to_image
+from anchorcli.base.boxes import clip_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import ShapeLike, as_shape
 from anchorcli.decoding.detections import Decoded, Detections
@@ -22,7 +23,6 @@ from anchorcli.detector.output_rules import (
     UNDECODED,
     Activation,
     BoxForm,
-    DeltaDecoding,
     Layout,
     Nms,
 )
@@ -47,6 +47,7 @@ class _Found(NamedTuple):
         return _Found(anchors[rows], classes[rows], scores[rows], boxes[rows], keypoints[rows])
 
 
+@checked
 @_quietly
 def decode(
     detector: Detector,
@@ -95,13 +96,13 @@ def decode(
     if min_score is None and (weak := np.count_nonzero(found.scores < 0.001)):
         notes.append(f"{weak:,} of the detections score under 0.001; --min-score drops them")
 
-    final = to_image(found.boxes, placement)
+    final = placement.to_image(found.boxes)
     picture = as_shape((placement.image_height, placement.image_width))
     if detector.nms and detector.nms.clip_after:
         final = clip_boxes(final, *picture)
     return Detections(
         boxes=final,
-        keypoints=to_image(found.keypoints, placement),
+        keypoints=placement.to_image(found.keypoints),
         shape=lattice.shape,
         box_form=reader.form,
         notes=tuple(notes),
@@ -112,6 +113,7 @@ def decode(
     )
 
 
+@checked
 @_quietly
 def decode_all(
     detector: Detector,
@@ -195,8 +197,7 @@ def _locate(candidates: Candidates, reader: BoxReader, placement: Placement) -> 
         sides = (placement.resized_height - last, placement.resized_width - last)
         boxes = clip_boxes(boxes - corner, *sides) + corner
     found = _Found(*candidates, boxes, keypoints)
-    if isinstance(decoding, DeltaDecoding) and decoding.size == "linear":
-        # Such a head can predict a negative size, which MediaPipe takes for no box.
+    if decoding.drops_inverted:
         return found.take(np.flatnonzero((boxes[:, 2:] >= boxes[:, :2]).all(1)))
     return found
 

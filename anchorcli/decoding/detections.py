@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
+from anchorcli.base.text import counted
 from anchorcli.detector.output_rules import UNDECODED, BoxForm
 
 
 @dataclass(frozen=True, eq=False)
-class Decoded:
+class Decoded(Result):
     """Decoded boxes, and how the tensors were read to get them."""
 
     boxes: Floats
@@ -16,7 +18,7 @@ class Decoded:
     keypoints: Floats
     """(M, K, 2) float64, x then y."""
     shape: Shape
-    """The tensor that entered the network."""
+    """The network's input size."""
     box_form: BoxForm
     """What the box columns held."""
     notes: tuple[str, ...]
@@ -24,11 +26,15 @@ class Decoded:
 
     @property
     def used_anchors(self) -> bool:
-        """False where the model had decoded the boxes itself."""
+        """False if the model had decoded the boxes itself."""
         return self.box_form in UNDECODED
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    def summary(self) -> str:
+        """The number of boxes and the input size."""
+        return f"{counted(len(self), 'box')} at {self.shape}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,11 @@ class Detections(Decoded):
     scores: Floats
     """(M,) float64."""
     classes: Ints
-    """(M,) the score's column: from 1 where column 0 is the background, otherwise from 0."""
+    """(M,) the score's column: from 1 if column 0 is the background, otherwise from 0."""
     image_shape: Shape
-    """The picture's, or the tensor's where none was given."""
+    """The image's size, or the input's if none was given."""
+
+    def summary(self) -> str:
+        """The number of detections and the best score."""
+        best = f", the best scoring {self.scores[0]:.3f}" if len(self) else ""
+        return f"{counted(len(self), 'detection')} in {self.image_shape}{best}"

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from math import e
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.base.text import counted, short_number
 from anchorcli.decoding.columns import SLACK, Columns, row_maximum
 from anchorcli.decoding.layout.box_forms import BoxReader
-from anchorcli.detector.coders.decoding import sigmoid
+from anchorcli.detector.coders.coder import sigmoid
 from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
 
 MAX_CANDIDATES = 1_000_000
@@ -90,7 +90,7 @@ class Scorer:
             if found > MAX_CANDIDATES:
                 raise InputError(
                     f"over {MAX_CANDIDATES:,} scores reach the minimum, which is the limit.",
-                    "Raise --min-score.",
+                    f"Raise {option('min_score')}.",
                 )
         anchors, classes, scores = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(-scores, kind="stable")
@@ -112,14 +112,17 @@ def build_scorer(
 ) -> Scorer:
     """A scorer that applies `activation`, or what the values lack of the detector's own."""
     if not classes.width:
-        raise InputError("the tensors hold no scores.", "Pass them with --scores, or use --all.")
+        raise InputError(
+            "the tensors hold no scores.",
+            f"Pass them as {option('scores')}, "
+            f"or use {worded(cli='--all', python='`decode_all`')}.",
+        )
     if classes.width == 1 and rules.background != "none":
         raise InputError(
             "the scores have one column, which this detector takes for the background.",
-            "For a class, pass --set scores.background=none --set scores.activation=sigmoid.",
+            f"If it is a class, use {setting('scores.background', 'none')} "
+            f"and {setting('scores.activation', 'sigmoid')}.",
         )
-    if activation not in (None, *get_args(Activation)):
-        raise InputError(f"there is no activation {activation!r}.", "Use sigmoid, softmax or none.")
     if boxes.form not in UNDECODED and activation is None:
         classes = _without_extras(classes, notes)
     pending = _activation(classes, rules, activation, notes)

@@ -1,56 +1,23 @@
-"""The `decoding`, `scores` and `nms` tables: how a head's outputs become detections."""
+"""The `scores` and `nms` tables, and the words that describe a head's outputs."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from anchorcli.detector.schema import BoxFormat, Count, Fraction, Positive, Side, Table
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import BoxFormat, Shape
+from anchorcli.detector.coders import Decoding as Decoding
+from anchorcli.detector.coders import DeltaDecoding as DeltaDecoding
+from anchorcli.detector.coders import DistanceDecoding as DistanceDecoding
+from anchorcli.detector.coders import YoloDecoding as YoloDecoding
+from anchorcli.detector.schema import Fraction, Positive, Side, Table
 
-Weights: TypeAlias = tuple[Positive, Positive, Positive, Positive]
 Activation: TypeAlias = Literal["sigmoid", "softmax", "none"]
 Layout: TypeAlias = Literal["channels-first", "channels-last", "bases-first"]
-"""A level's axes, for A anchors a cell and C values an anchor: (A * C, H, W), (H, W, A * C) or
-(A, H, W, C). With all levels in one tensor, the first two are (C, N) and (N, C)."""
+"""A level's axes, with A anchors per cell and C values per anchor: (A * C, H, W), (H, W, A * C)
+or (A, H, W, C). With all levels in one tensor, the first two are (C, N) and (N, C)."""
 BoxForm: TypeAlias = Literal["raw", "sigmoid", BoxFormat]
 """What an export left in the box columns: the head's outputs, their sigmoid, or decoded boxes."""
 UNDECODED: tuple[BoxForm, ...] = ("raw", "sigmoid")
-
-
-class _Decoding(Table, frozen=True, kw_only=True, tag_field="kind"):
-    keypoints: Count = 0
-    clip: bool = False
-    clip_to: Literal["picture", "last-pixel", "tensor"] = "picture"
-    channels_first: bool = False
-
-
-class DeltaDecoding(_Decoding, frozen=True, tag="deltas"):
-    """Shifts of the center and factors of the size, divided by `weights` (x, y, w, h)."""
-
-    weights: Weights
-    order: Literal["xywh", "yxhw"] = "xywh"
-    size: Literal["exp", "linear"] = "exp"
-    min_growth: Positive | None = None
-    max_growth: Positive | None = None
-
-
-class CornerDecoding(_Decoding, frozen=True, tag="corners"):
-    """A shift of each corner in anchor sides, divided by `weights`."""
-
-    weights: Weights
-
-
-class DistanceDecoding(_Decoding, frozen=True, tag="distances"):
-    """Left, top, right and bottom distances in strides, each a softmax mean if it has `bins`."""
-
-    bins: Side | None = None
-
-
-class YoloDecoding(_Decoding, frozen=True, tag="yolo"):
-    """A sigmoid position within the cell, and a factor of the anchor's size."""
-
-    scale_xy: Positive | tuple[Positive, ...] = 1
-    size: Literal["exp", "squared"] = "exp"
-
-
-Decoding: TypeAlias = DeltaDecoding | CornerDecoding | DistanceDecoding | YoloDecoding
 
 
 class Scores(Table, frozen=True):
@@ -75,3 +42,17 @@ class Nms(Table, frozen=True, kw_only=True):
     inclusive: bool = False
     distance_power: Positive | None = None
     clip_after: bool = False
+
+
+class AnchorCountError(InputError):
+    """Tensors with these `dimensions` do not hold the anchors that the detector has at `shape`.
+
+    `identify(*error.dimensions)` says which detectors and shapes they do fit.
+    """
+
+    def __init__(
+        self, cause: str, remedy: str, dimensions: Iterable[tuple[int, ...]], shape: Shape
+    ) -> None:
+        super().__init__(cause, remedy)
+        self.dimensions = tuple(dimensions)
+        self.shape = shape

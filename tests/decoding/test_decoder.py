@@ -116,8 +116,8 @@ def test_taking_the_best_first_equals_suppressing_everything(classes, iou, step)
     [
         ({}, {"min_score": 50}, "from 0 to 1"),
         ({}, {"nms_iou": float("nan")}, "from 0 to 1"),
-        ({}, {"activation": "relu"}, "no activation"),
-        ({}, {"layout": "nchw"}, "no layout"),
+        ({}, {"activation": "relu"}, "activation"),
+        ({}, {"layout": "nchw"}, "layout"),
         ({"decoding": None}, {}, "decoding is not known"),
         ({"nms": None}, {}, "nms is not known"),
     ],

@@ -7,7 +7,7 @@ import pytest
 
 from anchorcli.base.errors import InputError
 from anchorcli.decoding.decoder import decode, decode_all
-from anchorcli.detector.anchor_count import AnchorCountError
+from anchorcli.detector.output_rules import AnchorCountError
 from anchorcli.loading import load
 from tests.decoding.exports import export, noise, said
 

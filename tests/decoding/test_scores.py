@@ -94,5 +94,5 @@ def test_scores_that_are_no_numbers_are_refused(preset, row):
 
 def test_too_many_candidates_are_refused(monkeypatch):
     monkeypatch.setattr(scoring, "MAX_CANDIDATES", 1000)
-    with pytest.raises(InputError, match="Raise --min-score"):
+    with pytest.raises(InputError, match="Raise `min_score`"):
         candidates("ssd300", [0, 2], [0, 2])

@@ -8,19 +8,11 @@ import numpy as np
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.decoding.columns import SLACK, Columns, spread
-from anchorcli.detector.coders.decoding import decode_boxes, decode_keypoints, places, xy_scales
+from anchorcli.base.shapes import BoxFormat
+from anchorcli.decoding.columns import SLACK, Columns, places, spread
+from anchorcli.detector.coders import Decoding, DistanceDecoding, YoloDecoding
 from anchorcli.detector.model import known
-from anchorcli.detector.output_rules import (
-    UNDECODED,
-    BoxForm,
-    CornerDecoding,
-    Decoding,
-    DeltaDecoding,
-    DistanceDecoding,
-    YoloDecoding,
-)
-from anchorcli.detector.schema import BoxFormat
+from anchorcli.detector.output_rules import UNDECODED, BoxForm
 
 _FORMATS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "yxyx", "cycxhw", "xywh")
 _LARGEST_VALUE = 1e9
@@ -61,10 +53,15 @@ class BoxReader:
         at = places(lattice, anchors)
         if self.form == "sigmoid":
             assert isinstance(decoding, YoloDecoding)
-            values = self._logits(values, xy_scales(at, decoding))
-        return decode_boxes(values, at, decoding), decode_keypoints(points, at, decoding)
+            values = self._logits(values, decoding.scales(at))
+        if decoding.needs_sizes and not at.size.all():
+            raise InputError(
+                "this detector's boxes are multiples of its anchors' sizes, which are not known.",
+                'Give the trained ones: --anchors "W,H W,H; W,H W,H", a group for each level.',
+            )
+        return decoding.decode(values, at), decoding.decode_keypoints(points, at)
 
-    def _logits(self, values: Floats, scales: Floats) -> Floats:
+    def _logits(self, values: Floats, scales: Floats | float) -> Floats:
         """YOLO's values before the sigmoid. Darknet's layer scales x, y, and may spare the size."""
         count = 4 if _squashed(self.boxes.sample[:, 2:]) else 2
         if not _squashed(self.boxes.sample):
@@ -143,7 +140,7 @@ def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Co
     corners = len(set(rows[:, 0])) >= _ENOUGH and bool((rows[:, 2:] >= rows[:, :2]).all())
     if corners and _median(rows.min(1)) > 0:
         return "xyxy"
-    if (rows[:, 2:] >= 0).all() and _median((rows / _largest_raw(decoding)).max(1)) > 1:
+    if (rows[:, 2:] >= 0).all() and _median((rows / decoding.largest_raw).max(1)) > 1:
         return "cxcywh"
     if isinstance(decoding, DistanceDecoding) and decoding.bins and _squashed(rows):
         return "cxcywh"
@@ -154,17 +151,6 @@ def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Co
     if _squashed(rows):
         return "sigmoid" if everywhere and _median(rows[:, 2:].ravel()) > 0.2 else "cxcywh"
     return "sigmoid" if everywhere and _squashed(rows[:, :2], np.max(decoding.scale_xy)) else "raw"
-
-
-def _largest_raw(decoding: Decoding) -> Floats:
-    """For each of the four columns, more than a typical anchor's raw value can be."""
-    match decoding:
-        case DeltaDecoding() | CornerDecoding():
-            return np.array([np.inf, np.inf, 6 * decoding.weights[2], 6 * decoding.weights[3]])
-        case DistanceDecoding():
-            return np.full(4, float(decoding.bins or 32))
-        case YoloDecoding():
-            return np.full(4, 16.0)
 
 
 def _check_raw(rows: Floats, decoding: Decoding, notes: list[str]) -> None:

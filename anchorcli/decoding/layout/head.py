@@ -7,13 +7,14 @@ import numpy as np
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns
-from anchorcli.decoding.layout.axes import LAYOUTS, settle_layouts, settle_levels
+from anchorcli.decoding.layout.axes import settle_layouts, settle_levels
 from anchorcli.decoding.layout.box_forms import followed_format
 from anchorcli.decoding.layout.outputs import Tensors, as_tensors, group_outputs
 from anchorcli.decoding.scores import are_probabilities
+from anchorcli.detector.coders import Decoding
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
-from anchorcli.detector.output_rules import Decoding, DistanceDecoding, Layout
+from anchorcli.detector.output_rules import Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,8 @@ def read_head(
     decoding = known(detector.decoding, "decoding")
     points = 2 * decoding.keypoints
     unsorted, scored = (group_outputs(as_tensors(tensors), lattice) for tensors in (raw, scores))
-    if not unsorted or layout not in (None, *LAYOUTS):
-        raise InputError(
-            f"there is no layout {layout!r}." if unsorted else "no tensor was given.",
-            f"Pass the model's outputs, laid out {' or '.join(LAYOUTS)}.",
-        )
+    if not unsorted:
+        raise InputError("no tensor was given.", "Pass the model's outputs.")
     outputs = unsorted + scored
     if layout:
         layouts = [layout] * len(outputs)
@@ -82,13 +80,9 @@ def read_head(
     return Head(boxes, keypoints, *_score_parts(rest), None if rest[1:] else rest[0])
 
 
-def _box_width(decoding: Decoding) -> int:
-    return 4 * (decoding.bins or 1) if isinstance(decoding, DistanceDecoding) else 4
-
-
 def _box_output(widths: list[int], decoding: Decoding, *, alone: bool) -> int:
     """The position of the output that holds the boxes. `alone` means no scores were named."""
-    full, points = _box_width(decoding), 2 * decoding.keypoints
+    full, points = decoding.box_width, 2 * decoding.keypoints
     if alone and len(widths) == 1 and (widths[0] >= 4 + points or widths[0] == 4):
         return 0
     for width in (full + points, 4 + points, full, 4):
@@ -110,7 +104,7 @@ def _box_output(widths: list[int], decoding: Decoding, *, alone: bool) -> int:
 
 def _box_columns(main: Columns, decoding: Decoding, *, alone: bool) -> int:
     """How many columns a box takes: 4, even for a head with bins once its export sums them."""
-    full = _box_width(decoding)
+    full = decoding.box_width
     if full == 4 or main.width < full + 2 * decoding.keypoints:
         return 4
     finished = alone and main.width > full and are_probabilities(main[4:])

@@ -10,8 +10,8 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
 from anchorcli.decoding.layout.axes import Output, fitting_layouts, is_flat
-from anchorcli.detector.anchor_count import AnchorCountError
 from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.output_rules import AnchorCountError
 
 Tensors: TypeAlias = ArrayLike | Sequence[ArrayLike]
 """One array, or a list or tuple of arrays."""

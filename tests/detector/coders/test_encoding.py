@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.detector.coders.encoding import encode, target_names
+from anchorcli.detector.coders.encoding import encode
 from anchorcli.loading import load
 
 # The first anchor of ssd300 is a 30 px square about (4, 4); this box is 60x15 about (7, -2).
@@ -70,7 +70,7 @@ def test_yolo_targets_are_in_cells():
     ],
 )
 def test_columns_are_named_in_the_heads_order(preset, names):
-    assert target_names(load(preset).decoding) == tuple(names.split())
+    assert load(preset).decoding.target_names == tuple(names.split())
 
 
 @pytest.mark.parametrize("preset", ["ssd", "keras-retinanet", "scrfd", "yolov3", "yolov5"])

@@ -1,0 +1,104 @@
+"""What every kind of box coder provides.
+
+`grid` loads these classes and must not wait for NumPy, so their methods import it themselves.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+from anchorcli.detector.schema import Count, Positive, Table
+
+if TYPE_CHECKING:
+    from anchorcli.base.arrays import Floats, Ints
+
+Weights: TypeAlias = tuple[Positive, Positive, Positive, Positive]
+
+LARGEST_EXPONENT = 80.0  # Far larger than any box needs, and too small to overflow an area.
+
+
+class Places(NamedTuple):
+    """Where M anchors sit. `level` is (M,) positions; the others are (M, 2) pixels, x then y."""
+
+    level: Ints
+    center: Floats
+    size: Floats
+    step: Floats
+    stride: Floats
+
+
+class Coder(Table, frozen=True, kw_only=True, tag_field="kind"):
+    """The keys and methods that all kinds share. Boxes are (M, 4) xyxy in input pixels."""
+
+    keypoints: Count = 0
+    clip: bool = False
+    clip_to: Literal["picture", "last-pixel", "tensor"] = "picture"
+    channels_first: bool = False
+
+    @property
+    @abstractmethod
+    def target_names(self) -> tuple[str, ...]:
+        """A name for each of the four columns that `encode` returns."""
+
+    @property
+    @abstractmethod
+    def largest_raw(self) -> tuple[float, ...]:
+        """For each of the four box columns, a bound that a typical raw value stays under."""
+
+    @abstractmethod
+    def encode(self, boxes: Floats, at: Places, offset: Floats) -> Floats:
+        """The (M, 4) training targets for `boxes`. `offset`, (M, 2), is each anchor's grid's."""
+
+    @abstractmethod
+    def decode(self, values: Floats, at: Places) -> Floats:
+        """The boxes that the (M, `box_width`) raw values of these anchors stand for."""
+
+    @abstractmethod
+    def keypoint_unit(self, at: Places) -> Floats:
+        """The (M, 2) pixels by which a raw value of 1 moves a keypoint from the anchor's center."""
+
+    @property
+    def box_width(self) -> int:
+        """The number of raw values per box."""
+        return 4
+
+    @property
+    def needs_sizes(self) -> bool:
+        """Whether boxes depend on the anchors' sizes, and not only on their centers."""
+        return True
+
+    @property
+    def drops_inverted(self) -> bool:
+        """Whether a box with a negative width or height counts as no detection."""
+        return False
+
+    def decode_keypoints(self, offsets: Floats, at: Places) -> Floats:
+        """The (M, K, 2) points, x then y, for the (M, K, 2) raw values of these anchors."""
+        points: Floats = at.center[:, None] + offsets * self.keypoint_unit(at)[:, None]
+        return points
+
+
+def exp(exponent: Floats) -> Floats:
+    """The exponential function, without overflow."""
+    import numpy as np
+
+    return np.exp(np.minimum(exponent, LARGEST_EXPONENT))
+
+
+def sigmoid(logits: Floats) -> Floats:
+    """The logistic function, without overflow."""
+    return 1 / (1 + exp(-logits))
+
+
+def corners(center: Floats, size: Floats) -> Floats:
+    """(M, 4) xyxy boxes from their (M, 2) centers and sizes."""
+    import numpy as np
+
+    half = size / 2
+    return np.concatenate((center - half, center + half), 1)
+
+
+def center_and_size(boxes: Floats) -> tuple[Floats, Floats]:
+    """The (M, 2) centers and sizes of (M, 4) xyxy boxes."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]

@@ -1,0 +1,35 @@
+"""`kind = "corners"`: keras-retinanet's coder."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING, final
+
+from anchorcli.detector.coders.coder import Coder, Places, Weights, corners
+
+if TYPE_CHECKING:
+    from anchorcli.base.arrays import Floats
+
+
+@final
+class CornerDecoding(Coder, frozen=True, tag="corners"):
+    """A shift of each of the anchor's four edges in anchor sizes, times its weight."""
+
+    weights: Weights
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return "dx1", "dy1", "dx2", "dy2"
+
+    @property
+    def largest_raw(self) -> tuple[float, ...]:
+        return inf, inf, 6 * self.weights[2], 6 * self.weights[3]
+
+    def encode(self, boxes: Floats, at: Places, offset: Floats) -> Floats:
+        return (boxes - corners(at.center, at.size)) / at.size[:, [0, 1, 0, 1]] * self.weights
+
+    def decode(self, values: Floats, at: Places) -> Floats:
+        return corners(at.center, at.size) + values / self.weights * at.size[:, [0, 1, 0, 1]]
+
+    def keypoint_unit(self, at: Places) -> Floats:
+        return at.size / self.weights[:2]

@@ -154,7 +154,7 @@ def test_augment_takes_a_dataset_without_images():
 def test_a_dataset_needs_its_image_sizes():
     dataset = random_dataset(5)
     dataset = replace(dataset, shapes=0 * dataset.shapes)
-    with pytest.raises(InputError, match="--image-shape"):
+    with pytest.raises(InputError, match="image_shape"):
         augment(dataset)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,7 +48,9 @@ def test_fitness_is_the_worse_side_ratio():
 def test_the_search_sees_the_matchers_best_iou(monkeypatch, preset, tolerance):
     monkeypatch.setattr(sample, "_BLUR", 0)
     detector, dataset = load(preset), about(SIDES, 4096, shape=(480, 700))
-    dataset.shapes[::2] = 700, 720
+    shapes = dataset.shapes.copy()
+    shapes[::2] = 700, 720
+    dataset = replace(dataset, shapes=shapes)
     inputs = Inputs.of_dataset(detector, dataset)
     score = built(detector, inputs, Goal("best_iou")).score_of(detector)
     assert score == pytest.approx(match_inputs(detector, inputs).best_iou.mean(), abs=tolerance)

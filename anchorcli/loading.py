@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.files import PathLike, whole_file
 from anchorcli.detector.file import to_toml
 from anchorcli.detector.model import Detector
@@ -11,6 +12,7 @@ from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_sour
 from anchorcli.detector.source import Source
 
 
+@checked
 def load(
     source: PathLike = DEFAULT_PRESET, settings: Mapping[str, Any] | None = None, **shorthands: Any
 ) -> Detector:
@@ -22,6 +24,7 @@ def load(
     return find_source(source).detector({**shorthands, **(settings or {})})
 
 
+@checked
 def save(detector: Detector, path: PathLike) -> None:
     """Write a detector file, whole or not at all."""
     with whole_file(path) as file:
@@ -37,6 +40,7 @@ def find_source(source: PathLike) -> Source:
     return read_config(source)
 
 
+@checked
 def read_config(path: PathLike) -> Source:
     """A detector file or a framework's own config, unchecked. Nothing in it is run.
 

@@ -85,3 +85,6 @@ def to_tensor(points: Floats, placement: Numbers) -> Floats:
 def to_image(points: Floats, placement: Numbers) -> Floats:
     """Superseded by `Placement.to_image`."""
     return np.asarray(placement.to_image(points))
+
+
+aligned_iou = box_iou

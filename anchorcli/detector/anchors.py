@@ -3,25 +3,28 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_ANCHORS
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Lattice, Level
-from anchorcli.detector.model import Detector
+
+if TYPE_CHECKING:
+    from anchorcli.detector.model import Detector
 
 _LOW_AND_HIGH = np.array([-0.5, 0.5])[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)
-class Anchors:
-    """Every anchor of a lattice. `boxes` is (N, 4) float32, xyxy, in tensor pixels."""
+class Anchors(Result):
+    """Every anchor of a lattice. `boxes` is (N, 4) float32, xyxy, in input pixels."""
 
     lattice: Lattice
     boxes: Floats
@@ -37,14 +40,18 @@ class Anchors:
         return cls(lattice, boxes)
 
     @property
-    def detector(self) -> Detector:
+    def detector(self) -> "Detector":
         """The detector that these anchors belong to."""
         return self.lattice.detector
 
     @property
     def shape(self) -> Shape:
-        """The tensor's height and width."""
+        """The input's height and width."""
         return self.lattice.shape
+
+    def summary(self) -> str:
+        """The numbers of anchors and levels, and the shape."""
+        return self.lattice.summary()
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -55,7 +62,8 @@ def check_count(count: int) -> None:
     if count > MAX_ANCHORS:
         raise InputError(
             f"that is {count:,} anchors, and the limit is {MAX_ANCHORS:,}.",
-            "Use a smaller --shape or fewer levels; grid, count and locate have no such limit.",
+            f"Use a smaller {option('shape')} or fewer levels; "
+            "grid, count and locate have no such limit.",
         )
 
 
@@ -71,7 +79,7 @@ def split_by_axis(
 
     `across` is (columns, A, 4) and `down` is (rows, A, 4); an anchor is the sum of one of each.
     """
-    # The arrays are so small that NumPy's time goes by the call, so like levels share the calls.
+    # These arrays are tiny, and NumPy's time goes by the call, so similar levels share calls.
     for per_cell, group in groupby(levels, lambda level: level.per_cell):
         alike = list(group)
         axes = [(level.x, [w for w, _ in level.wh]) for level in alike]

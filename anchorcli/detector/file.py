@@ -10,6 +10,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
 from anchorcli.base.text import printable
 from anchorcli.detector.model import Detector
+from anchorcli.detector.schema import explain
 
 Tables: TypeAlias = dict[str, Any]
 """A detector file's content as dicts and lists, not yet checked."""
@@ -34,9 +35,7 @@ def from_tables(tables: Tables) -> Detector:
     try:
         detector = msgspec.convert(tables, Detector)
     except msgspec.ValidationError as error:
-        from anchorcli.detector.schema_errors import explain
-
-        raise explain(error, tables) from None
+        raise explain(error, tables, Detector) from None
     detector.check()
     return detector
 

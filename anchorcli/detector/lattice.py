@@ -3,19 +3,23 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arithmetic import Numbers, larger, smaller
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.grid import Axis
-from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import BaseAnchor, Recipe
+from anchorcli.detector.recipes import BaseAnchor, Recipe
 from anchorcli.detector.schema import Unit
+
+if TYPE_CHECKING:
+    from anchorcli.detector.model import Detector
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Level:
         )
 
     def cell_at(self, x: float, y: float) -> tuple[int, int]:
-        """The row and column of the cell whose center is nearest to a point of the tensor."""
+        """The row and column of the cell whose center is nearest to a point of the input."""
         row, column = (
             min(max(int((at / axis.step - axis.offset + 0.5) // 1), 0), axis.cells - 1)
             for axis, at in ((self.y, y), (self.x, x))
@@ -96,10 +100,10 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lattice:
-    """A detector's levels at one tensor shape."""
+class Lattice(Result):
+    """A detector's levels at one input shape."""
 
-    detector: Detector
+    detector: "Detector"
     shape: Shape
     levels: tuple[Level, ...]
 
@@ -108,29 +112,37 @@ class Lattice:
         """The number of anchors."""
         return self.levels[-1].stop
 
+    def summary(self) -> str:
+        """The numbers of anchors and levels, and the shape."""
+        levels = counted(len(self.levels), "level")
+        return f"{counted(self.total, 'anchor')} on {levels} at {self.shape}"
+
+    @checked
     def select(self, numbers: Iterable[int] | None = None) -> tuple[Level, ...]:
-        """The levels with these numbers, in the network's order; all of them for none."""
+        """The levels with these numbers, in the network's order, or else all of them."""
         wanted = set(numbers or ())
         present = [level.number for level in self.levels]
         if missing := wanted.difference(present):
             raise InputError(
                 f"this detector has no level {min(missing)}.",
-                f"Choose --level from {', '.join(map(str, present))}.",
+                f"Choose {option('levels', flag='--level')} from {', '.join(map(str, present))}.",
             )
         return tuple(level for level in self.levels if not wanted or level.number in wanted)
 
+    @checked
     def crossing(self, level: Level) -> int:
-        """How many of a level's anchors reach past the tensor's edge."""
+        """How many of a level's anchors reach past the input's edge."""
         height, width = self.shape
         inside = (_inside(level.x, w, width) * _inside(level.y, h, height) for w, h in level.wh)
         return level.count - sum(inside)
 
+    @checked
     def locate(self, index: int) -> Location:
         """The anchor with this index."""
         if not 0 <= index < self.total:
             raise InputError(
                 f"there is no anchor {index}: {self.shape} has {counted(self.total, 'anchor')}.",
-                f"Give an index from 0 to {self.total - 1}, or another --shape.",
+                f"Give an index from 0 to {self.total - 1}, or another {option('shape')}.",
             )
         level = next(level for level in self.levels if index < level.stop)
         row, column, base = level.position(index)
@@ -139,11 +151,12 @@ class Lattice:
         last = self.detector.sized().recipe.inclusive
         return Location(index, level.number, row, column, base, (x1, y1, x2 - last, y2 - last))
 
+    @checked
     def at(self, x: float, y: float, levels: Iterable[int] | None = None) -> list[Location]:
-        """The anchors of the cell nearest to a point of the tensor, on each level."""
+        """The anchors of the cell nearest to a point of the input, on each level."""
         if not (0 <= x <= self.shape.width and 0 <= y <= self.shape.height):
             raise InputError(
-                f"the point {x:g},{y:g} is outside the tensor.",
+                f"the point {x:g},{y:g} is outside the input.",
                 f"Give X from 0 to {self.shape.width}, then Y from 0 to {self.shape.height}.",
             )
         return [
@@ -164,7 +177,7 @@ def index_steps(
 def unit_pixels(
     unit: Unit, height: Numbers, width: Numbers, y: Axis, x: Axis
 ) -> tuple[Numbers, Numbers]:
-    """The pixels in one `unit`, across and down, on a level of a tensor or of arrays of them."""
+    """The pixels in one `unit`, across and down, for one input or for arrays of them."""
     match unit:
         case "pixels":
             return 1, 1
@@ -179,7 +192,7 @@ def unit_pixels(
 def pixel_sizes(
     recipe: Recipe, bases: Sequence[BaseAnchor], height: Numbers, width: Numbers, y: Axis, x: Axis
 ) -> tuple[tuple[Numbers, Numbers], ...]:
-    """A level's base anchors as (width, height) pixels, in a tensor or in arrays of them."""
+    """A level's base anchors as (width, height) pixels, for one input or for arrays of them."""
     across, down = unit_pixels(recipe.unit, height, width, y, x)
     sizes = [(base.width * across, base.height * down) for base in bases]
     if recipe.limit_to_input:
@@ -195,7 +208,7 @@ def ceil_lattice(lattice: Lattice) -> Lattice | None:
     return replace(detector, grid=replace(detector.grid, rounding="ceil")).lattice(lattice.shape)
 
 
-def build_lattice(detector: Detector, shape: Shape, *, skip_empty: bool = False) -> Lattice:
+def build_lattice(detector: "Detector", shape: Shape, *, skip_empty: bool = False) -> Lattice:
     """The lattice of `detector` at `shape`, once the network is known to take that shape."""
     check_shape(detector, shape, skip_empty=skip_empty)
     grid = detector.grid
@@ -214,23 +227,24 @@ def build_lattice(detector: Detector, shape: Shape, *, skip_empty: bool = False)
     return Lattice(detector, shape, tuple(levels))
 
 
-def check_shape(detector: Detector, shape: Shape, *, skip_empty: bool = False) -> None:
+def check_shape(detector: "Detector", shape: Shape, *, skip_empty: bool = False) -> None:
     """Refuse a shape that the network cannot take, naming the nearest that it can."""
     as_shape(shape)
-    usual, grid = detector.input, detector.grid
-    if usual.fixed and shape != usual.shape:
+    default, grid = detector.input, detector.grid
+    if default.fixed and shape != default.shape:
         raise InputError(
-            f"this detector takes only {usual.shape}, not {shape}.",
-            f"Use --shape {usual.shape}, or --set input.fixed=false if your network takes others.",
+            f"this detector takes only {default.shape}, not {shape}.",
+            f"Use {option('shape', str(default.shape))}, "
+            f"or {setting('input.fixed', False)} if your network takes others.",
         )
     cells = grid.cells(min(shape))
-    if shape.height % usual.multiple_of or shape.width % usual.multiple_of:
-        cause = f"this detector takes multiples of {usual.multiple_of}, which {shape} is not."
+    if shape.height % default.multiple_of or shape.width % default.multiple_of:
+        cause = f"this detector takes multiples of {default.multiple_of}, which {shape} is not."
     elif not (any if skip_empty else all)(cells):
         cause = f"{shape} leaves level {grid.numbers[cells.index(0)]} without a cell."
     else:
         return
-    sides = range(usual.multiple_of, MAX_SIDE + 1, usual.multiple_of)
+    sides = range(default.multiple_of, MAX_SIDE + 1, default.multiple_of)
     first = bisect_left(sides, True, key=lambda side: all(grid.cells(side)))
     if first == len(sides):
         raise InputError(cause, "No shape works: check grid.strides and grid.last_convs.")

@@ -7,18 +7,19 @@ import msgspec
 from msgspec.structs import replace
 
 from anchorcli.base.arithmetic import Numbers
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.shapes import BoxFormat, ShapeLike, as_shape
+from anchorcli.base.text import counted, printable
 from anchorcli.detector.grid import Grid
+from anchorcli.detector.lattice import Lattice, build_lattice
 from anchorcli.detector.matching_rules import Matching
 from anchorcli.detector.output_rules import Decoding, Nms, Scores, YoloDecoding
-from anchorcli.detector.recipes.kinds import BaseAnchor, PointsRecipe, Recipe
+from anchorcli.detector.recipes import BaseAnchor, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
 from anchorcli.detector.schema import Table, Unit
 
 if TYPE_CHECKING:
     from anchorcli.detector.anchors import Anchors
-    from anchorcli.detector.lattice import Lattice
 
 T = TypeVar("T")
 
@@ -49,6 +50,10 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     nms: Nms | None = None
     native: Native = Native()
 
+    def __repr__(self) -> str:
+        levels = counted(len(self.grid.strides), "level")
+        return f"<Detector: {printable(self.description) or levels} at {self.input.shape}>"
+
     @cached_property
     def base_anchors(self) -> tuple[tuple[BaseAnchor, ...], ...]:
         """Each level's base anchors, in the recipe's unit."""
@@ -62,41 +67,39 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     @property
     def only_counts(self) -> bool:
         """Whether this is a YOLO whose config says how many anchors it has, but not their sizes."""
-        return isinstance(self.recipe, PointsRecipe) and isinstance(self.decoding, YoloDecoding)
+        return not self.recipe.has_sizes and isinstance(self.decoding, YoloDecoding)
 
     def sized(self) -> Self:
         """This detector, for a job that needs its anchors' sizes."""
         if self.only_counts:
             raise InputError(
                 "this config only counts its anchors.",
-                "Give their sizes with --anchors, or find some with `anchorcli fit`.",
+                f"Give their sizes with {option('anchors')}, or find some with `anchorcli fit`.",
             )
         return self
 
-    def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> "Lattice":
-        """The grids at `shape`, or at the usual one: arithmetic only, with no anchors built.
+    def lattice(self, shape: ShapeLike | None = None, *, skip_empty: bool = False) -> Lattice:
+        """The grids at `shape`, or at the default shape. No anchors are built.
 
         A shape that leaves a level without cells is an error unless `skip_empty` is set.
         """
-        from anchorcli.detector.lattice import build_lattice
-
         return build_lattice(
             self, self.input.shape if shape is None else as_shape(shape), skip_empty=skip_empty
         )
 
     def anchors(self, shape: ShapeLike | None = None) -> "Anchors":
-        """Every anchor at `shape`, a height and width, or at the usual one."""
-        from anchorcli.detector.anchors import Anchors
+        """Every anchor at `shape`, a height and width, or at the default shape."""
+        from anchorcli.detector.anchors import Anchors  # It needs NumPy, and `grid` must not.
 
         return Anchors.of(self.lattice(shape))
 
     def with_shape(self, shape: ShapeLike | None) -> Self:
-        """This detector with `shape`, which its network must take, as the usual one."""
+        """This detector with `shape`, which its network must take, as the default shape."""
         height, width = self.lattice(shape).shape
         return replace(self, input=replace(self.input, height=height, width=width))
 
     def place(self, height: Numbers, width: Numbers, shape: ShapeLike | None = None) -> Placement:
-        """Where a picture, or arrays of them, lands in the tensor; `shape` fixes the tensor."""
+        """Where an image, or arrays of images, lands in the input. `shape` fixes the input."""
         fixed = None if shape is None else as_shape(shape)
         return place(known(self.resize, "resize"), self.input, height, width, fixed)
 
@@ -104,7 +107,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
         """Refuse keys that are valid alone but cannot form a detector together."""
         self.grid.check()
         thinnest = min(min(a.width, a.height) for level in self.base_anchors for a in level)
-        if thinnest <= 0 and not isinstance(self.recipe, PointsRecipe):
+        if thinnest <= 0 and self.recipe.has_sizes:
             raise InputError(
                 "a base anchor's side rounds to 0 px.",
                 "Use larger sizes or milder ratios, or remove anchors.snap.",
@@ -121,7 +124,8 @@ def known(rules: T | None, table: str) -> T:
     if rules is None:
         raise InputError(
             f"this detector's {table} is not known.",
-            f"Add a [{table}] table to its file, or give one with --set {table}.KEY=VALUE.",
+            f"Add a [{table}] table to its file, or give one with "
+            + worded(cli=f"--set {table}.KEY=VALUE.", python="`settings` of `load`."),
             key=table,
         )
     return rules

@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import parse_number, parse_numbers
 from anchorcli.detector.file import Tables
+from anchorcli.detector.recipes import KINDS
 
 SHORTHANDS = {
     "strides": "grid.strides",
@@ -20,15 +21,6 @@ SHORTHANDS = {
     "anchors": "anchors.wh",
     "offset": "grid.offset",
     "rounding": "grid.rounding",
-}
-
-# For each kind of recipe, the shorthands that edit it and how else to reach its sizes.
-_RECIPES = {
-    "scaled": (("sizes", "scales", "ratios"), "Use --sizes, --scales or --ratios."),
-    "ssd": (("ratios",), "Use --ratios, or --set for its min_ and max_ sizes or scales."),
-    "tf-ssd": (("sizes", "ratios"), "Use --sizes, --ratios, or --set for its min_ and max_scale."),
-    "table": (("anchors",), 'Use --anchors "W,H W,H; W,H W,H", a group for each level.'),
-    "points": ((), "It has cell centers only: --set anchors.per_cell=N changes their number."),
 }
 
 
@@ -47,8 +39,8 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
             else:
                 _set(tables, name, _typed(value) if isinstance(value, str) else value)
         except InputError as error:
-            option = f"--{name}" if name in SHORTHANDS else f"--set {name}"
-            raise InputError(f"{option}: {error.cause}", error.remedy) from None
+            label = option(name, flag=None if name in SHORTHANDS else f"--set {name}")
+            raise InputError(f"{label}: {error.cause}", error.remedy) from None
     return tables
 
 
@@ -63,7 +55,12 @@ def _set(tables: Tables, path: str, value: Any) -> None:
         if not isinstance(tables, dict):
             raise InputError(f"{parent} is not a table.", "Set it as a whole.")
     if value is not None:
-        tables[key] = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
+        try:
+            tables[key] = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
+        except AttributeError:
+            raise InputError(
+                f"it cannot be this {type(value).__name__}.", "Pass numbers, strings or lists."
+            ) from None
     elif tables.pop(key, None) is None:
         raise InputError("there is no such key to remove.", "`anchorcli config` shows the keys.")
 
@@ -88,7 +85,7 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
     """The value for a shorthand's key, having cleared the keys that it replaces."""
     recipe = tables.get("anchors")
     if SHORTHANDS[name].startswith("anchors.") and isinstance(recipe, dict):
-        _make_way(tables, recipe, name, value)
+        _make_way(tables, name, value)
     if not isinstance(value, str):
         return value
     groups = [group for group in value.split(";") if group.strip()] or [value]
@@ -118,28 +115,32 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
             return value
 
 
-def _make_way(tables: Tables, recipe: Tables, name: str, value: Any) -> None:
-    kind, decoding = str(recipe.get("kind")), tables.get("decoding")
+def _make_way(tables: Tables, name: str, value: Any) -> None:
+    """Remove the recipe's keys that the shorthand `name` replaces, or refuse it."""
+    recipe, decoding = tables["anchors"], tables.get("decoding")
+    tag = str(recipe.get("kind"))
+    if tag not in KINDS:
+        return
     # A YOLO config that only counts its anchors becomes a table once it is given them.
-    counted_yolo = (
-        kind == "points" and isinstance(decoding, dict) and decoding.get("kind") == "yolo"
-    )
-    if name == "anchors" and counted_yolo:
+    is_yolo = isinstance(decoding, dict) and decoding.get("kind") == "yolo"
+    if name == "anchors" and tag == "points" and is_yolo:
         tables["anchors"] = {"kind": "table"}
-    elif kind in _RECIPES and name not in _RECIPES[kind][0]:
-        raise InputError(f"it does not apply to anchors of kind {kind}.", _RECIPES[kind][1])
-    elif name == "sizes" and kind == "tf-ssd":
-        for key in ("min_scale", "max_scale"):
-            recipe.pop(key, None)
-    elif name == "scales":
-        recipe.pop("scales_per_octave", None)
-    elif name == "ratios" and recipe.pop("factors", None):
+        return
+    if name not in (shorthands := KINDS[tag].shorthands):
+        ways = [*map(option, shorthands), worded(cli="--set", python="`settings`")]
+        raise InputError(
+            f"it does not apply to anchors of kind {tag}.",
+            f"Use {' or '.join(ways)}. `anchorcli config` shows this detector's keys.",
+        )
+    if name == "ratios" and recipe.get("factors"):
         if not isinstance(value, str) or ":" not in value:
             raise InputError(
                 "this detector has factors, so a bare ratio has no direction.",
                 "Write each as W:H, such as 1:1,2:1,1:2.",
             )
         recipe["ratio_form"] = "w/h"
+    for key in shorthands[name]:
+        recipe.pop(key, None)
 
 
 def _pairs(numbers: list[float]) -> list[list[float]]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from anchorcli.base.errors import InputError, did_you_mean
+from anchorcli.base.errors import InputError, did_you_mean, worded
 from anchorcli.detector.file import Tables, from_tables, parse_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.source import Source
@@ -23,7 +23,11 @@ def preset_tables(name: str) -> Tables:
     if name.lower() not in names:
         raise InputError(
             f"there is no preset {name!r}.",
-            f"{did_you_mean(name, names)}`anchorcli presets` lists them, and -c takes a file.",
+            did_you_mean(name, names)
+            + worded(
+                cli="`anchorcli presets` lists them, and -c takes a file.",
+                python="`preset_names()` lists them.",
+            ),
         )
     return parse_tables((_FOLDER / f"{name.lower()}.toml").read_text("utf-8"))
 

@@ -1,4 +1,4 @@
-"""The `input` and `resize` tables: where a picture lands in the network's tensor."""
+"""The `input` and `resize` tables: where an image lands in the network's input."""
 
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Input(Table, frozen=True):
-    """The usual tensor, and which others the network takes."""
+    """The default input size, and which others the network takes."""
 
     height: Side
     width: Side
@@ -20,16 +20,16 @@ class Input(Table, frozen=True):
 
     @property
     def shape(self) -> Shape:
-        """The usual shape."""
+        """The default shape."""
         return Shape(self.height, self.width)
 
 
 class NoResize(Table, frozen=True, tag_field="kind", tag="none"):
-    """The picture is the tensor."""
+    """The image is the input."""
 
 
 class Stretch(Table, frozen=True, tag_field="kind", tag="stretch"):
-    """The picture is stretched to the tensor."""
+    """The image is stretched to the input."""
 
 
 class _KeepRatio(Table, frozen=True, kw_only=True, tag_field="kind"):
@@ -39,7 +39,7 @@ class _KeepRatio(Table, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Letterbox(_KeepRatio, frozen=True, tag="letterbox"):
-    """The picture is fitted inside the tensor, and the rest is padding."""
+    """The image is fitted inside the input, and the rest is padding."""
 
     align: Literal["center", "top-left"]
 
@@ -55,9 +55,9 @@ Resize: TypeAlias = NoResize | Stretch | Letterbox | ShortSide
 
 
 class Placement(NamedTuple):
-    """A picture in its tensor. Each field is a number, or an array with one for each picture.
+    """An image in the input. Each field is a number, or an array with one for each image.
 
-    A point goes from the picture to the tensor as (x * scale_x + left, y * scale_y + top).
+    A point goes from the image to the input as (x * scale_x + left, y * scale_y + top).
     """
 
     image_height: Numbers
@@ -71,17 +71,17 @@ class Placement(NamedTuple):
 
     @property
     def scale_x(self) -> Numbers:
-        """Tensor pixels for each picture pixel, across."""
+        """Input pixels per image pixel, across."""
         return self.resized_width / self.image_width
 
     @property
     def scale_y(self) -> Numbers:
-        """Tensor pixels for each picture pixel, down."""
+        """Input pixels per image pixel, down."""
         return self.resized_height / self.image_height
 
     @property
     def shape(self) -> Shape:
-        """The tensor's shape, for a single picture."""
+        """The input's shape, for a single image."""
         return Shape(int(self.tensor_height), int(self.tensor_width))
 
     def to_input(self, points: "Floats") -> "Floats":
@@ -101,42 +101,42 @@ class Placement(NamedTuple):
 
 
 def place(
-    resize: Resize, usual: Input, height: Numbers, width: Numbers, shape: Shape | None = None
+    resize: Resize, default: Input, height: Numbers, width: Numbers, shape: Shape | None = None
 ) -> Placement:
-    """Where pictures of `height` by `width` land: in their own tensor, or in one of `shape`."""
+    """Where images of `height` by `width` land: in their own input, or in one of `shape`."""
     if isinstance(resize, _KeepRatio):
-        own = _own_tensor(resize, usual, height, width)
+        own = _own_input(resize, default, height, width)
         if shape is None:
             return own
-        # Naming the very tensor that the detector would make must not change the resize.
+        # Naming the very input that the detector would make must not change the resize.
         same = (own.tensor_height == shape.height) & (own.tensor_width == shape.width)
         sides = _scaled(resize, height, width, _fitting(shape, height, width))
         fitted = _padded(resize, (height, width), sides, shape)
         return Placement(*(choose(same, a, b) for a, b in zip(own, fitted, strict=True)))
-    if isinstance(resize, NoResize) and shape is None and not usual.fixed:
-        tensor = (round_up_to(side, usual.multiple_of) for side in (height, width))
+    if isinstance(resize, NoResize) and shape is None and not default.fixed:
+        tensor = (round_up_to(side, default.multiple_of) for side in (height, width))
         return Placement(height, width, height, width, *tensor)
-    shape = shape or usual.shape
+    shape = shape or default.shape
     return Placement(height, width, *shape, *shape)
 
 
 Sides: TypeAlias = tuple[Numbers, ...]
 
 
-def _own_tensor(
-    resize: Letterbox | ShortSide, usual: Input, height: Numbers, width: Numbers
+def _own_input(
+    resize: Letterbox | ShortSide, default: Input, height: Numbers, width: Numbers
 ) -> Placement:
-    if isinstance(resize, Letterbox) or usual.fixed:
-        sides = _scaled(resize, height, width, _fitting(usual.shape, height, width))
-        if usual.fixed or not resize.pad_to:
-            return _padded(resize, (height, width), sides, usual.shape)
+    if isinstance(resize, Letterbox) or default.fixed:
+        sides = _scaled(resize, height, width, _fitting(default.shape, height, width))
+        if default.fixed or not resize.pad_to:
+            return _padded(resize, (height, width), sides, default.shape)
     else:
         scale = resize.short / smaller(height, width)
         if resize.max_long:
             scale = smaller(scale, resize.max_long / larger(height, width))
         sides = _scaled(resize, height, width, scale)
     padded = (round_up_to(side + resize.always_pad, resize.pad_to or 1) for side in sides)
-    tensor = tuple(round_up_to(side, usual.multiple_of) for side in padded)
+    tensor = tuple(round_up_to(side, default.multiple_of) for side in padded)
     return _padded(resize, (height, width), sides, tensor)
 
 

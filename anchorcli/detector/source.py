@@ -2,26 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from anchorcli.base.errors import InputError
+from anchorcli.base.results import Result
+from anchorcli.base.text import counted, printable
+from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
-
-Rule = Literal[
-    "invalid",
-    "counts",
-    "masks",
-    "reversed-order",
-    "units",
-    "partial-grid",
-    "rounding",
-    "shifted-level",
-    "duplicates",
-    "unmatched-sizes",
-]
-Severity = Literal["error", "warning"]
 
 
 class Line(NamedTuple):
@@ -63,7 +52,7 @@ class MistakeError(InputError):
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(Result):
     """A preset or a config file that has been read."""
 
     name: str
@@ -79,6 +68,10 @@ class Source:
     """The file and every file that it inherits from."""
     fatal: Finding | None = None
     """The mistake that stopped the reading, which leaves `tables` incomplete."""
+
+    def summary(self) -> str:
+        """The name, and how much was assumed."""
+        return f"{printable(self.name)}, {counted(len(self.assumed), 'assumption')}"
 
     def detector(self, overrides: Mapping[str, Any] | None = None) -> Detector:
         """The checked detector, with `overrides` as `apply_overrides` takes them."""

@@ -41,13 +41,13 @@ def test_set_replaces_a_whole_table(text):
 @pytest.mark.parametrize(
     ("name", "overrides", "message"),
     [
-        ("yolov5", {"ratios": "1"}, "--ratios: it does not apply to anchors of kind table"),
-        ("ssd", {"sizes": "1"}, "--sizes: it does not apply"),
-        ("retinanet", {"anchors": "1,2"}, "--anchors: it does not apply"),
-        ("yolov8", {"anchors": "1,2"}, "--anchors: it does not apply"),
+        ("yolov5", {"ratios": "1"}, "`ratios`: it does not apply to anchors of kind table"),
+        ("ssd", {"sizes": "1"}, "`sizes`: it does not apply"),
+        ("retinanet", {"anchors": "1,2"}, "`anchors`: it does not apply"),
+        ("yolov8", {"anchors": "1,2"}, "`anchors`: it does not apply"),
         ("efficientdet-d0", {"ratios": "2"}, "has no direction"),
         ("yolov5", {"anchors": "1,2,3"}, "do not pair up"),
-        ("retinanet", {"scales": "1,inf"}, "--scales: 'inf' is not a number"),
+        ("retinanet", {"scales": "1,inf"}, "`scales`: 'inf' is not a number"),
         ("retinanet", {"ratios": "1/0"}, "not a number"),
         ("retinanet", {"strides": ""}, "not a number"),
         ("retinanet", {"sizes": "1,2,3,4,5,6"}, "6 groups, but grid.strides has 5 levels"),

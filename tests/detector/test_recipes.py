@@ -1,7 +1,7 @@
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.detector.recipes.kinds import TfSsdRecipe
+from anchorcli.detector.recipes import TfSsdRecipe
 
 
 def test_tf_ssd_layers_share_a_level_and_take_listed_sizes():

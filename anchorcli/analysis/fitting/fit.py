@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anchorcli.analysis.fitting.budget import starting_detectors
+from anchorcli.analysis.fitting.form import starting_detectors
 from anchorcli.analysis.fitting.goal import Goal, goal_of
 from anchorcli.analysis.fitting.objective import Objective
 from anchorcli.analysis.fitting.search import Found, is_distinct, search
 from anchorcli.analysis.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known

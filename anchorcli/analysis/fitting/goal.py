@@ -4,11 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from anchorcli.analysis.fitting.form import has_free_levels
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import PointsRecipe
 from anchorcli.matching import rule_of
 
 COVERED_BONUS = 2
@@ -51,13 +49,13 @@ class Goal(NamedTuple):
 
 def goal_of(detector: Detector) -> Goal:
     """The goal for a detector, which has to have sizes and a known matcher."""
-    if isinstance(detector.recipe, PointsRecipe) and not detector.only_counts:
+    if not detector.recipe.has_sizes and not detector.only_counts:
         raise InputError(
             "this detector has cell centers only, so there are no sizes to fit.",
             "`anchorcli coverage --what-if` scores other strides and inputs.",
         )
     if goal := rule_of(detector).goal:
-        bonus = _FREE_LEVELS_BONUS if has_free_levels(detector) else COVERED_BONUS
+        bonus = _FREE_LEVELS_BONUS if detector.recipe.has_free_levels else COVERED_BONUS
         return Goal(*goal, bonus if goal.threshold else 0)
     raise InputError(
         "this detector's matching is not known, and fit optimizes for it.",

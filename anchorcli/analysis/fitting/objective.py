@@ -6,7 +6,7 @@ Candidates are (S, 2, A): the log widths and heights of A base anchors, in the r
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.analysis.fitting.form import is_sized_by_level, log_sides
+from anchorcli.analysis.fitting.form import log_sides
 from anchorcli.analysis.fitting.goal import Goal
 from anchorcli.analysis.fitting.sample import Seen, draw_sample, seen_by_levels
 from anchorcli.base.arrays import Floats
@@ -142,6 +142,6 @@ def _size_bounds(detector: Detector, goal: Goal) -> Floats:
         least = np.minimum(_LEAST_STRIDES * strides, list(map(min, sizes)))
         most = np.maximum(_MOST_STRIDES * strides, list(map(max, sizes)))
         np.copyto(bounds[:, 1], most, where=strides < strides.max())
-        if is_sized_by_level(detector.recipe):
+        if detector.recipe.sized_by_level:
             np.copyto(bounds[:, 0], least, where=strides > strides.min())
     return bounds

@@ -3,7 +3,6 @@
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.output.printing import Table, report
-from anchorcli.detector.recipes.kinds import ratio_form
 from anchorcli.detector.schema import UNIT_WORDS
 
 
@@ -19,7 +18,7 @@ def base_anchors(
     """
     name, detector = detectors.one()
     lattice = detector.sized().lattice(shape)
-    form, unit = ratio_form(detector.recipe), detector.recipe.unit
+    form, unit = detector.recipe.ratio_direction, detector.recipe.unit
     bases = dict(zip(detector.grid.numbers, detector.base_anchors, strict=True))
     chosen = lattice.select(levels)
     rows = [

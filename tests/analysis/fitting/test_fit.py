@@ -208,8 +208,8 @@ def test_progress_reaches_its_total():
     [
         ("yolov8", {}, "no sizes to fit"),
         ("yolov4-tiny", {}, "matching.kind=best-base"),
-        ("ssd300", {"per_cell": 5}, "even --per-cell"),
-        ("tf-ssd-mobilenet", {"per_cell": 1}, "2 or more"),
+        ("ssd300", {"per_cell": 5}, "even `per_cell`"),
+        ("tf-ssd-mobilenet", {"per_cell": 1}, "per_cell=2 or more"),
         ("yolov5", {"per_cell": 0}, "1 to 64"),
         ("yolov5", {"per_cell": 65}, "1 to 64"),
         ("yolov5", {"shape": 100}, "multiples of 32"),

@@ -1,0 +1,196 @@
+"""The rules that judge a detector: mistakes that leave its file valid and its boxes wrong."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import sqrt
+from typing import Literal, NamedTuple
+
+from anchorcli.base.errors import option
+from anchorcli.base.text import short_number
+from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
+
+Rule = Literal[
+    "invalid",
+    "counts",
+    "masks",
+    "reversed-order",
+    "units",
+    "partial-grid",
+    "rounding",
+    "shifted-level",
+    "duplicates",
+    "unmatched-sizes",
+]
+Severity = Literal["error", "warning"]
+
+
+class Fault(NamedTuple):
+    """What a rule found, with the dotted detector key that is to blame."""
+
+    rule: Rule
+    severity: Severity
+    key: str
+    message: str
+    remedy: str
+
+
+def find_faults(lattice: Lattice) -> list[Fault]:
+    """What every rule finds in a detector at one shape."""
+    faults = [*_partial_grid(lattice), *_offsets(lattice), *_rounding(lattice)]
+    if not lattice.detector.recipe.has_sizes:
+        return faults
+    # Sizes in the wrong unit would set off the other rules about sizes as well.
+    sizes = [*_units(lattice)] or [*_duplicates(lattice), *_unmatched_sizes(lattice)]
+    return [*faults, *_order(lattice), *sizes]
+
+
+def _sizes(level: Level) -> list[float]:
+    """The side of the square as large as each base anchor, in pixels."""
+    return [sqrt(width * height) for width, height in level.wh]
+
+
+def _sizes_key(lattice: Lattice) -> str:
+    recipe = lattice.detector.recipe
+    return next(f"anchors.{key}" for key in recipe.size_keys if getattr(recipe, key))
+
+
+def _px(size: float) -> str:
+    return f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
+
+
+def _order(lattice: Lattice) -> Iterator[Fault]:
+    levels = sorted(lattice.levels, key=lambda level: level.stride)
+    means = [(level.stride, sum(_sizes(level)) / level.per_cell) for level in levels]
+    steps: list[tuple[Severity, tuple[int, float], tuple[int, float]]]
+    steps = [("error", means[0], means[-1]), *(("warning", a, b) for a, b in pairwise(means))]
+    for severity, (fine, small), (coarse, large) in steps:
+        if fine < coarse and small > large * 1.001:
+            yield Fault(
+                "reversed-order",
+                severity,
+                _sizes_key(lattice),
+                f"the anchors at stride {fine} average {_px(small)} px, but those at stride "
+                f"{coarse} only {_px(large)} px: the groups are in reverse order of the strides.",
+                "Give the smallest anchors to the smallest stride.",
+            )
+            return
+
+
+def _units(lattice: Lattice) -> Iterator[Fault]:
+    sizes = sorted(size for level in lattice.levels for size in _sizes(level))
+    median = (sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2
+    # The default shape counts too: anchors do not become wrong when a small image is tried.
+    side = max(*lattice.shape, *lattice.detector.input.shape)
+    if all(max(_sizes(level)) < min(level.x.step, level.y.step) / 2 for level in lattice.levels):
+        yield Fault(
+            "units",
+            "error",
+            _sizes_key(lattice),
+            f"every anchor is under half a cell, the largest {_px(max(sizes))} px: "
+            "these look like cells or fractions, where pixels are needed.",
+            "Multiply cells by the stride, or fractions by the input's side.",
+        )
+    elif median > 2 * side:
+        yield Fault(
+            "units",
+            "error",
+            _sizes_key(lattice),
+            f"half the anchors are {_px(median)} px or more, in an input of {side} px: "
+            "these look like pixels, where cells or fractions are needed.",
+            "Divide them by the stride, or by the size that they are multiplied with.",
+        )
+
+
+def _duplicates(lattice: Lattice) -> Iterator[Fault]:
+    for level in lattice.levels:
+        ordered = sorted((round(width, 3), round(height, 3)) for width, height in level.wh)
+        if twice := next((a for a, b in pairwise(ordered) if a == b), None):
+            yield Fault(
+                "duplicates",
+                "warning",
+                _sizes_key(lattice),
+                f"level {level.number} has the {_px(twice[0])}x{_px(twice[1])} anchor twice.",
+                "Remove the repeated size, scale or ratio, and retrain.",
+            )
+            return
+
+
+def _partial_grid(lattice: Lattice) -> Iterator[Fault]:
+    height, width = lattice.shape
+    for level in lattice.levels:
+        down, across = (axis.cells * axis.step for axis in (level.y, level.x))
+        # Rounding may lose part of a cell at the end, but never a whole one.
+        if height - down >= level.y.step or width - across >= level.x.step:
+            share = min(down / height, 1) * min(across / width, 1)
+            yield Fault(
+                "partial-grid",
+                "error" if share < 0.75 else "warning",
+                "grid.strides",
+                f"level {level.number} has {level.rows}x{level.columns} cells that reach "
+                f"{down:.0f}x{across:.0f} px, which is {share:.0%} of the {lattice.shape} input.",
+                "Give the network's own strides, or an input that they divide.",
+            )
+            return
+
+
+def _offsets(lattice: Lattice) -> Iterator[Fault]:
+    offsets = [(level, axis.offset) for level in lattice.levels for axis in (level.x, level.y)]
+    if lattice.detector.grid.offset == "half-if-divisible":
+        if shifted := dict.fromkeys(str(level.number) for level, offset in offsets if not offset):
+            yield Fault(
+                "shifted-level",
+                "warning",
+                "grid.offset",
+                f"at {lattice.shape} the offset is 0, not 0.5, on level {', '.join(shifted)}, "
+                "whose stride does not divide the side.",
+                "The model was trained so: a decoder has to do the same.",
+            )
+    elif outside := [(level, offset) for level, offset in offsets if not 0 <= offset <= 1]:
+        level, offset = outside[0]
+        yield Fault(
+            "shifted-level",
+            "warning",
+            "grid.offset",
+            f"level {level.number} has the offset {short_number(offset)}, "
+            "which centers its anchors outside their cells.",
+            "An offset counts cells, not pixels: 0.5 is the middle of one.",
+        )
+
+
+def _rounding(lattice: Lattice) -> Iterator[Fault]:
+    padded = ceil_lattice(lattice)
+    if padded and padded.total != lattice.total:
+        yield Fault(
+            "rounding",
+            "warning",
+            "grid.rounding",
+            f"at {lattice.shape} the round-half rule gives {lattice.total:,} anchors, "
+            f"but padded stride-2 convolutions give {padded.total:,} outputs.",
+            f"Use {option('rounding', 'ceil')} for such a network.",
+        )
+
+
+def _unmatched_sizes(lattice: Lattice) -> Iterator[Fault]:
+    """Sizes that fail even for an object of the anchor's own ratio, centered on it."""
+    matching = lattice.detector.matching
+    if not (reach := matching and matching.reach()):
+        return
+    (factor, test), quarter = reach, min(lattice.detector.input.shape) / 4
+    sizes = sorted(size for level in lattice.levels for size in _sizes(level))
+    gaps = [
+        f"of {_px(small * factor)} to {_px(large / factor)} px"
+        for small, large in pairwise(sizes)
+        if large / factor > 1.05 * small * factor and small * factor < 4 * quarter
+    ]
+    if sizes[0] / factor > quarter:
+        gaps.insert(0, f"under {_px(sizes[0] / factor)} px")
+    if sizes[-1] * factor < quarter:
+        gaps.append(f"over {_px(sizes[-1] * factor)} px")
+    if gaps:
+        yield Fault(
+            "unmatched-sizes",
+            "warning",
+            _sizes_key(lattice),
+            f"no anchor {test} for objects {', or '.join(gaps)}.",
+            "Add a size or a scale if you have such objects; `anchorcli coverage` counts them.",
+        )

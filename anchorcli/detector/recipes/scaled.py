@@ -1,0 +1,179 @@
+"""Anchors of kind `scaled`: sizes times scales times ratios, as in RetinaNet and Faster R-CNN."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import sqrt
+from typing import Annotated, ClassVar, Literal, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_PER_CELL
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.recipes import kind
+from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Lists, Pairs, Place, Series
+from anchorcli.detector.schema import Positive, Positives
+
+
+class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
+    """Each size is multiplied by each scale, and shaped by each ratio or pair of factors."""
+
+    size_keys: ClassVar[tuple[str, ...]] = ("sizes",)
+    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "sizes": (),
+        "scales": ("scales_per_octave",),
+        "ratios": ("factors",),
+    }
+
+    sizes: Positive | Lists
+    scales: Positives | None = None
+    scales_per_octave: Annotated[int, Meta(ge=1, le=MAX_PER_CELL)] | None = None
+    ratios: Lists | None = None
+    ratio_form: Literal["h/w", "w/h"] | None = None
+    factors: Pairs | None = None
+    outer: Literal["ratio", "size"] = "ratio"
+    snap: Literal["half-sides", "before-scale"] | None = None
+
+    @property
+    def all_scales(self) -> tuple[float, ...]:
+        """The scales, whichever key gives them."""
+        return self.scales or kind.octave(1, self.scales_per_octave or 1)
+
+    @property
+    def ratio_direction(self) -> Literal["h/w", "w/h"]:
+        """`ratio_form`. Factors have none, and count as width over height."""
+        return self.ratio_form or "w/h"
+
+    @property
+    def sized_by_level(self) -> bool:
+        """Whether `sizes` is a list."""
+        return isinstance(self.sizes, tuple)
+
+    @property
+    def has_free_levels(self) -> bool:
+        """Whether the levels share neither scales nor factors, and ratios can be set."""
+        shared = self.scales or self.scales_per_octave or self.factors
+        return self.sized_by_level and not shared and not self._squares_only
+
+    @property
+    def _squares_only(self) -> bool:
+        """True for face detectors, whose configs have no ratios to set."""
+        return self.ratios == (1,)
+
+    def level_sizes(self, levels: int) -> list[tuple[float, ...]]:
+        """The sizes of each level."""
+        sizes = self.sizes if isinstance(self.sizes, tuple) else (self.sizes,) * levels
+        return [s if isinstance(s, tuple) else (s,) for s in kind.per_level(sizes, levels, "sizes")]
+
+    def base_anchors(self, levels: int) -> kind.Levels:
+        """Every combination, with `outer` varying slowest."""
+        self._check()
+        ratios, sizes = self.level_ratios(levels), self.level_sizes(levels)
+        return [self._level(s, self.factors or r) for s, r in zip(sizes, ratios, strict=True)]
+
+    def _check(self) -> None:
+        if self.scales and self.scales_per_octave:
+            raise kind.conflict("scales", "scales_per_octave")
+        for key in ("ratios", "ratio_form", "snap"):
+            if self.factors and getattr(self, key):
+                raise kind.conflict(key, "factors")
+        if not self.factors and not self.ratios:
+            raise _missing("ratios", "Write ratios = [1] for squares, or give factors.")
+        if self.ratios and not self.ratio_form:
+            raise _missing("ratio_form", 'Frameworks disagree: say "h/w" or "w/h".')
+        if self.snap and self.unit != "pixels":
+            raise kind.conflict("snap", "unit")
+
+    def _level(
+        self, sizes: Sequence[float], forms: Sequence[float | tuple[float, float]]
+    ) -> list[BaseAnchor]:
+        scales = self.all_scales
+        kind.check_per_cell(len(sizes) * len(scales) * len(forms))
+        scaled = [(size, scale) for size in sizes for scale in scales]
+        if self.outer == "ratio":
+            return [self._anchor(size, scale, form) for form in forms for size, scale in scaled]
+        return [self._anchor(size, scale, form) for size, scale in scaled for form in forms]
+
+    def _anchor(self, size: float, scale: float, form: float | tuple[float, float]) -> BaseAnchor:
+        side = size * scale
+        if isinstance(form, tuple):
+            return BaseAnchor(side * form[0], side * form[1], size, scale, form[0] / form[1])
+        tallness = form if self.ratio_form == "h/w" else 1 / form
+        width, height = side / sqrt(tallness), side * sqrt(tallness)
+        if self.snap == "half-sides":
+            width, height = 2 * round(width / 2), 2 * round(height / 2)
+        elif self.snap == "before-scale":
+            whole = round(size / sqrt(tallness))
+            width, height = whole * scale, round(whole * tallness) * scale
+        return BaseAnchor(width, height, size, scale, form)
+
+    def without_rounding(self) -> Self:
+        """This recipe without `snap`."""
+        return replace(self, snap=None)
+
+    def more_ratios(self, ratio: int, levels: int) -> Changes:
+        """Two more ratios, or two more pairs of factors."""
+        if self.factors:
+            return {"factors": self.factors + kind.wide_and_tall(ratio)}
+        return self.adding_ratios(levels, ratio, 1 / ratio)
+
+    def finer_level(self, new: kind.FinerLevel) -> Changes:
+        """One more entry in the lists that have one per level."""
+        return {"sizes": new.shrink(self.sizes), "ratios": new.repeat(self.ratios_by_level)}
+
+    def fit_starts(
+        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
+    ) -> list[Self]:
+        """One recipe for each way to split the anchors of a cell into sizes and ratios."""
+        levels = len(strides)
+        starts = self._splits(per_cell[0], levels) if per_cell else [self]
+        return [
+            replace(start, ratios=tuple(start.level_ratios(levels)))
+            if start.has_free_levels
+            else start
+            for start in starts
+        ]
+
+    def _splits(self, per_cell: int, levels: int) -> Iterator[Self]:
+        if self._squares_only:
+            yield self._with_sizes(per_cell, levels)
+            return
+        for count in range(1, per_cell + 1):
+            if per_cell % count == 0:
+                sized = self._with_sizes(per_cell // count, levels)
+                ratios = kind.starting_ratios(count)
+                if self.factors:
+                    yield replace(sized, factors=tuple((r**0.5, r**-0.5) for r in ratios))
+                else:
+                    yield replace(sized, ratios=ratios)
+
+    def _with_sizes(self, count: int, levels: int) -> Self:
+        """This recipe with `count` sizes per level, over an octave, under the key that has them."""
+        smallest = tuple(min(sizes) for sizes in self.level_sizes(levels))
+        if self.sized_by_level and not (self.scales or self.scales_per_octave):
+            return replace(self, sizes=tuple(kind.octave(size, count) for size in smallest))
+        sizes = smallest if self.sized_by_level else self.sizes
+        if self.scales_per_octave:
+            return replace(self, sizes=sizes, scales_per_octave=count)
+        return replace(self, sizes=sizes, scales=kind.octave(min(self.all_scales), count))
+
+    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterator[Series]:
+        """Sizes, scales and factors multiply, so only one of them sets the overall size."""
+        if self.sized_by_level or not (self.scales or self.factors):
+            yield Series(self.finest_first("sizes", strides), whole_from=self.whole_from)
+        if self.scales and self.sized_by_level:
+            yield Series(sorted(self.places("scales"), key=self.number)[1:], above=min(self.scales))
+        else:
+            yield Series(self.places("scales"))
+        yield Series(self.places("factors"), width=2)
+        if not self._squares_only:
+            yield from self.free_ratios()
+
+    def with_numbers(self, places: Sequence[Place], values: Sequence[float]) -> Self:
+        """This recipe with other numbers at `places`, and its scales in ascending order."""
+        moved = super().with_numbers(places, values)
+        return replace(moved, scales=moved.scales and tuple(sorted(moved.scales)))
+
+
+def _missing(key: str, remedy: str) -> InputError:
+    return InputError(f"anchors.{key} is missing.", remedy, key=f"anchors.{key}")

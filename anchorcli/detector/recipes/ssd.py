@@ -1,0 +1,123 @@
+"""Anchors of kind `ssd`: the default boxes of the SSD paper, Caffe and torchvision."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import sqrt
+from typing import ClassVar, Self
+
+from msgspec.structs import replace
+
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.recipes import kind
+from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Lists, Place, Series
+from anchorcli.detector.schema import Positive, Positives
+
+
+class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
+    """Each level has a min and a max size, listed or evenly spaced, and some ratios."""
+
+    size_keys: ClassVar[tuple[str, ...]] = (
+        *("min_sizes", "max_sizes"),
+        *("min_scale", "max_scale", "final_scale"),
+    )
+    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {"ratios": ()}
+
+    min_sizes: Positives | None = None
+    max_sizes: Positives | None = None
+    min_scale: Positive | None = None
+    max_scale: Positive | None = None
+    final_scale: Positive | None = None
+    ratios: Lists | None = None
+
+    def level_sizes(self, levels: int) -> list[tuple[float, float]]:
+        """The min and max size of each level."""
+        if self.min_sizes and self.max_sizes:
+            for key in ("min_scale", "max_scale", "final_scale"):
+                if getattr(self, key):
+                    raise kind.conflict(key, "min_sizes")
+            low = kind.per_level(self.min_sizes, levels, "min_sizes")
+            return list(zip(low, kind.per_level(self.max_sizes, levels, "max_sizes"), strict=True))
+        if self.min_sizes or self.max_sizes or not (self.min_scale and self.max_scale):
+            raise InputError(
+                "an ssd recipe needs one whole pair of size keys.",
+                "Give min_sizes and max_sizes, or min_scale and max_scale.",
+                key="anchors",
+            )
+        mins = evenly_spaced(self.min_scale, self.max_scale, levels)
+        step = (self.max_scale - self.min_scale) / max(levels - 1, 1)
+        return list(zip(mins, [*mins[1:], self.final_scale or self.max_scale + step], strict=True))
+
+    def base_anchors(self, levels: int) -> kind.Levels:
+        """Two squares, then a wide and a tall box for each ratio."""
+        result = []
+        sizes = self.level_sizes(levels)
+        for (low, high), ratios in zip(sizes, self.level_ratios(levels), strict=True):
+            kind.check_per_cell(2 + 2 * len(ratios))
+            squares = [equal_area(low, 1), equal_area(sqrt(low * high), 1)]
+            result.append(squares + [equal_area(low, r) for a in ratios for r in (a, 1 / a)])
+        return result
+
+    def more_ratios(self, ratio: int, levels: int) -> Changes:
+        """One more ratio, since each also gives its inverse."""
+        return self.adding_ratios(levels, ratio)
+
+    def finer_level(self, new: kind.FinerLevel) -> Changes:
+        """One more entry in each list, or a lower start for evenly spaced scales."""
+        return {
+            "min_sizes": new.shrink(self.min_sizes),
+            "max_sizes": new.shrink(self.max_sizes),
+            "min_scale": self.min_scale and self.min_scale * new.factor,
+            "ratios": new.repeat(self.ratios_by_level),
+        }
+
+    def fit_starts(
+        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
+    ) -> list[Self]:
+        """The ratios 2, 3 and so on, as many as fill the cell."""
+        if not per_cell:
+            return [self]
+        if per_cell[0] % 2:
+            raise InputError(
+                f"SSD has two squares and two boxes per ratio, which cannot make {per_cell[0]}.",
+                f"Give an even {option('per_cell')}.",
+            )
+        return [replace(self, ratios=tuple(map(float, range(2, per_cell[0] // 2 + 1))) or None)]
+
+    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterator[Series]:
+        """The sizes, and the ratios above 1."""
+        if self.min_sizes:
+            sizes = [*self.places("min_sizes"), self.places("max_sizes")[-1]]
+        else:
+            sizes = [("min_scale",), ("max_scale",)]
+        limit = self.final_scale or Series.below
+        if not self.final_scale and self.limit_to_input and self.unit == "pixels":
+            # Two squares that are both cut to the input would be the same square.
+            limit = max(shape) * 1.1
+        yield Series(sizes, whole_from=self.whole_from, below=limit)
+        yield from self.free_ratios(above=1)
+
+    def with_numbers(self, places: Sequence[Place], values: Sequence[float]) -> Self:
+        """Each max size follows the next level's min size, since torchvision has one list."""
+        moved = super().with_numbers(places, values)
+        if moved.min_sizes and moved.max_sizes:
+            return replace(moved, max_sizes=moved.min_sizes[1:] + moved.max_sizes[-1:])
+        return moved
+
+
+def equal_area(size: float, wideness: float, across: float = 1, down: float = 1) -> BaseAnchor:
+    """A box with the area of a square of `size`, then stretched by `across` and `down`."""
+    root = sqrt(wideness)
+    return BaseAnchor(size * root * across, size / root * down, size, None, wideness)
+
+
+def evenly_spaced(low: float, high: float, count: int) -> list[float]:
+    """`count` scales from `min_scale` to `max_scale`. A single one lies halfway."""
+    if low > high:
+        raise InputError(
+            f"anchors.min_scale, {low:g}, is above anchors.max_scale, {high:g}.",
+            "Swap them.",
+            key="anchors.min_scale",
+        )
+    if count == 1:
+        return [(low + high) / 2]
+    return [low + (high - low) * k / (count - 1) for k in range(count)]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from anchorcli.base.boxes import box_iou
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.decoding.decoder import decode
 from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
@@ -52,7 +52,7 @@ def _outputs(anchors, classes, scores):
     logits = rng.standard_normal((len(anchors), classes), np.float32) * deviation + mean
     for _ in range(20):
         center, half = rng.uniform(0.1, 0.9, 2) * anchors.shape[::-1], rng.uniform(15, 150, 2)
-        iou = box_iou(anchors.boxes, np.hstack([center - half, center + half]).astype("f"))
+        iou = aligned_iou(anchors.boxes, np.hstack([center - half, center + half]).astype("f"))
         logits[:, rng.integers(classes)] += 14 * iou * (iou > 0.3)
     return deltas, logits
 

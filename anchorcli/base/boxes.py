@@ -56,8 +56,27 @@ def box_area(boxes: Floats) -> Floats:
     return area
 
 
-def box_iou(a: Floats, b: Floats) -> Floats:
-    """Intersection over union, broadcast: `box_iou(a[:, None], b)` pairs all. 0 without area."""
+def box_iou(a: ArrayLike, b: ArrayLike) -> Floats:
+    """The (N, M) IoU of each of the (N, 4) boxes `a` with each of the (M, 4) boxes `b`.
+
+    A single box of four numbers adds no axis, so (N, 4) against (4,) gives (N,).
+    """
+    first, second = _float_boxes(a, "a"), _float_boxes(b, "b")
+    return aligned_iou(first[..., None, :] if second.ndim == 2 else first, second)
+
+
+def _float_boxes(values: ArrayLike, name: str) -> Floats:
+    boxes = as_array(values, f"`{name}`")
+    if boxes.shape == (0,) or boxes.shape[1:] == (1, 4):
+        boxes = boxes.reshape(-1, 4)
+    if boxes.shape[-1:] != (4,) or boxes.ndim > 2:
+        raise InputError(f"`{name}` has dimensions {boxes.shape}.", "Give (N, 4): x1,y1,x2,y2.")
+    # Areas overflow in small integer types and in float16.
+    return boxes if boxes.dtype == np.float32 else boxes.astype(np.float64, copy=False)
+
+
+def aligned_iou(a: Floats, b: Floats) -> Floats:
+    """The IoU of each box with the one in the same place, broadcast. It is 0 without an area."""
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
     height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
     shared = np.maximum(width, 0) * np.maximum(height, 0)
@@ -75,16 +94,3 @@ def clip_boxes(boxes: Floats, height: Numbers, width: Numbers) -> Floats:
 def alternate(x: Numbers, y: Numbers, like: Floats) -> Floats:
     """`x, y, x, y, ...` along a last axis as long as that of `like`."""
     return np.stack(np.broadcast_arrays(x, y) * (like.shape[-1] // 2), -1, dtype=np.float64)
-
-
-def to_tensor(points: Floats, placement: Numbers) -> Floats:
-    """Superseded by `Placement.to_input`."""
-    return np.asarray(placement.to_input(points))
-
-
-def to_image(points: Floats, placement: Numbers) -> Floats:
-    """Superseded by `Placement.to_image`."""
-    return np.asarray(placement.to_image(points))
-
-
-aligned_iou = box_iou

@@ -29,7 +29,7 @@ from anchorcli.configs.paste import (
 )
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import TableRecipe
+from anchorcli.detector.recipes import TableRecipe
 from anchorcli.detector.source import Line
 
 _HEADS = ("yolo", "region", "gaussian_yolo")

@@ -42,7 +42,7 @@ from anchorcli.configs.tensorflow.generators import (
 )
 from anchorcli.detector.file import from_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import ScaledRecipe, TfSsdRecipe
+from anchorcli.detector.recipes import ScaledRecipe, TfSsdRecipe
 
 ANCHORS = "SsdAnchorsCalculator"
 MAX_OPTIONS = 100

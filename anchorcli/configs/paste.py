@@ -5,14 +5,13 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from anchorcli.base.text import short_number
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import (
+from anchorcli.detector.recipes import (
     ScaledRecipe,
     SsdRecipe,
     TableRecipe,
     TfSsdRecipe,
-    level_ratios,
-    ratio_form,
 )
+from anchorcli.detector.recipes.kind import WithRatios
 from anchorcli.detector.schema import Unit
 
 R = TypeVar("R", ScaledRecipe, SsdRecipe, TfSsdRecipe, TableRecipe)
@@ -47,9 +46,10 @@ def recipe_of(detector: Detector, kind: type[R], *units: Unit) -> R:
 
 def _ratios(detector: Detector, form: str) -> list[tuple[float, ...]]:
     """Each level's ratios, which have to be written in the framework's direction."""
-    ratios = getattr(detector.recipe, "ratios", None)
-    require(bool(ratios) and ratio_form(detector.recipe) == form)
-    return level_ratios(ratios, len(detector.grid.strides))
+    recipe = detector.recipe
+    if isinstance(recipe, WithRatios) and recipe.ratios and recipe.ratio_direction == form:
+        return recipe.level_ratios(len(detector.grid.strides))
+    raise NoSuchFormError
 
 
 def shared_ratios(detector: Detector, form: str) -> tuple[float, ...]:
@@ -102,7 +102,7 @@ def ssd_lists(detector: Detector) -> tuple[list[float], list[float], list[tuple[
     recipe = recipe_of(detector, SsdRecipe, "pixels", "input")
     levels = len(detector.grid.strides)
     mins, maxes = zip(*recipe.level_sizes(levels), strict=True)
-    return list(mins), list(maxes), level_ratios(recipe.ratios, levels)
+    return list(mins), list(maxes), recipe.level_ratios(levels)
 
 
 def separated(values: Iterable[float], separator: str) -> str:

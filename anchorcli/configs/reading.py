@@ -10,8 +10,9 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream, read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.configs.parsers.settings import Kind, Settings
+from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, parse_tables
-from anchorcli.detector.source import Finding, Line, Rule, Severity, Source
+from anchorcli.detector.source import Finding, Line, Source
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from anchorcli.configs import paste
 from anchorcli.configs.paste import Snippet, call_lines, keywords, literal, proto_fields, require
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import SsdRecipe
+from anchorcli.detector.recipes import SsdRecipe
 
 
 def caffe(detector: Detector) -> Snippet:

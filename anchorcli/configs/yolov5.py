@@ -19,7 +19,7 @@ from anchorcli.configs.paste import (
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_tables
-from anchorcli.detector.recipes.kinds import TableRecipe
+from anchorcli.detector.recipes import TableRecipe
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import YamlFile, parse_yaml
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.boxes import box_iou
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.detector.output_rules import Nms
 
 _FIRST_BLOCK = 256
@@ -99,7 +99,7 @@ class _Sweep:
             yield better[over], worse[over]
 
     def _overlap(self, a: Floats, b: Floats) -> Bools:
-        overlap = box_iou(a, b)
+        overlap = aligned_iou(a, b)
         if self.rules.distance_power:
             apart = ((a[:, :2] + a[:, 2:] - b[:, :2] - b[:, 2:]) ** 2).sum(1) / 4
             around = np.maximum(a[:, 2:], b[:, 2:]) - np.minimum(a[:, :2], b[:, :2])

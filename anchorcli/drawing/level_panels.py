@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from anchorcli.base.arrays import Floats
-from anchorcli.base.boxes import box_iou
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
@@ -184,5 +184,5 @@ def _inset(view: View, canvas: Canvas, detail: Canvas) -> None:
     places = np.concatenate([corners, corners + size], 1).astype(np.float64)[:, None]
     anchors = view.projection.anchors(view.level, view.cells).reshape(-1, 4)
     shown = canvas.at(np.concatenate([anchors, focus])) + np.array([-1, -1, 1, 1]) * pen.line
-    hidden = (box_iou(places, shown) > 0).sum(1)
+    hidden = (aligned_iou(places, shown) > 0).sum(1)
     canvas.image.paste(framed, tuple(corners[hidden.argmin()].tolist()))

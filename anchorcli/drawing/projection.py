@@ -11,7 +11,6 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Lattice, Level
-from anchorcli.detector.recipes.kinds import PointsRecipe, ratio_form
 from anchorcli.detector.resize import Placement
 from anchorcli.drawing.style import ON_PHOTO, nth_color
 
@@ -52,7 +51,7 @@ class Projection:
     @property
     def has_boxes(self) -> bool:
         """Whether the anchors are boxes, and not bare points."""
-        return not isinstance(self.lattice.detector.recipe, PointsRecipe)
+        return self.lattice.detector.recipe.has_sizes
 
     def describe(self) -> str:
         """The image's shape, and how it is resized and padded to make the input."""
@@ -99,7 +98,7 @@ class Projection:
 
     def ratio_groups(self, level: Level) -> list[RatioGroup]:
         """A level's base anchors by ratio, or all as one where there are too few colors."""
-        form = ratio_form(self.lattice.detector.recipe)
+        form = self.lattice.detector.recipe.ratio_direction
         bases = self.lattice.detector.base_anchors[self.lattice.levels.index(level)]
         groups: dict[str, list[int]] = {}
         for position, (base, (width, height)) in enumerate(zip(bases, level.wh, strict=True)):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints, as_array
-from anchorcli.base.boxes import as_boxes, box_iou
+from anchorcli.base.boxes import aligned_iou, as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
 from anchorcli.detector.anchors import Anchors, check_count
@@ -81,7 +81,9 @@ class Match(Outcomes):
     def strongest(self) -> Ints:
         """For each box that has positives, the row of `pairs` with its highest IoU."""
         anchor, box = self.pairs.T
-        return np.flatnonzero(winners(box, box_iou(self.boxes[box], self.anchors.boxes[anchor])))
+        return np.flatnonzero(
+            winners(box, aligned_iou(self.boxes[box], self.anchors.boxes[anchor]))
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:

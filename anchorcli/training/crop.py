@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.boxes import as_boxes, box_area, box_iou
+from anchorcli.base.boxes import aligned_iou, as_boxes, box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
@@ -247,7 +247,7 @@ def _try_patches(
     starts, pending = np.flatnonzero(first), image[first]
     patches, passes = _draw_patches(rng, sides.take(pending, 0), tries)
     tried = patches.take(first.cumsum() - 1, 1)
-    kept, reaches = _holds_center(tried, boxes), box_iou(tried, boxes) >= min_iou
+    kept, reaches = _holds_center(tried, boxes), aligned_iou(tried, boxes) >= min_iou
     passes &= np.logical_or.reduceat(kept & reaches, starts, 1)
     if every_object:
         passes &= np.logical_and.reduceat(~kept | reaches, starts, 1)

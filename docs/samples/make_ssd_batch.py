@@ -16,7 +16,7 @@ table = np.column_stack([np.zeros(len(boxes)), classes, boxes])
 np.savetxt("boxes.csv", table, "%d", ",", header="image,class,x1,y1,x2,y2", comments="")
 
 noise = np.random.RandomState(0)  # Its stream is the same in every NumPy.
-overlap = anchorcli.box_iou(anchors.boxes[:, None], boxes)
+overlap = anchorcli.box_iou(anchors.boxes, boxes)
 logits = np.column_stack([np.full(len(anchors), 6.0), 13 * overlap])
 deltas = anchorcli.encode(anchors, np.arange(len(anchors)), boxes[overlap.argmax(1)]) / 2
 np.save("logits.npy", noise.normal(logits, 0.7)[None].astype(np.float32))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from anchorcli.base.boxes import from_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.decoding.decoder import decode, decode_all
-from anchorcli.detector.recipes.kinds import PointsRecipe
+from anchorcli.detector.recipes import PointsRecipe
 from anchorcli.loading import load
 from tests.decoding.exports import export, noise, planted, said, sigmoid
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.base.boxes import box_iou
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.detector.matching_rules import AtssMatching, IouMatching, SideRatioMatching
 
 
@@ -21,7 +21,7 @@ def dense_match(anchors, boxes):
     rule, extra = anchors.detector.matching, anchors.detector.recipe.inclusive
     grown = np.array([0, 0, extra, extra], float)
     boxes = np.asarray(boxes, float).reshape(-1, 4) + grown
-    iou = box_iou(boxes[:, None], anchors.boxes.astype(float) + grown)
+    iou = aligned_iou(boxes[:, None], anchors.boxes.astype(float) + grown)
     kept = kept_anchors(anchors)
     usable = np.where(kept, iou, -1)
     sizes = np.array([wh for level in anchors.lattice.levels for wh in level.wh], float)

@@ -8,9 +8,9 @@ import typer
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM, check_output, is_stream
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption, output
-from anchorcli.detector.schema import BoxFormat
 
 
 def export(

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, TypeAlias
 
 import typer
 
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.cli.options.values import number
-from anchorcli.detector.schema import BoxFormat
 
 Format: TypeAlias = Literal[BoxFormat, "xy", "yx"]
 

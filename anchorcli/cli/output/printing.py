@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from anchorcli.base.progress import Progress, unreported
+from anchorcli.base.results import Progress, unreported
 from anchorcli.base.text import inert_cell, printable, short_number
 
 

@@ -9,7 +9,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from anchorcli.base.progress import Progress
+from anchorcli.base.results import Progress
 from anchorcli.base.text import printable, short_number
 from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, plain_value
 

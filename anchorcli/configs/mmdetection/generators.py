@@ -32,7 +32,7 @@ from anchorcli.configs.paste import (
 )
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import ScaledRecipe, SsdRecipe, TableRecipe
+from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe
 from anchorcli.detector.schema import Positive
 from anchorcli.detector.source import Line
 

@@ -23,7 +23,7 @@ from anchorcli.configs.parsers.settings import (
 from anchorcli.configs.paste import Snippet, proto_fields, require
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import ScaledRecipe, TfSsdRecipe
+from anchorcli.detector.recipes import ScaledRecipe, TfSsdRecipe
 from anchorcli.detector.source import Line
 
 MULTISCALE_KEYS = [

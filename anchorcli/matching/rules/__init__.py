@@ -2,7 +2,6 @@
 
 from anchorcli.detector import matching_rules as tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kinds import PointsRecipe
 from anchorcli.matching.rules import atss, best_base, centers, iou, side_ratio
 from anchorcli.matching.rules.rule import Rule
 
@@ -10,7 +9,7 @@ from anchorcli.matching.rules.rule import Rule
 def rule_of(detector: Detector) -> Rule:
     """The detector's matching rule. mypy requires a case for each kind of `matching` table."""
     # Cell centers have no size to compare with a box, whatever the table says.
-    anchor_free = isinstance(detector.recipe, PointsRecipe) and not detector.only_counts
+    anchor_free = not detector.recipe.has_sizes and not detector.only_counts
     table = None if anchor_free else detector.matching
     match table:
         case None:

@@ -6,7 +6,7 @@ import pytest
 from anchorcli.analysis.fitting import objective, sample
 from anchorcli.analysis.fitting.form import log_sides
 from anchorcli.analysis.fitting.goal import Goal, goal_of
-from anchorcli.base.boxes import box_iou
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.loading import load
 from anchorcli.matching import Inputs, match_inputs
 from tests.analysis.fitting.boxes import about
@@ -25,7 +25,7 @@ def test_likeness_is_the_iou_of_boxes_that_far_apart():
         np.vstack([-box / 2, box / 2]),
         np.vstack([distance - anchor / 2, distance + anchor / 2]),
     )
-    expected = box_iou(corners[0].T, corners[1].T)
+    expected = aligned_iou(corners[0].T, corners[1].T)
     assert Goal("best_iou").likeness(box, anchor, distance) == pytest.approx(expected)
 
 

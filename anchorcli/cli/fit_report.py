@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from anchorcli.analysis.fitting.fit import Fit
-from anchorcli.analysis.fitting.goal import COVERED_BONUS
+from anchorcli.analysis.fitting.objective import COVERED_BONUS
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Figures
 from anchorcli.base.text import counted
 from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, report, share

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from anchorcli.analysis.fitting.form import starting_detectors
-from anchorcli.analysis.fitting.goal import Goal, goal_of
-from anchorcli.analysis.fitting.objective import Objective
+from anchorcli.analysis.fitting.objective import Goal, Objective, goal_of
 from anchorcli.analysis.fitting.search import Found, is_distinct, search
 from anchorcli.analysis.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.base.results import Progress, unreported
+from anchorcli.base.results import Progress, Result, unreported
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
@@ -19,7 +19,7 @@ from anchorcli.matching import Inputs
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Result):
     """Fitted anchors, and how they compare with the current ones on held-out images."""
 
     detector: Detector
@@ -40,7 +40,12 @@ class Fit:
     inputs: Inputs = field(repr=False)
     """The dataset as the network sees it."""
 
+    def summary(self) -> str:
+        covered = f"{self.after.covered:,} of {self.after.evaluated:,} boxes covered"
+        return f"{self.recommendation}, {covered}"
 
+
+@checked
 def fit(
     detector: Detector,
     dataset: Dataset,
@@ -53,8 +58,8 @@ def fit(
 ) -> Fit:
     """Better base anchors for `detector` on `dataset`, in the same form.
 
-    They are judged on `test`, or on a fifth of the images. `shape` fixes the tensor, and becomes
-    the fitted detector's usual one. `per_cell` changes the number of anchors in a cell.
+    They are judged on `test`, or on a fifth of the images. `shape` sets the input size, and
+    becomes the fitted detector's default. `per_cell` changes the number of anchors per cell.
     """
     if shape is not None:
         detector = detector.with_shape(shape)

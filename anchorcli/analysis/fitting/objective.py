@@ -3,15 +3,24 @@
 Candidates are (S, 2, A): the log widths and heights of A base anchors, in the recipe's unit.
 """
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
 from anchorcli.analysis.fitting.form import log_sides
-from anchorcli.analysis.fitting.goal import Goal
-from anchorcli.analysis.fitting.sample import Seen, draw_sample, seen_by_levels
+from anchorcli.analysis.fitting.sample import LevelView, draw_sample, level_view
 from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError, setting
 from anchorcli.detector.model import Detector
 from anchorcli.matching import Inputs, match_inputs, rule_of
+
+COVERED_BONUS = 2
+"""What it is worth to cover a box, where a perfect IoU is worth 1."""
+
+_FREE_LEVELS_BONUS = 10
+"""Its worth to the search where each level has its own sizes and ratios. They leave IoU to spare,
+and cross-validation shows that spending some of it lowers the miss rate."""
 
 _SOFTNESS = 0.02
 """The width of the ramp that stands in for the matcher's threshold."""
@@ -22,6 +31,54 @@ _STIFFNESS = 4
 _LEAST_SIDE = 2
 _LEAST_STRIDES, _MOST_STRIDES = 2, 7.5
 """An anchor's size in strides of its level. RetinaNet's own are 4 to 6.3."""
+
+
+class Goal(NamedTuple):
+    """A box scores its best anchor's `measure`, plus `bonus` if that passes `threshold`."""
+
+    measure: Literal["best_iou", "concentric_iou", "fitness"]
+    threshold: float = 0
+    bonus: float = 0
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether the matcher looks at where an anchor lies, and not only at its shape."""
+        return self.measure == "best_iou"
+
+    def likeness(self, box: Floats, anchor: Floats, distance: Floats | None = None) -> Floats:
+        """The measure of boxes against anchors, given (2, ...) widths and heights that broadcast.
+
+        `distance`, likewise, is how far apart their centers are.
+        """
+        shared = np.minimum(box, anchor)
+        if self.measure == "fitness":
+            shared /= np.maximum(box, anchor)
+            worse: Floats = np.minimum(shared[0], shared[1])
+            return worse
+        if distance is not None:
+            np.minimum(shared, (box / 2 - distance) + anchor / 2, out=shared)
+            np.maximum(shared, 0, out=shared)
+        area: Floats = shared[0] * shared[1]
+        area /= box[0] * box[1] + anchor[0] * anchor[1] - area
+        return area
+
+
+def goal_of(detector: Detector) -> Goal:
+    """The goal for a detector, which has to have sizes and a known matcher."""
+    if not detector.recipe.has_sizes and not detector.only_counts:
+        raise InputError(
+            "this detector has cell centers only, so there are no sizes to fit.",
+            "`anchorcli coverage --what-if` scores other strides and inputs.",
+        )
+    if goal := rule_of(detector).goal:
+        bonus = _FREE_LEVELS_BONUS if detector.recipe.has_free_levels else COVERED_BONUS
+        return Goal(*goal, bonus if goal.threshold else 0)
+    raise InputError(
+        "fit needs the detector's matching rule, and this one's is not known.",
+        f"For a Darknet YOLO, add {setting('matching.kind', 'best-base')}. For most others, set "
+        "matching.kind to iou, with matching.positive and matching.negative.",
+        key="matching",
+    )
 
 
 class Objective:
@@ -46,7 +103,7 @@ class Objective:
         sample = draw_sample(inputs, random)
         self._size = len(sample.boxes)
         self._few = sample.subset(slice(None, None, self._size // 256))
-        self._boxes = seen_by_levels(start, sample, self._inside, random)
+        self._boxes = level_view(start, sample, self._inside, random)
         self._unit = unit = np.log(self._boxes.unit).mean(-1).take(self._level, 1, mode="clip")
         self._least = np.log(_LEAST_SIDE) - unit
         self._bounds = np.log(_size_bounds(detector, goal))[self._level].T - unit.mean(0)
@@ -103,7 +160,7 @@ class Objective:
         seen = self._boxes.across(self._level, columns)
         return self._likeness(seen, np.exp(candidates, dtype=np.float32).swapaxes(0, 1)[..., None])
 
-    def _likeness(self, seen: Seen, sides: Floats) -> Floats:
+    def _likeness(self, seen: LevelView, sides: Floats) -> Floats:
         sides = sides * seen.unit
         if self._limited:
             sides = np.minimum(sides, seen.frame)

@@ -22,7 +22,7 @@ _BLUR = 0.35
 """The spread in log size that smooths a single box. It falls with the cube root of their number."""
 
 
-class Seen(NamedTuple):
+class LevelView(NamedTuple):
     """N boxes as each of L levels sees them. Fields are (2, L, N) pixels, across then down.
 
     An axis along which a field is constant has length 1, which saves most of the work.
@@ -36,20 +36,20 @@ class Seen(NamedTuple):
     frame: Floats
     """The side that bounds an anchor, where the detector has such a rule."""
     room: Floats
-    """From the box's center to the nearer edge of the picture."""
+    """From the box's center to the nearer edge of the image."""
 
-    def across(self, level: Ints, columns: slice) -> "Seen":
+    def across(self, level: Ints, columns: slice) -> "LevelView":
         """(2, 1, A, N) a run of boxes, as the (A,) levels of all base anchors see them."""
         fields = (field if field.shape[2] == 1 else field[..., columns] for field in self)
-        return Seen(*((f if f.shape[1] == 1 else f[:, level])[:, None] for f in fields))
+        return LevelView(*((f if f.shape[1] == 1 else f[:, level])[:, None] for f in fields))
 
-    def each(self, level: Ints, columns: Ints) -> "Seen":
+    def each(self, level: Ints, columns: Ints) -> "LevelView":
         """(2, 1, S, N) some boxes, each as one of (S, N) levels sees it."""
-        return Seen(*(_picked(field, level, columns)[:, None] for field in self))
+        return LevelView(*(_picked(field, level, columns)[:, None] for field in self))
 
 
 def draw_sample(inputs: Inputs, random: np.random.Generator) -> Inputs:
-    """Random boxes, each alone in its tensor. If they are few, they are repeated and blurred."""
+    """Random boxes, each alone in its input. If they are few, they are repeated and blurred."""
     count = len(inputs.boxes)
     size = int(np.clip(count, *_SAMPLE))
     rows = np.resize(random.choice(count, min(count, size), replace=False), size)
@@ -62,9 +62,9 @@ def draw_sample(inputs: Inputs, random: np.random.Generator) -> Inputs:
     return Inputs(to_xyxy(boxes, "cxcywh"), np.arange(size), shapes, filled)
 
 
-def seen_by_levels(
+def level_view(
     detector: Detector, inputs: Inputs, inside: bool, random: np.random.Generator
-) -> Seen:
+) -> LevelView:
     """The boxes in random order. `inside` says that anchors which cross the edge are discarded."""
     if inside:
         detector = replace(detector, matching=None)
@@ -85,7 +85,7 @@ def seen_by_levels(
         if inside
         else [0, 0],
     )
-    return Seen(*(_collapsed(field, len(firsts), len(order)) for field in fields))
+    return LevelView(*(_collapsed(field, len(firsts), len(order)) for field in fields))
 
 
 def _distance(side: BoxAxis) -> Floats:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from anchorcli.analysis.fitting.goal import COVERED_BONUS, Goal
+from anchorcli.analysis.fitting.objective import COVERED_BONUS, Goal
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.detector.model import Detector
 from anchorcli.matching import STATUSES, Inputs, match_inputs

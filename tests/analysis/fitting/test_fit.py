@@ -207,7 +207,7 @@ def test_progress_reaches_its_total():
     ("preset", "options", "message"),
     [
         ("yolov8", {}, "no sizes to fit"),
-        ("yolov4-tiny", {}, "matching.kind=best-base"),
+        ("yolov4-tiny", {}, "matching.kind.*best-base"),
         ("ssd300", {"per_cell": 5}, "even `per_cell`"),
         ("tf-ssd-mobilenet", {"per_cell": 1}, "per_cell=2 or more"),
         ("yolov5", {"per_cell": 0}, "1 to 64"),

@@ -5,7 +5,7 @@ import pytest
 
 from anchorcli.analysis.fitting import objective, sample
 from anchorcli.analysis.fitting.form import log_sides
-from anchorcli.analysis.fitting.goal import Goal, goal_of
+from anchorcli.analysis.fitting.objective import Goal, goal_of
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.loading import load
 from anchorcli.matching import Inputs, match_inputs

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anchorcli.analysis.fitting.goal import goal_of
+from anchorcli.analysis.fitting.objective import goal_of
 from anchorcli.analysis.fitting.verdict import measured, paired_gain
 from anchorcli.loading import load
 from anchorcli.matching import Inputs

@@ -36,10 +36,10 @@ from .detector.source import Finding as Finding
 from .detector.source import Source as Source
 from .diagnosis.check import Checkup as Checkup
 from .diagnosis.check import check as check
-from .diagnosis.dumps.anchor_dump import AnchorDump as AnchorDump
-from .diagnosis.dumps.anchor_files import read_anchors as read_anchors
 from .diagnosis.dumps.diff import Difference as Difference
 from .diagnosis.dumps.diff import diff as diff
+from .diagnosis.dumps.dump import AnchorDump as AnchorDump
+from .diagnosis.dumps.files import read_anchors as read_anchors
 from .diagnosis.dumps.recover import Recovery as Recovery
 from .diagnosis.dumps.recover import recover as recover
 from .diagnosis.identify.candidates import Candidate as Candidate

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from anchorcli.base.boxes import from_xyxy
-from anchorcli.detector.export.text import Field, Lines, decimals
+from anchorcli.detector.export.lines import Field, LineJoiner, decimals
 from anchorcli.detector.export.writers import export
 from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
@@ -118,4 +118,5 @@ def test_lines_equal_joining_the_words_one_by_one(by_row, start, data):
         b"%d" % (start + k) + b"".join(f.words[row if f.by_row else column, base] for f in fields)
         for k, (row, column, base) in enumerate(np.ndindex(rows, columns, bases))
     )
-    assert bytes(Lines(fields, rows, columns, bases).text(slice(None), start)) == expected
+    blocks = LineJoiner().blocks(fields, (rows, columns, bases), start)
+    assert b"".join(map(bytes, blocks)) == expected

@@ -5,10 +5,9 @@ import pytest
 
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names
-from anchorcli.diagnosis.identify.dimensions import Evidence, as_dimensions
+from anchorcli.diagnosis.identify.dimensions import OutputReading, as_dimensions
 from anchorcli.diagnosis.identify.identify import explain_count, identify
-from anchorcli.diagnosis.identify.ranking import Search
-from anchorcli.diagnosis.identify.trials import all_presets
+from anchorcli.diagnosis.identify.search import Search, all_presets
 from anchorcli.loading import load
 
 
@@ -142,7 +141,7 @@ def test_every_preset_ranks_first_for_its_own_count(name):
 def test_few_random_counts_match_firmly():
     counts = random.Random(0).sample(range(2000, 100_000), 20)
     search = Search()  # The last resort takes most of the time, and all that it finds is weak.
-    found = [search.run([Evidence(n)], all_presets(), any_shape=False) for n in counts]
+    found = [search.run([OutputReading(n)], all_presets(), any_shape=False) for n in counts]
     assert sum(any(not hit.weak for hit in hits) for hits in found) <= 2
 
 

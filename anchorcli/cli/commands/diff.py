@@ -13,11 +13,11 @@ from anchorcli.cli.options.dumps import BoxFormatsOption, ToleranceOption
 from anchorcli.cli.options.values import JsonOption, ShapeOption
 from anchorcli.cli.output.printing import Cell, Table, note, report
 from anchorcli.detector.presets import preset_names
-from anchorcli.diagnosis.dumps.tolerance import TOLERANCE
+from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import find_source
 
 if TYPE_CHECKING:
-    from anchorcli.diagnosis.dumps.diff import Difference, Side
+    from anchorcli.diagnosis.dumps.diff import Difference, Operand
 
 _HELP = "A preset, a config, or anchors as NPY, NPZ, CSV, text or JSON."
 
@@ -39,7 +39,7 @@ def diff(
     Example: anchorcli diff ssd300 priors.npy
     """
     from anchorcli.diagnosis.dumps import diff as library
-    from anchorcli.diagnosis.dumps.anchor_files import SUFFIXES, read_anchors
+    from anchorcli.diagnosis.dumps.files import SUFFIXES, read_anchors
 
     if is_stream(a) and is_stream(b):
         raise InputError("both sides are standard input.", "Name a file for one of them.")
@@ -52,7 +52,7 @@ def diff(
     if box_formats and len(box_formats) > sum(is_file):
         raise InputError("--box-format describes a file of anchors.", "Give at most one for each.")
     formats = (box_formats[0], box_formats[-1]) if box_formats else (None, None)
-    sides: list[Side] = []
+    sides: list[Operand] = []
     for position, name in enumerate(names):
         if is_file[position]:
             sides.append(read_anchors(name, formats[position]))

@@ -59,12 +59,12 @@ def identify(
 
 
 def _table(result: "Identification") -> Table:
-    from anchorcli.diagnosis.identify.candidates import grids_text, listed
+    from anchorcli.diagnosis.identify.candidates import grids_text, option_list
 
     headers = ["rank", "preset", "shape", "grids", "per_cell", "anchors", "basis", "weak"]
     rows: list[list[Cell]] = []
     for c in result.candidates:
-        levels: list[Cell] = [grids_text(c.grids), listed(c.per_cell), c.anchors]
+        levels: list[Cell] = [grids_text(c.grids), option_list(c.per_cell), c.anchors]
         rows.append([c.rank, c.preset, str(c.shape), *levels, c.basis, int(c.weak), c.command])
     return Table([*headers, "command"], rows)
 

@@ -13,7 +13,7 @@ from anchorcli.cli.options.values import JsonOption, ShapeOption, output
 from anchorcli.cli.output.printing import Table, note, report
 from anchorcli.detector.lattice import Level
 from anchorcli.detector.schema import UNIT_WORDS
-from anchorcli.diagnosis.dumps.tolerance import TOLERANCE
+from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import save
 
 
@@ -34,7 +34,7 @@ def recover(
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
     from anchorcli.diagnosis.dumps import recover as library
-    from anchorcli.diagnosis.dumps.anchor_files import read_anchors
+    from anchorcli.diagnosis.dumps.files import read_anchors
 
     if path is not None:
         check_output(path, [file])

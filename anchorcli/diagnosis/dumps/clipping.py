@@ -3,7 +3,6 @@
 Anchors are (N, 4) cxcywh pixels.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +10,12 @@ import numpy as np
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import clip_boxes, to_xyxy
 from anchorcli.base.shapes import Shape
-from anchorcli.diagnosis.dumps.layout import Line, Sheet
-from anchorcli.diagnosis.dumps.readings import centered
+from anchorcli.diagnosis.dumps.dump import centered
+from anchorcli.diagnosis.dumps.levels import Centers, Levels, MeasuredLevel
 
 
 class Clip(NamedTuple):
-    """Corners, or else centers and sizes, held from 0 to `margin` short of the input's sides."""
+    """A way to clip: either corners, or centers and sizes, from 0 to a side less `margin`."""
 
     words: str
     of_corners: bool
@@ -30,8 +29,8 @@ class Clip(NamedTuple):
         return clip_boxes(anchors, *limits)
 
     def undo(
-        self, clipped: Floats, like: Sequence[Sheet], shape: Shape, tolerance: float
-    ) -> list[Sheet]:
+        self, clipped: Floats, like: Levels, shape: Shape, tolerance: float
+    ) -> list[MeasuredLevel]:
         """Levels with the grids of `like` that may have given `clipped`; the caller checks that.
 
         What clipping has erased is taken from `like`.
@@ -51,8 +50,10 @@ class Clip(NamedTuple):
             levels.append(level._replace(x=lines[0], y=lines[1], wh=wh))
         return levels
 
-    def _line(self, half: Floats, old: Line, shift: float, side: int, tolerance: float) -> Line:
-        """The centers behind (n, A, 2) centers and sides. The level before moved `shift` cells."""
+    def _line(
+        self, half: Floats, old: Centers, shift: float, side: int, tolerance: float
+    ) -> Centers:
+        """The centers before clipping. The previous level's were `shift` cells from `old`."""
         centers, reach = half[..., 0], half[..., 1] / 2 * self.of_corners
         cells, bases = np.nonzero(
             (centers - reach > tolerance) & (centers + reach < side - tolerance)
@@ -60,15 +61,17 @@ class Clip(NamedTuple):
         if not len(cells):
             return old.scaled(1, shift * (old.step or 2 * old.first))
         if cells[0] == cells[-1]:
-            return old.scaled(1, centers[cells[0], bases[0]] - old.centers[cells[0]])
-        return Line.through(old.cells, cells.astype(float), centers[cells, bases])
+            return old.scaled(1, centers[cells[0], bases[0]] - old.values[cells[0]])
+        return Centers.through(old.cells, cells.astype(float), centers[cells, bases])
 
-    def _sides(self, half: Floats, line: Line, old: Floats, side: int, tolerance: float) -> Floats:
+    def _sides(
+        self, half: Floats, line: Centers, old: Floats, side: int, tolerance: float
+    ) -> Floats:
         """The (A,) sides that reach the farthest edge seen; `old` ones where all edges are cut."""
         centers, sides = half[..., 0], half[..., 1]
         cut = (sides >= side - 2 * tolerance).all(0)
         if self.of_corners:
-            low, high, true = centers - sides / 2, centers + sides / 2, line.centers[:, None]
+            low, high, true = centers - sides / 2, centers + sides / 2, line.values[:, None]
             # An anchor wholly outside has both its edges moved, and tells nothing.
             sides = 2 * np.maximum(true - low, high - true) * (sides > tolerance)
         found: Floats = np.maximum(sides.max(0), old * cut)

@@ -1,4 +1,4 @@
-"""From dumped anchors back to a detector that makes them."""
+"""Recovering a detector from its dumped anchors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,29 +6,37 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.arguments import checked
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
-from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump, RowFormat
-from anchorcli.diagnosis.dumps.layout import Sheet, find_levels
-from anchorcli.diagnosis.dumps.readings import Y_FIRST, Reading, readings_of
-from anchorcli.diagnosis.dumps.rebuilding import Rebuilt, rebuild
-from anchorcli.diagnosis.dumps.tolerance import NOMINAL_SHAPE, TOLERANCE
+from anchorcli.diagnosis.dumps import TOLERANCE
+from anchorcli.diagnosis.dumps.dump import (
+    NOMINAL_SHAPE,
+    Y_FIRST,
+    AnchorDump,
+    Reading,
+    RowFormat,
+    readings_of,
+)
+from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels
+from anchorcli.diagnosis.dumps.rebuild import Rebuilt, rebuild
 from anchorcli.diagnosis.identify.candidates import grids_text
 
 
 @dataclass(frozen=True)
-class Recovery:
-    """A detector that makes a dump's anchors at its usual shape, and how the dump holds them."""
+class Recovery(Result):
+    """A detector that makes a dump's anchors at its default shape, and the form of the dump."""
 
     detector: Detector
     box_format: RowFormat
     unit: Unit
     max_error: float
-    """The farthest that an edge of the detector's anchors is from the dump's, in pixels."""
+    """The largest distance between an edge of the detector's anchors and the dump's, in pixels."""
     same_as: tuple[str, ...]
     """The presets that have the same anchors at this shape."""
     unsettled: tuple[str, ...]
@@ -39,14 +47,20 @@ class Recovery:
         """The recovered levels."""
         return self.detector.lattice()
 
+    def summary(self) -> str:
+        """The number of anchors, the shape and the grids."""
+        grids = grids_text((level.rows, level.columns) for level in self.lattice.levels)
+        return f"{self.lattice.total:,} anchors at {self.lattice.shape}, on grids of {grids}"
 
+
+@checked
 def recover(
     anchors: AnchorDump | ArrayLike, shape: ShapeLike | None = None, *, tolerance: float = TOLERANCE
 ) -> Recovery:
-    """The detector behind (N, 4) boxes or (N, 2) centers, in any box format and unit.
+    """Find the detector behind (N, 4) boxes or (N, 2) centers, in any box format and unit.
 
-    Its anchors are built and compared, row by row: they are within `tolerance` pixels, or else
-    within the rounding of the dump's numbers. Where there is no such detector, the error says why.
+    Its anchors are built and compared row by row. They agree within `tolerance` pixels, or within
+    the rounding of the dump's numbers. If there is no such detector, the error says why.
     """
     dump = anchors if isinstance(anchors, AnchorDump) else AnchorDump.of(anchors)
     known = dump.shape if shape is None else as_shape(shape)
@@ -54,14 +68,14 @@ def recover(
     pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
     float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
     fine = max(tolerance / pixels, float(float32))
-    lattices: list[tuple[Reading, list[Sheet], float]] = []
+    lattices: list[tuple[Reading, list[MeasuredLevel], float]] = []
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
     for slack in sorted({fine, max(fine, 3 * dump.rounding)}):
         found = [(reading, *find_levels(reading.anchors[:], slack)) for reading in readings]
         whole = [(r, levels, slack) for r, levels, done in found if done == len(dump.values)]
         options = [rebuilt for option in whole if (rebuilt := rebuild(*option, known))]
         if options:
-            best, *others = sorted(options, key=lambda rebuilt: rebuilt.oddness)
+            best, *others = sorted(options, key=lambda rebuilt: rebuilt.rank)
             unsettled = tuple(_unsettled(best, others, known, tolerance))
             form = best.reading.box_format, best.reading.unit
             return Recovery(best.detector, *form, best.error, best.same_as, unsettled)
@@ -72,15 +86,15 @@ def recover(
 def _unsettled(
     best: Rebuilt, others: Sequence[Rebuilt], known: Shape | None, tolerance: float
 ) -> Iterator[str]:
-    reading, usual_offset = best.reading, best.rules[0].usual_offset
+    reading, common_offset = best.reading, best.rules[0].common_offset
     if known is None:
         yield from _about_the_shape(best)
-    for other in (other for other in others if other.rules[0].usual_offset or not usual_offset):
+    for other in (other for other in others if other.rules[0].common_offset or not common_offset):
         yield (
             f"box format: {other.reading.box_format} fits as well as {reading.box_format}. "
             "Pass --box-format."
         )
-    if not usual_offset:
+    if not common_offset:
         yield "offset: it is neither 0 nor 0.5, which is rare; check the box format."
     proven = known and reading.unit == "pixels" and known.height != known.width
     if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
@@ -115,20 +129,22 @@ def _about_other_shapes(best: Rebuilt) -> Iterator[str]:
 
 
 def _no_rule(
-    reading: Reading, levels: list[Sheet], slack: float, known: Shape | None
+    reading: Reading, levels: list[MeasuredLevel], slack: float, known: Shape | None
 ) -> InputError:
-    grids = f"its anchors form grids of {grids_text(tuple(level.grid for level in levels))}"
+    grids = f"its anchors form grids of {grids_text(level.grid for level in levels)}"
     if known and (free := rebuild(reading, levels, slack, None)):
         other = (
             "whether they run column by column" if reading.box_format in Y_FIRST else "the strides"
         )
         return InputError(
             f"{grids}, which suit {free.detector.input.shape} and not {known}.",
-            f"Check --shape, which is height, then width; or {other}.",
+            f"Check {option('shape')}, which is height and then width, or {other}.",
             path=reading.dump.path,
         )
     if known is None and reading.unit != "pixels":
-        return InputError(f"{grids}, but not in pixels.", "Pass --shape.", path=reading.dump.path)
+        return InputError(
+            f"{grids}, but not in pixels.", f"Pass {option('shape')}.", path=reading.dump.path
+        )
     steps = ", ".join(short_number(max(level.x.step, level.y.step), 4) for level in levels)
     return InputError(
         f"{grids} with steps of {steps}, but no detector file gives those centers and sizes.",
@@ -142,11 +158,13 @@ def _no_lattice(dump: AnchorDump, readings: Sequence[Reading], slack: float) -> 
     # Clipping piles edges up at 0, with none below.
     piled = dump.values.min() == 0 and (dump.values[:, :2] == 0).mean() > 1 / len(dump.values)
     if done < len(dump.values) / 100:
-        cause = "these numbers are no lattice: they do not repeat over a grid in any box format."
+        cause = "these numbers do not repeat over a grid in any box format."
     else:
-        cause = f"these numbers are no lattice: the pattern breaks at or after anchor {done:,}."
+        cause = (
+            f"these numbers do not form whole grids: the pattern breaks at or after row {done:,}."
+        )
     return InputError(
-        cause + " They look clipped to the input." * bool(piled),
+        f"{cause} They look clipped to the input." if piled else cause,
         "Clipped, shuffled or decoded boxes cannot be recovered. Find a preset with "
         f"`anchorcli identify {len(dump.values)}`, and compare them with `anchorcli diff`.",
         path=dump.path,

@@ -1,4 +1,4 @@
-"""A match of `identify` as a user sees it: what changed, and the command that exports it."""
+"""The candidates that `identify` shows: what changed, and the command that exports each."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -8,21 +8,21 @@ import numpy as np
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names
-from anchorcli.detector.recipes.kinds import PointsRecipe, ScaledRecipe
+from anchorcli.detector.recipes import ScaledRecipe
 from anchorcli.detector.source import Source
 from anchorcli.diagnosis.identify.dimensions import Grids
-from anchorcli.diagnosis.identify.ranking import Hit
-from anchorcli.diagnosis.identify.trials import Tier
+from anchorcli.diagnosis.identify.search import Hit, Tier
 
 _BASES = {
-    Tier.USUAL_SHAPE: "usual shape",
+    Tier.DEFAULT_SHAPE: "usual shape",
     Tier.PROPORTIONAL_BY_32: "usual proportions",
     Tier.PROPORTIONAL: "usual proportions",
-    Tier.USUAL_SIDE: "one usual side",
+    Tier.DEFAULT_SIDE: "one usual side",
     Tier.MULTIPLES_OF_32: "multiples of 32",
     Tier.ONE_LEVEL: "one of its levels",
     Tier.PLAIN_PYRAMID: "plain pyramid",
@@ -31,16 +31,16 @@ _BASES = {
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Candidate(Result):
     """A detector and an input that give a model's outputs."""
 
     rank: int
-    """From 1. Candidates that tie share it."""
+    """Counts from 1. Candidates that tie have the same rank."""
     preset: str | None
     """The preset's name or the config's path; None for a plain pyramid."""
     shape: Shape
     heights: tuple[int, int]
-    """The least and the greatest height with the same grids."""
+    """The smallest and largest input height that give the same grids."""
     widths: tuple[int, int]
     strides: tuple[int, ...]
     grids: Grids
@@ -51,7 +51,11 @@ class Candidate:
     weak: bool
     """Whether many counts match this well by chance."""
     command: str
-    """Exports the anchors; only their centers, where the count leaves their sizes open."""
+    """A command that exports the anchors, or only their centers if their sizes are unknown."""
+
+    def summary(self) -> str:
+        """The detector and its input."""
+        return f"{self.preset or 'a plain pyramid'} at {self.shape}"
 
 
 def describe(
@@ -60,7 +64,7 @@ def describe(
     """The candidate for a hit of `source` with `overrides`, or for a plain pyramid."""
     if source is None:
         name, multiple, fixed, basis = DEFAULT_PRESET, 1, False, _BASES[hit.tier]
-        edits = {"strides": listed(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
+        edits = {"strides": option_list(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
     else:
         name, detector = source.name, source.detector(overrides)
         changes, basis = _changes(hit, detector, source, overrides)
@@ -91,18 +95,19 @@ def describe(
     )
 
 
-def listed(numbers: Iterable[float], separator: str = ",") -> str:
-    """Numbers as an option takes them."""
+def option_list(numbers: Iterable[float], separator: str = ",") -> str:
+    """Numbers in the form that a command-line option takes."""
     return separator.join(f"{number:.10g}" for number in numbers)
 
 
 def per_cell_text(per_cell: tuple[int, ...]) -> str:
     """`9`, or `2, 6` where the levels differ."""
-    return listed(per_cell if len(set(per_cell)) > 1 else per_cell[:1], ", ")
+    return option_list(per_cell if len(set(per_cell)) > 1 else per_cell[:1], ", ")
 
 
-def grids_text(grids: Grids) -> str:
+def grids_text(grids: Iterable[tuple[int, int]]) -> str:
     """`20, 10, 5` for square grids, else `12x16, 6x8`."""
+    grids = list(grids)
     square = all(rows == columns for rows, columns in grids)
     return ", ".join(f"{rows}" if square else f"{rows}x{columns}" for rows, columns in grids)
 
@@ -114,7 +119,7 @@ def _changes(
     if hit.grid.rounding != detector.grid.rounding:
         return {"rounding": hit.grid.rounding}, f"{hit.grid.rounding} rounding"
     if hit.grid.strides != detector.grid.strides:
-        edits = {"strides": listed(hit.grid.strides), **_sizes(detector, hit.grid.strides)}
+        edits = {"strides": option_list(hit.grid.strides), **_sizes(detector, hit.grid.strides)}
         try:
             whole = source.detector({**overrides, **edits}).per_cell == hit.per_cell
         except InputError:
@@ -122,8 +127,8 @@ def _changes(
         words = f"strides {hit.grid.strides[0]} to {hit.grid.strides[-1]}"
         return edits if whole else {"strides": edits["strides"], **_centers(hit)}, words
     if hit.per_cell != detector.per_cell:
-        edits = {"anchors.per_cell": f"[{listed(hit.per_cell)}]"}
-        points = isinstance(detector.recipe, PointsRecipe)
+        edits = {"anchors.per_cell": f"[{option_list(hit.per_cell)}]"}
+        points = not detector.recipe.has_sizes
         return edits if points else _centers(hit), "per cell changed"
     if _lifted(detector, hit.shape):
         return _lifted(detector, hit.shape), "another input size"
@@ -132,7 +137,7 @@ def _changes(
 
 
 def _sizes(detector: Detector, strides: tuple[int, ...]) -> dict[str, str]:
-    """The sizes for other strides, where each level lists its own: a new one scales the nearest."""
+    """Sizes for other strides, if each level lists its own. A new level scales the nearest."""
     recipe, own = detector.recipe, detector.grid.strides
     if not isinstance(recipe, ScaledRecipe) or not isinstance(recipe.sizes, tuple):
         return {}
@@ -140,20 +145,20 @@ def _sizes(detector: Detector, strides: tuple[int, ...]) -> dict[str, str]:
     nearest = [min(own, key=lambda known: abs(known - stride)) for stride in strides]
     groups = [[size * s / n for size in sizes[n]] for s, n in zip(strides, nearest, strict=True)]
     if all(len(group) == 1 for group in groups):
-        return {"sizes": listed(group[0] for group in groups)}
-    return {"sizes": "".join(f"{listed(group)};" for group in groups)}
+        return {"sizes": option_list(group[0] for group in groups)}
+    return {"sizes": "".join(f"{option_list(group)};" for group in groups)}
 
 
 def _centers(hit: Hit) -> dict[str, str]:
-    return {"anchors": f'{{kind="points",per_cell=[{listed(hit.per_cell)}]}}'}
+    return {"anchors": f'{{kind="points",per_cell=[{option_list(hit.per_cell)}]}}'}
 
 
 def _lifted(detector: Detector, shape: Shape) -> dict[str, str]:
     """The overrides without which the detector would refuse `shape`."""
-    usual, edits = detector.input, {}
-    if usual.fixed and shape != usual.shape:
+    default, edits = detector.input, {}
+    if default.fixed and shape != default.shape:
         edits["input.fixed"] = "false"
-    if any(side % usual.multiple_of for side in shape):
+    if any(side % default.multiple_of for side in shape):
         edits["input.multiple_of"] = "1"
     return edits
 

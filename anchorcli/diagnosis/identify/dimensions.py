@@ -9,7 +9,6 @@ from typing import TypeAlias
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
 from anchorcli.detector.model import Detector
-from anchorcli.detector.output_rules import DistanceDecoding
 
 Dimensions: TypeAlias = tuple[int, ...]
 DimensionsLike: TypeAlias = int | str | Sequence[int]
@@ -35,23 +34,23 @@ def as_dimensions(value: DimensionsLike) -> Dimensions:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class OutputReading:
     """One way to read a model's outputs: as rows of anchors, or as feature maps."""
 
     total: int
-    """The anchors on all levels; for feature maps, the cells."""
+    """The number of anchors on all levels or, for feature maps, the number of cells."""
     rows: frozenset[int] = frozenset()
-    """Each level's anchors, where the levels come apart."""
+    """The number of anchors on each level, if the levels are separate outputs."""
     grids: frozenset[tuple[int, int]] = frozenset()
     """Each feature map's rows and columns."""
     widths: tuple[int, ...] = ()
-    """For each tensor of the finest level, its numbers a row, or a cell of a feature map."""
+    """For each output of the finest level, its values per row, or per cell of a feature map."""
     channels: frozenset[tuple[int, Dimensions]] = frozenset()
     """For each feature map, its cells and the dimensions of what a cell holds."""
 
     @property
     def by_level(self) -> bool:
-        """Whether several levels have to agree, which chance rarely brings about."""
+        """Whether several levels have to match, which rarely happens by chance."""
         return len(self.rows or self.grids) > 1
 
     def allows(self, grids: Grids, per_cell: Sequence[int]) -> bool:
@@ -68,17 +67,16 @@ class Evidence:
         return not self.rows or self.rows == {cells * k for cells, k in levels}
 
     def misfit(self, detector: Detector, per_cell: int) -> int:
-        """How a row's numbers suit a detector's head: 0 to the number, 1 possibly, 2 not at all.
+        """How well the output widths suit a detector's head: 0 exactly, 1 possibly, 2 not at all.
 
-        `per_cell` is that of the finest level.
+        `per_cell` is the number of anchors per cell on the finest level.
         """
         decoding, scores = detector.decoding, detector.scores
         if not self.widths or decoding is None or scores is None:
             return 1
         widths = {width // per_cell if self.grids else width for width in self.widths}
-        bins = decoding.bins if isinstance(decoding, DistanceDecoding) else None
         points = 2 * decoding.keypoints
-        boxes = {4 + points, 4 * (bins or 1) + points}
+        boxes = {4 + points, decoding.box_width + points}
         extra = scores.objectness + (scores.background != "none")
         if len(self.widths) > 1:
             return 0 if boxes & widths or {4, points} <= widths else 1 if 4 in widths else 2
@@ -86,7 +84,7 @@ class Evidence:
         return 0 if width in boxes or width - extra - _COCO_CLASSES in boxes else 1
 
 
-def read_outputs(outputs: Sequence[Dimensions]) -> list[Evidence]:
+def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:
     """Every way to read the dimensions of a model's outputs."""
     if not 1 <= len(outputs) <= 4 * MAX_LEVELS:
         raise InputError(
@@ -95,7 +93,7 @@ def read_outputs(outputs: Sequence[Dimensions]) -> list[Evidence]:
         )
     ranks = {len(dimensions) for dimensions in outputs}
     if len(ranks) > 1:
-        # Beside rows of anchors, a feature map is the masks' prototypes, or a level once more.
+        # Beside rows of anchors, a feature map holds mask prototypes or repeats a level.
         return _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
     readings = _as_rows(outputs)
     if (rank := min(ranks)) > 2:
@@ -106,11 +104,11 @@ def read_outputs(outputs: Sequence[Dimensions]) -> list[Evidence]:
 
 
 def _table(dimensions: Dimensions) -> Dimensions:
-    """What is left of a tensor without its batch size, and without axes of one in between."""
+    """An output's dimensions without the batch size and without axes of length 1."""
     return dimensions if len(dimensions) < 3 else tuple(n for n in dimensions[1:] if n > 1) or (1,)
 
 
-def _as_rows(outputs: Sequence[Dimensions]) -> list[Evidence]:
+def _as_rows(outputs: Sequence[Dimensions]) -> list[OutputReading]:
     tables = list(map(_table, outputs))
     if max(map(len, tables)) > 2:
         return []
@@ -121,19 +119,21 @@ def _as_rows(outputs: Sequence[Dimensions]) -> list[Evidence]:
     finest = [prod(t) // n for t, n in zip(tables, rows, strict=True) if n == max(rows)]
     widths = () if all(len(dimensions) == 1 for dimensions in outputs) else tuple(finest)
     levels = frozenset(rows)
-    readings = [Evidence(sum(levels), levels if len(levels) > 1 else frozenset(), widths=widths)]
+    readings = [
+        OutputReading(sum(levels), levels if len(levels) > 1 else frozenset(), widths=widths)
+    ]
     if all(len(d) == 2 and d[0] == 1 for d in outputs):
-        # Caffe flattens its outputs, of which the boxes have four numbers an anchor.
+        # Caffe flattens its outputs, of which the boxes have four values per anchor.
         flat = (n // 4 for n in sorted(levels) if n % 4 == 0)
-        readings += [Evidence(n) for n in flat if all(size % n == 0 for size in levels)]
+        readings += [OutputReading(n) for n in flat if all(size % n == 0 for size in levels)]
     return readings
 
 
-def _as_maps(outputs: Sequence[Dimensions], axis: int, batched: bool) -> Evidence:
+def _as_maps(outputs: Sequence[Dimensions], axis: int, batched: bool) -> OutputReading:
     """The outputs as feature maps whose rows are along `axis`, with the columns next."""
     maps = [(d[axis], d[axis + 1], d[batched:axis] + d[axis + 2 :]) for d in outputs]
     grids = frozenset((rows, columns) for rows, columns, _ in maps)
-    return Evidence(
+    return OutputReading(
         sum(map(prod, grids)),
         grids=grids,
         widths=tuple(prod(axes) for r, c, axes in maps if (r, c) == max(grids)),

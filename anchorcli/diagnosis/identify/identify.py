@@ -1,34 +1,34 @@
-"""Which detectors and inputs give a model's outputs, and why a count is not a detector's."""
+"""Finding the detectors and inputs that give a model's outputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from anchorcli.base.arguments import checked
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_names
-from anchorcli.detector.recipes.kinds import PointsRecipe
 from anchorcli.detector.source import Source
 from anchorcli.diagnosis.identify.candidates import (
     Candidate,
     describe,
     grids_text,
-    listed,
+    option_list,
     per_cell_text,
 )
 from anchorcli.diagnosis.identify.dimensions import (
     DimensionsLike,
-    Evidence,
+    OutputReading,
     as_dimensions,
     read_outputs,
 )
-from anchorcli.diagnosis.identify.ranking import Hit, Search
-from anchorcli.diagnosis.identify.trials import Tier, all_presets, cached_preset
+from anchorcli.diagnosis.identify.search import Hit, Search, Tier, all_presets, cached_preset
 
 
 @dataclass(frozen=True)
-class Identification:
-    """The best candidates, out of `found`, and why the count differs from the one expected."""
+class Identification(Result):
+    """The best of `found` candidates, and why the count differs from the expected one."""
 
     candidates: tuple[Candidate, ...]
     found: int
@@ -42,7 +42,13 @@ class Identification:
         """Whether the best candidate is more than a coincidence."""
         return any(not candidate.weak for candidate in self.candidates)
 
+    def summary(self) -> str:
+        """The number of candidates, and the best one."""
+        best = [f"first {candidate.summary()}" for candidate in self.candidates[:1]]
+        return ", ".join([counted(self.found, "candidate"), *best])
 
+
+@checked
 def identify(
     *outputs: DimensionsLike,
     shape: ShapeLike | None = None,
@@ -50,10 +56,10 @@ def identify(
     overrides: Mapping[str, str] | None = None,
     limit: int = 10,
 ) -> Identification:
-    """The detectors and inputs that give an anchor count, or the dimensions of a model's outputs.
+    """Find the detectors and inputs that give an anchor count, or a model's output dimensions.
 
     `among` narrows the search to some presets or configs, with `overrides` as they are typed on
-    the command line. Two counts that are not two levels are compared with each other.
+    the command line. Two counts that are not two levels of one model are compared with each other.
     """
     dimensions = [as_dimensions(output) for output in outputs]
     if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
@@ -65,32 +71,35 @@ def identify(
     two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
     hits = search.run(readings, detectors, pyramids=not among, any_shape=not two_counts)
     explanation = None
-    if two_counts and not any(hit.natural for hit in hits):
+    if two_counts and not any(hit.stock for hit in hits):
         hits, explanation = _compare(sorted({d[0] for d in dimensions}), search, detectors)
-    elif among and not any(hit.tier == Tier.USUAL_SHAPE for hit in hits):
+    elif among and not any(hit.tier == Tier.DEFAULT_SHAPE for hit in hits):
         explanation = " ".join(_explain(readings, d, search.shape, n) for n, d in detectors.items())
-    standings = [hit.standing for hit in hits]
+    keys = [hit.sort_key for hit in hits]
     candidates = tuple(
         describe(
             hit,
-            standings.index(hit.standing) + 1,
+            keys.index(hit.sort_key) + 1,
             sources.get(hit.name),
             overrides or {},
             shape is not None,
         )
         for hit in hits[:limit]
     )
-    tied = [hit for hit in hits if hit.standing == standings[0]]
+    tied = [hit for hit in hits if hit.sort_key == keys[0]]
     return Identification(
         candidates, len(hits), len(tied), _differences(tied, detectors), explanation
     )
 
 
+@checked
 def explain_count(
     rows: int, detector: Detector, shape: ShapeLike | None = None, name: str = "this detector"
 ) -> str:
-    """A few sentences on why a model has `rows` anchors, which `detector` at `shape` has not."""
-    return _explain([Evidence(rows)], detector, None if shape is None else as_shape(shape), name)
+    """Explain why a model has `rows` anchors when `detector` at `shape` has another number."""
+    return _explain(
+        [OutputReading(rows)], detector, None if shape is None else as_shape(shape), name
+    )
 
 
 def _differences(tied: Sequence[Hit], detectors: Mapping[str, Detector]) -> tuple[str, ...]:
@@ -122,26 +131,26 @@ def _sizes(detector: Detector) -> list[int]:
 def _compare(
     counts: Sequence[int], search: Search, detectors: Mapping[str, Detector]
 ) -> tuple[list[Hit], str]:
-    """The hits of whichever of two counts accounts better for both, and how the other differs."""
+    """The hits for whichever of two counts explains both better, and how the other differs."""
     for any_shape in (False, True):
         pairs = [
             (hit, other)
             for count, other in (counts, counts[::-1])
-            for hit in search.run([Evidence(count)], detectors, any_shape=any_shape)
+            for hit in search.run([OutputReading(count)], detectors, any_shape=any_shape)
             if not Tier.INPUT_CHANGED <= hit.tier <= Tier.SETTING_AND_SHAPE
         ]
         if any(not hit.weak for hit, _ in pairs):
             break
     if not pairs:
         return [], f"No detector gives {counts[0]:,} or {counts[1]:,} anchors."
-    # After a usual shape, the simplest account is the same cells with other anchors in them.
+    # Prefer a default shape, then the same cells with another number of anchors per cell.
     best, other = min(
         pairs,
         key=lambda p: (
             p[0].weak,
-            p[0].tier > Tier.USUAL_SHAPE,
+            p[0].tier > Tier.DEFAULT_SHAPE,
             p[1] % p[0].cells > 0,
-            p[0].standing,
+            p[0].sort_key,
         ),
     )
     name = str(best.name)
@@ -150,7 +159,7 @@ def _compare(
 
 
 def _explain(
-    readings: Sequence[Evidence], detector: Detector, shape: Shape | None, name: str
+    readings: Sequence[OutputReading], detector: Detector, shape: Shape | None, name: str
 ) -> str:
     lattice = detector.lattice(shape)
     grids = tuple((level.rows, level.columns) for level in lattice.levels)
@@ -161,10 +170,8 @@ def _explain(
     here = Search(lattice.shape).run(readings, {name: detector})
     elsewhere = Search().run(readings, {name: detector})
     elsewhere = [hit for hit in elsewhere if hit.tier != Tier.SETTING_AND_SHAPE]
-    # A model that was exported at another size is the commonest cause, unless the size is known.
-    hits = (
-        [*here, *elsewhere] if shape else [*(h for h in elsewhere if h.natural), *here, *elsewhere]
-    )
+    # If the input size is unknown, the most common cause is a model exported at another size.
+    hits = [*here, *elsewhere] if shape else [*(h for h in elsewhere if h.stock), *here, *elsewhere]
     reasons = [_reason(hit, detector, lattice.shape) for hit in hits if not hit.weak][:1]
     reasons += _other_presets(readings, shape, name)
     if not reasons and hits:
@@ -180,13 +187,13 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
     if hit.grid.rounding != detector.grid.rounding:
         change = f" with {hit.grid.rounding} rounding, not {detector.grid.rounding}"
     elif hit.grid.strides != detector.grid.strides:
-        change = f" with strides {listed(hit.grid.strides, ', ')}"
+        change = f" with strides {option_list(hit.grid.strides, ', ')}"
     elif hit.per_cell != own:
         text = (
             f"{hit.anchors:,} is the same {hit.cells:,} cells{place} at "
             f"{per_cell_text(hit.per_cell)} a cell, not {per_cell_text(own)}."
         )
-        if isinstance(detector.recipe, PointsRecipe) and own == tuple(2 * k for k in hit.per_cell):
+        if not detector.recipe.has_sizes and own == tuple(2 * k for k in hit.per_cell):
             text += " Each layer adds an interpolated anchor, which ports often leave out."
         return text
     else:
@@ -194,9 +201,11 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
     return f"It has {hit.anchors:,}{place}{change}: grids of {grids_text(hit.grids)}."
 
 
-def _other_presets(readings: Sequence[Evidence], shape: Shape | None, name: str) -> Iterator[str]:
+def _other_presets(
+    readings: Sequence[OutputReading], shape: Shape | None, name: str
+) -> Iterator[str]:
     presets = {other: detector for other, detector in all_presets().items() if other != name}
-    if usual := Search(shape).as_usual(readings, presets):
+    if usual := Search(shape).unchanged(readings, presets):
         first, others = usual[0], len(usual) - 1
         more = f", and of {counted(others, 'other preset')}" if others else ""
         yield f"{first.anchors:,} is the count of {first.name} at {first.shape}{more}."

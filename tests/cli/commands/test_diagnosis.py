@@ -67,7 +67,7 @@ def test_recover_writes_nothing_for_numbers_that_are_no_lattice(cli):
     np.save("noise.npy", np.random.default_rng(0).random((500, 4)))
     run = cli("recover", "noise.npy", "-o", "found.toml")
     assert (run.code, run.out) == (2, "")
-    assert "noise.npy: these numbers are no lattice" in run.err
+    assert "noise.npy: these numbers do not repeat" in run.err
     assert not Path("found.toml").exists()
 
 

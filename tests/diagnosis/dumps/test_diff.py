@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from anchorcli.base.boxes import clip_boxes, from_xyxy, to_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump
-from anchorcli.diagnosis.dumps.anchor_files import read_anchors
 from anchorcli.diagnosis.dumps.diff import diff
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.files import read_anchors
 from anchorcli.loading import load
 
 FORMATS = ["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
@@ -244,6 +244,6 @@ def test_another_count_is_explained():
 
 def test_files_in_different_units_need_a_shape():
     boxes = boxes_of("ssd300", shape=300)
-    with pytest.raises(InputError, match="--shape"):
+    with pytest.raises(InputError, match="`shape`"):
         diff(boxes, boxes / 300)
     assert diff(boxes, boxes / 300, 300).causes == ("units",)

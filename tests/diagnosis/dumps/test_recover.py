@@ -9,8 +9,8 @@ from anchorcli.base.boxes import clip_boxes, from_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.detector.file import from_tables, to_toml
 from anchorcli.detector.presets import preset_names
-from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump
-from anchorcli.diagnosis.dumps.anchor_files import read_anchors
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.files import read_anchors
 from anchorcli.diagnosis.dumps.recover import recover
 from anchorcli.loading import load
 
@@ -98,7 +98,7 @@ def test_any_detector_comes_back(detector, box_format, normalized, shape_known):
         result = recover(values, anchors.shape if shape_known else None)
     except InputError as error:
         # Fractions do not always tell the shape, and it is then asked for.
-        if shape_known or not normalized or "--shape" not in error.remedy:
+        if shape_known or not normalized or "`shape`" not in error.remedy:
             raise
         result = recover(values, anchors.shape)
     again = result.detector.anchors()
@@ -172,7 +172,7 @@ def spoiled():
 
 @pytest.mark.parametrize("values", list(spoiled()))
 def test_numbers_that_are_no_lattice_are_refused(values):
-    with pytest.raises(InputError, match="no lattice"):
+    with pytest.raises(InputError, match="these numbers do not"):
         recover(values)
 
 

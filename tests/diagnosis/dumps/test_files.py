@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.diagnosis.dumps.anchor_files import read_anchors
+from anchorcli.diagnosis.dumps.files import read_anchors
 
 ROWS = [[-4.5, -2.0, 12.5, 10.0], [3.5, -2.0, 20.5, 10.0], [11.5, -2.0, 28.5, 10.0]]
 
@@ -97,9 +97,9 @@ def test_json_states_shape_format_and_unit(read):
         (b"1,2,3,4\n1,2,x,4\n", "line 2"),
         (b"1,2,3,4,5,6\n" * 3, "6 values"),
         (b"level,base,w,h\n3,0,10,13\n", "no positions"),
-        (b"[[1,2,3,4],[1,2]]", "not rows of numbers"),
-        (b'{"images": []}', "not anchors in JSON"),
-        (b"[" * 100_000, "not anchors in JSON"),
+        (b"[[1,2,3,4],[1,2]]", "must be an array of numbers"),
+        (b'{"images": []}', "does not hold anchors"),
+        (b"[" * 100_000, "does not hold anchors"),
         (saved(np.save, np.zeros((5, 3))), r"\(5, 3\)"),
         (saved(np.save, [[0, 0, 1, 1], [0, np.nan, 1, 1]]), "anchor 1 holds nan"),
         (saved(np.save, np.array([{}], object)), "pickled"),

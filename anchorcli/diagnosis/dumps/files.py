@@ -1,24 +1,22 @@
-"""Reading dumped anchors: NPY, NPZ, JSON and delimited text."""
+"""Reading anchor files: NPY, NPZ, JSON and delimited text."""
 
-import io
 import re
-import zipfile
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, read_bytes
 from anchorcli.base.limits import MAX_ANCHORS
-from anchorcli.base.shapes import Shape
 from anchorcli.detector.schema import Side, Unit
-from anchorcli.diagnosis.dumps.anchor_dump import AnchorDump, RowFormat
-from anchorcli.io.box_columns import box_columns
-from anchorcli.io.code_pages import decode
-from anchorcli.io.npy import parse_npy
+from anchorcli.diagnosis.dumps.dump import AnchorDump, RowFormat
+from anchorcli.io.box_files import box_columns
 from anchorcli.io.tables import TextTable, parse_table
+from anchorcli.io.tensors import is_numpy_file, parse_tensors
+from anchorcli.io.text import decode
 
 SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".json")
 
@@ -34,21 +32,26 @@ class _Exported(msgspec.Struct):
     shape: tuple[Side, Side] | None = None
 
 
+@checked
 def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorDump:
-    """The anchors in a file, or in standard input for `-`. Its content tells its kind.
+    """Read the anchors in a file, or in standard input for `-`. The content tells its kind.
 
-    `box_format` takes the place of what a header says, or of a guess from the numbers.
+    `box_format` overrides the header, and saves guessing the format from the numbers.
     """
     data = read_bytes(path, _MAX_BYTES)
-    if data.startswith(b"PK"):
-        return AnchorDump.of(parse_npy(_from_archive(data, path), path), path, box_format)
-    if data.startswith(np.lib.format.MAGIC_PREFIX):
-        return AnchorDump.of(parse_npy(data, path), path, box_format)
+    if is_numpy_file(data):
+        arrays = parse_tensors(data, path, prefer=_ARRAY_NAMES, limit=_MAX_BYTES)
+        if len(arrays) > 1:
+            raise InputError(
+                f"it is not clear which array holds the anchors: it has {', '.join(arrays)}.",
+                "Save them with numpy.save, or under the name boxes.",
+                path=path,
+            )
+        return AnchorDump.of(arrays.popitem()[1], path, box_format)
     if _JSON_START.match(decode(data[:1024])):
         stated = _from_json(data, path)
-        shape = Shape(*stated.shape) if stated.shape else None
         return AnchorDump.of(
-            stated.anchors, path, box_format or stated.box_format, stated.unit, shape
+            stated.anchors, path, box_format or stated.box_format, stated.unit, stated.shape
         )
     table = parse_table(data, path)
     if not len(table) and b"\0" in data:
@@ -57,31 +60,12 @@ def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorD
     return AnchorDump.of(values, path, box_format or named)
 
 
-def _from_archive(data: bytes, path: PathLike) -> bytes:
-    """The NPY file that holds the anchors, out of those in an NPZ."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            arrays = {m.filename[:-4]: m for m in archive.infolist() if m.filename[-4:] == ".npy"}
-            names = list(arrays) if len(arrays) == 1 else [n for n in _ARRAY_NAMES if n in arrays]
-            if len(names) == 1 and arrays[names[0]].file_size <= _MAX_BYTES:
-                return archive.read(arrays[names[0]])
-    except Exception as error:  # Each decompressor has errors of its own.
-        raise InputError("it is not a whole NPZ file.", "Save it again.", path=path) from error
-    if len(names) == 1:
-        raise InputError(f"it holds more than {MAX_ANCHORS:,} anchors.", "Use fewer.", path=path)
-    raise InputError(
-        f"it is not clear which array holds the anchors: it has {', '.join(arrays) or 'none'}.",
-        "Save them with numpy.save, or under the name boxes; pickled objects are never loaded.",
-        path=path,
-    )
-
-
 def _from_json(data: bytes, path: PathLike) -> _Exported:
     try:
         content = msgspec.json.decode(decode(data), type=_Exported | list[Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
-            f"it is not anchors in JSON: {error}.",
+            f"this JSON does not hold anchors: {error}.",
             'Give a list of four-number lists, alone or under the key "anchors".',
             path=path,
         ) from None
@@ -106,7 +90,7 @@ def _from_table(table: TextTable) -> tuple[Floats, RowFormat | None]:
     if table.find("w", "width") is not None:
         raise InputError(
             "it lists widths and heights, but no positions.",
-            "Give such a table to a detector with --anchors.",
+            f"Give such a table to a detector with {option('anchors')}.",
             path=table.path,
         )
     return _unnamed(table), None

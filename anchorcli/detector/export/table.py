@@ -1,4 +1,4 @@
-"""A lattice's anchors in the form that an export asks for, a block at a time."""
+"""A lattice's anchors in the box format and unit that an export asks for."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import clip_boxes, from_xyxy
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.detector.anchors import check_count, fill, split_by_axis
 from anchorcli.detector.lattice import Lattice, Level, unit_pixels
 from anchorcli.detector.model import Native
@@ -23,14 +23,14 @@ COLUMNS = {
     "wh": ("w", "h"),
 }
 
-BLOCK_ANCHORS = 1 << 15
+_BLOCK_ANCHORS = 1 << 15
 
 
 class Plane(NamedTuple):
-    """Anchors that run in row, column, base order: a level, or one base anchor of a level.
+    """Anchors in row, column, base order: a whole level, or one base anchor of a level.
 
-    `across` is (columns, bases, K) and `down` is (rows, bases, K), float32; each of an anchor's K
-    numbers is in one of the two, and 0 in the other.
+    `across` is (columns, bases, K) and `down` is (rows, bases, K), both float32. Each of the K
+    numbers of an anchor is in one of the two, and is 0 in the other.
     """
 
     level: Level
@@ -38,22 +38,19 @@ class Plane(NamedTuple):
     across: Floats
     down: Floats
 
-    def row_blocks(self) -> Iterator[slice]:
-        """Runs of rows, each with few enough anchors to stay in the processor's cache."""
-        rows = max(BLOCK_ANCHORS // (len(self.across) * len(self.bases)), 1)
-        return (slice(start, start + rows) for start in range(0, len(self.down), rows))
-
-    def numbers(self, rows: slice) -> Floats:
-        """The anchors of some rows, (n, K)."""
-        down = self.down[rows]
-        out = np.empty((len(down) * len(self.across) * len(self.bases), down.shape[2]), np.float32)
-        fill(out, self.across, down, base_first=False)
-        return out
+    def blocks(self) -> Iterator[Floats]:
+        """The anchors as (n, K) arrays, each small enough to stay in the cache."""
+        per_row = len(self.across) * len(self.bases)
+        rows = max(_BLOCK_ANCHORS // per_row, 1)
+        for down in np.split(self.down, range(rows, len(self.down), rows)):
+            block = np.empty((len(down) * per_row, down.shape[2]), np.float32)
+            fill(block, self.across, down, base_first=False)
+            yield block
 
 
 @dataclass(frozen=True)
 class AnchorTable:
-    """The rows of an export: one for each anchor or, in the `wh` format, each base anchor."""
+    """The rows of an export: one per anchor or, in the `wh` format, one per base anchor."""
 
     lattice: Lattice
     levels: tuple[Level, ...]
@@ -65,12 +62,12 @@ class AnchorTable:
         cls, lattice: Lattice, levels: Iterable[int] | None, form: Native, clip: bool
     ) -> "AnchorTable":
         """The table of some levels of `lattice`, checked against the limits."""
-        if form.box_format not in COLUMNS:
-            raise InputError(f"{form.box_format!r} is no box format.", f"Use {', '.join(COLUMNS)}.")
         lattice.detector.sized()
         table = cls(lattice, lattice.select(levels), form, clip)
         if clip and len(table.columns) < 4:
-            raise InputError(f"--clip does not apply to {form.box_format} rows.", "Leave it out.")
+            raise InputError(
+                f"{option('clip')} does not apply to {form.box_format} rows.", "Leave it out."
+            )
         check_count(table.count)
         return table
 
@@ -104,15 +101,12 @@ class AnchorTable:
                 yield Plane(level, range(level.per_cell), across, down)
 
     def _convert(self, level: Level, boxes: Floats) -> Floats:
-        # Each step treats x and y apart and keeps 0 at 0, so it works on one axis's half.
+        # Each step treats x and y separately and keeps 0 at 0, so it works on one axis alone.
         shape, box_format = self.lattice.shape, self.form.box_format
         if self.clip:
             boxes = clip_boxes(boxes, *shape)
         boxes = boxes / (unit_pixels(self.form.unit, *shape, level.y, level.x) * 2)
-        if box_format == "xy":
-            boxes = from_xyxy(boxes, "cxcywh")[..., :2]
-        elif box_format == "wh":
-            boxes = from_xyxy(boxes, "cxcywh")[..., 2:]
-        else:
-            boxes = from_xyxy(boxes, box_format)
-        return np.ascontiguousarray(boxes, np.float32)
+        if box_format == "xy" or box_format == "wh":
+            center, size = np.split(from_xyxy(boxes, "cxcywh"), 2, -1)
+            return (center if box_format == "xy" else size).astype(np.float32, order="C")
+        return from_xyxy(boxes, box_format).astype(np.float32, order="C")

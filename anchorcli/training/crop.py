@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
@@ -196,20 +197,17 @@ def _crop_each(
 
     kept = np.flatnonzero(_holds_center(windows.take(image, 0), boxes))
     crop = image[kept]
-    moved = _into_input(
-        boxes.take(kept, 0), windows.take(crop, 0), shapes.take(crop, 0), flipped[crop]
-    )
+    # Cut the boxes to their windows, mirror them, and stretch them to the input.
+    low, high = windows.take(crop, 0).T.reshape(2, 2, -1)
+    corners = (boxes.take(kept, 0).T.reshape(2, 2, -1).clip(low, high) - low) / (high - low)
+    corners[:, 0] = np.where(flipped[crop], 1 - corners[::-1, 0], corners[:, 0])
+    moved = (corners * shapes.take(crop, 0).T[::-1]).reshape(4, -1).T.copy()
     fallback, pixels = ~found & ~np.isnan(min_iou), windows.astype(np.int64)
     return Crops(min_iou, fallback, pixels, image_shapes, shapes, flipped, moved, crop, kept)
 
 
 def _find_windows(
-    rng: np.random.Generator,
-    boxes: Floats,
-    image: Ints,
-    sides: Floats,
-    min_iou: Floats,
-    every_object: bool,
+    rng: Generator, boxes: Floats, image: Ints, sides: Floats, min_iou: Floats, every_object: bool
 ) -> tuple[Floats, Bools]:
     """Each image's first patch that passes, or the whole image, (I, 4); and which found one."""
     windows = np.hstack([np.zeros_like(sides), sides])
@@ -225,37 +223,22 @@ def _find_windows(
         left = TRIES
         while left and len(rows):
             tries, owner = min(max(_PAIRS_AT_ONCE // len(rows), 1), left), image[rows]
-            done, patches = _try_patches(
-                rng, boxes.take(rows, 0), owner, sides, min_iou[owner], tries, every_object
-            )
-            windows[done], found[done] = patches, True
+            first = np.diff(owner, prepend=-1) > 0
+            starts, pending = np.flatnonzero(first), owner[first]
+            patches, passes = _draw_patches(rng, sides.take(pending, 0), tries)
+            tried, own = patches.take(first.cumsum() - 1, 1), boxes.take(rows, 0)
+            kept, reaches = _holds_center(tried, own), aligned_iou(tried, own) >= min_iou[owner]
+            passes &= np.logical_or.reduceat(kept & reaches, starts, 1)
+            if every_object:
+                passes &= np.logical_and.reduceat(~kept | reaches, starts, 1)
+            done = np.flatnonzero(passes.any(0))
+            windows[pending[done]] = patches[passes[:, done].argmax(0), done]
+            found[pending[done]] = True
             rows, left = rows[~found[owner]], left - tries
     return windows, found
 
 
-def _try_patches(
-    rng: np.random.Generator,
-    boxes: Floats,
-    image: Ints,
-    sides: Floats,
-    min_iou: Floats,
-    tries: int,
-    every_object: bool,
-) -> tuple[Ints, Floats]:
-    """The images of `boxes` for which one of `tries` patches passes, and the first that does."""
-    first = np.diff(image, prepend=-1) > 0
-    starts, pending = np.flatnonzero(first), image[first]
-    patches, passes = _draw_patches(rng, sides.take(pending, 0), tries)
-    tried = patches.take(first.cumsum() - 1, 1)
-    kept, reaches = _holds_center(tried, boxes), aligned_iou(tried, boxes) >= min_iou
-    passes &= np.logical_or.reduceat(kept & reaches, starts, 1)
-    if every_object:
-        passes &= np.logical_and.reduceat(~kept | reaches, starts, 1)
-    done = np.flatnonzero(passes.any(0))
-    return pending[done], patches[passes[:, done].argmax(0), done]
-
-
-def _draw_patches(rng: np.random.Generator, sides: Floats, tries: int) -> tuple[Floats, Bools]:
+def _draw_patches(rng: Generator, sides: Floats, tries: int) -> tuple[Floats, Bools]:
     """Random whole-pixel patches, (tries, I, 4), of images whose `sides` are (I, 2) as w, h.
 
     Also which of them, (tries, I), are still within the limits after rounding.
@@ -282,12 +265,3 @@ def _holds_center(windows: Floats, boxes: Floats) -> Bools:
     left, top, right, bottom = np.moveaxis(windows, -1, 0)
     inside: Bools = (left < x) & (x < right) & (top < y) & (y < bottom)
     return inside
-
-
-def _into_input(boxes: Floats, windows: Floats, shapes: Ints, flipped: Bools) -> Floats:
-    """`boxes` cut to their windows, mirrored where `flipped`, and stretched to `shapes`."""
-    low, high = windows.T[:2], windows.T[2:]
-    corners = (boxes.T.reshape(2, 2, -1).clip(low, high) - low) / (high - low)
-    corners[:, 0] = np.where(flipped, 1 - corners[::-1, 0], corners[:, 0])
-    moved: Floats = (corners * shapes.T[::-1]).reshape(4, -1).T.copy()
-    return moved

@@ -116,10 +116,25 @@ def multibox_loss(
     else:
         errors = outputs.deltas[owner[box], anchor] - targets
         entropy = outputs.cross_entropy(background, matches[:, :2], label[box] + background)
-    location = _smooth_l1(errors).sum(1)
+    location = np.where(abs(errors) < 1, errors * errors / 2, abs(errors) - 0.5).sum(1)
     mined = _mine(entropy, negative, np.bincount(owner[box], minlength=images), negative_ratio)
 
-    sums = _level_sums(anchors, matches, location, mined, entropy, negative)
+    starts = [level.start for level in anchors.lattice.levels]
+
+    def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
+        return np.bincount(level_of(anchors.lattice, anchor), values, len(starts))
+
+    sums = np.array(
+        [
+            by_level(anchor),
+            np.add.reduceat(negative.sum(0), starts),
+            by_level(mined[:, 1]),
+            by_level(anchor, location),
+            by_level(anchor, entropy[owner[box], anchor]),
+            by_level(mined[:, 1], entropy[tuple(mined.T)]),
+            np.add.reduceat(entropy.sum(0, where=negative), starts),
+        ]
+    )
     levels = {
         level.number: _terms(own, len(matches), alpha)
         for level, own in zip(anchors.lattice.levels, sums.T, strict=True)
@@ -159,11 +174,6 @@ def _background_column(detector: Detector) -> int:
     )
 
 
-def _smooth_l1(errors: Floats) -> Floats:
-    size = np.abs(errors)
-    return np.where(size < 1, size * size / 2, size - 0.5)
-
-
 def _mine(entropy: Floats, negative: Bools, positives: Ints, ratio: float) -> Ints:
     """(K, 2) image and anchor of each image's negatives of highest loss; low indices win ties."""
     # The nudge keeps a product such as 0.29 * 100 from rounding down to 28.
@@ -179,30 +189,8 @@ def _mine(entropy: Floats, negative: Bools, positives: Ints, ratio: float) -> In
     return np.stack(np.divmod(np.flatnonzero(hard), hard.shape[1]), 1)
 
 
-def _level_sums(
-    anchors: Anchors, matches: Ints, location: Floats, mined: Ints, entropy: Floats, negative: Bools
-) -> Floats:
-    """(7, L) each level's counts and summed losses, in the order that `_terms` takes."""
-    starts = [level.start for level in anchors.lattice.levels]
-
-    def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
-        return np.bincount(level_of(anchors.lattice, anchor), values, len(starts))
-
-    return np.array(
-        [
-            by_level(matches[:, 1]),
-            np.add.reduceat(negative.sum(0), starts),
-            by_level(mined[:, 1]),
-            by_level(matches[:, 1], location),
-            by_level(matches[:, 1], entropy[matches[:, 0], matches[:, 1]]),
-            by_level(mined[:, 1], entropy[mined[:, 0], mined[:, 1]]),
-            np.add.reduceat(entropy.sum(0, where=negative), starts),
-        ],
-        np.float64,
-    )
-
-
 def _terms(sums: Floats, positives: int, alpha: float) -> LossTerms:
+    """The terms for (7,) `sums`: three counts of anchors, then four summed losses."""
     location, matched, mined, unmined = (sums[3:] / (positives or math.inf)).tolist()
     return LossTerms(
         positives=int(sums[0]),

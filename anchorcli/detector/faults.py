@@ -1,26 +1,17 @@
 """The rules that judge a detector: mistakes that leave its file valid and its boxes wrong."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from math import sqrt
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import option
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
 
 Rule = Literal[
-    "invalid",
-    "counts",
-    "masks",
-    "reversed-order",
-    "units",
-    "partial-grid",
-    "rounding",
-    "shifted-level",
-    "duplicates",
-    "unmatched-sizes",
-]
+    "invalid", "counts", "masks", "reversed-order", "units", "partial-grid", "rounding",
+    "shifted-level", "duplicates", "unmatched-sizes",
+]  # fmt: skip
 Severity = Literal["error", "warning"]
 
 
@@ -28,20 +19,34 @@ class Fault(NamedTuple):
     """What a rule found, with the dotted detector key that is to blame."""
 
     rule: Rule
-    severity: Severity
     key: str
+    severity: Severity
     message: str
     remedy: str
 
 
+_Problem: TypeAlias = tuple[Severity, str, str] | None
+"""How serious it is, what is wrong and what to do, or None where a rule finds nothing."""
+
+
 def find_faults(lattice: Lattice) -> list[Fault]:
     """What every rule finds in a detector at one shape."""
-    faults = [*_partial_grid(lattice), *_offsets(lattice), *_rounding(lattice)]
-    if not lattice.detector.recipe.has_sizes:
-        return faults
-    # Sizes in the wrong unit would set off the other rules about sizes as well.
-    sizes = [*_units(lattice)] or [*_duplicates(lattice), *_unmatched_sizes(lattice)]
-    return [*faults, *_order(lattice), *sizes]
+    found: list[tuple[Rule, str, _Problem]] = [
+        ("partial-grid", "grid.strides", _partial_grid(lattice)),
+        ("shifted-level", "grid.offset", _shifted_level(lattice)),
+        ("rounding", "grid.rounding", _rounding(lattice)),
+    ]
+    recipe = lattice.detector.recipe
+    if recipe.has_sizes:
+        key = next(f"anchors.{key}" for key in recipe.size_keys if getattr(recipe, key))
+        found.append(("reversed-order", key, _reversed_order(lattice)))
+        # Sizes in the wrong unit would set off the other rules about sizes as well.
+        if problem := _units(lattice):
+            found.append(("units", key, problem))
+        else:
+            found.append(("duplicates", key, _duplicates(lattice)))
+            found.append(("unmatched-sizes", key, _unmatched_sizes(lattice)))
+    return [Fault(rule, key, *problem) for rule, key, problem in found if problem]
 
 
 def _sizes(level: Level) -> list[float]:
@@ -49,132 +54,114 @@ def _sizes(level: Level) -> list[float]:
     return [sqrt(width * height) for width, height in level.wh]
 
 
-def _sizes_key(lattice: Lattice) -> str:
-    recipe = lattice.detector.recipe
-    return next(f"anchors.{key}" for key in recipe.size_keys if getattr(recipe, key))
-
-
 def _px(size: float) -> str:
     return f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
 
 
-def _order(lattice: Lattice) -> Iterator[Fault]:
+def _reversed_order(lattice: Lattice) -> _Problem:
     levels = sorted(lattice.levels, key=lambda level: level.stride)
     means = [(level.stride, sum(_sizes(level)) / level.per_cell) for level in levels]
     steps: list[tuple[Severity, tuple[int, float], tuple[int, float]]]
     steps = [("error", means[0], means[-1]), *(("warning", a, b) for a, b in pairwise(means))]
     for severity, (fine, small), (coarse, large) in steps:
         if fine < coarse and small > large * 1.001:
-            yield Fault(
-                "reversed-order",
+            return (
                 severity,
-                _sizes_key(lattice),
                 f"the anchors at stride {fine} average {_px(small)} px, but those at stride "
                 f"{coarse} only {_px(large)} px: the groups are in reverse order of the strides.",
                 "Give the smallest anchors to the smallest stride.",
             )
-            return
+    return None
 
 
-def _units(lattice: Lattice) -> Iterator[Fault]:
+def _units(lattice: Lattice) -> _Problem:
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))
     median = (sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2
     # The default shape counts too: anchors do not become wrong when a small image is tried.
     side = max(*lattice.shape, *lattice.detector.input.shape)
     if all(max(_sizes(level)) < min(level.x.step, level.y.step) / 2 for level in lattice.levels):
-        yield Fault(
-            "units",
+        return (
             "error",
-            _sizes_key(lattice),
             f"every anchor is under half a cell, the largest {_px(max(sizes))} px: "
             "these look like cells or fractions, where pixels are needed.",
             "Multiply cells by the stride, or fractions by the input's side.",
         )
-    elif median > 2 * side:
-        yield Fault(
-            "units",
+    if median > 2 * side:
+        return (
             "error",
-            _sizes_key(lattice),
             f"half the anchors are {_px(median)} px or more, in an input of {side} px: "
             "these look like pixels, where cells or fractions are needed.",
             "Divide them by the stride, or by the size that they are multiplied with.",
         )
+    return None
 
 
-def _duplicates(lattice: Lattice) -> Iterator[Fault]:
+def _duplicates(lattice: Lattice) -> _Problem:
     for level in lattice.levels:
         ordered = sorted((round(width, 3), round(height, 3)) for width, height in level.wh)
         if twice := next((a for a, b in pairwise(ordered) if a == b), None):
-            yield Fault(
-                "duplicates",
+            return (
                 "warning",
-                _sizes_key(lattice),
                 f"level {level.number} has the {_px(twice[0])}x{_px(twice[1])} anchor twice.",
                 "Remove the repeated size, scale or ratio, and retrain.",
             )
-            return
+    return None
 
 
-def _partial_grid(lattice: Lattice) -> Iterator[Fault]:
+def _partial_grid(lattice: Lattice) -> _Problem:
     height, width = lattice.shape
     for level in lattice.levels:
         down, across = (axis.cells * axis.step for axis in (level.y, level.x))
         # Rounding may lose part of a cell at the end, but never a whole one.
         if height - down >= level.y.step or width - across >= level.x.step:
             share = min(down / height, 1) * min(across / width, 1)
-            yield Fault(
-                "partial-grid",
+            return (
                 "error" if share < 0.75 else "warning",
-                "grid.strides",
                 f"level {level.number} has {level.rows}x{level.columns} cells that reach "
                 f"{down:.0f}x{across:.0f} px, which is {share:.0%} of the {lattice.shape} input.",
                 "Give the network's own strides, or an input that they divide.",
             )
-            return
+    return None
 
 
-def _offsets(lattice: Lattice) -> Iterator[Fault]:
+def _shifted_level(lattice: Lattice) -> _Problem:
     offsets = [(level, axis.offset) for level in lattice.levels for axis in (level.x, level.y)]
     if lattice.detector.grid.offset == "half-if-divisible":
         if shifted := dict.fromkeys(str(level.number) for level, offset in offsets if not offset):
-            yield Fault(
-                "shifted-level",
+            return (
                 "warning",
-                "grid.offset",
                 f"at {lattice.shape} the offset is 0, not 0.5, on level {', '.join(shifted)}, "
                 "whose stride does not divide the side.",
                 "The model was trained so: a decoder has to do the same.",
             )
     elif outside := [(level, offset) for level, offset in offsets if not 0 <= offset <= 1]:
         level, offset = outside[0]
-        yield Fault(
-            "shifted-level",
+        return (
             "warning",
-            "grid.offset",
             f"level {level.number} has the offset {short_number(offset)}, "
             "which centers its anchors outside their cells.",
             "An offset counts cells, not pixels: 0.5 is the middle of one.",
         )
+    return None
 
 
-def _rounding(lattice: Lattice) -> Iterator[Fault]:
+def _rounding(lattice: Lattice) -> _Problem:
     padded = ceil_lattice(lattice)
     if padded and padded.total != lattice.total:
-        yield Fault(
-            "rounding",
+        return (
             "warning",
-            "grid.rounding",
             f"at {lattice.shape} the round-half rule gives {lattice.total:,} anchors, "
             f"but padded stride-2 convolutions give {padded.total:,} outputs.",
             f"Use {option('rounding', 'ceil')} for such a network.",
         )
+    return None
 
 
-def _unmatched_sizes(lattice: Lattice) -> Iterator[Fault]:
+def _unmatched_sizes(lattice: Lattice) -> _Problem:
     """Sizes that fail even for an object of the anchor's own ratio, centered on it."""
     matching = lattice.detector.matching
     if not (reach := matching and matching.reach()):
-        return
+        return None
     (factor, test), quarter = reach, min(lattice.detector.input.shape) / 4
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))
     gaps = [
@@ -187,10 +174,9 @@ def _unmatched_sizes(lattice: Lattice) -> Iterator[Fault]:
     if sizes[-1] * factor < quarter:
         gaps.append(f"over {_px(sizes[-1] * factor)} px")
     if gaps:
-        yield Fault(
-            "unmatched-sizes",
+        return (
             "warning",
-            _sizes_key(lattice),
             f"no anchor {test} for objects {', or '.join(gaps)}.",
             "Add a size or a scale if you have such objects; `anchorcli coverage` counts them.",
         )
+    return None

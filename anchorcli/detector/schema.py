@@ -9,7 +9,6 @@ from msgspec import Meta, inspect
 
 from anchorcli.base.errors import InputError, did_you_mean
 from anchorcli.base.limits import MAX_SIDE
-from anchorcli.base.shapes import BoxFormat as BoxFormat
 from anchorcli.base.text import short_number
 
 # Both bounds are stated on every float, which also keeps out infinity and NaN.

@@ -52,7 +52,7 @@ def check(
     if source.fatal:
         findings.append(source.fatal)
     else:
-        for rule, severity, key, message, remedy in _faults(source, shape, overrides):
+        for rule, key, severity, message, remedy in _faults(source, shape, overrides):
             path, line = source.line(key, overrides)
             findings.append(Finding(rule, severity, message, remedy, path or None, line))
     return Checkup(tuple(sorted(findings, key=lambda f: (f.severity != "error", f.line or 0))))
@@ -66,11 +66,11 @@ def _faults(
     except InputError as error:
         if error.key is None:
             raise
-        return [Fault("invalid", "error", error.key, error.cause, error.remedy)]
+        return [Fault("invalid", error.key, "error", error.cause, error.remedy)]
     try:
         lattice = detector.lattice(shape)
     except InputError as error:
         if shape is not None:
             raise
-        return [Fault("invalid", "error", "input", error.cause, error.remedy)]
+        return [Fault("invalid", "input", "error", error.cause, error.remedy)]
     return find_faults(lattice)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes.kind import BaseAnchor, Series
+from anchorcli.detector.recipes.kind import BaseAnchor, Series, Task
 
 MAX_FITTED_PER_CELL = 64
 
@@ -26,10 +26,8 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
             f"fit takes 1 to {MAX_FITTED_PER_CELL} anchors per cell, not {max(wanted):,}.",
             f"Give a number in that range with {option('per_cell')}.",
         )
-    starts = detector.recipe.fit_starts(
-        None if wanted == counts else wanted, detector.grid.strides, detector.input.shape
-    )
-    return [replace(detector, recipe=recipe) for recipe in starts]
+    task = Task(detector.grid.strides, detector.input.shape, None if wanted == counts else wanted)
+    return [replace(detector, recipe=recipe) for recipe in detector.recipe.fit_starts(task)]
 
 
 class Form:
@@ -39,7 +37,7 @@ class Form:
         """`gap` is the least factor between two numbers of one list."""
         self._detector = detector
         self._smooth = detector.recipe.without_rounding()
-        free = detector.recipe.free_numbers(detector.grid.strides, detector.input.shape)
+        free = detector.recipe.free_numbers(Task(detector.grid.strides, detector.input.shape))
         self._series = [series for series in free if series.places]
         self._places = [place for series in self._series for place in series.places]
         counts = [len(series.places) for series in self._series]

@@ -13,16 +13,7 @@ from anchorcli.detector.recipes.ssd import SsdRecipe
 from anchorcli.detector.recipes.table import TableRecipe
 from anchorcli.detector.recipes.tf_ssd import TfSsdRecipe
 
-__all__ = [
-    "KINDS",
-    "BaseAnchor",
-    "PointsRecipe",
-    "Recipe",
-    "ScaledRecipe",
-    "SsdRecipe",
-    "TableRecipe",
-    "TfSsdRecipe",
-]
+__all__ = ["BaseAnchor", "PointsRecipe", "ScaledRecipe", "SsdRecipe", "TableRecipe", "TfSsdRecipe"]
 
 Recipe: TypeAlias = ScaledRecipe | SsdRecipe | TfSsdRecipe | TableRecipe | PointsRecipe
 

@@ -1,6 +1,6 @@
 """The parts that every kind of recipe has, and the code that the kinds share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, sqrt
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 Pairs: TypeAlias = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1)]
 Lists: TypeAlias = Annotated[tuple[Positive | tuple[Positive, ...], ...], Meta(min_length=1)]
+Keys: TypeAlias = tuple[str, ...]
 Changes: TypeAlias = dict[str, Any]
 """New values for some keys of the `anchors` table. A key whose value is None stays as it is."""
 Place: TypeAlias = tuple[Any, ...]
@@ -35,6 +36,14 @@ class BaseAnchor(NamedTuple):
 
 
 Levels: TypeAlias = list[list[BaseAnchor]]
+
+
+class Task(NamedTuple):
+    """What `fit` tells a recipe. `per_cell` is the anchors wanted on each level, if they change."""
+
+    strides: Sequence[int]
+    shape: Shape
+    per_cell: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,9 +85,9 @@ class FinerLevel(NamedTuple):
 class Kind(Protocol):
     """What a kind of recipe must define, besides its keys. `Common` supplies the rest."""
 
-    size_keys: ClassVar[tuple[str, ...]]
+    size_keys: ClassVar[Keys]
     """The keys that hold lengths. Multiplying them all scales every anchor."""
-    shorthands: ClassVar[Mapping[str, tuple[str, ...]]]
+    shorthands: ClassVar[dict[str, Keys]]
     """The short overrides that apply, such as `sizes`, each with the other keys it removes."""
 
     def base_anchors(self, levels: int) -> Levels:
@@ -90,12 +99,10 @@ class Kind(Protocol):
     def finer_level(self, new: FinerLevel) -> Changes:
         """The changes that add a level with half the stride of the finest."""
 
-    def fit_starts(
-        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
-    ) -> Sequence["Kind"]:
-        """The recipes from which `fit` starts, with `per_cell` anchors on each level if given."""
+    def fit_starts(self, task: Task) -> Sequence["Kind"]:
+        """The recipes from which `fit` starts."""
 
-    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterable[Series]:
+    def free_numbers(self, task: Task) -> Iterable[Series]:
         """The numbers that `fit` may move, which are those that the framework's config has."""
 
 
@@ -164,7 +171,7 @@ class WithRatios(Common, frozen=True):
 
     @property
     def _ratios(self) -> Lists:
-        # Each kind declares the key itself, so that files have it in its usual place.
+        # Each kind declares the key itself, which keeps its place among that kind's keys.
         return self.number(("ratios",)) or ()
 
     @property

@@ -1,11 +1,9 @@
 """Anchors of kind `points`: cell centers without sizes, as in YOLOv8 and BlazeFace."""
 
-from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from anchorcli.base.shapes import Shape
 from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Series
+from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Series
 from anchorcli.detector.recipes.table import TableRecipe
 from anchorcli.detector.schema import NonNegative, Side
 
@@ -13,34 +11,28 @@ from anchorcli.detector.schema import NonNegative, Side
 class PointsRecipe(kind.Common, frozen=True, tag="points"):
     """`size` is a placeholder side for export and decoding. It is never matched."""
 
-    size_keys: ClassVar[tuple[str, ...]] = ()
-    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    size_keys: ClassVar[Keys] = ()
+    shorthands: ClassVar[dict[str, Keys]] = {}
     has_sizes: ClassVar[bool] = False
 
     per_cell: Side | tuple[Side, ...] = 1
     size: NonNegative = 0
 
     def base_anchors(self, levels: int) -> kind.Levels:
-        """`per_cell` copies of the placeholder."""
         counts = self.per_cell if isinstance(self.per_cell, tuple) else (self.per_cell,) * levels
         kind.check_per_cell(max(kind.per_level(counts, levels, "per_cell")))
         return [[BaseAnchor(self.size, self.size)] * count for count in counts]
 
     def more_ratios(self, ratio: int, levels: int) -> Changes:
-        """Nothing, since a point has no ratio."""
         return {}
 
     def finer_level(self, new: kind.FinerLevel) -> Changes:
-        """As many points per cell as the finest level has."""
         return {"per_cell": new.repeat(self.per_cell)}
 
-    def fit_starts(
-        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
-    ) -> list[TableRecipe]:
+    def fit_starts(self, task: kind.Task) -> list[TableRecipe]:
         """A table, for a YOLO config that counts its anchors and leaves their sizes to a fit."""
-        counts = per_cell or [len(level) for level in self.base_anchors(len(strides))]
-        return TableRecipe(wh=()).fit_starts(counts, strides, shape)
+        counts = task.per_cell or [len(level) for level in self.base_anchors(len(task.strides))]
+        return TableRecipe(wh=()).fit_starts(task._replace(per_cell=counts))
 
-    def free_numbers(self, strides: Sequence[int], shape: Shape) -> list[Series]:
-        """Nothing, since a point has no size."""
+    def free_numbers(self, task: kind.Task) -> list[Series]:
         return []

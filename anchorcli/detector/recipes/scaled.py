@@ -1,6 +1,6 @@
 """Anchors of kind `scaled`: sizes times scales times ratios, as in RetinaNet and Faster R-CNN."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -9,17 +9,16 @@ from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_PER_CELL
-from anchorcli.base.shapes import Shape
 from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Lists, Pairs, Place, Series
+from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Lists, Pairs, Place, Series
 from anchorcli.detector.schema import Positive, Positives
 
 
 class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
     """Each size is multiplied by each scale, and shaped by each ratio or pair of factors."""
 
-    size_keys: ClassVar[tuple[str, ...]] = ("sizes",)
-    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    size_keys: ClassVar[Keys] = ("sizes",)
+    shorthands: ClassVar[dict[str, Keys]] = {
         "sizes": (),
         "scales": ("scales_per_octave",),
         "ratios": ("factors",),
@@ -46,12 +45,10 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
 
     @property
     def sized_by_level(self) -> bool:
-        """Whether `sizes` is a list."""
         return isinstance(self.sizes, tuple)
 
     @property
     def has_free_levels(self) -> bool:
-        """Whether the levels share neither scales nor factors, and ratios can be set."""
         shared = self.scales or self.scales_per_octave or self.factors
         return self.sized_by_level and not shared and not self._squares_only
 
@@ -61,12 +58,10 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         return self.ratios == (1,)
 
     def level_sizes(self, levels: int) -> list[tuple[float, ...]]:
-        """The sizes of each level."""
         sizes = self.sizes if isinstance(self.sizes, tuple) else (self.sizes,) * levels
         return [s if isinstance(s, tuple) else (s,) for s in kind.per_level(sizes, levels, "sizes")]
 
     def base_anchors(self, levels: int) -> kind.Levels:
-        """Every combination, with `outer` varying slowest."""
         self._check()
         ratios, sizes = self.level_ratios(levels), self.level_sizes(levels)
         return [self._level(s, self.factors or r) for s, r in zip(sizes, ratios, strict=True)]
@@ -108,30 +103,23 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         return BaseAnchor(width, height, size, scale, form)
 
     def without_rounding(self) -> Self:
-        """This recipe without `snap`."""
         return replace(self, snap=None)
 
     def more_ratios(self, ratio: int, levels: int) -> Changes:
-        """Two more ratios, or two more pairs of factors."""
         if self.factors:
             return {"factors": self.factors + kind.wide_and_tall(ratio)}
         return self.adding_ratios(levels, ratio, 1 / ratio)
 
     def finer_level(self, new: kind.FinerLevel) -> Changes:
-        """One more entry in the lists that have one per level."""
         return {"sizes": new.shrink(self.sizes), "ratios": new.repeat(self.ratios_by_level)}
 
-    def fit_starts(
-        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
-    ) -> list[Self]:
+    def fit_starts(self, task: kind.Task) -> list[Self]:
         """One recipe for each way to split the anchors of a cell into sizes and ratios."""
-        levels = len(strides)
-        starts = self._splits(per_cell[0], levels) if per_cell else [self]
+        levels = len(task.strides)
+        starts = self._splits(task.per_cell[0], levels) if task.per_cell else [self]
         return [
-            replace(start, ratios=tuple(start.level_ratios(levels)))
-            if start.has_free_levels
-            else start
-            for start in starts
+            replace(s, ratios=tuple(s.level_ratios(levels))) if s.has_free_levels else s
+            for s in starts
         ]
 
     def _splits(self, per_cell: int, levels: int) -> Iterator[Self]:
@@ -157,10 +145,10 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
             return replace(self, sizes=sizes, scales_per_octave=count)
         return replace(self, sizes=sizes, scales=kind.octave(min(self.all_scales), count))
 
-    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterator[Series]:
+    def free_numbers(self, task: kind.Task) -> Iterator[Series]:
         """Sizes, scales and factors multiply, so only one of them sets the overall size."""
         if self.sized_by_level or not (self.scales or self.factors):
-            yield Series(self.finest_first("sizes", strides), whole_from=self.whole_from)
+            yield Series(self.finest_first("sizes", task.strides), whole_from=self.whole_from)
         if self.scales and self.sized_by_level:
             yield Series(sorted(self.places("scales"), key=self.number)[1:], above=min(self.scales))
         else:

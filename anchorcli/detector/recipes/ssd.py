@@ -1,26 +1,22 @@
 """Anchors of kind `ssd`: the default boxes of the SSD paper, Caffe and torchvision."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 from typing import ClassVar, Self
 
 from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.shapes import Shape
 from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Lists, Place, Series
+from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Lists, Place, Series
 from anchorcli.detector.schema import Positive, Positives
 
 
 class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
     """Each level has a min and a max size, listed or evenly spaced, and some ratios."""
 
-    size_keys: ClassVar[tuple[str, ...]] = (
-        *("min_sizes", "max_sizes"),
-        *("min_scale", "max_scale", "final_scale"),
-    )
-    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {"ratios": ()}
+    size_keys: ClassVar[Keys] = ("min_sizes", "max_sizes", "min_scale", "max_scale", "final_scale")
+    shorthands: ClassVar[dict[str, Keys]] = {"ratios": ()}
 
     min_sizes: Positives | None = None
     max_sizes: Positives | None = None
@@ -62,7 +58,6 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         return self.adding_ratios(levels, ratio)
 
     def finer_level(self, new: kind.FinerLevel) -> Changes:
-        """One more entry in each list, or a lower start for evenly spaced scales."""
         return {
             "min_sizes": new.shrink(self.min_sizes),
             "max_sizes": new.shrink(self.max_sizes),
@@ -70,21 +65,20 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
             "ratios": new.repeat(self.ratios_by_level),
         }
 
-    def fit_starts(
-        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
-    ) -> list[Self]:
+    def fit_starts(self, task: kind.Task) -> list[Self]:
         """The ratios 2, 3 and so on, as many as fill the cell."""
-        if not per_cell:
+        if not task.per_cell:
             return [self]
-        if per_cell[0] % 2:
+        if task.per_cell[0] % 2:
             raise InputError(
-                f"SSD has two squares and two boxes per ratio, which cannot make {per_cell[0]}.",
+                f"SSD has two squares and two boxes per ratio, so not {task.per_cell[0]} per cell.",
                 f"Give an even {option('per_cell')}.",
             )
-        return [replace(self, ratios=tuple(map(float, range(2, per_cell[0] // 2 + 1))) or None)]
+        return [
+            replace(self, ratios=tuple(map(float, range(2, task.per_cell[0] // 2 + 1))) or None)
+        ]
 
-    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterator[Series]:
-        """The sizes, and the ratios above 1."""
+    def free_numbers(self, task: kind.Task) -> Iterator[Series]:
         if self.min_sizes:
             sizes = [*self.places("min_sizes"), self.places("max_sizes")[-1]]
         else:
@@ -92,7 +86,7 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         limit = self.final_scale or Series.below
         if not self.final_scale and self.limit_to_input and self.unit == "pixels":
             # Two squares that are both cut to the input would be the same square.
-            limit = max(shape) * 1.1
+            limit = max(task.shape) * 1.1
         yield Series(sizes, whole_from=self.whole_from, below=limit)
         yield from self.free_ratios(above=1)
 

@@ -1,6 +1,6 @@
 """Anchors of kind `tf-ssd`: SSD as TensorFlow's Object Detection API and MediaPipe make it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from math import sqrt
 from typing import Annotated, ClassVar, Self
 
@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_PER_CELL
-from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted
 from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import Changes, Lists, Series
+from anchorcli.detector.recipes.kind import Changes, Keys, Lists, Series
 from anchorcli.detector.recipes.ssd import equal_area, evenly_spaced
 from anchorcli.detector.schema import NonNegative, Positive, Positives
 
@@ -20,11 +19,8 @@ from anchorcli.detector.schema import NonNegative, Positive, Positives
 class TfSsdRecipe(kind.WithRatios, frozen=True, tag="tf-ssd"):
     """Each layer has one scale. Several layers may share a level."""
 
-    size_keys: ClassVar[tuple[str, ...]] = ("sizes", "min_scale", "max_scale")
-    shorthands: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "sizes": ("min_scale", "max_scale"),
-        "ratios": (),
-    }
+    size_keys: ClassVar[Keys] = ("sizes", "min_scale", "max_scale")
+    shorthands: ClassVar[dict[str, Keys]] = {"sizes": ("min_scale", "max_scale"), "ratios": ()}
 
     ratios: Lists
     min_scale: Positive | None = None
@@ -69,11 +65,9 @@ class TfSsdRecipe(kind.WithRatios, frozen=True, tag="tf-ssd"):
         return [*self.sizes, 1]
 
     def more_ratios(self, ratio: int, levels: int) -> Changes:
-        """Two more ratios on every level."""
         return self.adding_ratios(levels, ratio, 1 / ratio)
 
     def finer_level(self, new: kind.FinerLevel) -> Changes:
-        """A level of one layer."""
         return {
             "ratios": new.repeat(self.ratios_by_level),
             "min_scale": self.min_scale and self.min_scale * new.factor,
@@ -81,13 +75,10 @@ class TfSsdRecipe(kind.WithRatios, frozen=True, tag="tf-ssd"):
             "layers": self.layers and new.insert(self.layers, 1),
         }
 
-    def fit_starts(
-        self, per_cell: Sequence[int] | None, strides: Sequence[int], shape: Shape
-    ) -> list[Self]:
-        """As many ratios as fill the cell, beside the extra box."""
-        if not per_cell:
+    def fit_starts(self, task: kind.Task) -> list[Self]:
+        if not task.per_cell:
             return [self]
-        ratios = per_cell[0] - bool(self.extra_ratio)
+        ratios = task.per_cell[0] - bool(self.extra_ratio)
         if not ratios:
             raise InputError(
                 "this detector has a box for each ratio and one more, so 1 per cell is too few.",
@@ -95,7 +86,7 @@ class TfSsdRecipe(kind.WithRatios, frozen=True, tag="tf-ssd"):
             )
         return [replace(self, ratios=kind.starting_ratios(ratios))]
 
-    def free_numbers(self, strides: Sequence[int], shape: Shape) -> Iterator[Series]:
+    def free_numbers(self, task: kind.Task) -> Iterator[Series]:
         """The scales, which stay below the 1 that follows the last, and the ratios."""
         sizes = self.places("sizes") or [("min_scale",), ("max_scale",)]
         yield Series(sizes, whole_from=self.whole_from, below=1)

@@ -1,3 +1,0 @@
-"""Superseded by the package itself."""
-
-from anchorcli.detector.recipes import *  # noqa: F403

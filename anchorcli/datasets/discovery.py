@@ -1,29 +1,44 @@
 """Telling a dataset's format from its content, and finding its files in a folder."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from anchorcli.base.files import is_image
 from anchorcli.base.text import counted
-from anchorcli.datasets.files import LABEL_FOLDERS, head_of, label_texts, path_parts, stem, walk
-from anchorcli.datasets.formats import TITLES, coco, load_format, voc, yolo
-from anchorcli.datasets.formats.interface import Format, unsupported
-from anchorcli.datasets.formats.yolo_layout import (
-    CONFIG_SUFFIXES,
-    is_config,
+from anchorcli.datasets.files import (
+    LABEL_FOLDERS,
+    files_under,
+    head_of,
     is_image_list,
     is_split_list,
+    label_texts,
+    path_parts,
+    stem,
 )
+from anchorcli.datasets.formats import TITLES, load_format, unsupported
+from anchorcli.datasets.formats.yolo_layout import config_among, is_config
 
 FORMATS = {name: load_format(name) for name in TITLES}
 
 _SAMPLE = 10
+# Files that people take for a dataset that we read, each with a pattern for its start.
+_OTHER_KINDS = {
+    "a CVAT export": r"<annotations>\s*<(version|meta|image|track)",
+    "a LabelMe file": r'"shapes"\s*:\s*\[',
+    "a Label Studio export": r'"(from_name|original_width|completed_by)"',
+    "a VGG Image Annotator export": '"shape_attributes"',
+    "a list of a model's scored detections": r'(?s)\A\s*\[(?=.*"image_id")(?=.*"score")',
+    "a DOTA label file": r"(?m)^(?:[-\d.]++ ){8}[A-Za-z]{2}[-\w]*+ \d\s*$",
+    "a Keras YOLO list": r"\A\S++ \d++(?:,\d++){4}(?:\s|$)",
+}
 
 
 class Found(NamedTuple):
-    """A dataset's format, its annotation files, and the other files beside them but pictures."""
+    """A dataset's format, its annotation files, and the other files beside them except images."""
 
     format: str
     files: Sequence[str]
@@ -34,102 +49,89 @@ class Found(NamedTuple):
 def find_in_file(path: str, wanted: str | None) -> Found:
     """The format of one file, which is `wanted` if that is given."""
     head = head_of(path)
-    if wanted:
-        if not FORMATS[wanted].recognizes(head):
-            _refuse_other_kinds(head, path)
-        return Found(wanted, [path])
-    if not head.strip():
+    is_json = re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json")
+    # A file that no format recognizes goes to the nearest reader, which says what is wrong.
+    nearest = "voc" if head.lstrip().startswith("<") else "coco" if is_json else "csv"
+    if nearest == "csv" and (is_config(head) or is_image_list(head)):
+        return Found(wanted or "yolo", [path])
+    # The nearest is tried first, since the rows under a table's header may look like YOLO's.
+    names = [wanted] if wanted else [nearest, *(name for name in FORMATS if name != "csv")]
+    if name := _recognized(head, names):
+        return Found(name, [path])
+    if not wanted and not head.strip():
         raise unsupported("it is empty.", path)
-    if "\0" in head:
+    if not wanted and "\0" in head:
         raise unsupported("it is not text: unpack an archive, and save a spreadsheet as CSV.", path)
-    # What no format recognizes goes to the nearest reader, which says what is wrong with it.
-    if head.lstrip().startswith("<"):
-        nearest = "voc"
-    elif re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json"):
-        nearest = "coco"
-    elif is_config(head) or is_image_list(head):
-        nearest = "yolo"
-    else:
-        nearest = "csv"
-    # From the last, since the rows under a table's header may look like YOLO's.
-    for name, kind in reversed(FORMATS.items()):
-        if (name != "csv" or nearest == "csv") and kind.recognizes(head):
-            return Found(name, [path])
-    _refuse_other_kinds(head, path)
-    return Found(nearest, [path])
+    _refuse_other_kinds(path)
+    return Found(wanted or nearest, [path])
 
 
 def find_in_folder(folder: str, wanted: str | None) -> Found:
     """The files of one format in `folder` and below: of `wanted`, or of the first that is there."""
-    groups = [[path for path in files if not is_image(path)] for files in walk(folder)]
-    found = {name: _files_of(FORMATS[name], groups) for name in ([wanted] if wanted else FORMATS)}
-    present = [name for name, files in found.items() if files]
-    everything = [path for group in groups for path in group]
+    groups: dict[tuple[str, str], list[str]] = {}
+    everything = [path for path in files_under(folder) if not is_image(path)]
+    for path in everything:
+        key = path.rpartition(os.sep)[0], "." + path.rpartition(".")[2].lower()
+        groups.setdefault(key, []).append(path)
+    found, tried = {}, [wanted] if wanted else list(FORMATS)
+    for key, paths in groups.items():
+        if key[1] == ".txt":
+            paths[:] = [p for p in label_texts(paths) if not ("ImageSets" in p or is_split_list(p))]
+        found[key] = _by_format(paths, [n for n in tried if key[1] in FORMATS[n].suffixes])
+    present = [name for name in FORMATS if any(name in each for each in found.values())]
     if not present:
         texts = (path for path in everything if path.lower().endswith((".json", ".xml", ".txt")))
-        configs = (path for path in everything if path.lower().endswith(CONFIG_SUFFIXES))
         for path in islice(texts, _SAMPLE):
-            _refuse_other_kinds(head_of(path), path)
-        if wanted not in (None, "yolo") or not any(map(is_config, map(head_of, configs))):
-            raise unsupported(
-                f"found no {f'{wanted} ' if wanted else ''}annotations in it.", folder
-            )
-        present = ["yolo"]
+            _refuse_other_kinds(path)
+        if wanted not in (None, "yolo") or not config_among(everything):
+            kind = f"{wanted} annotations" if wanted else "annotations"
+            raise unsupported(f"found no {kind} in it.", folder)
+        return Found("yolo", [], everything)
     name, *rest = present
-    notes = [f"it also holds {' and '.join(rest)}, which --dataset-format reads."] * bool(rest)
-    files = _with_doubtful(FORMATS[name], groups, found[name], [found[other] for other in rest])
-    taken = set(files).union(*found.values())
-    others = [path for path in everything if path not in taken]
-    if left := [
-        path for path in _ending(FORMATS[name], others) if not is_image_list(head_of(path))
-    ]:
+    notes = [f"it also holds {' and '.join(rest)}, which --dataset-format reads."] if rest else []
+    files: list[str] = []
+    left: list[str] = []
+    for key, paths in groups.items():
+        if key[1] in FORMATS[name].suffixes:
+            doubtful = FORMATS[name].per_image and not found[key] and _may_be_labels(paths)
+            files += paths if doubtful else found[key].get(name, [])
+            claimed = set(paths if doubtful else ()).union(*found[key].values())
+            left += (p for p in paths if p not in claimed and not is_image_list(head_of(p)))
+    if left:
         count = counted(len(left), "file")
         notes.append(f"left out {count}, such as {left[0]}: not recognized as {name} annotations.")
-    return Found(name, files, others, notes)
+    taken = set(files).union(*(paths for each in found.values() for paths in each.values()))
+    return Found(name, files, [path for path in everything if path not in taken], notes)
 
 
-def _files_of(kind: Format, groups: list[list[str]]) -> list[str]:
-    """The files that are in the format `kind`, given the files of each folder."""
-    files = []
-    for group in groups:
-        paths = _ending(kind, group)
-        heads = filter(str.strip, map(head_of, paths))
-        if any(map(kind.recognizes, islice(heads, _SAMPLE if kind.per_image else _SAMPLE**2))):
-            files += [path for path in paths if _belongs(kind, path)]
-    return files
+def _recognized(head: str, names: Iterable[str]) -> str | None:
+    return next((name for name in names if FORMATS[name].recognizes(head)), None)
 
 
-def _with_doubtful(
-    kind: Format, groups: list[list[str]], files: list[str], foreign: list[list[str]]
-) -> list[str]:
-    """`files` and those of label folders with no good file: they are empty, or else broken."""
-    if not kind.per_image or not files:
-        return files
-    ours, theirs, result = set(files), set[str]().union(*foreign), []
-    for paths in filter(None, (_ending(kind, group) for group in groups)):
-        if known := [path for path in paths if path in ours]:
-            result += known
-        elif paths[0] not in theirs:
-            among_labels = LABEL_FOLDERS.intersection(path_parts(paths[0].lower())[-3:-1])
-            if among_labels or not any(head_of(path).strip() for path in paths):
-                result += [path for path in paths if _belongs(kind, path)]
-    return result
+def _by_format(paths: list[str], names: list[str]) -> dict[str, list[str]]:
+    """Of one folder's files with one suffix, those in each format of `names` that is there."""
+    heads = islice(filter(str.strip, map(head_of, paths if names else [])), _SAMPLE**2)
+    votes = Counter(islice(filter(None, (_recognized(head, names) for head in heads)), _SAMPLE))
+    found = {}
+    for name, _ in votes.most_common():
+        if not FORMATS[name].per_image:
+            # Competitions ship a sample of made-up predictions in the form of their labels.
+            real = (path for path in paths if "submission" not in stem(path))
+            found[name] = [path for path in real if FORMATS[name].recognizes(head_of(path))]
+        elif not any(FORMATS[other].per_image for other in found):
+            found[name] = paths
+    return {name: files for name, files in found.items() if files}
 
 
-def _ending(kind: Format, paths: Sequence[str]) -> list[str]:
-    if ".txt" in kind.suffixes:
-        return [path for path in label_texts(paths) if "ImageSets" not in path]
-    return [path for path in paths if path.lower().endswith(kind.suffixes)]
+def _may_be_labels(paths: list[str]) -> bool:
+    """Whether a folder without one good file holds labels anyway: empty ones, or broken ones."""
+    if paths and LABEL_FOLDERS.intersection(path_parts(paths[0].lower())[-3:-1]):
+        return True
+    return not any(head_of(path).strip() for path in paths)
 
 
-def _belongs(kind: Format, path: str) -> bool:
-    """Whether a file is in the format that others of its folder are."""
-    if not kind.per_image:
-        # Competitions ship a sample of made-up predictions in the form of their labels.
-        return "submission" not in stem(path) and kind.recognizes(head_of(path))
-    return not is_split_list(path)
-
-
-def _refuse_other_kinds(head: str, path: str) -> None:
-    if kind := voc.other_kind(head) or coco.other_kind(head) or yolo.other_kind(head):
-        raise unsupported(f"it is {kind}.", path)
+def _refuse_other_kinds(path: str) -> None:
+    head = head_of(path)
+    for kind, pattern in _OTHER_KINDS.items():
+        if re.search(pattern, head):
+            raise unsupported(f"it is {kind}.", path)

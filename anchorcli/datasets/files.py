@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from urllib.parse import unquote
 
-from anchorcli.base.errors import InputError
-from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, read_text, unreadable
+from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, is_image, read_text, unreadable
 
 IMAGE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
 LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
@@ -18,6 +17,7 @@ _HEAD_BYTES = 1 << 16
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _ENDINGS = frozenset(suffix[1:] for suffix in (*IMAGE_SUFFIXES, ".txt", ".xml"))
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
+_LIST_ENDINGS = ("train", "val", "valid", "validation", "test", "list", "images", "default")
 _NOT_LABELS = re.compile(
     r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|(class_?)?(labels|names)"
     r"|label_colors)\.txt"
@@ -38,9 +38,7 @@ def listing(folder: str) -> tuple[list[str], list[str]]:
                 elif entry.is_file() or not os.path.exists(entry.path):
                     files.append(entry.name)
     except OSError as error:
-        raise InputError(
-            f"cannot list it: {error.strerror}.", "Check the path.", path=folder
-        ) from error
+        raise unreadable(folder, error) from error
     prefix = os.path.join(folder, "")
     return [prefix + name for name in sorted(files)], [prefix + name for name in sorted(folders)]
 
@@ -53,16 +51,17 @@ def quiet_listing(folder: str) -> tuple[list[str], list[str]]:
         return [], []
 
 
-def walk(folder: str) -> Iterator[list[str]]:
+def files_under(folder: str) -> list[str]:
     """The files of `folder`, then of each folder under it. Each link is followed once."""
-    pending, seen = [folder], set()
+    found, pending, seen = [], [folder], set()
     while pending:
         current = pending.pop()
         if (real := os.path.realpath(current)) not in seen:
             seen.add(real)
             files, folders = listing(current)
             pending.extend(reversed(folders))
-            yield files
+            found += files
+    return found
 
 
 def folders_above(root: str) -> Iterator[str]:
@@ -77,18 +76,10 @@ def folders_above(root: str) -> Iterator[str]:
         folder = os.path.dirname(folder)
 
 
-def files_under(folder: str) -> list[str]:
-    """Every file in `folder` and below."""
-    return [path for files in walk(folder) for path in files]
-
-
 def label_texts(paths: Iterable[str]) -> list[str]:
     """The `.txt` files among `paths`, except those named like class lists and readmes."""
-    return [
-        path
-        for path in paths
-        if path[-4:].lower() == ".txt" and not _NOT_LABELS.fullmatch(path, path.rfind(os.sep) + 1)
-    ]
+    texts = (path for path in paths if path[-4:].lower() == ".txt")
+    return [path for path in texts if not _NOT_LABELS.fullmatch(path, path.rfind(os.sep) + 1)]
 
 
 def absolute(paths: Sequence[str]) -> list[str]:
@@ -187,3 +178,14 @@ def text_of(path: str) -> str:
     """The text of one image's annotation file."""
     data = first_bytes(path)
     return decode_text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)
+
+
+def is_image_list(head: str) -> bool:
+    """Whether a file that starts with `head` is one of Darknet's lists of images."""
+    lines = [line for line in head.splitlines()[:5] if line.strip()]
+    return bool(lines) and all(is_image(n) and not re.search(r"[,;\t]| \d\S* \d", n) for n in lines)
+
+
+def is_split_list(path: str) -> bool:
+    """Whether a text file among labels is a list of images, such as `train.txt`."""
+    return path[:-4].lower().endswith(_LIST_ENDINGS) and is_image_list(head_of(path))

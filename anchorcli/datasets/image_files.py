@@ -75,10 +75,8 @@ def with_image_shapes(
         return dataset
     places = _image_paths(dataset)
     if images is None:
-        base, files = (
-            "",
-            _nearby({*(paths[-1] for paths in places), *absolute(list(set(dataset.sources)))}),
-        )
+        base, sources = "", absolute(list(set(dataset.sources)))
+        files = _nearby({*(paths[-1] for paths in places), *sources})
     else:
         base, files = os.path.join(images, ""), files_under(os.fspath(images))
     pictures = [path.removeprefix(base) for path in files if is_image(path)]
@@ -149,10 +147,7 @@ def _image_at(places: list[str], index: NameIndex, files: Sequence[str]) -> str 
     for place in places:
         if len(found := index.find(place)) == 1:
             # `val/1.jpg` only shares its name with `train/1.txt`.
-            ours, theirs = (
-                _split_of(split_path(place)[0]),
-                _split_of(split_path(files[found[0]])[0]),
-            )
+            ours, theirs = (_split_of(split_path(path)[0]) for path in (place, files[found[0]]))
             if ours == theirs or not (ours and theirs):
                 return files[found[0]]
     return None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from anchorcli.base.shapes import ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset, usable
 from anchorcli.datasets.discovery import FORMATS, find_in_file, find_in_folder
-from anchorcli.datasets.formats.interface import Request
+from anchorcli.datasets.formats import Request
 from anchorcli.datasets.image_files import with_image_shapes
 
 
@@ -47,16 +48,15 @@ def read_dataset(
         find = find_in_folder if os.path.isdir(place) else find_in_file
         found = find(place, format and format.lower())
         request = Request(place, found.files, found.others, split, progress)
-        dataset = FORMATS[found.format].read(request)
-        dataset = with_image_shapes(dataset.noting(*found.notes), images, progress)
+        dataset = FORMATS[found.format].read(request).noting(*request.notes, *found.notes)
+        dataset = with_image_shapes(dataset, images, progress)
     if shape is not None:
         unknown = dataset.shapes.min(1, keepdims=True) <= 0
         dataset = replace(dataset, shapes=np.where(unknown, shape, dataset.shapes))
         if not unknown.all():
             count = counted(int(unknown.sum()), "image")
-            dataset = dataset.noting(
-                f"assumed {shape} for {count}; the others have their own size."
-            )
+            note = f"assumed {shape} for {count}; the others have their own size."
+            dataset = dataset.noting(note)
     return usable(dataset)
 
 
@@ -71,8 +71,7 @@ def _on_disk(path: PathLike) -> Iterator[str]:
     data = read_bytes(path)
     with TemporaryDirectory() as folder:
         copy = os.path.join(folder, "stdin")
-        with open(copy, "wb") as file:
-            file.write(data)
+        Path(copy).write_bytes(data)
         try:
             yield copy
         except InputError as error:

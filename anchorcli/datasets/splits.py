@@ -20,7 +20,7 @@ from anchorcli.datasets.files import (
     split_path,
     stem,
 )
-from anchorcli.datasets.formats.interface import Request
+from anchorcli.datasets.formats import Request
 from anchorcli.io.text import split_lines
 
 _FLAG = re.compile(r"(?<!\s)\s++[01]$")
@@ -34,15 +34,11 @@ def pick_split(split: str, names: Iterable[str], path: str) -> list[str]:
     # `val` stands for `valid` and for `val2017`, but `val2014` only for itself.
     if not same and split.isalpha() and split_named(split):
         same = [name for name in names if split_named(name) == split_named(split)]
-    if same:
-        return same
-    raise InputError(
-        f"it has no split named {split!r}.",
-        f"Choose from {', '.join(names[:12])}."
-        if names
-        else f"It has no splits: leave out {option('split')}.",
-        path=path,
-    )
+    if not same:
+        remedy = f"It has no splits: leave out {option('split')}."
+        remedy = f"Choose from {', '.join(names[:12])}." if names else remedy
+        raise InputError(f"it has no split named {split!r}.", remedy, path=path)
+    return same
 
 
 def multi_image_files(request: Request) -> list[str]:
@@ -57,11 +53,11 @@ def multi_image_files(request: Request) -> list[str]:
     return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
 
 
-def per_image_files(request: Request) -> tuple[Sequence[str], list[str]]:
-    """The split's files, for formats with one image per file, and notes on what was left out."""
+def per_image_files(request: Request) -> list[str]:
+    """The split's files, for formats with one image per file."""
     folders = _splits_of(request, [split_path(path)[0] for path in request.files])
     if request.split is None:
-        return _without_copies(request.files, folders)
+        return _without_copies(request, folders)
     lists = _lists(request)
     # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
     listed = {split_named(name) for name in lists}
@@ -69,7 +65,7 @@ def per_image_files(request: Request) -> tuple[Sequence[str], list[str]]:
     chosen = pick_split(request.split, [*lists, *offered], request.path)
     by_folder = set(chosen).intersection(offered)
     files = {path for path, name in zip(request.files, folders, strict=True) if name in by_folder}
-    notes, places = [], absolute(request.files)
+    places = absolute(request.files)
     for path in (path for name in chosen for path in lists.get(name, ())):
         # Each year of VOCdevkit has lists of its own.
         home, sets, _ = path.rpartition("ImageSets")
@@ -82,8 +78,8 @@ def per_image_files(request: Request) -> tuple[Sequence[str], list[str]]:
             for entry in list_entries(path)
         ]
         files.update(request.files[near[match[0]]] for match in found if len(match) == 1)
-        notes += unlisted_note(path, sum(len(match) != 1 for match in found))
-    return [path for path in request.files if path in files], notes
+        note_unlisted(request, path, sum(len(match) != 1 for match in found))
+    return [path for path in request.files if path in files]
 
 
 def list_entries(path: str) -> list[str]:
@@ -92,10 +88,10 @@ def list_entries(path: str) -> list[str]:
     return [line for line in lines if line and not line.endswith(" -1")]
 
 
-def unlisted_note(path: str, missing: int) -> list[str]:
-    """A note, if `missing` images of the list at `path` have no annotations."""
-    note = f"found no annotation file for {counted(missing, 'image')} of {path}."
-    return [note] if missing else []
+def note_unlisted(request: Request, path: str, missing: int) -> None:
+    """Note that `missing` images of the list at `path` have no annotations, if any."""
+    if missing:
+        request.notes.append(f"found no annotation file for {counted(missing, 'image')} of {path}.")
 
 
 @lru_cache(maxsize=1024)
@@ -114,20 +110,17 @@ def _splits_of(request: Request, paths: Sequence[str]) -> list[str | None]:
     return [split_in(path.removeprefix(root)) or whole for path in paths]
 
 
-def _without_copies(
-    files: Sequence[str], splits: list[str | None]
-) -> tuple[Sequence[str], list[str]]:
-    """`files` without the originals that a script left behind when it copied them into splits."""
+def _without_copies(request: Request, splits: list[str | None]) -> list[str]:
+    """The files without the originals that a script left behind when it copied them into splits."""
     if all(splits) or not any(splits):
-        return files, []
-    placed = {split_path(path)[1]: path for path, split in zip(files, splits, strict=True) if split}
-    loose = (path for path, split in zip(files, splits, strict=True) if not split)
-    twins = ((path, placed.get(split_path(path)[1])) for path in loose)
-    copies = {path for path, twin in twins if twin and first_bytes(path) == first_bytes(twin)}
-    if not copies:
-        return files, []
-    note = f"left out {counted(len(copies), 'file')}, such as {min(copies)}, copied into a split."
-    return [path for path in files if path not in copies], [note]
+        return list(request.files)
+    pairs = list(zip(request.files, splits, strict=True))
+    placed = {split_path(path)[1]: path for path, split in pairs if split}
+    twins = ((path, placed.get(split_path(path)[1])) for path, split in pairs if not split)
+    if copies := {path for path, twin in twins if twin and first_bytes(path) == first_bytes(twin)}:
+        count = counted(len(copies), "file")
+        request.notes.append(f"left out {count}, such as {min(copies)}, copied into a split.")
+    return [path for path in request.files if path not in copies]
 
 
 def _lists(request: Request) -> dict[str, list[str]]:

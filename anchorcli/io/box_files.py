@@ -24,11 +24,9 @@ CLASS_NAMES = (
 
 _WIDTHS = ("w", "boxwidth", "bboxwidth", "boxw", "bboxw", "width")
 _HEIGHTS = tuple(name.replace("width", "height").replace("w", "h") for name in _WIDTHS)
-_FIRST: dict[str, tuple[str, ...]] = {
-    "corner": ("xmin", "minx", "left", "xtl", "x0", "x1", "x"),
-    "center": ("cx", "xc", "xcenter", "centerx", "xcentre"),
-}
-_SECOND = ("xmax", "maxx", "right", "xbr", "x2", "x1")
+_LEFTS = ("xmin", "minx", "left", "xtl", "x0", "x1", "x")
+_CENTERS = ("cx", "xc", "xcenter", "centerx", "xcentre")
+_RIGHTS = ("xmax", "maxx", "right", "xbr", "x2", "x1")
 _BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"
 _LABELED = f"image,class,{_CORNERS}"
@@ -49,13 +47,13 @@ def box_columns(table: TextTable) -> BoxColumns | None:
     """The columns that the header names as a box, in any order: corners, or a point and a size."""
     if table.find("x3") is not None:  # x1, y1, x2, y2 are then one side of a polygon.
         return None
-    corner, far = _point(table, _FIRST["corner"]), _point(table, _SECOND)
+    corner, far = _point(table, _LEFTS), _point(table, _RIGHTS)
     if corner and far and corner != far:
         return BoxColumns(corner + far, "xyxy")
     width, height = table.find(*_WIDTHS), table.find(*_HEIGHTS)
     if width is None or height is None:
         return None
-    if center := _point(table, _FIRST["center"]):
+    if center := _point(table, _CENTERS):
         return BoxColumns([*center, width, height], "cxcywh")
     return BoxColumns([*corner, width, height], "xywh") if corner else None
 
@@ -119,31 +117,21 @@ def read_labeled_boxes(path: PathLike) -> LabeledBoxes:
 def _unnamed(table: TextTable, layout: str) -> list[int]:
     """The columns of a table without a header, which must be those of `layout`."""
     count = layout.count(",") + 1
-    if table.header:
-        raise InputError(
-            f"its header does not name the columns {layout}.", "Name them so.", path=table.path
-        )
-    if not len(table):
-        raise InputError("it is empty.", f"Give rows of {layout}.", path=table.path)
+    if table.header or not len(table):
+        cause = "its header does not name the columns." if table.header else "it is empty."
+        raise InputError(cause, f"Give rows of {layout}, under those names.", path=table.path)
     columns = [column for column, kind in enumerate(table.kinds()) if kind != "-"]
     if len(columns) != count:
-        raise table.error(
-            0,
-            f"it has {len(columns)} values, not {count}.",
-            f"Give {layout}, or name the columns in a header.",
-        )
+        cause = f"it has {len(columns)} values, not {count}."
+        raise table.error(0, cause, f"Give {layout}, or name the columns in a header.")
     return columns
 
 
 def _boxes(table: TextTable, columns: BoxColumns) -> Floats:
     boxes = columns.read(table)
-    if not (good := (boxes[:, 2:] > boxes[:, :2]).all(1)).all():
-        row = int(good.argmin())
-        raise table.error(
-            row,
-            f"{','.join(f'{value:g}' for value in boxes[row])} is not a box.",
-            f"Give corners {_CORNERS} with x2 above x1 and y2 above y1.",
-        )
+    if len(wrong := np.flatnonzero((boxes[:, 2:] <= boxes[:, :2]).any(1))):
+        cause = f"{','.join(f'{value:g}' for value in boxes[wrong[0]])} is not a box."
+        raise table.error(wrong[0], cause, f"Give corners {_CORNERS}, with x2 > x1 and y2 > y1.")
     return as_boxes(boxes)
 
 

@@ -38,19 +38,13 @@ def read_json(path: str, kind: type[T]) -> T:
         return decoder.decode(data)
     except msgspec.ValidationError as error:
         cause = f"{str(error).replace('`', '').replace(' - at $.', ' at ')}."
-        line = _line_of_record(data, str(error))
-        raise WrongValue(
-            cause[0].lower() + cause[1:], "Correct it.", path=path, line=line
-        ) from None
+        cause, line = cause[0].lower() + cause[1:], _line_of_record(data, str(error))
+        raise WrongValue(cause, "Correct it.", path=path, line=line) from None
     except msgspec.DecodeError as error:
         at = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
-        cause, end = (at[1], int(at[2])) if at else ("it is cut short", len(data.rstrip()))
-        raise InputError(
-            f"it is not valid JSON: {cause}.",
-            "Correct it, or export it again.",
-            path=path,
-            line=data.count(b"\n", 0, end) + 1,
-        ) from None
+        fault, end = (at[1], int(at[2])) if at else ("it is cut short", len(data.rstrip()))
+        cause, line = f"it is not valid JSON: {fault}.", data.count(b"\n", 0, end) + 1
+        raise InputError(cause, "Correct it, or export it again.", path=path, line=line) from None
     except RecursionError:
         raise InputError("it is nested too deeply.", "Check the file.", path=path) from None
 

@@ -196,12 +196,9 @@ def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str
             records.append(_UNQUOTED.join(cells).replace("\n", " "))
             lines.append(reader.line_num + 1)
     except csv.Error:
-        raise InputError(
-            "a quote is not closed where its cell ends.",
-            'Close it, and write a quote inside a cell as "".',
-            path=path,
-            line=lines[-1],
-        ) from None
+        cause = "a quote is not closed where its cell ends."
+        remedy = 'Close it, and write a quote inside a cell as "".'
+        raise InputError(cause, remedy, path=path, line=lines[-1]) from None
     return records, lines
 
 

@@ -86,15 +86,11 @@ def _numeric(read: Callable[[], Tensor], path: PathLike) -> Tensor:
     except OSError as error:
         raise unreadable(path, error) from error
     except Exception as error:  # A damaged header can raise any error of Python's parser.
-        raise InputError(
-            "it is not a whole NPY file of numbers; pickled objects are never loaded.",
-            "Save one numeric array with numpy.save.",
-            path=path,
-        ) from error
+        cause = "it is not a whole NPY file of numbers; pickled objects are never loaded."
+        raise InputError(cause, "Save one numeric array with numpy.save.", path=path) from error
     if array.dtype.kind not in "iuf":
-        raise InputError(
-            f"it holds {array.dtype}, not numbers.", "Save an integer or float array.", path=path
-        )
+        cause = f"it holds {array.dtype}, not numbers."
+        raise InputError(cause, "Save an integer or float array.", path=path)
     return array
 
 
@@ -107,11 +103,8 @@ def _read_bare_values(path: PathLike, dtype: str | None) -> Tensor:
     if data.startswith(_NPY):
         raise InputError("it is an NPY file, not bare values.", "End its name in .npy.", path=path)
     if not data or len(data) % kind.itemsize:
-        raise InputError(
-            f"its {len(data):,} bytes are not a whole number of {dtype} values.",
-            "Check --dtype, and that the file is complete.",
-            path=path,
-        )
+        cause = f"its {len(data):,} bytes are not a whole number of {dtype} values."
+        raise InputError(cause, "Check --dtype, and that the file is complete.", path=path)
     return np.frombuffer(data, kind)
 
 

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.datasets import discovery as recognition
+from anchorcli.datasets.discovery import FORMATS as READERS
+from anchorcli.datasets.formats import Format
 from anchorcli.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.2 0.2"
@@ -70,8 +71,8 @@ def test_submissions_and_masks_are_no_annotations(tree):
 )
 def test_a_line_in_the_table_adds_a_format(tree, read, coco, monkeypatch, name, content):
     dataset = read(coco({}))
-    new = recognition.Format((name[1:],), content.__eq__, lambda _: dataset, per_image=False)
-    monkeypatch.setitem(recognition.FORMATS, "new", new)
+    new = Format((name[1:],), content.__eq__, lambda _: dataset, per_image=False)
+    monkeypatch.setitem(READERS, "new", new)
     folder = tree({name: content})
     for path in (folder, folder / name):
         for wanted in (None, "new"):

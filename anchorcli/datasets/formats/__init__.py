@@ -3,18 +3,79 @@
 The command line's help imports this file, so it must not import NumPy.
 """
 
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.results import Progress
 
 if TYPE_CHECKING:
-    from anchorcli.datasets.formats.interface import Format
+    from anchorcli.datasets.annotations import Annotations
 
 # If a folder holds several formats, the first of them is read.
 TITLES = {"coco": "COCO", "voc": "Pascal VOC", "yolo": "YOLO", "kitti": "KITTI", "csv": "CSV"}
 TITLES_IN_WORDS = " or ".join(", ".join(TITLES.values()).rsplit(", ", 1))
 
 
-def load_format(name: str) -> "Format":
+@dataclass(frozen=True)
+class Request:
+    """What a reader is given: the files of its format at a path, and the split that is wanted."""
+
+    path: str
+    """The file or folder that the user named."""
+    files: Sequence[str]
+    others: Sequence[str]
+    """The folder's other files, without images. Class names, lists and configs are among them."""
+    split: str | None
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+    """The reader adds to this what it inferred or left out."""
+
+    @property
+    def root(self) -> str:
+        """The folder that `path` is, or is in."""
+        return self.path if os.path.isdir(self.path) else os.path.dirname(self.path)
+
+    def relative(self, paths: Sequence[str]) -> list[str]:
+        """`paths`, relative to `root` where they are under it."""
+        prefix = os.path.join(self.root, "")
+        return [path.removeprefix(prefix) for path in paths]
+
+    def reporting(self, files: Sequence[str], every: int = 1) -> Iterator[str]:
+        """Each of `files`, while reporting progress."""
+        for done, path in enumerate(files):
+            if done % every == 0 and len(files) > 1:
+                self.progress(done, len(files))
+            yield path
+
+
+def named_image(name: str, source: str) -> list[str]:
+    """The path of an image whose name is relative to its annotation file, `source`."""
+    return [name if name[:1] == "/" else f"{source.rpartition(os.sep)[0]}/{name}"]
+
+
+class Format(NamedTuple):
+    """How to recognize and read one format."""
+
+    suffixes: tuple[str, ...]
+    recognizes: Callable[[str], bool]
+    """Whether a file that starts with this text is in the format."""
+    read: Callable[[Request], "Annotations"]
+    per_image: bool
+    """It has one file per image, so a few recognized files decide for their whole folder."""
+    image_paths: Callable[[str, str], list[str]] = named_image
+    """Given an image's name and annotation file, the paths to look for it at, likeliest first."""
+
+
+def load_format(name: str) -> Format:
     """The format of a name in `TITLES`."""
     found: Format = import_module(f"{__name__}.{name.replace('-', '_')}").FORMAT
     return found
+
+
+def unsupported(cause: str, path: str) -> InputError:
+    """The error for a file that is not a dataset. It lists the formats that are read."""
+    return InputError(cause, f"Give a dataset in {TITLES_IN_WORDS} form.", path=path)

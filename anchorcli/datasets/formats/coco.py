@@ -22,7 +22,7 @@ from anchorcli.datasets.annotations import (
     stated_shapes,
     with_units,
 )
-from anchorcli.datasets.formats.interface import Format, Request, unsupported
+from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.datasets.splits import multi_image_files
 from anchorcli.io.json_files import WrongValue, read_json
 
@@ -59,17 +59,9 @@ class _File(Struct):
     categories: list[_Category] | None = None
 
 
-_OTHER_KINDS = {
-    "a LabelMe file": ('"shapes"', '"(imagePath|points)"'),
-    "a Label Studio export": ('"(from_name|original_width|completed_by)"',),
-    "a VGG Image Annotator export": ('"shape_attributes"',),
-    "a list of a model's scored detections, not a dataset": (r"\A\s*\[", '"image_id"', '"score"'),
-}
-
-
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` has the tables of COCO."""
-    if not head.lstrip().startswith("{") or other_kind(head):
+    if not head.lstrip().startswith("{"):
         return False
     # A small file can be checked whole. Label Studio's YOLO export has one with only `categories`.
     with suppress(DecodeError, RecursionError, UnicodeError):
@@ -77,29 +69,16 @@ def recognizes(head: str) -> bool:
     return re.search(r'"(images|annotations|categories|licenses)"\s*:\s*\[', head) is not None
 
 
-def other_kind(head: str) -> str | None:
-    """What a JSON file is, if it is a kind that people take for COCO."""
-    start = head.lstrip()[:1]
-    if start not in ("{", "[") or (start == "{" and re.search('"(file_name|image_id)"', head)):
-        return None
-    kinds = _OTHER_KINDS.items()
-    return next((kind for kind, signs in kinds if all(re.search(s, head) for s in signs)), None)
-
-
 def read(request: Request) -> Annotations:
     """The split's files as one dataset."""
-    files, notes = multi_image_files(request), []
+    files = multi_image_files(request)
     # COCO's own folder has captions and keypoints for the same images.
     instances = [path for path in files if os.path.basename(path).startswith("instances")]
     if 0 < len(instances) < len(files):
         left = counted(len(files) - len(instances), "other JSON file")
-        files, notes = instances, [f"read the files named instances, and not {left}."]
-    parts = []
-    for done, path in enumerate(files):
-        if done:
-            request.progress(done, len(files))
-        parts.append(with_units(_read_file(path)))
-    return merged(parts).noting(*notes)
+        request.notes.append(f"read the files named instances, and not {left}.")
+        files = instances
+    return merged([with_units(_read_file(path)) for path in request.reporting(files)])
 
 
 def _read_file(path: str) -> Annotations:
@@ -122,16 +101,9 @@ def _read_file(path: str) -> Annotations:
     classes, label = _classes(file.categories or [], [row.category_id for row in rows])
     sources = [path] * len(images)
     sides = np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2)
-    dataset = Annotations(
-        "coco",
-        [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images],
-        stated_shapes(sides, sources),
-        _boxes(rows, path),
-        image,
-        label,
-        classes,
-        sources=sources,
-    )
+    names = [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images]
+    shapes, boxes = stated_shapes(sides, sources), _boxes(rows, path)
+    dataset = Annotations("coco", names, shapes, boxes, image, label, classes, sources=sources)
     if _holds_corners(dataset):
         raise InputError(
             "its boxes fit their images only if each bbox is x1, y1, x2, y2.",

@@ -19,7 +19,7 @@ from anchorcli.datasets.annotations import (
     stated_shapes,
     with_units,
 )
-from anchorcli.datasets.formats.interface import Format, Request, unsupported
+from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.datasets.splits import multi_image_files, pick_split
 from anchorcli.io.box_files import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
 from anchorcli.io.tables import TextTable, parse_table, read_table
@@ -69,11 +69,7 @@ def recognizes(head: str) -> bool:
 
 def read(request: Request) -> Annotations:
     """The split's files, or its rows where a column names the split, as one dataset."""
-    layouts = {}
-    for done, path in enumerate(request.files):
-        if done:
-            request.progress(done, len(request.files))
-        layouts[path] = _layout(read_table(path), path)
+    layouts = {path: _layout(read_table(path), path) for path in request.reporting(request.files)}
     by_row = all(layout.table.find(*_SPLIT_NAMES) is not None for layout in layouts.values())
     files, split = (request.files, request.split) if by_row else (multi_image_files(request), None)
     return merged([_dataset(layouts[path], path, split) for path in files])

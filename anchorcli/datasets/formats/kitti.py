@@ -8,7 +8,7 @@ import numpy as np
 
 from anchorcli.datasets.annotations import Annotations, indexed
 from anchorcli.datasets.files import split_path
-from anchorcli.datasets.formats.interface import Format, Request
+from anchorcli.datasets.formats import Format, Request
 from anchorcli.datasets.formats.text_rows import read_rows
 from anchorcli.datasets.splits import per_image_files
 
@@ -29,8 +29,7 @@ def recognizes(head: str) -> bool:
 
 def read(request: Request) -> Annotations:
     """The split's files. `DontCare` regions are counted as ignored."""
-    files, notes = per_image_files(request)
-    rows = read_rows(request, files)
+    rows = read_rows(request, per_image_files(request))
     frames, labels, corners = [], [], []
     for row, match in enumerate(map(_ROW.fullmatch, rows.texts)):
         if match is None:
@@ -55,7 +54,7 @@ def read(request: Request) -> Annotations:
     found = Annotations(
         "kitti", names, shapes, boxes, image[: len(label)], label, classes, sources=sources
     )
-    return found.skip(ignored=ignored).noting(*notes)
+    return found.skip(ignored=ignored)
 
 
 def _image_paths(name: str, source: str) -> list[str]:

@@ -1,41 +1,41 @@
 """Reading formats that keep one object per line in many small text files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
-from anchorcli.datasets.formats.interface import Request
+from anchorcli.datasets.files import text_of
+from anchorcli.datasets.formats import Request
 from anchorcli.io.text import split_lines, to_floats
 
-_AT_ONCE = 1_000
+_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
 class Rows:
-    """R lines that are neither empty nor comments, and where each is written."""
+    """R lines that are neither empty nor comments, and the file of each."""
 
     files: Sequence[str]
     texts: list[str]
     file: Ints
     """(R,) each row's position in `files`."""
-    line: Ints
-    """(R,) each row's line number."""
 
     def error(
         self, row: int, cause: str, remedy: str = "Correct the row, or remove it."
     ) -> InputError:
         """An error that names the file and line of `row`."""
-        return InputError(cause, remedy, path=self.files[self.file[row]], line=int(self.line[row]))
+        path, first = self.files[self.file[row]], np.searchsorted(self.file, self.file[row])
+        lines = [n for n, text in enumerate(_lines(path), 1) if text and text[0] != "#"]
+        return InputError(cause, remedy, path=path, line=lines[row - first])
 
     def numbers(self, texts: Sequence[str]) -> Floats:
         """All numbers in `texts`, one text per row, as a flat array. `nan` and `inf` become NaN."""
         parts: list[Floats] = [np.empty(0)]
-        for start in range(0, len(texts), 10 * _AT_ONCE):
-            some = texts[start : start + 10 * _AT_ONCE]
+        for start in range(0, len(texts), _AT_ONCE):
+            some = texts[start : start + _AT_ONCE]
             words = " ".join(some).split()
             parts.append(values := to_floats(words))
             for position in np.flatnonzero(~np.isfinite(values)).tolist():
@@ -48,19 +48,15 @@ class Rows:
 
 def read_rows(request: Request, files: Sequence[str]) -> Rows:
     """The rows of `files`."""
-    paths: list[str] = []
     texts: list[str] = []
-    file, line = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
-    contents = request.texts(files)
-    while batch := list(islice(contents, _AT_ONCE)):
-        by_file = [split_lines(text) for _, text in batch]
-        counts = np.fromiter(map(len, by_file), np.intp, len(by_file))
-        lines = [text.strip(" \t\x1a\ufeff") for text in chain.from_iterable(by_file)]
-        kept = [i for i, text in enumerate(lines) if text and text[0] != "#" and not text.isspace()]
-        positions = np.array(kept, np.intp)
-        owner = np.repeat(np.arange(len(batch)), counts)[positions]
-        file.append(owner + len(paths))
-        line.append(positions - (np.cumsum(counts) - counts)[owner] + 1)
-        paths += (path for path, _ in batch)
-        texts += (lines[i] for i in kept)
-    return Rows(paths, texts, np.concatenate(file), np.concatenate(line))
+    counts = []
+    for path in request.reporting(files, every=1000):
+        rows = [text for text in _lines(path) if text and text[0] != "#"]
+        texts += rows
+        counts.append(len(rows))
+    return Rows(files, texts, np.repeat(np.arange(len(files)), counts))
+
+
+def _lines(path: str) -> Iterator[str]:
+    text = text_of(path).replace("\x1a", "").replace("\ufeff", "")
+    return map(str.strip, split_lines(text))

@@ -1,7 +1,6 @@
 """Pascal VOC: one XML file per image, with one `object` per box."""
 
 import re
-from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from xml.parsers.expat import errors
 
@@ -11,7 +10,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, stated_shapes, with_units
 from anchorcli.datasets.files import split_path, text_of
-from anchorcli.datasets.formats.interface import Format, Request, named_image, unsupported
+from anchorcli.datasets.formats import Format, Request, named_image, unsupported
 from anchorcli.datasets.splits import per_image_files
 from anchorcli.io.text import to_floats
 
@@ -24,51 +23,45 @@ _CAPITAL = re.compile(r"</[A-Z]")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
-@dataclass
-class _Cells:
-    """The text of what has been read so far, as columns."""
-
-    names: list[str] = field(default_factory=list)
-    sides: list[str] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    corners: list[str] = field(default_factory=list)
-    difficult: int = 0
-    boxless: int = 0
-
-
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a VOC annotation."""
     return head.lstrip().startswith("<") and re.search(r"(?i)<annotation[\s>/]", head) is not None
 
 
-def other_kind(head: str) -> str | None:
-    """What an XML file is, if it is a kind that people take for VOC."""
-    return (
-        "a CVAT export" if re.search(r"<annotations>\s*<(version|meta|image|track)", head) else None
-    )
-
-
 def read(request: Request) -> Annotations:
-    """The split's files as one dataset. Difficult objects are kept, as most trainers keep them."""
-    files, notes = per_image_files(request)
-    cells = _Cells()
-    for path, text in request.texts(files):
-        _add(cells, _parse(text, path), path)
-    image = np.repeat(np.arange(len(files)), cells.counts)
-    boxes = to_floats(cells.corners).reshape(-1, 4)
+    """The split's files. Difficult objects are kept, as most trainers keep them."""
+    files = per_image_files(request)
+    names, labels, counts, difficult, boxless = [], [], [], 0, 0
+    sides: list[str] = []
+    corners: list[str] = []
+    for path in request.reporting(files, every=1000):
+        root = _parse(text_of(path), path)
+        names.append(root.findtext("filename", "").strip() or split_path(path)[1])
+        size = (root.findall("size") or [root])[0]
+        sides += size.findtext("height", ""), size.findtext("width", "")
+        for item in root.iter("object"):
+            # A `part`, such as a hand, has a bndbox of its own further down.
+            boxless += not (found := item.findall("bndbox"))
+            for box in found:
+                labels.append(item.findtext("name", "").strip() or UNNAMED)
+                corners += map(box.findtext, _CORNERS, _ABSENT)
+                difficult += item.findtext("difficult") == "1"
+        counts.append(len(labels))
+    image = np.repeat(np.arange(len(files)), np.diff([0, *counts]))
+    boxes = to_floats(corners).reshape(-1, 4)
     if len(wrong := np.flatnonzero(np.isnan(boxes))):
         row, corner = divmod(int(wrong[0]), 4)
         number = row - int(np.searchsorted(image, image[row])) + 1
-        raise _no_number(files[image[row]], number, _CORNERS[corner], cells.corners[wrong[0]])
-    if cells.difficult:
-        notes.append(f"kept {counted(cells.difficult, 'box')} marked difficult.")
-    if cells.boxless:
-        notes.append(f"left out {counted(cells.boxless, 'object')} without a bndbox.")
-    classes, label = indexed([name.strip() or UNNAMED for name in cells.labels])
-    shapes = stated_shapes(to_floats(cells.sides).reshape(-1, 2), files)
-    dataset = Annotations("voc", cells.names, shapes, boxes, image, label, classes, sources=files)
-    return with_units(dataset).noting(*notes)
+        raise _no_number(files[image[row]], number, _CORNERS[corner], corners[wrong[0]])
+    if difficult:
+        request.notes.append(f"kept {counted(difficult, 'box')} marked difficult.")
+    if boxless:
+        request.notes.append(f"left out {counted(boxless, 'object')} without a bndbox.")
+    classes, label = indexed(labels)
+    shapes = stated_shapes(to_floats(sides).reshape(-1, 2), files)
+    return with_units(
+        Annotations("voc", names, shapes, boxes, image, label, classes, sources=files)
+    )
 
 
 def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
@@ -77,13 +70,9 @@ def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
     starts = [match.start() for match in re.finditer(r"(?i)<object[\s>]", text)]
     start = starts[min(number, len(starts)) - 1] if starts else 0
     at = max(start, text.find(f"<{tag}>{value}", start)) if value else start
-    return InputError(
-        f"the {tag} of object {number} is "
-        + (f"{value!r}, not a number." if value else "missing."),
-        "Correct the object, or remove it.",
-        path=path,
-        line=text.count("\n", 0, at) + 1,
-    )
+    fault = f"{value!r}, not a number" if value else "missing"
+    cause, line = f"the {tag} of object {number} is {fault}.", text.count("\n", 0, at) + 1
+    return InputError(cause, "Correct the object, or remove it.", path=path, line=line)
 
 
 def _parse(text: str, path: str) -> Element:
@@ -120,24 +109,6 @@ def _check_bounds(text: str, path: str) -> None:
         if steps.cumsum().max() > MAX_DEPTH:
             cause = f"it is nested more than {MAX_DEPTH:,} deep."
             raise InputError(cause, "Check the file.", path=path)
-
-
-def _add(cells: _Cells, root: Element, path: str) -> None:
-    name = (root.findtext("filename") or "").strip()
-    cells.names.append(name or split_path(path)[1])
-    size = root.find("size")
-    size = root if size is None else size
-    cells.sides += size.findtext("height", ""), size.findtext("width", "")
-    before = len(cells.labels)
-    for item in root.iter("object"):
-        # A `part`, such as a hand, has a bndbox of its own further down.
-        boxes = item.findall("bndbox")
-        cells.boxless += not boxes
-        for box in boxes:
-            cells.labels.append(item.findtext("name", ""))
-            cells.corners += map(box.findtext, _CORNERS, _ABSENT)
-            cells.difficult += item.findtext("difficult") == "1"
-    cells.counts.append(len(cells.labels) - before)
 
 
 def _image_paths(name: str, source: str) -> list[str]:

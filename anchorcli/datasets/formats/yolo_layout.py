@@ -6,11 +6,11 @@ Ultralytics' `data.yaml` or Darknet's `obj.data` says so, if there is one.
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import is_image, read_text
+from anchorcli.base.files import read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.base.text import counted
 from anchorcli.datasets.files import (
@@ -19,6 +19,8 @@ from anchorcli.datasets.files import (
     files_under,
     folders_above,
     head_of,
+    is_image_list,
+    is_split_list,
     label_texts,
     path_parts,
     quiet_listing,
@@ -26,21 +28,20 @@ from anchorcli.datasets.files import (
     split_path,
     stem,
 )
-from anchorcli.datasets.formats.interface import Request
-from anchorcli.datasets.splits import list_entries, per_image_files, pick_split, unlisted_note
+from anchorcli.datasets.formats import Request
+from anchorcli.datasets.splits import list_entries, note_unlisted, per_image_files, pick_split
 from anchorcli.io.text import split_lines
 
-CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 MAX_PATHS = 2_000
 
 _CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|(class_?)?(labels|names))\.txt")
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     """The settings of a `data.yaml` or an `obj.data`."""
 
     path: str
+    folder: str
     bases: Sequence[str]
     """The folders that its paths may start from, likeliest first."""
     splits: Mapping[str, Sequence[str]]
@@ -48,95 +49,64 @@ class Config:
     names: Mapping[int, str]
     keypoints: bool
 
-    @property
-    def folder(self) -> str:
-        """The folder that it is in."""
-        return os.path.dirname(self.path)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The label files to read, and what is known about them."""
-
-    files: Sequence[str]
-    config: Config | None
-    names: Mapping[int, str]
-    notes: Sequence[str] = ()
-
 
 def is_config(head: str) -> bool:
     """Whether a file that starts with `head` describes a dataset."""
     return re.search(r"(?m)(?:^|\r)(?:names|train|val|valid)[ \t]*[:=]", head) is not None
 
 
-def is_image_list(head: str) -> bool:
-    """Whether a file that starts with `head` is one of Darknet's lists of images."""
-    lines = [line for line in head.splitlines()[:5] if line.strip()]
-    return bool(lines) and all(is_image(n) and not re.search(r"[,;\t]| \d\S* \d", n) for n in lines)
+def find_layout(request: Request) -> tuple[Sequence[str], Mapping[int, str], Config | None]:
+    """The label files, the class names, and the config if there is one.
 
-
-def is_split_list(path: str) -> bool:
-    """Whether a text file among labels is a list of images, such as `train.txt`."""
-    endings = ("train", "val", "valid", "validation", "test", "list", "images", "default")
-    return path[:-4].lower().endswith(endings) and is_image_list(head_of(path))
-
-
-def find_layout(request: Request) -> Layout:
-    """The files of a config's splits, of a list of images, or else of the folder."""
+    The files are those of the config's splits, of a list of images, or else of the folder.
+    """
     head = "" if os.path.isdir(request.path) else head_of(request.path)
-    if is_config(head):
-        return _configured(request, _read_config(request.path))
-    if config := _config_among(request.others):
-        layout = _configured(request, config, required=not request.files)
-        if layout.files:
-            return layout
-    files, notes = per_image_files(request)
+    config = _read_config(request.path) if is_config(head) else config_among(request.others)
+    if config and (files := _configured(request, config, is_config(head) or not request.files)):
+        return files, config.names or _names_among(quiet_listing(config.folder)[0]), config
+    request.notes.clear()
+    files = per_image_files(request)
     if is_image_list(head):
-        files, notes = _listed(request.path, [])
-    beside = [
-        *request.others,
-        *(p for f in folders_above(request.root) for p in quiet_listing(f)[0]),
-    ]
-    config = config or _config_among(beside)
-    return Layout(files, config, (config and config.names) or _names_among(beside), notes)
+        files = _listed(request, request.path, [])
+    above = (path for folder in folders_above(request.root) for path in quiet_listing(folder)[0])
+    beside = [*request.others, *above]
+    config = config or config_among(beside)
+    return files, (config and config.names) or _names_among(beside), config
 
 
-def _configured(request: Request, config: Config, *, required: bool = True) -> Layout:
-    chosen, notes = list(config.splits), []
+def _configured(request: Request, config: Config, required: bool) -> list[str]:
+    chosen, note = list(config.splits), request.notes.append
     if request.split is not None and (chosen or required):
         chosen = pick_split(request.split, chosen, config.path)
     files: dict[str, str] = {}  # By absolute path, since splits may overlap.
     for split in chosen:
         for entry in dict.fromkeys(config.splits[split]):
-            found, entry_notes = _entry_files(entry, config)
+            found = _entry_files(request, entry, config)
             if not found and (found := _in_folders_named(split, config)):
-                entry_notes = [f"found no {entry}, so {split} is {os.path.dirname(found[0])}."]
+                note(f"found no {entry}, so {split} is {os.path.dirname(found[0])}.")
+            elif not found:
+                note(f"found no labels for {split}: {entry}.")
             files |= zip(absolute(found), found, strict=True)
-            notes += entry_notes if found else [f"found no labels for {split}: {entry}."]
     if required and not files:
-        raise InputError(
-            f"found no label files for {' or '.join(chosen) or 'any split'}.",
-            "Correct its paths, or name the folder of labels.",
-            path=config.path,
-        )
+        cause = f"found no label files for {' or '.join(chosen) or 'any split'}."
+        raise InputError(cause, "Correct its paths, or name the labels' folder.", path=config.path)
     if request.split is None and os.path.isdir(request.path):
         pairs = zip(absolute(request.files), request.files, strict=True)
         if left := [path for key, path in pairs if key not in files]:
             count = counted(len(left), "label file")
-            notes.append(f"left out {count}, such as {left[0]}, in no split of {config.path}.")
-    names = config.names or _names_among(quiet_listing(config.folder)[0])
-    return Layout(list(files.values()), config, names, notes)
+            note(f"left out {count}, such as {left[0]}, in no split of {config.path}.")
+    return list(files.values())
 
 
-def _entry_files(entry: str, config: Config) -> tuple[list[str], list[str]]:
-    """The label files of a folder of images or of a list of them, and notes."""
+def _entry_files(request: Request, entry: str, config: Config) -> list[str]:
+    """The label files of a folder of images, or of a list of images."""
     for path in _candidates(entry, config.folder, config.bases):
         if os.path.isfile(path):
-            return _listed(path, config.bases)
+            return _listed(request, path, config.bases)
         for folder in filter(os.path.isdir, _label_folders(path)):
             if files := _labels_under(folder):
-                return files, []
-    return [], []
+                return files
+    return []
 
 
 def _in_folders_named(split: str, config: Config) -> list[str]:
@@ -152,8 +122,8 @@ def _labels_under(folder: str) -> list[str]:
     return [path for path in label_texts(files_under(folder)) if not is_split_list(path)]
 
 
-def _listed(path: str, bases: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The label files of the images that a list names, and a note on those without one."""
+def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:
+    """The label files of the images that a list names."""
     by_folder: dict[str, list[str]] = {}
     for entry in list_entries(path):
         by_folder.setdefault(split_path(entry)[0], []).append(stem(entry))
@@ -168,7 +138,9 @@ def _listed(path: str, bases: Sequence[str]) -> tuple[list[str], list[str]]:
                 break
         files += found
         missing += len(stems) - len(found)
-    return list(dict.fromkeys(files)), unlisted_note(path, missing)
+    if files or path == request.path:
+        note_unlisted(request, path, missing)
+    return list(dict.fromkeys(files))
 
 
 def _label_folders(images: str) -> Iterator[str]:
@@ -182,15 +154,11 @@ def _label_folders(images: str) -> Iterator[str]:
     yield images
 
 
-def _config_among(paths: Sequence[str]) -> Config | None:
+def config_among(paths: Sequence[str]) -> Config | None:
     """The config in the highest folder. If there are several, `data.yaml` is preferred."""
-    found = [p for p in paths if p.lower().endswith(CONFIG_SUFFIXES)]
-    found = [p for p in found if is_config(head_of(p))]
-    if not found:
-        return None
-    return _read_config(
-        min(found, key=lambda p: (p.count(os.sep), split_path(p)[1] != "data.yaml"))
-    )
+    found = [p for p in paths if p.lower().endswith((".yaml", ".yml", ".data"))]
+    found.sort(key=lambda path: (path.count(os.sep), split_path(path)[1] != "data.yaml"))
+    return next((_read_config(path) for path in found if is_config(head_of(path))), None)
 
 
 def _names_among(paths: Sequence[str]) -> dict[int, str]:
@@ -224,7 +192,7 @@ def _read_config(path: str) -> Config:
         cause = f"its splits have more than the limit of {MAX_PATHS:,} paths."
         raise InputError(cause, "Name their parent folders, or a list of images.", path=path)
     names = _names(settings.get("names"), folder, bases)
-    return Config(path, bases, splits, names, bool(settings.get("kpt_shape")))
+    return Config(path, folder, bases, splits, names, bool(settings.get("kpt_shape")))
 
 
 def _read_names(path: str) -> dict[int, str]:

@@ -1,5 +1,0 @@
-"""Moved to `anchorcli.io.text`."""
-
-from anchorcli.io.text import decode
-
-__all__ = ["decode"]

@@ -1,12 +1,16 @@
-"""What the usual remedies would do to coverage, and what each costs in anchors."""
+"""What the usual remedies would do to coverage, and what each costs in anchors.
 
-from collections.abc import Iterator
+A remedy is a set of overrides, as text, so what is scored is what the user is told to type.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from anchorcli.analysis import remedies
 from anchorcli.analysis.coverage import Counts, Coverage, coverage
 from anchorcli.base.arguments import checked
 from anchorcli.base.boxes import clip_boxes
@@ -15,8 +19,14 @@ from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.file import from_tables, to_tables
-from anchorcli.detector.overrides import apply_overrides
-from anchorcli.detector.resize import NoResize
+from anchorcli.detector.model import Detector
+from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
+from anchorcli.detector.recipes.kind import Changes, FinerLevel, times
+from anchorcli.detector.resize import NoResize, ShortSide
+
+Edits: TypeAlias = dict[str, str]
+
+_SHORTHAND_OF = {key: name for name, key in SHORTHANDS.items()}
 
 _OVERLAP = 0.2
 """The share of a tile's side that its neighbor also holds."""
@@ -44,7 +54,7 @@ class Remedy(Counts):
 class _Plan:
     name: str
     change: str
-    edits: remedies.Edits = field(default_factory=dict)
+    edits: Edits = field(default_factory=dict)
     shape: Shape | None = None
     zoom: int = 1
     tiled: bool = False
@@ -74,19 +84,19 @@ def _plans(before: Coverage) -> Iterator[list[_Plan]]:
     detector, shape = before.detector, before.shape
 
     def resized(name: str, *factors: float) -> list[_Plan]:
-        return [_Plan(name, f"{f:g}x", remedies.resized_anchors(detector, f)) for f in factors]
+        return [_Plan(name, f"{f:g}x", _resized_anchors(detector, f)) for f in factors]
 
     if before.boxes.known:
         yield resized("smaller sizes", 0.75, 0.5, 0.35, 0.25)
         if 20 * before.reasons["too-large"] > before.evaluated - before.covered:
             yield resized("larger sizes", 1.5, 2)
-        yield [_Plan("more ratios", "wide, tall", remedies.more_ratios(detector))]
+        yield [_Plan("more ratios", "wide, tall", _more_ratios(detector))]
     finest = min(detector.grid.strides)
-    yield [_Plan("finer level", f"stride {finest // 2}", remedies.finer_level(detector))]
+    yield [_Plan("finer level", f"stride {finest // 2}", _finer_level(detector))]
     if shape is None and isinstance(detector.resize, NoResize) and not detector.input.fixed:
         yield [_Plan("larger input", "pictures 2x", zoom=2)]
     else:
-        edits = remedies.larger_input(detector, 2) if not shape or detector.input.fixed else {}
+        edits = _larger_input(detector, 2) if not shape or detector.input.fixed else {}
         yield [_Plan("larger input", "2x", edits, shape and Shape(*(2 * side for side in shape)))]
     yield [_Plan("tiles", f"2x2, {_OVERLAP:.0%} overlap", tiled=True)]
 
@@ -103,7 +113,7 @@ def _score(before: Coverage, plan: _Plan, dataset: Dataset) -> Remedy | None:
         detector = from_tables(apply_overrides(to_tables(before.detector), plan.edits))
         after = coverage(detector, dataset, plan.shape or before.shape)
         anchors = after.anchors_per_image * (4 if plan.tiled else 1)
-        options = remedies.as_options(plan.edits)
+        options = _as_options(plan.edits)
         if plan.shape:
             options.append(f"--shape {plan.shape}")
         return Remedy(
@@ -134,3 +144,77 @@ def _tiles(dataset: Dataset) -> Dataset:
         image=image[order],
         label=dataset.label[order],
     )
+
+
+def _resized_anchors(detector: Detector, factor: float) -> Edits:
+    """The edits that make every base anchor `factor` times as wide and as high."""
+    sizes = {key: getattr(detector.recipe, key) for key in detector.recipe.size_keys}
+    return _recipe_edits({key: size and times(size, factor) for key, size in sizes.items()})
+
+
+def _more_ratios(detector: Detector) -> Edits:
+    """The edits that add a wide and a tall base anchor, twice as long as the longest so far."""
+    levels = detector.base_anchors
+    ratio = max(max(a.width / a.height, a.height / a.width) for level in levels for a in level)
+    return _recipe_edits(detector.recipe.more_ratios(round(2 * ratio), len(levels)))
+
+
+def _finer_level(detector: Detector) -> Edits:
+    """The edits that add a level with half the stride and half the sizes of the finest."""
+    tables, strides = to_tables(detector), detector.grid.strides
+    new = FinerLevel(strides.index(min(strides)), 1 if detector.recipe.unit == "step" else 0.5)
+    edits = _edits({"grid.strides": new.insert(strides, min(strides) // 2)})
+    edits |= _recipe_edits(detector.recipe.finer_level(new))
+    if detector.grid.levels:
+        edits["grid.levels"] = ""
+    for table, key in (("grid", "offset"), ("decoding", "scale_xy")):
+        if isinstance(values := tables.get(table, {}).get(key), list):
+            edits[f"{table}.{key}"] = _toml(new.repeat(tuple(values)))
+    return edits
+
+
+def _larger_input(detector: Detector, factor: int) -> Edits:
+    """The keys that make the detector's resize `factor` times as large."""
+    resize, usual = detector.resize, detector.input
+    if isinstance(resize, ShortSide) and not usual.fixed:
+        keys = {"resize.short": resize.short, "resize.max_long": resize.max_long}
+    else:
+        keys = {"input.height": usual.height, "input.width": usual.width}
+    return _edits({key: side * factor for key, side in keys.items() if side})
+
+
+def _as_options(edits: Edits) -> list[str]:
+    """The command-line options that make `edits`, quoted for a shell."""
+    return [
+        f"--{key} {shlex.quote(text)}"
+        if key in SHORTHANDS
+        else f"--set {shlex.quote(f'{key}={text}')}"
+        for key, text in edits.items()
+    ]
+
+
+def _edits(keys: dict[str, Any]) -> Edits:
+    return dict(
+        (_SHORTHAND_OF[key], _shorthand(value)) if key in _SHORTHAND_OF else (key, _toml(value))
+        for key, value in keys.items()
+    )
+
+
+def _recipe_edits(changes: Changes) -> Edits:
+    return _edits({f"anchors.{key}": new for key, new in changes.items() if new is not None})
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}={_toml(item)}' for key, item in value.items())}}}"
+    if isinstance(value, Sequence):
+        return f"[{','.join(map(_toml, value))}]"
+    return str(value) if isinstance(value, int) else f"{value:.4g}"
+
+
+def _shorthand(value: Any) -> str:
+    """`32,64`, or `8,16;32,64` where there is a list for each level."""
+    if not isinstance(value, tuple) or not any(isinstance(item, tuple) for item in value):
+        return _toml(value).strip("[]")
+    groups = [_toml(item).replace("],[", " ").strip("[]") for item in value]
+    return ";".join(groups) + ";" * (len(groups) == 1)

@@ -11,29 +11,14 @@ Start at `match`. It divides the `inputs` into batches (`batch`), and gives each
 detector's rule (`rules`), which finds its anchors through `windows`.
 """
 
-from anchorcli.matching.inputs import Inputs
-from anchorcli.matching.match import (
-    BACKGROUND,
-    IGNORED,
-    DatasetMatch,
-    Match,
-    match,
-    match_batch,
-    match_inputs,
-)
-from anchorcli.matching.outcomes import REASONS, STATUSES
-from anchorcli.matching.rules import rule_of
-
-__all__ = [
-    "BACKGROUND",
-    "IGNORED",
-    "REASONS",
-    "STATUSES",
-    "DatasetMatch",
-    "Inputs",
-    "Match",
-    "match",
-    "match_batch",
-    "match_inputs",
-    "rule_of",
-]
+from anchorcli.matching.inputs import Inputs as Inputs
+from anchorcli.matching.match import BACKGROUND as BACKGROUND
+from anchorcli.matching.match import IGNORED as IGNORED
+from anchorcli.matching.match import DatasetMatch as DatasetMatch
+from anchorcli.matching.match import Match as Match
+from anchorcli.matching.match import match as match
+from anchorcli.matching.match import match_batch as match_batch
+from anchorcli.matching.match import match_inputs as match_inputs
+from anchorcli.matching.rule import REASONS as REASONS
+from anchorcli.matching.rule import STATUSES as STATUSES
+from anchorcli.matching.rules import rule_of as rule_of

@@ -1,14 +1,15 @@
-"""A few thousand boxes with the lattices of their images: what every rule works on."""
+"""What every rule works on: a batch of a few thousand boxes, and their pairs with anchors."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints, stable_sort
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_ANCHORS
@@ -32,14 +33,16 @@ class TooManyPairsError(Exception):
 class Batch:
     """M boxes in I images, and K base anchors."""
 
-    def __init__(self, detector: Detector, inputs: Inputs) -> None:
+    def __init__(self, detector: Detector, inputs: Inputs, first: int = 0) -> None:
+        self.rows = slice(first, first + len(inputs.boxes))
+        """Where these boxes are among those that were divided into batches."""
         self.detector, self.inputs, self.image = detector, inputs, inputs.image
         # Four sides of at most 65,536 px pack into one number, which is quick to compare.
         frames = (np.hstack([inputs.shapes, inputs.filled]) - 1).astype(np.uint16, order="C")
-        _, first, lattice = np.unique(
+        _, distinct, lattice = np.unique(
             frames.view(np.uint64).ravel(), return_index=True, return_inverse=True
         )
-        self.lattices = Lattices.of(detector, inputs.shapes[first], inputs.filled[first])
+        self.lattices = Lattices.of(detector, inputs.shapes[distinct], inputs.filled[distinct])
         self.lattice: Ints = lattice[self.image]
         """(M,) each box's row in the lattices' tables."""
         self.totals: Ints = self.lattices.total[lattice]
@@ -118,20 +121,14 @@ def in_batches(
 ) -> list[T]:
     """The results of `work` on batches of whole images, in order."""
 
-    def attempt(part: Inputs) -> Iterator[T]:
-        try:
-            batch = Batch(detector, part)
-            batch.reserve(len(batch) * bases)
-            yield work(batch)
-        except TooManyPairsError:
-            middle = int(np.searchsorted(part.image, len(part.shapes) // 2))
-        else:
-            return
-        yield from attempt(part.subset(slice(middle)))
-        yield from attempt(part.subset(slice(middle, None)))
-
     def run(rows: slice) -> list[T]:
-        return list(attempt(inputs.subset(rows)))
+        part = inputs.subset(rows)
+        with suppress(TooManyPairsError):
+            batch = Batch(detector, part, rows.start)
+            batch.reserve(len(batch) * bases)
+            return [work(batch)]
+        middle = rows.start + int(np.searchsorted(part.image, len(part.shapes) // 2))
+        return run(slice(rows.start, middle)) + run(slice(middle, rows.stop))
 
     bases = sum(detector.per_cell)
     chunks = inputs.chunks(min(_BATCH_BOXES, _BATCH_BASE_PAIRS // bases))
@@ -143,3 +140,52 @@ def in_batches(
             results += parts
             progress(rows.stop, len(inputs.boxes))
     return results
+
+
+class Pairs(NamedTuple):
+    """P pairs in a batch of images. Every field is (P,)."""
+
+    box: Ints
+    base: Ints
+    """The anchor's base anchor, counted through all levels."""
+    key: Ints
+    """The anchor's index plus the number of anchors in earlier images, so that it is unique."""
+    iou: Floats
+
+    def take(self, rows: Ints | Bools) -> "Pairs":
+        """The pairs that `rows` lists or marks."""
+        at = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Pairs(self.box[at], self.base[at], self.key[at], self.iou[at])
+
+
+NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
+
+
+def joined(*parts: Pairs) -> Pairs:
+    """All the pairs of `parts`, in order."""
+    return Pairs(*(np.concatenate(columns) for columns in zip(NO_PAIRS, *parts, strict=True)))
+
+
+def winners(key: Ints, merit: Floats | Ints) -> Bools:
+    """For each distinct `key`, mark the row of highest `merit`; the earliest on a tie."""
+    order, ordered = stable_sort(key)
+    repeats = np.zeros(len(key) + 1, bool)
+    np.equal(ordered[1:], ordered[:-1], out=repeats[1:-1])
+    # Most anchors are wanted by one box, and only the others need comparing.
+    shared = np.flatnonzero(repeats[1:] | repeats[:-1])
+    rows, group = order[shared], np.cumsum(~repeats[shared]) - 1
+    merits = merit[rows].astype(np.float64)
+    top = np.full(len(rows), -np.inf)
+    np.maximum.at(top, group, merits)
+    tied = np.flatnonzero(merits == top[group])
+    won = np.ones(len(key), bool)
+    won[rows] = False
+    won[rows[tied[np.diff(group[tied], prepend=-1) > 0]]] = True
+    return won
+
+
+def runs(counts: Ints) -> tuple[Ints, Ints]:
+    """For runs of `counts` elements laid end to end, each element's run and each run's start."""
+    ends = np.cumsum(counts)
+    starts = np.bincount(ends[:-1], minlength=ends[-1] + 1)[:-1] if len(ends) else ends
+    return np.cumsum(starts), ends - counts

@@ -1,9 +1,9 @@
 """Running a detector's rule: `match` labels every anchor, and `match_inputs` only counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +16,13 @@ from anchorcli.base.results import Progress, unreported
 from anchorcli.detector.anchors import Anchors, check_count
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.model import Detector
-from anchorcli.matching.batch import Batch, in_batches
+from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
 from anchorcli.matching.inputs import Inputs, box_notes
-from anchorcli.matching.outcomes import Outcomes
-from anchorcli.matching.pairs import Pairs, winners
+from anchorcli.matching.rule import Assignment, Outcomes
 from anchorcli.matching.rules import rule_of
-from anchorcli.matching.rules.rule import Rule
 from anchorcli.matching.windows import every_base
+
+T = TypeVar("T")
 
 BACKGROUND = -1
 IGNORED = -2
@@ -81,9 +81,8 @@ class Match(Outcomes):
     def strongest(self) -> Ints:
         """For each box that has positives, the row of `pairs` with its highest IoU."""
         anchor, box = self.pairs.T
-        return np.flatnonzero(
-            winners(box, aligned_iou(self.boxes[box], self.anchors.boxes[anchor]))
-        )
+        iou = aligned_iou(self.boxes[box], self.anchors.boxes[anchor])
+        return np.flatnonzero(winners(box, iou))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -103,46 +102,30 @@ def match(anchors: Anchors, boxes: ArrayLike) -> Match:
 def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: int) -> Match:
     """Match `images` inputs of one shape. `image`, (M,), says which one each box is in."""
     boxes, image = as_boxes(boxes), as_array(image, "image")
-    if (
-        image.shape != (len(boxes),)
-        or not ((image >= 0) & (image < images) & (image % 1 == 0)).all()
-    ):
+    fits = (image >= 0) & (image < images) & (image % 1 == 0)
+    if image.shape != (len(boxes),) or not fits.all():
         raise InputError(
             "the boxes' images do not fit the batch.",
             f"Give each box a whole number from 0 to {images - 1}.",
         )
     image = image.astype(np.intp)
-    rule = rule_of(anchors.detector)
     order = np.argsort(image, kind="stable")
 
-    def listed(batch: Batch) -> tuple[Outcomes, Ints, Ints]:
-        outcomes, _, positives, ignored = rule.assign(batch, listed=True)
-        return outcomes, _rows(batch, positives), _rows(batch, ignored)
+    def numbered(batch: Batch, pairs: Pairs) -> Ints:
+        """(P, 2) anchors and boxes, sorted, with each box as the caller numbers it."""
+        key, box = np.divmod(np.sort(pairs.key * len(batch) + pairs.box), len(batch))
+        return np.stack([key - batch.origin[box], order[batch.rows][box]], 1)
 
-    parts = in_batches(listed, anchors.detector, _inputs(anchors, boxes[order], image[order]))
-    found, back = _gathered(rule, [part[0] for part in parts]), np.argsort(order)
-    starts = list(accumulate((len(part[0].positives) for part in parts), initial=0))
+    def lists(batch: Batch, found: Assignment) -> tuple[Ints, Ints]:
+        return numbered(batch, found.positives), numbered(batch, found.ignored)
 
-    def renumbered(lists: list[Ints]) -> Ints:
-        """The batches' rows together, with each box as the caller numbers it."""
-        shifted = (rows + np.array([0, start]) for rows, start in zip(lists, starts, strict=False))
-        rows = np.concatenate([np.empty((0, 2), np.intp), *shifted])
-        rows[:, 1] = order[rows[:, 1]]
-        return rows
-
-    return Match(
-        found.known,
-        found.best_iou[back],
-        found.best_anchor[back],
-        found.positives[back],
-        found.reason_code[back],
-        anchors,
-        boxes,
-        renumbered([part[1] for part in parts]),
-        renumbered([part[2] for part in parts]),
-        image,
-        images,
-    )
+    inputs = _inputs(anchors, boxes[order], image[order])
+    found, parts = _assign(anchors.detector, inputs, lists, listed=True)
+    pairs, ignored = map(np.concatenate, zip(np.empty((2, 0, 2), np.intp), *parts, strict=True))
+    back = np.argsort(order)
+    per_box = found.best_iou[back], found.best_anchor[back], found.positives[back]
+    outcomes = found.known, *per_box, found.reason_code[back]
+    return Match(*outcomes, anchors, boxes, pairs, ignored, image, images)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,48 +144,41 @@ def match_inputs(
     detector: Detector, inputs: Inputs, progress: Progress = unreported
 ) -> DatasetMatch:
     """Run the detector's matcher on every image, and keep the counts but not the labels."""
-    rule = rule_of(detector)
 
-    def count(batch: Batch) -> DatasetMatch:
-        outcomes, usage, _, _ = rule.assign(batch, listed=False)
-        on_level = np.add.reduceat(usage, batch.lattices.level_starts, 1)
-        return DatasetMatch(
-            **vars(outcomes),
-            base_positives=usage.sum(0),
-            level_boxes=np.count_nonzero(on_level, 0),
-            anchors=int(batch.totals.sum()),
-        )
+    def sums(batch: Batch, found: Assignment) -> tuple[Ints, Ints, int]:
+        on_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1)
+        return found.usage.sum(0), np.count_nonzero(on_level, 0), int(batch.totals.sum())
 
-    parts, per_cell = in_batches(count, detector, inputs, progress), detector.per_cell
-    return DatasetMatch(
-        **vars(_gathered(rule, parts)),
-        base_positives=sum((p.base_positives for p in parts), np.zeros(sum(per_cell), int)),
-        level_boxes=sum((part.level_boxes for part in parts), np.zeros(len(per_cell), int)),
-        anchors=sum(part.anchors for part in parts),
-    )
+    found, parts = _assign(detector, inputs, sums, listed=False, progress=progress)
+    zeros = np.zeros(sum(detector.per_cell), int), np.zeros(len(detector.per_cell), int), 0
+    return DatasetMatch(*vars(found).values(), *map(sum, zip(zeros, *parts, strict=True)))
 
 
-def _gathered(rule: Rule, parts: Sequence[Outcomes]) -> Outcomes:
-    """The outcomes of several batches as one."""
-    none = np.empty(0, np.int8)
-    return Outcomes(
-        rule.known,
-        np.concatenate([np.empty(0), *(part.best_iou for part in parts)]),
-        np.concatenate([none, *(part.best_anchor for part in parts)]),
-        np.concatenate([none, *(part.positives for part in parts)]),
-        np.concatenate([none, *(part.reason_code for part in parts)]),
-    )
+def _assign(
+    detector: Detector,
+    inputs: Inputs,
+    keep: Callable[[Batch, Assignment], T],
+    *,
+    listed: bool,
+    progress: Progress = unreported,
+) -> tuple[Outcomes, list[T]]:
+    """Each box's outcome, and what `keep` makes of each batch."""
+    rule, count = rule_of(detector), len(inputs.boxes)
+    iou, anchor, positives, reason = (np.empty(count, t) for t in (float, int, int, np.int8))
+
+    def work(batch: Batch) -> T:
+        found, rows = rule.assign(batch, listed=listed), batch.rows
+        iou[rows], anchor[rows], reason[rows] = found.best_iou, found.best_anchor, found.reason_code
+        positives[rows] = found.usage.sum(1)
+        return keep(batch, found)
+
+    parts = in_batches(work, detector, inputs, progress)
+    return Outcomes(rule.known, iou, anchor, positives, reason), parts
 
 
 def _inputs(anchors: Anchors, boxes: Floats, image: Ints) -> Inputs:
     shapes = np.broadcast_to(anchors.shape, (image.max(initial=0) + 1, 2))
     return Inputs(boxes, image, shapes, shapes)
-
-
-def _rows(batch: Batch, pairs: Pairs) -> Ints:
-    """(P, 2) anchors and boxes, sorted."""
-    key, box = np.divmod(np.sort(pairs.key * len(batch) + pairs.box), len(batch))
-    return np.stack([key - batch.origin[box], box], 1)
 
 
 def _kept(anchors: Anchors) -> Bools:

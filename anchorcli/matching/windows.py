@@ -11,12 +11,8 @@ import numpy as np
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.matching.batch import Batch
+from anchorcli.matching.batch import Batch, Pairs, joined, runs
 from anchorcli.matching.lattices import AnchorAxis, pick
-from anchorcli.matching.pairs import Pairs, joined, runs
-
-ANY_OVERLAP = 5e-324
-"""The least IoU above zero."""
 
 
 class BoxAxis(NamedTuple):
@@ -115,7 +111,7 @@ class BasePairs:
         column, columns = self.x.overlapping(needed / down - slack)
         row, rows = self.y.overlapping(needed / across - slack)
         possible = (across * down >= needed) & (rows > 0) & (columns > 0)
-        floor = np.maximum(floor, ANY_OVERLAP)
+        floor = np.maximum(floor, np.nextafter(0, 1))
         return Windows(self, row, rows * possible, column, columns * possible, floor)
 
     def everywhere(self) -> "Windows":

@@ -100,8 +100,8 @@ def test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind):
 
 @pytest.mark.parametrize("kind", ["promote-ties", "bipartite"])
 def test_the_paths_for_crowds_equal_the_dense_matcher(kind, monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.low_quality._PROMOTION_CROWD", 0)
-    monkeypatch.setattr("anchorcli.matching.low_quality._BIPARTITE_CROWD", 0)
+    monkeypatch.setattr("anchorcli.matching.rules.iou._PROMOTION_CROWD", 0)
+    monkeypatch.setattr("anchorcli.matching.rules.iou._BIPARTITE_CROWD", 0)
     test_each_rule_equals_the_dense_matcher_on_odd_lattices(kind)
     test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch)
 
@@ -118,9 +118,9 @@ def test_atss_takes_the_first_of_two_cells_that_only_rounding_tells_apart():
 
 @pytest.mark.parametrize("low_quality", LOW_QUALITY)
 def test_more_boxes_than_anchors(low_quality, monkeypatch):
-    monkeypatch.setattr("anchorcli.matching.low_quality._PROMOTION_CROWD", 100)
-    monkeypatch.setattr("anchorcli.matching.low_quality._BIPARTITE_CROWD", 100)
-    monkeypatch.setattr("anchorcli.matching.low_quality._BLOCK", 16)
+    monkeypatch.setattr("anchorcli.matching.rules.iou._PROMOTION_CROWD", 100)
+    monkeypatch.setattr("anchorcli.matching.rules.iou._BIPARTITE_CROWD", 100)
+    monkeypatch.setattr("anchorcli.matching.rules.iou._BLOCK", 16)
     rng = np.random.default_rng(1)
     settings = {"matching.low_quality": low_quality}
     anchors = load("retinanet", settings, strides=[16], sizes=[24], scales=[1]).anchors(64)

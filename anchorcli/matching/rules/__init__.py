@@ -2,8 +2,8 @@
 
 from anchorcli.detector import matching_rules as tables
 from anchorcli.detector.model import Detector
+from anchorcli.matching.rule import Rule
 from anchorcli.matching.rules import atss, best_base, centers, iou, side_ratio
-from anchorcli.matching.rules.rule import Rule
 
 
 def rule_of(detector: Detector) -> Rule:

@@ -6,11 +6,9 @@ import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.detector.matching_rules import AtssMatching
-from anchorcli.matching.batch import Batch
+from anchorcli.matching.batch import Batch, winners
 from anchorcli.matching.lattices import EPSILON
-from anchorcli.matching.outcomes import Assignment, aspect_limit, assignment, explain
-from anchorcli.matching.pairs import winners
-from anchorcli.matching.rules.rule import Measure, Rule
+from anchorcli.matching.rule import Assignment, Measure, Rule, aspect_limit, assignment, explain
 from anchorcli.matching.windows import BasePairs, BoxAxis, find_overlaps
 
 _MARGIN = 0.01

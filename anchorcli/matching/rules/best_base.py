@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from anchorcli.matching.batch import Batch
-from anchorcli.matching.outcomes import Assignment, aspect_limit, assignment, explain
-from anchorcli.matching.pairs import winners
-from anchorcli.matching.rules.rule import Measure, Rule
+from anchorcli.matching.batch import Batch, winners
+from anchorcli.matching.rule import Assignment, Measure, Rule, aspect_limit, assignment, explain
 from anchorcli.matching.windows import BasePairs, find_overlaps
 
 _COVERED_IOU = 0.5

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from anchorcli.matching.batch import Batch
+from anchorcli.matching.batch import NO_PAIRS, Batch
 from anchorcli.matching.lattices import EPSILON
-from anchorcli.matching.outcomes import REASONS, Assignment, Outcomes
-from anchorcli.matching.pairs import NO_PAIRS
-from anchorcli.matching.rules.rule import Rule
+from anchorcli.matching.rule import REASONS, Assignment, Outcomes, Rule
 from anchorcli.matching.windows import BasePairs, Windows
 
 
@@ -30,10 +28,9 @@ class CentersRule(Rule):
         windows = Windows(tried, *y, *x)
         usage = np.zeros((size, batch.lattices.bases), np.intp)
         usage[:, firsts] = windows.cells.reshape(size, -1)
-        counts = usage.sum(1)
-        reasons = np.where(counts > 0, -1, REASONS.index("between-cells")).astype(np.int8)
-        outcomes = Outcomes(False, np.full(size, np.nan), np.full(size, -1), counts, reasons)
-        return Assignment(outcomes, usage, windows.pairs() if listed else NO_PAIRS, NO_PAIRS)
+        reasons = np.where(usage.any(1), -1, REASONS.index("between-cells"))
+        pairs = windows.pairs() if listed else NO_PAIRS
+        return Assignment(np.full(size, np.nan), np.full(size, -1), reasons, usage, pairs)
 
     def notes(self, outcomes: Outcomes) -> list[str]:
         return [

@@ -6,10 +6,8 @@ import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.detector.matching_rules import SideRatioMatching
-from anchorcli.matching.batch import Batch
-from anchorcli.matching.outcomes import Assignment, assignment, explain
-from anchorcli.matching.pairs import Pairs, joined
-from anchorcli.matching.rules.rule import Measure, Rule
+from anchorcli.matching.batch import Batch, Pairs, joined
+from anchorcli.matching.rule import Assignment, Measure, Rule, assignment, explain
 from anchorcli.matching.windows import BasePairs, BoxAxis, find_overlaps
 
 

@@ -1,7 +1,8 @@
-"""What becomes of each box: its status, and the reason if it is not covered."""
+"""What every matching rule provides, and what it finds: each box's status and reason."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,8 @@ from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted
-from anchorcli.matching.batch import Batch
-from anchorcli.matching.pairs import NO_PAIRS, Pairs
+from anchorcli.detector.matching_rules import Matching
+from anchorcli.matching.batch import NO_PAIRS, Batch, Pairs
 from anchorcli.matching.windows import Overlaps
 
 STATUSES = ("covered", "forced", "unmatched")
@@ -69,11 +70,56 @@ class Outcomes(Result):
 class Assignment(NamedTuple):
     """What a rule made of a batch with M boxes and K base anchors."""
 
-    outcomes: Outcomes
+    best_iou: Floats
+    best_anchor: Ints
+    reason_code: Ints
     usage: Ints
     """(M, K) each box's positives on each base anchor."""
     positives: Pairs
-    ignored: Pairs
+    ignored: Pairs = NO_PAIRS
+
+
+class Measure(NamedTuple):
+    """What a rule compares a box and an anchor by, and its threshold: 0 if it has no fixed one."""
+
+    measure: Literal["best_iou", "concentric_iou", "fitness"]
+    threshold: float = 0
+
+
+class Rule(ABC):
+    """One kind of matching. A subclass has to define the abstract members."""
+
+    known = True
+    """False if the rule only finds candidates, because the real one needs predictions."""
+    shares_anchors = False
+    """Whether one anchor can be positive for several boxes."""
+
+    @property
+    @abstractmethod
+    def covered_means(self) -> str:
+        """The rule's test, as the end of the sentence "A covered box ..."."""
+
+    @property
+    @abstractmethod
+    def goal(self) -> Measure | None:
+        """What `fit` raises, or None if better anchors would not help."""
+
+    @abstractmethod
+    def assign(self, batch: Batch, *, listed: bool) -> Assignment:
+        """Match a batch. Unless `listed` is set, the pairs may be counted and left out."""
+
+    @property
+    def default_ignored(self) -> bool:
+        """Whether an anchor that overlaps no box is ignored instead of being background."""
+        return False
+
+    def unforced(self) -> Matching | None:
+        """The table without its low-quality rule, if large anchors can flood it with positives."""
+        return None
+
+    def notes(self, outcomes: Outcomes) -> list[str]:
+        """What a reader of these outcomes has to be told."""
+        return []
 
 
 def assignment(
@@ -82,11 +128,10 @@ def assignment(
     """Count a rule's `positives` by box and by base anchor."""
     bases = batch.lattices.bases
     usage = np.bincount(positives.box * bases + positives.base, minlength=len(batch) * bases)
-    counts = np.bincount(positives.box, minlength=len(batch))
     best_anchor = np.full(len(batch), -1)
     best_anchor[found.best.box] = found.best.key - batch.origin[found.best.box]
-    outcomes = Outcomes(True, found.best_iou, best_anchor, counts, reason_code)
-    return Assignment(outcomes, usage.reshape(-1, bases), positives, ignored)
+    usage = usage.reshape(-1, bases)
+    return Assignment(found.best_iou, best_anchor, reason_code, usage, positives, ignored)
 
 
 def explain(

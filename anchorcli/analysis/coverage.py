@@ -111,6 +111,11 @@ class Coverage(Counts):
         """The mean number of anchors, over the images that have boxes."""
         return self.boxes.anchors / len(self.inputs.shapes)
 
+    def median_size(self, reason: str) -> float:
+        """The median square root of the area, in input pixels, of the boxes missed for `reason`."""
+        boxes = self.inputs.boxes[self.boxes.reason_code == REASONS.index(reason)]
+        return float(np.median(np.sqrt(box_area(boxes))))
+
 
 @checked
 def coverage(

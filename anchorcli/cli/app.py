@@ -14,22 +14,23 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from anchorcli.base.errors import InputError, command_line_wording
-from anchorcli.cli.options.groups import expand_groups
+from anchorcli.cli.options.parameters import expand_groups, parameter
 from anchorcli.cli.output.printing import say
 
 PANELS = {
-    "What are they?": "grid count base-anchors locate export render presets config",
-    "Do they suit my data?": "stats match coverage fit loss crop",
+    "What are my anchors?": "grid count base-anchors locate export render presets config",
+    "Do they suit my data?": "stats match coverage fit",
     "Why are my deployed model's boxes wrong?": "identify recover diff decode check",
+    "Lessons: how SSD trains": "loss crop",
 }
 COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
     """Typer's help would show `<bool>` after a switch, as if it took a value."""
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
+    for each in parameters:
+        if getattr(each, "is_flag", False):
+            each.metavar = ""
     return parameters
 
 
@@ -63,7 +64,7 @@ class _LazyGroup(TyperGroup):
         return _without_types(super().get_params(ctx))
 
     def invoke(self, ctx: Any) -> Any:
-        # A reader that has seen enough is no failure, and Typer's exit code 1 means a finding here.
+        # Typer would exit with 1 when the reader closes the pipe, but here 1 means a finding.
         with suppress(BrokenPipeError):
             try:
                 return super().invoke(ctx)
@@ -89,13 +90,10 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def anchorcli(
     version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
+        bool, parameter("--version", "Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """The exact anchor boxes of an object detector, without its framework.
+    """Compute, draw, check and fit an object detector's anchor boxes, without its framework.
 
     Example: anchorcli grid --shape 640x832
     """
@@ -135,6 +133,6 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main(sys.argv[1:])
-    # What could not be written has been dealt with; Python must not try again as it exits.
+    # Python flushes standard output as it exits, and would report a failed write a second time.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(code)

@@ -13,7 +13,7 @@ from anchorcli.base.arrays import Bools, Floats, Ints, as_array
 from anchorcli.base.boxes import aligned_iou, as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
-from anchorcli.detector.anchors import Anchors, check_count
+from anchorcli.detector.anchors import Anchors, check_count, level_of
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.model import Detector
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
@@ -83,6 +83,14 @@ class Match(Outcomes):
         anchor, box = self.pairs.T
         iou = aligned_iou(self.boxes[box], self.anchors.boxes[anchor])
         return np.flatnonzero(winners(box, iou))
+
+    @property
+    def by_level(self) -> Ints:
+        """(M, L) each box's positives on each level."""
+        lattice = self.anchors.lattice
+        counts = np.zeros((len(self.boxes), len(lattice.levels)), np.intp)
+        np.add.at(counts, (self.pairs[:, 1], level_of(lattice, self.pairs[:, 0])), 1)
+        return counts
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError
+from anchorcli.base.files import PathLike
 from anchorcli.base.limits import MAX_ANCHORS
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted
@@ -18,6 +19,7 @@ from anchorcli.detector.anchors import Anchors, level_of
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.output_rules import DeltaDecoding
+from anchorcli.io.csv_writer import Words, write_columns
 from anchorcli.matching import BACKGROUND, match_batch, rule_of
 from anchorcli.matching.inputs import box_notes
 from anchorcli.training.loss_inputs import Outputs, check_batch
@@ -68,6 +70,24 @@ class Loss(LossTerms):
     """(B, N) every anchor's confidence loss before the division, whether or not it is mined."""
     notes: tuple[str, ...]
     """What was assumed or left out."""
+
+    def write_per_anchor(self, path: PathLike) -> None:
+        """Write a CSV of the positives, then the hard negatives, with their undivided losses."""
+        image, anchor = np.concatenate([self.matches[:, :2], self.mined]).T
+        lattice, decoding = self.anchors.lattice, known(self.anchors.detector.decoding, "decoding")
+        location = np.full((len(anchor), 5), np.nan)
+        location[: self.positives] = np.column_stack([self.smooth_l1, self.targets])
+        box = np.pad(self.matches[:, 2], (0, self.hard_negatives), constant_values=-1)
+        columns = {
+            "image": image,
+            "anchor": anchor,
+            "level": np.array([each.number for each in lattice.levels])[level_of(lattice, anchor)],
+            "kind": Words((box < 0).astype(np.intp), ["positive", "hard-negative"]),
+            "box": box,
+            "confidence": self.cross_entropy[image, anchor],
+            **dict(zip(("location", *decoding.target_names), location.T, strict=True)),
+        }
+        write_columns([columns], path)
 
 
 @checked

@@ -7,7 +7,15 @@ import numpy as np
 from anchorcli.analysis.fitting.form import starting_detectors
 from anchorcli.analysis.fitting.objective import Goal, Objective, goal_of
 from anchorcli.analysis.fitting.search import Found, is_distinct, search
-from anchorcli.analysis.fitting.verdict import Figures, Gain, Recommendation, measured, paired_gain
+from anchorcli.analysis.fitting.verdict import (
+    LEAST_GAIN,
+    LEAST_IMAGES,
+    Figures,
+    Gain,
+    Recommendation,
+    measured,
+    paired_gain,
+)
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
@@ -16,6 +24,8 @@ from anchorcli.base.shapes import ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
 from anchorcli.matching import Inputs
+
+_SMALL_GAIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +53,38 @@ class Fit(Result):
     def summary(self) -> str:
         covered = f"{self.after.covered:,} of {self.after.evaluated:,} boxes covered"
         return f"{self.recommendation}, {covered}"
+
+    @property
+    def advice(self) -> list[str]:
+        """The recommendation, its grounds and its caveats, as sentences."""
+        sentences = [f"Recommendation: {self.recommendation}.", self._grounds(), *self.notes]
+        if self.detector == self.current:
+            return [*sentences, "Nothing better than the current anchors was found."]
+        if self.refitted:
+            sentences.append(
+                "`after` was fitted without the held-out images. "
+                "The printed anchors, `refitted`, were fitted to all images."
+            )
+        if (per_cell := self.detector.per_cell) != self.current.per_cell:
+            counts = ", ".join(map(str, per_cell if len(set(per_cell)) > 1 else per_cell[:1]))
+            sentences.append(f"The network's head has to change to {counts} anchors per cell.")
+        return [*sentences, "New anchors need retraining, and coverage is not accuracy."]
+
+    def _grounds(self) -> str:
+        mean, low, high = self.gain
+        if low is None:
+            return f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."
+        if self.before is None:
+            return "The config only counts its anchors, so there are none to keep."
+        if low <= 0:
+            verdict = "There is no firm gain"
+        elif mean < LEAST_GAIN:
+            verdict = "The gain is too little to matter"
+        else:
+            verdict = f"There is a {'small' if mean < _SMALL_GAIN else 'clear'} gain"
+        score = "a score of IoU and coverage" if self.after.fitness is None else "fitness"
+        interval = f"95% interval: {low:+z.3f} to {high:+z.3f}"
+        return f"{verdict} on held-out images: {score} changes by {mean:+z.3f} ({interval})."
 
 
 @checked

@@ -1,8 +1,9 @@
 """`anchorcli base-anchors`."""
 
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output.printing import Table, report
+from anchorcli.cli.options.parameters import JsonOption, LevelsOption, ShapeOption
+from anchorcli.cli.output.printing import print_report
+from anchorcli.cli.output.report import Report, Table
 from anchorcli.detector.schema import UNIT_WORDS
 
 
@@ -12,34 +13,35 @@ def base_anchors(
     levels: LevelsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the widths and heights in each cell, and the settings that made them.
+    """List the anchor widths and heights that every cell of a level repeats.
+
+    Each comes with the size, scale and aspect ratio that it was made from.
 
     Example: anchorcli base-anchors -p torchvision-retinanet --level 3
     """
     name, detector = detectors.one()
     lattice = detector.sized().lattice(shape)
     form, unit = detector.recipe.ratio_direction, detector.recipe.unit
-    bases = dict(zip(detector.grid.numbers, detector.base_anchors, strict=True))
-    chosen = lattice.select(levels)
-    rows = [
-        [level.number, level.stride, k, *level.wh[k], base.size, base.scale, base.ratio, form]
-        for level in chosen
-        for k, base in enumerate(bases[level.number])
-    ]
-    headers = ["level", "stride", "base", "width", "height", "size", "scale", "ratio", "ratio_form"]
-    title = f"{name} at {lattice.shape}: width, height in pixels"
+    settings = {
+        number: [(base.size, base.scale, base.ratio) for base in bases]
+        for number, bases in zip(detector.grid.numbers, detector.base_anchors, strict=True)
+    }
+    chosen = [(each.number, each.stride, each.wh) for each in lattice.select(levels)]
+    title = f"{name} at {lattice.shape}: width and height in pixels"
     if unit != "pixels":
-        title += f"; size in {UNIT_WORDS[unit]}"
-    records = [
-        {
-            "level": level.number,
-            "stride": level.stride,
-            "wh": level.wh,
-            "sizes": [base.size for base in bases[level.number]],
-            "scales": [base.scale for base in bases[level.number]],
-            "ratios": [base.ratio for base in bases[level.number]],
-        }
-        for level in chosen
-    ]
-    data = {"shape": lattice.shape, "ratio_form": form, "size_unit": unit, "levels": records}
-    report(data, Table(headers, rows, title), as_json=as_json)
+        title += f", size in {UNIT_WORDS[unit]}"
+    by_anchor = Table(
+        ["level", "stride", "base", "width", "height", "size", "scale", "ratio", "ratio_form"],
+        (
+            [level, stride, k, *wh[k], *settings[level][k], form]
+            for level, stride, wh in chosen
+            for k in range(len(wh))
+        ),
+        title,
+    )
+    by_level = Table(
+        ["level", "stride", "wh", "sizes", "scales", "ratios"],
+        ([*level, *zip(*settings[level[0]], strict=True)] for level in chosen),
+    )
+    data = {"shape": lattice.shape, "ratio_form": form, "size_unit": unit, "levels": by_level}
+    print_report(Report(data, by_anchor), as_json)

@@ -1,51 +1,49 @@
 """`anchorcli check`."""
 
+from operator import attrgetter
 from typing import Annotated
 
 import typer
 
+import anchorcli
 from anchorcli.base.text import counted
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, ShapeOption
-from anchorcli.cli.output.printing import Table, note, report
-from anchorcli.detector.source import Finding, Line
+from anchorcli.cli.options.parameters import JsonOption, ShapeOption, parameter
+from anchorcli.cli.output.printing import note, print_report
+from anchorcli.cli.output.report import Parts, Report, Table
+from anchorcli.detector.source import Line
 
-_COLUMNS = ["rule", "severity", "path", "line", "message", "remedy"]
+_COLUMNS = ("rule", "severity", "path", "line", "message", "remedy")
 
 
 def check(
     detectors: DetectorOptions,
     shape: ShapeOption = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
+    strict: Annotated[bool, parameter("--strict", "Exit with 1 on warnings too.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the mistakes in a config or detector.
+    """Find mistakes in a config's anchor settings.
 
-    Looks for anchors in reverse order of the strides, masks that skip or repeat one, counts that
-    disagree, pixels for cells, a grid that covers part of the image, and object sizes that no
-    anchor can match. An error exits 1.
+    It looks for anchors on the wrong level or in the wrong unit, masks that skip or repeat an
+    anchor, counts that disagree, grids that cover only part of the image, and object sizes that
+    no anchor can match. It exits with 1 if it finds an error.
 
     Example: anchorcli check -c yolov3.cfg
     """
-    from anchorcli.diagnosis.check import check as lint
-
     source = detectors.source()
-    result = lint(source, shape, detectors.edits)
-    for assumption in source.assumed:
-        note(f"assumed {assumption}")
-    rows = [[getattr(finding, column) for column in _COLUMNS] for finding in result.findings]
-    counts = f"{counted(result.errors, 'error')}, {counted(result.warnings, 'warning')}"
-    screen = [line for finding in result.findings for line in _paragraph(finding)]
-    screen.append(f"{source.name}: {counts if result.findings else 'nothing found'}")
-    data = {"findings": result.findings, "errors": result.errors, "warnings": result.warnings}
-    report(
-        data | {"assumed": source.assumed}, Table(_COLUMNS, rows), as_json=as_json, screen=screen
-    )
+    result = anchorcli.check(source, shape, detectors.edits)
+    note(*(f"assumed {assumption}" for assumption in source.assumed))
+    data = {key: getattr(result, key) for key in ("findings", "errors", "warnings")}
+    table = Table(_COLUMNS, map(attrgetter(*_COLUMNS), result.findings))
+    screen = _screen(source.name, result)
+    print_report(Report(data | {"assumed": source.assumed}, table, screen), as_json)
     if result.errors or (strict and result.warnings):
         raise typer.Exit(1)
 
 
-def _paragraph(finding: Finding) -> list[str]:
-    heading = Line(finding.path, finding.line).error(f"{finding.severity} ({finding.rule})")
-    message = finding.message
-    return [heading.headline, message, finding.remedy, ""]
+def _screen(name: str, result: "anchorcli.Checkup") -> Parts:
+    for finding in result.findings:
+        heading = Line(finding.path, finding.line).error(f"{finding.severity} ({finding.rule})")
+        yield from (heading.headline, finding.message, finding.remedy, "")
+    counts = f"{counted(result.errors, 'error')}, {counted(result.warnings, 'warning')}"
+    yield f"{name}: {counts if result.findings else 'nothing found'}"

@@ -2,22 +2,23 @@
 
 from typing import Annotated
 
-import typer
-
-from anchorcli.cli.ceil_figures import ceil_figures
+from anchorcli.cli.commands.grid import ceil_figures
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output.printing import Table, report, share
+from anchorcli.cli.options.parameters import JsonOption, LevelsOption, ShapeOption, parameter
+from anchorcli.cli.output.printing import print_report
+from anchorcli.cli.output.report import Report, Table, share
 
 
 def count(
     detectors: DetectorOptions,
     shape: ShapeOption = None,
     levels: LevelsOption = None,
-    total_only: Annotated[bool, typer.Option("--total", help="Print the number alone.")] = False,
+    total_only: Annotated[bool, parameter("--total", "Print only the number of anchors.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Count each level's anchors, and those that cross the image's edge.
+    """Count the anchors on each level.
+
+    It also shows each level's first and last index, and how many anchors cross the input's edge.
 
     Example: anchorcli count -p torchvision-retinanet --shape 800x1344
     """
@@ -32,19 +33,19 @@ def count(
     crossing = [lattice.crossing(level) for level in chosen]
     table = Table(
         ["level", "anchors", "share", "first", "last", "crossing"],
-        [
+        (
             [
-                level.number,
-                level.count,
-                share(level.count, lattice.total),
-                level.start,
-                level.stop - 1,
+                each.number,
+                each.count,
+                share(each.count, lattice.total),
+                each.start,
+                each.stop - 1,
                 n,
             ]
-            for level, n in zip(chosen, crossing, strict=True)
-        ],
+            for each, n in zip(chosen, crossing, strict=True)
+        ),
         f"{name} at {lattice.shape}",
         ["total", total, share(total, lattice.total), None, None, sum(crossing)],
     )
-    data = {"shape": lattice.shape, "total": total, "crossing": sum(crossing)}
-    report(data | {"levels": table.records} | ceil, table, as_json=as_json)
+    data = {"shape": lattice.shape, "total": total, "crossing": sum(crossing), "levels": table}
+    print_report(Report(data | ceil, table), as_json)

@@ -5,13 +5,20 @@ from typing import Annotated, Literal
 
 import typer
 
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import is_stream
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, PlotOption, SeedOption, ShapeOption, number
-from anchorcli.cli.output.guard import check_dataset_spared, check_file_and_plot
-from anchorcli.cli.output.printing import note, progress, report
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    PlotOption,
+    SeedOption,
+    ShapeOption,
+    number,
+    parameter,
+)
+from anchorcli.cli.output.guard import Outputs
+from anchorcli.cli.output.printing import note, progress
 from anchorcli.detector.model import known
 
 
@@ -21,38 +28,46 @@ def coverage(
     datasets: DatasetOptions,
     shape: ShapeOption = None,
     what_if: Annotated[
-        bool, typer.Option("--what-if", help="Score the usual remedies, with their cost.")
+        bool,
+        parameter(
+            "--what-if",
+            "Also try remedies, such as smaller anchors or a larger input, and show what each "
+            "covers and costs.",
+        ),
     ] = False,
     augment: Annotated[
         Literal["ssd"] | None,
-        typer.Option(metavar="ssd", help="Match one of SSD's random crops of each image."),
+        parameter("--augment ssd", "Take one of SSD's random crops of each image before matching."),
     ] = None,
     seed: SeedOption = 0,
     per_box: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each box's outcome as CSV.")
+        Path | None,
+        parameter("--per-box FILE", "Also write a CSV with each box's status and best anchor."),
     ] = None,
     plot: PlotOption = None,
     fail_under: Annotated[
-        float | None, number("--fail-under", "Exit 1 if a smaller share is covered: 0.95.", high=1)
+        float | None,
+        number("--fail-under SHARE", "Exit with 1 if less than this is covered, such as 0.95.", 1),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the objects of a dataset that get no good anchor, and why.
+    """Find the objects in a dataset that get no good anchor, and why.
 
-    Runs the detector's own matcher on every image, after its resize and on its real grid.
-    Several -p or -c are compared side by side.
+    Each image is resized and matched as the detector does it. Give several -p or -c to compare
+    detectors side by side.
 
     Example: anchorcli coverage instances.json -p torchvision-retinanet --what-if
     """
-    from anchorcli.analysis import coverage as training
-    from anchorcli.analysis.what_if import what_if as score_remedies
-    from anchorcli.cli import coverage_files, coverage_records, coverage_screen
+    from anchorcli.analysis.per_box import write_per_box
+    from anchorcli.cli.output.coverage import Run, describe
     from anchorcli.matching import rule_of
 
-    chosen = detectors.each(required=True)
-    check_file_and_plot(per_box, plot, [path, *detectors.files], as_json=as_json)
+    chosen = [detectors.apply(source) for source in detectors.sources(required=True)]
+    outputs = Outputs(path, *detectors.files, as_json=as_json)
+    outputs.add_text(per_box)
+    outputs.add_chart(plot)
     for name, detector in chosen:
-        # Reading can take a while, so whatever needs no dataset is refused first.
+        # Reading can take a while, so mistakes that show without the dataset are refused first.
         known(detector.sized().resize, "resize")
         detector.lattice(shape, skip_empty=shape is None)
         if fail_under is not None and not rule_of(detector).known:
@@ -60,25 +75,26 @@ def coverage(
                 f"--fail-under needs a matching rule, and that of {name} is not known.",
                 "Leave it out to count the cell centers inside each box.",
             )
-    dataset, runs = datasets.read(path), []
-    check_dataset_spared([per_box, plot], dataset, path, datasets.images)
+    dataset, runs = datasets.read(path, outputs), []
     for name, detector in chosen:
         with progress("Matching") as advance:
-            result = training.coverage(
+            result = anchorcli.coverage(
                 detector, dataset, shape, augment=augment, seed=seed, progress=advance
             )
-            remedies = score_remedies(result, advance) if what_if else None
-        for message in result.notes:
-            note(f"{name}: {message}.")
-        runs.append(coverage_records.Run(name, result, remedies))
+            runs.append(Run(name, result, anchorcli.what_if(result, advance) if what_if else None))
+        note(*(f"{name}: {message}." for message in result.notes))
     if augment:
         note(f"{runs[0].result.dataset.notes[-1]}.")
-    coverage_files.write(runs, per_box, plot)
-    if not any(file and is_stream(file) for file in (per_box, plot)):
-        data, table = coverage_records.data(runs), coverage_records.table(runs)
-        report(data, table, as_json=as_json, screen=coverage_screen.screen(runs))
-    short = [run for run in runs if run.result.share < (fail_under or 0)]
-    for name, result, _ in short:
-        note(f"{name} covers {result.covered:,} of {result.evaluated:,}, under {fail_under:g}.")
-    if short:
+    results = {run.name: run.result for run in runs}
+    if per_box:
+        write_per_box(results, per_box)
+    if plot:
+        anchorcli.draw_coverage(results).save(plot)
+    outputs.print(describe(runs))
+    if shortfalls := [
+        f"{name} covers {result.covered:,} of {result.evaluated:,}, less than {fail_under:g}."
+        for name, result in results.items()
+        if result.share < (fail_under or 0)
+    ]:
+        note(*shortfalls)
         raise typer.Exit(1)

@@ -1,150 +1,108 @@
 """`anchorcli crop`."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import is_stream
 from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
-from anchorcli.cli.options.values import (
+from anchorcli.cli.options.parameters import (
     JsonOption,
     SeedOption,
     ShapeOption,
     Values,
     numbers,
     output,
+    parameter,
 )
-from anchorcli.cli.output.figures import figure_path
-from anchorcli.cli.output.guard import check_dataset_spared
-from anchorcli.cli.output.printing import Cell, Table, note, print_json, report, share
+from anchorcli.cli.output.guard import Outputs
+from anchorcli.cli.output.printing import note
+from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Report, Table, share
 
-if TYPE_CHECKING:
-    from anchorcli.training.crop import Crop, Crops
-
-_HEADERS = (
-    "crop",
+_COLUMNS: Columns = (
+    Column("crop", Form.TABLES),
     "mode",
-    "min_iou",
+    Column("min_iou", heading="min IoU"),
     "fallback",
-    "x1",
-    "y1",
-    "x2",
-    "y2",
-    "area",
+    Column("window", parts=CORNERS),
+    Column("area", Form.TABLES),
     "flipped",
-    "boxes",
+    Column("boxes", Form.TABLES),
+    *(Column(key, Form.JSON) for key in ("boxes", "objects", "classes")),
 )
 
 
 def crop(
-    picture: Annotated[Path, typer.Argument(metavar="PICTURE", help="The picture to crop.")],
-    reading: DatasetOptions,
+    image: Annotated[Path, parameter("IMAGE", "The image to crop.")],
+    datasets: DatasetOptions,
     dataset: DatasetOption = None,
     boxes: Annotated[
         list[Values] | None,
-        numbers("--box", "X1,Y1,X2,Y2", "Instead of --dataset: a box in the picture. Repeats."),
+        numbers("--box X1,Y1,X2,Y2", "An object in the image, instead of --dataset. Repeatable."),
     ] = None,
-    count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="How many crops.")] = 12,
+    count: Annotated[int, parameter("--count -n N", "Number of crops to draw.")] = 12,
     seed: SeedOption = 0,
     shape: ShapeOption = None,
     every_object: Annotated[
-        bool, typer.Option("--every-object", help="Every object kept must reach the IoU, not one.")
+        bool,
+        parameter("--every-object", "Require the minimum IoU of every kept object, not just one."),
     ] = False,
     path: Annotated[
-        Path | None, output("A .png, .jpg or .webp; NAME.crops.png by default, unless --json.")
+        Path | None,
+        output("Write this .png, .jpg or .webp file. Defaults to IMAGE.crops.png, unless --json."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show SSD's random crops of a picture, as a contact sheet.
+    """Draw the random crops that SSD's training makes of an image.
 
-    A crop is the whole image, a patch with a minimum IoU or a free patch, stretched to --shape
-    (300x300 by default) and flipped half the time. Windows are in the picture's pixels.
+    Each crop is the whole image, a patch that overlaps an object by a minimum IoU, or any patch.
+    It is stretched to --shape (300x300 by default) and flipped half the time. The table gives
+    each patch in the image's pixels.
 
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
     from anchorcli.base.boxes import as_boxes
-    from anchorcli.datasets.image_files import one_image
-    from anchorcli.drawing.overlays.crops import MAX_TILES, PICTURE_SIDE, draw_crops
-    from anchorcli.io.images import open_picture, write_image
+    from anchorcli.drawing.overlays.crops import MAX_TILES, PICTURE_SIDE
+    from anchorcli.io.images import open_picture
     from anchorcli.matching.inputs import box_notes
-    from anchorcli.training.crop import SSD_SHAPE, fallback_summary, sample_crops
+    from anchorcli.training.crop import SSD_SHAPE, fallback_summary
 
-    if bool(boxes) == bool(dataset) or (boxes and reading != DatasetOptions()):
+    if bool(boxes) == bool(dataset) or (boxes and datasets != DatasetOptions()):
         raise InputError(
-            "the picture's objects must come from one place.",
+            "the image's objects must come from one place.",
             "Pass --dataset DATASET with its options, or --box X1,Y1,X2,Y2.",
         )
-    named = path
+    outputs = Outputs(image, dataset, as_json=as_json)
     if path or not as_json:
-        path = figure_path(path, picture, "crops", [dataset], as_json=as_json)
-    size, pixels = open_picture(picture)
+        path = outputs.add_figure(path, image, "crops")
+    size, pixels = open_picture(image)
     if dataset:
-        whole = reading.read(dataset)
-        check_dataset_spared([named], whole, dataset, reading.images, picture)
-        own = one_image(whole, picture, size)
+        own = anchorcli.one_image(datasets.read(dataset, outputs, image), image, size)
         objects, classes = own.boxes, [own.classes[label] for label in own.label]
     else:
         objects, classes = as_boxes(boxes or []), None
-        for message in box_notes(objects, size, "picture"):
-            note(f"{message}.")
-    crops = sample_crops(
-        objects,
-        size,
-        count,
-        shape=shape or SSD_SHAPE,
-        seed=seed,
-        every_object=every_object,
+        note(*(f"{message}." for message in box_notes(objects, size, "image")))
+    crops = anchorcli.sample_crops(
+        objects, size, count, shape=shape or SSD_SHAPE, seed=seed, every_object=every_object
     )
     if not len(crops.boxes):
         note("no crop holds the center of an object.")
     if path:
-        reduced = pixels(PICTURE_SIDE / min(size))
-        write_image(draw_crops(reduced, crops, classes, title=picture.name), path)
-        if is_stream(path):
-            return
-    if as_json:
-        print_json(_data(crops, classes, path))
-        return
-    title = f"{picture.name}: {size} to {crops[0].shape}"
-    report(None, Table(_HEADERS, [_row(*each) for each in enumerate(crops)], title), as_json=False)
-    note(f"{fallback_summary(crops)}.")
-    note(f"wrote {path}" + f", with the first {MAX_TILES}" * (len(crops) > MAX_TILES))
+        sheet = anchorcli.draw_crops(
+            pixels(PICTURE_SIDE / min(size)), crops, classes, title=image.name
+        )
+        anchorcli.write_image(sheet, path)
+    table = Table(_COLUMNS, _rows(crops, classes), f"{image.name}: {size} to {crops[0].shape}")
+    data = {"path": path, "image_shape": size, "shape": crops[0].shape}
+    outputs.print(Report(data | {"fallback_share": crops.fallback.mean(), "crops": table}, table))
+    if not as_json:
+        drawn = f", with the first {MAX_TILES}" if len(crops) > MAX_TILES else ""
+        note(f"{fallback_summary(crops)}.", f"wrote {path}{drawn}")
 
 
-def _row(number: int, crop: "Crop") -> list[Cell]:
-    fallback, flipped = ("yes" if flag else "no" for flag in (crop.fallback, crop.flipped))
-    return [
-        number,
-        crop.mode,
-        crop.min_iou,
-        fallback,
-        *crop.window,
-        share(crop.area),
-        flipped,
-        len(crop.boxes),
-    ]
-
-
-def _data(crops: "Crops", classes: list[str] | None, path: Path | None) -> dict[str, object]:
-    records = [
-        {
-            "mode": crop.mode,
-            "min_iou": crop.min_iou,
-            "fallback": crop.fallback,
-            "window": crop.window,
-            "flipped": crop.flipped,
-            "boxes": crop.boxes,
-            "objects": crop.objects,
-            "classes": classes and [classes[k] for k in crop.objects],
-        }
-        for crop in crops
-    ]
-    return {
-        "path": path,
-        "image_shape": crops[0].image_shape,
-        "shape": crops[0].shape,
-        "fallback_share": crops.fallback.mean(),
-        "crops": records,
-    }
+def _rows(crops: "anchorcli.Crops", classes: list[str] | None) -> Iterator[list[object]]:
+    for number, each in enumerate(crops):
+        patch = each.mode, each.min_iou, each.fallback, each.window, share(each.area), each.flipped
+        names = classes and [classes[k] for k in each.objects]
+        yield [number, *patch, len(each.boxes), each.boxes, each.objects, names]

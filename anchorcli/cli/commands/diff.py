@@ -1,88 +1,86 @@
 """`anchorcli diff`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
+import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options.detectors import Overrides
-from anchorcli.cli.options.dumps import BoxFormatsOption, ToleranceOption
-from anchorcli.cli.options.values import JsonOption, ShapeOption
-from anchorcli.cli.output.printing import Cell, Table, note, report
+from anchorcli.cli.options.parameters import JsonOption, ShapeOption, ToleranceOption, parameter
+from anchorcli.cli.output.printing import note, print_report
+from anchorcli.cli.output.report import Parts, Report, Table
 from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import find_source
 
-if TYPE_CHECKING:
-    from anchorcli.diagnosis.dumps.diff import Difference, Operand
-
-_HELP = "A preset, a config, or anchors as NPY, NPZ, CSV, text or JSON."
+_SIDE = "A preset, a config, or saved anchors as NPY, NPZ, CSV, text or JSON."
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help=_HELP, autocompletion=preset_names)],
-    b: Annotated[str, typer.Argument(metavar="B", help="The same.", autocompletion=preset_names)],
+    a: Annotated[str, parameter("A", _SIDE, autocompletion=preset_names)],
+    b: Annotated[str, parameter("B", "Another such set of anchors.", autocompletion=preset_names)],
     overrides: Overrides,
     shape: ShapeOption = None,
-    box_formats: BoxFormatsOption = None,
+    box_formats: Annotated[
+        list[Literal[BoxFormat, "xy", "yx"]] | None,
+        parameter(
+            "--box-format FORMAT",
+            "The columns of saved anchors, as for `recover`. Give it twice if A and B differ.",
+        ),
+    ] = None,
     tolerance: ToleranceOption = TOLERANCE,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare two sets of anchors, and name what differs.
+    """Compare two sets of anchors, and name the setting that differs.
 
-    They are identical, equivalent in another box format or unit, or different, which exits 1.
-    Overrides edit B, or A when B is a file of anchors.
+    The verdict is identical, equivalent (the same anchors in another box format or unit), or
+    different, which exits with 1. The detector options change B, or A if B is saved anchors.
 
     Example: anchorcli diff ssd300 priors.npy
     """
-    from anchorcli.diagnosis.dumps import diff as library
-    from anchorcli.diagnosis.dumps.files import SUFFIXES, read_anchors
+    from anchorcli.diagnosis.dumps.files import SUFFIXES
 
     if is_stream(a) and is_stream(b):
-        raise InputError("both sides are standard input.", "Name a file for one of them.")
-    names = [a, b]
-    is_file = [
-        is_stream(n) or Path(n).suffix.lower() in SUFFIXES or Path(n).is_fifo() for n in names
+        raise InputError("both A and B are standard input.", "Name a file for one of them.")
+    saved = [
+        is_stream(n) or Path(n).suffix.lower() in SUFFIXES or Path(n).is_fifo() for n in (a, b)
     ]
-    if overrides.edits and all(is_file):
-        raise InputError("an override needs a detector to edit.", "Name a preset or a config.")
-    if box_formats and len(box_formats) > sum(is_file):
+    if overrides.edits and all(saved):
+        raise InputError("an override needs a detector to change.", "Name a preset or a config.")
+    if box_formats and len(box_formats) > sum(saved):
         raise InputError("--box-format describes a file of anchors.", "Give at most one for each.")
-    formats = (box_formats[0], box_formats[-1]) if box_formats else (None, None)
-    sides: list[Operand] = []
-    for position, name in enumerate(names):
-        if is_file[position]:
-            sides.append(read_anchors(name, formats[position]))
-        else:
-            edits = overrides if position == 1 or is_file[1] else Overrides()
-            sides.append(edits.apply(find_source(name)).detector)
-    result = library.diff(sides[0], sides[1], shape, tolerance=tolerance)
+
+    def read(name: str, side: int) -> "anchorcli.AnchorDump | anchorcli.Detector":
+        if saved[side]:
+            return anchorcli.read_anchors(name, box_formats[-side] if box_formats else None)
+        return (overrides if side or saved[1] else Overrides()).apply(find_source(name)).detector
+
+    result = anchorcli.diff(read(a, 0), read(b, 1), shape, tolerance=tolerance)
     causes, *others = (",".join(causes) for causes in (result.causes, *result.alternatives))
-    row: list[Cell] = [result.verdict, causes, ";".join(others), result.max_error, result.differing]
+    row = [result.verdict, causes, ";".join(others), result.max_error, result.differing]
     table = Table(["verdict", "causes", "alternatives", "max_error", "differing"], [row])
-    report(result, table, as_json=as_json, screen=_screen(result))
-    for remark in result.notes:
-        note(remark)
+    print_report(Report(result, table, _screen(result)), as_json)
+    note(*result.notes)
     if result.verdict == "different":
         raise typer.Exit(1)
 
 
-def _screen(result: "Difference") -> list[Table | str]:
+def _screen(result: "anchorcli.Difference") -> Parts:
     anchors, error = counted(result.counts[0], "anchor"), short_number(result.max_error or 0, 4)
     if result.max_error is None:
-        extent = f"A has {anchors}, and B {result.counts[1]:,}"
+        yield f"{result.verdict}: A has {anchors}, and B has {result.counts[1]:,}."
     elif result.differing:
-        extent = (
-            f"{result.differing:,} of {anchors}, by up to {error} px; "
-            f"the first is row {result.first_differing}"
+        yield (
+            f"{result.verdict}: {result.differing:,} of {anchors}, by up to {error} px. "
+            f"The first is row {result.first_differing}."
         )
     else:
-        extent = f"{anchors}, within {error} px"
-    screen: list[Table | str] = [f"{result.verdict}: {extent}."]
+        yield f"{result.verdict}: {anchors}, within {error} px."
     if result.causes:
-        screen.append(Table(["cause", "detail"], list(result.details.items())))
-    screen += [f"It could also be {' and '.join(causes)}." for causes in result.alternatives]
-    return screen
+        yield Table(["cause", "detail"], result.details.items())
+    yield from (f"It could also be {' and '.join(causes)}." for causes in result.alternatives)

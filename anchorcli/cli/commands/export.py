@@ -1,60 +1,64 @@
 """`anchorcli export`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import STANDARD_STREAM, check_output, is_stream
+from anchorcli.base.files import STANDARD_STREAM
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption, output
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    LevelsOption,
+    ShapeOption,
+    output,
+    parameter,
+)
+from anchorcli.cli.output.guard import Outputs
 
 
 def export(
     detectors: DetectorOptions,
     shape: ShapeOption = None,
     levels: LevelsOption = None,
-    path: Annotated[Path | None, output("Write this .csv, .npy, .json or .h file.")] = None,
+    path: Annotated[
+        Path | None, output("Write this .csv, .npy, .json or .h file. By default, CSV is printed.")
+    ] = None,
     to: Annotated[
         Literal["csv", "npy", "json", "h"] | None,
-        typer.Option("--to", metavar="FORMAT", help="csv, npy, json, or h for a C array."),
+        parameter("--to FORMAT", "csv, npy, json or h (a C header), if -o does not say which."),
     ] = None,
     box_format: Annotated[
         BoxFormat | None,
-        typer.Option(metavar="FORMAT", help="xyxy (the default), xywh, cxcywh, yxyx or cycxhw."),
+        parameter("--box-format FORMAT", "xyxy (the default), xywh, cxcywh, yxyx or cycxhw."),
     ] = None,
     normalize: Annotated[
-        bool, typer.Option("--normalize", help="Divide by the tensor's width and height.")
+        bool, parameter("--normalize", "Write fractions of the input size instead of pixels.")
     ] = False,
-    clip: Annotated[bool, typer.Option("--clip", help="Cut the anchors to the tensor.")] = False,
+    clip: Annotated[bool, parameter("--clip", "Clip the anchors to the input's edges.")] = False,
     native: Annotated[
-        bool, typer.Option("--native", help="The box format and unit that the framework holds.")
+        bool, parameter("--native", "Use the box format and unit of the detector's own framework.")
     ] = False,
     bare: Annotated[
-        bool, typer.Option("--bare", help="CSV of the numbers alone, with no header.")
+        bool, parameter("--bare", "Write only the coordinates, without the CSV header or indices.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write every anchor as CSV, NPY, JSON or a C header.
 
-    Without -o, CSV goes to standard output.
-
     Example: anchorcli export -p ssd300 --native -o priors.npy
     """
-    from anchorcli.detector.export.writers import export as write
-
-    target = path or STANDARD_STREAM
     if as_json and to not in (None, "json"):
         raise InputError(f"--json contradicts --to {to}.", "Leave one of them out.")
-    if to == "npy" and is_stream(target) and sys.stdout.isatty():
-        raise InputError("NPY is not for a terminal.", "Pass -o FILE.npy, or pipe it.")
-    check_output(target, detectors.files)
-    write(
+    path, outputs = path or Path(STANDARD_STREAM), Outputs(*detectors.files)
+    if to == "npy":
+        outputs.add_binary(path)
+    else:
+        outputs.add_text(path)
+    anchorcli.export(
         detectors.one().detector.lattice(shape),
-        target,
+        path,
         "json" if as_json else to,
         levels=levels,
         box_format=box_format,

@@ -4,16 +4,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import is_stream
+from anchorcli.base.files import STANDARD_STREAM
+from anchorcli.base.text import counted
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, PlotOption, SeedOption, ShapeOption, output
-from anchorcli.cli.output.guard import check_dataset_spared, check_file_and_plot
-from anchorcli.cli.output.printing import progress
-from anchorcli.loading import save
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    PlotOption,
+    SeedOption,
+    ShapeOption,
+    output,
+    parameter,
+)
+from anchorcli.cli.output.guard import Outputs
+from anchorcli.cli.output.printing import note, progress
+from anchorcli.cli.output.report import Parts, Report, Styled, Table, Verbatim, share
+from anchorcli.detector.file import to_tables
+
+_MEASURES = (
+    ("best IoU", "mean_best_iou", 3),
+    ("concentric IoU", "mean_concentric_iou", 3),
+    ("fitness", "fitness", 3),
+    ("positives per box", "positives_per_box", 1),
+)
 
 
 def fit(
@@ -23,35 +38,41 @@ def fit(
     shape: ShapeOption = None,
     test: Annotated[
         Path | None,
-        typer.Option(metavar="DATASET", help="Judge on this, not on a fifth of the images."),
+        parameter(
+            "--test DATASET",
+            "Evaluate on this dataset. By default, a fifth of the images is held out for that.",
+        ),
     ] = None,
     test_split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Judge on this split, of --test or DATASET.")
+        str | None,
+        parameter("--test-split NAME", "Evaluate on this split of --test, or else of DATASET."),
     ] = None,
     per_cell: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Anchors in a cell; another number changes the head."),
+        parameter(
+            "--per-cell N",
+            "Number of anchors per cell. Defaults to the detector's, so its head stays the same.",
+        ),
     ] = None,
     seed: SeedOption = 0,
-    out: Annotated[Path | None, output("Write the fitted detector, to pass to -c.")] = None,
+    out: Annotated[Path | None, output("Write the fitted detector to this .toml, for -c.")] = None,
     plot: PlotOption = None,
     lines: Annotated[
-        bool, typer.Option("--lines", help="Print only the lines for the framework's config.")
+        bool, parameter("--lines", "Print only the lines to paste into your framework's config.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit a detector's anchors to a dataset, and say whether to change.
+    """Fit a detector's anchors to a dataset, and say whether the change is worth it.
 
-    Keeps the number of anchors and the form of the config, optimizes the detector's own test on
-    its real grid, and compares before and after on held-out images.
+    The anchors are optimized under the detector's own resizing and matching, then compared with
+    the current ones on held-out images. You get the lines to paste into your config.
 
     Example: anchorcli fit instances.json -p torchvision-retinanet -o fitted.toml
     """
-    from anchorcli.analysis.fitting import fit as holdout
-    from anchorcli.cli import fit_report
+    from anchorcli.analysis.fitting.fit import check_fit
 
     name, detector = detectors.one(required=True)
-    holdout.check_fit(detector, shape, per_cell)
+    check_fit(detector, shape, per_cell)
     if lines and as_json:
         raise InputError("--lines and --json both ask for standard output.", "Pass one of them.")
     if test_split and not (test or datasets.split):
@@ -59,15 +80,15 @@ def fit(
             f"without --split, the fit would also see the {test_split} images.",
             "Name the split to fit to, such as --split train.",
         )
-    check_file_and_plot(out, plot, [path, test, *detectors.files], as_json=as_json or lines)
-    dataset, tested = datasets.read(path), None
-    check_dataset_spared([out, plot], dataset, path, datasets.images)
+    outputs = Outputs(path, test, *detectors.files, as_json=as_json)
+    outputs.add_text(Path(STANDARD_STREAM) if lines else None)
+    outputs.add_text(out)
+    outputs.add_chart(plot)
+    dataset, tested = datasets.read(path, outputs), None
     if test or test_split:
-        tested = replace(datasets, split=test_split).read(test or path)
-        check_dataset_spared([out, plot], tested, test or path, datasets.images)
-
+        tested = replace(datasets, split=test_split).read(test or path, outputs)
     with progress("Fitting") as advance:
-        result = holdout.fit(
+        result = anchorcli.fit(
             detector,
             dataset,
             test=tested,
@@ -77,8 +98,51 @@ def fit(
             progress=advance,
         )
     if out:
-        save(result.detector, out)
+        anchorcli.save(result.detector, out)
     if plot:
-        fit_report.draw(name, result, plot)
-    streamed = any(file and is_stream(file) for file in (out, plot))
-    fit_report.show(name, result, "nothing" if streamed else "lines" if lines else "all", as_json)
+        anchorcli.draw_fit(result, name).save(plot)
+    snippet = anchorcli.config_lines(result.detector)
+    if lines:
+        note(*result.advice)
+        print(*snippet.lines, sep="\n")
+    else:
+        outputs.print(describe(name, result, snippet))
+
+
+def describe(name: str, result: "anchorcli.Fit", snippet: "anchorcli.Snippet") -> Report:
+    """The report on a fit of the detector called `name`, with the lines for its config."""
+    stages = {stage: getattr(result, stage) for stage in ("before", "after", "refitted")}
+    verdict = {"held_out_images": result.held_out_images, "recommendation": result.recommendation}
+    data = {
+        "recommendation": result.recommendation,
+        "held_out_images": result.held_out_images,
+        **stages,
+        "gain": result.gain._asdict(),
+        "anchors": to_tables(result.detector)["anchors"],
+        "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
+    }
+    stages = {stage: figures for stage, figures in stages.items() if figures}
+    rows = ([stage, *vars(each).values(), *verdict.values()] for stage, each in stages.items())
+    table = Table(["anchors", *vars(result.after), *verdict], rows)
+    lead = "For" if result.recommendation == "change" else "To change them anyway, for"
+    heading, lines = f"{lead} {snippet.place}:", [*map(Verbatim, snippet.lines)]
+    screen: Parts = [_comparison(name, result, stages), *result.advice, "", heading, "", *lines]
+    return Report(data, table, screen, [*result.advice, Verbatim(heading), *lines])
+
+
+def _comparison(
+    name: str, result: "anchorcli.Fit", stages: dict[str, "anchorcli.Figures"]
+) -> Table:
+    rows: list[list[object]] = [
+        [status, *(share(getattr(each, status), each.evaluated) for each in stages.values())]
+        for status in ("covered", "forced", "unmatched")
+    ]
+    for label, key, decimals in _MEASURES:
+        values = [getattr(each, key) for each in stages.values()]
+        if None not in values:
+            rows.append([label, *(Styled(value, f"{value:.{decimals}f}") for value in values)])
+    images = counted(result.held_out_images, "held-out image")
+    if not result.held_out_images:
+        images = "the images fitted to, since none can be held out"
+    title = f"{name} on {counted(result.after.evaluated, 'box')} in {images}"
+    return Table(["", *stages], rows, title)

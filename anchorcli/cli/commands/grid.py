@@ -1,11 +1,11 @@
 """`anchorcli grid`."""
 
 from anchorcli.base.text import short_number
-from anchorcli.cli.ceil_figures import ceil_figures
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption
-from anchorcli.cli.output.printing import Table, report
-from anchorcli.detector.lattice import Lattice, Level
+from anchorcli.cli.options.parameters import JsonOption, LevelsOption, ShapeOption
+from anchorcli.cli.output.printing import note, print_report
+from anchorcli.cli.output.report import Report, Table
+from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
 
 
 def grid(
@@ -14,7 +14,7 @@ def grid(
     levels: LevelsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show each level's rows and columns, and how they were rounded.
+    """Show the size of each level's feature map, and how it was rounded.
 
     Example: anchorcli grid --shape 640x832
     """
@@ -22,36 +22,46 @@ def grid(
     lattice = detector.lattice(shape)
     chosen = lattice.select(levels)
     total = sum(level.count for level in chosen)
-    records = [_record(lattice, level) for level in chosen]
     table = Table(
-        list(records[0]),
-        [list(record.values()) for record in records],
+        ["level", "stride", "rows", "columns", "per_cell", "anchors", "division", "rounding"],
+        (_row(lattice, level) for level in chosen),
         f"{name} at {lattice.shape}",
         ["total", None, None, None, None, total, None, None],
     )
-    data = {"shape": lattice.shape, "total": total, "levels": records}
-    report(data | ceil_figures(lattice, levels), table, as_json=as_json)
+    data = {"shape": lattice.shape, "total": total, "levels": table}
+    print_report(Report(data | ceil_figures(lattice, levels), table), as_json)
 
 
-def _record(lattice: Lattice, level: Level) -> dict[str, int | str]:
+def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object]:
+    """Where rounding up would give other grids, say so, and return them as JSON keys."""
+    padded = (ceil_lattice(lattice) or lattice).select(levels)
+    changed = [
+        f"{up.rows}x{up.columns} on level {up.number}"
+        for own, up in zip(lattice.select(levels), padded, strict=True)
+        if own.count != up.count
+    ]
+    if not changed:
+        return {}
+    total = sum(level.count for level in padded)
+    note(
+        f"padded stride-2 convolutions round up instead, to {total:,} anchors: "
+        f"{', '.join(changed)}. Use --rounding ceil for such a network."
+    )
+    return {"ceil": {"total": total, "grids": [(level.rows, level.columns) for level in padded]}}
+
+
+def _row(lattice: Lattice, level: Level) -> list[int | str]:
     position = lattice.levels.index(level)
     if conv := lattice.detector.grid.convs[position]:
         before = lattice.levels[position - 1]
         division = f"from {before.rows} x {before.columns}"
         rounding = f"conv {conv.kernel}x{conv.kernel}"
-        rounding += f" /{conv.stride}" * (conv.stride > 1) + f" +{conv.padding}" * (
-            conv.padding > 0
-        )
+        if conv.stride > 1:
+            rounding += f" /{conv.stride}"
+        if conv.padding:
+            rounding += f" +{conv.padding}"
     else:
         division = " x ".join(short_number(side / level.stride) for side in lattice.shape)
         rounding = lattice.detector.grid.rounding
-    return {
-        "level": level.number,
-        "stride": level.stride,
-        "rows": level.rows,
-        "columns": level.columns,
-        "per_cell": level.per_cell,
-        "anchors": level.count,
-        "division": division,
-        "rounding": rounding,
-    }
+    counts = level.rows, level.columns, level.per_cell, level.count
+    return [level.number, level.stride, *counts, division, rounding]

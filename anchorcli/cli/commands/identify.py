@@ -1,100 +1,96 @@
 """`anchorcli identify`."""
 
-import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, ShapeOption
-from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, note, report
+from anchorcli.cli.options.parameters import JsonOption, ShapeOption, parameter
+from anchorcli.cli.output.printing import note, print_report
+from anchorcli.cli.output.report import Column, Form, Parts, Report, Styled, Table, Verbatim
 
-if TYPE_CHECKING:
-    from anchorcli.diagnosis.identify.identify import Identification
+_COLUMNS = (
+    *("rank", "preset", "shape"),
+    Column("grids", Form.PIPE),
+    "per_cell",
+    Column("anchors", Form.PIPE),
+    "basis",
+    Column("weak", Form.PIPE),
+    Column("command", Form.PIPE),
+)
 
 
 def identify(
     outputs: Annotated[
         list[str],
-        typer.Argument(
-            metavar="OUTPUT...",
-            help="An anchor count, or each output's dimensions: 1x896x16 1x896x1.",
+        parameter(
+            "OUTPUT...",
+            "The shape of each output, such as 1x896x16 1x896x1, or a number of anchors.",
         ),
     ],
     detectors: DetectorOptions,
     shape: ShapeOption = None,
-    limit: Annotated[
-        int, typer.Option("--limit", min=1, metavar="N", help="Show this many candidates.")
-    ] = 10,
+    limit: Annotated[int, parameter("--limit N", "Number of candidates to show.", min=1)] = 10,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the detectors and inputs that give a model's outputs.
+    """Find which detector and input size give a model's output shapes.
 
-    With -p or -c it searches only that detector, and explains a count that is not its own. Two
-    counts are compared with each other. Exits 1 when every match may be a coincidence.
+    With -p or -c, it searches only that detector, and explains why its number of anchors differs.
+    Given two numbers of anchors, it explains their difference. It exits with 1 if every
+    candidate may be a coincidence.
 
     Example: anchorcli identify 1x2034x4 1x2034x91
     """
-    from anchorcli.diagnosis.identify import identify as library
-
     if detectors.edits and not detectors.given:
-        raise InputError("an override needs a detector to edit.", "Pass -p NAME or -c FILE too.")
+        raise InputError("an override needs a detector to change.", "Pass -p NAME or -c FILE too.")
     sources = detectors.sources() if detectors.given else []
     for source in sources:
-        detectors.apply(source)
-    result = library.identify(
+        detectors.apply(source)  # For its notes and errors.
+    result = anchorcli.identify(
         *outputs, shape=shape, among=sources, overrides=detectors.edits, limit=limit
     )
+    table = Table(_COLUMNS, map(_row, result.candidates))
     explanation = [result.explanation] if result.explanation else []
-    report(result, _table(result), as_json=as_json, screen=[*explanation, *_screen(result)])
-    if result.explanation and not (as_json or sys.stdout.isatty()):
-        note(result.explanation)
-    for remark in _remarks(result):
-        note(remark)
+    print_report(
+        Report(result, table, [*explanation, *_screen(result, table)], explanation), as_json
+    )
+    note(*_remarks(result))
     if not result.firm:
         raise typer.Exit(1)
 
 
-def _table(result: "Identification") -> Table:
-    from anchorcli.diagnosis.identify.candidates import grids_text, option_list
+def _row(c: "anchorcli.Candidate") -> list[object]:
+    from anchorcli.diagnosis.identify.candidates import grids_text, option_list, per_cell_text
 
-    headers = ["rank", "preset", "shape", "grids", "per_cell", "anchors", "basis", "weak"]
-    rows: list[list[Cell]] = []
-    for c in result.candidates:
-        levels: list[Cell] = [grids_text(c.grids), option_list(c.per_cell), c.anchors]
-        rows.append([c.rank, c.preset, str(c.shape), *levels, c.basis, int(c.weak), c.command])
-    return Table([*headers, "command"], rows)
+    rank = Styled(c.rank, f"{c.rank} (weak)", "dim") if c.weak else c.rank
+    per_cell = Styled(option_list(c.per_cell), per_cell_text(c.per_cell).replace(" ", ""))
+    levels = grids_text(c.grids), per_cell, c.anchors
+    return [rank, c.preset, c.shape, *levels, c.basis, int(c.weak), c.command]
 
 
-def _screen(result: "Identification") -> list[Table | str]:
-    from anchorcli.diagnosis.identify.candidates import grids_text, per_cell_text
+def _screen(result: "anchorcli.Identification", table: Table) -> Parts:
+    from anchorcli.diagnosis.identify.candidates import grids_text
 
     if not result.candidates:
-        return []
-    rows: list[list[Cell]] = [
-        [
-            Styled(c.rank, f"{c.rank} (weak)", "dim") if c.weak else Styled(c.rank, f"{c.rank}"),
-            *(c.preset, str(c.shape), per_cell_text(c.per_cell).replace(" ", ""), c.basis),
-        ]
-        for c in result.candidates
-    ]
+        return
     best = result.candidates[0]
-    lines = [f"The first has {best.anchors:,} anchors on grids of {grids_text(best.grids)}."]
+    yield table
+    yield f"The first has {best.anchors:,} anchors on grids of {grids_text(best.grids)}."
     least, most = (Shape(*sides) for sides in zip(best.heights, best.widths, strict=True))
     if least != most:
-        lines.append(f"Any input from {least} to {most} has the same grids.")
+        yield f"Any input from {least} to {most} has the same grids."
     if len(set(best.shape)) > 1 and best.basis != "given shape":
-        lines.append("Height and width may be the other way around.")
+        yield "Height and width may be the other way around."
     if '"points"' in best.command:
-        lines.append("A count does not give the anchors' sizes, so this exports their centers:")
-    table = Table(["rank", "preset", "shape", "per_cell", "basis"], rows)
-    return [table, *lines, Verbatim(best.command)]
+        yield "A count does not give the anchors' sizes, so this exports their centers:"
+    yield Verbatim(best.command)
 
 
-def _remarks(result: "Identification") -> Iterator[str]:
+def _remarks(result: "anchorcli.Identification") -> Iterator[str]:
     if not result.candidates and not result.explanation:
         yield "no detector gives that. Give the head's own outputs, from before NMS."
     if result.candidates and not result.firm:

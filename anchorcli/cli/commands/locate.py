@@ -2,22 +2,28 @@
 
 from typing import Annotated
 
-import typer
-
 from anchorcli.base.errors import InputError
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, LevelsOption, ShapeOption, Values, numbers
-from anchorcli.cli.output.printing import Table, report
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    LevelsOption,
+    ShapeOption,
+    Values,
+    numbers,
+    parameter,
+)
+from anchorcli.cli.output.printing import print_report
+from anchorcli.cli.output.report import CORNERS, Column, Report, Table
 
 
 def locate(
     detectors: DetectorOptions,
     indices: Annotated[
-        list[int] | None, typer.Argument(metavar="INDEX...", help="Rows of the model's output.")
+        list[int] | None, parameter("INDEX...", "An anchor's row in the model's output, from 0.")
     ] = None,
     points: Annotated[
         list[Values] | None,
-        numbers("--at", "X,Y", "List the anchors of the cell nearest this pixel. Repeats."),
+        numbers("--at X,Y", "List the anchors of the cells nearest this input pixel. Repeatable."),
     ] = None,
     shape: ShapeOption = None,
     levels: LevelsOption = None,
@@ -36,11 +42,6 @@ def locate(
     found = [lattice.locate(index) for index in indices or ()]
     for x, y in points or ():
         found += lattice.at(x, y, levels)
-    place = ["index", "level", "row", "column", "base"]
-    table = Table(
-        [*place, "x1", "y1", "x2", "y2"],
-        [[*anchor[:-1], *anchor.box] for anchor in found],
-        f"{name} at {lattice.shape}",
-    )
-    anchors = [dict(zip([*place, "box"], anchor, strict=True)) for anchor in found]
-    report({"shape": lattice.shape, "anchors": anchors}, table, as_json=as_json)
+    columns = ("index", "level", "row", "column", "base", Column("box", parts=CORNERS))
+    table = Table(columns, found, f"{name} at {lattice.shape}")
+    print_report(Report({"shape": lattice.shape, "anchors": table}, table), as_json)

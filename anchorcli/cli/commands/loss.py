@@ -1,108 +1,130 @@
 """`anchorcli loss`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import check_output, is_stream
-from anchorcli.cli.anchor_counts import explaining_counts
+from anchorcli.base.text import counted
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, ShapeOption, number, output
-from anchorcli.cli.output.figures import figure_path
-from anchorcli.cli.output.guard import check_distinct
+from anchorcli.cli.options.parameters import JsonOption, ShapeOption, number, output, parameter
+from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
+from anchorcli.cli.output.report import Column, Report, Styled, Table
 
 
 def loss(
     detectors: DetectorOptions,
     box_file: Annotated[
         Path,
-        typer.Option(
-            metavar="FILE",
-            help="A CSV of image,class,x1,y1,x2,y2: batch index, class from 1, tensor pixels.",
+        parameter(
+            "--box-file FILE",
+            "The ground truth, as a CSV of image,class,x1,y1,x2,y2. Images count from 0 in the "
+            "batch, classes from 1, and boxes are in input pixels.",
         ),
     ],
     deltas: Annotated[
-        Path | None, typer.Argument(metavar="DELTAS", help="NPY of images x anchors x 4.")
+        Path | None, parameter("DELTAS", "The box outputs: an NPY file of (images, anchors, 4).")
     ] = None,
     logits: Annotated[
         Path | None,
-        typer.Argument(metavar="LOGITS", help="NPY of images x anchors x (1 + classes)."),
+        parameter("LOGITS", "The class outputs: an NPY file of (images, anchors, 1 + classes)."),
     ] = None,
     shape: ShapeOption = None,
-    alpha: Annotated[float, number("--alpha", "The weight of the location loss.")] = 1,
+    alpha: Annotated[float, number("--alpha NUMBER", "Weight of the location loss.")] = 1,
     negative_ratio: Annotated[
-        float, number("--negative-ratio", "Negatives mined for each positive of an image.")
+        float, number("--negative-ratio NUMBER", "Hard negatives to keep per positive.")
     ] = 3,
     classes: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Without tensors: the classes, background aside."),
+        parameter("--classes N", "Number of object classes, if you give no LOGITS.", min=1),
     ] = None,
     per_anchor: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each counted anchor as CSV.")
+        Path | None,
+        parameter("--per-anchor FILE", "Also write a CSV of each positive and hard negative."),
     ] = None,
     image: Annotated[
         Path | None,
-        typer.Option("--image", metavar="FILE", help="Draw positives and hard negatives on it."),
+        parameter("--image FILE", "Draw the positives and hard negatives on this image."),
     ] = None,
     index: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="The index of --image in the batch; 0 if unsaid."),
+        int | None, parameter("--index N", "Position of --image in the batch. Defaults to 0.")
     ] = None,
     path: Annotated[
-        Path | None, output("With --image: a .png, .jpg or .webp; NAME.loss.png by default.")
+        Path | None, output("Write the drawing to this .png, .jpg or .webp, not IMAGE.loss.png.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compute SSD's MultiBox loss, with hard negative mining.
 
-    Shows positives against negatives, the loss by level, and the loss without mining. Without
-    tensors, it uses an untrained network's all-zero outputs.
+    It shows the positives, negatives and loss of each level, and what the loss would be without
+    mining. Without DELTAS and LOGITS, it uses the all-zero outputs of an untrained network.
 
     Example: anchorcli loss deltas.npy logits.npy --box-file boxes.csv -p ssd300
     """
-    from anchorcli.cli.loss_report import report_loss, write_per_anchor
-    from anchorcli.io.box_files import read_labeled_boxes
-    from anchorcli.io.npy import read_npy
-    from anchorcli.training.loss import multibox_loss
-
-    source = detectors.source(required=True)
-    name, detector = detectors.apply(source)
-    inputs = [deltas, logits, box_file, image, *detectors.files]
+    name, detector = detectors.one(required=True)
+    outputs = Outputs(deltas, logits, box_file, image, *detectors.files, as_json=as_json)
+    outputs.add_text(per_anchor)
     if image:
-        from anchorcli.io.images import open_picture, write_image
+        from anchorcli.io.images import open_picture
 
-        path = figure_path(path, image, "loss", inputs, as_json=as_json)
+        path = outputs.add_figure(path, image, "loss")
         size, pixels = open_picture(image)
     elif path or index is not None:
-        raise InputError("-o and --index apply only to a picture.", "Add --image FILE.")
-    if per_anchor:
-        check_output(per_anchor, inputs)
-        check_distinct(path, per_anchor, as_json=as_json)
-
+        raise InputError("-o and --index apply only to an image.", "Add --image FILE.")
     anchors = detector.anchors(detector.place(*size, shape).shape if image else shape)
-    objects = read_labeled_boxes(box_file)
-    with explaining_counts(source, detectors.edits, shape):
-        result = multibox_loss(
+    objects = anchorcli.read_labeled_boxes(box_file)
+    with detectors.explaining_counts(shape):
+        result = anchorcli.multibox_loss(
             anchors,
             objects.boxes,
             objects.label,
-            *(read_npy(file) for file in (deltas, logits) if file),
+            *(anchorcli.read_tensor(file) for file in (deltas, logits) if file),
             image=objects.image,
             alpha=alpha,
             negative_ratio=negative_ratio,
             classes=classes,
         )
-    if image and path:
-        from anchorcli.drawing.overlays.loss import PANEL_SIDE, draw_loss
+    if path:
+        from anchorcli.drawing.overlays.loss import PANEL_SIDE
 
-        picture = pixels(PANEL_SIDE / max(size))
-        write_image(draw_loss(picture, result, index or 0, shape=size, title=Path(name).name), path)
+        reduced, title = pixels(PANEL_SIDE / max(size)), Path(name).name
+        figure = anchorcli.draw_loss(reduced, result, index or 0, shape=size, title=title)
+        anchorcli.write_image(figure, path)
     if per_anchor:
-        write_per_anchor(result, per_anchor)
-    for message in result.notes:
-        note(f"{message}.")
-    if not any(file and is_stream(file) for file in (path, per_anchor)):
-        report_loss(name, result, path, as_json=as_json)
+        result.write_per_anchor(per_anchor)
+    note(*(f"{message}." for message in result.notes))
+    outputs.print(_describe(name, result, path))
+    if path and not as_json:
+        note(f"wrote {path}")
+
+
+def _describe(name: str, result: "anchorcli.Loss", path: Path | None) -> Report:
+    keys = [field.name for field in fields(anchorcli.LossTerms)]
+    columns = [Column(key, heading="mined") if key == "hard_negatives" else key for key in keys]
+    *rows, total = (
+        [level, *(_figure(getattr(terms, key)) for key in keys)]
+        for level, terms in (*result.levels.items(), ("all", result))
+    )
+    shape, images = result.anchors.shape, len(result.cross_entropy)
+    title = f"{name} at {shape}: {counted(len(result.boxes), 'box')} in {counted(images, 'image')}"
+    table = Table(["level", *columns], rows, title, total)
+    data = {"shape": shape, "images": images, "alpha": result.alpha}
+    data |= {key: getattr(result, key) for key in keys} | {"levels": table, "path": path}
+    screen: list[Table | str] = [table]
+    if positives := result.positives:
+        text = {key: _figure(getattr(result, key)).text for key in keys}
+        screen += [
+            f"loss = confidence {text['confidence']} + {result.alpha:g} x location "
+            f"{text['location']} = {text['total']}, with N = {positives:,}",
+            f"There are {result.negatives / positives:,.1f} negatives per positive, "
+            f"and mining keeps {result.hard_negatives / positives:,.3g}.",
+        ]
+    return Report(data, Table(table.columns, [*rows, total]), screen)
+
+
+def _figure(value: float) -> Styled:
+    if isinstance(value, int):
+        return Styled(value, f"{value:,}")
+    return Styled(value, f"{value:,.3f}" if value < 1e4 else f"{value:.3g}")

@@ -1,59 +1,150 @@
 """`anchorcli match`."""
 
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import check_output, is_stream
+from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.values import JsonOption, ShapeOption, Values, numbers, output
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    ShapeOption,
+    Values,
+    numbers,
+    output,
+    parameter,
+)
+from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
+from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Parts, Report, Styled, Table
+
+_ON_SCREEN = 40
+_FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")
+_COLORS = {"covered": "green", "forced": "yellow", "unmatched": "red"}
+_NUMBER = Column("box", Form.TABLES)
+_COLUMNS = (
+    _NUMBER,
+    Column("box", Form.PROGRAMS, parts=CORNERS),
+    Column("w x h", Form.SCREEN),
+    Column("best_iou", heading="best IoU"),
+    *_FIELDS[1:],
+    Column("target", Form.PIPE, parts=("anchor", *(f"target_{k}" for k in "1234"))),
+)
 
 
 def match(
     detectors: DetectorOptions,
     boxes: Annotated[
-        list[Values] | None, numbers("--box", "X1,Y1,X2,Y2", "A box in tensor pixels. Repeats.")
+        list[Values] | None,
+        numbers("--box X1,Y1,X2,Y2", "A ground-truth box, in input pixels. Repeatable."),
     ] = None,
     box_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More boxes: a CSV, or an (M, 4) NPY.")
+        Path | None, parameter("--box-file FILE", "Read boxes from a CSV or an (M, 4) NPY file.")
     ] = None,
     shape: ShapeOption = None,
-    path: Annotated[Path | None, output("Write each anchor's label to this .npy file.")] = None,
+    path: Annotated[
+        Path | None,
+        output(
+            "Write each anchor's label to this .npy file: a box's index, -1 for background or -2 "
+            "for ignored. If boxes can share an anchor, as in YOLOv5, the rows are (anchor, box).",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run the detector's own matcher on one image's boxes.
+    """Assign anchors to the boxes of one image, as the detector's training does.
 
-    Shows each box's positives and status, positives against negatives, and the encoded targets.
-    A label is the box's index, -1 for background or -2 for ignored. Where an anchor can serve
-    several boxes, as in YOLOv5, -o writes rows of anchor and box instead.
+    It shows each box's positive anchors, the balance of positives and negatives, and the
+    regression targets.
 
     Example: anchorcli match --box 100,100,300,105 --box 40,40,120,100
     """
-    from anchorcli import matching
-    from anchorcli.cli.match_report import report_match
-    from anchorcli.io.box_files import read_boxes
-    from anchorcli.io.npy import write_npy
+    from anchorcli.io.tensors import write_npy
+    from anchorcli.matching import rule_of
 
     if not boxes and box_file is None:
         raise InputError("there is no box to match.", "Pass --box X1,Y1,X2,Y2 or --box-file FILE.")
-    if path is not None:
-        check_output(path, [box_file, *detectors.files])
-        if is_stream(path) and (as_json or sys.stdout.isatty()):
-            raise InputError("NPY needs a pipe of its own.", "Pass -o FILE.npy.")
-        if not is_stream(path) and path.suffix.lower() != ".npy":
-            raise InputError("labels are written as NPY.", "End the name with .npy.", path=path)
+    outputs = Outputs(box_file, *detectors.files, as_json=as_json)
+    outputs.add_array(path)
     name, detector = detectors.one()
-    given = [*(boxes or ()), *(() if box_file is None else read_boxes(box_file))]
-    result = matching.match(detector.anchors(shape), given)
-    if path is not None:
-        write_npy(
-            result.pairs if matching.rule_of(detector).shares_anchors else result.labels, path
+    given = [*(boxes or ()), *(anchorcli.read_boxes(box_file) if box_file else ())]
+    result, rule = anchorcli.match(detector.anchors(shape), given), rule_of(detector)
+    if path:
+        write_npy(result.pairs if rule.shares_anchors else result.labels, path)
+    note(*(f"{message}." for message in result.notes))
+    title = f"{name} at {result.anchors.shape}"
+    outputs.print(
+        _describe(title, result, rule.covered_means) if rule.known else _centers(title, result)
+    )
+
+
+def _describe(title: str, result: "anchorcli.Match", test: str) -> Report:
+    decoding = result.anchors.detector.decoding
+    names = decoding.target_names if decoding else ()
+    strongest = {
+        box: [anchor, *(result.targets[row].tolist() if names else [None] * 4)]
+        for row in result.strongest
+        for anchor, box in [result.pairs[row].tolist()]
+    }
+    table = Table(_COLUMNS, _rows(result, strongest), title, limit=_ON_SCREEN)
+    positives, negatives = len(result.pairs), result.count(anchorcli.BACKGROUND)
+    ignored = result.count(anchorcli.IGNORED)
+
+    def targets() -> Iterator[list[object]]:
+        for pair, target in zip(result.pairs.tolist(), result.targets.tolist(), strict=True):
+            yield [*pair, target]
+
+    def screen() -> Parts:
+        yield from (table, *_more(result), f"A covered box {test}.")
+        odds = f" (1 to {negatives / positives:,.0f})" if 0 < positives <= negatives else ""
+        yield (
+            f"{counted(positives, 'positive')} against {counted(negatives, 'negative')}{odds}, "
+            f"and {ignored:,} ignored."
         )
-    for message in result.notes:
-        note(f"{message}.")
-    if path is None or not is_stream(path):
-        report_match(name, result, as_json=as_json)
+        rows = [[box, *strongest[box]] for box in range(_ON_SCREEN) if box in strongest]
+        if names and rows:
+            heading = "Regression targets of each box's best positive (--json has all)"
+            yield Table(["box", "anchor", *names], rows, heading)
+
+    data = {
+        "shape": result.anchors.shape,
+        "anchors": len(result.anchors),
+        "positives": positives,
+        "negatives": negatives,
+        "ignored": ignored,
+        "boxes": table,
+        "target_names": names,
+        "targets": Table(["anchor", "box", "target"], targets() if names else ()),
+    }
+    return Report(data, table, screen())
+
+
+def _rows(result: "anchorcli.Match", strongest: dict[int, list[object]]) -> Iterator[list[object]]:
+    fields = (getattr(result, field).tolist() for field in ("boxes", *_FIELDS))
+    for number, (box, *figures, status, reason) in enumerate(zip(*fields, strict=True)):
+        sides = f"{short_number(box[2] - box[0], 1)} x {short_number(box[3] - box[1], 1)}"
+        colored = Styled(status, status, _COLORS[status])
+        yield [number, box, sides, *figures, colored, reason, strongest.get(number)]
+
+
+def _centers(title: str, result: "anchorcli.Match") -> Report:
+    """For a detector whose matching rule is not known: the cell centers inside each box."""
+    levels = [level.number for level in result.anchors.lattice.levels]
+    columns: Columns = (
+        _NUMBER,
+        Column("box", parts=CORNERS),
+        *(Column(field, Form.JSON) for field in _FIELDS),
+        "centers",
+        Column("by_level", parts=[f"level_{level}" for level in levels]),
+    )
+    boxes = zip(result.boxes.tolist(), result.by_level.tolist(), strict=True)
+    rows = ([k, box, *[None] * len(_FIELDS), sum(n), n] for k, (box, n) in enumerate(boxes))
+    table = Table(columns, rows, title, limit=_ON_SCREEN)
+    data = {"shape": result.anchors.shape, "levels": levels, "boxes": table}
+    return Report(data, table, [table, *_more(result)])
+
+
+def _more(result: "anchorcli.Match") -> Parts:
+    if (hidden := len(result.boxes) - _ON_SCREEN) > 0:
+        yield f"And {counted(hidden, 'more box')}. A pipe or --json gets them all."

@@ -1,31 +1,24 @@
 """`anchorcli presets`."""
 
-from anchorcli.cli.options.values import JsonOption
-from anchorcli.cli.output.printing import Cell, Table, report
-from anchorcli.detector.presets import load_preset, preset_names
+import anchorcli
+from anchorcli.cli.options.parameters import JsonOption
+from anchorcli.cli.output.printing import print_report
+from anchorcli.cli.output.report import Column, Form, Report, Table
 
 
 def presets(as_json: JsonOption = False) -> None:
-    """List the detectors that ship with anchorcli.
+    """List the built-in detectors.
 
-    `anchorcli config -p NAME` prints one in full.
+    `anchorcli config -p NAME` prints all the settings of one.
 
     Example: anchorcli presets
     """
-    rows: list[list[Cell]] = []
-    records = []
-    for name in preset_names():
-        detector = load_preset(name)
-        lattice = detector.lattice()
-        rows.append([name, str(lattice.shape), lattice.total, detector.description])
-        records.append(
-            {
-                "name": name,
-                "shape": lattice.shape,
-                "anchors": lattice.total,
-                "strides": detector.grid.strides,
-                "description": detector.description,
-            }
-        )
-    table = Table(["name", "shape", "anchors", "description"], rows)
-    report({"presets": records}, table, as_json=as_json)
+    columns = ("name", "shape", "anchors", Column("strides", Form.JSON), "description")
+    table = Table(columns, map(_row, anchorcli.preset_names()))
+    print_report(Report({"presets": table}, table), as_json)
+
+
+def _row(name: str) -> list[object]:
+    detector = anchorcli.load(name)
+    lattice = detector.lattice()
+    return [name, lattice.shape, lattice.total, detector.grid.strides, detector.description]

@@ -1,84 +1,90 @@
 """`anchorcli recover`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-import typer
-
-from anchorcli.base.errors import InputError
-from anchorcli.base.files import check_output, is_stream
+import anchorcli
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted, short_number
-from anchorcli.cli.options.dumps import BoxFormatOption, ToleranceOption
-from anchorcli.cli.options.values import JsonOption, ShapeOption, output
-from anchorcli.cli.output.printing import Table, note, report
-from anchorcli.detector.lattice import Level
+from anchorcli.cli.options.parameters import (
+    JsonOption,
+    ShapeOption,
+    ToleranceOption,
+    output,
+    parameter,
+)
+from anchorcli.cli.output.guard import Outputs
+from anchorcli.cli.output.printing import note
+from anchorcli.cli.output.report import Column, Columns, Form, Report, Table
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.loading import save
+
+_COLUMNS: Columns = (
+    *("level", "stride", "rows", "columns", "per_cell"),
+    Column("offset", Form.TABLES),
+    Column("base_anchors", Form.TABLES),
+    Column("wh", Form.JSON),
+    *(Column(key, Form.PIPE) for key in ("shape", "box_format", "unit")),
+)
 
 
 def recover(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Anchors as NPY, NPZ, CSV, text or JSON.")
-    ],
+    file: Annotated[Path, parameter("FILE", "Saved anchors, as NPY, NPZ, CSV, text or JSON.")],
     shape: ShapeOption = None,
-    path: Annotated[Path | None, output("Write the detector to this TOML file.")] = None,
-    box_format: BoxFormatOption = None,
+    path: Annotated[Path | None, output("Write the detector to this .toml file, for -c.")] = None,
+    box_format: Annotated[
+        Literal[BoxFormat, "xy", "yx"] | None,
+        parameter(
+            "--box-format FORMAT",
+            "The file's columns: xyxy, xywh, cxcywh, yxyx or cycxhw, or xy or yx for centers "
+            "alone. Detected by default.",
+        ),
+    ] = None,
     tolerance: ToleranceOption = TOLERANCE,
     as_json: JsonOption = False,
 ) -> None:
-    """Work out the box format, grids and base anchors of dumped anchors.
+    """Work out the strides, sizes and box format behind a file of anchors.
 
-    The detector that it finds is checked against every row. Notes say what the numbers leave open.
+    The result is checked against every row. Notes say what the file alone cannot settle.
 
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
-    from anchorcli.diagnosis.dumps import recover as library
-    from anchorcli.diagnosis.dumps.files import read_anchors
+    outputs = Outputs(file, as_json=as_json)
+    outputs.add_text(path)
+    result = anchorcli.recover(anchorcli.read_anchors(file, box_format), shape, tolerance=tolerance)
+    if path:
+        anchorcli.save(result.detector, path)
+    outputs.print(_describe(result))
+    note(*result.unsettled)
 
-    if path is not None:
-        check_output(path, [file])
-        if is_stream(path) and as_json:
-            raise InputError("--json and -o - both need standard output.", "Name a file for -o.")
-    result = library.recover(read_anchors(file, box_format), shape, tolerance=tolerance)
-    if path is not None:
-        save(result.detector, path)
+
+def _describe(result: "anchorcli.Recovery") -> Report:
     lattice, grid = result.lattice, result.detector.grid
     form = {"box_format": result.box_format, "unit": result.unit}
-    headers = ["level", "stride", "rows", "columns", "per_cell", "offset", "base_anchors"]
-    rows = [_row(level) for level in lattice.levels]
+    title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}: "
+    title += f"{result.box_format} in {UNIT_WORDS[result.unit]}"
+    rows = ([*_row(level), lattice.shape, *form.values()] for level in lattice.levels)
+    table = Table(_COLUMNS, rows, title)
     data = {
         "shape": lattice.shape,
         "total": lattice.total,
         **form,
         "grids": [(level.rows, level.columns) for level in lattice.levels],
-        "offset": grid.offset,
-        "step": grid.step,
-        "order": grid.order,
-        "levels": [
-            dict(zip(headers, row[:5], strict=False)) | {"wh": level.wh}
-            for row, level in zip(rows, lattice.levels, strict=True)
-        ],
-        "max_error": result.max_error,
-        "same_as": result.same_as,
-        "unsettled": result.unsettled,
+        **{key: getattr(grid, key) for key in ("offset", "step", "order")},
+        "levels": table,
+        **{key: getattr(result, key) for key in ("max_error", "same_as", "unsettled")},
     }
-    title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}"
-    screen: list[Table | str] = [
-        Table(headers, rows, f"{title}: {result.box_format} in {UNIT_WORDS[result.unit]}"),
+    lines = [
         f"Order: level, {grid.order.replace(',', ', ')}. Step: {grid.step}.",
-        f"Rebuilt, they are within {short_number(result.max_error, 4)} px of the file.",
-        *[f"The same anchors as {', '.join(result.same_as)}."] * bool(result.same_as),
+        f"These settings give the file's anchors to within {short_number(result.max_error, 4)} px.",
     ]
-    if path is None or not is_stream(path):
-        piped = [[*row, str(lattice.shape), *form.values()] for row in rows]
-        report(data, Table([*headers, "shape", *form], piped), as_json=as_json, screen=screen)
-    for doubt in result.unsettled:
-        note(doubt)
+    if result.same_as:
+        lines.append(f"They are the anchors of {', '.join(result.same_as)}.")
+    return Report(data, table, [table, *lines])
 
 
-def _row(level: Level) -> list[int | str]:
+def _row(level: "anchorcli.Level") -> list[object]:
     offsets = dict.fromkeys(short_number(axis.offset, 4) for axis in (level.x, level.y))
     sizes = dict.fromkeys(f"{short_number(w, 1)},{short_number(h, 1)}" for w, h in level.wh)
     counts = [level.number, level.stride, level.rows, level.columns, level.per_cell]
-    return [*counts, ",".join(offsets), " ".join(sizes)]
+    return [*counts, ",".join(offsets), " ".join(sizes), level.wh]

@@ -1,29 +1,26 @@
-"""The argument and the options that pick a dataset."""
+"""The argument and the options that choose a dataset."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-import typer
-
+import anchorcli
 from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
-from anchorcli.cli.options.groups import OptionGroup
-from anchorcli.cli.options.values import parsed
+from anchorcli.cli.options.parameters import OptionGroup, parameter
+from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
 from anchorcli.datasets.formats import TITLES, TITLES_IN_WORDS
 
-if TYPE_CHECKING:
-    from anchorcli.datasets.dataset import Dataset
+DatasetArgument = Annotated[
+    Path, parameter("DATASET", f"An annotation file or a dataset folder: {TITLES_IN_WORDS}.")
+]
+DatasetOption = Annotated[
+    Path | None, parameter("--dataset DATASET", "Take the image's objects from this dataset.")
+]
 
-_FORMS = f"A file or folder in {TITLES_IN_WORDS} form."
-
-DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help=_FORMS)]
-DatasetOption = Annotated[Path | None, typer.Option("--dataset", metavar="DATASET", help=_FORMS)]
-
-
-def _option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Dataset")
+_option = partial(parameter, panel="Dataset")
 
 
 @dataclass(frozen=True)
@@ -32,37 +29,26 @@ class DatasetOptions(OptionGroup):
 
     dataset_format: Annotated[
         str | None,
-        _option(
-            "--dataset-format",
-            "NAME",
-            f"One of {', '.join(TITLES)}. By default the content decides.",
-        ),
+        _option("--dataset-format NAME", f"One of {', '.join(TITLES)}. Detected by default."),
     ] = None
     split: Annotated[
-        str | None,
-        _option("--split", "NAME", "Read only this split, such as val. By default all are read."),
+        str | None, _option("--split NAME", "Read only this split, such as val. Defaults to all.")
     ] = None
     images: Annotated[
         Path | None,
-        _option("--images", "DIR", "Folder of the images, for sizes that the labels do not give."),
+        _option("--images DIR", "Folder of the images, for annotations that lack image sizes."),
     ] = None
     image_shape: Annotated[
         Shape | None,
-        parsed(
-            "--image-shape",
-            as_shape,
-            "HxW",
-            "Size, as HEIGHTxWIDTH, of the images whose size is not known otherwise.",
-            rich_help_panel="Dataset",
-        ),
+        _option("--image-shape HxW", "HEIGHTxWIDTH of the images whose size is unknown.", as_shape),
     ] = None
 
-    def read(self, path: Path) -> "Dataset":
-        """The dataset at `path`, having said what was skipped, inferred or assumed."""
-        from anchorcli.datasets.reading import read_dataset
-
+    def read(
+        self, path: Path, outputs: Outputs | None = None, image: Path | None = None
+    ) -> "anchorcli.Dataset":
+        """Read the dataset at `path`, print its notes, and keep `outputs` away from its files."""
         with progress("Reading the dataset") as advance:
-            dataset = read_dataset(
+            dataset = anchorcli.read_dataset(
                 path,
                 format=self.dataset_format,
                 split=self.split,
@@ -70,9 +56,10 @@ class DatasetOptions(OptionGroup):
                 image_shape=self.image_shape,
                 progress=advance,
             )
-        for message in dataset.notes:
-            note(message)
+        note(*dataset.notes)
         if dataset.skipped:
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dataset.skipped.items())
             note(f"skipped {counted(sum(dataset.skipped.values()), 'box')}: {causes}.")
+        if outputs:
+            outputs.protect(dataset, path, self.images, image)
         return dataset

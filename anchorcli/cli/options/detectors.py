@@ -1,29 +1,28 @@
-"""The options that pick a detector and edit it."""
+"""The options that choose a detector and change its settings."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.cli.options.groups import OptionGroup
+from anchorcli.base.shapes import Shape
+from anchorcli.cli.options.parameters import OptionGroup, parameter
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.detector.source import Source
-from anchorcli.loading import read_config
 
-
-def _option(*flags: str, metavar: str, help: str, **settings: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Detector", **settings)
+_option = partial(parameter, panel="Detector")
 
 
 class Chosen(NamedTuple):
-    """A detector, with the preset's name or file's path that the user gave for it."""
+    """A detector, and the preset name or file path that the user gave for it."""
 
     name: str
     detector: Detector
@@ -31,37 +30,58 @@ class Chosen(NamedTuple):
 
 @dataclass(frozen=True)
 class Overrides(OptionGroup):
-    """The options that edit a detector's keys."""
+    """The options that change a detector's settings."""
 
     strides: Annotated[
-        str | None, _option("--strides", metavar="LIST", help="A stride a level: 8,16,32.")
+        str | None, _option("--strides LIST", "One stride per level, such as 8,16,32.")
     ] = None
     sizes: Annotated[
         str | None,
-        _option("--sizes", metavar="LIST", help="32,64 or, several a level, 8,16;32,64."),
+        _option(
+            "--sizes LIST",
+            "Anchor sizes, in the detector's own unit: one per level (32,64), or several per "
+            'level with ";" between levels ("8,16;32,64").',
+        ),
     ] = None
     scales: Annotated[
-        str | None, _option("--scales", metavar="LIST", help="Factors of each size: 1,1.5.")
+        str | None, _option("--scales LIST", "Factors that multiply each size, such as 1,1.5.")
     ] = None
     ratios: Annotated[
         str | None,
-        _option("--ratios", metavar="LIST", help="In the detector's own direction, or as W:H."),
+        _option(
+            "--ratios LIST",
+            "Aspect ratios as WIDTH:HEIGHT (2:1,1:1), or as the numbers that the detector's own "
+            "config would have (0.5,1,2).",
+        ),
     ] = None
     anchors: Annotated[
         str | None,
-        _option("--anchors", metavar="TABLE", help='W,H pairs by level: "10,13 16,30; 30,61".'),
+        _option(
+            "--anchors PAIRS",
+            'YOLO-style anchors: WIDTH,HEIGHT pairs with ";" between levels, such as '
+            '"10,13 16,30; 30,61 62,45".',
+        ),
     ] = None
     offset: Annotated[
         str | None,
-        _option("--offset", metavar="NUMBER", help="A center is (cell + offset) x step."),
+        _option(
+            "--offset NUMBER", "Where anchors sit in their cell: 0.5 is its center, 0 its corner."
+        ),
     ] = None
     rounding: Annotated[
         str | None,
-        _option("--rounding", metavar="RULE", help="Of side / stride: ceil, floor or half-up."),
+        _option(
+            "--rounding RULE",
+            "How input size / stride is rounded to a number of cells: ceil, floor or half-up.",
+        ),
     ] = None
     settings: Annotated[
         list[str] | None,
-        _option("--set", metavar="KEY=VALUE", help="Any key of the detector file. Repeats."),
+        _option(
+            "--set KEY=VALUE",
+            "Change any setting that `anchorcli config` prints, such as matching.positive=0.6. "
+            "Repeatable.",
+        ),
     ] = None
 
     @property
@@ -76,40 +96,36 @@ class Overrides(OptionGroup):
         return edits
 
     def apply(self, source: Source) -> Chosen:
-        """The edited detector of `source`, having said what its file left to be assumed."""
+        """The detector of `source` with the overrides. What was assumed is printed as notes."""
         detector = source.detector(self.edits)
-        for assumption in source.assumed:
-            note(f"assumed {assumption}")
+        note(*(f"assumed {assumption}" for assumption in source.assumed))
         if (self.sizes or self.anchors) and detector.recipe.unit != "pixels":
             note(
                 f"this detector's sizes are in {UNIT_WORDS[detector.recipe.unit]}; "
                 "for pixels, add --set anchors.unit=pixels."
             )
-        for finding in source.findings:
-            if finding.severity == "error":
-                note(f"{finding} See `anchorcli check`.")
+        note(*(f"{f} See `anchorcli check`." for f in source.findings if f.severity == "error"))
         return Chosen(source.name, detector)
 
 
 @dataclass(frozen=True)
 class _Sources(OptionGroup):
+    """A class of its own, so that the help lists these two before the overrides."""
+
     presets: Annotated[
         list[str] | None,
         _option(
-            "--preset",
-            "-p",
-            metavar="NAME",
-            help="A detector from `anchorcli presets`.",
+            "--preset -p NAME",
+            "A built-in detector. `anchorcli presets` lists them.",
             autocompletion=preset_names,
         ),
     ] = None
     configs: Annotated[
         list[Path] | None,
         _option(
-            "--config",
-            "-c",
-            metavar="FILE",
-            help="Our TOML or a framework's config; FILE#NAME picks a set.",
+            "--config -c FILE",
+            "Your framework's config, or a detector file from `anchorcli config`. If it holds "
+            "several sets of anchors, choose one with FILE#NAME.",
         ),
     ] = None
 
@@ -125,7 +141,7 @@ class DetectorOptions(Overrides, _Sources):
 
     @cached_property
     def _read(self) -> list[Source]:
-        return [read_config(path) for path in self.configs or []]
+        return [anchorcli.read_config(path) for path in self.configs or []]
 
     @property
     def files(self) -> list[Path]:
@@ -133,26 +149,39 @@ class DetectorOptions(Overrides, _Sources):
         return [Path(file) for source in self._read for file in source.files]
 
     def sources(self, *, required: bool = False) -> list[Source]:
-        """Every preset, then every config, that was named; else the default unless `required`."""
+        """The presets, then the configs. With neither, the default preset unless `required`."""
         if required and not self.given:
             raise InputError(
-                "no detector was named, and a guess would give a plausible wrong answer.",
+                "no detector was named, and the result depends on which one you use.",
                 "Pass -p NAME (see `anchorcli presets`) or -c FILE.",
             )
         names = (self.presets or []) if self.given else [DEFAULT_PRESET]
         return [*map(preset_source, names), *self._read]
 
     def source(self, *, required: bool = False) -> Source:
-        """The one preset or config of a command that takes only one."""
+        """The preset or config of a command that takes only one."""
         first, *others = self.sources(required=required)
         if others:
             raise InputError("this command takes one detector.", "Pass a single -p or -c.")
         return first
 
     def one(self, *, required: bool = False) -> Chosen:
-        """The edited detector of a command that takes only one."""
+        """The detector of a command that takes only one, with the overrides."""
         return self.apply(self.source(required=required))
 
-    def each(self, *, required: bool = False) -> list[Chosen]:
-        """Every detector that was named, edited."""
-        return [self.apply(source) for source in self.sources(required=required)]
+    @contextmanager
+    def explaining_counts(self, shape: Shape | None) -> Iterator[None]:
+        """Add `identify`'s explanation to an error about the number of anchors in a tensor."""
+        try:
+            yield
+        except anchorcli.AnchorCountError as error:
+            source, edits = self.source(), self.edits
+            if error.shape != source.detector(edits).input.shape:
+                shape = error.shape
+            with suppress(InputError):  # Such as more dimensions than a head's outputs have.
+                found = anchorcli.identify(
+                    *error.dimensions, shape=shape, among=[source], overrides=edits
+                )
+                if found.explanation:
+                    error.remedy = f"{found.explanation} Pass the model's own --shape or detector."
+            raise

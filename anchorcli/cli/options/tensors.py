@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-import typer
-
+import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.cli.options.groups import OptionGroup
-from anchorcli.cli.options.values import Values, numbers
+from anchorcli.cli.options.parameters import OptionGroup, Values, numbers, parameter
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.output_rules import BoxForm, Layout
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PANEL = "Tensors"
+_option = partial(parameter, panel="Tensors")
 
 
 @dataclass(frozen=True)
@@ -28,55 +27,44 @@ class TensorOptions(OptionGroup):
 
     scores: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--scores", metavar="FILE", help="A tensor of scores. Repeats.", rich_help_panel=_PANEL
-        ),
+        _option("--scores FILE", "An output that holds the class scores. Repeatable."),
     ] = None
     dtypes: Annotated[
         list[str] | None,
-        typer.Option(
-            "--dtype",
-            metavar="TYPE",
-            help="Of .bin files: float32, uint8, int8 ... Once, or once a file.",
-            rich_help_panel=_PANEL,
+        _option(
+            "--dtype TYPE",
+            "Number type of .bin files, such as float32 or uint8. Give it once, or once per file.",
         ),
     ] = None
     quants: Annotated[
         list[Values] | None,
         numbers(
-            "--quant",
-            "SCALE,ZERO",
-            "A value is (stored - ZERO) x SCALE. Once, or once a file.",
-            rich_help_panel=_PANEL,
+            "--quant SCALE,ZERO",
+            "Scale and zero point of a quantized output. Give it once, or once per file.",
+            "Tensors",
         ),
     ] = None
     layout: Annotated[
         Layout | None,
-        typer.Option(
-            "--layout",
-            metavar="LAYOUT",
-            help="channels-first, channels-last or bases-first.",
-            rich_help_panel=_PANEL,
+        _option(
+            "--layout LAYOUT",
+            "Order of the axes: channels-first, channels-last or bases-first. Detected by default.",
         ),
     ] = None
     boxes: Annotated[
         BoxForm | None,
-        typer.Option(
-            "--boxes",
-            metavar="FORM",
-            help="raw, sigmoid, or the format of decoded ones: xyxy, cxcywh ...",
-            rich_help_panel=_PANEL,
+        _option(
+            "--boxes FORM",
+            "What the box values are: raw (regression outputs), sigmoid (raw, after a sigmoid), "
+            "or decoded boxes in a format such as xyxy or cxcywh. Detected by default.",
         ),
     ] = None
 
     def read(self, raw: Sequence[Path]) -> tuple[list["Floats"], list["Floats"]]:
         """The tensors in `raw` and those of `--scores`, dequantized."""
-        from anchorcli.io.tensors import dequantize, read_tensor
-
         paths = [*raw, *(self.scores or ())]
-        dtypes = _for_each(self.dtypes, "--dtype", len(paths))
-        tensors = [read_tensor(path, dtype) for path, dtype in zip(paths, dtypes, strict=True)]
-        quants = _for_each(self.quants, "--quant", len(paths))
+        tensors = list(map(anchorcli.read_tensor, paths, _per_file(self.dtypes, "--dtype", paths)))
+        quants = _per_file(self.quants, "--quant", paths)
         integers = [tensor.dtype.kind != "f" for tensor in tensors]
         if self.quants and len(self.quants) == 1:
             if any(integers):
@@ -84,16 +72,16 @@ class TensorOptions(OptionGroup):
             if (count := sum(quant is not None for quant in quants)) > 1:
                 note(f"applied one --quant to {count} tensors, though each usually has its own")
         tensors = [
-            dequantize(tensor, *quant) if quant else tensor
+            anchorcli.dequantize(tensor, *quant) if quant else tensor
             for tensor, quant in zip(tensors, quants, strict=True)
         ]
         return tensors[: len(raw)], tensors[len(raw) :]
 
 
-def _for_each(values: Sequence[T] | None, flag: str, files: int) -> list[T | None]:
-    if values and len(values) not in (1, files):
+def _per_file(values: Sequence[T] | None, flag: str, files: Sequence[Path]) -> list[T | None]:
+    if values and len(values) not in (1, len(files)):
         raise InputError(
-            f"{flag} was given {len(values)} times for {counted(files, 'file')}.",
+            f"{flag} was given {len(values)} times for {counted(len(files), 'file')}.",
             "Give it once, or once for each file: those of RAW first, then those of --scores.",
         )
-    return [values[position % len(values)] if values else None for position in range(files)]
+    return [values[k % len(values)] if values else None for k in range(len(files))]

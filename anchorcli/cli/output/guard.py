@@ -1,72 +1,108 @@
-"""Refusing outputs that would collide with each other, or replace part of a dataset."""
+"""Checking a command's outputs before the work starts, so that no input or result is lost."""
 
 import os
-from collections.abc import Collection, Iterable
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM, check_output, is_stream
-
-if TYPE_CHECKING:
-    from anchorcli.datasets.dataset import Dataset
+from anchorcli.cli.output.printing import note, print_report
+from anchorcli.cli.output.report import Report
 
 _YOLO_SIDE_FILES = (".txt", ".yaml", ".yml", ".names", ".data", ".labels")
 
 
-def check_distinct(*outputs: Path | None, as_json: bool) -> None:
-    """Refuse two outputs in one place. JSON takes standard output."""
-    places = [file.resolve() for file in (*outputs, as_json and Path(STANDARD_STREAM)) if file]
-    if len(set(places)) < len(places):
-        raise InputError("two outputs go to the same place.", "Give each a file of its own.")
+class Outputs:
+    """The files that a command will write, and its standard output.
 
-
-def check_file_and_plot(
-    file: Path | None, plot: Path | None, inputs: Collection[Path | None], *, as_json: bool
-) -> None:
-    """Refuse a file or a chart that cannot be written, before the work."""
-    if file:
-        check_output(file, inputs)
-    if plot:
-        from anchorcli.drawing.charts.chart import check_chart_output
-
-        check_chart_output(plot, inputs)
-    check_distinct(file, plot, as_json=as_json)
-
-
-def check_dataset_spared(
-    outputs: Iterable[Path | None],
-    dataset: "Dataset",
-    path: Path,
-    images: Path | None,
-    picture: Path | None = None,
-) -> None:
-    """Refuse to replace any file of the dataset that was read from `path`, with its `images`.
-
-    Its other splits, class lists and pictures may never have been opened, so all that is
-    already in its folders counts. So does a file elsewhere that has an image's name, unless that
-    image is known to be `picture`.
+    Give it every file that the command reads, then add each output by its kind. Adding None, for
+    an option that was not given, does nothing.
     """
-    for output in outputs:
-        if output is None or is_stream(output) or not output.is_file():
-            continue
-        check_output(output, set(dataset.sources))
-        folders = [path, *filter(None, [images])]
-        if dataset.format == "yolo" and output.suffix.lower() in _YOLO_SIDE_FILES:
-            folders.append(path if path.is_dir() else path.parent)
-        name = output.resolve().name
-        pictured = name != (picture and picture.name) and name in map(
-            os.path.basename, dataset.names
-        )
-        if pictured or any(_inside(output, folder) for folder in folders):
-            raise InputError(
-                "the output would replace a file that may be part of the dataset.",
-                "Choose another name or folder, or delete the file first.",
-                path=output,
-            )
+
+    def __init__(self, *inputs: Path | None, as_json: bool = False) -> None:
+        self._inputs, self._as_json = inputs, as_json
+        self._named: list[Path] = []
+
+    def add_text(self, path: Path | None) -> None:
+        """Add a text file."""
+        if path is None:
+            return
+        check_output(path, self._inputs)
+        taken = [*self._named, *([Path(STANDARD_STREAM)] if self._as_json else [])]
+        if any(path.resolve() == other.resolve() for other in taken):
+            place, remedy = str(path), "Give each a file of its own."
+            if is_stream(path) and self._as_json:
+                place, remedy = "standard output", "Name a file, or run it without --json."
+            raise InputError(f"two outputs go to the same place, {place}.", remedy)
+        self._named.append(path)
+
+    def add_binary(self, path: Path | None) -> None:
+        """Add a file that a terminal cannot show."""
+        if path and is_stream(path) and sys.stdout.isatty():
+            raise InputError("this output is not text.", "Name a file, or pipe it to a program.")
+        self.add_text(path)
+
+    def add_array(self, path: Path | None) -> None:
+        """Add an NPY file."""
+        self.add_binary(path)
+        if path and not is_stream(path) and path.suffix.lower() != ".npy":
+            raise InputError("this output is an NPY file.", "End the name with .npy.", path=path)
+
+    def add_chart(self, path: Path | None) -> None:
+        """Add a chart."""
+        if path:
+            from anchorcli.drawing.charts.chart import check_chart_output
+
+            self.add_binary(path)
+            check_chart_output(path)
+
+    def add_figure(self, path: Path | None, image: Path | None, kind: str) -> Path:
+        """Add a drawing on `image`, and return its path: `path`, or else `IMAGE.kind.png`."""
+        from anchorcli.io.images import check_image_output
+
+        stem = "" if image is None or is_stream(image) else f"{image.stem}."
+        figure = path or Path(f"{stem}{kind}.png")
+        self.add_binary(figure)
+        check_image_output(figure)
+        if path is None:
+            self._named.pop()  # A name that we chose is never one of the dataset's.
+        return figure
+
+    def protect(
+        self, dataset: "anchorcli.Dataset", path: Path, images: Path | None, image: Path | None
+    ) -> None:
+        """Refuse to replace any file of the dataset that was read from `path` and `images`.
+
+        Its other splits, class lists and images may never have been opened, so every file in its
+        folders counts. So does a file elsewhere with the name of one of its images, unless that
+        image is known to be the file `image`.
+        """
+        for output in self._named:
+            if is_stream(output) or not output.is_file():
+                continue
+            check_output(output, set(dataset.sources))
+            folders = [path, images] if images else [path]
+            if dataset.format == "yolo" and output.suffix.lower() in _YOLO_SIDE_FILES:
+                folders.append(path if path.is_dir() else path.parent)
+            name = output.resolve().name
+            listed = name != (image and image.name) and name in map(os.path.basename, dataset.names)
+            if listed or any(_is_inside(output, folder) for folder in folders):
+                raise InputError(
+                    "the output would replace a file that may be part of the dataset.",
+                    "Choose another name or folder, or delete the file first.",
+                    path=output,
+                )
+
+    def print(self, report: Report) -> None:
+        """Print `report`, or only its advice if a file has taken standard output."""
+        if any(map(is_stream, self._named)):
+            note(*report.advice)
+        else:
+            print_report(report, self._as_json)
 
 
-def _inside(file: Path, folder: Path) -> bool:
+def _is_inside(file: Path, folder: Path) -> bool:
     # A link can lead into the folder, or out of it.
     places = Path(os.path.abspath(file)), file.resolve()
     return folder.exists() and any(folder.samefile(above) for at in places for above in at.parents)

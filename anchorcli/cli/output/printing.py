@@ -1,97 +1,60 @@
-"""Printing: tables for a terminal, tab-separated values for a pipe, JSON on request."""
+"""Printing a report as JSON, for a pipe or for a terminal, and notes on standard error."""
 
 import json
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 
 from anchorcli.base.results import Progress, unreported
-from anchorcli.base.text import inert_cell, printable, short_number
+from anchorcli.base.text import inert_cell, printable
+from anchorcli.cli.output.report import Report, Table, Verbatim, cell_text
 
 
-class Styled(NamedTuple):
-    """A value that a terminal shows as `text`, in a Rich `style`, and a pipe as it is."""
+def print_report(report: Report, as_json: bool) -> None:
+    """Print the form of `report` that was asked for, or that suits standard output."""
+    # A reader such as `head` may stop early. The command goes on, to its notes and exit code.
+    with suppress(BrokenPipeError):
+        if as_json:
+            print(_json(report.data))
+        elif isinstance(report.body, str):
+            print(printable(report.body))
+        elif sys.stdout.isatty():
+            from anchorcli.cli.output.terminal import show
 
-    value: str | int | float | None
-    text: str
-    style: str = ""
-
-
-class Verbatim(str):
-    """A line for the user to paste, which a terminal must not break."""
-
-
-Cell: TypeAlias = str | int | float | Styled | None
-
-
-@dataclass(frozen=True)
-class Table:
-    """Rows under snake_case headers. Only a terminal shows `title` and the `total` row."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    title: str = ""
-    total: Sequence[Cell] | None = None
-
-    @property
-    def records(self) -> list[dict[str, str | int | float | None]]:
-        """Each row's plain values by header, for JSON."""
-        return [dict(zip(self.headers, map(plain_value, row), strict=True)) for row in self.rows]
+            show([report.body] if report.screen is None else report.screen)
+            return
+        else:
+            sys.stdout.write("".join(map(_tab_separated, report.body.values())))
+    note(*report.advice)
 
 
-def share(part: float, whole: float = 1) -> Styled:
-    """`part / whole`: a percentage in a terminal and a fraction in a pipe."""
-    return Styled(part / whole, f"{part / whole:.1%}") if whole else Styled(None, "")
-
-
-def report(
-    data: object, table: Table, *, as_json: bool, screen: Sequence[Table | str] | None = None
-) -> None:
-    """Print a result: `data` as JSON, `table` in a pipe, and `screen` or `table` in a terminal."""
-    if as_json:
-        print_json(data)
-    elif sys.stdout.isatty():
-        from anchorcli.cli.output.terminal import show
-
-        show([table] if screen is None else screen)
-    else:
-        lines = [table.headers, *([_plain(cell) for cell in row] for row in table.rows)]
-        sys.stdout.write("".join("\t".join(line) + "\n" for line in lines))
-
-
-def print_json(data: object) -> None:
-    """Print dicts, sequences, dataclasses, paths and NumPy values as JSON; NaN becomes null."""
-    plain = msgspec.json.decode(msgspec.json.encode(data, enc_hook=_builtin))
-    # Escaping all but ASCII keeps terminal controls in users' text from reaching the screen.
-    print(json.dumps(plain, indent=2 if sys.stdout.isatty() else None))
-
-
-def note(message: str) -> None:
-    """Say what was skipped, inferred or assumed, on standard error."""
-    say(f"note: {message}")
+def note(*messages: str) -> None:
+    """Say on standard error what was skipped, inferred or assumed."""
+    for message in messages:
+        say(message if isinstance(message, Verbatim) else f"note: {message}")
 
 
 def say(message: str) -> None:
-    """Print a line on standard error. A terminal gets it broken between words."""
-    message = printable(message)
-    if sys.stderr.isatty():
-        # A `command` stays on one line, where it can be copied.
-        glued = re.sub("`.*?`", lambda command: command[0].replace(" ", "\0"), message)
+    """Print a line on standard error. In a terminal it is wrapped between words."""
+    text = printable(message)
+    if sys.stderr.isatty() and not isinstance(message, Verbatim):
+        # A `command` stays on one line, so that it can be copied.
+        glued = re.sub("`.*?`", lambda command: command[0].replace(" ", "\0"), text)
         width = shutil.get_terminal_size().columns
-        message = textwrap.fill(glued, width, break_long_words=False, break_on_hyphens=False)
-    print(message.replace("\0", " "), file=sys.stderr)
+        text = textwrap.fill(glued, width, break_long_words=False, break_on_hyphens=False)
+    with suppress(BrokenPipeError):
+        print(text.replace("\0", " "), file=sys.stderr)
 
 
 @contextmanager
 def progress(description: str) -> Iterator[Progress]:
-    """A callback that draws a bar on standard error if that is a terminal."""
+    """A callback that draws a progress bar on standard error, if that is a terminal."""
     if sys.stderr.isatty():
         from anchorcli.cli.output.terminal import progress_bar
 
@@ -101,19 +64,23 @@ def progress(description: str) -> Iterator[Progress]:
         yield unreported
 
 
-def plain_value(cell: Cell) -> str | int | float | None:
-    """A cell without its styling."""
-    return cell.value if isinstance(cell, Styled) else cell
+def _tab_separated(row: Iterable[Any]) -> str:
+    return "\t".join(inert_cell(v) if isinstance(v, str) else cell_text(v, 6) for v in row) + "\n"
 
 
-def _plain(cell: Cell) -> str:
-    value = plain_value(cell)
-    if isinstance(value, str):
-        return inert_cell(value)
-    if value is None or value != value:
-        return ""
-    return short_number(value, 6)
+def _json(data: object) -> str:
+    plain = msgspec.to_builtins(data, enc_hook=_builtin)
+    # Escaping everything but ASCII keeps control codes in users' text away from the terminal.
+    text = json.dumps(plain, indent=2 if sys.stdout.isatty() else None)
+    if "NaN" in text or "Infinity" in text:
+        # JSON has no such numbers. Strings are matched too, so that they stay as they are.
+        text = re.sub(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity', lambda m: m[1] or "null", text)
+    return text
 
 
 def _builtin(value: Any) -> object:
+    if isinstance(value, Table):
+        return value.records()
+    if isinstance(value, Iterator):
+        return list(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,8 +1,7 @@
-"""What only a terminal gets. Rich is slow to import, so a pipe never loads this module."""
+"""Drawing with Rich. It is slow to import, so this module is loaded only for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 
 import rich.box
 import rich.table
@@ -10,27 +9,28 @@ from rich.console import Console
 from rich.text import Text
 
 from anchorcli.base.results import Progress
-from anchorcli.base.text import printable, short_number
-from anchorcli.cli.output.printing import Cell, Styled, Table, Verbatim, plain_value
+from anchorcli.base.text import printable
+from anchorcli.cli.output.report import Parts, Table, Verbatim
 
 
-def show(parts: Sequence[Table | str]) -> None:
-    """Print tables and lines of text, with a blank line around each table."""
-    console = Console(highlight=False)
-    for position, part in enumerate(parts):
-        if position and (isinstance(part, Table) or isinstance(parts[position - 1], Table)):
+def show(parts: Parts) -> None:
+    """Print tables and paragraphs, with a blank line around each table."""
+    console, previous = Console(highlight=False), None
+    for part in parts:
+        if previous is not None and (isinstance(part, Table) or isinstance(previous, Table)):
             console.print()
         if isinstance(part, str):
             console.print(Text(printable(part)), soft_wrap=isinstance(part, Verbatim))
-            continue
-        if part.title:
-            console.print(Text(printable(part.title), "bold"))
-        console.print(_rich_table(part))
+        else:
+            if part.title:
+                console.print(Text(printable(part.title), "bold"))
+            console.print(_rich_table(part))
+        previous = part
 
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    """A bar on standard error that leaves no trace."""
+    """A bar on standard error that disappears when the work is done."""
     import rich.progress
 
     console = Console(stderr=True)
@@ -43,28 +43,14 @@ def _rich_table(table: Table) -> rich.table.Table:
     result = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
-    rows = [*table.rows, *([table.total] if table.total else [])]
-    # A pipe always gets the same columns; a reader is spared the empty ones.
-    shown = [
-        k for k in range(len(table.headers)) if not rows or any(r[k] is not None for r in rows)
-    ]
-    for k in shown:
-        words = any(isinstance(plain_value(row[k]), str) for row in table.rows)
-        result.add_column(
-            Text(printable(table.headers[k].replace("_", " "))),
-            justify="left" if words else "right",
-            overflow="fold",
-        )
-    for row in rows:
-        result.add_row(*(_text(row[k]) for k in shown), style="bold" if row is table.total else "")
+    columns = table.for_people()
+    for heading, cells in columns:
+        body = cells[:-1] if table.total else cells
+        words = any(isinstance(cell.value, str | tuple | bool) for cell in body)
+        justify: rich.console.JustifyMethod = "left" if words else "right"
+        result.add_column(Text(printable(heading)), justify=justify, overflow="fold")
+    for row in zip(*(cells for _, cells in columns), strict=True):
+        result.add_row(*(Text(printable(cell.text), cell.style) for cell in row))
+    if table.total:
+        result.rows[-1].style = "bold"
     return result
-
-
-def _text(cell: Cell) -> Text:
-    if isinstance(cell, Styled):
-        return Text(printable(cell.text), cell.style)
-    if isinstance(cell, str):
-        return Text(printable(cell))
-    if cell is None or cell != cell:
-        return Text()
-    return Text(f"{cell:,}" if isinstance(cell, Integral) else short_number(cell))

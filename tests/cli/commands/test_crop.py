@@ -72,7 +72,7 @@ def test_the_picture_may_come_from_standard_input(cli):
         ((*CROP, "-o", "photo.png"), "replace an input"),
         ((*CROP, "-o", "sheet.txt"), ".png"),
         ((*CROP, "-o", "-", "--json"), "without --json"),
-        (("crop", "labels.csv", *CROP[2:]), "not a picture"),
+        (("crop", "labels.csv", *CROP[2:]), "not an image"),
         ((*CROP[:2], "--box", "5,5,1,1"), "not a box"),
     ],
 )

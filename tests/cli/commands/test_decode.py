@@ -39,7 +39,7 @@ def test_a_pipe_has_the_same_columns_with_and_without_detections(cli):
 def test_a_terminal_shows_the_best_and_counts_the_rest(cli):
     out = cli("decode", *FACE, "--min-score", "0", "--no-nms", terminal=True).out
     assert "896 detections in 128x128" in out
-    assert "and 846 more" in out
+    assert "And 846 more" in out
 
 
 def test_quantized_bin_files_each_with_its_own_type_and_scale(cli):

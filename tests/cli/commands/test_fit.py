@@ -46,16 +46,22 @@ def test_a_pipe_gets_one_table_and_the_lines_beside_it(cli):
 
 def test_a_terminal_gets_figures_advice_and_lines(cli):
     run = cli(*YOLO, "--per-cell", 2, terminal=True)
-    for words in ("20 held-out", "positives a box", "change", "to 2 anchors a cell", "retraining"):
+    for words in (
+        "20 held-out",
+        "positives per box",
+        "change",
+        "to 2 anchors per cell",
+        "retraining",
+    ):
         assert words in run.out
     assert run.out.endswith(cli(*YOLO, "--per-cell", 2, "--lines").out)
     assert max(map(len, run.out.splitlines())) <= 80
 
 
 def test_the_advice_names_the_score_and_each_levels_count(cli):
-    assert "Concentric IoU + 2 x covered" in cli("fit", "boxes.csv", "-p", "yolov3").err
+    assert "a score of IoU and coverage" in cli("fit", "boxes.csv", "-p", "yolov3").err
     run = cli("fit", "boxes.csv", "-p", "tf-ssd-mobilenet", "--per-cell", 4)
-    assert "to 3, 4, 4, 4, 4, 4 anchors a cell" in run.err
+    assert "to 3, 4, 4, 4, 4, 4 anchors per cell" in run.err
 
 
 @pytest.mark.parametrize("picture", ["0-0.jpg", "1-0.jpg"])

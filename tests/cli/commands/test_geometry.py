@@ -104,7 +104,7 @@ def test_presets_lists_the_usual_counts(cli):
         ("export -o a.txt", "--to"),
         ("export -o a.csv --to npy", "Change one"),
         ("export -o a.npy --bare", "write CSV"),
-        ("export -o a.csv --native --normalize", "Leave out"),
+        ("export -o a.csv --native --normalize", "leave out --box-format"),
         ("export -o a.csv --shape 65536", "smaller --shape"),
     ],
 )

@@ -41,7 +41,7 @@ def test_a_pipe_gets_the_levels_and_their_sum(cli):
 def test_a_terminal_gets_the_formula_and_the_balance(cli):
     out = cli(*LOSS, *EXACT, terminal=True).out
     assert "confidence 303.178 + 1 x location 1.500 = 304.678" in out
-    assert "faces 17,463.0 negatives, and mining keeps 3." in out
+    assert "17,463.0 negatives per positive, and mining keeps 3." in out
 
 
 def test_without_tensors_the_network_is_untrained(cli):

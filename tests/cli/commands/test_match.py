@@ -70,7 +70,7 @@ def test_a_detector_without_decoding_has_no_targets(cli):
         (["--box", "1,2,3"], "X1,Y1,X2,Y2"),
         (["--box", "5,5,1,9"], "x2 above x1"),
         ([*BOXES, "-o", "labels.csv"], ".npy"),
-        ([*BOXES, "-o", "-", "--json"], "pipe of its own"),
+        ([*BOXES, "-o", "-", "--json"], "without --json"),
         ([*BOXES, "-p", "yolox", "-o", "labels.npy"], "no labels"),
         (["--box-file", "boxes.npy", "-o", "boxes.npy"], "replace an input"),
     ],

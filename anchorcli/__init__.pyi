@@ -23,7 +23,6 @@ from .decoding.decoder import decode as decode
 from .decoding.decoder import decode_all as decode_all
 from .decoding.detections import Decoded as Decoded
 from .decoding.detections import Detections as Detections
-from .detector.anchor_count import AnchorCountError as AnchorCountError
 from .detector.anchors import Anchors as Anchors
 from .detector.coders.encoding import encode as encode
 from .detector.export.writers import export as export
@@ -31,6 +30,7 @@ from .detector.lattice import Lattice as Lattice
 from .detector.lattice import Level as Level
 from .detector.lattice import Location as Location
 from .detector.model import Detector as Detector
+from .detector.output_rules import AnchorCountError as AnchorCountError
 from .detector.presets import preset_names as preset_names
 from .detector.source import Finding as Finding
 from .detector.source import Source as Source

@@ -1,32 +1,31 @@
-"""From a model's output tensors to detections in a picture."""
+"""From a model's output tensors to detections in an image."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Floats, Ints, as_array
 from anchorcli.base.boxes import clip_boxes
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import ShapeLike, as_shape
 from anchorcli.decoding.detections import Decoded, Detections
 from anchorcli.decoding.layout.box_forms import BoxReader, box_reader
-from anchorcli.decoding.layout.head import read_head
-from anchorcli.decoding.layout.outputs import Tensors
+from anchorcli.decoding.layout.head import Head, read_head
 from anchorcli.decoding.nms import suppress, weighted_means
 from anchorcli.decoding.scores import Candidates, Scorer, build_scorer, describe_scores
 from anchorcli.detector.anchors import check_count, level_of
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector, known
-from anchorcli.detector.output_rules import (
-    UNDECODED,
-    Activation,
-    BoxForm,
-    Layout,
-    Nms,
-)
+from anchorcli.detector.output_rules import UNDECODED, Activation, BoxForm, Layout, Nms
 from anchorcli.detector.resize import NoResize, Placement
+from anchorcli.io.tensors import Tensor
+
+Tensors: TypeAlias = ArrayLike | Sequence[ArrayLike]
+"""One array, or a list or tuple of arrays."""
 
 _ANY_SCORE = 1e-300
 # Tensors are looked at before their NaNs and infinities are reported as an error.
@@ -34,7 +33,7 @@ _quietly = np.errstate(invalid="ignore", over="ignore")
 
 
 class _Found(NamedTuple):
-    """Candidates with their boxes and keypoints, in tensor pixels."""
+    """Candidates with their boxes and keypoints, in input pixels."""
 
     anchors: Ints
     classes: Ints
@@ -43,8 +42,7 @@ class _Found(NamedTuple):
     keypoints: Floats
 
     def take(self, rows: Ints) -> "_Found":
-        anchors, classes, scores, boxes, keypoints = self
-        return _Found(anchors[rows], classes[rows], scores[rows], boxes[rows], keypoints[rows])
+        return self._make(field[rows] for field in self)
 
 
 @checked
@@ -63,21 +61,20 @@ def decode(
     nms_iou: float | None = None,
     nms: bool = True,
 ) -> Detections:
-    """The detections in one picture's outputs, by the detector's own rules.
+    """The detections in one image's outputs, by the detector's own rules.
 
-    `raw` is one tensor or a list, joined or one a level, in any order; `scores` names those that
-    are scores. Results are in the pixels of `image_shape`, or of the tensor without one.
-    `activation` (what is still to be applied), `layout` and `boxes` are inferred unless given,
-    and the result's `notes` say how.
+    `raw` is one tensor or a list in any order, with the levels joined or in separate tensors.
+    `scores` names those that are scores. Results are in the pixels of `image_shape`, or else of
+    the input. `activation` (what is still to be applied), `layout` and `boxes` are inferred unless
+    given, and the result's `notes` say how.
     """
     for name, value in (("min_score", min_score), ("nms_iou", nms_iou)):
         if value is not None and not 0 <= value <= 1:
-            raise InputError(f"{name} is {value}.", "Give a number from 0 to 1.")
+            raise InputError(f"{option(name)} is {value}.", "Give a number from 0 to 1.")
     notes: list[str] = []
     lattice, placement = _place(detector, shape, image_shape, notes)
     rules = known(detector.scores, "scores")
-    head = read_head(lattice, raw, scores, layout, notes)
-    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    head, reader = _read(lattice, raw, scores, layout, boxes, notes)
     head = head if reader.form in UNDECODED else head.finished(notes)
     scorer = build_scorer(head.objectness, head.classes, rules, activation, reader, notes)
 
@@ -94,23 +91,15 @@ def decode(
     else:
         found = _locate(scorer.top(best, floor, len(best)), reader, placement)
     if min_score is None and (weak := np.count_nonzero(found.scores < 0.001)):
-        notes.append(f"{weak:,} of the detections score under 0.001; --min-score drops them")
+        notes.append(f"{weak:,} of the detections score under 0.001; see {option('min_score')}")
 
     final = placement.to_image(found.boxes)
-    picture = as_shape((placement.image_height, placement.image_width))
+    image = as_shape((placement.image_height, placement.image_width))
     if detector.nms and detector.nms.clip_after:
-        final = clip_boxes(final, *picture)
-    return Detections(
-        boxes=final,
-        keypoints=placement.to_image(found.keypoints),
-        shape=lattice.shape,
-        box_form=reader.form,
-        notes=tuple(notes),
-        anchors=found.anchors,
-        scores=found.scores,
-        classes=found.classes,
-        image_shape=picture,
-    )
+        final = clip_boxes(final, *image)
+    points = placement.to_image(found.keypoints)
+    decoded = final, points, lattice.shape, reader.form, tuple(notes)
+    return Detections(*decoded, found.anchors, found.scores, found.classes, image)
 
 
 @checked
@@ -125,14 +114,13 @@ def decode_all(
     layout: Layout | None = None,
     boxes: BoxForm | None = None,
 ) -> Decoded:
-    """Every anchor's box and keypoints, in anchor order, unclipped and in tensor pixels.
+    """Every anchor's box and keypoints, in anchor order, unclipped and in input pixels.
 
     The arguments are those of `decode`, but no scores are needed.
     """
     notes: list[str] = []
     lattice, _ = _place(detector, shape, image_shape, notes)
-    head = read_head(lattice, raw, scores, layout, notes)
-    reader = box_reader(head.boxes, head.keypoints, head.classes, boxes, notes)
+    _, reader = _read(lattice, raw, scores, layout, boxes, notes)
     corners = np.empty((lattice.total, 4))
     points = np.empty((lattice.total, reader.keypoints.width // 2, 2))
     for start in range(0, lattice.total, 1 << 14):
@@ -141,23 +129,50 @@ def decode_all(
     return Decoded(corners, points, lattice.shape, reader.form, tuple(notes))
 
 
+def _read(
+    lattice: Lattice,
+    raw: Tensors,
+    scores: Tensors,
+    layout: Layout | None,
+    form: BoxForm | None,
+    notes: list[str],
+) -> tuple[Head, BoxReader]:
+    named = _as_tensors(scores)
+    head = read_head(lattice, _as_tensors(raw) + named, len(named), layout, notes)
+    return head, box_reader(head.boxes, head.keypoints, head.classes, form, notes)
+
+
+def _as_tensors(values: Tensors) -> list[Tensor]:
+    """A caller's tensors as contiguous float32 or float64 arrays."""
+    tensors = [
+        as_array(v, "a tensor") for v in (values if isinstance(values, list | tuple) else [values])
+    ]
+    for tensor in tensors:
+        if not tensor.size or not tensor.ndim:
+            raise InputError("a tensor is empty.", "Pass the model's raw outputs.")
+        if tensor.dtype.kind != "f":
+            cause = f"a tensor holds {tensor.dtype}, so it is quantized."
+            raise InputError(cause, "Pass --quant SCALE,ZERO, from the model's description of it.")
+    return [np.ascontiguousarray(t, np.float64 if t.itemsize > 4 else np.float32) for t in tensors]
+
+
 def _place(
     detector: Detector, shape: ShapeLike | None, image_shape: ShapeLike | None, notes: list[str]
 ) -> tuple[Lattice, Placement]:
-    """The lattice, and where the picture lies in its tensor. Without a picture, it fills it."""
+    """The lattice, and where the image lies in the input. Without an image, it fills the input."""
     if image_shape is None:
         lattice = detector.lattice(shape)
         placement = Placement(*lattice.shape * 3)
-        # The same tensor on its side has as many anchors, so no row count would show the mistake.
+        # The same input on its side has as many anchors, so no row count would show the mistake.
         if shape is None and len(set(lattice.shape)) > 1 and not detector.input.fixed:
-            notes.append(f"assumed the usual tensor, {lattice.shape}; --shape gives another")
+            notes.append(f"assumed the default input, {lattice.shape}; see {option('shape')}")
     else:
-        picture = as_shape(image_shape)
-        placement = detector.place(*picture, shape)
+        image = as_shape(image_shape)
+        placement = detector.place(*image, shape)
         lattice = detector.lattice(placement.shape)
         stretched = (placement.scale_x, placement.scale_y) != (1, 1)
         if stretched and isinstance(detector.resize, NoResize):
-            notes.append(f"assumed that the picture, {picture}, was stretched to {lattice.shape}")
+            notes.append(f"assumed that the image, {image}, was stretched to {lattice.shape}")
     check_count(lattice.total)
     return lattice, placement
 
@@ -208,7 +223,7 @@ def _contest(
     """The boxes as the framework's suppression measures them, and the groups that compete."""
     boxes = found.boxes
     if nms.inclusive:
-        # Frameworks suppress in the picture, unless their boxes count the tensor's own pixels.
+        # Frameworks suppress in the image, unless their boxes count the input's own pixels.
         in_tensor = lattice.detector.recipe.inclusive
         pixel = (1, 1) if in_tensor else (placement.scale_x, placement.scale_y)
         boxes = boxes + np.array([0, 0, *pixel])

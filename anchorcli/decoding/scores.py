@@ -88,10 +88,8 @@ class Scorer:
             parts.append(part)
             found += len(part[0])
             if found > MAX_CANDIDATES:
-                raise InputError(
-                    f"over {MAX_CANDIDATES:,} scores reach the minimum, which is the limit.",
-                    f"Raise {option('min_score')}.",
-                )
+                cause = f"over {MAX_CANDIDATES:,} scores reach the minimum, which is the limit."
+                raise InputError(cause, f"Raise {option('min_score')}.")
         anchors, classes, scores = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(-scores, kind="stable")
         return Candidates(anchors[order], classes[order] + self.first_class, scores[order])
@@ -112,11 +110,10 @@ def build_scorer(
 ) -> Scorer:
     """A scorer that applies `activation`, or what the values lack of the detector's own."""
     if not classes.width:
-        raise InputError(
-            "the tensors hold no scores.",
-            f"Pass them as {option('scores')}, "
-            f"or use {worded(cli='--all', python='`decode_all`')}.",
+        remedy = (
+            f"Pass them as {option('scores')}, or use {worded(cli='--all', python='decode_all')}."
         )
+        raise InputError("the tensors hold no scores.", remedy)
     if classes.width == 1 and rules.background != "none":
         raise InputError(
             "the scores have one column, which this detector takes for the background.",
@@ -147,32 +144,29 @@ def _activation(
     """What is still to be applied to the classes."""
     if not are_probabilities(classes):
         if (given or rules.activation) == "none":
-            notes.append("the scores are not from 0 to 1; if they are logits, pass --activation")
+            notes.append(f"the scores are not from 0 to 1; for logits, use {option('activation')}")
         return given or rules.activation
     if given:
         if given != "none":
             notes.append(f"every score was from 0 to 1 already, so {given} may be applied twice")
         return given
     # What the activation makes of 0 and of 1, beside other classes that are 1 and 0.
-    rest = classes.width - 1
-    twice = (
-        (1 / (e + rest), e / (e + rest)) if rules.activation == "softmax" else (0.5, e / (e + 1))
-    )
-    if classes.within(twice[0] * (1 - SLACK), twice[1] * (1 + SLACK)):
+    name, rest = "softmax" if rules.activation == "softmax" else "sigmoid", classes.width - 1
+    low, high = (1 / (e + rest), e / (e + rest)) if name == "softmax" else (0.5, e / (e + 1))
+    if classes.within(low * (1 - SLACK), high * (1 + SLACK)):
         raise InputError(
-            f"every score is from {twice[0]:.2g} to {twice[1]:.2g}, as when the "
-            f"{'softmax' if rules.activation == 'softmax' else 'sigmoid'} has been applied twice.",
-            "Save the model's outputs before you activate them, or insist with --activation none.",
+            f"every score is from {low:.2g} to {high:.2g}, as if {name} has been applied twice.",
+            f"Save the outputs before you activate them, or pass {option('activation', 'none')}.",
         )
     if rules.activation == "softmax" and abs(classes.sample.sum(1).mean() - 1) > 0.5:
         raise InputError(
             "the scores are all from 0 to 1, but do not add up to 1 as a softmax's do.",
-            "Pass --activation none if they are probabilities, or --activation softmax.",
+            f"If they are probabilities, pass {option('activation', 'none')}; otherwise softmax.",
         )
     if rules.activation != "none":
         notes.append(
             f"the scores are already activated, all from 0 to 1, so no {rules.activation} was "
-            "applied; --activation overrides this"
+            f"applied; {option('activation')} overrides this"
         )
     return "none"
 
@@ -186,7 +180,7 @@ def _without_extras(classes: Columns, notes: list[str]) -> Columns:
         return classes
     notes.append(
         f"ignored the {'last' if leading else 'first'} {classes.width - kept.width} of the "
-        f"{classes.width} class columns, which are no probabilities and may be masks or keypoints"
+        f"{classes.width} class columns, which are not probabilities and may be masks or keypoints"
     )
     return kept
 
@@ -199,9 +193,7 @@ def _objectness(
     _check_numbers(values)
     ready = given in (None, "none") and are_probabilities(column)
     if ready != (pending == "none"):
-        notes.append(
-            f"unlike the classes, the objectness is {'already' if ready else 'not'} activated"
-        )
+        notes.append(f"the objectness is {'already' if ready else 'not'} activated, unlike classes")
     return values.clip(0, 1) if ready else sigmoid(values)
 
 
@@ -214,29 +206,21 @@ def _multiplied(objectness: Floats, classes: Columns) -> bool:
 def _log_sum_exp(logits: Floats) -> Floats:
     highest = row_maximum(logits)
     total = np.einsum("...c->...", np.exp(logits - highest[..., None]))
-    result: Floats = highest + np.log(total, dtype=np.float64)
-    return result
+    return np.asarray(highest + np.log(total, dtype=np.float64))
 
 
 def _check_numbers(values: Floats) -> None:
     if count := np.count_nonzero(~(values < 1e9)):
         raise InputError(
             f"the scores hold NaN, infinity or huge numbers, at {counted(int(count), 'anchor')}.",
-            "Check --dtype and --quant, and that the model's input was normalized.",
+            "Check the tensors' type and quantization, and that the model's input was normalized.",
         )
 
 
 def describe_scores(best: Floats, minimum: float) -> str | None:
     """A remark on each anchor's best score, (N,), if they are unlike a working model's."""
-    if best.max() <= 0:
-        return "no score is above 0"
-    if best.max() < minimum:
-        return (
-            f"no score reaches the minimum of {minimum:g}; the best is {short_number(best.max())}"
-        )
+    if (top := max(best.max(), 0)) < minimum:
+        return f"no score reaches the minimum of {minimum:.3g}; the best is {short_number(top)}"
     if np.count_nonzero(best > 0.5) > len(best) * 0.75:
-        return (
-            "nearly every anchor scores over 0.5, unlike a trained model's; "
-            "check --activation, --quant and which column is the background"
-        )
+        return "nearly every anchor scores over 0.5; check the activation and background column"
     return None

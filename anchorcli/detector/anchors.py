@@ -13,6 +13,7 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_ANCHORS
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
+from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Lattice, Level
 
@@ -70,6 +71,21 @@ def check_count(count: int) -> None:
 def level_of(lattice: Lattice, anchors: Ints) -> Ints:
     """For each anchor's index, the position of its level in `lattice.levels`."""
     return np.searchsorted([level.stop for level in lattice.levels], anchors, "right")
+
+
+def places(lattice: Lattice, anchors: Ints) -> Places:
+    """Where the anchors with these indices sit. No other anchor is built."""
+    found = Places(level_of(lattice, anchors), *np.empty((4, len(anchors), 2)))
+    for position, level in enumerate(lattice.levels):
+        if len(here := np.flatnonzero(found.level == position)):
+            row, column, base = level.position(anchors[here])
+            found.center[here, 0], found.center[here, 1] = (
+                level.x.center(column),
+                level.y.center(row),
+            )
+            found.size[here] = np.array(level.wh)[base]
+            found.step[here], found.stride[here] = (level.x.step, level.y.step), level.stride
+    return found
 
 
 def split_by_axis(

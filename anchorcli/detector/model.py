@@ -10,10 +10,11 @@ from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.shapes import BoxFormat, ShapeLike, as_shape
 from anchorcli.base.text import counted, printable
+from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.lattice import Lattice, build_lattice
 from anchorcli.detector.matching_rules import Matching
-from anchorcli.detector.output_rules import Decoding, Nms, Scores, YoloDecoding
+from anchorcli.detector.output_rules import Nms, Scores
 from anchorcli.detector.recipes import BaseAnchor, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
 from anchorcli.detector.schema import Table, Unit

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arrays import Floats, Ints, as_array
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
-from anchorcli.detector.anchor_count import AnchorCountError
 from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.output_rules import AnchorCountError
 
 _CHUNK = 1 << 16  # The exponentials of this many values fit the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)

@@ -88,7 +88,7 @@ def test_clipping_and_the_way_back_to_the_picture(preset, picture, scores, box):
 
 def test_assumed_shapes_are_said():
     rows = {0: [*BOX, 0, 1]}
-    assert said(detect("ultraface", rows), "assumed the usual tensor, 240x320")
+    assert said(detect("ultraface", rows), "assumed the default input, 240x320")
     assert said(detect("retinaface", rows, shape=64, image_shape=(90, 70)), "was stretched")
 
 

@@ -75,7 +75,7 @@ def test_a_tensor_reshaped_instead_of_transposed_is_refused_and_can_be_read():
     detector = load("ssd300")
     rows = noise(detector.lattice(), 4)
     scrambled = rows.T.reshape(-1, 4)
-    with pytest.raises(InputError, match="Pass --layout channels-first"):
+    with pytest.raises(InputError, match="Pass layout='channels-first'"):
         decode_all(detector, scrambled)
     repaired = decode_all(detector, scrambled, layout="channels-first")
     assert (repaired.boxes == decode_all(detector, rows).boxes).all()
@@ -94,7 +94,7 @@ def test_a_flat_tensor_without_a_clue_is_read_as_the_framework_writes_it():
     detector = load("mmdet-ssd300")
     rows = np.random.default_rng(0).normal(size=(8732, 4)).astype("f")
     found = decode_all(detector, [t.ravel() for t in export(rows, detector.lattice(), "AC,H,W")])
-    assert said(found, "assumed --layout channels-first")
+    assert said(found, "assumed layout='channels-first'")
     assert (found.boxes == decode_all(detector, rows).boxes).all()
 
 
@@ -148,7 +148,7 @@ def test_another_number_of_anchors_is_refused(preset, dimensions, words):
     ("preset", "dimensions", "words"),
     [
         ("ssd300", [(2, 8732, 4), (2, 8732, 21)], "batch of 2"),
-        ("ssd300", [(8732, 4), (8732, 4)], "Name the scores with --scores"),
+        ("ssd300", [(8732, 4), (8732, 4)], "Name the scores with `scores`"),
         ("ssd300", [(8732, 4)], "no scores"),
         ("ssd300", [(8732, 4), (8732, 1)], "takes for the background"),
         ("ssd300", [(8732, 4), (8732, 3), (8732, 2)], "besides the boxes"),

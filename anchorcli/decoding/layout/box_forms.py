@@ -1,16 +1,16 @@
 """Telling raw box values from those that an export has already activated or decoded."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import to_xyxy
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import BoxFormat
-from anchorcli.decoding.columns import SLACK, Columns, places, spread
-from anchorcli.detector.coders import Decoding, DistanceDecoding, YoloDecoding
+from anchorcli.decoding.columns import SLACK, Columns, spread
+from anchorcli.detector.anchors import places
+from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import UNDECODED, BoxForm
 
@@ -27,21 +27,10 @@ class BoxReader:
     keypoints: Columns
     form: BoxForm
     fractions: bool = False
-    """Whether decoded boxes are fractions of the tensor's sides, not pixels."""
-
-    def __post_init__(self) -> None:
-        try:
-            if self.form in UNDECODED:
-                self.boxes.lattice.detector.sized()
-        except InputError as error:
-            error.remedy = (
-                "Pass the trained ones to --anchors: in the checkpoint, "
-                "model.model[-1].anchors times each level's stride."
-            )
-            raise
+    """Whether decoded boxes are fractions of the input's sides, not pixels."""
 
     def read(self, anchors: Ints) -> tuple[Floats, Floats]:
-        """These anchors' boxes, (M, 4) xyxy, and keypoints, (M, K, 2), in tensor pixels."""
+        """These anchors' boxes, (M, 4) xyxy, and keypoints, (M, K, 2), in input pixels."""
         lattice = self.boxes.lattice
         decoding = known(lattice.detector.decoding, "decoding")
         values = self.boxes.rows(anchors)
@@ -54,10 +43,11 @@ class BoxReader:
         if self.form == "sigmoid":
             assert isinstance(decoding, YoloDecoding)
             values = self._logits(values, decoding.scales(at))
-        if decoding.needs_sizes and not at.size.all():
+        if decoding.needs_sizes and not np.all(lattice.levels[0].wh):
             raise InputError(
-                "this detector's boxes are multiples of its anchors' sizes, which are not known.",
-                'Give the trained ones: --anchors "W,H W,H; W,H W,H", a group for each level.',
+                "this config only counts its anchors, and these boxes need their sizes.",
+                f"Pass the trained sizes as {option('anchors')}. In a YOLOv5 checkpoint, "
+                "they are model.model[-1].anchors times each level's stride.",
             )
         return decoding.decode(values, at), decoding.decode_keypoints(points, at)
 
@@ -79,30 +69,22 @@ def box_reader(
     if not all(p.within(-_LARGEST_VALUE, _LARGEST_VALUE) for p in (boxes, keypoints) if p.width):
         raise InputError(
             "the boxes hold NaN, infinity or numbers too large for a network's output.",
-            "Check --dtype and --quant, and that the model's input was normalized.",
+            "Check the tensors' type and quantization, and that the model's input was normalized.",
         )
     if form == "raw" or (form is None and boxes.width > 4):
         return BoxReader(boxes, keypoints, "raw")
-    possible = [
-        f for f in get_args(BoxForm) if f != "sigmoid" or isinstance(decoding, YoloDecoding)
-    ]
-    if boxes.width > 4 or form not in (None, *possible):
-        raise InputError(
-            f"the boxes, with {boxes.width} columns, cannot be {form} for this detector.",
-            "Leave --boxes out.",
-        )
+    if boxes.width > 4 or (form == "sigmoid" and not isinstance(decoding, YoloDecoding)):
+        cause = f"the boxes, with {boxes.width} columns, cannot be {form} for this detector."
+        raise InputError(cause, f"Leave {option('boxes')} out.")
     rows = _filled(boxes)[1]
     form = form or followed_format(boxes) or _form_by_range(boxes, rows, decoding, classes)
     if form == "raw":
         _check_raw(rows, decoding, notes)
     elif form == "sigmoid":
-        notes.append("the boxes have been through the sigmoid already; --boxes raw overrides this")
+        notes.append(f"the boxes have already been through the sigmoid; {option('boxes')} sets it")
     else:
-        unit = "fractions of the tensor" if _are_fractions(rows) else "tensor pixels"
-        notes.append(
-            f"the boxes are already decoded, as {form} in {unit}, so no anchors were applied; "
-            "--boxes overrides this"
-        )
+        unit = "fractions of the input" if _are_fractions(rows) else "input pixels"
+        notes.append(f"the boxes are already decoded, as {form} in {unit}, so no anchors were used")
     return BoxReader(boxes, keypoints, form, form not in UNDECODED and _are_fractions(rows))
 
 
@@ -142,11 +124,11 @@ def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Co
         return "xyxy"
     if (rows[:, 2:] >= 0).all() and _median((rows / decoding.largest_raw).max(1)) > 1:
         return "cxcywh"
-    if isinstance(decoding, DistanceDecoding) and decoding.bins and _squashed(rows):
+    if decoding.box_width > 4 and _squashed(rows):
         return "cxcywh"
     if not isinstance(decoding, YoloDecoding) or not _squashed(classes.sample[:, :1]):
         return "raw"
-    # A sigmoid gives about a half everywhere; most boxes are a far smaller part of a picture.
+    # A sigmoid gives about a half everywhere; most boxes are a far smaller part of an image.
     everywhere = boxes.sample.any(1).all()
     if _squashed(rows):
         return "sigmoid" if everywhere and _median(rows[:, 2:].ravel()) > 0.2 else "cxcywh"
@@ -154,19 +136,15 @@ def _form_by_range(boxes: Columns, rows: Floats, decoding: Decoding, classes: Co
 
 
 def _check_raw(rows: Floats, decoding: Decoding, notes: list[str]) -> None:
-    if isinstance(decoding, DistanceDecoding):
-        if decoding.bins and (rows < -0.5).any():
+    if decoding.box_width > 4:
+        if (rows < -0.5).any():
             raise InputError(
                 "the four box columns are neither decoded boxes nor distances: some are negative.",
                 "They may be another detector's: `anchorcli identify` lists those with this count.",
             )
-        if decoding.bins:
-            notes.append("read the four box columns as distances, with the bins already summed")
-    elif len(rows) >= 8 * _ENOUGH and rows.min() >= 0 and np.ptp(rows, axis=0).all():
-        notes.append(
-            "no box value is negative, unlike a network's raw outputs; "
-            "if they are decoded, name their format with --boxes"
-        )
+        notes.append("read the four box columns as distances, with the bins already summed")
+    elif decoding.needs_sizes and len(rows) >= 128 and rows.min() >= 0 and rows.std(0).all():
+        notes.append(f"no box value is negative; if they are decoded, use {option('boxes')}")
 
 
 def _squashed(values: Floats, scale: float = 1) -> bool:

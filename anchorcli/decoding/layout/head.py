@@ -1,20 +1,20 @@
-"""Which of a model's outputs, and which of their columns, are boxes, keypoints and scores."""
+"""Working out which of a model's outputs, and which columns, are boxes, keypoints and scores."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns
-from anchorcli.decoding.layout.axes import settle_layouts, settle_levels
+from anchorcli.decoding.layout.axes import group_outputs, settle_layouts, settle_levels
 from anchorcli.decoding.layout.box_forms import followed_format
-from anchorcli.decoding.layout.outputs import Tensors, as_tensors, group_outputs
 from anchorcli.decoding.scores import are_probabilities
 from anchorcli.detector.coders import Decoding
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import Layout
+from anchorcli.io.tensors import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +43,14 @@ class Head:
 
 
 def read_head(
-    lattice: Lattice, raw: Tensors, scores: Tensors, layout: Layout | None, notes: list[str]
+    lattice: Lattice, tensors: list[Tensor], named: int, layout: Layout | None, notes: list[str]
 ) -> Head:
-    """The parts of `raw`, and of the `scores` that are known to be scores."""
+    """The parts of `tensors`, of which the last `named` are known to be scores."""
     detector = lattice.detector
     decoding = known(detector.decoding, "decoding")
     points = 2 * decoding.keypoints
-    unsorted, scored = (group_outputs(as_tensors(tensors), lattice) for tensors in (raw, scores))
+    unsorted = group_outputs(tensors, range(len(tensors) - named), lattice)
+    scored = group_outputs(tensors, range(len(tensors) - named, len(tensors)), lattice)
     if not unsorted:
         raise InputError("no tensor was given.", "Pass the model's outputs.")
     outputs = unsorted + scored
@@ -89,16 +90,13 @@ def _box_output(widths: list[int], decoding: Decoding, *, alone: bool) -> int:
         if widths.count(width) == 1:
             return widths.index(width)
         if width in widths:
-            raise InputError(
-                f"{widths.count(width)} outputs have {width} columns, so any could be the boxes.",
-                "Name the scores with --scores.",
-            )
-    wanted = f"{full} for the box" + f" and {points} for keypoints" * bool(points)
+            cause = f"{widths.count(width)} outputs have {width} columns, like the boxes."
+            raise InputError(cause, f"Name the scores with {option('scores')}.")
     raise InputError(
         f"no output holds boxes: an anchor has {' and '.join(map(str, widths))} values, "
-        f"where this detector has {wanted}.",
-        "Pass the boxes first and the scores with --scores; "
-        "--set decoding.keypoints=N changes the number of keypoints.",
+        f"where this detector has {full} for the box and {points} for keypoints.",
+        f"Pass the boxes first and name the scores with {option('scores')}. "
+        f"To change the number of keypoints, use {setting('decoding.keypoints', 5)}.",
     )
 
 
@@ -118,9 +116,7 @@ def _split(main: Columns, boxes: Columns, points: int, notes: list[str]) -> Head
     if scores.width:
         names = ("box", "keypoint", "objectness", "class")
         parts = (head.boxes, head.keypoints, head.objectness, head.classes)
-        read = [
-            f"{part.width} {name}" for part, name in zip(parts, names, strict=True) if part.width
-        ]
+        read = [f"{p.width} {name}" for p, name in zip(parts, names, strict=True) if p.width]
         notes.append(f"read the {main.width} columns as {', '.join(read)}")
     return head
 

@@ -3,15 +3,16 @@
 `grid` loads these classes and must not wait for NumPy, so their methods import it themselves.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from anchorcli.detector.schema import Count, Positive, Table
 
 if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats, Ints
+    from anchorcli.base.arrays import Floats as Floats
+    from anchorcli.base.arrays import Ints
+else:
+    Floats = Ints = object
 
 Weights: TypeAlias = tuple[Positive, Positive, Positive, Positive]
 
@@ -54,9 +55,9 @@ class Coder(Table, frozen=True, kw_only=True, tag_field="kind"):
     def decode(self, values: Floats, at: Places) -> Floats:
         """The boxes that the (M, `box_width`) raw values of these anchors stand for."""
 
-    @abstractmethod
     def keypoint_unit(self, at: Places) -> Floats:
         """The (M, 2) pixels by which a raw value of 1 moves a keypoint from the anchor's center."""
+        return at.stride
 
     @property
     def box_width(self) -> int:
@@ -97,8 +98,3 @@ def corners(center: Floats, size: Floats) -> Floats:
 
     half = size / 2
     return np.concatenate((center - half, center + half), 1)
-
-
-def center_and_size(boxes: Floats) -> tuple[Floats, Floats]:
-    """The (M, 2) centers and sizes of (M, 4) xyxy boxes."""
-    return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]

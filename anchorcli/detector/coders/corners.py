@@ -1,14 +1,9 @@
 """`kind = "corners"`: keras-retinanet's coder."""
 
-from __future__ import annotations
-
 from math import inf
-from typing import TYPE_CHECKING, final
+from typing import final
 
-from anchorcli.detector.coders.coder import Coder, Places, Weights, corners
-
-if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats
+from anchorcli.detector.coders.coder import Coder, Floats, Places, Weights, corners
 
 
 @final

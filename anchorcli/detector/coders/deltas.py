@@ -1,15 +1,10 @@
 """`kind = "deltas"`: the coder of Faster R-CNN, SSD and RetinaNet."""
 
-from __future__ import annotations
-
 from math import inf
-from typing import TYPE_CHECKING, Literal, final
+from typing import Literal, final
 
-from anchorcli.detector.coders.coder import Coder, Places, Weights, center_and_size, corners, exp
+from anchorcli.detector.coders.coder import Coder, Floats, Places, Weights, corners, exp
 from anchorcli.detector.schema import Positive
-
-if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats
 
 
 @final
@@ -41,7 +36,7 @@ class DeltaDecoding(Coder, frozen=True, tag="deltas"):
     def encode(self, boxes: Floats, at: Places, offset: Floats) -> Floats:
         import numpy as np
 
-        center, size = center_and_size(boxes)
+        center, size = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
         growth = np.log(size / at.size) if self.size == "exp" else size / at.size
         return self._reordered(np.hstack([(center - at.center) / at.size, growth]) * self.weights)
 
@@ -49,7 +44,7 @@ class DeltaDecoding(Coder, frozen=True, tag="deltas"):
         deltas = self._reordered(values) / self.weights
         growth = exp(deltas[:, 2:]) if self.size == "exp" else deltas[:, 2:]
         if self.min_growth or self.max_growth:
-            growth = growth.clip(self.min_growth, self.max_growth)
+            growth = growth.clip(self.min_growth or -inf, self.max_growth or inf)
         return corners(at.center + deltas[:, :2] * at.size, at.size * growth)
 
     def keypoint_unit(self, at: Places) -> Floats:

@@ -1,14 +1,9 @@
 """`kind = "distances"`: the coder of FCOS, SCRFD and YOLOv8."""
 
-from __future__ import annotations
+from typing import final
 
-from typing import TYPE_CHECKING, final
-
-from anchorcli.detector.coders.coder import Coder, Places
+from anchorcli.detector.coders.coder import Coder, Floats, Places
 from anchorcli.detector.schema import Side
-
-if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats
 
 
 @final
@@ -48,6 +43,3 @@ class DistanceDecoding(Coder, frozen=True, tag="distances"):
             values = weights @ np.arange(logits.shape[-1], dtype=float) / weights.sum(-1)
         pixels = values * at.stride[:, :1]
         return np.concatenate((at.center - pixels[:, :2], at.center + pixels[:, 2:]), 1)
-
-    def keypoint_unit(self, at: Places) -> Floats:
-        return at.stride

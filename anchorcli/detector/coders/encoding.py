@@ -1,14 +1,15 @@
 """Regression targets: what a positive anchor's outputs are trained toward."""
 
+from operator import attrgetter
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints, as_array
-from anchorcli.base.boxes import as_boxes
+from anchorcli.base.boxes import as_boxes, from_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.detector.anchors import Anchors, level_of
-from anchorcli.detector.coders.coder import Coder, Places, center_and_size
+from anchorcli.detector.anchors import Anchors, places
 from anchorcli.detector.model import known
 
 
@@ -26,20 +27,16 @@ def encode(anchors: Anchors, indices: ArrayLike, boxes: ArrayLike) -> Floats:
     chosen = _as_indices(indices, len(wanted), len(anchors))
     # Inclusive corners name the last pixel, both for the box and for the anchor.
     last_pixel = np.array([0, 0, 1, 1.0]) * anchors.detector.recipe.inclusive
-    center, size = center_and_size(anchors.boxes[chosen] + last_pixel)
+    center, size = np.hsplit(from_xyxy(anchors.boxes[chosen] + last_pixel, "cxcywh"), 2)
     if coder.needs_sizes and not size.all():
         raise InputError(
             "this detector's decoding is relative to an anchor's size, and an anchor has none.",
             "Give the anchors a size, or decode them as distances.",
             key="decoding.kind",
         )
-    level = level_of(anchors.lattice, chosen)
-    grids = [
-        ((v.x.step, v.y.step), (v.stride, v.stride), (v.x.offset, v.y.offset))
-        for v in anchors.lattice.levels
-    ]
-    step, stride, offset = np.array(grids, float)[level].swapaxes(0, 1)
-    return coder.encode(wanted + last_pixel, Places(level, center, size, step, stride), offset)
+    at = places(anchors.lattice, chosen)._replace(center=center, size=size)
+    offsets = np.array([(level.x.offset, level.y.offset) for level in anchors.lattice.levels])
+    return coder.encode(wanted + last_pixel, at, offsets[at.level])
 
 
 def _as_indices(indices: ArrayLike, boxes: int, anchors: int) -> Ints:
@@ -56,6 +53,4 @@ def _as_indices(indices: ArrayLike, boxes: int, anchors: int) -> Ints:
     return chosen.astype(np.intp)
 
 
-def target_names(decoding: Coder) -> tuple[str, ...]:
-    """Moved to `Coder.target_names`."""
-    return decoding.target_names
+target_names = attrgetter("target_names")

@@ -1,14 +1,9 @@
 """`kind = "yolo"`: the coder of the YOLOs that have anchors."""
 
-from __future__ import annotations
+from typing import Literal, final
 
-from typing import TYPE_CHECKING, Literal, final
-
-from anchorcli.detector.coders.coder import Coder, Places, center_and_size, corners, exp, sigmoid
+from anchorcli.detector.coders.coder import Coder, Floats, Places, corners, exp, sigmoid
 from anchorcli.detector.schema import Positive
-
-if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats
 
 
 @final
@@ -30,7 +25,7 @@ class YoloDecoding(Coder, frozen=True, tag="yolo"):
         import numpy as np
 
         # A YOLO's loss comes after its sigmoid, so these are not the inverse of `decode`.
-        center, size = center_and_size(boxes)
+        center, size = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
         size = np.log(size / at.size) if self.size == "exp" else size / at.step
         return np.hstack([(center - at.center) / at.step + offset, size])
 
@@ -38,9 +33,6 @@ class YoloDecoding(Coder, frozen=True, tag="yolo"):
         center = at.center + (sigmoid(values[:, :2]) - 0.5) * self.scales(at) * at.step
         growth = exp(values[:, 2:]) if self.size == "exp" else (2 * sigmoid(values[:, 2:])) ** 2
         return corners(center, at.size * growth)
-
-    def keypoint_unit(self, at: Places) -> Floats:
-        return at.stride
 
     def scales(self, at: Places) -> Floats | float:
         """`scale_xy` for these anchors: one number, or (M, 1) if each level has its own."""

@@ -68,5 +68,5 @@ def test_a_huge_exponent_gives_a_finite_box():
 
 def test_a_yolo_that_only_counts_its_anchors_asks_for_them():
     detector = load("yolov5", {"anchors": {"kind": "points", "per_cell": 3}})
-    with pytest.raises(InputError, match="--anchors"):
+    with pytest.raises(InputError, match="`anchors`"):
         decode_all(detector, np.zeros((25200, 4)))

@@ -25,7 +25,7 @@ from .decoding.detections import Decoded as Decoded
 from .decoding.detections import Detections as Detections
 from .detector.anchors import Anchors as Anchors
 from .detector.coders.encoding import encode as encode
-from .detector.export.writers import export as export
+from .detector.export import export as export
 from .detector.lattice import Lattice as Lattice
 from .detector.lattice import Level as Level
 from .detector.lattice import Location as Location

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anchorcli.detector.export.writers import export
+from anchorcli.detector.export import export
 from anchorcli.loading import load
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 

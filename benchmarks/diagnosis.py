@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from anchorcli.base.boxes import clip_boxes, from_xyxy
-from anchorcli.detector.export.writers import export
+from anchorcli.detector.export import export
 from anchorcli.diagnosis.dumps.diff import diff
 from anchorcli.diagnosis.dumps.recover import recover
 from anchorcli.diagnosis.identify.identify import identify

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from anchorcli.base.boxes import from_xyxy
-from anchorcli.detector.export.lines import Field, LineJoiner, decimals
-from anchorcli.detector.export.writers import export
+from anchorcli.detector.export import export
+from anchorcli.detector.export_lines import Buffers, Field, decimals, join_lines
 from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
 
@@ -118,5 +118,5 @@ def test_lines_equal_joining_the_words_one_by_one(by_row, start, data):
         b"%d" % (start + k) + b"".join(f.words[row if f.by_row else column, base] for f in fields)
         for k, (row, column, base) in enumerate(np.ndindex(rows, columns, bases))
     )
-    blocks = LineJoiner().blocks(fields, (rows, columns, bases), start)
+    blocks = join_lines(fields, (rows, columns, bases), start, Buffers())
     assert b"".join(map(bytes, blocks)) == expected

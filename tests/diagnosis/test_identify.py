@@ -6,8 +6,8 @@ import pytest
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.identify.dimensions import OutputReading, as_dimensions
-from anchorcli.diagnosis.identify.identify import explain_count, identify
-from anchorcli.diagnosis.identify.search import Search, all_presets
+from anchorcli.diagnosis.identify.identify import all_presets, explain_count, identify
+from anchorcli.diagnosis.identify.search import Search
 from anchorcli.loading import load
 
 
@@ -140,8 +140,8 @@ def test_every_preset_ranks_first_for_its_own_count(name):
 
 def test_few_random_counts_match_firmly():
     counts = random.Random(0).sample(range(2000, 100_000), 20)
-    search = Search()  # The last resort takes most of the time, and all that it finds is weak.
-    found = [search.run([OutputReading(n)], all_presets(), any_shape=False) for n in counts]
+    # The last resort takes most of the time, and all that it finds is weak.
+    found = [Search([OutputReading(n)]).run(all_presets(), any_shape=False) for n in counts]
     assert sum(any(not hit.weak for hit in hits) for hits in found) <= 2
 
 

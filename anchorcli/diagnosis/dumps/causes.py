@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints, sample_rows
+from anchorcli.base.arrays import Floats, sample_rows
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.diagnosis.dumps.clipping import CLIPS, Clip
-from anchorcli.diagnosis.dumps.dump import CenteredRows
+from anchorcli.diagnosis.dumps.dump import Rows, largest_error
 from anchorcli.diagnosis.dumps.levels import (
     Centers,
     Levels,
@@ -55,7 +55,7 @@ _SWAPS = (
 class AnchorSet:
     """One side of a comparison as (N, 4) cxcywh pixels, and what is known about it."""
 
-    anchors: Floats | CenteredRows
+    anchors: Rows
     shape: Shape
     tolerance: float
     box_format: str = "xyxy"
@@ -88,12 +88,9 @@ class AnchorSet:
 
     def equals(self, other: "AnchorSet", change: Callable[..., Floats] = lambda rows: rows) -> bool:
         """Whether these anchors, after `change`, are the other's row by row."""
-        count = len(self.anchors)
-        parts: list[Ints | slice] = [sample_rows(count), *blocks(count)]
-        return count == len(other.anchors) and all(
-            edge_errors(change(self.anchors[rows]), other.anchors[rows]).max() <= self.tolerance
-            for rows in parts
-        )
+        if len(self.anchors) != len(other.anchors):
+            return False
+        return largest_error(self.anchors, other.anchors, self.tolerance, change) is not None
 
     def typical_error(self, other: "AnchorSet") -> float:
         """The 75th percentile of the error, over the rows that both sets have."""
@@ -131,12 +128,8 @@ def _rearranged(a: AnchorSet, b: AnchorSet) -> Iterator[Changes]:
         scales = [1, sides / sides[columns]] if "input" in (a.unit, b.unit) else [1]
         if any(a.equals(b, lambda rows, c=columns, s=s: rows.take(c, 1) * s) for s in scales):
             yield {"swapped-axes": words}
-    alike = abs(a.mean - b.mean).max() <= 2 * a.tolerance
-    if (
-        alike
-        and not (a.levels and b.levels)
-        and _same_set(a.anchors[:], b.anchors[:], 2 * a.tolerance)
-    ):
+    maybe_shuffled = abs(a.mean - b.mean).max() <= 2 * a.tolerance and not (a.levels and b.levels)
+    if maybe_shuffled and _same_set(a.anchors[:], b.anchors[:], 2 * a.tolerance):
         yield {"order": "the same anchors come in another order."}
 
 
@@ -192,11 +185,7 @@ def _swapped(levels: Levels, columns: list[int]) -> list[MeasuredLevel]:
 
 
 def _level_changes(
-    a: Levels,
-    b: Levels,
-    shape: Shape,
-    tolerance: float,
-    sized_by_step: bool,
+    a: Levels, b: Levels, shape: Shape, tolerance: float, sized_by_step: bool
 ) -> Changes:
     """Every way in which `b` differs from `a`, described for the finest level that shows it.
 
@@ -267,11 +256,8 @@ def _centers(a: MeasuredLevel, b: MeasuredLevel, shape: Shape, tolerance: float)
         drift = abs(new.step - old.step) * (min(old.cells, new.cells) - 1)
         if drift > tolerance and not _follows_grid(old, new, side, tolerance):
             yield "step", f"{place}, {_both(old.step, new.step)} px."
-        scaled = old.first / old.step * new.step
-        if (
-            min(abs(new.first - old.first), abs(new.first - scaled)) > tolerance
-            or drift <= tolerance
-        ):
+        shift = min(abs(new.first - old.first), abs(new.first - old.first / old.step * new.step))
+        if shift > tolerance or drift <= tolerance:
             yield "offset", f"{place}, {_both(old.first / old.step, new.first / new.step)} cells."
 
 

@@ -7,24 +7,18 @@ from itertools import product
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.model import Detector
-from anchorcli.diagnosis.dumps import TOLERANCE
+from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
 from anchorcli.diagnosis.dumps.causes import AnchorSet, Cause, Changes, explanations
-from anchorcli.diagnosis.dumps.dump import (
-    NOMINAL_SHAPE,
-    Y_FIRST,
-    AnchorDump,
-    CenteredRows,
-    readings_of,
-)
+from anchorcli.diagnosis.dumps.dump import AnchorDump, CenteredRows, readings_of
 from anchorcli.diagnosis.dumps.levels import blocks, edge_errors
 from anchorcli.diagnosis.identify.identify import explain_count
 
@@ -99,42 +93,29 @@ def diff(
     sides = _as_side(a), _as_side(b)
     shapes, notes = _shapes(sides, None if shape is None else as_shape(shape))
     # Converting between box formats must not count as a difference, even at a tolerance of 0.
-    tolerance = max(tolerance, 1e-9)
-    found = list(_explanations(sides, shapes, tolerance))
-    if not found and tolerance < (rounding := _rounding(sides, shapes[0])) <= _COARSEST_ROUNDING:
-        words = f"the numbers are rounded by up to {rounding:.2g} px; --tolerance allows for that."
-        found = [
-            explanation._replace(changes=explanation.changes | {"precision": words})
-            for explanation in _explanations(sides, shapes, tolerance + rounding)
-        ]
+    comparison = _Comparison(sides, shapes, max(tolerance, 1e-9))
+    found = list(comparison.explanations()) or comparison.with_rounding()
     guesses = [x for x in found if x.harmless and _guessed(x.a, x.b)]
-    found = [x for x in found if x not in guesses]
-    found = found or [_unexplained(sides, shapes, tolerance)]
+    found = [x for x in found if x not in guesses] or [comparison.unexplained()]
     # Ranking has to find the levels, so skip it if there is only one explanation.
     best, *others = sorted(found, key=lambda x: x.rank) if found[1:] else found
-    alternatives = dict.fromkeys(
-        x.causes for x in guesses + others if len(x.causes) <= len(best.causes)
-    )
-    counts = len(best.a.anchors), len(best.b.anchors)
-    errors = _errors(best.a, best.b) if counts[0] == counts[1] else None
-    wrong = None if errors is None else np.flatnonzero(errors > tolerance)
-    notes += _notes(sides, best, guesses, None if shape is None else shapes[0])
+    smallest = {x.causes: x for x in guesses + others if len(x.causes) <= len(best.causes)}
+    rows_a, rows_b, errors, wrong = best.a.anchors, best.b.anchors, None, np.empty(0, int)
+    if len(rows_a) == len(rows_b):
+        errors = np.concatenate([edge_errors(rows_a[r], rows_b[r]) for r in blocks(len(rows_a))])
+        wrong = np.flatnonzero(errors > comparison.tolerance)
     return Difference(
         verdict="different" if not best.harmless else "equivalent" if best.changes else "identical",
         causes=best.causes,
-        alternatives=tuple(causes for causes in alternatives if causes != best.causes),
+        alternatives=tuple(causes for causes in smallest if causes != best.causes),
         details={cause: best.changes[cause] for cause in best.causes},
         max_error=None if errors is None else float(errors.max()),
-        differing=None if wrong is None else len(wrong),
-        first_differing=int(wrong[0]) if wrong is not None and len(wrong) else None,
-        counts=counts,
+        differing=None if errors is None else len(wrong),
+        first_differing=int(wrong[0]) if len(wrong) else None,
+        counts=(len(rows_a), len(rows_b)),
         shape=None if shapes[0] is NOMINAL_SHAPE or shapes[0] != shapes[1] else shapes[0],
-        notes=tuple(notes),
+        notes=(*notes, *comparison.notes(best, guesses, None if shape is None else shapes[0])),
     )
-
-
-def _errors(a: AnchorSet, b: AnchorSet) -> Floats:
-    return np.concatenate([edge_errors(a.anchors[r], b.anchors[r]) for r in blocks(len(a.anchors))])
 
 
 def _guessed(a: AnchorSet, b: AnchorSet) -> bool:
@@ -168,95 +149,94 @@ def _shapes(sides: Sequence[Operand], given: Shape | None) -> tuple[list[Shape],
     if len(units) == 1:
         nominal = [f"without --shape, errors are in pixels of a {NOMINAL_SHAPE} input."]
         return [NOMINAL_SHAPE] * 2, [] if units == {"pixels"} else nominal
-    raise InputError(
-        "the two files have different units.", f"Pass {option('shape')} to convert them."
-    )
+    raise InputError("the two files have different units.", f"Pass {option('shape')}.")
 
 
-def _pairs(
-    sides: Sequence[Operand], shapes: Sequence[Shape], tolerance: float
-) -> list[tuple[AnchorSet, AnchorSet]]:
-    """Every reading of A with every reading of B. If either has only centers, sizes are 0."""
-    first, second = (
-        _views(*each, tolerance) for each in zip(sides, sides[::-1], shapes, strict=True)
-    )
-    return list(product(first, second))
+class _Comparison(NamedTuple):
+    """Sides A and B, each at its shape, and the pixels within which edges count as equal."""
 
+    sides: Sequence[Operand]
+    shapes: Sequence[Shape]
+    tolerance: float
 
-def _views(side: Operand, other: Operand, shape: Shape, tolerance: float) -> Iterator[AnchorSet]:
-    columns = (1, 1, 0, 0) if _centers_only([side, other]) else (1, 1, 1, 1)
-    if isinstance(side, Detector):
-        anchors = CenteredRows.of(side.anchors(shape).boxes, "xyxy").times(columns)
-        yield AnchorSet(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")
-        return
-    native = (other.native.box_format, other.native.unit) if isinstance(other, Detector) else None
-    for reading in readings_of(side):
-        form = reading.box_format, reading.unit
-        guess = reading.box_format in Y_FIRST and side.box_format is None and form != native
-        anchors = reading.pixels(shape).times(columns)
-        yield AnchorSet(anchors, shape, tolerance, *form, y_first_by_guess=guess)
+    @property
+    def dumps(self) -> list[AnchorDump]:
+        return [side for side in self.sides if isinstance(side, AnchorDump)]
 
+    @property
+    def centers_only(self) -> bool:
+        return any(dump.values.shape[1] == 2 for dump in self.dumps)
 
-def _centers_only(sides: Sequence[Operand]) -> bool:
-    return any(isinstance(side, AnchorDump) and side.values.shape[1] == 2 for side in sides)
+    def pairs(self) -> list[tuple[AnchorSet, AnchorSet]]:
+        """Every reading of A with every reading of B. If either has only centers, sizes are 0."""
+        a, b = map(self._readings, self.sides, self.sides[::-1], self.shapes)
+        return list(product(a, b))
 
+    def _readings(self, side: Operand, other: Operand, shape: Shape) -> Iterator[AnchorSet]:
+        columns, tolerance = (1, 1, 0, 0) if self.centers_only else (1, 1, 1, 1), self.tolerance
+        if isinstance(side, Detector):
+            anchors = CenteredRows.of(side.anchors(shape).boxes, "xyxy").times(columns)
+            yield AnchorSet(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")
+            return
+        for reading in readings_of(side):
+            form = reading.box_format, reading.unit
+            native = isinstance(other, Detector) and form == astuple(other.native)
+            guess = reading.box_format in Y_FIRST and side.box_format is None and not native
+            anchors = reading.pixels(shape).times(columns)
+            yield AnchorSet(anchors, shape, tolerance, *form, y_first_by_guess=guess)
 
-def _explanations(
-    sides: Sequence[Operand], shapes: Sequence[Shape], tolerance: float
-) -> Iterator[_Explanation]:
-    pairs = _pairs(sides, shapes, tolerance)
-    equal = [(a, b) for a, b in pairs if a.equals(b)]
-    if equal:
-        # Where the match rests on a guess, the other readings say what else it may be.
-        sure = [pair for pair in equal if not _guessed(*pair)]
-        likely = sure or equal + [pair for pair in pairs if not _guessed(*pair)]
-    else:  # Readings in which most rows agree are the right ones.
-        likely = [(a, b) for a, b in pairs if a.typical_error(b) <= tolerance]
-    for a, b in likely or pairs:
-        yield from (_Explanation(a, b, changes) for changes in explanations(a, b))
-    height, width = shapes[0]
-    if equal or height == width or sum(isinstance(side, Detector) for side in sides) != 1:
-        return
-    turned: Changes = {"swapped-axes": f"the file is for {width}x{height}, not {height}x{width}."}
-    with suppress(InputError):  # The detector may not take that shape.
-        views = _pairs(sides, [Shape(width, height)] * 2, tolerance)
-        for (a, b), pair in zip(views, pairs, strict=True):
-            if a.equals(b):
-                yield _Explanation(*pair, next(explanations(a, b)) | turned)
+    def explanations(self) -> Iterator[_Explanation]:
+        pairs = self.pairs()
+        if equal := [(a, b) for a, b in pairs if a.equals(b)]:
+            # Where the match rests on a guess, the other readings say what else it may be.
+            sure = [pair for pair in equal if not _guessed(*pair)]
+            likely = sure or equal + [pair for pair in pairs if not _guessed(*pair)]
+        else:  # Readings in which most rows agree are the right ones.
+            likely = [(a, b) for a, b in pairs if a.typical_error(b) <= self.tolerance]
+        for a, b in likely or pairs:
+            yield from (_Explanation(a, b, changes) for changes in explanations(a, b))
+        shape, turned = self.shapes[0], Shape(*self.shapes[0][::-1])
+        if not equal and shape != turned and len(self.dumps) == 1:
+            swap: Changes = {"swapped-axes": f"the file is for {turned}, not {shape}."}
+            with suppress(InputError):  # The detector may not take that shape.
+                others = self._replace(shapes=[turned] * 2).pairs()
+                for (a, b), pair in zip(others, pairs, strict=True):
+                    if a.equals(b):
+                        yield _Explanation(*pair, next(explanations(a, b)) | swap)
 
+    def with_rounding(self) -> list[_Explanation]:
+        """The explanations that hold once the rounding of the dumps' numbers is allowed for."""
+        shape = self.shapes[0]
+        pixels = sum(2 * d.rounding * max(readings_of(d)[0].scale(shape)) for d in self.dumps)
+        if not self.tolerance < pixels <= _COARSEST_ROUNDING:
+            return []
+        words = f"the numbers are rounded by up to {pixels:.2g} px; --tolerance allows for that."
+        found = self._replace(tolerance=self.tolerance + pixels).explanations()
+        return [x._replace(changes=x.changes | {"precision": words}) for x in found]
 
-def _rounding(sides: Sequence[Operand], shape: Shape) -> float:
-    """How far the rounding of the dumps' numbers may have moved an edge, in pixels."""
-    dumps = [side for side in sides if isinstance(side, AnchorDump)]
-    return sum(2 * dump.rounding * max(readings_of(dump)[0].scale(shape)) for dump in dumps)
+    def unexplained(self) -> _Explanation:
+        """The readings that come closest, for when no set of causes explains the difference."""
+        pairs = [(a, b) for a, b in self.pairs() if not a.equals(b)]
+        a, b = min(pairs, key=lambda pair: pair[0].typical_error(pair[1]))
+        lattices = [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]
+        words = f"{' and '.join(lattices)}: no lattice, and no" if lattices else "no"
+        return _Explanation(a, b, {"unexplained": f"{words} known change gives the other side."})
 
-
-def _unexplained(
-    sides: Sequence[Operand], shapes: Sequence[Shape], tolerance: float
-) -> _Explanation:
-    """The readings that come closest, for when no set of causes explains the difference."""
-    pairs = [(a, b) for a, b in _pairs(sides, shapes, tolerance) if not a.equals(b)]
-    a, b = min(pairs, key=lambda pair: pair[0].typical_error(pair[1]))
-    lattices = [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]
-    words = f"{' and '.join(lattices)}: no lattice, and no" if lattices else "no"
-    return _Explanation(a, b, {"unexplained": f"{words} known change gives the other side."})
-
-
-def _notes(
-    sides: Sequence[Operand],
-    best: _Explanation,
-    guesses: Sequence[_Explanation],
-    shape: Shape | None,
-) -> Iterator[str]:
-    if _centers_only(sides):
-        yield "a file has only centers, so sizes were not compared."
-    if guesses:
-        files = zip(sides, min(guesses, key=lambda x: x.rank)[:2], strict=True)
-        options = [f"--box-format {v.box_format}" for s, v in files if isinstance(s, AnchorDump)]
-        yield f"if y is meant to come first, they are equivalent: pass {' '.join(options)}."
-    for name, side, view, other in zip("AB", sides, best[:2], sides[::-1], strict=True):
-        if view.y_first_by_guess and _guessed(best.a, best.b):
-            yield f"read {name} as {view.box_format}. If it is meant to have x first, it is wrong."
+    def notes(
+        self, best: _Explanation, guesses: Sequence[_Explanation], given: Shape | None
+    ) -> Iterator[str]:
+        if self.centers_only:
+            yield "a file has only centers, so sizes were not compared."
+        if guesses:
+            sides = zip(self.sides, min(guesses, key=lambda x: x.rank)[:2], strict=True)
+            formats = [view.box_format for side, view in sides if isinstance(side, AnchorDump)]
+            options = " ".join(f"--box-format {box_format}" for box_format in formats)
+            yield f"if y is meant to come first, they are equivalent: pass {options}."
         counts_differ = len(best.a.anchors) != len(best.b.anchors)
-        if counts_differ and isinstance(side, AnchorDump) and isinstance(other, Detector):
-            yield explain_count(len(view.anchors), other, shape or side.shape, "the detector")
+        for k, (side, view) in enumerate(zip(self.sides, best[:2], strict=True)):
+            if view.y_first_by_guess and _guessed(best.a, best.b):
+                read = f"read {'AB'[k]} as {view.box_format}."
+                yield f"{read} If it is meant to have x first, it is wrong."
+            other = self.sides[1 - k]
+            if counts_differ and isinstance(side, AnchorDump) and isinstance(other, Detector):
+                yield explain_count(len(view.anchors), other, given or side.shape, "the detector")

@@ -1,6 +1,6 @@
 """Anchors as a program dumped them, and the ways to read their numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self, TypeAlias, get_args
@@ -19,14 +19,10 @@ from anchorcli.base.text import counted
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.levels import MeasuredLevel, blocks, find_levels
+from anchorcli.diagnosis.dumps.levels import MeasuredLevel, blocks, edge_errors, find_levels
 
 RowFormat: TypeAlias = BoxFormat | Literal["xy", "yx"]
 """A box format, or the order of a center's two numbers."""
-
-Y_FIRST = ("yxyx", "cycxhw", "yx")
-NOMINAL_SHAPE = Shape(1000, 1000)
-"""Stands in for an unknown input size, so that a tolerance in pixels also applies to fractions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +54,8 @@ class AnchorDump(Result):
                     f"Use {', '.join(dump.possible_formats)}.",
                 )
         except InputError as error:
-            raise InputError(error.cause, error.remedy, path=path) from None
+            error.path = path
+            raise
         return dump
 
     def summary(self) -> str:
@@ -99,10 +96,8 @@ def _rows(values: ArrayLike) -> Floats:
     if array.shape[-1:] not in ((2,), (4,)):
         array = _in_rows(array.squeeze())
     if array.ndim < 2 or array.shape[-1] not in (2, 4):
-        raise InputError(
-            f"the anchors have dimensions {array.shape}.",
-            "Give (N, 4) boxes or (N, 2) centers.",
-        )
+        cause = f"the anchors have dimensions {array.shape}."
+        raise InputError(cause, "Give (N, 4) boxes or (N, 2) centers.")
     if array.ndim == 3 and (array == array[0]).all():
         array = array[0]  # A batch repeats the same anchors for each image.
     with np.errstate(all="ignore"):
@@ -158,6 +153,9 @@ class CenteredRows:
         return CenteredRows(self.values, self.matrix * factors)
 
 
+Rows: TypeAlias = Floats | CenteredRows
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One interpretation of a dump: a box format, and the unit that follows from it."""
@@ -192,11 +190,8 @@ class Reading:
         if self.unit != "step":
             return anchors
         if not (levels := self._cell_levels):
-            raise InputError(
-                "its unit is cells, but its rows do not form a grid of cells.",
-                "Dump the anchors in pixels.",
-                path=self.dump.path,
-            )
+            cause = "its unit is cells, but its rows do not form a grid of cells."
+            raise InputError(cause, "Dump the anchors in pixels.", path=self.dump.path)
         cells = [level.grid[::-1] * 2 for level in levels]
         fractions = anchors[:] / np.repeat(cells, [level.total for level in levels], 0)
         return CenteredRows.of(fractions, "cxcywh")
@@ -224,6 +219,18 @@ def readings_of(dump: AnchorDump) -> list[Reading]:
     # Clipping can leave a few anchors inside out, so the majority decides.
     formats = [f for f in dump.possible_formats if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
     return [Reading(dump, box_format) for box_format in formats or dump.possible_formats[:1]]
+
+
+def largest_error(
+    a: Rows, b: Rows, tolerance: float, change: Callable[[Floats], Floats] = lambda rows: rows
+) -> float | None:
+    """The farthest that an edge of `change(a)` is from that of `b`, or None if over `tolerance`."""
+    error = 0.0
+    parts: list[Ints | slice] = [sample_rows(len(a)), *blocks(len(a))]
+    for rows in parts:
+        if (error := max(error, float(edge_errors(change(a[rows]), b[rows]).max()))) > tolerance:
+            return None
+    return error
 
 
 def centered(values: Floats, box_format: RowFormat) -> Floats:

@@ -112,9 +112,8 @@ def find_levels(anchors: Floats, tolerance: float) -> tuple[list[MeasuredLevel],
     done = 0
     while done < len(anchors) and (found := _next_level(anchors[done:], tolerance)):
         if levels and _is_another_base(levels[-1], found, tolerance):
-            levels[-1] = levels[-1]._replace(
-                wh=np.vstack([levels[-1].wh, found.wh]), base_first=True
-            )
+            wh = np.vstack([levels[-1].wh, found.wh])
+            levels[-1] = levels[-1]._replace(wh=wh, base_first=True)
         elif _belongs(levels, found):
             levels += _separated(found, len(levels[-1].wh) if levels else len(found.wh))
         else:

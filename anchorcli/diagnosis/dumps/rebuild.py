@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, product
+from itertools import islice, pairwise, product, takewhile
 from math import log2
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, get_args
 
 import msgspec
 import numpy as np
@@ -16,22 +16,13 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.file import Tables, from_tables
-from anchorcli.detector.grid import Conv, Grid, Offsets
+from anchorcli.detector.grid import Axis, Conv, Grid, Offsets
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.dump import CenteredRows, Reading
-from anchorcli.diagnosis.dumps.levels import (
-    Centers,
-    Levels,
-    MeasuredLevel,
-    blocks,
-    edge_errors,
-    finest,
-    finest_first,
-)
-from anchorcli.diagnosis.identify.search import all_presets, roundness
-
-Strides: TypeAlias = tuple[int, ...]
+from anchorcli.diagnosis.dumps.dump import CenteredRows, Reading, largest_error
+from anchorcli.diagnosis.dumps.levels import Centers, Levels, MeasuredLevel, finest, finest_first
+from anchorcli.diagnosis.identify.identify import all_presets
+from anchorcli.diagnosis.identify.search import roundness
 
 _ROUNDINGS = get_args(Grid.__annotations__["rounding"])
 _STEPS = get_args(Grid.__annotations__["step"])
@@ -47,15 +38,89 @@ class GridRule(NamedTuple):
     widths: Ints
 
     @property
-    def common_offset(self) -> bool:
-        """Whether the offset is one that frameworks use."""
-        return self.grid.offset in (0, 0.5, "half-if-divisible")
-
-    @property
-    def rank(self) -> tuple[bool, ...]:
-        """A sort key that puts the most likely first."""
+    def rank(self) -> tuple[bool, bool, bool]:
+        """A sort key. It starts with whether the offset is one that no framework uses."""
         offset = self.grid.offset
-        return not self.common_offset, isinstance(offset, tuple), offset == "half-if-divisible"
+        rare = offset not in (0, 0.5, "half-if-divisible")
+        return rare, isinstance(offset, tuple), offset == "half-if-divisible"
+
+
+class Measured(NamedTuple):
+    """The levels found in one reading of a dump. `slack` is a tolerance in the reading's unit."""
+
+    reading: Reading
+    levels: Levels
+    slack: float
+
+    def rebuild(self, known: Shape | None) -> "Rebuilt | None":
+        """The detector that makes these levels, if there is one."""
+        guessing = known is None and self.reading.unit != "pixels"
+        guesses = list(islice(self._guess_shapes(), _MOST_GUESSED_SHAPES)) if guessing else []
+        defaults = [] if known else [d.input.shape for d in self._presets().values()]
+        # The best guess is a shape at which a preset has exactly these anchors.
+        best = next(filter(self._same_as, dict.fromkeys(defaults + guesses)), None)
+        for shape in ([best] if best else guesses) if guessing else [known]:
+            with suppress(InputError):  # Measured values can break the limits of a detector file.
+                for detector, rules in self._detectors(shape, best, guessing):
+                    chosen = detector.input.shape
+                    if (error := self._error(detector, chosen)) is not None:
+                        return Rebuilt(self.reading, detector, rules, error, self._same_as(chosen))
+        return None
+
+    def _presets(self) -> dict[str, Detector]:
+        per_cell = tuple(len(level.wh) for level in self.levels)
+        return {name: d for name, d in all_presets().items() if d.per_cell == per_cell}
+
+    def _same_as(self, shape: Shape) -> tuple[str, ...]:
+        return tuple(n for n, d in self._presets().items() if self._error(d, shape) is not None)
+
+    def _tolerance(self, shape: Shape | None) -> float:
+        return max(self.slack * max(self.reading.scale(shape)), TOLERANCE) if shape else self.slack
+
+    def _error(self, detector: Detector, shape: Shape) -> float | None:
+        """The largest distance between the detector's edges and the dump's, if within tolerance."""
+        with suppress(InputError):  # The detector may not take this shape.
+            if detector.lattice(shape).total == len(self.reading.anchors):
+                ours = CenteredRows.of(detector.anchors(shape).boxes, "xyxy")
+                ours = ours if self.reading.has_sizes else ours.times((1, 1, 0, 0))
+                return largest_error(ours, self.reading.pixels(shape), self._tolerance(shape))
+        return None
+
+    def _guess_shapes(self) -> Iterator[Shape]:
+        """Shapes at which the finest step, a fraction, is a whole number of pixels, ideally 8."""
+        y, x, *_ = finest(self.levels)
+        # Rounding side / grid down can take one from the stride on either axis.
+        strides = (8, 16, 4, 32, *range(2, 65))
+        for steps in dict.fromkeys(pair for s in strides for pair in product((s, s - 1), repeat=2)):
+            sides = np.divide(steps, (y.step or x.step, x.step or y.step))
+            whole = sides.round()
+            possible = whole.min() >= 1 and whole.max() <= MAX_SIDE
+            if possible and (abs(sides - whole) <= 4 * self.slack * sides).all():
+                yield Shape(*map(int, whole))
+
+    def _detectors(
+        self, shape: Shape | None, preferred: Shape | None, guessed: bool
+    ) -> Iterator[tuple[Detector, list[GridRule]]]:
+        """Detectors with ordinary and with inclusive corners, the more likely first."""
+        reading, tolerance, options = self.reading, self._tolerance(shape), []
+        for inclusive in (False, True) if reading.has_sizes else (False,):
+            scale = reading.scale(shape) if shape else (1, 1)
+            levels = [level.scaled(*scale, grow=inclusive) for level in self.levels]
+            if rules := _grid_rules(levels, shape, tolerance):
+                options.append((rules, levels, inclusive))
+        for rules, levels, inclusive in sorted(options, key=lambda option: option[0][0].rank):
+            chosen = Shape(*map(_pick, rules[0][1:], preferred or (0, 0)))
+            recipe = _recipe(levels, chosen if guessed else None, tolerance)
+            box_format = reading.box_format if reading.has_sizes else "xy"
+            tables = {
+                "version": 1,
+                "description": "Recovered from dumped anchors",
+                "input": chosen._asdict(),
+                "grid": msgspec.to_builtins(rules[0].grid),
+                "anchors": recipe | {"inclusive": inclusive},
+                "native": {"box_format": box_format, "unit": reading.unit},
+            }
+            yield from_tables(tables), rules
 
 
 class Rebuilt(NamedTuple):
@@ -66,87 +131,6 @@ class Rebuilt(NamedTuple):
     rules: list[GridRule]
     error: float
     same_as: tuple[str, ...]
-
-    @property
-    def rank(self) -> tuple[bool, ...]:
-        """A sort key that puts the most likely first."""
-        return not self.same_as, *self.rules[0].rank
-
-
-def rebuild(reading: Reading, levels: Levels, slack: float, known: Shape | None) -> Rebuilt | None:
-    """The detector that makes `levels`, if there is one. `slack` is a tolerance in their unit."""
-    per_cell = tuple(len(level.wh) for level in levels)
-    presets = {name: d for name, d in all_presets().items() if d.per_cell == per_cell}
-
-    def same_as(shape: Shape) -> tuple[str, ...]:
-        return tuple(n for n, d in presets.items() if _error(d, shape, reading, slack) is not None)
-
-    guessing = known is None and reading.unit != "pixels"
-    guesses = list(islice(_guess_shapes(levels, slack), _MOST_GUESSED_SHAPES)) if guessing else []
-    usual = [] if known else [detector.input.shape for detector in presets.values()]
-    # The best guess is a shape at which a preset has exactly these anchors.
-    preferred = next(filter(same_as, dict.fromkeys(usual + guesses)), None)
-    shapes: Sequence[Shape | None] = (
-        ([preferred] if preferred else guesses) if guessing else [known]
-    )
-    for shape in shapes:
-        with suppress(InputError):  # Measured values can break the limits of a detector file.
-            for detector, rules in _detectors(reading, levels, slack, shape, preferred, guessing):
-                chosen = detector.input.shape
-                if (error := _error(detector, chosen, reading, slack)) is not None:
-                    return Rebuilt(reading, detector, rules, error, same_as(chosen))
-    return None
-
-
-def _in_pixels(slack: float, reading: Reading, shape: Shape | None) -> float:
-    return max(slack * max(reading.scale(shape)), TOLERANCE) if shape else slack
-
-
-def _guess_shapes(levels: Levels, slack: float) -> Iterator[Shape]:
-    """Shapes at which the finest step, a fraction, is a whole number of pixels, ideally 8."""
-    y, x, *_ = finest(levels)
-    down, across = y.step or x.step, x.step or y.step
-    # Rounding side / grid down can take one from the stride on either axis.
-    strides = (8, 16, 4, 32, *range(2, 65))
-    for steps in dict.fromkeys(pair for s in strides for pair in product((s, s - 1), repeat=2)):
-        sides = np.divide(steps, (down, across))
-        whole = sides.round()
-        possible = whole.min() >= 1 and whole.max() <= MAX_SIDE
-        if possible and (abs(sides - whole) <= 4 * slack * sides).all():
-            yield Shape(*map(int, whole))
-
-
-def _detectors(
-    reading: Reading,
-    levels: Levels,
-    slack: float,
-    shape: Shape | None,
-    preferred: Shape | None,
-    guessed: bool,
-) -> Iterator[tuple[Detector, list[GridRule]]]:
-    """Detectors with ordinary and with inclusive corners, the more likely first."""
-    tolerance = _in_pixels(slack, reading, shape)
-    options = []
-    for inclusive in (False, True)[: 1 + reading.has_sizes]:
-        scale = reading.scale(shape) if shape else (1, 1)
-        scaled = [level.scaled(*scale, grow=inclusive) for level in levels]
-        if rules := _grid_rules(scaled, shape, tolerance):
-            options.append((rules, scaled, inclusive))
-    for rules, scaled, inclusive in sorted(options, key=lambda option: option[0][0].rank):
-        grid, heights, widths = rules[0]
-        height, width = preferred or (0, 0)
-        chosen = Shape(_pick(heights, height), _pick(widths, width))
-        native_format = reading.box_format if reading.has_sizes else "xy"
-        tables = {
-            "version": 1,
-            "description": "Recovered from dumped anchors",
-            "input": chosen._asdict(),
-            "grid": msgspec.to_builtins(grid),
-            "anchors": _recipe(scaled, chosen if guessed else None, tolerance)
-            | {"inclusive": inclusive},
-            "native": {"box_format": native_format, "unit": reading.unit},
-        }
-        yield from_tables(tables), rules
 
 
 def _pick(sides: Ints, preferred: int) -> int:
@@ -174,24 +158,6 @@ def _shortest(values: Floats, tolerance: float) -> list[list[float]]:
     return pairs
 
 
-def _error(detector: Detector, shape: Shape, reading: Reading, slack: float) -> float | None:
-    """The largest distance in pixels between the detector's anchors and the dump's, if small."""
-    try:
-        if detector.lattice(shape).total != len(reading.anchors):
-            return None
-    except InputError:
-        return None
-    ours, theirs = CenteredRows.of(detector.anchors(shape).boxes, "xyxy"), reading.pixels(shape)
-    if not reading.has_sizes:
-        ours = ours.times((1, 1, 0, 0))
-    error = 0.0
-    for rows in blocks(len(ours)):
-        error = max(error, float(edge_errors(ours[rows], theirs[rows]).max()))
-        if error > _in_pixels(slack, reading, shape):
-            return None
-    return error
-
-
 def _grid_rules(levels: Levels, shape: Shape | None, tolerance: float) -> list[GridRule]:
     """Every rule that gives the centers of `levels` (in pixels), the most likely first."""
     down, across = [level.y for level in levels], [level.x for level in levels]
@@ -200,25 +166,21 @@ def _grid_rules(levels: Levels, shape: Shape | None, tolerance: float) -> list[G
     for grid in _grids(levels, shape):
         heights, widths = _with_cells(grid, down, height), _with_cells(grid, across, width)
         for placed in _placements(grid, levels) if len(heights) and len(widths) else ():
-            tall = _with_centers(placed, "y", down, heights, tolerance)
-            if len(tall) and len(wide := _with_centers(placed, "x", across, widths, tolerance)):
+            tall = _with_centers(heights, placed.axes(heights, "y"), down, tolerance)
+            if not len(tall):
+                continue
+            if len(wide := _with_centers(widths, placed.axes(widths, "x"), across, tolerance)):
                 rules.append(GridRule(placed, tall, wide))
                 break
     return sorted(rules, key=lambda rule: rule.rank)
 
 
-def _extent(levels: Levels) -> tuple[float, float]:
-    """Roughly the height and width that the cells cover."""
-    height = max(level.y.cells * level.y.step for level in levels)
-    width = max(level.x.cells * level.x.step for level in levels)
-    step = max(finest(levels).x.step, finest(levels).y.step)
-    return height or step, width or step
-
-
 def _grids(levels: Levels, shape: Shape | None) -> Iterator[Grid]:
     """Every rule for the number and spacing of cells, with a placeholder for the offset."""
-    sides = shape or _extent(levels)
-    base_first = any(level.base_first for level in levels)
+    y, x, *_ = finest(levels)
+    height = max(level.y.cells * level.y.step for level in levels) or max(x.step, y.step)
+    width = max(level.x.cells * level.x.step for level in levels) or max(x.step, y.step)
+    sides = shape or (height, width)
     for convs, step, rounding in product(dict.fromkeys([(), _convs(levels)]), _STEPS, _ROUNDINGS):
         if step == "stride":
             options = [_measured_strides(levels)]
@@ -226,28 +188,19 @@ def _grids(levels: Levels, shape: Shape | None) -> Iterator[Grid]:
             options = [*_doubling(levels, sides), _dividing(levels, sides, rounding)]
         for strides in dict.fromkeys(options):
             if min(strides) >= 1 and max(strides) <= MAX_SIDE:
-                yield Grid(
-                    strides=strides,
-                    rounding=rounding,
-                    last_convs=convs,
-                    step=step,
-                    offset=0,
-                    order="base,row,column" if base_first else "row,column,base",
-                )
+                grid = Grid(strides=strides, rounding=rounding, step=step, offset=0)
+                if any(level.base_first for level in levels):
+                    grid = replace(grid, order="base,row,column")
+                yield replace(grid, last_convs=convs)
 
 
 def _convs(levels: Levels) -> tuple[Conv, ...]:
     """The unpadded 3x3 convolutions that could have made the last levels, as in SSD."""
-    count = 0
-    while count < len(levels) - 1:
-        before, level = levels[-count - 2], levels[-count - 1]
-        if (before.y.cells - 2, before.x.cells - 2) != level.grid:
-            break
-        count += 1
-    return (Conv(3),) * count
+    shrunk = [(a.y.cells - 2, a.x.cells - 2) == b.grid for a, b in pairwise(levels)]
+    return (Conv(3),) * len(list(takewhile(bool, reversed(shrunk))))
 
 
-def _measured_strides(levels: Levels) -> Strides:
+def _measured_strides(levels: Levels) -> tuple[int, ...]:
     """The steps between centers. A level with one cell has none, so its center decides."""
     offset = max(_offsets(finest(levels)))
     strides = [0] * len(levels)
@@ -258,14 +211,14 @@ def _measured_strides(levels: Levels) -> Strides:
     return tuple(strides)
 
 
-def _doubling(levels: Levels, sides: tuple[float, float]) -> Iterator[Strides]:
-    """Strides that double from level to level, from those near the finest level's step."""
+def _doubling(levels: Levels, sides: tuple[float, float]) -> Iterator[tuple[int, ...]]:
+    """tuple[int, ...] that double from level to level, from those near the finest level's step."""
     step, order = max(sides) / max(finest(levels).grid), finest_first(levels)
     for first in (1 << max(round(log2(step)), 0), round(step), round(step) + 1):
         yield tuple(first << order.index(position) for position in range(len(levels)))
 
 
-def _dividing(levels: Levels, sides: tuple[float, float], rounding: Rounding) -> Strides:
+def _dividing(levels: Levels, sides: tuple[float, float], rounding: Rounding) -> tuple[int, ...]:
     """For each level a stride that divides `sides` into its cells, a power of two if one does."""
     strides = np.arange(1, min(2 * max(sides) + 2, MAX_SIDE), dtype=int)
     rows, columns = (rounded(round(side) / strides, rounding) for side in sides)
@@ -304,16 +257,13 @@ def _with_cells(grid: Grid, lines: Sequence[Centers], side: int | None) -> Ints:
     cells, stride = lines[0].cells, grid.strides[0]
     near = np.arange(max((cells - 1) * stride, 1), min((cells + 1) * stride, MAX_SIDE + 1))
     sides = near if side is None else np.array([side])
-    fits = np.stack(grid.cells(sides), 1) == [line.cells for line in lines]
-    return sides.compress(fits.all(1))
+    return sides.compress((np.stack(grid.cells(sides), 1) == [n.cells for n in lines]).all(1))
 
 
-def _with_centers(
-    grid: Grid, name: Literal["x", "y"], lines: Sequence[Centers], sides: Ints, tolerance: float
-) -> Ints:
-    """Those of `sides` at which `grid` has these centers."""
+def _with_centers(sides: Ints, axes: list[Axis], lines: list[Centers], tolerance: float) -> Ints:
+    """Those of `sides` whose `axes` have these centers."""
     fits = np.ones(len(sides), bool)
-    for axis, line in zip(grid.axes(sides, name), lines, strict=True):
+    for axis, line in zip(axes, lines, strict=True):
         for cell in (0, line.cells - 1):
             fits &= abs(axis.center(cell) - line.first - cell * line.step) <= tolerance
         if not fits.any():

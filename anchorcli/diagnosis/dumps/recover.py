@@ -14,17 +14,10 @@ from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
-from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.dump import (
-    NOMINAL_SHAPE,
-    Y_FIRST,
-    AnchorDump,
-    Reading,
-    RowFormat,
-    readings_of,
-)
-from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels
-from anchorcli.diagnosis.dumps.rebuild import Rebuilt, rebuild
+from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
+from anchorcli.diagnosis.dumps.dump import AnchorDump, Reading, RowFormat, readings_of
+from anchorcli.diagnosis.dumps.levels import find_levels
+from anchorcli.diagnosis.dumps.rebuild import Measured, Rebuilt
 from anchorcli.diagnosis.identify.candidates import grids_text
 
 
@@ -68,33 +61,31 @@ def recover(
     pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
     float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
     fine = max(tolerance / pixels, float(float32))
-    lattices: list[tuple[Reading, list[MeasuredLevel], float]] = []
+    measured: list[Measured] = []
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
     for slack in sorted({fine, max(fine, 3 * dump.rounding)}):
         found = [(reading, *find_levels(reading.anchors[:], slack)) for reading in readings]
-        whole = [(r, levels, slack) for r, levels, done in found if done == len(dump.values)]
-        options = [rebuilt for option in whole if (rebuilt := rebuild(*option, known))]
-        if options:
-            best, *others = sorted(options, key=lambda rebuilt: rebuilt.rank)
+        whole = [Measured(r, levels, slack) for r, levels, rows in found if rows == len(r.anchors)]
+        if options := [rebuilt for option in whole if (rebuilt := option.rebuild(known))]:
+            best, *others = sorted(options, key=lambda r: (not r.same_as, r.rules[0].rank))
             unsettled = tuple(_unsettled(best, others, known, tolerance))
             form = best.reading.box_format, best.reading.unit
             return Recovery(best.detector, *form, best.error, best.same_as, unsettled)
-        lattices += whole
-    raise _no_rule(*lattices[0], known) if lattices else _no_lattice(dump, readings, fine)
+        measured += whole
+    problem = _no_rule(measured[0], known) if measured else _no_grids(readings, fine)
+    raise InputError(*problem, path=dump.path)
 
 
 def _unsettled(
     best: Rebuilt, others: Sequence[Rebuilt], known: Shape | None, tolerance: float
 ) -> Iterator[str]:
-    reading, common_offset = best.reading, best.rules[0].common_offset
+    reading, rare_offset = best.reading, best.rules[0].rank[0]
     if known is None:
         yield from _about_the_shape(best)
-    for other in (other for other in others if other.rules[0].common_offset or not common_offset):
-        yield (
-            f"box format: {other.reading.box_format} fits as well as {reading.box_format}. "
-            "Pass --box-format."
-        )
-    if not common_offset:
+    for other in (other for other in others if rare_offset or not other.rules[0].rank[0]):
+        both = f"{other.reading.box_format} fits as well as {reading.box_format}"
+        yield f"box format: {both}. Pass --box-format."
+    if rare_offset:
         yield "offset: it is neither 0 nor 0.5, which is rare; check the box format."
     proven = known and reading.unit == "pixels" and known.height != known.width
     if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
@@ -128,44 +119,31 @@ def _about_other_shapes(best: Rebuilt) -> Iterator[str]:
         yield "sizes may follow the input"
 
 
-def _no_rule(
-    reading: Reading, levels: list[MeasuredLevel], slack: float, known: Shape | None
-) -> InputError:
+def _no_rule(measured: Measured, known: Shape | None) -> tuple[str, str]:
+    """The cause and the remedy, for levels that no detector makes."""
+    reading, levels, _ = measured
     grids = f"its anchors form grids of {grids_text(level.grid for level in levels)}"
-    if known and (free := rebuild(reading, levels, slack, None)):
-        other = (
-            "whether they run column by column" if reading.box_format in Y_FIRST else "the strides"
-        )
-        return InputError(
-            f"{grids}, which suit {free.detector.input.shape} and not {known}.",
-            f"Check {option('shape')}, which is height and then width, or {other}.",
-            path=reading.dump.path,
-        )
+    if known and (free := measured.rebuild(None)):
+        other = "the order of the cells" if reading.box_format in Y_FIRST else "the strides"
+        remedy = f"Check {option('shape')}, which is height and then width, or {other}."
+        return f"{grids}, which suit {free.detector.input.shape} and not {known}.", remedy
     if known is None and reading.unit != "pixels":
-        return InputError(
-            f"{grids}, but not in pixels.", f"Pass {option('shape')}.", path=reading.dump.path
-        )
+        return f"{grids}, but not in pixels.", f"Pass {option('shape')}."
     steps = ", ".join(short_number(max(level.x.step, level.y.step), 4) for level in levels)
-    return InputError(
-        f"{grids} with steps of {steps}, but no detector file gives those centers and sizes.",
-        "`anchorcli diff` shows how they differ from a preset's.",
-        path=reading.dump.path,
-    )
+    cause = f"{grids} with steps of {steps}, but no detector file gives those centers and sizes."
+    return cause, "`diff` shows how they differ from a preset's."
 
 
-def _no_lattice(dump: AnchorDump, readings: Sequence[Reading], slack: float) -> InputError:
+def _no_grids(readings: Sequence[Reading], slack: float) -> tuple[str, str]:
+    """The cause and the remedy, for numbers in which no levels were found."""
+    values = readings[0].dump.values
     done = max(find_levels(reading.anchors[:], slack)[1] for reading in readings)
-    # Clipping piles edges up at 0, with none below.
-    piled = dump.values.min() == 0 and (dump.values[:, :2] == 0).mean() > 1 / len(dump.values)
-    if done < len(dump.values) / 100:
+    cause = f"these numbers do not form whole grids: the pattern breaks at or after row {done:,}."
+    if done < len(values) / 100:
         cause = "these numbers do not repeat over a grid in any box format."
-    else:
-        cause = (
-            f"these numbers do not form whole grids: the pattern breaks at or after row {done:,}."
-        )
-    return InputError(
-        f"{cause} They look clipped to the input." if piled else cause,
+    if values.min() == 0 and (values[:, :2] == 0).mean() > 1 / len(values):
+        cause += " They look clipped to the input."
+    return cause, (
         "Clipped, shuffled or decoded boxes cannot be recovered. Find a preset with "
-        f"`anchorcli identify {len(dump.values)}`, and compare them with `anchorcli diff`.",
-        path=dump.path,
+        f"`anchorcli identify {len(values)}`, and compare them with `anchorcli diff`."
     )

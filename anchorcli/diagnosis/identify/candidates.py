@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
-from anchorcli.detector.presets import DEFAULT_PRESET, preset_names
+from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.recipes import ScaledRecipe
 from anchorcli.detector.source import Source
 from anchorcli.diagnosis.identify.dimensions import Grids
@@ -57,42 +58,35 @@ class Candidate(Result):
         """The detector and its input."""
         return f"{self.preset or 'a plain pyramid'} at {self.shape}"
 
-
-def describe(
-    hit: Hit, rank: int, source: Source | None, overrides: Mapping[str, str], shape_given: bool
-) -> Candidate:
-    """The candidate for a hit of `source` with `overrides`, or for a plain pyramid."""
-    if source is None:
-        name, multiple, fixed, basis = DEFAULT_PRESET, 1, False, _BASES[hit.tier]
-        edits = {"strides": option_list(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
-    else:
-        name, detector = source.name, source.detector(overrides)
-        changes, basis = _changes(hit, detector, source, overrides)
-        edits = {**overrides, **changes, **_lifted(detector, hit.shape)}
-        edited = source.detector(edits)
-        if edited.only_counts:
+    @classmethod
+    def of(
+        cls,
+        hit: Hit,
+        rank: int,
+        source: Source | None,
+        overrides: Mapping[str, str] | None,
+        known: Shape | None,
+    ) -> Self:
+        """The candidate for a hit of `source` with `overrides`, or for a plain pyramid."""
+        if source is None:
+            source, basis = preset_source(DEFAULT_PRESET), _BASES[hit.tier]
+            edits = {"strides": option_list(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
+        else:
+            detector, edits = source.detector(overrides), dict(overrides or {})
+            changes, basis = _changes(hit, detector, source, edits)
+            edits |= changes | _lifted(detector, hit.shape)
+            if not changes and known and hit.tier != Tier.ONE_LEVEL:
+                basis = "given shape"
+        detector = source.detector(edits)
+        if detector.only_counts:
             edits["decoding"] = ""  # Without it, the centers can be exported.
-        multiple, fixed = edited.input.multiple_of, edited.input.fixed
-        if not changes and shape_given and hit.tier != Tier.ONE_LEVEL:
-            basis = "given shape"
-    heights, widths = (
-        (side, side) if fixed or shape_given else _same_grids(hit, side, multiple)
-        for side in hit.shape
-    )
-    return Candidate(
-        rank=rank,
-        preset=hit.name,
-        shape=hit.shape,
-        heights=heights,
-        widths=widths,
-        strides=hit.grid.strides,
-        grids=hit.grids,
-        per_cell=hit.per_cell,
-        anchors=hit.anchors,
-        basis=basis,
-        weak=hit.weak,
-        command=_command(name, hit.shape, edits),
-    )
+        heights, widths = (
+            (side, side) if known or detector.input.fixed else _same_grids(detector, side)
+            for side in hit.shape
+        )
+        levels = hit.grid.strides, hit.grids, hit.per_cell, hit.anchors
+        command = _command(source.name, hit.shape, edits)
+        return cls(rank, hit.name, hit.shape, heights, widths, *levels, basis, hit.weak, command)
 
 
 def option_list(numbers: Iterable[float], separator: str = ",") -> str:
@@ -163,11 +157,12 @@ def _lifted(detector: Detector, shape: Shape) -> dict[str, str]:
     return edits
 
 
-def _same_grids(hit: Hit, side: int, multiple: int) -> tuple[int, int]:
-    reach = min(hit.grid.strides) // multiple * multiple
+def _same_grids(detector: Detector, side: int) -> tuple[int, int]:
+    grid, multiple = detector.grid, detector.input.multiple_of
+    reach = min(grid.strides) // multiple * multiple
     sides = np.arange(side - reach, side + reach + 1, multiple)
     sides = sides[(sides > 0) & (sides <= MAX_SIDE)]
-    same = sides[(np.stack(hit.grid.cells(sides), 1) == hit.grid.cells(side)).all(1)]
+    same = sides[(np.stack(grid.cells(sides), 1) == grid.cells(side)).all(1)]
     return int(same[0]), int(same[-1])
 
 

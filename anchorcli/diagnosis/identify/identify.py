@@ -1,18 +1,18 @@
 """Finding the detectors and inputs that give a model's outputs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.model import Detector
-from anchorcli.detector.presets import preset_names
+from anchorcli.detector.presets import preset_names, preset_source
 from anchorcli.detector.source import Source
 from anchorcli.diagnosis.identify.candidates import (
     Candidate,
-    describe,
     grids_text,
     option_list,
     per_cell_text,
@@ -23,7 +23,9 @@ from anchorcli.diagnosis.identify.dimensions import (
     as_dimensions,
     read_outputs,
 )
-from anchorcli.diagnosis.identify.search import Hit, Search, Tier, all_presets, cached_preset
+from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
+
+_preset = cache(preset_source)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ class Identification(Result):
         return ", ".join([counted(self.found, "candidate"), *best])
 
 
+@cache
+def all_presets() -> Mapping[str, Detector]:
+    """Every preset, by name."""
+    return {name: _preset(name).detector() for name in preset_names()}
+
+
 @checked
 def identify(
     *outputs: DimensionsLike,
@@ -64,32 +72,26 @@ def identify(
     dimensions = [as_dimensions(output) for output in outputs]
     if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
         dimensions = [sum(dimensions, ())]  # A shell splits [1, 84, 8400] at its spaces.
-    readings, search = read_outputs(dimensions), Search(None if shape is None else as_shape(shape))
-    named = (cached_preset(s) if isinstance(s, str) else s for s in among or preset_names())
+    known = None if shape is None else as_shape(shape)
+    search = Search(read_outputs(dimensions), known)
+    named = (_preset(s) if isinstance(s, str) else s for s in among or preset_names())
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
     two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
-    hits = search.run(readings, detectors, pyramids=not among, any_shape=not two_counts)
+    hits = search.run(detectors, pyramids=not among, any_shape=not two_counts)
     explanation = None
     if two_counts and not any(hit.stock for hit in hits):
-        hits, explanation = _compare(sorted({d[0] for d in dimensions}), search, detectors)
+        hits, explanation = _compare(sorted({d[0] for d in dimensions}), known, detectors)
     elif among and not any(hit.tier == Tier.DEFAULT_SHAPE for hit in hits):
-        explanation = " ".join(_explain(readings, d, search.shape, n) for n, d in detectors.items())
+        explanation = " ".join(_explain(search, *named) for named in detectors.items())
     keys = [hit.sort_key for hit in hits]
     candidates = tuple(
-        describe(
-            hit,
-            keys.index(hit.sort_key) + 1,
-            sources.get(hit.name),
-            overrides or {},
-            shape is not None,
-        )
+        Candidate.of(hit, keys.index(hit.sort_key) + 1, sources.get(hit.name), overrides, known)
         for hit in hits[:limit]
     )
-    tied = [hit for hit in hits if hit.sort_key == keys[0]]
-    return Identification(
-        candidates, len(hits), len(tied), _differences(tied, detectors), explanation
-    )
+    tied = [_traits(hit, detectors.get(hit.name or "")) for hit in hits if hit.sort_key == keys[0]]
+    differing = [k for first in tied[:1] for k in first if any(t[k] != first[k] for t in tied)]
+    return Identification(candidates, len(hits), len(tied), tuple(differing), explanation)
 
 
 @checked
@@ -97,46 +99,32 @@ def explain_count(
     rows: int, detector: Detector, shape: ShapeLike | None = None, name: str = "this detector"
 ) -> str:
     """Explain why a model has `rows` anchors when `detector` at `shape` has another number."""
-    return _explain(
-        [OutputReading(rows)], detector, None if shape is None else as_shape(shape), name
-    )
+    search = Search([OutputReading(rows)], None if shape is None else as_shape(shape))
+    return _explain(search, name, detector)
 
 
-def _differences(tied: Sequence[Hit], detectors: Mapping[str, Detector]) -> tuple[str, ...]:
-    """What the user still has to find out, to choose among `tied`."""
-    traits = []
-    for hit in tied:
-        detector, grid = detectors.get(hit.name or ""), hit.grid
-        traits.append(
-            {
-                "shape": hit.shape,
-                "grids": (hit.grids, hit.per_cell),
-                "offset": grid.offset,
-                "order": grid.order,
-                "base anchors": detector and _sizes(detector),
-                "decoding": detector and detector.decoding,
-            }
-        )
-    return tuple(
-        key for key in (traits or [{}])[0] if any(t[key] != traits[0][key] for t in traits)
-    )
-
-
-def _sizes(detector: Detector) -> list[int]:
-    """The base anchors' sides in tenths of a pixel, whatever the recipe's unit."""
-    levels = detector.lattice(skip_empty=True).levels
-    return [round(10 * side) for level in levels for pair in level.wh for side in pair]
+def _traits(hit: Hit, detector: Detector | None) -> dict[str, object]:
+    """What can tell tied hits apart. Sizes are compared to a tenth of a pixel."""
+    levels = detector.lattice(skip_empty=True).levels if detector else ()
+    return {
+        "shape": hit.shape,
+        "grids": (hit.grids, hit.per_cell),
+        "offset": hit.grid.offset,
+        "order": hit.grid.order,
+        "base anchors": [round(10 * side) for level in levels for wh in level.wh for side in wh],
+        "decoding": detector and detector.decoding,
+    }
 
 
 def _compare(
-    counts: Sequence[int], search: Search, detectors: Mapping[str, Detector]
+    counts: Sequence[int], shape: Shape | None, detectors: Mapping[str, Detector]
 ) -> tuple[list[Hit], str]:
     """The hits for whichever of two counts explains both better, and how the other differs."""
     for any_shape in (False, True):
         pairs = [
             (hit, other)
             for count, other in (counts, counts[::-1])
-            for hit in search.run([OutputReading(count)], detectors, any_shape=any_shape)
+            for hit in Search([OutputReading(count)], shape).run(detectors, any_shape=any_shape)
             if not Tier.INPUT_CHANGED <= hit.tier <= Tier.SETTING_AND_SHAPE
         ]
         if any(not hit.weak for hit, _ in pairs):
@@ -144,43 +132,36 @@ def _compare(
     if not pairs:
         return [], f"No detector gives {counts[0]:,} or {counts[1]:,} anchors."
     # Prefer a default shape, then the same cells with another number of anchors per cell.
-    best, other = min(
-        pairs,
-        key=lambda p: (
-            p[0].weak,
-            p[0].tier > Tier.DEFAULT_SHAPE,
-            p[1] % p[0].cells > 0,
-            p[0].sort_key,
-        ),
-    )
-    name = str(best.name)
-    hits = [hit for hit, rest in pairs if rest == other]
+    keys = [(h.weak, h.tier > Tier.DEFAULT_SHAPE, n % h.cells > 0, h.sort_key) for h, n in pairs]
+    best, other = pairs[keys.index(min(keys))]
+    hits, name = [hit for hit, count in pairs if count == other], str(best.name)
     return hits, explain_count(other, detectors[name], best.shape, name)
 
 
-def _explain(
-    readings: Sequence[OutputReading], detector: Detector, shape: Shape | None, name: str
-) -> str:
-    lattice = detector.lattice(shape)
-    grids = tuple((level.rows, level.columns) for level in lattice.levels)
+def _explain(search: Search, name: str, detector: Detector) -> str:
+    lattice = detector.lattice(search.shape)
+    grids = grids_text((level.rows, level.columns) for level in lattice.levels)
     opening = (
-        f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids_text(grids)} "
+        f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids} "
         f"with {per_cell_text(detector.per_cell)} a cell."
     )
-    here = Search(lattice.shape).run(readings, {name: detector})
-    elsewhere = Search().run(readings, {name: detector})
-    elsewhere = [hit for hit in elsewhere if hit.tier != Tier.SETTING_AND_SHAPE]
-    # If the input size is unknown, the most common cause is a model exported at another size.
-    hits = [*here, *elsewhere] if shape else [*(h for h in elsewhere if h.stock), *here, *elsewhere]
+    here = Search(search.readings, lattice.shape).run({name: detector})
+    elsewhere = Search(search.readings).run({name: detector})
+    hits = [*here, *(hit for hit in elsewhere if hit.tier != Tier.SETTING_AND_SHAPE)]
+    if search.shape is None:  # The most common cause is then a model exported at another size.
+        hits = [hit for hit in elsewhere if hit.stock] + hits
     reasons = [_reason(hit, detector, lattice.shape) for hit in hits if not hit.weak][:1]
-    reasons += _other_presets(readings, shape, name)
+    if others := [hit for hit in search.hits(all_presets(), default_trials) if hit.name != name]:
+        first, *rest = others
+        more = f", and of {counted(len(rest), 'other preset')}" if rest else ""
+        reasons.append(f"{first.anchors:,} is the count of {first.name} at {first.shape}{more}.")
     if not reasons and hits:
         reasons = [f"{_reason(hits[0], detector, lattice.shape)} That may be a coincidence."]
     return " ".join([opening, *(reasons or ["No other shape or single setting gives that."])])
 
 
 def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
-    own = detector.per_cell
+    own, change = detector.per_cell, ""
     place = "" if hit.shape == shape else f" at {hit.shape}"
     if hit.tier == Tier.ONE_LEVEL:
         return f"That is only one of its levels{place}."
@@ -196,16 +177,4 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
         if not detector.recipe.has_sizes and own == tuple(2 * k for k in hit.per_cell):
             text += " Each layer adds an interpolated anchor, which ports often leave out."
         return text
-    else:
-        change = ""
     return f"It has {hit.anchors:,}{place}{change}: grids of {grids_text(hit.grids)}."
-
-
-def _other_presets(
-    readings: Sequence[OutputReading], shape: Shape | None, name: str
-) -> Iterator[str]:
-    presets = {other: detector for other, detector in all_presets().items() if other != name}
-    if usual := Search(shape).unchanged(readings, presets):
-        first, others = usual[0], len(usual) - 1
-        more = f", and of {counted(others, 'other preset')}" if others else ""
-        yield f"{first.anchors:,} is the count of {first.name} at {first.shape}{more}."

@@ -1,12 +1,11 @@
 """The search behind `identify`: which grids and shapes are tried, and how matches are ranked."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import gcd, prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,12 +14,12 @@ from anchorcli.base.arrays import Ints
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.model import Detector
-from anchorcli.detector.presets import preset_names, preset_source
 from anchorcli.detector.resize import Input
 from anchorcli.diagnosis.identify.dimensions import Grids, OutputReading
 
 SIDES = range(64, 4097)
 """The input sides that are searched when no shape is given."""
+_SQUARES = np.arange(SIDES.start, SIDES.stop // 2 + 1, 32).repeat(2).reshape(-1, 2)
 _MOST_PER_CELL = 24
 
 
@@ -40,23 +39,107 @@ class Tier(IntEnum):
     ANY_SHAPE = 10
 
 
-class Trial(NamedTuple):
-    """A grid to try at each of `shapes`, (S, 2), with each of `per_cell`, (P, levels)."""
+Trial: TypeAlias = tuple[Tier, Grid, Ints, Ints]
+"""A grid to try at each of (S, 2) shapes, with each of (P, levels) anchors per cell."""
 
+
+class Hit(NamedTuple):
+    """A grid that gives the outputs at `shape`. `name` is None for a plain pyramid."""
+
+    name: str | None
     tier: Tier
     grid: Grid
-    shapes: Ints
-    per_cell: Ints
+    shape: Shape
+    grids: Grids
+    per_cell: tuple[int, ...]
+    weak: bool
+    misfit: int
+
+    @property
+    def cells(self) -> int:
+        return sum(map(prod, self.grids))
+
+    @property
+    def anchors(self) -> int:
+        return sum(prod(grid) * k for grid, k in zip(self.grids, self.per_cell, strict=True))
+
+    @property
+    def stock(self) -> bool:
+        """Whether the detector is unmodified, and at a likely shape."""
+        return not self.weak and self.tier < Tier.ONE_LEVEL
+
+    @property
+    def sort_key(self) -> tuple[bool, bool, Tier, int]:
+        """Puts the most likely hits first. Hits with equal keys tie."""
+        return self.weak, self.misfit == 2, self.tier, self.misfit
 
 
-cached_preset = cache(preset_source)
-"""A preset, read once however many searches there are."""
+class Search(NamedTuple):
+    """A search for some readings of the outputs, at one input shape or at all likely ones."""
 
+    readings: Sequence[OutputReading]
+    shape: Shape | None = None
 
-@cache
-def all_presets() -> Mapping[str, Detector]:
-    """Every preset, by name."""
-    return {name: cached_preset(name).detector() for name in preset_names()}
+    def run(
+        self, detectors: Mapping[str, Detector], pyramids: bool = False, any_shape: bool = True
+    ) -> list[Hit]:
+        """Everything that fits, the most likely first.
+
+        With `any_shape`, a search that finds nothing firm goes on to unlikely shapes.
+        """
+        hits = [*self.hits(detectors, _detector_trials), *self._one_level(detectors)]
+        by_level = any(reading.by_level for reading in self.readings)
+        if by_level and any(hit.stock for hit in hits):
+            hits = [hit for hit in hits if hit.stock]
+        elif pyramids:
+            for trial in _pyramid_trials(self.shape, by_level):
+                hits += self._try(trial, None, None)
+        firm = any(not hit.weak and hit.tier <= Tier.SETTING_CHANGED for hit in hits)
+        if any_shape and self.shape is None and not firm:
+            hits += self.hits(detectors, _unlikely_trials)
+        return _distinct(sorted(hits, key=lambda hit: hit.sort_key))
+
+    def hits(
+        self,
+        detectors: Mapping[str, Detector],
+        trials: Callable[[Detector, Shape | None], Iterable[Trial]],
+    ) -> Iterator[Hit]:
+        """The hits of each detector's `trials`, unsorted."""
+        for name, detector in detectors.items():
+            for trial in trials(detector, self.shape):
+                yield from self._try(trial, name, detector)
+
+    def _one_level(self, detectors: Mapping[str, Detector]) -> Iterator[Hit]:
+        """The unmodified detectors, if the outputs are the feature maps of one of their levels."""
+        maps = [reading for reading in self.readings if reading.grids]
+        for (name, detector), reading in product(detectors.items(), maps):
+            ((_, grid, shapes, _),), own = default_trials(detector, self.shape), detector.per_cell
+            for shape in map(Shape._make, shapes.tolist()):
+                grids = tuple(zip(*map(grid.cells, shape), strict=True))
+                for level, k in zip(grids, own, strict=True):
+                    if reading.allows((level,), (k,)):
+                        misfit = reading.misfit(detector, k)
+                        weak = misfit > 0 and self.shape is None
+                        yield Hit(name, Tier.ONE_LEVEL, grid, shape, grids, own, weak, misfit)
+
+    def _try(self, trial: Trial, name: str | None, detector: Detector | None) -> Iterator[Hit]:
+        tier, grid, shapes, counts = trial
+        rows, columns = (_cells(grid, sides) for sides in shapes.T)
+        for reading in self.readings:
+            # Only wide shapes are tried, so they are turned for feature maps that are upright.
+            turn = -1 if self.shape is None and any(r > c for r, c in reading.grids) else 1
+            totals = (rows * columns) @ (np.ones_like(counts) if reading.grids else counts).T
+            for s, p in zip(*np.nonzero(totals == reading.total), strict=True):
+                grids = tuple(zip(*(rows[s].tolist(), columns[s].tolist())[::turn], strict=True))
+                shape, per_cell = Shape(*shapes[s, ::turn].tolist()), tuple(counts[p].tolist())
+                if all(map(all, grids)) and reading.allows(grids, per_cell):
+                    finest = per_cell[grids.index(max(grids))]
+                    misfit = reading.misfit(detector, finest) if detector else 1
+                    # Any single feature map fits some grid with one level.
+                    one_map = len(reading.grids) == 1 and misfit > 0 and tier > Tier.DEFAULT_SHAPE
+                    by_chance = not reading.by_level and _by_chance(tier, shape, detector)
+                    weak = self.shape is None and (one_map or by_chance)
+                    yield Hit(name, tier, grid, shape, grids, per_cell, weak, misfit)
 
 
 def roundness(sides: Ints) -> Ints:
@@ -65,56 +148,44 @@ def roundness(sides: Ints) -> Ints:
     return key
 
 
-def _default_trial(detector: Detector, shape: Shape | None) -> Trial:
+def default_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
     """The unmodified detector at `shape`, or else at its default shape."""
     shapes = _taken(detector.input, np.array([shape or detector.input.shape]))
-    return Trial(Tier.DEFAULT_SHAPE, detector.grid, shapes, np.array([detector.per_cell]))
+    yield Tier.DEFAULT_SHAPE, detector.grid, shapes, np.array([detector.per_cell])
 
 
 def _detector_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
     """The unmodified detector, then each change of one setting, at `shape` or at likely ones."""
     default, grid, own = detector.input, detector.grid, np.array([detector.per_cell])
-    home = np.array([shape or default.shape])
-    yield _default_trial(detector, shape)
+    yield from default_trials(detector, shape)
     if shape is None and not default.fixed:
-        for tier, shapes in _other_shapes(default):
-            yield Trial(tier, grid, shapes, own)
-    for tier, shapes in [(Tier.SETTING_CHANGED, home), (Tier.SETTING_AND_SHAPE, _squares())]:
-        yield Trial(Tier.INPUT_CHANGED, grid, shapes, own)
-        yield Trial(tier, grid, shapes, _other_per_cell(detector.per_cell))
-        for changed, per_cell in _other_grids(grid, own):
-            yield Trial(tier, changed, shapes, per_cell)
-        if shape is not None:
-            return
+        yield from ((tier, grid, shapes, own) for tier, shapes in _other_shapes(default))
+    home = Tier.SETTING_CHANGED, np.array([shape or default.shape])
+    for tier, shapes in [home] if shape else [home, (Tier.SETTING_AND_SHAPE, _SQUARES)]:
+        yield Tier.INPUT_CHANGED, grid, shapes, own
+        yield tier, grid, shapes, _other_per_cell(detector.per_cell)
+        yield from ((tier, other, shapes, counts) for other, counts in _other_grids(grid, own))
 
 
-def _unlikely_shapes(detector: Detector) -> Iterator[Trial]:
-    """The unmodified detector at nearly every shape, as a last resort."""
+def _unlikely_trials(detector: Detector, shape: Shape | None) -> Iterator[Trial]:
     if not detector.input.fixed:
         shapes = _landscapes(max(detector.input.multiple_of, 4), SIDES.stop // 2)
-        yield Trial(Tier.ANY_SHAPE, detector.grid, shapes, np.array([detector.per_cell]))
+        yield Tier.ANY_SHAPE, detector.grid, shapes, np.array([detector.per_cell])
 
 
 def _pyramid_trials(shape: Shape | None, by_level: bool) -> Iterator[Trial]:
     """Strides that double from level to level, with the same number of anchors in every cell."""
-    shapes = np.array([shape]) if shape else _squares()
+    shapes = np.array([shape]) if shape else _SQUARES
     if by_level and not shape:
         shapes = np.concatenate([shapes, _landscapes(32, SIDES.stop // 2)])
-    for first in (8, 16, 4, 32):
-        for levels in range(1, 7):
-            strides = tuple(first << level for level in range(levels))
-            grid = Grid(strides=strides, rounding="ceil", offset=0.5)
-            yield Trial(Tier.PLAIN_PYRAMID, grid, shapes, _uniform(levels))
+    for first, levels in product((8, 16, 4, 32), range(1, 7)):
+        grid = Grid(strides=tuple(first << k for k in range(levels)), rounding="ceil", offset=0.5)
+        yield Tier.PLAIN_PYRAMID, grid, shapes, _uniform(levels)
 
 
 def _taken(default: Input, shapes: Ints) -> Ints:
     allowed = shapes == default.shape if default.fixed else shapes % default.multiple_of == 0
     return shapes.compress(allowed[:, 0] & allowed[:, 1], 0)
-
-
-@cache
-def _squares() -> Ints:
-    return np.arange(SIDES.start, SIDES.stop // 2 + 1, 32).repeat(2).reshape(-1, 2)
 
 
 @cache
@@ -133,9 +204,7 @@ def _other_shapes(default: Input) -> list[tuple[Tier, Ints]]:
     sides = sides[np.argsort(roundness(sides), kind="stable")]
     unit = np.array(default.shape) // gcd(*default.shape)
     scaled = unit * (sides[sides % unit.max() == 0, None] // unit.max())
-    proportional = np.concatenate(
-        [np.stack([sides, sides], 1), scaled[scaled.min(1) >= sides.min()]]
-    )
+    proportional = np.vstack([np.stack([sides, sides], 1), scaled[scaled.min(1) >= SIDES.start]])
     by_32 = (proportional % 32 == 0).all(1)
     # A resize that keeps the aspect ratio fixes one side and lets the other follow.
     short, long = sorted(default.shape)
@@ -188,155 +257,29 @@ def _other_grids(grid: Grid, per_cell: Ints) -> Iterator[tuple[Grid, Ints]]:
             yield replace(grid, strides=changed), counts
 
 
-@dataclass(frozen=True)
-class Hit:
-    """A grid that gives the outputs at `shape`. `name` is None for a plain pyramid."""
-
-    name: str | None
-    tier: Tier
-    grid: Grid
-    shape: Shape
-    grids: Grids
-    per_cell: tuple[int, ...]
-    weak: bool
-    misfit: int
-
-    @property
-    def cells(self) -> int:
-        """The cells on all levels."""
-        return sum(map(prod, self.grids))
-
-    @property
-    def anchors(self) -> int:
-        """The anchors on all levels."""
-        return sum(prod(grid) * k for grid, k in zip(self.grids, self.per_cell, strict=True))
-
-    @property
-    def stock(self) -> bool:
-        """Whether the detector is unmodified, and at a likely shape."""
-        return not self.weak and self.tier < Tier.ONE_LEVEL
-
-    @property
-    def sort_key(self) -> tuple[bool, bool, Tier, int]:
-        """Puts the most likely hits first. Hits with equal keys tie."""
-        return self.weak, self.misfit == 2, self.tier, self.misfit
+def _cells(grid: Grid, sides: Ints) -> Ints:
+    """(S, levels) the cells along each of `sides`. Detectors that share a grid share its table."""
+    if len(sides) < 2 or sides.max() >= SIDES.stop:
+        return np.stack(grid.cells(sides), 1)
+    return _cell_table(replace(grid, offset=0, step="stride")).take(sides, 0)
 
 
-class Search:
-    """A search at one input shape or, if that is unknown, at all likely ones."""
+@lru_cache(256)
+def _cell_table(grid: Grid) -> Ints:
+    return np.stack(grid.cells(np.arange(SIDES.stop)), 1)
 
-    def __init__(self, shape: Shape | None = None) -> None:
-        self.shape = shape
-        self._tables: dict[object, Ints] = {}
 
-    def run(
-        self,
-        readings: Sequence[OutputReading],
-        detectors: Mapping[str, Detector],
-        *,
-        pyramids: bool = False,
-        any_shape: bool = True,
-    ) -> list[Hit]:
-        """Everything that fits some reading of the outputs, the most likely first.
-
-        With `any_shape`, a search that finds nothing firm goes on to unlikely shapes.
-        """
-        hits: list[Hit] = []
-        for name, detector in detectors.items():
-            hits += self._hits(readings, _detector_trials(detector, self.shape), name, detector)
-            hits += self._one_level(readings, name, detector)
-        by_level = any(reading.by_level for reading in readings)
-        if by_level and any(hit.stock for hit in hits):
-            hits = [hit for hit in hits if hit.stock]
-        elif pyramids:
-            hits += self._hits(readings, _pyramid_trials(self.shape, by_level), None, None)
-        firm = any(not hit.weak and hit.tier <= Tier.SETTING_CHANGED for hit in hits)
-        if any_shape and self.shape is None and not firm:
-            for name, detector in detectors.items():
-                hits += self._hits(readings, _unlikely_shapes(detector), name, detector)
-        return _distinct(sorted(hits, key=lambda hit: hit.sort_key))
-
-    def unchanged(
-        self, readings: Sequence[OutputReading], detectors: Mapping[str, Detector]
-    ) -> list[Hit]:
-        """The unmodified detectors that give the outputs."""
-        return [
-            hit
-            for name, detector in detectors.items()
-            for hit in self._hits(readings, [_default_trial(detector, self.shape)], name, detector)
-        ]
-
-    def _one_level(
-        self, readings: Sequence[OutputReading], name: str, detector: Detector
-    ) -> Iterator[Hit]:
-        """The unmodified detector, if the outputs are the feature maps of one of its levels."""
-        _, grid, shapes, _ = _default_trial(detector, self.shape)
-        per_cell = detector.per_cell
-        for reading, shape in product([e for e in readings if e.grids], shapes.tolist()):
-            grids = tuple(zip(*map(grid.cells, shape), strict=True))
-            for level, k in zip(grids, per_cell, strict=True):
-                if reading.allows((level,), (k,)):
-                    misfit = reading.misfit(detector, k)
-                    weak = misfit > 0 and self.shape is None
-                    yield Hit(
-                        name, Tier.ONE_LEVEL, grid, Shape(*shape), grids, per_cell, weak, misfit
-                    )
-
-    def _cells(self, grid: Grid, sides: Ints) -> Ints:
-        """The cells along each of `sides`, (S, levels). Many detectors share one grid rule."""
-        if self.shape is not None:
-            return np.stack(grid.cells(sides), 1)
-        key = (grid.strides, grid.rounding, grid.last_convs)
-        if key not in self._tables or len(self._tables[key]) <= sides.max():
-            self._tables[key] = np.stack(grid.cells(np.arange(max(SIDES.stop, sides.max() + 1))), 1)
-        return self._tables[key].take(sides, 0)
-
-    def _hits(
-        self,
-        readings: Sequence[OutputReading],
-        trials: Iterable[Trial],
-        name: str | None,
-        detector: Detector | None,
-    ) -> Iterator[Hit]:
-        for trial in (trial for trial in trials if len(trial.shapes)):
-            rows, columns = (self._cells(trial.grid, sides) for sides in trial.shapes.T)
-            for reading in readings:
-                for shape, grids, per_cell in self._matches(reading, trial, rows, columns):
-                    finest = per_cell[grids.index(max(grids))]
-                    misfit = reading.misfit(detector, finest) if detector else 1
-                    weak = not reading.by_level and self._by_chance(trial.tier, shape, detector)
-                    if len(reading.grids) == 1 and misfit and trial.tier != Tier.DEFAULT_SHAPE:
-                        weak = self.shape is None  # Any single map fits some one-level grid.
-                    yield Hit(name, trial.tier, trial.grid, shape, grids, per_cell, weak, misfit)
-
-    def _matches(
-        self, reading: OutputReading, trial: Trial, rows: Ints, columns: Ints
-    ) -> Iterator[tuple[Shape, Grids, tuple[int, ...]]]:
-        weights = np.ones_like(trial.per_cell) if reading.grids else trial.per_cell
-        upright = self.shape is None and any(down > across for down, across in reading.grids)
-        turn = -1 if upright else 1
-        for s, p in zip(*np.nonzero((rows * columns) @ weights.T == reading.total), strict=True):
-            grids = tuple(zip(*(rows[s].tolist(), columns[s].tolist())[::turn], strict=True))
-            per_cell = tuple(trial.per_cell[p].tolist())
-            if all(map(all, grids)) and reading.allows(grids, per_cell):
-                yield Shape(*trial.shapes[s, ::turn].tolist()), grids, per_cell
-
-    def _by_chance(self, tier: Tier, shape: Shape, detector: Detector | None) -> bool:
-        """Whether so many counts match in this way that one match says little."""
-        if self.shape is not None:
-            return False
-        if detector is None or tier > Tier.SETTING_CHANGED:
-            return True
-        short, long = sorted(detector.input.shape)
-        near = short / 2 <= min(shape) and max(shape) <= 2 * min(long, *shape)
-        return tier == Tier.MULTIPLES_OF_32 and not near
+def _by_chance(tier: Tier, shape: Shape, detector: Detector | None) -> bool:
+    """Whether so many counts match in this way that one match says little."""
+    if detector is None or tier > Tier.SETTING_CHANGED:
+        return True
+    short, long = sorted(detector.input.shape)
+    near = short / 2 <= min(shape) and max(shape) <= 2 * min(long, *shape)
+    return tier == Tier.MULTIPLES_OF_32 and not near
 
 
 def _distinct(hits: Iterable[Hit]) -> list[Hit]:
-    """Keep each detector's best hit per set of grids.
-
-    A modified detector is skipped if a more likely hit already gives its grids.
-    """
+    """Keep each detector's best hit per set of grids. Skip a modified one that adds no grids."""
     kept: dict[object, Hit] = {}
     best: dict[object, Hit] = {}
     for hit in hits:

@@ -1,1 +1,0 @@
-"""Writing a detector's anchors to a file."""

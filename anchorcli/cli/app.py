@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from anchorcli.base.errors import InputError, command_line_wording
-from anchorcli.cli.options.parameters import expand_groups, parameter
+from anchorcli.cli.options import expand_groups, parameter
 from anchorcli.cli.output.printing import say
 
 PANELS = {
@@ -27,10 +27,10 @@ COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.spl
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
-    """Typer's help would show `<bool>` after a switch, as if it took a value."""
+    """Hide Python's types from the help: `<bool>` after a switch, `<path>` after an argument."""
     for each in parameters:
-        if getattr(each, "is_flag", False):
-            each.metavar = ""
+        if each.param_type_name == "argument" or each.is_flag:
+            each.display_type_rich = lambda ctx: None
     return parameters
 
 

@@ -1,7 +1,7 @@
 """`anchorcli base-anchors`."""
 
+from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.output.printing import print_report
 from anchorcli.cli.output.report import Report, Table
 from anchorcli.detector.schema import UNIT_WORDS

@@ -7,8 +7,8 @@ import typer
 
 import anchorcli
 from anchorcli.base.text import counted
+from anchorcli.cli.options import JsonOption, ShapeOption, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, parameter
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Parts, Report, Table
 from anchorcli.detector.source import Line

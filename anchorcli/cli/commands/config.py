@@ -5,8 +5,8 @@ from typing import Annotated
 
 import anchorcli
 from anchorcli.base.files import STANDARD_STREAM
+from anchorcli.cli.options import JsonOption, ShapeOption, output
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, output
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.report import Report
 from anchorcli.detector.file import to_tables

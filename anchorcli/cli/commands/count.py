@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from anchorcli.cli.commands.grid import ceil_figures
+from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, LevelsOption, ShapeOption, parameter
 from anchorcli.cli.output.printing import print_report
 from anchorcli.cli.output.report import Report, Table, share
 

@@ -7,16 +7,9 @@ import typer
 
 import anchorcli
 from anchorcli.base.errors import InputError
+from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number, parameter
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    PlotOption,
-    SeedOption,
-    ShapeOption,
-    number,
-    parameter,
-)
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
 from anchorcli.detector.model import known

@@ -6,16 +6,15 @@ from typing import Annotated
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
-from anchorcli.cli.options.parameters import (
+from anchorcli.cli.options import (
+    BoxesOption,
     JsonOption,
     SeedOption,
     ShapeOption,
-    Values,
-    numbers,
     output,
     parameter,
 )
+from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Report, Table, share
@@ -37,10 +36,7 @@ def crop(
     image: Annotated[Path, parameter("IMAGE", "The image to crop.")],
     datasets: DatasetOptions,
     dataset: DatasetOption = None,
-    boxes: Annotated[
-        list[Values] | None,
-        numbers("--box X1,Y1,X2,Y2", "An object in the image, instead of --dataset. Repeatable."),
-    ] = None,
+    boxes: BoxesOption = None,
     count: Annotated[int, parameter("--count -n N", "Number of crops to draw.")] = 12,
     seed: SeedOption = 0,
     shape: ShapeOption = None,

@@ -8,8 +8,8 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
 from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
+from anchorcli.cli.options import JsonOption, ShapeOption, number, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, number, output, parameter
 from anchorcli.cli.options.tensors import TensorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note

@@ -10,8 +10,8 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options import JsonOption, ShapeOption, ToleranceOption, parameter
 from anchorcli.cli.options.detectors import Overrides
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, ToleranceOption, parameter
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Parts, Report, Table
 from anchorcli.detector.presets import preset_names

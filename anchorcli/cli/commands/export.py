@@ -7,14 +7,8 @@ import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM
 from anchorcli.base.shapes import BoxFormat
+from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    LevelsOption,
-    ShapeOption,
-    output,
-    parameter,
-)
 from anchorcli.cli.output.guard import Outputs
 
 

@@ -8,16 +8,9 @@ import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM
 from anchorcli.base.text import counted
+from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output, parameter
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    PlotOption,
-    SeedOption,
-    ShapeOption,
-    output,
-    parameter,
-)
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
 from anchorcli.cli.output.report import Parts, Report, Styled, Table, Verbatim, share

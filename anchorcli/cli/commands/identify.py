@@ -8,8 +8,8 @@ import typer
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
+from anchorcli.cli.options import JsonOption, ShapeOption, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, parameter
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Column, Form, Parts, Report, Styled, Table, Verbatim
 

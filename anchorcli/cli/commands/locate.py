@@ -3,15 +3,8 @@
 from typing import Annotated
 
 from anchorcli.base.errors import InputError
+from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    LevelsOption,
-    ShapeOption,
-    Values,
-    numbers,
-    parameter,
-)
 from anchorcli.cli.output.printing import print_report
 from anchorcli.cli.output.report import CORNERS, Column, Report, Table
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
+from anchorcli.cli.options import JsonOption, ShapeOption, number, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import JsonOption, ShapeOption, number, output, parameter
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import Column, Report, Styled, Table

@@ -7,15 +7,8 @@ from typing import Annotated
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options import JsonOption, ShapeOption, Values, numbers, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    ShapeOption,
-    Values,
-    numbers,
-    output,
-    parameter,
-)
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Parts, Report, Styled, Table
@@ -48,7 +41,7 @@ def match(
         Path | None,
         output(
             "Write each anchor's label to this .npy file: a box's index, -1 for background or -2 "
-            "for ignored. If boxes can share an anchor, as in YOLOv5, the rows are (anchor, box).",
+            "for ignored. If boxes can share an anchor, as in YOLOv5, the rows are (anchor, box)."
         ),
     ] = None,
     as_json: JsonOption = False,

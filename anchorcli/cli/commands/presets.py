@@ -1,7 +1,7 @@
 """`anchorcli presets`."""
 
 import anchorcli
-from anchorcli.cli.options.parameters import JsonOption
+from anchorcli.cli.options import JsonOption
 from anchorcli.cli.output.printing import print_report
 from anchorcli.cli.output.report import Column, Form, Report, Table
 

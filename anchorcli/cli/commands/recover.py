@@ -6,13 +6,7 @@ from typing import Annotated, Literal
 import anchorcli
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted, short_number
-from anchorcli.cli.options.parameters import (
-    JsonOption,
-    ShapeOption,
-    ToleranceOption,
-    output,
-    parameter,
-)
+from anchorcli.cli.options import JsonOption, ShapeOption, ToleranceOption, output, parameter
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import Column, Columns, Form, Report, Table

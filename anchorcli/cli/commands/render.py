@@ -5,9 +5,8 @@ from typing import Annotated
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
-from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.options.parameters import (
+from anchorcli.cli.options import (
+    BoxesOption,
     JsonOption,
     LevelsOption,
     ShapeOption,
@@ -16,6 +15,8 @@ from anchorcli.cli.options.parameters import (
     output,
     parameter,
 )
+from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
+from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import Report
@@ -45,10 +46,7 @@ def render(
     cells: Annotated[
         list[Values] | None, numbers("--cell ROW,COLUMN", "Draw this cell. Repeatable.")
     ] = None,
-    boxes: Annotated[
-        list[Values] | None,
-        numbers("--box X1,Y1,X2,Y2", "An object to match, in the image's pixels. Repeatable."),
-    ] = None,
+    boxes: BoxesOption = None,
     dataset: DatasetOption = None,
     side: Annotated[
         int | None, parameter("--side PIXELS", "Limit the figure's width and height to this.")

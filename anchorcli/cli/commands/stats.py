@@ -5,8 +5,8 @@ from dataclasses import asdict, astuple
 
 import anchorcli
 from anchorcli.base.text import counted, short_number
+from anchorcli.cli.options import JsonOption
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
-from anchorcli.cli.options.parameters import JsonOption
 from anchorcli.cli.output.printing import print_report
 from anchorcli.cli.output.report import Parts, Report, Styled, Table, share
 

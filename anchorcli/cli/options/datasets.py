@@ -8,7 +8,7 @@ from typing import Annotated
 import anchorcli
 from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
-from anchorcli.cli.options.parameters import OptionGroup, parameter
+from anchorcli.cli.options import OptionGroup, parameter
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
 from anchorcli.datasets.formats import TITLES, TITLES_IN_WORDS

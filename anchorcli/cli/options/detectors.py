@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
-from anchorcli.cli.options.parameters import OptionGroup, parameter
+from anchorcli.cli.options import OptionGroup, parameter
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS

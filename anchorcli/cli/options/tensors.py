@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.cli.options.parameters import OptionGroup, Values, numbers, parameter
+from anchorcli.cli.options import OptionGroup, Values, numbers, parameter
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.output_rules import BoxForm, Layout
 

@@ -14,9 +14,9 @@ Record: TypeAlias = dict[str, Any]
 _MATCHED = ("covered", "forced", "unmatched", "positives", "mean_best_iou")
 _COLUMNS = ("evaluated", *_MATCHED, "with_center", "centers", "anchors", "how")
 _ADVICE = {
-    "crowded-out": "A neighbor took its anchor. Add a finer level or enlarge the input.",
-    "image-edge": "Anchors at the edge are discarded. Use smaller sizes or padding.",
-    "between-cells": "The stride is too coarse. Add a finer level or enlarge the input.",
+    "crowded-out": "A neighbor took its anchor. Add a finer level.",
+    "image-edge": "Edge anchors are discarded. Use smaller sizes or padding.",
+    "between-cells": "Cells are too far apart. Add a level or enlarge the input.",
     "aspect": "No anchor has its shape. Add aspect ratios.",
     "too-small": "Use smaller sizes, a finer level, a larger input or tiles.",
     "too-large": "Use larger sizes or a smaller input.",
@@ -205,8 +205,8 @@ def _next_steps(result: Coverage) -> Parts:
         typical = result.median_size("too-small")
         least = min(w * h for level in result.lattice.levels for w, h in level.wh) ** 0.5
         yield (
-            f"After resizing, the median too-small box is "
-            f"{short_number(typical, int(typical < 10))} px. The smallest anchor is {least:.0f} px."
+            f"Once resized, the median too-small box is {short_number(typical, int(typical < 10))}"
+            f" px; the smallest anchor is {least:.0f} px."
         )
     if result.share < 1:
         fit = ", or `anchorcli fit` to fit new anchors" if result.boxes.known else ""

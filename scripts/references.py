@@ -1,13 +1,14 @@
 """`python -m scripts.references`: rewrite the generated ends of the command and preset pages."""
 
 import inspect
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from anchorcli.cli.app import PANELS, app
+from anchorcli.cli.app import COMMANDS, PANELS, app
 from anchorcli.detector.file import to_tables
 from anchorcli.detector.presets import load_preset, preset_names
 from scripts.examples import ROOT
@@ -22,39 +23,48 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
-def options(parameters: Iterable[Any]) -> str:
-    """A table of arguments and options."""
-    rows = []
-    for parameter in parameters:
-        if parameter.param_type_name == "argument":
-            name = parameter.metavar or parameter.name.upper()
-        else:
-            name = f"{', '.join(parameter.opts)} {parameter.metavar or ''}".strip()
-        default = "" if parameter.default in (None, False) else f" Default: {parameter.default}."
-        rows.append([f"`{name}`", f"{parameter.help}{default}"])
-    return table(["Argument or option", "Meaning"], rows)
+def row(parameter: Any) -> tuple[str, str]:
+    """An argument's or option's usage and meaning."""
+    flags = ", ".join(parameter.opts) if parameter.param_type_name == "option" else ""
+    usage = f"{flags} {parameter.metavar or ''}".strip()
+    default = "" if parameter.default in (None, False) else f" Default: {parameter.default}."
+    return f"`{usage}`", f"{parameter.help}{default}"
 
 
 def commands() -> Iterator[str]:
-    """The paragraphs of the command reference."""
+    """The command reference. An option that several commands share is described once."""
     group: Any = typer.main.get_command(app)
-    shared: dict[str, dict[str, Any]] = {"Detector": {}, "Dataset": {}}
+    built = {name: group.commands.get(name) for name in COMMANDS}
+    every = [p for command in built.values() for p in command.params]
+    uses = Counter(row(p) for p in every if p.param_type_name == "option")
+    shared: dict[str, list[Any]] = {"Common": []}
+    for parameter in {row(p): p for p in every if uses[row(p)] > 1}.values():
+        shared.setdefault(parameter.rich_help_panel or "Common", []).append(parameter)
+    for title, members in shared.items():
+        yield from [f"## {title} options", table(["Option", "Meaning"], map(row, members))]
     for panel, names in PANELS.items():
         yield f"## {panel}"
         for name in names.split():
-            command = group.commands.get(name)
-            about, _, example = inspect.cleandoc(command.help).partition("\n\nExample: ")
-            yield from [f"### {name}", about, f"```sh\n{example}\n```"]
-            yield options(p for p in command.params if p.rich_help_panel not in shared)
-            links = []
-            for title, members in shared.items():
-                if own := {p.name: p for p in command.params if p.rich_help_panel == title}:
-                    members.update(own)
-                    links.append(f"[{title.lower()} options](#{title.lower()}-options)")
-            if links:
-                yield f"It also takes {' and '.join(links)}."
+            about, _, example = inspect.cleandoc(built[name].help).partition("\n\nExample: ")
+            yield from [f"### {name}", " ".join(about.split()), f"```sh\n{example}\n```"]
+            if own := [row(p) for p in built[name].params if uses[row(p)] < 2]:
+                yield table(["Option", "Meaning"], own)
+            yield f"Shared options: {', '.join(shared_options(built[name], shared))}."
+
+
+def shared_options(command: Any, shared: dict[str, list[Any]]) -> Iterator[str]:
+    """Links to the groups of options that a command takes, and the flags of its common ones."""
+    taken = set(map(row, command.params))
     for title, members in shared.items():
-        yield from [f"## {title} options", options(members.values())]
+        link = f"[{title.lower()}](#{title.lower()}-options)"
+        has, lacks = (
+            [f"`{p.opts[0]}`" for p in members if (row(p) in taken) == want]
+            for want in (True, False)
+        )
+        if title == "Common":
+            yield from has
+        elif has:
+            yield f"{link} (without {' or '.join(lacks)})" if lacks else link
 
 
 def presets() -> Iterator[str]:
@@ -90,7 +100,7 @@ def presets() -> Iterator[str]:
             ]
         )
     yield "## Anchors"
-    yield table(["Preset", "Detector", "Usual shape", "Anchors", "Strides", "Per cell"], geometry)
+    yield table(["Preset", "Detector", "Default shape", "Anchors", "Strides", "Per cell"], geometry)
     yield "## Rules"
     yield table(["Preset", "Resize", "Grid", "Step", "Offset", "Matching", "Decoding"], rules)
 

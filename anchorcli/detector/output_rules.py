@@ -5,8 +5,6 @@ from typing import Literal, TypeAlias
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import BoxFormat, Shape
-from anchorcli.detector.coders import DeltaDecoding as DeltaDecoding
-from anchorcli.detector.coders import YoloDecoding as YoloDecoding
 from anchorcli.detector.schema import Fraction, Positive, Side, Table
 
 Activation: TypeAlias = Literal["sigmoid", "softmax", "none"]

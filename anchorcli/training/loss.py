@@ -16,9 +16,9 @@ from anchorcli.base.limits import MAX_ANCHORS
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, level_of
+from anchorcli.detector.coders import DeltaDecoding
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.model import Detector, known
-from anchorcli.detector.output_rules import DeltaDecoding
 from anchorcli.io.csv_writer import Words, write_columns
 from anchorcli.matching import BACKGROUND, match_batch, rule_of
 from anchorcli.matching.inputs import box_notes

@@ -1,7 +1,5 @@
 """Regression targets: what a positive anchor's outputs are trained toward."""
 
-from operator import attrgetter
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,6 +49,3 @@ def _as_indices(indices: ArrayLike, boxes: int, anchors: int) -> Ints:
             f"there is no anchor {chosen[outside][0]}.", f"Give indices from 0 to {anchors - 1}."
         )
     return chosen.astype(np.intp)
-
-
-target_names = attrgetter("target_names")

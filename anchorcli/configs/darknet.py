@@ -22,11 +22,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     typed,
 )
-from anchorcli.configs.paste import (
-    Snippet,
-    require,
-    separated,
-)
+from anchorcli.configs.paste import Snippet, require, separated
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe

@@ -22,10 +22,7 @@ from anchorcli.configs.parsers.settings import (
     WORDS,
     Settings,
 )
-from anchorcli.configs.paste import (
-    Snippet,
-    literal,
-)
+from anchorcli.configs.paste import Snippet, literal
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.source import Line

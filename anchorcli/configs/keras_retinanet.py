@@ -14,10 +14,7 @@ from anchorcli.configs.parsers.settings import (
     list_of,
     typed,
 )
-from anchorcli.configs.paste import (
-    Snippet,
-    separated,
-)
+from anchorcli.configs.paste import Snippet, separated
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_tables

@@ -25,10 +25,7 @@ from anchorcli.configs.parsers.settings import (
     WORDS,
     Settings,
 )
-from anchorcli.configs.paste import (
-    Snippet,
-    require,
-)
+from anchorcli.configs.paste import Snippet, require
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.tensorflow.generators import (
     MULTISCALE_KEYS,

@@ -5,12 +5,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from anchorcli.base.text import short_number
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes import (
-    ScaledRecipe,
-    SsdRecipe,
-    TableRecipe,
-    TfSsdRecipe,
-)
+from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe, TfSsdRecipe
 from anchorcli.detector.recipes.kind import WithRatios
 from anchorcli.detector.schema import Unit
 

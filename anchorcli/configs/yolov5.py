@@ -12,10 +12,7 @@ from anchorcli.base.text import counted
 from anchorcli.configs import paste
 from anchorcli.configs.levels import joined, listed, pairs, sources
 from anchorcli.configs.parsers.settings import GROUPS, POSITIVE, SIDE, Kind, Settings, list_of
-from anchorcli.configs.paste import (
-    Snippet,
-    literal,
-)
+from anchorcli.configs.paste import Snippet, literal
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import preset_tables

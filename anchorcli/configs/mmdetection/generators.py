@@ -23,13 +23,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     list_of,
 )
-from anchorcli.configs.paste import (
-    Snippet,
-    keyword_rows,
-    keywords,
-    literal,
-    require,
-)
+from anchorcli.configs.paste import Snippet, keyword_rows, keywords, literal, require
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe

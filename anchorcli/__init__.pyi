@@ -50,9 +50,9 @@ from .drawing.charts.chart import Chart as Chart
 from .drawing.charts.coverage import draw_coverage as draw_coverage
 from .drawing.charts.coverage import draw_fit as draw_fit
 from .drawing.overlays.boxes import draw_detections as draw_detections
-from .drawing.overlays.crops import cut_out as cut_out
-from .drawing.overlays.crops import draw_crops as draw_crops
-from .drawing.overlays.loss import draw_loss as draw_loss
+from .drawing.overlays.training import cut_out as cut_out
+from .drawing.overlays.training import draw_crops as draw_crops
+from .drawing.overlays.training import draw_loss as draw_loss
 from .drawing.render import Rendering as Rendering
 from .drawing.render import render as render
 from .io.box_files import read_boxes as read_boxes

@@ -10,7 +10,8 @@ import typer
 
 from anchorcli.cli.app import COMMANDS, PANELS, app
 from anchorcli.detector.file import to_tables
-from anchorcli.detector.presets import load_preset, preset_names
+from anchorcli.detector.presets import preset_names
+from anchorcli.loading import load
 from scripts.examples import ROOT
 
 MARK = "<!-- Everything below is written by `python -m scripts.references`. -->\n"
@@ -71,7 +72,7 @@ def presets() -> Iterator[str]:
     """The tables of the preset reference."""
     geometry, rules = [], []
     for name in preset_names():
-        detector = load_preset(name)
+        detector = load(name)
         lattice, grid, tables = detector.lattice(), detector.grid, to_tables(detector)
         per_cell = [level.per_cell for level in lattice.levels]
         geometry.append(

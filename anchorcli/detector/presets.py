@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from anchorcli.base.errors import InputError, did_you_mean, worded
-from anchorcli.detector.file import Tables, from_tables, parse_tables
-from anchorcli.detector.model import Detector
+from anchorcli.detector.file import Tables, parse_tables
 from anchorcli.detector.source import Source
 
 DEFAULT_PRESET = "retinanet"
@@ -35,8 +34,3 @@ def preset_tables(name: str) -> Tables:
 def preset_source(name: str) -> Source:
     """A preset, unchecked."""
     return Source(name.lower(), preset_tables(name))
-
-
-def load_preset(name: str) -> Detector:
-    """A preset as it ships."""
-    return from_tables(preset_tables(name))

@@ -17,8 +17,8 @@ SMALL_SIDE = 1280
 """Smaller photos are enlarged to about this, so that lines and text have room."""
 
 
-class LegendEntry(NamedTuple):
-    """One entry of a legend."""
+class Swatch(NamedTuple):
+    """One entry of a legend: a name beside a sample of its mark."""
 
     name: str
     color: str
@@ -30,7 +30,7 @@ class Caption(NamedTuple):
 
     title: str = ""
     details: str = ""
-    keys: Sequence[LegendEntry] = ()
+    keys: Sequence[Swatch] = ()
 
     def height(self, width: int, pen: Pen) -> int:
         """The pixels that the caption adds to the height of an image `width` wide."""
@@ -88,7 +88,7 @@ def _words(text: str, pen: Pen, room: int, color: str, *, bold: bool = False) ->
     return line
 
 
-def _entry(key: LegendEntry, pen: Pen, room: int) -> Image.Image:
+def _entry(key: Swatch, pen: Pen, room: int) -> Image.Image:
     swatch = np.array([[0, 0, 1.1, 0.7]])
     mark = Canvas(swatch[0], pen.text, pen)
     if key.color in (PAPER, YELLOW) and key.mark != "fill":  # Too light for the page.

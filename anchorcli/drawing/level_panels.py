@@ -13,14 +13,7 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
-from anchorcli.drawing.layout import (
-    DEFAULT_SIDE,
-    SMALL_SIDE,
-    Caption,
-    LegendEntry,
-    sheet,
-    sheet_columns,
-)
+from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import View
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
 from anchorcli.drawing.overlays.boxes import backdrop
@@ -130,16 +123,16 @@ def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[
     return (max(width, least), min(height, ceil(width / aspect) + 8)), max(width, least)
 
 
-def _caption(level: Level, keys: Sequence[LegendEntry]) -> Caption:
+def _caption(level: Level, keys: Sequence[Swatch]) -> Caption:
     details = f"{level.rows}x{level.columns} cells, {counted(level.count, 'anchor')}"
     return Caption(f"Level {level.number}", f"stride {level.stride}, {details}", keys)
 
 
-def _keys(view: View, scale: float, zoom: float | None) -> list[LegendEntry]:
+def _keys(view: View, scale: float, zoom: float | None) -> list[Swatch]:
     keys = view.keys(scale)
     if view.projection.padded:
-        keys.append(LegendEntry("padding", PADDING, "fill"))
-    return [*keys, LegendEntry(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
+        keys.append(Swatch("padding", PADDING, "fill"))
+    return [*keys, Swatch(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
 
 
 def _reduced(picture: Image.Image, side: int) -> Image.Image:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.grid import Axis
@@ -14,6 +15,7 @@ from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.resize import Placement
 from anchorcli.drawing.style import ON_PHOTO, nth_color
 
+Pairs: TypeAlias = Sequence[Sequence[float]]
 Cell: TypeAlias = tuple[int, int]
 """A row and a column."""
 
@@ -109,3 +111,22 @@ class Projection:
         return [
             RatioGroup(name, nth_color(k), group) for k, (name, group) in enumerate(groups.items())
         ]
+
+    def chosen_cells(self, level: Level, at: Pairs, cells: Pairs) -> list[Cell]:
+        """The cells of `level` that are named, or whose centers are nearest to the points."""
+        height, width = self.shape
+        for x, y in at:
+            if not (0 <= x <= width and 0 <= y <= height):
+                raise InputError(
+                    f"the point {x:g},{y:g} is outside the image.",
+                    f"Give X from 0 to {width}, then Y from 0 to {height}.",
+                )
+        for row, column in cells:
+            if row not in range(level.rows) or column not in range(level.columns):
+                raise InputError(
+                    f"level {level.number} has no cell {row:g},{column:g}.",
+                    f"Give a row from 0 to {level.rows - 1}, then a column from 0 to "
+                    f"{level.columns - 1}, or choose another level.",
+                )
+        points = self.placement.to_input(np.array(at, np.float64).reshape(-1, 2)).tolist()
+        return [*(level.cell_at(x, y) for x, y in points), *((int(r), int(c)) for r, c in cells)]

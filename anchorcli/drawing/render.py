@@ -25,7 +25,7 @@ from anchorcli.drawing.layout import DEFAULT_SIDE
 from anchorcli.drawing.level_panels import draw_bases, draw_views
 from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView
 from anchorcli.drawing.overlays.boxes import draw_boxes
-from anchorcli.drawing.projection import Cell, Projection
+from anchorcli.drawing.projection import Pairs, Projection
 from anchorcli.io.images import ImageLike, open_picture, write_image
 
 _VIEWS = {"cells": CellsView, "centers": CentersView, "all": AllView}
@@ -65,8 +65,8 @@ def render(
     show: Show | None = None,
     levels: Iterable[int] | None = None,
     shape: ShapeLike | None = None,
-    at: Sequence[Sequence[float]] = (),
-    cells: Sequence[Sequence[float]] = (),
+    at: Pairs = (),
+    cells: Pairs = (),
     boxes: ArrayLike | None = None,
     dataset: Dataset | None = None,
     side: int | None = None,
@@ -115,10 +115,7 @@ def render(
         if show == "all" and not projection.has_boxes:
             show = "centers"
             notes.append("this detector's anchors are points, so their centers are drawn.")
-        views = [
-            _VIEWS[show](projection, level, _chosen(projection, level, at, cells))
-            for level in drawn
-        ]
+        views = [_VIEWS[show](projection, k, projection.chosen_cells(k, at, cells)) for k in drawn]
         image = draw_views(views, pixels, title, side)
     return Rendering(image, projection.lattice.shape, projection.shape, show, numbers, tuple(notes))
 
@@ -148,15 +145,15 @@ def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool)
 def _projection(detector: Detector, size: Shape | None, shape: ShapeLike | None) -> Projection:
     if size is None:
         lattice = detector.lattice(shape)
-        return Projection(lattice, Placement(*lattice.shape, *lattice.shape, *lattice.shape))
+        return Projection(lattice, Placement(*lattice.shape * 3))
     placement = detector.place(*size, shape)
     try:
         return Projection(detector.lattice(placement.shape, skip_empty=shape is None), placement)
     except InputError as error:
         if shape is not None:
             raise
-        remedy = f"Use another image, or resize this one with {_default_shape(detector)}."
-        raise InputError(error.cause, remedy) from None
+        default = option("shape", str(detector.input.shape))
+        raise InputError(error.cause, f"Use another image, or resize it with {default}.") from None
 
 
 def _levels(projection: Projection, numbers: Iterable[int] | None) -> tuple[list[Level], list[str]]:
@@ -168,43 +165,14 @@ def _levels(projection: Projection, numbers: Iterable[int] | None) -> tuple[list
     empty = [level for level in chosen if not level.count]
     cause = f"{projection.lattice.shape} has no cell on {_named(empty)}"
     if not drawn:
-        shape = _default_shape(projection.lattice.detector)
+        shape = option("shape", str(projection.lattice.detector.input.shape))
         raise InputError(f"{cause}.", f"Choose a lower level, or resize with {shape}.")
     return drawn, [f"skipped {counted(len(empty), 'level')}: {cause}."]
-
-
-def _default_shape(detector: Detector) -> str:
-    return option("shape", str(detector.input.shape))
 
 
 def _named(levels: Sequence[Level]) -> str:
     numbers = ", ".join(str(level.number) for level in levels)
     return f"levels {numbers}" if len(levels) > 1 else f"level {numbers}"
-
-
-def _chosen(
-    projection: Projection,
-    level: Level,
-    at: Sequence[Sequence[float]],
-    cells: Sequence[Sequence[float]],
-) -> list[Cell]:
-    """The cells of `level` that are named, or whose centers are nearest to the points."""
-    height, width = projection.shape
-    for x, y in at:
-        if not (0 <= x <= width and 0 <= y <= height):
-            raise InputError(
-                f"the point {x:g},{y:g} is outside the image.",
-                f"Give X from 0 to {width}, then Y from 0 to {height}.",
-            )
-    for row, column in cells:
-        if row not in range(level.rows) or column not in range(level.columns):
-            raise InputError(
-                f"level {level.number} has no cell {row:g},{column:g}.",
-                f"Give a row from 0 to {level.rows - 1}, then a column from 0 to "
-                f"{level.columns - 1}, or choose another level.",
-            )
-    points = projection.placement.to_input(np.array(at, np.float64).reshape(-1, 2)).tolist()
-    return [*(level.cell_at(x, y) for x, y in points), *((int(r), int(c)) for r, c in cells)]
 
 
 def _objects(

@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
@@ -18,7 +18,6 @@ from anchorcli.base.arrays import as_array
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import (
     PathLike,
-    check_output,
     image_ending,
     is_stream,
     read_bytes,
@@ -132,9 +131,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def check_image_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse what `check_output` does, and a name that gives no format that we write."""
-    check_output(path, inputs)
+def check_image_output(path: PathLike) -> None:
+    """Refuse a name whose ending is not a format that we write."""
     image_ending(path, _WRITE)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from anchorcli.decoding.decoder import decode
-from anchorcli.detector.presets import load_preset, preset_names
+from anchorcli.detector.presets import preset_names
+from anchorcli.loading import load
 from tests.decoding.exports import export, noise, sigmoid, softmax
 
 RAW = np.array([0.3, -0.2, 0.4, 0.1])
@@ -90,7 +91,7 @@ def test_every_preset_is_listed():
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_thresholds_are_the_frameworks(name):
-    detector = load_preset(name)
+    detector = load(name)
     assert (detector.scores.min, detector.nms.iou, detector.nms.max_detections) == PRESETS[name][4:]
 
 
@@ -130,7 +131,7 @@ def tensors_for(name, lattice, anchor, scores):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_planted_object_decodes_by_the_frameworks_formula(name, flat):
     formula, _, columns, activated = PRESETS[name][:4]
-    detector = load_preset(name)
+    detector = load(name)
     anchors = detector.anchors(None if detector.input.fixed else (384, 512))
     lattice = anchors.lattice
     level = min(lattice.levels, key=lambda level: abs(level.stride - 16))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from anchorcli.base.errors import InputError
 from anchorcli.detector.file import from_tables, parse_tables, to_toml
-from anchorcli.detector.presets import load_preset, preset_names, preset_tables
+from anchorcli.detector.presets import preset_names, preset_tables
 from anchorcli.loading import load, save
 
 
@@ -14,8 +14,8 @@ def test_there_are_35_presets():
 
 @pytest.mark.parametrize("name", preset_names())
 def test_a_saved_detector_reads_back_equal(name, tmp_path):
-    save(load_preset(name), tmp_path / "saved.toml")
-    assert load(tmp_path / "saved.toml") == load_preset(name)
+    save(load(name), tmp_path / "saved.toml")
+    assert load(tmp_path / "saved.toml") == load(name)
 
 
 @given(st.text())

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anchorcli.base.arithmetic import rounded
-from anchorcli.detector.presets import load_preset, preset_names
+from anchorcli.detector.presets import preset_names
+from anchorcli.loading import load
 
 sides = st.integers(1, 5000)
 
@@ -26,7 +27,7 @@ sides = st.integers(1, 5000)
     ],
 )
 def test_placements_worked_by_hand(name, image, shape, expected):
-    assert load_preset(name).place(*image, shape)[2:] == expected
+    assert load(name).place(*image, shape)[2:] == expected
 
 
 @given(st.integers(-40, 40))
@@ -36,7 +37,7 @@ def test_half_even_is_pythons_round(quarters):
 
 @given(st.sampled_from(preset_names()), st.lists(st.tuples(sides, sides), min_size=1, max_size=4))
 def test_pictures_land_inside_their_tensors_together_as_apart(name, shapes):
-    detector = load_preset(name)
+    detector = load(name)
     together = detector.place(*np.transpose(shapes))
     apart = [detector.place(*shape) for shape in shapes]
     assert np.array_equal(np.transpose(np.broadcast_arrays(*together)), apart)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from anchorcli.drawing.overlays.crops import cut_out, draw_crops
+from anchorcli.drawing.overlays.training import cut_out, draw_crops
 from anchorcli.drawing.style import ON_PHOTO
 from anchorcli.training.crop import sample_crops
 

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.base.errors import InputError
-from anchorcli.drawing.overlays.loss import draw_loss
+from anchorcli.drawing.overlays.training import draw_loss
 from anchorcli.drawing.style import GREEN, ORANGE, SKY
 from anchorcli.loading import load
 from anchorcli.training.loss import multibox_loss

@@ -59,7 +59,7 @@ def crop(
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
     from anchorcli.base.boxes import as_boxes
-    from anchorcli.drawing.overlays.crops import MAX_TILES, PICTURE_SIDE
+    from anchorcli.drawing.overlays.training import MAX_TILES, PICTURE_SIDE
     from anchorcli.io.images import open_picture
     from anchorcli.matching.inputs import box_notes
     from anchorcli.training.crop import SSD_SHAPE, fallback_summary

@@ -87,7 +87,7 @@ def loss(
             classes=classes,
         )
     if path:
-        from anchorcli.drawing.overlays.loss import PANEL_SIDE
+        from anchorcli.drawing.overlays.training import PANEL_SIDE
 
         reduced, title = pixels(PANEL_SIDE / max(size)), Path(name).name
         figure = anchorcli.draw_loss(reduced, result, index or 0, shape=size, title=title)

@@ -2,14 +2,14 @@
 
 import io
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from anchorcli.base.files import PathLike, check_output, image_ending, whole_file
+from anchorcli.base.files import PathLike, image_ending, whole_file
 from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
 
 _FORMATS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
@@ -65,9 +65,8 @@ def label_text(text: str, limit: int) -> str:
     return legible(text, limit).replace("$", r"\$")
 
 
-def check_chart_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse what `check_output` does, and a name that gives no format that we write."""
-    check_output(path, inputs)
+def check_chart_output(path: PathLike) -> None:
+    """Refuse a name whose ending is not a format that we write."""
     image_ending(path, _FORMATS)
 
 

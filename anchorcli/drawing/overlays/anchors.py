@@ -10,7 +10,7 @@ from anchorcli.base.arrays import Floats
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas
-from anchorcli.drawing.layout import LegendEntry
+from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.projection import Cell, Projection
 from anchorcli.drawing.style import GRAY, INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
 
@@ -54,7 +54,7 @@ class View:
         """(..., 2) points or (..., 4) boxes that must be on the canvas."""
         return self.projection.centers(self.level, self.corners)
 
-    def keys(self, scale: float) -> list[LegendEntry]:
+    def keys(self, scale: float) -> list[Swatch]:
         """The legend of a canvas with `scale` pixels for each of the image's."""
         raise NotImplementedError
 
@@ -78,7 +78,6 @@ class CellsView(View):
 
     @property
     def cells(self) -> Sequence[Cell]:
-        """The chosen cells, or the samples."""
         count, columns = self.level.rows * self.level.columns, self.level.columns
         samples = [divmod(int(part * count), columns) for part in SAMPLES]
         return list(dict.fromkeys(self.chosen or samples))
@@ -88,28 +87,23 @@ class CellsView(View):
         return self.projection.has_boxes and not 1 < len(self.cells) <= len(ON_PHOTO)
 
     def reach(self) -> Floats:
-        """The anchors shown."""
         return self.projection.anchors(self.level, self.cells)
 
-    def keys(self, scale: float) -> list[LegendEntry]:
+    def keys(self, scale: float) -> list[Swatch]:
         """Each cell as row,column or each ratio, and how the grid is thinned."""
         if self._by_ratio:
             keys = [
-                LegendEntry(group.name, group.color)
+                Swatch(group.name, group.color)
                 for group in self.projection.ratio_groups(self.level)
             ]
-            keys.append(LegendEntry(_named(self.cells), PAPER, "dot"))
+            keys.append(Swatch(_named(self.cells), PAPER, "dot"))
         else:
             keys = [
-                LegendEntry(_named([cell]), color, "box" if self.projection.has_boxes else "dot")
+                Swatch(_named([cell]), color, "box" if self.projection.has_boxes else "dot")
                 for cell, color in zip(self.cells, ON_PHOTO, strict=False)
             ]
         every = self._every(scale)
-        return (
-            [*keys, LegendEntry(f"a line every {every} cells", PAPER, "grid")]
-            if every > 1
-            else keys
-        )
+        return [*keys, Swatch(f"a line every {every} cells", PAPER, "grid")] if every > 1 else keys
 
     def paint(self, canvas: Canvas) -> None:
         """Draw the grid, then each cell with its anchors and their center."""
@@ -150,11 +144,10 @@ class CellsView(View):
 class CentersView(View):
     """A dot at the center of each cell's anchors."""
 
-    def keys(self, scale: float) -> list[LegendEntry]:
-        """The dot, and how the dots are thinned."""
+    def keys(self, scale: float) -> list[Swatch]:
         every = self._every(scale)
         name = "anchor centers" if every == 1 else f"a center every {every} cells"
-        return [LegendEntry(name, ORANGE, "dot")]
+        return [Swatch(name, ORANGE, "dot")]
 
     def paint(self, canvas: Canvas) -> None:
         """Draw all the dots at once, from each pixel's distance to the nearest."""
@@ -179,12 +172,10 @@ class AllView(View):
         return max(2 * self.level.per_cell, FINEST)
 
     def reach(self) -> Floats:
-        """The corners of the outermost anchors."""
         return self.projection.anchors(self.level, self.corners)
 
-    def keys(self, scale: float) -> list[LegendEntry]:
-        """The crowd, and the cell that stands out."""
-        return [LegendEntry("every anchor", SKY), LegendEntry(_named(self.cells), ORANGE)]
+    def keys(self, scale: float) -> list[Swatch]:
+        return [Swatch("every anchor", SKY), Swatch(_named(self.cells), ORANGE)]
 
     def paint(self, canvas: Canvas) -> None:
         """Draw each distinct edge once, at a cost that does not grow with the cells.

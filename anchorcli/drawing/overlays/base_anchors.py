@@ -8,17 +8,17 @@ from PIL import Image, ImageDraw
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen
-from anchorcli.drawing.layout import LegendEntry
+from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import FAINT, GRAY, INK, MUTED, PAPER, font
 
 
-def base_keys(projection: Projection, level: Level) -> list[LegendEntry]:
+def base_keys(projection: Projection, level: Level) -> list[Swatch]:
     """Each ratio, with the widths and heights of its base anchors if they are few."""
     keys = []
     for name, color, bases in projection.ratio_groups(level):
         sizes = ["\u00d7".join(short_number(side, 1) for side in level.wh[b]) for b in bases]
-        keys.append(LegendEntry(f"{name}: {', '.join(sizes)}" if len(sizes) <= 4 else name, color))
+        keys.append(Swatch(f"{name}: {', '.join(sizes)}" if len(sizes) <= 4 else name, color))
     return keys
 
 

@@ -12,7 +12,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted
 from anchorcli.decoding.detections import Detections
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
-from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, LegendEntry
+from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch
 from anchorcli.drawing.style import BLANK, GRAY, PAPER, nth_color
 from anchorcli.io.images import ImageLike, as_image
 
@@ -86,9 +86,7 @@ def draw_boxes(
     colors = [layer.color or nth_color(position) for position, layer in enumerate(layers)]
     keys = [_key(layer, color) for layer, color in zip(layers, colors, strict=True) if layer.name]
     if len(keys) > _MAX_KEYS:
-        keys[_MAX_KEYS - 1 :] = [
-            LegendEntry(f"and {len(keys) - _MAX_KEYS + 1:,} more", PAPER, "fill")
-        ]
+        keys[_MAX_KEYS - 1 :] = [Swatch(f"and {len(keys) - _MAX_KEYS + 1:,} more", PAPER, "fill")]
     caption = Caption(title, details, keys)
 
     reach = np.array([-1, -1, 1, 1]) * max(shape) / 4 + bounds(shape)
@@ -114,10 +112,10 @@ def backdrop(canvas: Canvas, picture: Image.Image | None, shape: Shape, *, muted
         canvas.photo(picture, shape, muted=muted)
 
 
-def _key(layer: Layer, color: str) -> LegendEntry:
+def _key(layer: Layer, color: str) -> Swatch:
     if layer.points is not None and not len(layer.boxes):
-        return LegendEntry(layer.name, color, "dot")
-    return LegendEntry(layer.name, color, "dashed" if layer.dashed else "box")
+        return Swatch(layer.name, color, "dot")
+    return Swatch(layer.name, color, "dashed" if layer.dashed else "box")
 
 
 def _draw_layers(canvas: Canvas, layers: Sequence[tuple[Layer, str]]) -> None:

@@ -37,54 +37,32 @@ def match_layers(
         corners[:, 2:] += anchors.detector.recipe.inclusive
         return projection.placement.to_image(corners)
 
+    def objects(noun: str, status: str, keep: Bools, tags: Sequence[str], end: str = "") -> Layer:
+        # Small objects need their label nearest, so their labels are placed first.
+        rows = np.flatnonzero(keep)[np.argsort(box_area(boxes[keep]))]
+        name = counted(len(rows), noun) + end
+        return Layer(name, boxes[rows], STATUS[status], [tags[row] for row in rows])
+
     positives = shown(found.pairs[:, 0])
     if found.known:
         ignored, best = shown(found.ignored[:, 0]), shown(found.best_anchor[~found.covered])
+        if len(boxes) > 1 and len(set(names)) == 1:
+            names = [""] * len(boxes)
+        tags = [
+            ": ".join(filter(None, (legible(name, 24), reason)))
+            for name, reason in zip(names, found.reason, strict=True)
+        ]
         layers = [
             Layer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
             Layer(counted(len(positives), "positive anchor"), positives, SKY, thin=True),
             Layer("best anchor of a miss", best, PURPLE, dashed=True),
-            *_object_layers(boxes, names, list(found.status), list(found.reason)),
+            *(objects(f"{s} object", s, np.array(found.status, str) == s, tags) for s in STATUS),
         ]
     else:
-        layers = _center_layers(boxes, names, found.covered, positives)
+        centers = from_xyxy(positives, "cxcywh")[:, :2]
+        layers = [
+            Layer(counted(len(centers), "cell center"), boxes[:0], SKY, points=centers, thin=True),
+            objects("object", "covered", found.covered, names, " with a center"),
+            objects("object", "unmatched", ~found.covered, names, " without"),
+        ]
     return [layer for layer in layers if len(layer.boxes) or layer.points is not None]
-
-
-def _object_layers(
-    boxes: Floats, classes: Sequence[str], statuses: Sequence[str], reasons: Sequence[str | None]
-) -> list[Layer]:
-    """(M, 4) objects by status, each tagged with its class and the reason why it was missed."""
-    if len(boxes) > 1 and len(set(classes)) == 1:
-        classes = [""] * len(boxes)
-    tags = [
-        ": ".join(filter(None, (legible(name, 24), reason)))
-        for name, reason in zip(classes, reasons, strict=True)
-    ]
-    return [
-        _objects(f"{status} object", "", color, boxes, tags, np.array(statuses, str) == status)
-        for status, color in STATUS.items()
-    ]
-
-
-def _center_layers(
-    boxes: Floats, classes: Sequence[str], hit: Bools, inside: Floats
-) -> list[Layer]:
-    """Where matching is not known: (M, 4) objects, and the centers of the (K, 4) anchors `inside`.
-
-    `hit`, (M,), says which objects hold a center.
-    """
-    centers = from_xyxy(inside, "cxcywh")[:, :2]
-    return [
-        Layer(counted(len(centers), "cell center"), inside[:0], SKY, points=centers, thin=True),
-        _objects("object", " with a center", STATUS["covered"], boxes, classes, hit),
-        _objects("object", " without", STATUS["unmatched"], boxes, classes, ~hit),
-    ]
-
-
-def _objects(
-    noun: str, ending: str, color: str, boxes: Floats, tags: Sequence[str], keep: Bools
-) -> Layer:
-    # Small objects need their label nearest, so their labels are placed first.
-    rows = np.flatnonzero(keep)[np.argsort(box_area(boxes[keep]))]
-    return Layer(counted(len(rows), noun) + ending, boxes[rows], color, [tags[k] for k in rows])

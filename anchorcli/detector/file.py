@@ -54,7 +54,7 @@ def to_toml(detector: Detector) -> str:
     for name, value in to_tables(detector).items():
         if not isinstance(value, dict):
             document[name] = value
-        elif value:
+        else:
             document[name] = table = tomlkit.table()
             for key, item in value.items():
                 # Inside an array, tomlkit writes nested tables inline, where they stay readable.

@@ -83,4 +83,25 @@ class AtssMatching(_Matching, frozen=True, tag="atss"):
     top_k: Side
 
 
-Matching: TypeAlias = IouMatching | SideRatioMatching | BestBaseMatching | AtssMatching
+class CentersMatching(_Matching, frozen=True, tag="centers"):
+    """The candidate cells of an assigner that then chooses among them by its predictions.
+
+    They are centered in the box, whose sides first grow to `min_side` pixels (Ultralytics), or
+    within `radius` strides of the box's center (YOLOX).
+    """
+
+    min_side: Positive | Literal["second-stride"] | None = None
+    radius: Positive | None = None
+
+    def check(self) -> None:
+        if self.min_side and self.radius:
+            raise InputError(
+                "matching.radius ignores a box's size, so matching.min_side has no effect.",
+                "Remove one of the two.",
+                key="matching.min_side",
+            )
+
+
+Matching: TypeAlias = (
+    IouMatching | SideRatioMatching | BestBaseMatching | AtssMatching | CentersMatching
+)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.errors import InputError, option, worded
-from anchorcli.base.shapes import BoxFormat, ShapeLike, as_shape
+from anchorcli.base.shapes import BoxFormat, Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted, printable
 from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.grid import Grid
@@ -18,6 +18,7 @@ from anchorcli.detector.output_rules import Nms, Scores
 from anchorcli.detector.recipes import BaseAnchor, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
 from anchorcli.detector.schema import Table, Unit
+from anchorcli.detector.training import Training
 
 if TYPE_CHECKING:
     from anchorcli.detector.anchors import Anchors
@@ -46,6 +47,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     grid: Grid
     recipe: Recipe = msgspec.field(name="anchors")
     matching: Matching | None = None
+    training: Training | None = None
     decoding: Decoding | None = None
     scores: Scores | None = None
     nms: Nms | None = None
@@ -97,12 +99,29 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     def with_shape(self, shape: ShapeLike | None) -> Self:
         """This detector with `shape`, which its network must take, as the default shape."""
         height, width = self.lattice(shape).shape
-        return replace(self, input=replace(self.input, height=height, width=width))
+        training = self.training
+        if training and shape is not None:
+            training = training.at_shape(self.resize, self.input, Shape(height, width))
+        return replace(
+            self, input=replace(self.input, height=height, width=width), training=training
+        )
 
-    def place(self, height: Numbers, width: Numbers, shape: ShapeLike | None = None) -> Placement:
-        """Where an image, or arrays of images, lands in the input. `shape` fixes the input."""
-        fixed = None if shape is None else as_shape(shape)
-        return place(known(self.resize, "resize"), self.input, height, width, fixed)
+    def place(
+        self,
+        height: Numbers,
+        width: Numbers,
+        shape: ShapeLike | None = None,
+        *,
+        training: bool = False,
+    ) -> Placement:
+        """Where an image, or arrays of images, lands in the input. `shape` fixes the input.
+
+        With `training`, it is resized as training does at its median size, with no zoom or crop.
+        """
+        resize, fixed = known(self.resize, "resize"), None if shape is None else as_shape(shape)
+        if training and self.training:
+            return self.training.place(resize, self.input, (height, width), fixed)[0]
+        return place(resize, self.input, height, width, fixed)
 
     def check(self) -> None:
         """Refuse keys that are valid alone but cannot form a detector together."""
@@ -116,6 +135,8 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
             )
         if self.matching:
             self.matching.check()
+        if self.training:
+            self.training.check(self.resize, self.input)
         if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):
             self.grid.check_per_level("decoding.scale_xy", len(self.decoding.scale_xy))
 

@@ -108,6 +108,8 @@ def _takes(kind: inspect.Type) -> str:
             return f"a list of {len(items)} numbers above 0"
         case inspect.BoolType():
             return "true or false"
+        case inspect.StructType(tag=None, fields=fields) if all(f.required for f in fields):
+            return f"a table with {' and '.join(field.name for field in fields)}"
         case inspect.StrType():
             return "text"
         case _:

@@ -37,12 +37,16 @@ class Batch:
         self.rows = slice(first, first + len(inputs.boxes))
         """Where these boxes are among those that were divided into batches."""
         self.detector, self.inputs, self.image = detector, inputs, inputs.image
+        # Padding matters only to an edge rule, and telling it apart makes more lattices.
+        filled = (
+            inputs.filled if detector.matching and detector.matching.discards else inputs.shapes
+        )
         # Four sides of at most 65,536 px pack into one number, which is quick to compare.
-        frames = (np.hstack([inputs.shapes, inputs.filled]) - 1).astype(np.uint16, order="C")
+        frames = (np.hstack([inputs.shapes, filled]) - 1).astype(np.uint16, order="C")
         _, distinct, lattice = np.unique(
             frames.view(np.uint64).ravel(), return_index=True, return_inverse=True
         )
-        self.lattices = Lattices.of(detector, inputs.shapes[distinct], inputs.filled[distinct])
+        self.lattices = Lattices.of(detector, inputs.shapes[distinct], filled[distinct])
         self.lattice: Ints = lattice[self.image]
         """(M,) each box's row in the lattices' tables."""
         self.totals: Ints = self.lattices.total[lattice]

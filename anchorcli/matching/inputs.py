@@ -1,20 +1,25 @@
 """Boxes as the network sees them: in the inputs that a detector's resize makes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import from_xyxy
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
+from anchorcli.detector.training import Training
+
+DROPS = ("cropped-out", "under-min-side", "over-max-boxes")
+"""Why a box never reaches the matcher."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +37,39 @@ class Inputs:
 
     @classmethod
     def of_dataset(
-        cls, detector: Detector, dataset: Dataset, shape: ShapeLike | None = None
+        cls,
+        detector: Detector,
+        dataset: Dataset,
+        shape: ShapeLike | None = None,
+        *,
+        training: bool = False,
     ) -> Self:
-        """The images that have boxes, resized by `detector`; `shape` fixes the input's shape."""
+        """The images that have boxes, after `Detector.place`. Each box keeps its row."""
         if shape is not None:
             detector.lattice(shape)
         used, image = _renumbered(dataset.sized().image)
         height, width = dataset.shapes[used].T.astype(np.float64)
-        placed = Placement(*np.broadcast_arrays(*detector.place(height, width, shape)))
-        shapes = np.stack([placed.tensor_height, placed.tensor_width], 1)
-        if shapes.max(initial=0) > MAX_SIDE:
-            raise InputError(
-                f"the network input for {dataset.names[used[shapes.max(1).argmax()]]} would be "
-                f"{shapes.max():,.0f} px long, and the limit is {MAX_SIDE:,}.",
-                "Check that image's size, or set the input size with --shape.",
-            )
-        filled = np.stack(
-            [placed.top + placed.resized_height, placed.left + placed.resized_width], 1
-        )
-        boxes = Placement(*(field[image] for field in placed)).to_input(dataset.boxes)
-        shapes = np.ceil(shapes).astype(np.intp)
-        return cls(boxes, image, shapes, np.minimum(np.ceil(filled).astype(np.intp), shapes))
+        placed = detector.place(height, width, shape, training=training)
+        return cls.of_placed(placed, dataset.boxes, image, lambda k: dataset.names[used[k]])
+
+    @classmethod
+    def of_placed(
+        cls, placed: Placement, boxes: Floats, image: Ints, name: Callable[[int], str] | None = None
+    ) -> Self:
+        """(M, 4) `boxes` in image pixels, in the inputs of one placed image or of several."""
+        placed = Placement(*np.broadcast_arrays(*np.atleast_1d(*placed)))
+        shapes = input_shapes(np.stack([placed.tensor_height, placed.tensor_width], 1), name)
+        ends = np.stack([placed.top + placed.resized_height, placed.left + placed.resized_width], 1)
+        boxes = Placement(*(field[image] for field in placed)).to_input(boxes)
+        return cls(boxes, image, shapes, np.minimum(np.ceil(ends).astype(np.intp), shapes))
+
+    def same_as(self, other: Self) -> bool:
+        """Whether both hold the same boxes in the same inputs."""
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+    def dropped(self, detector: Detector) -> Ints:
+        """(M,) why the detector's loader drops each box: an index into `DROPS`, or -1."""
+        return drop_codes(detector.training or Training(), self.boxes, self.image)
 
     def subset(self, rows: Ints | slice) -> Self:
         """The boxes at `rows`, which ascend, and only their inputs."""
@@ -63,6 +80,33 @@ class Inputs:
         """Runs of about `boxes` rows that never divide an image."""
         starts = np.unique(np.searchsorted(self.image, self.image[::boxes])).tolist()
         return [slice(*ends) for ends in pairwise([*starts, len(self.image)])]
+
+
+def input_shapes(sides: Floats, name: Callable[[int], str] | None = None) -> Ints:
+    """(I, 2) heights and widths in whole pixels, if none is too long. `name` names an image."""
+    if sides.max(initial=0) > MAX_SIDE:
+        raise InputError(
+            f"the network input for {name(int(sides.max(1).argmax())) if name else 'an image'} "
+            f"would be {sides.max():,.0f} px long, and the limit is {MAX_SIDE:,}.",
+            f"Check that image's size, set the input size with {option('shape')}, or slice large "
+            f"images with coverage's {option('tile')}.",
+        )
+    return np.ceil(sides).astype(np.intp)
+
+
+def drop_codes(table: Training, boxes: Floats, image: Ints, cropped: Bools | bool = False) -> Ints:
+    """(M,) an index into `DROPS` for each box that is `cropped` out or filtered, or else -1."""
+    codes = np.full(len(boxes), -1, np.int8)
+    if table.min_side:
+        codes[
+            np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]) <= table.min_side
+        ] = 1
+    codes[cropped] = 0
+    if table.max_boxes:
+        kept = np.flatnonzero(codes < 0)
+        earlier, later = kept[: -table.max_boxes], kept[table.max_boxes :]
+        codes[later[image[earlier] == image[later]]] = 2
+    return codes
 
 
 def _renumbered(image: Ints) -> tuple[Ints, Ints]:

@@ -113,6 +113,11 @@ class Rule(ABC):
         """Whether an anchor that overlaps no box is ignored instead of being background."""
         return False
 
+    @property
+    def is_guess(self) -> bool:
+        """Whether the detector has no rule of its own, so that this one only stands in."""
+        return False
+
     def unforced(self) -> Matching | None:
         """The table without its low-quality rule, if large anchors can flood it with positives."""
         return None

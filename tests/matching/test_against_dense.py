@@ -9,11 +9,11 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.matching_rules import AtssMatching, LowQuality
 from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
-from anchorcli.matching import Inputs, match, match_batch, match_inputs
+from anchorcli.matching import Inputs, match, match_batch, match_inputs, rule_of
 from tests.matching.dense import dense_match
 
 LOW_QUALITY = get_args(LowQuality)
-MATCHED = [name for name in preset_names() if load(name).matching]
+MATCHED = [name for name in preset_names() if rule_of(load(name)).known]
 
 
 def awkward_boxes(rng, anchors, count=24):

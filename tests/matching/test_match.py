@@ -165,7 +165,7 @@ def test_atss_needs_an_anchor_centered_in_the_box():
 
 def test_an_unknown_matching_counts_cell_centers_and_has_no_labels():
     # Centers at 4 + 8i, 8 + 16i and 16 + 32i: 4 x 4, 2 x 2 and 1 x 1 inside the first box.
-    result = match(load("yolov8").anchors(), [[0, 0, 32, 32], [4, 4, 8, 8]])
+    result = match(load("yolov8", {"matching": None}).anchors(), [[0, 0, 32, 32], [4, 4, 8, 8]])
     assert not result.known
     assert result.positives.tolist() == [21, 0]
     assert result.pairs[:5, 0].tolist() == [0, 1, 2, 3, 80]

@@ -10,10 +10,12 @@ def rule_of(detector: Detector) -> Rule:
     """The detector's matching rule. mypy requires a case for each kind of `matching` table."""
     # Cell centers have no size to compare with a box, whatever the table says.
     anchor_free = not detector.recipe.has_sizes and not detector.only_counts
-    table = None if anchor_free else detector.matching
+    table = detector.matching
+    if anchor_free and not isinstance(table, tables.CentersMatching):
+        table = None
     match table:
-        case None:
-            return centers.CentersRule()
+        case tables.CentersMatching() | None:
+            return centers.CentersRule(table, detector.grid.strides)
         case tables.IouMatching():
             return iou.IouRule(table)
         case tables.SideRatioMatching():

@@ -1,0 +1,183 @@
+"""The `training` table: how the training loader resizes, zooms, crops and drops boxes.
+
+The random steps are drawn in `training/draws.py`. Only the resize is here, since it needs no NumPy.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Self, TypeAlias
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from anchorcli.base.arithmetic import Numbers, round_up_to
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.resize import Input, NoResize, Placement, Resize, ShortSide, place
+from anchorcli.detector.schema import Fraction, NonNegative, Positive, Positives, Side, Table
+
+
+class Range(Table, frozen=True):
+    """Any number from `min` to `max`, each as likely."""
+
+    min: Positive
+    max: Positive
+
+
+class SideRange(Table, frozen=True):
+    """Any whole number of pixels from `min` to `max` that the network takes, each as likely."""
+
+    min: Side
+    max: Side
+
+
+class Window(Table, frozen=True, tag_field="kind", tag="window"):
+    """After the zoom, the image lands at a random offset in an input of a set shape."""
+
+
+class Mosaic(Table, frozen=True, tag_field="kind", tag="mosaic"):
+    """After the zoom, one of the image's corners lands at a random place near the center."""
+
+
+class SsdCrop(Table, frozen=True, tag_field="kind", tag="ssd"):
+    """The frameworks' SSD crop: perhaps a larger canvas, then a patch with a minimum IoU."""
+
+    zoom_out: Annotated[float, Meta(ge=1, le=100)] = 1
+    every_object: bool = False
+
+
+class SsdPaperCrop(Table, frozen=True, tag_field="kind", tag="ssd-paper"):
+    """The SSD paper's crop, which falls back to the whole image and flips half the time."""
+
+    every_object: bool = False
+
+
+class Patch(Table, frozen=True, tag_field="kind", tag="patch"):
+    """TensorFlow's crop: a patch with a share of the image's `area` and a w/h in `ratios`."""
+
+    area: Range | tuple[Positive, Positive]
+    ratios: Range | tuple[Positive, Positive]
+    chance: Fraction = 1
+
+
+CropRule: TypeAlias = Window | Mosaic | SsdCrop | SsdPaperCrop | Patch
+
+
+def bounds(values: Range | SideRange | Sequence[float]) -> tuple[float, float]:
+    """The least and the greatest of a range or a list."""
+    if isinstance(values, Range | SideRange):
+        return values.min, values.max
+    return min(values), max(values)
+
+
+class Training(Table, frozen=True):
+    """What the loader does to an image. An empty table resizes it as inference does."""
+
+    resize: Resize | None = None
+    sizes: Annotated[tuple[Side, ...], Meta(min_length=1)] | SideRange | None = None
+    zoom: Positives | Range | None = None
+    crop: CropRule | None = None
+    min_visible: Fraction = 0
+    min_side: NonNegative = 0
+    max_boxes: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    unmodeled: tuple[str, ...] = ()
+    """The names of the loader's other steps that move boxes, for a note."""
+
+    @property
+    def is_random(self) -> bool:
+        """Whether two draws of one image can differ."""
+        least, greatest = bounds(self.sizes or [0])
+        return self.crop is not None or least < greatest
+
+    @property
+    def has_window(self) -> bool:
+        """Whether the input has a set shape, however large the resized image is."""
+        return isinstance(self.crop, Window | Mosaic)
+
+    def all_sizes(self, resize: Resize, default: Input) -> Sequence[int]:
+        """The equally likely `sizes`, ascending. `resize` and `default` are the detector's."""
+        step = 1 if self._sets_short(resize, default) else default.multiple_of
+        if isinstance(self.sizes, SideRange):
+            return range(round_up_to(self.sizes.min, step), self.sizes.max + step, step)
+        return sorted(self.sizes or ())
+
+    def at_shape(self, resize: Resize | None, default: Input, shape: Shape) -> Self:
+        """This table for an input of `shape` in place of `default`, which replaces `sizes`."""
+        own = self.resize or resize
+        if self.has_window and isinstance(own, ShortSide):
+            # Here the input does not set the image's scale, so the resize has to grow with it.
+            factor = min(shape) / min(default.shape)
+            short, long = (
+                side and max(round(side * factor), 1) for side in (own.short, own.max_long)
+            )
+            return replace(self, sizes=None, resize=replace(own, short=short, max_long=long))
+        return replace(self, sizes=None)
+
+    def place(
+        self,
+        resize: Resize,
+        default: Input,
+        image: tuple[Numbers, Numbers],
+        shape: Shape | None = None,
+        size: Numbers = None,
+    ) -> tuple[Placement, Shape]:
+        """Where an `image`, as height and width, lands before any zoom, and the window's shape.
+
+        `size` is one of `sizes`, or an array of them. It defaults to their lower median.
+        """
+        table = self if shape is None else self.at_shape(resize, default, shape)
+        resize = table.resize or resize
+        if sizes := table.all_sizes(resize, default):
+            size = sizes[(len(sizes) - 1) // 2] if size is None else size
+            if table._sets_short(resize, default):
+                resize = replace(resize, short=size)
+            else:
+                longer = max(default.shape)
+                height, width = (
+                    round_up_to(s * size / longer, default.multiple_of) for s in default.shape
+                )
+                default = replace(default, height=height, width=width)
+        window = shape or default.shape
+        if self.has_window and isinstance(resize, ShortSide | NoResize):
+            default, shape = replace(default, fixed=False), None
+        return place(resize, default, *image, shape), window
+
+    def _sets_short(self, resize: Resize | None, default: Input) -> bool:
+        return isinstance(self.resize or resize, ShortSide) and (
+            self.has_window or not default.fixed
+        )
+
+    def check(self, resize: Resize | None, default: Input) -> None:
+        """Refuse keys that make no sense together, or with the detector's `resize` and input."""
+        ranges = {"sizes": self.sizes, "zoom": self.zoom}
+        if isinstance(self.crop, Patch):
+            ranges |= {"crop.area": self.crop.area, "crop.ratios": self.crop.ratios}
+            if bounds(self.crop.area)[1] > 1:
+                raise _error(
+                    "crop.area", "goes above 1", "Give shares of the image, such as 0.1 to 1."
+                )
+        for key, values in ranges.items():
+            if isinstance(values, Range | SideRange) and values.min > values.max:
+                raise _error(key, f"has min {values.min:g} above max {values.max:g}", "Swap them.")
+        if self.zoom and not self.has_window:
+            raise _error(
+                "zoom",
+                "needs a window or mosaic crop, which keeps the input's shape",
+                'Add crop = { kind = "window" }, or use training.sizes if the input size varies.',
+            )
+        if self.sizes and isinstance(self.resize or resize, NoResize) and not self.has_window:
+            raise _error(
+                "sizes",
+                "has no effect, since images are not resized",
+                "Add a training.resize table.",
+            )
+        varies = self.sizes and set(bounds(self.sizes)) != {max(default.shape)}
+        if default.fixed and varies and not self._sets_short(resize, default):
+            raise _error(
+                "sizes",
+                f"changes the input, but this network takes only {default.shape}",
+                "Remove it, or set input.fixed to false if your network takes other sizes.",
+            )
+
+
+def _error(key: str, problem: str, remedy: str) -> InputError:
+    return InputError(f"training.{key} {problem}.", remedy, key=f"training.{key}")

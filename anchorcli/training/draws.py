@@ -1,0 +1,201 @@
+"""Images as a detector's training loader draws them: cropped, resized, zoomed and filtered.
+
+A draw is one network input made from one image. Only boxes are moved, and no pixel is read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.random import Generator
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.boxes import box_area
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Shape, ShapeLike
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.detector import training as tables
+from anchorcli.detector.model import Detector, known
+from anchorcli.detector.resize import Input, Resize
+from anchorcli.matching.inputs import DROPS, Inputs, drop_codes, input_shapes
+from anchorcli.training import patches
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The M appearances of a dataset's boxes that reach the matcher, in `count` draws."""
+
+    inputs: Inputs
+    """The draws that have boxes."""
+    objects: Ints
+    """(M,) each appearance's row in `dataset.boxes`."""
+    count: int
+    skipped: dict[str, int]
+    """How many appearances were lost, for each of `DROPS`."""
+
+
+def draw_training(
+    detector: Detector,
+    dataset: Dataset,
+    shape: ShapeLike | None = None,
+    *,
+    seed: int = 0,
+    most_boxes: int = 200_000,
+) -> Draws:
+    """Draw the images that have boxes, as the detector's `training` table says.
+
+    A small dataset is drawn several times if anything is random. One with more than `most_boxes`
+    is sampled. The draws of one image are spread evenly over the range of its zoom or size.
+    """
+    loader, rng = Loader.of(detector, shape), generator(seed)
+    counts = np.bincount(dataset.sized().image, minlength=len(dataset.names))
+    # Neighbors in this order have about as many boxes, so their errors cancel.
+    images = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+    repeats, total = 1, len(dataset.boxes)
+    if total > most_boxes:
+        wanted = ceil(len(images) * most_boxes / total)
+        images = images[((np.arange(wanted) + rng.random()) * len(images) / wanted).astype(int)]
+    elif total and loader.table.is_random:
+        repeats = min(loader.repeats(len(images)), most_boxes // total)
+    offsets = (_GOLDEN * np.arange(len(images)) + rng.random()) % 1
+    quantile = (np.arange(repeats) + offsets[:, None]).ravel() / repeats
+    source = images.repeat(repeats)
+    draw = np.repeat(np.arange(len(source)), counts[source])
+    objects = (counts.cumsum()[source] - counts[source].cumsum())[draw] + np.arange(len(draw))
+    drawn = loader.draw(rng, dataset.boxes.take(objects, 0), draw, dataset.shapes[source], quantile)
+    kept = np.flatnonzero(drawn.dropped < 0)
+    lost = np.bincount(drawn.dropped + 1, minlength=len(DROPS) + 1)[1:].tolist()
+    return Draws(
+        drawn.inputs.subset(kept), objects[kept], len(source), dict(zip(DROPS, lost, strict=True))
+    )
+
+
+def generator(seed: int) -> Generator:
+    """The random numbers for a caller's seed."""
+    if seed < 0:
+        raise InputError(f"the seed {seed} is negative.", "Use 0 or a larger whole number.")
+    return np.random.default_rng(seed)
+
+
+class Drawn(NamedTuple):
+    """D draws with M boxes, those that the loader drops included."""
+
+    inputs: Inputs
+    dropped: Ints
+    """(M,) an index into `DROPS`, or -1 for a box that is kept."""
+    patches: patches.Patches
+    zoom: Floats
+    """(D,) the random factor after the resize."""
+    visible: Floats
+    """(D, 4) the part of the image that the input shows, in image pixels."""
+    placed: Floats
+    """(D, 4) where that part lies, in input pixels."""
+
+
+class Loader(NamedTuple):
+    """A `training` table, with the detector's own resize and input that it builds on."""
+
+    table: tables.Training
+    resize: Resize
+    default: Input
+    shape: Shape | None = None
+
+    @classmethod
+    def of(cls, detector: Detector, shape: ShapeLike | None) -> "Loader":
+        """The loader of a detector. Without a table, it only resizes as inference does."""
+        table, resize = detector.training or tables.Training(), known(detector.resize, "resize")
+        if shape is None:
+            return cls(table, resize, detector.input)
+        fixed = detector.lattice(shape).shape
+        return cls(replace(table, sizes=None), resize, detector.input, fixed)
+
+    def repeats(self, images: int) -> int:
+        """How often to draw each image, to know a share of the boxes to about half a point."""
+        if self.table.crop is None:
+            # One draw at each size is exact.
+            return min(len(self.table.all_sizes(self.resize, self.default)), ceil(4096 / images))
+        # A zoom is spread evenly over the draws. A patch cannot be, so it needs more of them.
+        return ceil((4096 if self.table.has_window else 16_384) / images)
+
+    def draw(
+        self, rng: Generator, boxes: Floats, draw: Ints, image_shapes: Ints, quantile: Floats
+    ) -> Drawn:
+        """One draw for each of the (D, 2) `image_shapes`. `draw`, ascending, is each box's.
+
+        `quantile`, (D,), chooses the zoom or the zoom-out, or else the size.
+        """
+        table, sides = self.table, image_shapes[:, ::-1].astype(np.float64)
+        cropped = self._patches(rng, boxes, draw, sides, quantile)
+        corner, extent = cropped.windows[:, :2], cropped.windows[:, 2:] - cropped.windows[:, :2]
+        size = None
+        if sizes := table.all_sizes(self.resize, self.default):
+            size = _choose(sizes, rng.random(len(sides)) if table.crop else quantile)
+        found, window = table.place(
+            self.resize, self.default, tuple(extent.T[::-1]), self.shape, size
+        )
+        resized, start, whole = (
+            np.stack(np.broadcast_arrays(x, y, sides[:, 0])[:2], 1).astype(np.float64)
+            for x, y in (
+                (found.resized_width, found.resized_height),
+                (found.left, found.top),
+                window[::-1] if table.has_window else (found.tensor_width, found.tensor_height),
+            )
+        )
+        zoom = _choose(table.zoom or [1], quantile)
+        resized *= zoom[:, None]
+        margin = 0 * whole
+        if isinstance(table.crop, tables.Window):
+            start = rng.random(whole.shape) * (whole - resized)
+        elif isinstance(table.crop, tables.Mosaic):
+            joint = whole * (0.5 + zoom[:, None] * (rng.random(whole.shape) - 0.5))
+            start = joint - resized * (rng.random(whole.shape) < 0.5)
+            # A mosaic is twice as large as the input, so its own edge shows under a zoom of 0.5.
+            margin = whole * np.maximum(0.5 - zoom[:, None], 0)
+
+        # A point goes from the image to the input as point * scale + shift.
+        scale = np.tile(resized / extent, 2)
+        shift = np.tile(start, 2) - np.tile(corner, 2) * scale
+        shown = cropped.windows.clip(0, np.tile(sides, 2)) * scale + shift
+        placed = shown.clip(np.tile(margin, 2), np.tile(whole - margin, 2))
+        moved = boxes * scale.take(draw, 0) + shift.take(draw, 0)
+        low, high = (np.tile(edge, 2).take(draw, 0) for edge in (placed[:, :2], placed[:, 2:]))
+        cut = np.minimum(np.maximum(moved, low), high)
+        share = box_area(cut) / np.maximum(box_area(moved), 1e-300)
+        lost = (share <= max(table.min_visible, 1e-9)) & (share < 1)
+        if isinstance(table.crop, tables.SsdPaperCrop):
+            lost |= ~patches.holds_center(cropped.windows.take(draw, 0), boxes)
+            mirrored = (low + high - cut)[:, [2, 0]]
+            cut[:, ::2] = np.where(cropped.flipped[draw, None], mirrored, cut[:, ::2])
+        shapes = input_shapes(whole[:, ::-1])
+        # A mosaic's other images fill the rest of its input.
+        reach = whole if isinstance(table.crop, tables.Mosaic) else start + resized
+        filled = np.ceil(reach[:, ::-1]).clip(1, shapes).astype(np.intp)
+        dropped = drop_codes(table, cut, draw, lost)
+        visible = (placed - shift) / scale
+        return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, zoom, visible, placed)
+
+    def _patches(
+        self, rng: Generator, boxes: Floats, draw: Ints, sides: Floats, quantile: Floats
+    ) -> patches.Patches:
+        match rule := self.table.crop:
+            case tables.SsdPaperCrop():
+                return patches.paper_patches(rule, rng, boxes, draw, sides)
+            case tables.SsdCrop():
+                return patches.ssd_patches(rule, rng, boxes, draw, sides, quantile)
+            case tables.Patch():
+                return patches.area_patches(rule, rng, boxes, draw, sides)
+            case tables.Window() | tables.Mosaic() | None:
+                return patches.whole_images(sides)
+
+
+def _choose(values: tables.Range | Sequence[float], quantile: Floats) -> Floats:
+    """The values at each `quantile`, from 0 to under 1, of a range or of an equally likely list."""
+    if isinstance(values, tables.Range):
+        return values.min + quantile * (values.max - values.min)
+    ordered = np.sort(np.array(values, np.float64))
+    return ordered[np.minimum((quantile * len(ordered)).astype(np.intp), len(ordered) - 1)]

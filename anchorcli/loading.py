@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.files import PathLike, whole_file
+from anchorcli.base.files import PathLike, check_ending, whole_file
 from anchorcli.detector.file import to_toml
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
@@ -27,6 +27,7 @@ def load(
 @checked
 def save(detector: Detector, path: PathLike) -> None:
     """Write a detector file, whole or not at all."""
+    check_ending(path, ".toml")
     with whole_file(path) as file:
         file.write(to_toml(detector).encode())
 

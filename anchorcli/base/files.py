@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -18,6 +18,12 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".ppm", ".pgm", ".jp2", ".avif", ".jfif", ".mpo"),
 )
+_FORMAT_ENDINGS = """
+    .csv .tsv .json .jsonl .ndjson .xml .yaml .yml .toml .ini .cfg .conf .config .pbtxt .prototxt
+    .names .data .npy .npz .bin .pkl .pickle .parquet .feather .h5 .hdf5 .mat .xls .xlsx .ods .db
+    .onnx .tflite .pt .pth .pb .ckpt .weights .caffemodel .safetensors .engine .zip .tar .gz
+    .py .ipynb .sh .c .h .cc .cpp .hpp .js .ts .java .kt .swift .html .htm .md .svg .pdf .docx
+"""
 
 
 def is_stream(path: PathLike) -> bool:
@@ -41,6 +47,20 @@ def image_ending(path: PathLike, endings: Collection[str]) -> str:
             path=path,
         )
     return ending
+
+
+def check_ending(path: PathLike, *endings: str) -> None:
+    """Refuse an output whose name says that it is in a format other than those of `endings`.
+
+    An ending that names no format, such as `.txt` or none at all, is accepted.
+    """
+    ending = Path(path).suffix.lower()
+    if ending not in endings and ending in (*_FORMAT_ENDINGS.split(), *IMAGE_SUFFIXES):
+        raise InputError(
+            f"this output cannot be written as {ending}.",
+            f"End the name with {' or '.join(endings)}.",
+            path=path,
+        )
 
 
 def unreadable(path: PathLike, error: OSError) -> InputError:
@@ -91,23 +111,28 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         )
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise InputError("it may not be written.", "Choose another place.", path=path)
-    if target.exists() and any(
-        source is not None and os.path.exists(source) and target.samefile(source)
-        for source in inputs
-    ):
-        raise InputError("the output would replace an input.", "Choose another name.", path=path)
+    for source in filter(None, inputs) if target.is_file() else ():
+        with suppress(OSError):
+            # The shell may have redirected standard input from the very same file.
+            status = os.stat(sys.stdin.fileno() if is_stream(source) else source)
+            if os.path.samestat(status, target.stat()):
+                raise InputError(
+                    "the output would replace an input.", "Choose another name.", path=path
+                )
 
 
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete.
 
-    `-` is standard output. Devices and named pipes are written directly.
+    `-` is standard output. Devices and named pipes are written directly. If the reader of a pipe
+    stops early, as `head` does, the writing ends there and the program goes on.
     """
     if is_stream(path):
         sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with suppress(BrokenPipeError):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
     check_output(path)
     try:
@@ -115,7 +140,7 @@ def whole_file(path: PathLike) -> Iterator[BinaryIO]:
         with open(path, "wb") if special else _replacing(Path(path).resolve()) as file:
             yield file
     except BrokenPipeError:
-        raise
+        pass
     except OSError as error:
         raise InputError(
             f"cannot write it: {error.strerror or error}.",

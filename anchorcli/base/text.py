@@ -32,6 +32,14 @@ def short_number(value: float, decimals: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def percent(fraction: float, decimals: int = 1) -> str:
+    """`fraction` as a percentage that is rounded to 0% or 100% only if it is exactly that."""
+    text, step = f"{fraction:.{decimals}%}", 10.0 ** -(decimals + 2)
+    if 0 < fraction < 1 and float(text[:-1]) in (0, 100):
+        return f"<{step:.{decimals}%}" if fraction < 0.5 else f">{1 - step:.{decimals}%}"
+    return text
+
+
 def parse_number(text: str) -> float:
     """A finite decimal or fraction, such as `0.5` or `1/3`."""
     top, slash, bottom = text.partition("/")

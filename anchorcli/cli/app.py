@@ -38,6 +38,22 @@ class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types(super().get_params(ctx))
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse two values for an option that is not a list. Typer would keep only the last."""
+        parser = self.make_parser(ctx)
+        options: list[Any] = [each for each in self.params if each.param_type_name == "option"]
+        single = [each for each in options if not (each.multiple or each.is_flag)]
+        for each in single:
+            parser.add_option(each, each.opts, each.name, action="append")
+        given = parser.parse_args(list(args))[0]
+        for each in single:
+            if len(set(values := given.get(each.name, ()))) > 1 and not ctx.resilient_parsing:
+                raise InputError(
+                    f"{each.opts[0]} takes one value, but it was given {' and '.join(values)}.",
+                    "Give it once.",
+                )
+        return super().parse_args(ctx, args)
+
 
 class _Commands(dict[str, Any]):
     """Commands by name. Looking one up imports `commands/NAME.py` and wraps its function."""
@@ -65,10 +81,11 @@ class _LazyGroup(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         # Typer would exit with 1 when the reader closes the pipe, but here 1 means a finding.
-        with suppress(BrokenPipeError):
-            try:
+        try:
+            with suppress(BrokenPipeError):
                 return super().invoke(ctx)
-            finally:
+        finally:
+            with suppress(BrokenPipeError):
                 sys.stdout.flush()
 
 
@@ -130,9 +147,13 @@ def _fail(headline: str, remedy: str) -> int:
 def run() -> NoReturn:
     """The process's entry point."""
     # Termination unwinds like Ctrl-C, so that no half-written file stays behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
+        # Systems differ in the signals that they have, and `nohup` asks that one be ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main(sys.argv[1:])
-    # Python flushes standard output as it exits, and would report a failed write a second time.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    # Python flushes both streams as it exits, and would report a failed write a second time.
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     sys.exit(code)

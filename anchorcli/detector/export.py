@@ -11,7 +11,7 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import clip_boxes, from_xyxy
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.files import PathLike, is_stream, whole_file
+from anchorcli.base.files import PathLike, check_ending, is_stream, whole_file
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.detector.anchors import Anchors, check_count, fill, split_by_axis
 from anchorcli.detector.export_lines import Buffers, Field, decimals, join_lines
@@ -79,6 +79,8 @@ def _kind(path: PathLike, to: str | None) -> str:
     if (to or suffix) not in _WRITERS:
         remedy = f"End it in .csv, .npy, .json or .h, or pass one of these to {option('to')}."
         raise InputError("its name does not tell the format.", remedy, path=path)
+    sources = (".hpp", ".c", ".cc", ".cpp") if (to or suffix) == "h" else ()
+    check_ending(path, f".{to or suffix}", *sources)
     return to or suffix
 
 

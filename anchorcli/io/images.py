@@ -32,6 +32,8 @@ ImageLike: TypeAlias = PathLike | Image.Image | NDArray[Any]
 # Pillow knows more formats, among them EPS, which it would hand to Ghostscript to run.
 _READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
+_SOFTWARE = "anchorcli"
+
 # Subsampled color would smear thin lines.
 _JPEG = ("JPEG", {"quality": 85, "subsampling": 0, "optimize": True})
 _WRITE = {
@@ -132,7 +134,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def check_image_output(path: PathLike) -> None:
-    """Refuse a name whose ending is not a format that we write."""
+    """Refuse a name that gives no format that we write."""
     image_ending(path, _WRITE)
 
 
@@ -141,7 +143,23 @@ def write_image(image: Image.Image, path: PathLike) -> None:
     """Write a PNG, JPEG or WebP by the name's ending, whole or not at all. `-` gets a PNG."""
     name, settings = _WRITE[image_ending(path, _WRITE)]
     with whole_file(path) as file:
-        image.save(file, name, **settings)
+        image.save(file, name, exif=own_mark(), **settings)
+
+
+def own_mark() -> bytes:
+    """The EXIF data of every image that we write. It names us as the software, and no more."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _SOFTWARE
+    return exif.tobytes()
+
+
+def is_own_image(path: PathLike) -> bool:
+    """Whether a file is an image that we wrote."""
+    try:
+        with _opened(path) as image:
+            return Image.Image.getexif(image).get(ExifTags.Base.Software) == _SOFTWARE
+    except InputError:
+        return False
 
 
 @contextmanager

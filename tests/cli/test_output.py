@@ -56,3 +56,8 @@ def test_only_the_printed_form_is_built():
     records, paragraphs = iter([1]), iter(["text"])
     print_report(Report({"records": records}, TABLE, paragraphs), as_json=False)
     assert (list(records), list(paragraphs)) == ([1], ["text"])
+
+
+def test_a_share_is_all_or_none_only_if_it_is():
+    texts = [share(part, 9000).text for part in (0, 1, 9, 8991, 8999, 9000)]
+    assert texts == ["0.0%", "<0.1%", "0.1%", "99.9%", ">99.9%", "100.0%"]

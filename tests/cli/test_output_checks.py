@@ -1,10 +1,13 @@
+import json
+import os
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 COVERAGE = "coverage -p ssd300 --split train"
-RENDER = "render set/images/train/a.png --side 400 --dataset"
+RENDER = "render set/images/train/a.png --side 400 -p ssd --dataset"
+TABLE = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,=猫%b,10,10,50,50\n"
 CROP = "crop set/images/train/a.png -n 1 --dataset"
 
 
@@ -24,7 +27,6 @@ def yolo_folder(cli):
     [
         f"{COVERAGE} set --per-box set/labels/train/a.txt",
         f"{COVERAGE} set --per-box set/labels/val/c.txt",
-        f"{COVERAGE} set --per-box set/data.yaml",
         f"{COVERAGE} set --plot link.png",
         f"{COVERAGE} set/data.yaml --per-box set/labels/val/c.txt",
         f"{COVERAGE} set/data.yaml --plot set/images/train/b.png",
@@ -46,3 +48,64 @@ def test_no_file_of_the_dataset_is_replaced(cli, command):
 )
 def test_a_command_can_be_run_again(cli, command):
     assert [cli(*command.split()).code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{COVERAGE} set --plot set/out.jpg",
+        "fit set -p yolov5 -o set/out.toml",
+        f"{RENDER} set -o set/out.webp",
+        f"{CROP} set -o set/out.png",
+    ],
+)
+def test_our_outputs_in_a_datasets_folder_change_nothing(cli, command):
+    first, second = (cli(*command.split(), "--json") for _ in range(2))
+    assert (first.code, second.code, second.out) == (0, 0, first.out)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit set -p yolov5 -o model.yaml",
+        "config -o model.CFG",
+        "recover anchors.npy -o model.json",
+        "export --to csv -o model.py",
+        f"{COVERAGE} set --per-box model.xlsx",
+        "loss -p ssd --box-file boxes.csv --per-anchor model.npy",
+    ],
+)
+def test_an_ending_that_names_another_format_is_refused(cli, command):
+    target = Path(command.split()[-1])
+    target.write_text("mine")
+    run = cli(*command.split())
+    assert (run.code, target.read_text()) == (2, "mine")
+    assert "End the name with" in run.err
+
+
+def test_per_box_json_has_the_exact_names(cli):
+    Path("boxes.csv").write_text(TABLE)
+    cli("coverage", "boxes.csv", "-p", "ssd", "-p", "yolov5", "--per-box", "out.json")
+    rows = json.loads(Path("out.json").read_text("utf-8"))
+    assert [(row["detector"], row["class"], row["x2"]) for row in rows] == [
+        ("ssd", "=猫%b", 50),
+        ("yolov5", "=猫%b", 50),
+    ]
+
+
+def test_a_piped_dataset_is_not_replaced(cli):
+    Path("boxes.csv").write_text(TABLE)
+    run = cli("coverage", "-", "-p", "ssd", "--per-box", "boxes.csv", stdin=TABLE.encode())
+    assert (run.code, Path("boxes.csv").read_text()) == (2, TABLE)
+
+
+def test_json_holds_a_file_name_that_is_not_utf8(cli):
+    name = os.fsdecode(b"caf\xe9.toml")
+    cli("config", "-p", "ssd", "-o", name)
+    run = cli("coverage", "set", "-c", name, "--json", "--per-box", "out.json")
+    assert run.json["detector"] == json.loads(Path("out.json").read_text())[0]["detector"] == name
+
+
+def test_rendering_a_dataset_needs_a_detector(cli):
+    run = cli("render", "set/images/train/a.png", "--dataset", "set")
+    assert (run.code, "Pass -p NAME" in run.err) == (2, True)

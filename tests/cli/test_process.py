@@ -30,6 +30,29 @@ def test_a_closed_pipe_ends_the_command_quietly():
     assert child.returncode == 0
 
 
+def test_a_closed_pipe_does_not_hide_a_finding(tmp_path):
+    rows = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,dot,1,1,3,3\n"
+    (tmp_path / "a.csv").write_text(rows)
+    reader, writer = os.pipe()
+    os.close(reader)
+    lines = ["coverage a.csv -p ssd --fail-under 0.9 --per-box -", "diff ssd300 retinanet"]
+    children = [start(*line.split(), cwd=tmp_path, stdout=writer, stderr=writer) for line in lines]
+    os.close(writer)
+    assert [child.wait() for child in children] == [1, 1]
+
+
+def test_an_output_never_replaces_redirected_input(tmp_path):
+    file = tmp_path / "a.toml"
+    file.write_bytes(
+        before := (Path(__file__).parents[2] / "anchorcli/presets/ssd.toml").read_bytes()
+    )
+    with file.open() as stdin:
+        _, errors = start(
+            "config", "-c", "-", "--offset", "0", "-o", file, stdin=stdin
+        ).communicate()
+    assert ("replace an input" in errors, file.read_bytes()) == (True, before)
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 @pytest.mark.parametrize("command", ["grid", "export"])
 def test_a_full_disk_is_one_clear_error(command):
@@ -40,11 +63,11 @@ def test_a_full_disk_is_one_clear_error(command):
     assert "No space left" in errors
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_stopping_an_export_keeps_the_old_file(tmp_path, stop):
     (tmp_path / "a.csv").write_text("old")
-    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
-    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    # A shell starts background jobs with some signals ignored, and their children inherit that.
+    listen = partial(signal.signal, stop, signal.SIG_DFL)
     child = start("export", "--shape", "16000", "-o", "a.csv", cwd=tmp_path, preexec_fn=listen)
     while child.poll() is None and len(os.listdir(tmp_path)) < 2:
         time.sleep(0.002)

@@ -1,6 +1,8 @@
 """`anchorcli check`."""
 
+from dataclasses import replace
 from operator import attrgetter
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +20,7 @@ _COLUMNS = ("rule", "severity", "path", "line", "message", "remedy")
 
 def check(
     detectors: DetectorOptions,
+    file: Annotated[Path | None, parameter("FILE", "The config to check. The same as -c.")] = None,
     shape: ShapeOption = None,
     strict: Annotated[bool, parameter("--strict", "Exit with 1 on warnings too.")] = False,
     as_json: JsonOption = False,
@@ -28,8 +31,10 @@ def check(
     anchor, counts that disagree, grids that cover only part of the image, and object sizes that
     no anchor can match. It exits with 1 if it finds an error.
 
-    Example: anchorcli check -c yolov3.cfg
+    Example: anchorcli check yolov3.cfg
     """
+    if file:
+        detectors = replace(detectors, configs=[file, *(detectors.configs or ())])
     source = detectors.source()
     result = anchorcli.check(source, shape, detectors.edits)
     note(*(f"assumed {assumption}" for assumption in source.assumed))

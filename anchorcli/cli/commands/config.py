@@ -25,7 +25,7 @@ def config(
     Example: anchorcli config -p ssd300 --offset 0 -o mine.toml
     """
     outputs = Outputs(*detectors.files, as_json=as_json)
-    outputs.add_text(path)
+    outputs.add_text(path, ".toml")
     detector = detectors.one().detector.with_shape(shape)
     if path or not as_json:
         anchorcli.save(detector, path or STANDARD_STREAM)

@@ -35,7 +35,7 @@ def coverage(
     seed: SeedOption = 0,
     per_box: Annotated[
         Path | None,
-        parameter("--per-box FILE", "Also write a CSV with each box's status and best anchor."),
+        parameter("--per-box FILE", "Also write each box's outcome, as .csv or .json."),
     ] = None,
     plot: PlotOption = None,
     fail_under: Annotated[
@@ -57,7 +57,7 @@ def coverage(
 
     chosen = [detectors.apply(source) for source in detectors.sources(required=True)]
     outputs = Outputs(path, *detectors.files, as_json=as_json)
-    outputs.add_text(per_box)
+    outputs.add_text(per_box, ".csv", ".json")
     outputs.add_chart(plot)
     for name, detector in chosen:
         # Reading can take a while, so mistakes that show without the dataset are refused first.

@@ -75,7 +75,7 @@ def fit(
         )
     outputs = Outputs(path, test, *detectors.files, as_json=as_json)
     outputs.add_text(Path(STANDARD_STREAM) if lines else None)
-    outputs.add_text(out)
+    outputs.add_text(out, ".toml")
     outputs.add_chart(plot)
     dataset, tested = datasets.read(path, outputs), None
     if test or test_split:

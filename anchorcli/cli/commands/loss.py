@@ -42,7 +42,9 @@ def loss(
     ] = None,
     per_anchor: Annotated[
         Path | None,
-        parameter("--per-anchor FILE", "Also write a CSV of each positive and hard negative."),
+        parameter(
+            "--per-anchor FILE", "Also write the loss of each anchor that counts, as .csv or .json."
+        ),
     ] = None,
     image: Annotated[
         Path | None,
@@ -65,7 +67,7 @@ def loss(
     """
     name, detector = detectors.one(required=True)
     outputs = Outputs(deltas, logits, box_file, image, *detectors.files, as_json=as_json)
-    outputs.add_text(per_anchor)
+    outputs.add_text(per_anchor, ".csv", ".json")
     if image:
         from anchorcli.io.images import open_picture
 

@@ -44,7 +44,7 @@ def recover(
     Example: anchorcli recover anchors.npy --shape 320 -o detector.toml
     """
     outputs = Outputs(file, as_json=as_json)
-    outputs.add_text(path)
+    outputs.add_text(path, ".toml")
     result = anchorcli.recover(anchorcli.read_anchors(file, box_format), shape, tolerance=tolerance)
     if path:
         anchorcli.save(result.detector, path)

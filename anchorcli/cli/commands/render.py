@@ -59,10 +59,11 @@ def render(
     """Draw the anchors on an image, with one panel per level.
 
     With --dataset or --box, it draws each object and the anchors that training assigns to it.
+    --dataset needs -p or -c.
 
     Example: anchorcli render photo.jpg --level 6
     """
-    name, detector = detectors.one()
+    name, detector = detectors.one(required=dataset is not None)
     outputs = Outputs(image, dataset, *detectors.files, as_json=as_json)
     path = outputs.add_figure(path, image, "anchors")
     if dataset is None and datasets != DatasetOptions():

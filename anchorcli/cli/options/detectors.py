@@ -1,5 +1,6 @@
 """The options that choose a detector and change its settings."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -33,10 +34,10 @@ class Overrides(OptionGroup):
     """The options that change a detector's settings."""
 
     strides: Annotated[
-        str | None, _option("--strides LIST", "One stride per level, such as 8,16,32.")
+        list[str] | None, _option("--strides LIST", "One stride per level, such as 8,16,32.")
     ] = None
     sizes: Annotated[
-        str | None,
+        list[str] | None,
         _option(
             "--sizes LIST",
             "Anchor sizes, in the detector's own unit: one per level (32,64), or several per "
@@ -44,10 +45,11 @@ class Overrides(OptionGroup):
         ),
     ] = None
     scales: Annotated[
-        str | None, _option("--scales LIST", "Factors that multiply each size, such as 1,1.5.")
+        list[str] | None,
+        _option("--scales LIST", "Factors that multiply each size, such as 1,1.5."),
     ] = None
     ratios: Annotated[
-        str | None,
+        list[str] | None,
         _option(
             "--ratios LIST",
             "Aspect ratios as WIDTH:HEIGHT (2:1,1:1), or as the numbers that the detector's own "
@@ -55,7 +57,7 @@ class Overrides(OptionGroup):
         ),
     ] = None
     anchors: Annotated[
-        str | None,
+        list[str] | None,
         _option(
             "--anchors PAIRS",
             'YOLO-style anchors: WIDTH,HEIGHT pairs with ";" between levels, such as '
@@ -87,12 +89,21 @@ class Overrides(OptionGroup):
     @property
     def edits(self) -> dict[str, str]:
         """The overrides that were given, as `Source.detector` takes them."""
-        edits = {name: value for name in SHORTHANDS if (value := getattr(self, name)) is not None}
+        given = [(name, _joined(name, getattr(self, name))) for name in SHORTHANDS]
+        edits = {name: value for name, value in given if value is not None}
+        keys = {SHORTHANDS[name]: value for name, value in edits.items()}
         for setting in self.settings or ():
-            key, equals, value = setting.partition("=")
+            name, equals, value = (part.strip() for part in setting.partition("="))
             if not equals:
                 raise InputError(f"--set {setting} has no value.", "Write --set table.key=value.")
-            edits[key.strip()] = value
+            key = name if value.startswith("{") else SHORTHANDS.get(name, name)
+            for earlier in keys:
+                if earlier.startswith(f"{key}.") or (earlier == key and keys[key] != value):
+                    raise InputError(
+                        f"--set {setting} would undo another option, which sets {earlier}.",
+                        "Give each setting once.",
+                    )
+            edits[name] = keys[key] = value
         return edits
 
     def apply(self, source: Source) -> Chosen:
@@ -106,6 +117,19 @@ class Overrides(OptionGroup):
             )
         note(*(f"{f} See `anchorcli check`." for f in source.findings if f.severity == "error"))
         return Chosen(source.name, detector)
+
+
+def _joined(name: str, values: list[str] | str | None) -> str | None:
+    """The values of a repeated option as one list. Values that are whole levels stay levels."""
+    if not isinstance(values, list):
+        return values
+    lists = [set(re.findall(r"[^,\s]+", value)) for value in values if ";" not in value]
+    if name in ("ratios", "scales") and len(set().union(*lists)) < sum(map(len, lists)):
+        raise InputError(
+            f"the lists of --{name} add up, and they share a value.", "Give each value once."
+        )
+    several_pairs = name == "anchors" and any(len(re.findall(r"[\d.]+", v)) > 2 for v in values)
+    return (";" if several_pairs or ";" in "".join(values) else ",").join(values)
 
 
 @dataclass(frozen=True)
@@ -145,8 +169,9 @@ class DetectorOptions(Overrides, _Sources):
 
     @property
     def files(self) -> list[Path]:
-        """The configs and the files that they inherit from, which no output may replace."""
-        return [Path(file) for source in self._read for file in source.files]
+        """Every file that the detectors may be read from, which no output may replace."""
+        configs = [file for source in self._read for file in source.files]
+        return [Path(file) for file in (*configs, *(self.anchors or ()))]
 
     def sources(self, *, required: bool = False) -> list[Source]:
         """The presets, then the configs. With neither, the default preset unless `required`."""

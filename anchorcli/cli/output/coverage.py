@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from anchorcli.analysis.coverage import Counts, Coverage
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.base.text import counted, short_number
-from anchorcli.cli.output.report import Parts, Report, Styled, Table, Verbatim, percent, share
+from anchorcli.base.text import counted, percent, short_number
+from anchorcli.cli.output.report import Parts, Report, Styled, Table, Verbatim, share
 from anchorcli.matching import REASONS, rule_of
 
 Record: TypeAlias = dict[str, Any]
@@ -247,6 +247,7 @@ def _remedies(name: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts:
     helpful = [remedy for remedy in remedies if remedy.share >= result.share + _WORTHWHILE]
     yield from (Verbatim(f"{r.name}: {r.options}") for r in helpful if r.options)
     if helpful:
+        yield "Use these options in place of any of the same name that you gave."
         yield "Each needs retraining, and higher coverage does not guarantee higher accuracy."
     else:
         yield f"None of these covers even {percent(_WORTHWHILE)} more of the boxes."

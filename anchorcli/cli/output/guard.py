@@ -6,10 +6,11 @@ from pathlib import Path
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import STANDARD_STREAM, check_output, is_stream
+from anchorcli.base.files import STANDARD_STREAM, check_ending, check_output, is_stream
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Report
 
+_NEVER_DATA = (".toml", ".svg", ".pdf", ".html", ".md")
 _YOLO_SIDE_FILES = (".txt", ".yaml", ".yml", ".names", ".data", ".labels")
 
 
@@ -24,11 +25,13 @@ class Outputs:
         self._inputs, self._as_json = inputs, as_json
         self._named: list[Path] = []
 
-    def add_text(self, path: Path | None) -> None:
-        """Add a text file."""
+    def add_text(self, path: Path | None, *endings: str) -> None:
+        """Add a text file. With `endings`, such as `.toml`, refuse the name of another format."""
         if path is None:
             return
         check_output(path, self._inputs)
+        if endings:
+            check_ending(path, *endings)
         taken = [*self._named, *([Path(STANDARD_STREAM)] if self._as_json else [])]
         if any(path.resolve() == other.resolve() for other in taken):
             place, remedy = str(path), "Give each a file of its own."
@@ -76,18 +79,21 @@ class Outputs:
 
         Its other splits, class lists and images may never have been opened, so every file in its
         folders counts. So does a file elsewhere with the name of one of its images, unless that
-        image is known to be the file `image`.
+        image is known to be the file `image`. Our own earlier outputs may be written again.
         """
         for output in self._named:
             if is_stream(output) or not output.is_file():
                 continue
             check_output(output, set(dataset.sources))
+            if _is_ours(output):
+                continue
             folders = [path, images] if images else [path]
             if dataset.format == "yolo" and output.suffix.lower() in _YOLO_SIDE_FILES:
                 folders.append(path if path.is_dir() else path.parent)
             name = output.resolve().name
             listed = name != (image and image.name) and name in map(os.path.basename, dataset.names)
-            if listed or any(_is_inside(output, folder) for folder in folders):
+            # A pipe does not say which file it comes from.
+            if listed or is_stream(path) or any(_is_inside(output, folder) for folder in folders):
                 raise InputError(
                     "the output would replace a file that may be part of the dataset.",
                     "Choose another name or folder, or delete the file first.",
@@ -100,6 +106,12 @@ class Outputs:
             note(*report.advice)
         else:
             print_report(report, self._as_json)
+
+
+def _is_ours(file: Path) -> bool:
+    from anchorcli.io.images import is_own_image
+
+    return file.suffix.lower() in _NEVER_DATA or is_own_image(file)
 
 
 def _is_inside(file: Path, folder: Path) -> bool:

@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import short_number
+from anchorcli.base.text import percent, short_number
 
 
 class Form(Flag):
@@ -114,11 +114,6 @@ class Report(NamedTuple):
     """The tables and paragraphs for people, if there is more to say than `body`."""
     advice: Iterable[str] = ()
     """The sentences of `screen` that must not be missed. Other forms give them as notes."""
-
-
-def percent(fraction: float, decimals: int = 1) -> str:
-    """A fraction as a percentage."""
-    return f"{fraction:.{decimals}%}"
 
 
 def share(part: float, whole: float = 1) -> Styled:

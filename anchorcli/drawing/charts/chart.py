@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from matplotlib.rcsetup import cycler
 
 from anchorcli.base.files import PathLike, image_ending, whole_file
 from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
+from anchorcli.io.images import own_mark
 
 _FORMATS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
@@ -45,7 +47,10 @@ class Chart(Figure):
         """Write the chart in the format of the name's ending, whole or not at all."""
         ending = image_ending(path, _FORMATS)
         with _styled(), whole_file(path) as file:
-            self.savefig(file, format=ending)
+            mark: dict[str, Any] = (
+                {} if ending in ("svg", "pdf") else {"pil_kwargs": {"exif": own_mark()}}
+            )
+            self.savefig(file, format=ending, **mark)
 
     def _repr_png_(self) -> bytes:
         with _styled():
@@ -66,7 +71,7 @@ def label_text(text: str, limit: int) -> str:
 
 
 def check_chart_output(path: PathLike) -> None:
-    """Refuse a name whose ending is not a format that we write."""
+    """Refuse a name that gives no format that we write."""
     image_ending(path, _FORMATS)
 
 

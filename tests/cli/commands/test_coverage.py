@@ -132,7 +132,8 @@ def test_a_remedys_options_give_its_figures(cli, drones, detector):
     remedies = [r for r in cli(*command, "--what-if").json["what_if"] if r["options"]]
     assert len(remedies) == 4
     for remedy in remedies:
-        applied = cli(*command, *shlex.split(remedy["options"])).json
+        kept = command[:5] if "--shape" in remedy["options"] else command
+        applied = cli(*kept, *shlex.split(remedy["options"])).json
         for key in ("covered", "positives", "anchors"):
             assert applied[key] == remedy[key]
 

@@ -58,7 +58,10 @@ def test_a_small_picture_skips_its_empty_levels(cli):
 
 
 def test_a_dataset_gives_only_this_pictures_objects(cli):
-    assert cli("render", "in/写真.jpg", "--dataset", "in/labels.csv", "-o", "a.png").code == 0
+    assert (
+        cli("render", "in/写真.jpg", "--dataset", "in/labels.csv", "-p", "ssd", "-o", "a.png").code
+        == 0
+    )
     assert has("a.png", style.STATUS["covered"])
     assert not has("a.png", style.STATUS["unmatched"])
 
@@ -101,7 +104,7 @@ def test_a_picture_goes_through_pipes(tmp_path):
         ("--show matches", "needs objects", "--dataset"),
         ("--show all --box 1,1,9,9", "no objects", "--show matches"),
         ("--box 9,9,1,1", "not a box", "x2 above x1"),
-        ("--dataset in/labels.csv", "file name", "--box"),
+        ("-p ssd --dataset in/labels.csv", "file name", "--box"),
         ("--split val", "only to a dataset", "--dataset"),
         ("--side 99999", "out of range", "400 to 10000"),
         ("--side 400", "too small for 5 panels", "--level"),

@@ -1,4 +1,4 @@
-"""Reading datasets, against pycocotools, globox and supervision, and at ten times the size."""
+"""Reading datasets, against hotcoco, globox and supervision, and at ten times the size."""
 
 import sys
 import warnings
@@ -11,7 +11,7 @@ from anchorcli.datasets.statistics import stats
 from benchmarks import inputs
 from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
 
-_PYCOCOTOOLS = "import sys; from pycocotools.coco import COCO; COCO(sys.argv[1])"
+_HOTCOCO = "import sys; from hotcoco import COCO; COCO(sys.argv[1])"
 
 
 def run() -> Iterator[Comparison]:
@@ -21,13 +21,13 @@ def run() -> Iterator[Comparison]:
 
 
 def _coco() -> Iterator[Comparison]:
-    for (images, boxes), aims in (((5_000, 37_000), (None, None)), (inputs.TRAIN2017, (2, 3))):
+    for (images, boxes), aim in (((5_000, 37_000), None), (inputs.TRAIN2017, 2)):
         path, job = inputs.coco_file(images, boxes), f"`stats`, COCO, {boxes:,} boxes"
         ours = process(ANCHORCLI, "stats", path, repeats=3)
-        peer = process(sys.executable, "-c", _PYCOCOTOOLS, path, repeats=1 if aims[0] else 3)
-        name = "pycocotools, loading only"
-        yield Comparison(job, ours.seconds, name, peer.seconds, aims[0])
-        yield Comparison(job, ours.mebibytes, name, peer.mebibytes, aims[1], "MiB")
+        peer = process(sys.executable, "-c", _HOTCOCO, path, repeats=3)
+        name = "hotcoco, loading only"
+        yield Comparison(job, ours.seconds, name, peer.seconds, aim)
+        yield Comparison(job, ours.mebibytes, name, peer.mebibytes, aim, "MiB")
 
 
 def _folders() -> Iterator[Comparison]:
@@ -54,12 +54,19 @@ def _folders() -> Iterator[Comparison]:
             str(voc / "JPEGImages"), str(voc / "Annotations")
         ),
     )
+    cvat, labelme = inputs.cvat_file(20_000, 146_000), inputs.labelme_folder(20_000, 146_000)
+    job = "`read_dataset`, CVAT, 146,000 boxes"
+    yield _against_faster(job, cvat, globox=lambda: AnnotationSet.from_cvat(cvat))
+    job = "`read_dataset`, 20,000 LabelMe files"
+    yield _against_faster(job, labelme, globox=lambda: AnnotationSet.from_labelme(labelme))
 
 
 def _against_faster(job: str, path: Path, **peers: Callable[[], object]) -> Comparison:
     ours = seconds(partial(read_dataset, path), repeats=2)
     best, name = min((seconds(call, repeats=1), name) for name, call in peers.items())
-    return Comparison(job, ours, f"{name}, the faster of {' and '.join(peers)}", best, 2)
+    if len(peers) > 1:
+        name += f", the faster of {' and '.join(peers)}"
+    return Comparison(job, ours, name, best, 2)
 
 
 def _growth() -> Iterator[Comparison]:

@@ -4,6 +4,7 @@ Every writer takes the arguments of `synthetic`, and the same arguments give the
 """
 
 import io
+import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
@@ -167,6 +168,34 @@ def kitti_folder(dataset: Dataset, path: Path) -> None:
             for label, x1, y1, x2, y2 in objects
         )
         (path / f"{name}.txt").write_text("".join(rows))
+
+
+@_cached(".xml")
+def cvat_file(dataset: Dataset, path: Path) -> None:
+    """A file of CVAT for images."""
+    with path.open("w") as file:
+        file.write("<annotations>\n  <version>1.1</version>\n")
+        for i, (name, height, width, objects) in enumerate(_images(dataset)):
+            file.write(f'  <image id="{i}" name="{name}.jpg" width="{width}" height="{height}">\n')
+            file.writelines(
+                f'    <box label="class_{label}" source="manual" occluded="0" xtl="{x1}" '
+                f'ytl="{y1}" xbr="{x2}" ybr="{y2}" z_order="0">\n    </box>\n'
+                for label, x1, y1, x2, y2 in objects
+            )
+            file.write("  </image>\n")
+        file.write("</annotations>\n")
+
+
+@_cached("")
+def labelme_folder(dataset: Dataset, path: Path) -> None:
+    """A folder of LabelMe files with rectangles, saved without their images' data."""
+    path.mkdir()
+    for name, height, width, objects in _images(dataset):
+        rest = {"group_id": None, "description": "", "shape_type": "rectangle", "flags": {}}
+        shapes = [{"label": f"class_{o[0]}", "points": [o[1:3], o[3:]], **rest} for o in objects]
+        image = {"imagePath": f"{name}.jpg", "imageHeight": height, "imageWidth": width}
+        content = {"version": "5.5.0", "shapes": shapes, "imageData": None, **image}
+        (path / f"{name}.json").write_text(json.dumps(content, indent=2))
 
 
 def _images(dataset: Dataset) -> Iterator[tuple[str, int, int, list[tuple[float, ...]]]]:

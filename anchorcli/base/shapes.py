@@ -5,7 +5,7 @@ from operator import index
 from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import InputError
-from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.limits import MAX_IMAGE_SIDE, MAX_SIDE
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
 
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
 ShapeLike: TypeAlias = tuple[int, int] | int | str
 
 
-def as_shape(value: ShapeLike) -> Shape:
+def as_shape(value: ShapeLike, limit: int = MAX_SIDE) -> Shape:
     """A checked shape from `(640, 832)`, `"640x832"`, or one number for a square."""
     try:
         if isinstance(value, str):
@@ -36,8 +36,13 @@ def as_shape(value: ShapeLike) -> Shape:
             f"{value!r} is not a shape.",
             "Give a height, then a width, in whole pixels: 640x832, or 640 for a square.",
         ) from None
-    if not all(1 <= side <= MAX_SIDE for side in shape):
+    if not all(1 <= side <= limit for side in shape):
         raise InputError(
-            f"the shape {shape} is out of range.", f"Keep each side from 1 to {MAX_SIDE:,} px."
+            f"the shape {shape} is out of range.", f"Keep each side from 1 to {limit:,} px."
         )
     return shape
+
+
+def as_image_shape(value: ShapeLike) -> Shape:
+    """A checked shape of an image, which may be far larger than a network's input."""
+    return as_shape(value, MAX_IMAGE_SIDE)

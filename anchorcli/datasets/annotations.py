@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.limits import MAX_IMAGE_SIDE
 from anchorcli.base.text import counted
 
 UNNAMED = "object"
 """The class of a box that has none."""
-MAX_FRACTION = 2
-"""A box may pass its image's edge, but a coordinate this large is not a fraction of the image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +67,32 @@ class Annotations:
 
 
 def indexed(values: Sequence[str]) -> tuple[list[str], Ints]:
-    """The distinct `values` in order of appearance, and each value's position among them."""
-    positions = {value: i for i, value in enumerate(dict.fromkeys(values))}
-    return list(positions), np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
+    """The distinct `values` in order of appearance, and each value's position among them.
+
+    An accent may be stored with its letter or after it. Both spellings are one value.
+    """
+    distinct: dict[str, int] = {}
+    positions = {
+        v: distinct.setdefault(normalize("NFC", v), len(distinct)) for v in dict.fromkeys(values)
+    }
+    return list(distinct), np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
+
+
+def are_set(flags: Sequence[str]) -> Bools:
+    """Whether each of `flags`, such as `1`, `TRUE` or `no`, is set."""
+    words, position = indexed(flags)
+    yes = ("1", "1.0", "1,0", "true", "yes", "y")
+    is_set: Bools = np.array([word.strip().lower() in yes for word in words], bool)[position]
+    return is_set
 
 
 def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
     """(I, 2) heights and widths in whole pixels, or zeros where either is missing or below 1."""
     sides = np.where((sides >= 1).all(1, keepdims=True), sides, 0)
-    too_large = sides > MAX_SIDE
-    grouped = (sides < MAX_SIDE / 1000) & (np.where(too_large, 0, sides) % 1 > 0)
+    too_large = sides > MAX_IMAGE_SIDE
+    grouped = (sides < 100) & (np.where(too_large, 0, sides) % 1 > 0)
     for wrong, cause, remedy in (
-        (too_large, f"past the limit of {MAX_SIDE:,} px per side", "Correct its size."),
+        (too_large, f"past the limit of {MAX_IMAGE_SIDE:,} px per side", "Correct its size."),
         (grouped, "as if it had a thousands mark", "Write sizes in whole pixels, such as 1024."),
     ):
         if wrong.any():
@@ -89,13 +103,24 @@ def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
     return shapes
 
 
-def with_units(found: Annotations) -> Annotations:
-    """`found`, marked as normalized if its boxes can only be fractions of their images."""
-    values = found.boxes
-    if (values >= MAX_FRACTION).any() or not (np.nan_to_num(values, neginf=0) % 1).any():
-        return found
-    note = "read the boxes as fractions of the image, since no coordinate reaches 2."
-    return replace(found, normalized=True).noting(note)
+def enclosing(outlines: Sequence[Sequence[tuple[float, float]]]) -> Floats:
+    """(M, 4) the upright box around each list of points. A list without points gives NaN."""
+    counts = np.fromiter(map(len, outlines), np.intp, len(outlines))
+    values = np.fromiter(
+        chain.from_iterable(chain.from_iterable(outlines)), float, 2 * counts.sum()
+    )
+    points, starts = values.reshape(-1, 2), (np.cumsum(counts) - counts)[counts > 0]
+    boxes = np.full((len(outlines), 4), np.nan)
+    boxes[counts > 0] = np.hstack(
+        [np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)]
+    )
+    return boxes
+
+
+def left_out(shapes: Mapping[str, int]) -> list[str]:
+    """A note on the shapes that are not read as boxes, given their counts by kind, if any."""
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in shapes.items())
+    return [f"left out shapes that are not boxes: {kinds}."] if shapes else []
 
 
 def merged(parts: Sequence[Annotations]) -> Annotations:

@@ -1,15 +1,21 @@
 """A dataset's images and boxes, checked and read-only."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints, as_array, stable_sort
+from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Result
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed
+from anchorcli.datasets.checks import check_order, check_stated_sizes, with_units
 
 _MAX_COORDINATE = 10**9
 
@@ -42,6 +48,42 @@ class Dataset(Result, Annotations):
         vars(self).update(classes=classes, normalized=normalized, sources=sources)
         vars(self).update(skipped=dict(self.skipped), notes=tuple(self.notes))
         super().__post_init__()
+
+    @classmethod
+    @checked
+    def from_arrays(
+        cls,
+        boxes: Sequence[ArrayLike],
+        shapes: ArrayLike,
+        labels: Sequence[ArrayLike] | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        classes: Sequence[str] | None = None,
+        box_format: BoxFormat = "xyxy",
+    ) -> "Dataset":
+        """A dataset from one (N, 4) array of `boxes` per image, in pixels or in fractions.
+
+        `shapes` is each image's height and width, or one pair for all. `labels` has one (N,) array
+        per image, of class names or of indices into `classes`. Unusable boxes are skipped and
+        counted, as when a file is read.
+        """
+        parts = [_rows_of_four(each, f"`boxes[{i}]`") for i, each in enumerate(boxes)]
+        counts = [len(part) for part in parts]
+        sides = as_array(shapes, "`shapes`")
+        sides = np.tile(sides, (len(parts), 1)) if sides.shape == (2,) else sides
+        names = _texts(range(len(parts)) if names is None else names, "names")
+        if len(names) != len(parts):
+            raise InputError(f"there are {len(names):,} names for {counted(len(parts), 'image')}.")
+        found = Annotations(
+            "arrays",
+            names,
+            _whole_numbers(sides, "shapes", (len(parts), 2), _MAX_COORDINATE),
+            to_xyxy(np.concatenate([np.empty((0, 4)), *parts]).clip(-1e30, 1e30), box_format),
+            np.repeat(np.arange(len(parts)), counts),
+            *_labels_and_classes(labels, classes, counts),
+        )
+        check_order(found, "Pass `box_format`, such as 'xywh' or 'cxcywh'.")
+        return usable(with_units(found))
 
     def summary(self) -> str:
         """The format and the counts."""
@@ -77,11 +119,15 @@ class Dataset(Result, Annotations):
 
 def usable(found: Annotations) -> Dataset:
     """A dataset of the boxes that can be used. The others are counted in `skipped`."""
+    check_order(found, "Write them in the order that the format defines.")
+    check_stated_sizes(found)
     boxes = found.boxes
     limits = np.where(found.shapes > 0, found.shapes, np.inf)
     height, width = (1, 1) if found.normalized else (side[found.image] for side in limits.T)
     before = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
     after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
+    if found.normalized:  # A box must also be proper once it is in pixels.
+        boxes = boxes.clip(-1e30, 1e30) * found.shapes.clip(1)[:, [1, 0, 1, 0]].take(found.image, 0)
     return Dataset(**vars(found.skip(degenerate=~_is_proper(boxes), outside=before | after)))
 
 
@@ -92,15 +138,47 @@ def _is_proper(boxes: Floats) -> Bools:
     return proper
 
 
-def _proper_boxes(values: Any) -> Floats:
-    boxes = as_array(values, "`boxes`", np.float64)
+def _rows_of_four(values: Any, name: str) -> Floats:
+    boxes = as_array(values, name, np.float64)
     if boxes.size and boxes.shape[1:] != (4,):
-        raise InputError(f"`boxes` has dimensions {boxes.shape}.", "Give (M, 4): x1, y1, x2, y2.")
-    boxes = boxes.reshape(-1, 4)
+        raise InputError(f"{name} has dimensions {boxes.shape}.", "Give (N, 4): one row per box.")
+    return boxes.reshape(-1, 4)
+
+
+def _labels_and_classes(
+    labels: Sequence[Any] | None, classes: Sequence[str] | None, counts: list[int]
+) -> tuple[Ints, list[str]]:
+    """Each box's class and the classes' names, from one array of names or indices per image."""
+    if labels is None:
+        return np.zeros(sum(counts), np.intp), _texts(
+            [UNNAMED] if classes is None else classes, "classes"
+        )
+    parts = [np.ravel(np.asarray(each)).tolist() for each in labels]
+    if list(map(len, parts)) != counts:
+        raise InputError("`labels` must have one array per image, with one label per box.")
+    flat = [label for part in parts for label in part]
+    if classes is None or any(isinstance(label, str) for label in flat):
+        known = _texts(() if classes is None else classes, "classes")
+        names, label = indexed(
+            [
+                *known,
+                *(
+                    str(each).removesuffix(".0") if isinstance(each, float) else str(each)
+                    for each in flat
+                ),
+            ]
+        )
+        return label[len(known) :], names
+    names = _texts(classes, "classes")
+    return _whole_numbers(flat, "labels", (len(flat),), len(names)), names
+
+
+def _proper_boxes(values: Any) -> Floats:
+    boxes = _rows_of_four(values, "`boxes`")
     if not (proper := _is_proper(boxes)).all():
         raise InputError(
             f"row {proper.argmin()} of `boxes`, {boxes[proper.argmin()].tolist()}, is not a box.",
-            "Give finite corners x1, y1, x2, y2, with x2 above x1 and y2 above y1.",
+            "Give finite corners x1, y1, x2, y2, or let Dataset.from_arrays skip such rows.",
         )
     return boxes
 

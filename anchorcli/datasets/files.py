@@ -4,18 +4,21 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from unicodedata import normalize
 from urllib.parse import unquote
 
-from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, is_image, read_text, unreadable
+from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, is_image, read_bytes, unreadable
 
 IMAGE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
-LABEL_FOLDERS = frozenset(("labels", "label", "annotations", "xmls", "label_2", "label_02"))
+LABEL_FOLDERS = frozenset(
+    ("labels", "label", "annotations", "xmls", "label_2", "label_02", "labeltxt", "annfiles")
+)
 MAX_LABEL_BYTES = 16 << 20
 """The limit on the annotation file of one image."""
 
 _HEAD_BYTES = 1 << 16
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_ENDINGS = frozenset(suffix[1:] for suffix in (*IMAGE_SUFFIXES, ".txt", ".xml"))
+_ENDINGS = frozenset(suffix[1:] for suffix in (*IMAGE_SUFFIXES, ".txt", ".xml", ".json"))
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
 _LIST_ENDINGS = ("train", "val", "valid", "validation", "test", "list", "images", "default")
 _NOT_LABELS = re.compile(
@@ -76,6 +79,30 @@ def folders_above(root: str) -> Iterator[str]:
         folder = os.path.dirname(folder)
 
 
+def images_near(places: Iterable[str]) -> list[str]:
+    """The image files beside `places`, and under the image folders that go with theirs."""
+    files, homes, parents = [], set(), set()
+    for folder in sorted({split_path(place)[0] + "/" for place in places}):
+        files += quiet_listing(folder)[0]
+        homes.add(folder)
+        parts = folder.split("/")
+        labels = [i for i, part in enumerate(parts) if _is_one_of(part, LABEL_FOLDERS)]
+        parents |= {"/".join(parts[:i]) + "/" for i in labels[-1:]}
+    for parent in sorted(homes | parents):
+        for folder in quiet_listing(parent)[1]:
+            name = split_path(folder)[1]
+            # FiftyOne keeps the images in `data`, beside `labels`.
+            if _is_one_of(name, IMAGE_FOLDERS) or (name == "data" and parent in parents):
+                files += files_under(folder)
+    return list(dict.fromkeys(absolute(list(filter(is_image, files)))))
+
+
+def _is_one_of(name: str, usual: frozenset[str]) -> bool:
+    """Whether a folder has one of the `usual` names, alone or after a split's: `train_images`."""
+    split, _, rest = name.lower().partition("_")
+    return (rest if split_named(split) else name.lower()) in usual
+
+
 def label_texts(paths: Iterable[str]) -> list[str]:
     """The `.txt` files among `paths`, except those named like class lists and readmes."""
     texts = (path for path in paths if path[-4:].lower() == ".txt")
@@ -130,7 +157,7 @@ class NameIndex:
 def stem(path: str) -> str:
     """A file's name in lower case, without its ending or escapes such as `%20`."""
     name = split_path(path)[1]
-    name = (unquote(name) if "%" in name else name).lower()
+    name = _folded(unquote(name) if "%" in name else name)
     start, _, ending = name.rpartition(".")
     return start if ending in _ENDINGS else name
 
@@ -145,7 +172,12 @@ def split_path(path: str) -> tuple[str, str]:
 def distinguishing_folders(folder: str) -> tuple[str, ...]:
     """The last few names in `folder`, without names such as `images` and `labels`."""
     roles = LABEL_FOLDERS | IMAGE_FOLDERS
-    return tuple(part for part in path_parts(folder.lower()) if part not in roles)[-4:]
+    return tuple(part for part in path_parts(_folded(folder)) if part not in roles)[-4:]
+
+
+def _folded(name: str) -> str:
+    """`name` in lower case, with its accents composed. macOS stores them apart from the letters."""
+    return normalize("NFC", name).lower()
 
 
 def _keys(path: str) -> Iterator[tuple[str, ...]]:
@@ -174,10 +206,10 @@ def head_of(path: str) -> str:
     return decode_text(first_bytes(path))
 
 
-def text_of(path: str) -> str:
-    """The text of one image's annotation file."""
+def whole_bytes(path: str, limit: int = MAX_LABEL_BYTES) -> bytes:
+    """The content of one image's annotation file, which is usually small."""
     data = first_bytes(path)
-    return decode_text(data) if len(data) < _HEAD_BYTES else read_text(path, MAX_LABEL_BYTES)
+    return data if len(data) < _HEAD_BYTES else read_bytes(path, limit)
 
 
 def is_image_list(head: str) -> bool:

@@ -27,9 +27,13 @@ _FLAG = re.compile(r"(?<!\s)\s++[01]$")
 _NUMBERS = re.compile(r"( \d++){3}$")
 
 
-def pick_split(split: str, names: Iterable[str], path: str) -> list[str]:
-    """The `names` that equal `split`, or else those that are other words for it."""
+def pick_splits(splits: Iterable[str], names: Iterable[str], path: str) -> list[str]:
+    """For each of `splits`, the `names` that equal it, or else those that are words for it."""
     names = sorted(set(names))
+    return list(dict.fromkeys(name for split in splits for name in _pick(split, names, path)))
+
+
+def _pick(split: str, names: list[str], path: str) -> list[str]:
     same = [name for name in names if name.lower() == split.lower()]
     # `val` stands for `valid` and for `val2017`, but `val2014` only for itself.
     if not same and split.isalpha() and split_named(split):
@@ -43,26 +47,26 @@ def pick_split(split: str, names: Iterable[str], path: str) -> list[str]:
 
 def multi_image_files(request: Request) -> list[str]:
     """The split's files, for formats with many images per file, by file or folder name."""
-    if request.split is None:
+    if not request.splits:
         return list(request.files)
     # CVAT names a file for its subset, which may be any word.
     subsets = (stem(path).partition("instances_")[2].partition(".")[0] for path in request.files)
     usual = _splits_of(request, request.files)
     names = [name or subset for name, subset in zip(usual, subsets, strict=True)]
-    chosen = pick_split(request.split, filter(None, names), request.path)
+    chosen = pick_splits(request.splits, filter(None, names), request.path)
     return [path for path, name in zip(request.files, names, strict=True) if name in chosen]
 
 
 def per_image_files(request: Request) -> list[str]:
     """The split's files, for formats with one image per file."""
     folders = _splits_of(request, [split_path(path)[0] for path in request.files])
-    if request.split is None:
+    if not request.splits:
         return _without_copies(request, folders)
     lists = _lists(request)
     # A list outranks a folder: KITTI's `training` holds both `train` and `val`.
     listed = {split_named(name) for name in lists}
     offered = [name for name in set(folders) if name and split_named(name) not in listed]
-    chosen = pick_split(request.split, [*lists, *offered], request.path)
+    chosen = pick_splits(request.splits, [*lists, *offered], request.path)
     by_folder = set(chosen).intersection(offered)
     files = {path for path, name in zip(request.files, folders, strict=True) if name in by_folder}
     places = absolute(request.files)

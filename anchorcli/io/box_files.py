@@ -12,11 +12,14 @@ from anchorcli.base.shapes import BoxFormat
 from anchorcli.io.tables import TextTable, parse_table, read_table
 from anchorcli.io.tensors import parse_npy
 
+FRAME_NAMES = ("frame", "frameid", "frameno", "framenum", "framenumber", "frameindex", "frameidx")
 IMAGE_NAMES = (
     *("filename", "imagepath", "imagename", "imagefile", "imagefilename", "filepath", "image"),
     *("imgpath", "imgname", "img", "file", "fname", "imageid", "imgid", "path", "frame"),
-    "patientid",
+    *("patientid", *FRAME_NAMES),
 )
+VIDEO_NAMES = ("video", "videoid", "videoname", "sequence", "folder")
+SPLIT_NAMES = ("split", "set", "subset")
 CLASS_NAMES = (
     *("class", "classname", "label", "labelname", "category", "categoryname", "classid"),
     *("categoryid", "labelid", "cls", "classes", "labels"),
@@ -27,6 +30,8 @@ _HEIGHTS = tuple(name.replace("width", "height").replace("w", "h") for name in _
 _LEFTS = ("xmin", "minx", "left", "xtl", "x0", "x1", "x")
 _CENTERS = ("cx", "xc", "xcenter", "centerx", "xcentre")
 _RIGHTS = ("xmax", "maxx", "right", "xbr", "x2", "x1")
+_WITHIN_FILE = (*FRAME_NAMES, "timestamp", "page", "slice")
+_CAMERAS = ("camera", "cameraid", "cam", "dataset")
 _BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"
 _LABELED = f"image,class,{_CORNERS}"
@@ -69,6 +74,27 @@ def _point(table: TextTable, x_names: tuple[str, ...]) -> list[int]:
     return []
 
 
+def image_names(table: TextTable, column: int) -> list[str]:
+    """Each row's image: its name in `column`, with whatever else tells the images apart.
+
+    Frame numbers start again in each video, and file names in each split or camera.
+    """
+    if "" in (names := table.texts(column)):
+        raise table.error(names.index(""), "it names no image.", "Fill in the cell on every row.")
+    if (video := table.find(*VIDEO_NAMES)) is not None:
+        names = [f"{a}/{b}" for a, b in zip(table.texts(video), names, strict=True)]
+    for words, form in (
+        (_WITHIN_FILE, "{name}/{part}"),
+        (_CAMERAS, "{part}/{name}"),
+        (SPLIT_NAMES, "{part}/{name}"),
+    ):
+        if (other := table.find(*words)) is not None and other != column:
+            pairs = list(zip(names, table.texts(other), strict=True))
+            if len(set(pairs)) > len(set(names)):
+                names = [form.format(name=name, part=part) for name, part in pairs]
+    return names
+
+
 class LabeledBoxes(NamedTuple):
     """M boxes of a batch, in the file's order."""
 
@@ -86,7 +112,7 @@ def read_boxes(path: PathLike) -> Floats:
     if not data.startswith(np.lib.format.MAGIC_PREFIX):
         table = parse_table(data, path)
         image = table.find(*_BATCH_NAMES)
-        if image is not None and (count := len(set(table.texts(image)))) > 1:
+        if image is not None and (count := len(set(image_names(table, image)))) > 1:
             raise InputError(
                 f"it has the boxes of {count:,} images, but they would be matched as one image.",
                 "Keep one image's rows, or give the file to `anchorcli coverage`.",

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -132,6 +132,46 @@ class TextTable:
         return self.error(row, cause, "Correct the row, or remove it.")
 
 
+class DataFrame(Protocol):
+    """A table in memory, of pandas or Polars, or a dict of columns."""
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+
+class _FrameTable(TextTable):
+    def error(self, row: int, cause: str, remedy: str) -> InputError:
+        return InputError(cause, remedy, path=f"{self.path}, row {self.lines[row]}")
+
+
+def frame_table(frame: DataFrame) -> TextTable:
+    """A data frame as a table, whose rows count from 0."""
+    names = frame if isinstance(frame, Mapping) else getattr(frame, "columns", None)
+    if names is None:
+        remedy = (
+            "Pass a path, a data frame or a dict of columns. For arrays, use Dataset.from_arrays."
+        )
+        raise InputError(f"a dataset cannot be read from this {type(frame).__name__}.", remedy)
+    try:
+        columns = [frame[name] for name in names]
+        cells = (_as_cells(c.to_list() if hasattr(c, "to_list") else c) for c in columns)
+        rows = list(map(_UNQUOTED.join, zip(*cells, strict=True)))
+    except (TypeError, ValueError):
+        cause = "the data frame's columns must have distinct names and one value per row."
+        raise InputError(cause) from None
+    header = _names(map(str, names)) if any(isinstance(name, str) for name in names) else None
+    lines = range(len(rows))
+    return _FrameTable("the data frame", header, len(columns), lines, rows, _UNQUOTED, False)
+
+
+def _as_cells(values: Iterable[Any]) -> list[str]:
+    """`values` as text. A missing value is empty, and a box in one cell is its numbers."""
+    values = list(values)
+    if not {list, tuple, np.ndarray}.isdisjoint(map(type, values)):
+        return [" ".join(map(str, value if np.ndim(value) else [value])) for value in values]
+    cells = (str(value).replace(_UNQUOTED, " ").replace("\n", " ") for value in values)
+    return ["" if cell in ("nan", "None", "<NA>") else cell for cell in cells]
+
+
 def read_table(path: PathLike) -> TextTable:
     """The table in a CSV, TSV or space-separated file, or in standard input for `-`."""
     return parse_table(read_bytes(path), path)
@@ -157,6 +197,8 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     # A file that was made by joining several files repeats its header.
     kept = [i for i in kept[first:] if rows[i] != heading and not rows[i].startswith("# ")]
     rows, lines = [rows[i] for i in kept], [lines[i] for i in kept]
+    if heading is None and len(rows) > 1:
+        rows, lines = _without_numbered_header(rows, lines, separator)
     header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
     widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
     width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
@@ -167,6 +209,17 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     for row in np.flatnonzero(widths != width).tolist():
         rows[row] = separator.join(_padded(table, row, rows[row].split(separator)))
     return table
+
+
+def _without_numbered_header(
+    rows: list[str], lines: Sequence[int], separator: str
+) -> tuple[list[str], Sequence[int]]:
+    """The rows without the `0,1,2,3` that pandas puts over unnamed columns, or its index."""
+    cells = [cell.strip() for cell in rows[0].split(separator)]
+    numbers = cells if cells[0] else cells[1:]
+    if len(numbers) < 2 or numbers != list(map(str, range(len(numbers)))):
+        return rows, lines
+    return rows[1:] if cells[0] else [row.partition(separator)[2] for row in rows[1:]], lines[1:]
 
 
 def _separator(sample: list[str]) -> str:

@@ -80,12 +80,20 @@ def _keep_tagged(loader: _Loader, node: yaml.Node) -> Tagged:
 _Loader.add_multi_constructor("", lambda loader, _, node: _keep_tagged(loader, node))
 
 
-def parse_yaml(text: str, path: PathLike | None = None) -> YamlFile:
-    """The single document in `text`. `path` is for error messages."""
+def parse_yaml(text: str, path: PathLike | None = None, *, as_text: str = "") -> YamlFile:
+    """The single document in `text`. `path` is for error messages.
+
+    The items under the top-level key `as_text` stay as they are written: `no` is not False.
+    """
     try:
         _check_bounds(yaml.parse(text, _Loader))
         loader = _Loader(text)
         root = loader.get_single_node()
+        if as_text in (top := _entries(root)):
+            for _, item in _entries(top[as_text][1]).values():
+                item.tag = (
+                    "tag:yaml.org,2002:str" if isinstance(item, yaml.ScalarNode) else item.tag
+                )
         return YamlFile(root and loader.construct_document(root), root)
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))

@@ -4,6 +4,7 @@ import pytest
 
 from anchorcli.base.errors import InputError
 from anchorcli.datasets.reading import read_dataset
+from anchorcli.io import json_files
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -78,7 +79,7 @@ def test_fractions_become_pixels(read, coco):
         ('{"images": [],\n"annotations": [{},\n{"bbox": "x"}]}', r"line 3: .*annotations\[1\]"),
         ('{"images": [], "annotations": [{"bbox": [1, 2, 3]}]}', "3 numbers"),
         ('{"images": [{"id": 1}, {"id": 1, "file_name": "b"}]}', "have the id 1"),
-        ('{"images": [{"id": 1, "width": 70000, "height": 9}]}', "65,536"),
+        ('{"images": [{"id": 1, "width": 2e6, "height": 9}]}', "1,000,000"),
         ('{"images": [], "annotations": [{"segments_info": [{}]}]}', "panoptic"),
         ('{"name": "x"}', "not COCO"),
         ('{"info": ' + "[" * 3_000_000, "nested too deeply"),
@@ -119,3 +120,20 @@ def test_corners_written_as_a_bbox_are_refused(read, coco):
         read(coco(*[{"bbox": [100, 50, 180, 90]}] * 5))
     for bbox in ([100, 50, 80, 90], [20, 10, 181, 91]):
         assert len(read(coco(*[{"bbox": bbox}] * 5)).boxes) == 5
+
+
+@pytest.mark.parametrize("order", ["iac", "aic", "cia"])
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("extra", [{}, {"tags": [{}, {}]}, {"note": "},{"}, {"area": float("nan")}])
+def test_a_file_read_in_batches_gives_every_box(read, coco, monkeypatch, order, indent, extra):
+    monkeypatch.setattr(json_files, "_BATCH_BYTES", 700)
+    tables = coco(*({"bbox": [x, 0, 5, 5], **(extra if x > 20 else {})} for x in range(60)))
+    text = json.dumps(
+        {key: tables[key] for k in order for key in tables if key[0] == k}, indent=indent
+    )
+    assert read(text).boxes[:, 0].tolist() == list(range(60))
+
+
+def test_annotations_deeper_in_the_file_are_not_its_own(read, coco, monkeypatch):
+    monkeypatch.setattr(json_files, "_BATCH_BYTES", 400)
+    assert len(read({"info": coco(*[{}] * 30)} | coco({})).boxes) == 1

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
+from anchorcli.datasets.reading import read_dataset
 
 HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 ROW = "a.jpg,200,100,café,10,20,40,60\n"
@@ -105,3 +107,79 @@ def test_what_is_broken_or_ambiguous_is_refused(read, text, message):
 def test_a_size_with_a_thousands_mark_is_not_one_pixel(read):
     with pytest.raises(InputError, match="thousands"):
         read('image_id,width,height,xywh\na,1.024,1.024,"[834.0, 222.5, 56.0, 36.0]"\n')
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "names"),
+    [
+        ("frame", "01", ["a.mp4/0", "a.mp4/1"]),
+        ("Frame ID", "01", ["a.mp4/0", "a.mp4/1"]),
+        ("split", ["train", "val"], ["train/a.mp4", "val/a.mp4"]),
+        ("camera", "lr", ["l/a.mp4", "r/a.mp4"]),
+        ("split", ["val", "val"], ["a.mp4"]),
+    ],
+)
+def test_frame_split_and_camera_are_part_of_an_images_identity(read, column, cells, names):
+    rows = "".join(f"a.mp4,{cell},1,2,3,4\n" for cell in cells)
+    assert read(f"filename,{column},x1,y1,x2,y2\n{rows}").names == names
+
+
+@pytest.mark.parametrize("text", ["0,1,2,3,4,5\n{}", ",0,1,2,3,4,5\n0,{}"])
+def test_the_numbers_that_pandas_writes_as_a_header_are_not_a_row(read, text):
+    assert read(text.format("a.jpg,10,20,40,60,cat")).boxes.tolist() == [[10, 20, 40, 60]]
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        {"bbox": [[50, 2, 30, 40], None]},
+        {"xywh": [np.array([50, 2, 30, 40]), np.nan]},
+        {
+            "x_min": [50, None],
+            "y_min": [2, None],
+            "x_max": np.array([80, np.nan]),
+            "y_max": [42, None],
+        },
+    ],
+)
+def test_a_data_frame_is_read_as_its_csv_file_is(box):
+    columns = {"image_id": [7, 8], "Label": ['a, "b"', None], "width": [90, 9], "height": [80, 8]}
+    dataset = read_dataset(columns | box)
+    assert (dataset.format, dataset.names, dataset.classes) == ("frame", ["7", "8"], ['a, "b"'])
+    assert (dataset.boxes.tolist(), dataset.shapes.tolist()) == (
+        [[50, 2, 80, 42]],
+        [[80, 90], [8, 9]],
+    )
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_libraries_own_frames_are_read(library):
+    columns = {
+        "image": ["a", "b"],
+        "split": ["val", "train"],
+        "xyxy": [[0.1, 2.0, 30.0, 1 / 3 + 4]] * 2,
+    }
+    dataset = read_dataset(pytest.importorskip(library).DataFrame(columns), split="val")
+    assert (dataset.names, dataset.boxes.tolist()) == (["a"], [[0.1, 2, 30, 1 / 3 + 4]])
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (
+            {"image": "ab", "x1": [1, "x"], "y1": [1, 1], "x2": [5, 5], "y2": [5, 5]},
+            "row 1: x1 is 'x'",
+        ),
+        ({"image": ["a"], "xyxy": []}, "one value per row"),
+        ({"image": 3}, "one value per row"),
+        ([[1, 2, 3, 4]], "from_arrays"),
+    ],
+)
+def test_a_wrong_data_frame_is_refused(frame, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(frame)
+
+
+def test_both_ways_to_store_an_accent_are_one_class_and_one_image(read):
+    dataset = read("\xe9.jpg,1,2,3,4,caf\xe9\ne\u0301.jpg,1,2,3,4,cafe\u0301")
+    assert (dataset.names, dataset.classes) == (["\xe9.jpg"], ["caf\xe9"])

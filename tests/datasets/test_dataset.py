@@ -69,3 +69,38 @@ def test_fractions_become_pixels_once_the_sizes_are_known():
 def test_a_mistake_in_a_hand_built_dataset_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         Dataset(**FIELDS | change)
+
+
+def test_from_arrays_takes_what_a_training_loader_yields():
+    boxes = [np.array([[10, 20, 30, 40], [5, 5, 0, 9]], np.int16), [], [[1, 2, 3, 4]]]
+    dataset = Dataset.from_arrays(
+        boxes, (100, 200), [[1, 0], [], [0]], classes=["cat", "dog"], box_format="xywh"
+    )
+    assert dataset.boxes.tolist() == [[10, 20, 40, 60], [1, 2, 4, 6]]
+    assert (dataset.image.tolist(), dataset.label.tolist()) == ([0, 2], [1, 0])
+    assert (dataset.shapes.tolist(), dataset.skipped) == ([[100, 200]] * 3, {"degenerate": 1})
+
+
+@pytest.mark.parametrize(("labels", "name"), [(None, "object"), ([["cat"]], "cat"), ([[7.0]], "7")])
+def test_from_arrays_takes_fractions_and_any_kind_of_label(labels, name):
+    dataset = Dataset.from_arrays(
+        [[[0.5, 0.5, 0.5, 0.25]]], [[80, 40]], labels, box_format="cxcywh"
+    )
+    assert (dataset.boxes.tolist(), dataset.classes) == ([[10, 30, 30, 50]], [name])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"boxes": [[1, 2, 3, 4]]}, r"`boxes\[0\]` has dimensions"),
+        ({"boxes": [[[50, 50, 9, 9]] * 5]}, "box_format"),
+        ({"shapes": [[9, 9], [9, 9]]}, "`shapes` has dimensions"),
+        ({"labels": [[0, 1]]}, "one label per box"),
+        ({"labels": [[2]], "classes": ["a"]}, "`labels` must hold"),
+        ({"names": ["a", "b"]}, "2 names for 1 image"),
+        ({"box_format": "ltrb"}, "`box_format` cannot be"),
+    ],
+)
+def test_from_arrays_refuses_what_does_not_fit_together(change, message):
+    with pytest.raises(InputError, match=message):
+        Dataset.from_arrays(**{"boxes": [[[1, 2, 3, 4]]], "shapes": (99, 99)} | change)

@@ -8,18 +8,16 @@ from anchorcli.datasets.formats import Format
 from anchorcli.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.2 0.2"
-FORMATS = "COCO, Pascal VOC, YOLO, KITTI or CSV"
+FORMATS = "COCO, Pascal VOC, YOLO, KITTI, VisDrone, DOTA, CVAT, LabelMe, Label Studio or CSV"
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.json", '{"shapes": [], "imagePath": "a.jpg"}', "LabelMe"),
-        ("a.json", '[{"annotations": [{"result": [{"from_name": "x"}]}]}]', "Label Studio"),
         ("a.json", '[{"image_id": 1, "bbox": [], "score": 1}]', "scored detections"),
-        ("a.xml", "<annotations>\n<version>1.1</version></annotations>", "CVAT"),
-        ("a.txt", "10 20 40 20 40 60 10 60 small-vehicle 0\r\n", "DOTA"),
         ("a.txt", "a.jpg 10,20,40,60,0 1,2,3,4,0\nb.jpg 1,2,3,4,0", "Keras YOLO"),
+        ("a.json", '{"a.jpg": {"regions": [{"shape_attributes": {}}]}}', "VGG"),
+        ("a.txt", "1,3,794,247,71,174,1,1,0.8\n", "video tracks"),
         ("a.xml", "<svg/>", "<svg>|no annotations"),
         ("a.txt", "Some notes, on the data.\nAnd more.", "not a table|no annotations"),
         ("a.csv", "", "empty|no annotations"),
@@ -36,12 +34,12 @@ def test_other_files_get_the_list_of_formats(tree, name, content, cause):
 
 def test_a_folder_of_two_formats_reads_one_and_names_the_other(tree, voc):
     folder = tree({"xml/a.xml": voc(), "all.csv": "b.jpg,1,2,3,4,x", "classes.csv": "x,0"})
-    assert read_dataset(folder).notes == ("it also holds csv, which --dataset-format reads.",)
+    assert read_dataset(folder).notes == ("it also holds csv, which `format` reads.",)
     assert read_dataset(folder, format="CSV").names == ["b.jpg"]
     with pytest.raises(InputError, match="no kitti annotations"):
         read_dataset(folder, format="kitti")
     with pytest.raises(InputError, match="Choose from coco, voc"):
-        read_dataset(folder, format="cvat")
+        read_dataset(folder, format="vgg")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +65,7 @@ def test_submissions_and_masks_are_no_annotations(tree):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("b.xml", "<annotations><version/>"), ("b.json", '{"shapes": "points"}'), ("b.new", "x")],
+    [("b.xml", "<dataset><images/>"), ("b.json", '{"shape_attributes": 1}'), ("b.new", "x")],
 )
 def test_a_line_in_the_table_adds_a_format(tree, read, coco, monkeypatch, name, content):
     dataset = read(coco({}))
@@ -109,3 +107,68 @@ def test_labels_may_be_named_much_like_other_files(tree):
 def test_files_of_the_same_ending_that_are_not_read_are_counted(tree):
     dataset = read_dataset(tree({"train/a.txt": ROW, "val/a.txt": "cat 1 2"}))
     assert dataset.notes[0].startswith("left out 1 file, such as")
+
+
+@pytest.mark.parametrize("stray", ["xml", "json", "labelme"])
+def test_a_stray_file_of_another_format_does_not_outrank_the_dataset(tree, voc, coco, stray):
+    strays = {
+        "xml": {"3.xml": voc()},
+        "json": {"x.json": coco({})},
+        "labelme": {"3.json": {"shapes": []}},
+    }
+    dataset = read_dataset(tree({f"{i}.txt": ROW for i in range(5)} | strays[stray]))
+    assert (dataset.format, len(dataset.names)) == ("yolo", 5)
+
+
+def test_a_broken_file_of_an_earlier_format_is_not_passed_over(tree):
+    with pytest.raises(InputError, match="cut short"):
+        read_dataset(tree({"a.txt": ROW, "b.txt": ROW, "all.json": '{"images": [{"id": 1}'}))
+
+
+@pytest.mark.parametrize("text", ["a.jpg\nb.jpg", "Labeled in May 2021.", "cat\ndog", b"\0\1"])
+@pytest.mark.parametrize("images", [{}, {"a.jpg": (9, 9)}])
+def test_text_files_that_are_not_labels_are_left_out_and_counted(tree, text, images):
+    dataset = read_dataset(tree({"a.txt": ROW, "full1.txt": text, **images}))
+    assert len(dataset.names) == 1
+    assert dataset.notes[0].startswith("left out 1 file, such as")
+
+
+def test_a_file_of_numbers_is_a_broken_label_only_if_an_image_has_its_name(tree):
+    folder = tree(
+        {"labels/a.txt": ROW, "images/a.jpg": (9, 9), "labels/anchors.txt": "10,13 16,30"}
+    )
+    assert len(read_dataset(folder).names) == 1
+    with pytest.raises(InputError, match=r"anchors\.txt, line 1"):
+        read_dataset(tree({"images/anchors.jpg": (9, 9)}))
+
+
+def test_other_xml_among_voc_files_is_left_out(tree, voc):
+    dataset = read_dataset(
+        tree({"a.xml": voc(), "b.xml": voc("b.jpg"), "project.xml": "<project/>"})
+    )
+    assert (dataset.names, len(dataset.notes)) == (["a.jpg", "b.jpg"], 1)
+
+
+def test_converted_labels_are_read_beside_their_originals(tree):
+    folder = tree({"labels/a.txt": ROW, "annotations/a.txt": "100,100,50,90,1,4,0,0"})
+    assert read_dataset(folder).notes == ("it also holds visdrone, which `format` reads.",)
+    assert read_dataset(folder, format="visdrone").boxes.tolist() == [[100, 100, 150, 190]]
+
+
+def test_a_models_saved_detections_are_not_labels_unless_they_are_named(tree):
+    folder = tree({"labels/a.txt": ROW, "runs/detect/exp/labels/b.txt": ROW})
+    assert read_dataset(folder).names == ["labels/a.txt"]
+    assert read_dataset(folder / "runs/detect/exp").names == ["labels/b.txt"]
+
+
+def test_our_own_outputs_are_not_read_as_data(tree, cli):
+    folder = tree({"a.csv": "image,width,height,x1,y1,x2,y2\na.jpg,90,90,1,2,30,40"})
+    before = read_dataset(folder)
+    cli("coverage", folder, "-p", "ssd300", "--per-box", folder / "out.csv")
+    assert (folder / "out.csv").exists()
+    after = read_dataset(folder)
+    assert (after.boxes.tolist(), after.notes) == (before.boxes.tolist(), before.notes)
+    with pytest.raises(InputError, match="anchorcli wrote"):
+        read_dataset(folder / "out.csv")
+    tree({"anchors.csv": "level,x1,y1,x2,y2\n3,0,0,8,8"})
+    assert len(read_dataset(folder).boxes) == 1

@@ -8,7 +8,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.datasets.reading import read_dataset
 from anchorcli.datasets.statistics import stats
 
-ROUNDS = 120
+ROUNDS = 100
 PIECES = [
     *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;"<>&[]{}:.-/#'),
     *(b"nan", b"inf", b"1e999", b"1e308", b"1e-320", b"9" * 30, b"null", b"\xef\xbb\xbf", b"../"),
@@ -25,7 +25,23 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize(
     "name",
-    ["a.json", "a.xml", "a.csv", "b.csv", "c.csv", "k.txt", "labels/a.txt", "data.yaml", "a.jpg"],
+    [
+        "a.json",
+        "a.xml",
+        "a.csv",
+        "b.csv",
+        "c.csv",
+        "k.txt",
+        "labels/a.txt",
+        "data.yaml",
+        "a.jpg",
+        "v.txt",
+        "d.txt",
+        "c.xml",
+        "t.xml",
+        "m.json",
+        "s.json",
+    ],
 )
 def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc, name):
     files = {
@@ -38,6 +54,18 @@ def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc,
         "labels/a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.2 0.3 0.6\n",
         "data.yaml": "path: .\ntrain: [images]\nval: x/val.txt\nnames: {0: a, 1: b}\n",
         "a.jpg": (80, 90),
+        "v.txt": "10,20,30,40,1,4,0,0\n5,5,9,9,0,0,0,0,\n",
+        "d.txt": "gsd:0.2\n10 20 40 20 40 60 10 60 ship 0\n1.5 2 9 2 9 8 1 8 small car\n",
+        "c.xml": '<annotations><image name="a" width="90" height="80"><box label="x" xtl="1" '
+        'ytl="2" xbr="30" ybr="40" rotation="9"/></image></annotations>',
+        "t.xml": '<annotations><track label="a cat on a long, long table">'
+        '<polygon frame="3" outside="0" '
+        'points="1,2;30,4;5,60"/></track></annotations>',
+        "m.json": '{"shapes": [{"label": "x", "points": [[1, 2], [30, 40]], "group_id": 1}], '
+        '"imageHeight": 80, "imageWidth": 90}',
+        "s.json": '[{"annotations": [{"result": [{"type": "rectangle", "original_width": 90, '
+        '"original_height": 80, "value": {"x": 1, "y": 2, '
+        '"width": 3, "height": 4, "rotation": 5}}]}]}]',
     }
     folder, rng, read = tree(files), random.Random(name), 0
     original = (folder / name).read_bytes()

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from anchorcli import coverage, load
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
-from anchorcli.datasets.image_files import one_image, read_shape
+from anchorcli.datasets.image_files import one_image
+from anchorcli.datasets.image_headers import read_shape
 from anchorcli.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.5 0.5"
@@ -43,7 +45,7 @@ def test_images_names_the_folder_and_image_shape_fills_the_rest(tree):
     folder = tree({"t/t.csv": table, "p/deep/a b.png": (10, 20), "p/b.jpg": "broken"})
     dataset = read_dataset(folder / "t/t.csv", images=folder / "p", image_shape="7x9")
     assert dataset.shapes.tolist() == [[10, 20], [7, 9], [7, 9]]
-    assert "could not read the size of 1 picture" in dataset.notes[-2]
+    assert "could not read the size of 1 image" in dataset.notes[-2]
     assert "assumed 7x9 for 2 images" in dataset.notes[-1]
     with pytest.raises(InputError, match="not a folder"):
         read_dataset(folder, images=folder / "missing")
@@ -82,3 +84,39 @@ def test_one_image_refuses_a_picture_of_another_size(read, coco):
     assert one_image(dataset, "a.png", Shape(100, 200)).boxes.tolist() == [[10, 20, 40, 60]]
     with pytest.raises(InputError, match="drawn on 100x200"):
         one_image(dataset, "a.png", Shape(200, 100))
+
+
+@pytest.mark.parametrize(("labeled", "other"), [("train", "val"), ("night", "day")])
+def test_an_image_does_not_get_the_boxes_of_its_namesake(tree, labeled, other):
+    images = {
+        f"images/{name}.jpg": (40, 80) for name in (f"{labeled}/1", f"{other}/1", f"{other}/2")
+    }
+    folder = tree({f"labels/{labeled}/1.txt": ROW, f"labels/{other}/2.txt": ROW, **images})
+    dataset = read_dataset(folder)
+    assert len(one_image(dataset, folder / f"images/{labeled}/1.jpg", (40, 80)).boxes) == 1
+    assert len(one_image(dataset, folder / f"images/{other}/1.jpg", (40, 80)).boxes) == 0
+    with pytest.raises(InputError, match="no images of this name and folder"):
+        one_image(read_dataset(folder / f"labels/{labeled}"), folder / f"images/{other}/1.jpg", 9)
+
+
+def test_an_image_of_a_split_that_was_not_read_is_not_called_empty(tree):
+    folder = tree(
+        {"a.txt": ROW, "b.txt": ROW, "a.jpg": (9, 9), "b.jpg": (9, 9), "val.txt": "a.jpg"}
+    )
+    with pytest.raises(InputError, match="no images"):
+        one_image(read_dataset(folder, split="val"), folder / "b.jpg", 9)
+
+
+def test_an_accent_is_found_however_it_is_stored(tree):
+    composed, decomposed = "caf\xe9.jpg", "cafe\u0301.jpg"
+    folder = tree({"t.csv": f"{composed},1,2,3,4,x", f"images/{decomposed}": (10, 20)})
+    dataset = read_dataset(folder)
+    assert dataset.shapes.tolist() == [[10, 20]]
+    assert len(one_image(dataset, folder / "images" / decomposed, (10, 20)).boxes) == 1
+
+
+def test_a_slide_may_be_larger_than_any_network_input(read, coco):
+    stated = read(coco({}, images=[{"id": 7, "height": 80_000, "width": 100_000}]))
+    assumed = read("a.jpg,1,2,90000,70000,x", image_shape="80000x100000")
+    assert stated.shapes.tolist() == assumed.shapes.tolist() == [[80_000, 100_000]]
+    assert coverage(load("ssd300"), assumed).evaluated == 1

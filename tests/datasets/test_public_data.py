@@ -7,9 +7,6 @@ from anchorcli.datasets.reading import read_dataset
 from anchorcli.datasets.statistics import stats
 
 REFUSED = {
-    "cvat": "CVAT",
-    "labelme": "LabelMe",
-    "label-studio": "Label Studio",
     "panoptic": "panoptic",
     "results-list": "scored detections",
     "pixel-values": "pixels in place of fractions",
@@ -30,7 +27,7 @@ def test_every_item_gives_its_counts_or_its_cause(shared):
     items = dict(listed(shared))
     assert len(items) > 50
     for item, counts in items.items():
-        cause = next((v for k, v in REFUSED.items() if k in item.replace("coco-cvat", "")), None)
+        cause = next((v for k, v in REFUSED.items() if k in item), None)
         if cause:
             with pytest.raises(InputError, match=cause):
                 read_dataset(shared / "data" / item)
@@ -41,7 +38,8 @@ def test_every_item_gives_its_counts_or_its_cause(shared):
 
 
 @pytest.mark.parametrize(
-    "copy", ["coco-cvat.json", "coco-converted.json", "darknet", "openimages.csv"]
+    "copy",
+    ["coco-cvat.json", "coco-converted.json", "darknet", "openimages.csv", "cvat.xml", "labelme"],
 )
 def test_the_copies_of_voc100_agree_box_by_box(shared, copy):
     voc, other = (read_dataset(shared / "data/formats/voc100" / name) for name in ("voc", copy))
@@ -76,3 +74,12 @@ def test_sizes_come_from_pictures_where_the_files_have_none(shared):
     assert read_dataset(shared / "data/formats/voc/size-zero").shapes.tolist() == [[400, 300]] * 3
     ships = stats(read_dataset(shared / "data/datasets/ships-yolo"))
     assert (ships.unsized_images, ships.over_edge) == (34, 7)
+
+
+@pytest.mark.parametrize(
+    ("item", "counts"),
+    [("visdrone", (10, 605, 9)), ("dota", (4, 146, 0)), ("nwpu.json", (650, 3921, 0))],
+)
+def test_the_aerial_datasets_give_their_counts(shared, item, counts):
+    found = stats(read_dataset(shared / "data/aerial" / item))
+    assert (found.images, found.boxes, found.skipped["ignored"]) == counts

@@ -80,3 +80,17 @@ def test_a_column_names_splits(read):
 def test_a_split_of_a_file_that_has_none_is_refused(read, coco):
     with pytest.raises(InputError, match="leave out `split`"):
         read(coco({}), split="val")
+
+
+def test_several_splits_add_up(tree, voc, coco):
+    parts = ("train", "val", "test")
+    files = {f"v/{name}/a.xml": voc(name) for name in parts}
+    files |= {f"c/{name}.json": coco({}, name=name) for name in parts}
+    files |= {
+        f"t/{i}.csv": f"split,image,x1,y1,x2,y2\n{n},{n},1,2,3,4" for i, n in enumerate(parts)
+    }
+    folder = tree(files)
+    for kind in "vct":
+        assert read_dataset(folder / kind, split=["train", "val", "val"]).names == ["train", "val"]
+        with pytest.raises(InputError, match="no split named 'day'"):
+            read_dataset(folder / kind, split=["train", "day"])

@@ -29,7 +29,10 @@ def test_difficult_objects_are_kept_and_boxless_ones_counted(read, voc):
     text = voc(extra="<difficult>1</difficult>").replace("<size>", "<object/><size>")
     dataset = read(text)
     assert len(dataset.boxes) == 1
-    assert dataset.notes == ("kept 1 box marked difficult.", "left out 1 object without a bndbox.")
+    assert dataset.notes == (
+        "left out 1 object without a bndbox.",
+        "kept 1 box marked difficult, which skip_difficult=True leaves out.",
+    )
 
 
 def test_a_file_without_objects_is_an_image(tree, voc):
@@ -67,3 +70,31 @@ def test_entities_are_refused_before_they_expand(read, voc, encoding):
 def test_attribute_defaults_are_refused_as_entities_are(read, voc):
     with pytest.raises(InputError, match="defaults"):
         read(f'<!DOCTYPE a [<!ATTLIST name b CDATA "x">]>{voc()}')
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved", "name"),
+    [
+        ("GBK", "gbk", "狗"),
+        ("gb2312", "gbk", "猫"),
+        ("Shift_JIS", "shift_jis", "犬"),
+        ("ISO-8859-1", "latin-1", "café"),
+        ("GBK", "utf-8", "小狗"),
+        ("UTF-16", "utf-8", "café"),
+    ],
+)
+def test_names_are_read_in_the_declared_encoding(read, voc, declared, saved, name):
+    text = f'<?xml version="1.0" encoding="{declared}"?>' + voc().replace("cat", name)
+    assert read(text.encode(saved)).classes == [name]
+
+
+def test_difficult_boxes_are_skipped_on_request_in_every_format_that_marks_them(read, voc, coco):
+    for text in (
+        voc(extra="<difficult> 1 </difficult>"),
+        coco({"difficult": 1}),
+        "image,x1,y1,x2,y2,difficult\na,1,2,3,4,True",
+        "10 20 40 20 40 60 10 60 ship 1",
+    ):
+        assert len(read(text).boxes) == 1
+        assert read(text, skip_difficult=True).skipped == {"difficult": 1}
+    assert "no box is marked" in read(voc(), skip_difficult=True).notes[0]

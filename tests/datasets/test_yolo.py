@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -148,3 +150,36 @@ def test_a_darknet_list_is_a_dataset(tree):
 def test_a_config_of_too_many_paths_is_refused(read):
     with pytest.raises(InputError, match="2,000 paths"):
         read(f"train: {['a'] * 2001}")
+
+
+@pytest.mark.parametrize("names", ["[no, 007, 1.10, null]", "{0: no, 1: 007, 2: 1.10, 3: null}"])
+def test_class_names_are_the_text_that_was_written(tree, names):
+    folder = tree({"labels/a.txt": ROW, "data.yaml": f"train: images\nnames: {names}"})
+    assert read_dataset(folder).classes == ["no", "007", "1.10", "null"]
+
+
+def test_the_files_that_training_would_drop_or_misread_are_named(tree):
+    odd = {
+        "low": "0 -0.02 .5 .2 .2",
+        "wide": "0 .5 .5 1.3 .2",
+        "edge": "0 .99 .5 1 .2",
+        "mixed": "0 .1 .1 .3 .1 .3 .4",
+    }
+    notes = read_dataset(tree({f"{name}.txt": f"{ROW}\n{row}" for name, row in odd.items()})).notes
+    assert re.search(r"drops 2 files whole.*low\.txt, .*wide\.txt\.$", notes[1])
+    assert re.search(r"misreads the boxes of 1 file.*mixed\.txt\.$", notes[2])
+
+
+def test_a_track_before_the_box_is_refused(read):
+    with pytest.raises(InputError, match="seems to be a track"):
+        read("0 -1 0.5 0.25 0.2 0.1")
+
+
+def test_of_a_trainers_many_configs_only_one_that_leads_to_labels_is_used(tree):
+    stock = {
+        f"data/{name}.yaml": f"train: ../{name}/train\nnames: [a, b]" for name in ("coco", "voc")
+    }
+    folder = tree(stock | {"mine/labels/a.txt": ROW})
+    assert read_dataset(folder).classes == ["1"]
+    tree({"data/mine.yaml": "train: ../mine/images\nnames: [dog, cat]"})
+    assert read_dataset(folder).classes == ["dog", "cat"]

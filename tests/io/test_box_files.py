@@ -74,3 +74,13 @@ def test_images_count_from_zero_and_classes_from_one(written, start, message):
 def test_boxes_of_several_images_are_not_taken_for_one(written):
     with pytest.raises(InputError, match="2 images"):
         read_boxes(written("image,x1,y1,x2,y2\na.jpg,1,2,3,4\nb.jpg,1,2,3,4"))
+
+
+@pytest.mark.parametrize("text", ["0,1,2,3\n10,20,40,80", ";0;1;2;3\n0;10;20;40;80"])
+def test_the_numbers_that_pandas_writes_as_a_header_are_not_a_box(written, text):
+    assert read_boxes(written(text)).tolist() == [[10, 20, 40, 80]]
+
+
+def test_the_frames_of_one_video_are_not_taken_for_one_image(written):
+    with pytest.raises(InputError, match="2 images"):
+        read_boxes(written("file,frame,x1,y1,x2,y2\nv.mp4,0,1,2,3,4\nv.mp4,1,1,2,3,4"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import anchorcli
-from anchorcli.base.shapes import Shape, as_shape
+from anchorcli.base.shapes import Shape, as_image_shape
 from anchorcli.base.text import counted
 from anchorcli.cli.options import OptionGroup, parameter
 from anchorcli.cli.output.guard import Outputs
@@ -32,7 +32,8 @@ class DatasetOptions(OptionGroup):
         _option("--dataset-format NAME", f"One of {', '.join(TITLES)}. Detected by default."),
     ] = None
     split: Annotated[
-        str | None, _option("--split NAME", "Read only this split, such as val. Defaults to all.")
+        list[str] | None,
+        _option("--split NAME", "Read only this split, such as val. Repeatable. Defaults to all."),
     ] = None
     images: Annotated[
         Path | None,
@@ -40,8 +41,13 @@ class DatasetOptions(OptionGroup):
     ] = None
     image_shape: Annotated[
         Shape | None,
-        _option("--image-shape HxW", "HEIGHTxWIDTH of the images whose size is unknown.", as_shape),
+        _option(
+            "--image-shape HxW", "HEIGHTxWIDTH of the images whose size is unknown.", as_image_shape
+        ),
     ] = None
+    skip_difficult: Annotated[
+        bool, _option("--skip-difficult", "Leave out boxes marked difficult, as in VOC and DOTA.")
+    ] = False
 
     def read(
         self, path: Path, outputs: Outputs | None = None, image: Path | None = None
@@ -54,6 +60,7 @@ class DatasetOptions(OptionGroup):
                 split=self.split,
                 images=self.images,
                 image_shape=self.image_shape,
+                skip_difficult=self.skip_difficult,
                 progress=advance,
             )
         note(*dataset.notes)

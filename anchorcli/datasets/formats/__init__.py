@@ -13,26 +13,44 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress
 
 if TYPE_CHECKING:
+    from anchorcli.base.arrays import Bools
     from anchorcli.datasets.annotations import Annotations
 
-# If a folder holds several formats, the first of them is read.
-TITLES = {"coco": "COCO", "voc": "Pascal VOC", "yolo": "YOLO", "kitti": "KITTI", "csv": "CSV"}
+# Of several formats in a folder that have about as many images, the first is read.
+TITLES = {
+    "coco": "COCO",
+    "voc": "Pascal VOC",
+    "yolo": "YOLO",
+    "kitti": "KITTI",
+    "visdrone": "VisDrone",
+    "dota": "DOTA",
+    "cvat": "CVAT",
+    "labelme": "LabelMe",
+    "label-studio": "Label Studio",
+    "csv": "CSV",
+}
 TITLES_IN_WORDS = " or ".join(", ".join(TITLES.values()).rsplit(", ", 1))
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader is given: the files of its format at a path, and the split that is wanted."""
+    """What a reader is given: the files of its format at a path, and the wanted splits."""
 
     path: str
     """The file or folder that the user named."""
     files: Sequence[str]
     others: Sequence[str]
     """The folder's other files, without images. Class names, lists and configs are among them."""
-    split: str | None
+    splits: tuple[str, ...]
+    """Empty if all are wanted."""
+    skip_difficult: bool
     progress: Progress
     notes: list[str] = field(default_factory=list)
     """The reader adds to this what it inferred or left out."""
+    strays: list[str] = field(default_factory=list)
+    """The files that have the format's suffix but turned out to be something else."""
+    difficult: list[int] = field(default_factory=list)
+    """How many boxes were marked difficult, at each call of `to_skip`."""
 
     @property
     def root(self) -> str:
@@ -43,6 +61,11 @@ class Request:
         """`paths`, relative to `root` where they are under it."""
         prefix = os.path.join(self.root, "")
         return [path.removeprefix(prefix) for path in paths]
+
+    def to_skip(self, difficult: "Bools") -> "Bools":
+        """Of the boxes that are marked `difficult`, those that the user wants left out."""
+        self.difficult.append(int(difficult.sum()))
+        return difficult & self.skip_difficult
 
     def reporting(self, files: Sequence[str], every: int = 1) -> Iterator[str]:
         """Each of `files`, while reporting progress."""
@@ -55,6 +78,16 @@ class Request:
 def named_image(name: str, source: str) -> list[str]:
     """The path of an image whose name is relative to its annotation file, `source`."""
     return [name if name[:1] == "/" else f"{source.rpartition(os.sep)[0]}/{name}"]
+
+
+def label_file(name: str, source: str) -> list[str]:
+    """The path of an image that is named like its annotation file, whose ending does not count."""
+    return [source]
+
+
+def label_file_or_named_image(name: str, source: str) -> list[str]:
+    """Both paths. When a file and its image are renamed, the name inside the file stays."""
+    return [source, *named_image(name, source)]
 
 
 class Format(NamedTuple):

@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, repeat
 from operator import attrgetter
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import DecodeError, Raw, Struct, json
 
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import (
@@ -20,11 +21,11 @@ from anchorcli.datasets.annotations import (
     indexed,
     merged,
     stated_shapes,
-    with_units,
 )
+from anchorcli.datasets.checks import holds_corners, with_units
 from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.datasets.splits import multi_image_files
-from anchorcli.io.json_files import WrongValue, read_json
+from anchorcli.io.json_files import WrongValue, read_json_in_batches
 
 _Id: TypeAlias = int | float | str | None
 _Flag: TypeAlias = bool | int | None
@@ -45,6 +46,7 @@ class _Annotation(Struct, gc=False):
     bbox: tuple[float | None, ...] | None = None
     iscrowd: _Flag = 0
     ignore: _Flag = 0
+    difficult: _Flag | float | str = 0
     segments_info: list[Struct] | None = None
 
 
@@ -57,6 +59,17 @@ class _File(Struct):
     images: list[_Image]
     annotations: list[_Annotation] | None = None
     categories: list[_Category] | None = None
+
+
+class _Columns(NamedTuple):
+    """A batch of B annotations that have a bbox."""
+
+    image_ids: list[_Id]
+    category_ids: list[_Id]
+    boxes: Floats
+    flags: Bools
+    """(3, B) crowd, ignore and difficult."""
+    without_bbox: int
 
 
 def recognizes(head: str) -> bool:
@@ -78,44 +91,49 @@ def read(request: Request) -> Annotations:
         left = counted(len(files) - len(instances), "other JSON file")
         request.notes.append(f"read the files named instances, and not {left}.")
         files = instances
-    return merged([with_units(_read_file(path)) for path in request.reporting(files)])
+    return merged([_read_file(path, request) for path in request.reporting(files)])
 
 
-def _read_file(path: str) -> Annotations:
+def _read_file(path: str, request: Request) -> Annotations:
     try:
-        file = read_json(path, _File)
+        file, batches = read_json_in_batches(path, _File, "annotations", partial(_columns, path))
     except WrongValue as error:
         if error.line is None:
             raise unsupported(f"it is JSON, but not COCO: {error.cause}", path) from None
         raise
-    every = file.annotations or []
-    if every and every[0].segments_info:
-        raise InputError(
-            "it is a COCO panoptic file, whose boxes in segments_info include stuff.",
-            "Give the instances file of the same images.",
-            path=path,
-        )
-    rows = [row for row in every if row.bbox]
+    image_ids, category_ids, boxes, flags, without_bbox = zip(*batches, strict=True)
     images = _distinct(file.images, path)
-    image = _positions([image.id for image in images], [row.image_id for row in rows])
-    classes, label = _classes(file.categories or [], [row.category_id for row in rows])
-    sources = [path] * len(images)
-    sides = np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2)
+    image = _positions([image.id for image in images], list(chain(*image_ids)))
+    classes, label = _classes(file.categories or [], list(chain(*category_ids)))
     names = [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images]
-    shapes, boxes = stated_shapes(sides, sources), _boxes(rows, path)
-    dataset = Annotations("coco", names, shapes, boxes, image, label, classes, sources=sources)
-    if _holds_corners(dataset):
-        raise InputError(
-            "its boxes fit their images only if each bbox is x1, y1, x2, y2.",
-            "Write them as COCO does: x, y, width, height.",
-            path=path,
-        )
-    if len(rows) < len(every):
-        count = counted(len(every) - len(rows), "annotation")
-        dataset = dataset.noting(f"left out {count} without a bbox.")
-    crowd = np.array([row.iscrowd for row in rows], bool)
-    ignored = np.array([row.ignore for row in rows], bool)
-    return dataset.skip(orphan=image < 0, crowd=crowd, ignored=ignored)
+    sources = [path] * len(images)
+    sides = np.array([[i.height for i in images], [i.width for i in images]], np.float64).T
+    columns = stated_shapes(sides, sources), np.concatenate(boxes), image, label
+    crowd, ignored, difficult = np.concatenate(flags, 1)
+    found = Annotations("coco", names, *columns, classes, sources=sources)
+    difficult = request.to_skip(difficult)
+    found = with_units(
+        found.skip(orphan=image < 0, crowd=crowd, ignored=ignored, difficult=difficult)
+    )
+    if holds_corners(found):
+        cause = "its boxes fit their images only if each bbox is x1, y1, x2, y2."
+        raise InputError(cause, "Write them as COCO does: x, y, width, height.", path=path)
+    if count := sum(without_bbox):
+        return found.noting(f"left out {counted(count, 'annotation')} without a bbox.")
+    return found
+
+
+def _columns(path: str, every: list[_Annotation]) -> _Columns:
+    if every and every[0].segments_info:
+        cause = "it is a COCO panoptic file, whose boxes in segments_info include stuff."
+        raise InputError(cause, "Give the instances file of the same images.", path=path)
+    rows = [row for row in every if row.bbox]
+    flags = np.zeros((3, len(rows)), bool)
+    for i, row in enumerate(rows):
+        if row.iscrowd or row.ignore or row.difficult:
+            flags[:, i] = row.iscrowd, row.ignore, row.difficult in (1, "1")
+    image_ids, category_ids = [row.image_id for row in rows], [row.category_id for row in rows]
+    return _Columns(image_ids, category_ids, _boxes(rows, path), flags, len(every) - len(rows))
 
 
 def _boxes(rows: list[_Annotation], path: str) -> Floats:
@@ -131,16 +149,6 @@ def _boxes(rows: list[_Annotation], path: str) -> Floats:
     with np.errstate(all="ignore"):
         boxes[:, 2:] += boxes[:, :2]
     return boxes
-
-
-def _holds_corners(dataset: Annotations) -> bool:
-    """Whether the widths and heights seem to be x2 and y2: as sizes, many pass the image's edge."""
-    near, far = dataset.boxes[:, :2], dataset.boxes[:, 2:]
-    if not (len(dataset.names) and (far / 2 >= near).all()):
-        return False
-    limits = dataset.shapes[dataset.image, ::-1]
-    over = np.count_nonzero((far > 1.1 * limits).any(1))
-    return bool(over > max(4, len(far) / 4) and (far <= near + limits + 1).all())
 
 
 def _distinct(images: list[_Image], path: str) -> list[_Image]:

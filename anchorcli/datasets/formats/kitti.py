@@ -9,7 +9,7 @@ import numpy as np
 from anchorcli.datasets.annotations import Annotations, indexed
 from anchorcli.datasets.files import split_path
 from anchorcli.datasets.formats import Format, Request
-from anchorcli.datasets.formats.text_rows import read_rows
+from anchorcli.datasets.formats.label_files import read_rows
 from anchorcli.datasets.splits import per_image_files
 
 _NUMBER = r"[ \t]++(?:[-+.\d][-+.,\deE]*+|nan)"
@@ -29,7 +29,7 @@ def recognizes(head: str) -> bool:
 
 def read(request: Request) -> Annotations:
     """The split's files. `DontCare` regions are counted as ignored."""
-    rows = read_rows(request, per_image_files(request))
+    rows = read_rows(request, per_image_files(request), recognizes)
     frames, labels, corners = [], [], []
     for row, match in enumerate(map(_ROW.fullmatch, rows.texts)):
         if match is None:

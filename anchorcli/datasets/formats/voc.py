@@ -2,17 +2,19 @@
 
 import re
 from xml.etree.ElementTree import Element, ParseError, fromstring
-from xml.parsers.expat import errors
 
 import numpy as np
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, stated_shapes, with_units
-from anchorcli.datasets.files import split_path, text_of
-from anchorcli.datasets.formats import Format, Request, named_image, unsupported
+from anchorcli.datasets.annotations import UNNAMED, Annotations, are_set, indexed, stated_shapes
+from anchorcli.datasets.checks import with_units
+from anchorcli.datasets.files import split_path, whole_bytes
+from anchorcli.datasets.formats import Format, Request, label_file_or_named_image, unsupported
+from anchorcli.datasets.formats.label_files import label_contents
 from anchorcli.datasets.splits import per_image_files
 from anchorcli.io.text import to_floats
+from anchorcli.io.xml_files import invalid_xml, xml_text
 
 MAX_DEPTH = 1_000
 
@@ -20,7 +22,6 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ABSENT = ("",) * 4
 _NO_MARKS = bytes(set(range(256)) - {1, ord("<")})
 _CAPITAL = re.compile(r"</[A-Z]")
-_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
 def recognizes(head: str) -> bool:
@@ -29,23 +30,23 @@ def recognizes(head: str) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. Difficult objects are kept, as most trainers keep them."""
-    files = per_image_files(request)
-    names, labels, counts, difficult, boxless = [], [], [], 0, 0
+    """The split's files."""
+    files, names, labels, counts, flags, boxless = [], [], [], [], [], 0
     sides: list[str] = []
     corners: list[str] = []
-    for path in request.reporting(files, every=1000):
-        root = _parse(text_of(path), path)
+    for path, data in label_contents(request, per_image_files(request), recognizes):
+        root = _parse(xml_text(data, path), path)
+        files.append(path)
         names.append(root.findtext("filename", "").strip() or split_path(path)[1])
         size = (root.findall("size") or [root])[0]
         sides += size.findtext("height", ""), size.findtext("width", "")
         for item in root.iter("object"):
             # A `part`, such as a hand, has a bndbox of its own further down.
-            boxless += not (found := item.findall("bndbox"))
-            for box in found:
+            boxless += not (bndboxes := item.findall("bndbox"))
+            for box in bndboxes:
                 labels.append(item.findtext("name", "").strip() or UNNAMED)
                 corners += map(box.findtext, _CORNERS, _ABSENT)
-                difficult += item.findtext("difficult") == "1"
+                flags.append(item.findtext("difficult", ""))
         counts.append(len(labels))
     image = np.repeat(np.arange(len(files)), np.diff([0, *counts]))
     boxes = to_floats(corners).reshape(-1, 4)
@@ -53,20 +54,17 @@ def read(request: Request) -> Annotations:
         row, corner = divmod(int(wrong[0]), 4)
         number = row - int(np.searchsorted(image, image[row])) + 1
         raise _no_number(files[image[row]], number, _CORNERS[corner], corners[wrong[0]])
-    if difficult:
-        request.notes.append(f"kept {counted(difficult, 'box')} marked difficult.")
     if boxless:
         request.notes.append(f"left out {counted(boxless, 'object')} without a bndbox.")
     classes, label = indexed(labels)
     shapes = stated_shapes(to_floats(sides).reshape(-1, 2), files)
-    return with_units(
-        Annotations("voc", names, shapes, boxes, image, label, classes, sources=files)
-    )
+    found = Annotations("voc", names, shapes, boxes, image, label, classes, sources=files)
+    return with_units(found).skip(difficult=request.to_skip(are_set(flags)))
 
 
 def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
     """The error for the `value` of a `tag` in a file's object `number`, from 1."""
-    text, value = text_of(path), value.strip()[:40]
+    text, value = xml_text(whole_bytes(path), path), value.strip()[:40]
     starts = [match.start() for match in re.finditer(r"(?i)<object[\s>]", text)]
     start = starts[min(number, len(starts)) - 1] if starts else 0
     at = max(start, text.find(f"<{tag}>{value}", start)) if value else start
@@ -76,19 +74,12 @@ def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
 
 
 def _parse(text: str, path: str) -> Element:
-    _check_bounds(text, path)
-    body = text.lstrip()
+    _check_depth(text, path)
     try:
-        # Scripts that print XML leave the & in a path as it is.
-        root = fromstring(_BARE_AMPERSAND.sub("&amp;", body) if "&" in body else body)
+        root = fromstring(text.lstrip())
     except ParseError as error:
-        raise InputError(
-            f"it is not valid XML: {errors.messages[error.code]}.",
-            "Correct the file, or remove it.",
-            path=path,
-            line=error.position[0] + text.count("\n", 0, len(text) - len(body)),
-        ) from None
-    if root.tag != "annotation" or _CAPITAL.search(body):
+        raise invalid_xml(error.code, error.position[0], text, path) from None
+    if root.tag != "annotation" or _CAPITAL.search(text):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
@@ -96,11 +87,8 @@ def _parse(text: str, path: str) -> Element:
     return root
 
 
-def _check_bounds(text: str, path: str) -> None:
+def _check_depth(text: str, path: str) -> None:
     """Refuse, before parsing it, a file that would take far more memory than its length."""
-    if "<!ENTITY" in text or "<!ATTLIST" in text:
-        cause = "it declares XML entities or defaults, which can expand without bound."
-        raise InputError(cause, "Remove its DOCTYPE.", path=path)
     if len(text) > 3 * MAX_DEPTH and text.count("<") > MAX_DEPTH:
         # A byte for each tag that opens or closes an element, in their order.
         marks = text.replace("<!", "").replace("</", "\1").replace("/>", "\1").encode()
@@ -111,9 +99,4 @@ def _check_bounds(text: str, path: str) -> None:
             raise InputError(cause, "Check the file.", path=path)
 
 
-def _image_paths(name: str, source: str) -> list[str]:
-    # When an XML file and its image are renamed, the `filename` inside stays as it was.
-    return [source, *named_image(name, source)]
-
-
-FORMAT = Format((".xml",), recognizes, read, per_image=True, image_paths=_image_paths)
+FORMAT = Format((".xml",), recognizes, read, per_image=True, image_paths=label_file_or_named_image)

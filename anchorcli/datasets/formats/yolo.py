@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.boxes import to_xyxy
+from anchorcli.base.boxes import from_xyxy, to_xyxy
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import MAX_FRACTION, Annotations, indexed
-from anchorcli.datasets.formats import Format, Request
-from anchorcli.datasets.formats.text_rows import Rows, read_rows
+from anchorcli.datasets.annotations import Annotations, indexed
+from anchorcli.datasets.checks import MAX_FRACTION
+from anchorcli.datasets.formats import Format, Request, label_file
+from anchorcli.datasets.formats.label_files import Rows, read_rows
 from anchorcli.datasets.formats.yolo_layout import Config, find_layout
 
 # A word after eight numbers would make it a row of DOTA.
@@ -24,20 +26,19 @@ _BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds YOLO labels."""
-    return any(_ROW.match(line.strip()) for line in head.splitlines()[:5])
+    return bool(_ROW.match(head)) or any(_ROW.match(line.strip()) for line in head.splitlines()[:5])
 
 
 def read(request: Request) -> Annotations:
     """The split's label files. A polygon or an oriented box gives the upright box around it."""
     files, class_names, config = find_layout(request)
-    rows = read_rows(request, files)
+    rows = read_rows(request, files, recognizes)
     texts = [_spaced(text) if "," in text else text for text in rows.texts]
     widths = np.fromiter(map(len, map(str.split, texts)), np.intp, len(texts))
     numbers, starts = rows.numbers(texts), np.cumsum(widths) - widths
     boxes = _boxes(rows, numbers, starts, widths, config, request.notes)
     classes, label = _classes(rows, numbers[starts], class_names, request.notes)
-    names, shapes = request.relative(files), np.zeros((len(files), 2), np.intp)
-    return Annotations("yolo", names, shapes, boxes, rows.file, label, classes, True, sources=files)
+    return replace(rows.annotations("yolo", request, boxes, label, classes), normalized=True)
 
 
 def _spaced(text: str) -> str:
@@ -64,9 +65,39 @@ def _boxes(
         boxes[outlined] = _enclosing(numbers, starts[outlined], widths[outlined])
         notes.append(f"took the box around each of {counted(int(outlined.sum()), 'polygon')}.")
     if scored := int((widths == _SCORED_BOX).sum()):
+        _check_track_last(rows, numbers, starts, widths)
         notes.append(f"the sixth number of {counted(scored, 'row')}, a score or track, is unused.")
     _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
+    notes += _training_notes(
+        rows, np.where(outlined[:, None], from_xyxy(boxes, "cxcywh"), first), outlined
+    )
     return boxes
+
+
+def _check_track_last(rows: Rows, numbers: Floats, starts: Ints, widths: Ints) -> None:
+    """Refuse rows of six numbers whose track comes before the box, as JDE and FairMOT write it."""
+    six = np.flatnonzero(widths == _SCORED_BOX)
+    second, last = numbers[starts[six] + 1], numbers[starts[six] + _BOX]
+    if not (second % 1).any() and (last % 1).all() and (len(six) > 1 or second[0] < 0):
+        cause = "its second number is whole, so it seems to be a track and not the center x."
+        raise rows.error(six[0], cause, "Put the box right after the class.")
+
+
+def _training_notes(rows: Rows, values: Floats, outlined: Bools) -> list[str]:
+    """Notes on the files that YOLOv5's loader drops or misreads, given (R, 4) cxcywh `values`."""
+    as_loaded, notes = values.astype(np.float32), []
+    dropped = np.unique(rows.file[((as_loaded < 0) | (as_loaded > 1)).any(1)])
+    mixed = np.unique(rows.file[~outlined & np.isin(rows.file, rows.file[outlined])])
+    for files, fate in (
+        (dropped, "drops {} whole, for values outside 0 to 1"),
+        (mixed, "misreads the boxes of {} with both boxes and polygons"),
+    ):
+        if len(files):
+            names = ", ".join(rows.files[i] for i in files[:5]) + (
+                ", ..." if len(files) > 5 else "."
+            )
+            notes.append(f"YOLOv5's loader {fate.format(counted(len(files), 'file'))}: {names}")
+    return notes
 
 
 def _has_keypoints(
@@ -136,4 +167,4 @@ def _classes(
     return classes, position[np.searchsorted(known, ids)]
 
 
-FORMAT = Format((".txt",), recognizes, read, per_image=True, image_paths=lambda _, file: [file])
+FORMAT = Format((".txt",), recognizes, read, per_image=True, image_paths=label_file)

@@ -6,6 +6,8 @@ Ultralytics' `data.yaml` or Darknet's `obj.data` says so, if there is one.
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +31,7 @@ from anchorcli.datasets.files import (
     stem,
 )
 from anchorcli.datasets.formats import Request
-from anchorcli.datasets.splits import list_entries, note_unlisted, per_image_files, pick_split
+from anchorcli.datasets.splits import list_entries, note_unlisted, per_image_files, pick_splits
 from anchorcli.io.text import split_lines
 
 MAX_PATHS = 2_000
@@ -61,7 +63,7 @@ def find_layout(request: Request) -> tuple[Sequence[str], Mapping[int, str], Con
     The files are those of the config's splits, of a list of images, or else of the folder.
     """
     head = "" if os.path.isdir(request.path) else head_of(request.path)
-    config = _read_config(request.path) if is_config(head) else config_among(request.others)
+    config = _read_config(request.path) if is_config(head) else _config_of(request, request.others)
     if config and (files := _configured(request, config, is_config(head) or not request.files)):
         return files, config.names or _names_among(quiet_listing(config.folder)[0]), config
     request.notes.clear()
@@ -70,14 +72,14 @@ def find_layout(request: Request) -> tuple[Sequence[str], Mapping[int, str], Con
         files = _listed(request, request.path, [])
     above = (path for folder in folders_above(request.root) for path in quiet_listing(folder)[0])
     beside = [*request.others, *above]
-    config = config or config_among(beside)
+    config = config or _config_of(request, beside)
     return files, (config and config.names) or _names_among(beside), config
 
 
 def _configured(request: Request, config: Config, required: bool) -> list[str]:
     chosen, note = list(config.splits), request.notes.append
-    if request.split is not None and (chosen or required):
-        chosen = pick_split(request.split, chosen, config.path)
+    if request.splits and (chosen or required):
+        chosen = pick_splits(request.splits, chosen, config.path)
     files: dict[str, str] = {}  # By absolute path, since splits may overlap.
     for split in chosen:
         for entry in dict.fromkeys(config.splits[split]):
@@ -90,7 +92,7 @@ def _configured(request: Request, config: Config, required: bool) -> list[str]:
     if required and not files:
         cause = f"found no label files for {' or '.join(chosen) or 'any split'}."
         raise InputError(cause, "Correct its paths, or name the labels' folder.", path=config.path)
-    if request.split is None and os.path.isdir(request.path):
+    if not request.splits and os.path.isdir(request.path):
         pairs = zip(absolute(request.files), request.files, strict=True)
         if left := [path for key, path in pairs if key not in files]:
             count = counted(len(left), "label file")
@@ -154,11 +156,27 @@ def _label_folders(images: str) -> Iterator[str]:
     yield images
 
 
-def config_among(paths: Sequence[str]) -> Config | None:
-    """The config in the highest folder. If there are several, `data.yaml` is preferred."""
-    found = [p for p in paths if p.lower().endswith((".yaml", ".yml", ".data"))]
-    found.sort(key=lambda path: (path.count(os.sep), split_path(path)[1] != "data.yaml"))
-    return next((_read_config(path) for path in found if is_config(head_of(path))), None)
+def configs_among(paths: Sequence[str]) -> list[str]:
+    """The configs among `paths`: those in the highest folder first, and there `data.yaml`."""
+    found = (p for p in paths if p.lower().endswith((".yaml", ".yml", ".data")))
+    configs = [path for path in found if is_config(head_of(path))]
+    return sorted(
+        configs, key=lambda path: (path.count(os.sep), split_path(path)[1] != "data.yaml")
+    )
+
+
+def _config_of(request: Request, paths: Sequence[str]) -> Config | None:
+    """The dataset's config. A trainer's repository also holds those of other datasets."""
+    # The same file may be listed by a relative and by an absolute path.
+    configs = list({os.path.abspath(path): path for path in configs_among(paths)}.values())
+    if len(configs) == 1 or (configs and split_path(configs[0])[1] == "data.yaml"):
+        return _read_config(configs[0])
+    trial = replace(request, splits=(), notes=[])
+    for path in configs:
+        with suppress(InputError):
+            if _configured(trial, config := _read_config(path), required=False):
+                return config
+    return None if request.files or not configs else _read_config(configs[0])
 
 
 def _names_among(paths: Sequence[str]) -> dict[int, str]:
@@ -175,7 +193,7 @@ def _read_config(path: str) -> Config:
     else:
         from anchorcli.io.yaml_files import parse_yaml
 
-        settings = parse_yaml(text, path).data
+        settings = parse_yaml(text, path, as_text="names").data
     if not isinstance(settings, dict):
         raise InputError("it has no keys.", "Give train, val and names.", path=path)
     bases = [folder, os.path.join(folder, "..")]

@@ -1,0 +1,131 @@
+"""Refusing boxes that contradict the units, columns or image sizes that they were read with.
+
+Each test goes by the share of the boxes, so that one odd row neither triggers it nor turns it off.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.shapes import Shape
+from anchorcli.datasets.annotations import Annotations
+
+MAX_FRACTION = 2
+"""A box may pass its image's edge, but a coordinate this large is not a fraction of the image."""
+
+_FEW = 4
+"""Up to this many odd boxes prove nothing, however small the dataset."""
+_SAMPLE = 20_000
+
+RowError = Callable[[int, str, str], InputError]
+"""Makes an error that says where a row is written, from the row, a cause and a remedy."""
+
+
+def with_units(found: Annotations, error: RowError | None = None) -> Annotations:
+    """`found`, marked as normalized if its boxes are fractions. A mix of units is refused."""
+    x1, y1, x2, y2 = found.boxes.T
+    pixels = np.fmax(np.fmax(x1, y1), np.fmax(x2, y2)) >= MAX_FRACTION
+    fractions = ~pixels
+    # A row of whole numbers, such as 0,0,0,0 for an empty image, could be in either unit.
+    fractions[fractions] = (np.nan_to_num(found.boxes[fractions], neginf=0) % 1).any(1)
+    if fractions.sum() <= pixels.sum() / 100:
+        return found
+    if not pixels.any():
+        note = "read the boxes as fractions of the image, since no coordinate reaches 2."
+        return replace(found, normalized=True).noting(note)
+    odd, unit, usual = (pixels, "pixels", "fractions")
+    if fractions.sum() < pixels.sum():
+        odd, unit, usual = (fractions, "fractions", "pixels")
+    row = int(odd.argmax())
+    cause = f"a box of {found.names[found.image[row]]} is in {unit}, but most are in {usual}."
+    remedy = f"Give all boxes in one unit. {odd.sum():,} of {len(odd):,} are in {unit}."
+    raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
+
+
+def holds_corners(found: Annotations) -> bool:
+    """Whether boxes that were read as x, y, width, height are really x1, y1, x2, y2."""
+    point, size, limits = _points_and_sizes(found)
+    far_over = (point + size > 1.1 * limits).any(1)
+    fits = ((size >= point) & (size <= 1.01 * limits)).all(1)
+    return bool(far_over.sum() > max(_FEW, len(point) / 10) and fits.mean() >= 0.9)
+
+
+def holds_centers(found: Annotations) -> bool:
+    """Whether boxes that were read as x, y, width, height really start with their center."""
+    point, size, limits = _points_and_sizes(found)
+    over = (point + size > 1.01 * limits).any(1)
+    over_if_centers = (np.abs(point - limits / 2) + size / 2 > 0.51 * limits).any(1)
+    return bool(over.sum() > max(_FEW, len(point) / 100, 10 * over_if_centers.sum()))
+
+
+def is_inverted(boxes: Floats) -> Bools:
+    """Whether each of (M, 4) boxes has its second corner before its first."""
+    return (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
+
+
+def check_order(found: Annotations, remedy: str, error: RowError | None = None) -> None:
+    """Refuse boxes of which so many are inverted that their numbers must be in another order."""
+    inverted = is_inverted(found.boxes)
+    if inverted.sum() > max(_FEW, len(inverted) / 4):
+        row, share = int(inverted.argmax()), f"{inverted.sum():,} of {len(inverted):,}"
+        cause = f"{share} boxes are inverted: their numbers seem to be in another order."
+        raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
+
+
+def check_stated_sizes(found: Annotations) -> None:
+    """Refuse image sizes that many boxes lie beyond, or that some fit only if they are swapped."""
+    rows = np.arange(0, len(found.boxes), len(found.boxes) // _SAMPLE + 1)
+    sizes = found.shapes[found.image[rows], ::-1]
+    known = (sizes.min(1) > 0) & (not found.normalized)
+    rows, sizes = rows[known], sizes[known]
+    beyond = _is_beyond(found.boxes[rows], sizes)
+    swapped = 10 * _is_beyond(found.boxes[rows], sizes[:, ::-1]).sum() < beyond.sum()
+    if beyond.sum() > max(_FEW, len(rows) / (50 if swapped else 4)):
+        row = int(rows[beyond.argmax()])
+        name, shape = found.names[found.image[row]], Shape(*found.shapes[found.image[row]])
+        cause = f"{beyond.mean():.0%} of the boxes lie beyond their images, as in {name} ({shape})."
+        remedy = "Give the sizes, or the image files, that the boxes were drawn on."
+        if swapped:
+            remedy = "They would fit if height and width were swapped. Correct the sizes."
+        raise _error(found, row, cause, remedy)
+
+
+def check_assumed_shape(boxes: Floats, shape: Shape) -> None:
+    """Refuse the user's `shape` for the images of (M, 4) pixel `boxes` if they do not fit it."""
+    beyond = _is_beyond(boxes, np.array(shape[::-1]))
+    swapped = 10 * _is_beyond(boxes, np.array(shape)).sum() < beyond.sum()
+    if beyond.sum() > max(len(boxes) / 50, 0 if swapped or beyond.all() else 2):
+        width, height = np.nanmax(boxes[:, 2:], 0, initial=0)
+        remedy = f"They reach {height:,.0f} px down and {width:,.0f} px across. Give the true size."
+        if swapped:
+            remedy = f"The height comes first: {option('image_shape', str(Shape(*shape[::-1])))}."
+        raise InputError(
+            f"{beyond.sum():,} of {len(boxes):,} boxes lie beyond an image that is "
+            f"{shape.height:,} px high and {shape.width:,} px wide.",
+            remedy,
+        )
+
+
+def _is_beyond(boxes: Floats, sizes: Ints) -> Bools:
+    """Whether each box's center is past the right or bottom edge. `sizes` is width and height."""
+    with np.errstate(invalid="ignore"):
+        past = boxes[:, :2] / 2 + boxes[:, 2:] / 2 > sizes
+    return past[:, 0] | past[:, 1]
+
+
+def _points_and_sizes(found: Annotations) -> tuple[Floats, Floats, Floats]:
+    """The top left corner, the size and the image's size, each (S, 2), of a sample of the boxes."""
+    step = len(found.boxes) // _SAMPLE + 1
+    boxes, limits = found.boxes[::step], found.shapes[found.image[::step], ::-1].astype(float)
+    if found.normalized:
+        limits[:] = 1
+    known = (limits.min(1) > 0) & (np.abs(boxes) < 1e9).all(1)
+    return boxes[known, :2], boxes[known, 2:] - boxes[known, :2], limits[known]
+
+
+def _error(found: Annotations, row: int, cause: str, remedy: str) -> InputError:
+    source = found.sources[found.image[row]] if found.sources else None
+    return InputError(cause, remedy, path=source)

@@ -1,0 +1,125 @@
+"""Reading formats that have one small file per image, and the rows of those that are plain text."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import decode_text
+from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.files import (
+    MAX_LABEL_BYTES,
+    absolute,
+    images_near,
+    split_path,
+    stem,
+    whole_bytes,
+)
+from anchorcli.datasets.formats import Request
+from anchorcli.io.text import looks_numeric, split_lines, to_floats
+
+_AT_ONCE = 10_000
+_HEAD = 4_096
+
+
+def label_contents(
+    request: Request,
+    files: Sequence[str],
+    recognizes: Callable[[str], bool],
+    limit: int = MAX_LABEL_BYTES,
+) -> Iterator[tuple[str, bytes]]:
+    """The path and content of each of `files`, except stray ones, which go to `request.strays`."""
+    image_stems = cache(lambda folder: set(map(stem, images_near([folder + "/"]))))
+    for path in request.reporting(files, every=1000):
+        data = whole_bytes(path, limit)
+        if (
+            path == request.path
+            or recognizes(decode_text(data[:_HEAD]))
+            or recognizes(text := decode_text(data))
+            or _is_meant_as_labels(path, text, image_stems(split_path(*absolute([path]))[0]))
+        ):
+            yield path, data
+        else:
+            request.strays.append(path)
+
+
+def _is_meant_as_labels(path: str, text: str, image_stems: set[str]) -> bool:
+    """Whether a file that is not recognized is an empty or a broken label file, and not a stray.
+
+    Trainers open the file that has an image's name. Without images, rows of numbers decide.
+    """
+    lines = [line for line in _lines(text[:_HEAD]) if line and line[0] != "#"]
+    if image_stems or not lines:
+        return not lines or stem(path) in image_stems
+    rows = ([looks_numeric(word) for word in re.split(r"[\s,;]+", line)] for line in lines)
+    return path.lower().endswith(".txt") and any(sum(row) >= max(2, len(row) / 2) for row in rows)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """R lines that are neither empty nor comments, and the file of each."""
+
+    files: Sequence[str]
+    texts: list[str]
+    file: Ints
+    """(R,) each row's position in `files`."""
+    comments: tuple[str, ...]
+
+    def error(
+        self, row: int, cause: str, remedy: str = "Correct the row, or remove it."
+    ) -> InputError:
+        """An error that names the file and line of `row`."""
+        path, first = self.files[self.file[row]], np.searchsorted(self.file, self.file[row])
+        lines = enumerate(_lines(decode_text(whole_bytes(path))), 1)
+        numbers = [number for number, line in lines if line and not line.startswith(self.comments)]
+        return InputError(cause, remedy, path=path, line=numbers[row - first])
+
+    def numbers(self, texts: Sequence[str]) -> Floats:
+        """All numbers in `texts`, one text per row, as a flat array. `nan` and `inf` become NaN."""
+        parts: list[Floats] = [np.empty(0)]
+        for start in range(0, len(texts), _AT_ONCE):
+            some = texts[start : start + _AT_ONCE]
+            words = " ".join(some).split()
+            parts.append(values := to_floats(words))
+            for position in np.flatnonzero(~np.isfinite(values)).tolist():
+                if (word := words[position]).lower().lstrip("+-") not in ("nan", "inf"):
+                    row = next(i for i, text in enumerate(some, start) if word in text.split())
+                    raise self.error(row, f"{word[:40]!r} is not a number.")
+                values[position] = np.nan
+        return np.concatenate(parts)
+
+    def annotations(
+        self, format: str, request: Request, boxes: Floats, label: Ints, classes: Sequence[str]
+    ) -> Annotations:
+        """Annotations with one box per row, and one image of unknown size per file."""
+        names, shapes = request.relative(self.files), np.zeros((len(self.files), 2), np.intp)
+        return Annotations(
+            format, names, shapes, boxes, self.file, label, classes, sources=self.files
+        )
+
+
+def read_rows(
+    request: Request,
+    files: Sequence[str],
+    recognizes: Callable[[str], bool],
+    comments: tuple[str, ...] = ("#",),
+) -> Rows:
+    """The rows of `files`, without the lines that start with one of `comments`."""
+    texts: list[str] = []
+    paths, counts = [], []
+    for path, data in label_contents(request, files, recognizes):
+        rows = [
+            line for line in _lines(decode_text(data)) if line and not line.startswith(comments)
+        ]
+        texts += rows
+        paths.append(path)
+        counts.append(len(rows))
+    return Rows(paths, texts, np.repeat(np.arange(len(paths)), counts), comments)
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(str.strip, split_lines(text.replace("\x1a", "").replace("\ufeff", "")))

@@ -1,0 +1,154 @@
+"""Label Studio's JSON export: a list of tasks, whose regions are in percent of the image."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import is_image
+from anchorcli.base.text import counted
+from anchorcli.datasets.annotations import (
+    UNNAMED,
+    Annotations,
+    enclosing,
+    indexed,
+    left_out,
+    merged,
+    stated_shapes,
+)
+from anchorcli.datasets.formats import Format, Request, named_image
+from anchorcli.datasets.splits import multi_image_files
+from anchorcli.io.json_files import read_json
+
+_OUTLINES = ("rectanglelabels", "rectangle", "polygonlabels", "polygon")
+_OTHER_REGIONS = ("ellipse", "keypoint", "brush", "videorectangle")
+
+
+class _Value(Struct, gc=False):
+    x: float = math.nan
+    y: float = math.nan
+    width: float = math.nan
+    height: float = math.nan
+    rotation: float | None = 0
+    points: list[tuple[float, float]] | None = None
+    rectanglelabels: list[str] | None = None
+    polygonlabels: list[str] | None = None
+    labels: list[str] | None = None
+
+
+class _Result(Struct, gc=False):
+    type: str = ""
+    id: str | int | None = None
+    value: _Value | None = None
+    original_height: float | None = None
+    original_width: float | None = None
+
+
+class _Annotation(Struct, gc=False):
+    result: list[_Result] | None = None
+    was_cancelled: bool | None = False
+
+
+class _Task(Struct, gc=False):
+    id: int | str | None = None
+    data: dict[str, Any] | None = None
+    annotations: list[_Annotation] | None = None
+    completions: list[_Annotation] | None = None  # The name before version 1.0.
+
+
+def recognizes(head: str) -> bool:
+    """Whether a file that starts with `head` is a Label Studio export."""
+    keys = r'"(from_name|completed_by|total_annotations|original_width)"\s*:'
+    return re.match(r"\s*\[\s*\{", head) is not None and re.search(keys, head) is not None
+
+
+def read(request: Request) -> Annotations:
+    """The split's files. A rotated rectangle or a polygon gives the upright box around it."""
+    return merged([_read_file(path) for path in request.reporting(multi_image_files(request))])
+
+
+def _read_file(path: str) -> Annotations:
+    tasks = read_json(path, list[_Task])
+    names: list[str] = []
+    sides, outlines, image, labels, repeated = [], [], [], [], 0
+    others: Counter[str] = Counter()
+    for task in tasks:
+        done = [
+            each for each in task.annotations or task.completions or () if not each.was_cancelled
+        ]
+        if not done:
+            continue
+        results = [result for each in done for result in each.result or ()]
+        size = next(
+            ((r.original_height, r.original_width) for r in results if r.original_width), (0, 0)
+        )
+        for name, outline in _regions(results, others):
+            outlines.append(outline)
+            image.append(len(names))
+            labels.append(name)
+        names.append(_image_name(task))
+        sides.append(size)
+        repeated += len(done) > 1
+    if not names:
+        cause = "none of its tasks has annotations. Predictions and JSON-MIN are not read."
+        raise InputError(cause, "Export the labeled tasks from Label Studio as JSON.", path=path)
+    classes, label = indexed(labels)
+    sources = [path] * len(names)
+    shapes = stated_shapes(np.array(sides, float), sources)
+    columns = enclosing(outlines) / 100, np.array(image, np.intp), label
+    notes = left_out(others)
+    if len(names) < len(tasks):
+        notes.append(f"left out {counted(len(tasks) - len(names), 'task')} that nobody labeled.")
+    if repeated:
+        notes.append(f"kept every annotation of {counted(repeated, 'image')} with more than one.")
+    found = Annotations("label-studio", names, shapes, *columns, classes, True, sources=sources)
+    return found.noting(*notes)
+
+
+def _regions(
+    results: list[_Result], others: Counter[str]
+) -> Iterator[tuple[str, list[tuple[float, float]]]]:
+    """Each region's class and outline. Regions without an outline are counted in `others`."""
+    # With a separate <Labels> tag, the class is in a second result that has the region's id.
+    named = {r.id: r.value.labels for r in results if r.value and r.value.labels}
+    for result in results:
+        if result.type in _OUTLINES and (value := result.value):
+            names = value.rectanglelabels or value.polygonlabels or named.get(result.id)
+            yield names[0] if names else UNNAMED, value.points or _corners(value, result)
+        elif result.type.startswith(_OTHER_REGIONS):
+            others[result.type.removesuffix("labels")] += 1
+
+
+def _corners(box: _Value, result: _Result) -> list[tuple[float, float]]:
+    """A rectangle's corners in percent. It turns clockwise, in pixels, about the corner x, y."""
+    if not box.rotation:
+        return [(box.x, box.y), (box.x + box.width, box.y + box.height)]
+    # Without the image's proportions the corners are unknown, and the box counts as degenerate.
+    ratio = (result.original_width or math.nan) / (result.original_height or math.nan) or math.nan
+    cos, sin = math.cos(angle := math.radians(box.rotation % 360)), math.sin(angle)
+    return [
+        (box.x + across * cos - down * sin / ratio, box.y + across * sin * ratio + down * cos)
+        for across in (0, box.width)
+        for down in (0, box.height)
+    ]
+
+
+def _image_name(task: _Task) -> str:
+    """The path in the task's URL, such as `/data/local-files/?d=cars/1.jpg` or `s3://b/1.jpg`."""
+    urls = (value for value in (task.data or {}).values() if isinstance(value, str))
+    paths = [url.rpartition("?d=")[2].partition("?")[0] for url in urls if url[:5] != "data:"]
+    return next(filter(is_image, paths), paths[0] if paths else str(task.id))
+
+
+def _image_paths(name: str, source: str) -> list[str]:
+    # An uploaded file gets eight hex digits before its name.
+    original = re.sub(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)", "", name)
+    return [path for each in (name, original) for path in named_image(each.lstrip("/"), source)]
+
+
+FORMAT = Format((".json",), recognizes, read, per_image=False, image_paths=_image_paths)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from anchorcli.base.errors import InputError
+
+
+def scattered(count=200, height=300, width=500, seed=0):
+    """Boxes of 20 to 80 px that fill an image, as rows of x1, y1, x2, y2."""
+    rng = np.random.default_rng(seed)
+    sides = rng.integers(20, 80, (count, 2))
+    corners = rng.integers(0, [width, height] - sides)
+    return np.hstack([corners, corners + sides])
+
+
+def table(boxes, columns="x1,y1,x2,y2", size="500,300"):
+    rows = (f"{i}.jpg,{size},{','.join(map(str, box))}\n" for i, box in enumerate(boxes))
+    return f"image,image_width,image_height,{columns}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("odd", [[490, 10, 530, 50], [50, 50, 10, 10], [0, 0, 9000, 9]])
+def test_one_odd_row_does_not_hide_corners_in_a_bbox(read, coco, odd):
+    rows = [{"bbox": box} for box in [*scattered().tolist(), odd]]
+    with pytest.raises(InputError, match="x1, y1, x2, y2"):
+        read(coco(*rows, images=[{"id": 7, "height": 300, "width": 500}]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_x_y_w_h_is_a_corner_unless_the_boxes_show_otherwise(read, seed):
+    boxes = scattered(seed=seed)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    assert len(read(table(np.hstack([boxes[:, :2], sides]), "x,y,w,h")).boxes) == 200
+    with pytest.raises(InputError, match="x and y are the center"):
+        read(table(np.hstack([boxes[:, :2] + sides / 2, sides]), "x,y,w,h"))
+    with pytest.raises(InputError, match="a second corner"):
+        read(table(boxes, "x,y,w,h"))
+
+
+def test_a_mix_of_units_names_the_odd_line(read):
+    pixels, fractions = scattered(30).tolist(), (scattered(30) / [500, 300, 500, 300]).tolist()
+    with pytest.raises(InputError, match=r"line 32: a box of 30\.jpg is in pixels"):
+        read(table([*fractions, pixels[0]]))
+    with pytest.raises(InputError, match=r"line 32: a box of 30\.jpg is in fractions"):
+        read(table([*pixels, fractions[0]]))
+
+
+def test_one_speck_in_a_corner_is_not_a_fraction(read):
+    assert len(read(table([*scattered().tolist(), [0, 0, 1.5, 1.5]])).boxes) == 201
+
+
+def test_an_image_shape_that_the_boxes_contradict_is_refused(read):
+    text = table([*scattered(), [9000, 0, 9001, 5]], size=",")
+    assert read(text, image_shape="300x500").skipped == {"outside": 1}
+    with pytest.raises(InputError, match="image_shape='300x500'"):
+        read(text, image_shape="500x300")
+    with pytest.raises(InputError, match="true size"):
+        read(text, image_shape=224)
+
+
+@pytest.mark.parametrize(("size", "message"), [("300,500", "swapped"), ("250,150", "drawn on")])
+def test_stated_sizes_that_the_boxes_contradict_are_refused(read, size, message):
+    with pytest.raises(InputError, match=message):
+        read(table(scattered(), size=size))
+
+
+def test_inverted_boxes_are_refused_in_any_format(tree, voc, read):
+    start, item = voc(xmin=50).removesuffix("</annotation>").split("<object>")
+    with pytest.raises(InputError, match="5 of 5 boxes are inverted"):
+        read(start + f"<object>{item}" * 5 + "</annotation>")

@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from anchorcli.base.errors import InputError
+from anchorcli.datasets.image_files import one_image
+
+BOX = {"x": 5, "y": 20, "width": 15, "height": 40}  # 10, 20, 40, 60 on 100x200.
+
+
+def result(kind, **value):
+    return {"id": "r", "type": kind, "value": value, "original_height": 100, "original_width": 200}
+
+
+def task(*results, image="/data/upload/3/0a1b2c3d-a.jpg", **more):
+    return {"data": {"note": "x", "img": image}, "annotations": [{"result": results, **more}]}
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        [result("rectanglelabels", **BOX, rectanglelabels=["cat"])],
+        [result("rectangle", **BOX), result("labels", **BOX, labels=["cat"])],
+        [result("rectanglelabels", **BOX, rectanglelabels=["cat"]), result("choices", **BOX)],
+        [result("polygonlabels", points=[[5, 20], [20, 30], [9, 60]], polygonlabels=["cat"])],
+    ],
+)
+def test_each_kind_of_region_is_one_box(read, results):
+    dataset = read(json.dumps([task(*results)]))
+    assert (dataset.boxes.tolist(), dataset.classes) == ([pytest.approx([10, 20, 40, 60])], ["cat"])
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["/data/upload/3/0a1b2c3d-a.jpg", "/data/local-files/?d=cars/a.jpg", "https://h/a.jpg?t=1"],
+)
+def test_an_image_is_found_by_the_name_in_its_url(read, url):
+    dataset = read(json.dumps([task(result("rectangle", **BOX), image=url)]))
+    assert len(one_image(dataset, "a.jpg", (100, 200)).boxes) == 1
+
+
+def test_tasks_that_nobody_labeled_are_not_empty_images(read):
+    box = result("rectangle", **BOX)
+    dataset = read(json.dumps([task(box), task(), task(box, was_cancelled=True), {"id": 4}]))
+    assert (len(dataset.names), len(dataset.boxes)) == (2, 1)
+    assert dataset.notes == ("left out 2 tasks that nobody labeled.",)
+
+
+def test_the_minimal_export_is_refused_with_the_one_to_choose(read):
+    with pytest.raises(InputError, match="JSON-MIN"):
+        read(json.dumps([{"image": "a.jpg", "label": [BOX | {"original_width": 200}]}]))

@@ -111,6 +111,4 @@ def _unnamed(table: TextTable) -> Floats:
             f"it has {len(columns)} values, not the four of a box or the two of a center.",
             "Keep only those columns, or name them in a header such as x1,y1,x2,y2.",
         )
-    values = table.numbers(columns)
-    # pandas heads unnamed columns with their numbers.
-    return values[1:] if values[:1].tolist() == [[0, 1, 2, 3]] else values
+    return table.numbers(columns)

@@ -19,9 +19,9 @@ MARK = "<!-- Everything below is written by `python -m scripts.references`. -->\
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table."""
-    lines = [headers, ["---"] * len(headers), *rows]
-    cells = ([str(cell).replace("|", "\\|") for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    cells = ([str(cell).replace("|", "\\|") for cell in line] for line in (headers, *rows))
+    header, *lines = (f"| {' | '.join(line)} |" for line in cells)
+    return "\n".join([header, "|---" * len(headers) + "|", *lines])
 
 
 def row(parameter: Any) -> tuple[str, str]:
@@ -47,10 +47,13 @@ def commands() -> Iterator[str]:
         yield f"## {panel}"
         for name in names.split():
             about, _, example = inspect.cleandoc(built[name].help).partition("\n\nExample: ")
-            yield from [f"### {name}", " ".join(about.split()), f"```sh\n{example}\n```"]
+            yield from [f"### {name}", " ".join(about.split()), f"    {example}"]
             if own := [row(p) for p in built[name].params if uses[row(p)] < 2]:
                 yield table(["Option", "Meaning"], own)
-            yield f"Shared options: {', '.join(shared_options(built[name], shared))}."
+            if others := [
+                flag for flag in shared_options(built[name], shared) if flag != "`--json`"
+            ]:
+                yield f"Shared options: {', '.join(others)}."
 
 
 def shared_options(command: Any, shared: dict[str, list[Any]]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Writing anchors as CSV, NPY, JSON or a C header, without holding them all in memory."""
 
+import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -22,7 +24,7 @@ from anchorcli.io.tensors import npy_header
 
 Chunks: TypeAlias = Iterator[bytes | memoryview]
 
-COLUMNS = {
+COLUMNS: dict[BoxFormat | Literal["xy", "wh"], tuple[str, ...]] = {
     "xyxy": ("x1", "y1", "x2", "y2"),
     "xywh": ("x", "y", "w", "h"),
     "cxcywh": ("cx", "cy", "w", "h"),
@@ -47,11 +49,13 @@ def export(
     clip: bool = False,
     native: bool = False,
     bare: bool = False,
+    name: str | None = None,
 ) -> None:
     """Write anchors to `path`, or to standard output for `-`, in the format that its suffix names.
 
     Passing a lattice keeps memory use small. `native` selects the framework's own box format and
-    unit. `bare` writes a CSV of only the numbers. Text reads back as the same float32 values.
+    unit. `bare` writes a CSV of only the numbers. `name="face"` calls a C header's array FACE, and
+    its macros FACE_COUNT and so on. Text reads back as the same float32 values.
     """
     lattice = anchors.lattice if isinstance(anchors, Anchors) else anchors
     if native and (box_format or normalize):
@@ -66,9 +70,15 @@ def export(
         raise InputError(f"{option('clip')} needs whole boxes.", f"Leave out {option('native')}.")
     if bare and kind != "csv":
         raise InputError(f"{option('bare')} applies only to CSV.", "Leave it out, or write CSV.")
+    if name is not None and (kind != "h" or not re.fullmatch(r"[A-Za-z]\w{0,40}", name, re.ASCII)):
+        raise InputError(
+            f"{option('name')} names the array in a C header, and cannot be {name!r} here.",
+            "Write a .h file, with a name of letters, digits and _ that starts with a letter.",
+        )
     check_count(table.count)
+    chunks = table.lines(b"", b",", b"\n") if bare else _WRITERS[kind](table)
     with whole_file(path) as file:
-        file.writelines(table.lines(b"", b",", b"\n") if bare else _WRITERS[kind](table))
+        file.writelines(_header(table, name.upper()) if name else chunks)
 
 
 def _kind(path: PathLike, to: str | None) -> str:
@@ -170,22 +180,26 @@ def _json(table: _Table) -> Chunks:
     yield b"\n]}\n"
 
 
-def _header(table: _Table) -> Chunks:
+def _header(table: _Table, name: str | None = None) -> Chunks:
     shape, columns = table.lattice.shape, table.columns
+    array, prefix = name or "ANCHORS", name or "ANCHOR"
+    # With a fixed guard, a second header would vanish behind the first instead of clashing with it.
+    parts = (np.concatenate(halves).tobytes() for _, _, *halves in table.planes())
+    guard = f"ANCHORCLI_{array}_{zlib.crc32(b''.join([str(shape).encode(), *parts])):08X}_H"
     yield f"""\
 /* Anchors from anchorcli for a {shape} input (height x width).
    Each row is {", ".join(columns)}, in {UNIT_WORDS[table.form.unit]}. */
-#ifndef ANCHORCLI_ANCHORS_H
-#define ANCHORCLI_ANCHORS_H
+#ifndef {guard}
+#define {guard}
 
-#define ANCHOR_COUNT {table.count}
-#define ANCHOR_INPUT_HEIGHT {shape.height}
-#define ANCHOR_INPUT_WIDTH {shape.width}
+#define {prefix}_COUNT {table.count}
+#define {prefix}_INPUT_HEIGHT {shape.height}
+#define {prefix}_INPUT_WIDTH {shape.width}
 
 #if defined(__GNUC__)
 __attribute__((unused))
 #endif
-static const float ANCHORS[ANCHOR_COUNT][{len(columns)}] = {{
+static const float {array}[{prefix}_COUNT][{len(columns)}] = {{
 """.encode()
     yield from table.lines(b"    {", b"f, ", b"f},\n")
     yield b"};\n\n#endif\n"

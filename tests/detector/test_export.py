@@ -92,6 +92,21 @@ def test_the_c_header_compiles_and_holds_the_npys_values(written, tmp_path):
     assert values == npy(written(lattice, "npy", native=True)).tobytes()
 
 
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.parametrize(
+    ("names", "status"), [(("face", "palm"), 0), ((None, None), 1), (("face", "face"), 1)]
+)
+def test_two_headers_in_one_file_both_count_or_do_not_compile(tmp_path, names, status):
+    for k, preset in enumerate(["mediapipe-face-short", "mediapipe-palm"]):
+        export(load(preset).lattice(), tmp_path / f"{k}.h", name=names[k])
+    source = '#include "0.h"\n#include "0.h"\n#include "1.h"\n'
+    if not status:
+        source += '_Static_assert(sizeof FACE == 896 * 16 && PALM_COUNT == 2016, "");\n'
+    (tmp_path / "main.c").write_text(source)
+    run = subprocess.run(["gcc", "-fsyntax-only", "main.c"], cwd=tmp_path, capture_output=True)
+    assert run.returncode == status
+
+
 @given(arrays(np.float32, 20, elements=st.floats(-(2.0**40), 2.0**40, width=32)))
 def test_decimals_read_back_as_the_same_float32(values):
     assert np.array_equal(np.float32([float(word) for word in decimals(values)]), values)

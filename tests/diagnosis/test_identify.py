@@ -65,17 +65,17 @@ def test_a_tie_that_is_cut_short_is_still_counted():
 
 
 def test_two_counts_are_compared():
-    assert "same 16,439 cells at 12 a cell, not 9" in identify("197,268", "147,951").explanation
+    assert "same 16,439 cells at 12 per cell, not 9" in identify("197,268", "147,951").explanation
     assert "Each layer adds an interpolated anchor" in identify(1008, 2016).explanation
 
 
 @pytest.mark.parametrize(
     ("rows", "preset", "shape", "words"),
     [
-        (1008, "mediapipe-palm", None, "1, 3 a cell, not 2, 6. Each layer adds an interpolated"),
+        (1008, "mediapipe-palm", None, "1, 3 per cell, not 2, 6. Each layer adds an interpolated"),
         (2034, "tf-ssd-mobilenet", None, "It has 2,034 at 320x320"),
         (2034, "tf-ssd-mobilenet", 300, "It has 2,034 at 320x320"),
-        (7308, "ssd300", None, "at 3, 6, 6, 6, 6, 6 a cell, not 4, 6, 6, 6, 4, 4"),
+        (7308, "ssd300", None, "at 3, 6, 6, 6, 6, 6 per cell, not 4, 6, 6, 6, 4, 4"),
         (708, "ultraface", None, "It has 708 at 96x128"),
         (120087, "retinanet", 800, "with ceil rounding, not half-up"),
         (2304, "mediapipe-face-short", None, "the count of mediapipe-face-full"),
@@ -104,7 +104,9 @@ def test_a_detectors_own_count_needs_no_explanation():
         ("1x3x80x48x85 1x3x40x24x85 1x3x20x12x85", {"yolov5", "yolov7"}, (640, 384)),
         ("1x13x13x255 1x26x26x255", {"yolov4-tiny"}, (416, 416)),
         ("255x13x13 255x26x26 255x52x52", {"yolov3"}, (416, 416)),
-        ("12800x1 3200x1 800x1 12800x4 3200x4 800x4", {"retinaface", "scrfd"}, (640, 640)),
+        ("12800x1 3200x1 800x1 12800x4 3200x4 800x4", {"scrfd"}, (640, 640)),
+        ("1x10647x1x4 1x10647x80", {"yolov3"}, (416, 416)),
+        ("1x84x8400 1x32x8400 1x32x160x160", {"yolov8"}, (640, 640)),
         ("1x3x80x80x85", {"yolov5", "yolov7"}, (640, 640)),
         ("1x25200x117 1x32x160x160", {"yolov5", "yolov7"}, (640, 640)),
         ("[1, 84, 8400]", {"yolov8"}, (640, 640)),
@@ -116,6 +118,42 @@ def test_output_dimensions_are_read_in_each_layout(outputs, presets, shape):
     result = identify(*outputs.split())
     assert first(result) == presets
     assert result.candidates[0].shape == shape
+
+
+@pytest.mark.parametrize("masks", [[], ["1x32x96x64"]])
+def test_feature_maps_beside_rows_state_the_grids(masks):
+    result = identify("1x6048x7", "1x3x48x32x7", "1x3x24x16x7", "1x3x12x8x7", *masks)
+    assert {c.shape for c in result.candidates} == {(384, 256)}
+    assert all(c.preset.startswith("yolo") for c in result.candidates)
+    assert not result.may_be_transposed
+
+
+def test_outputs_that_do_not_suit_a_head_make_it_weak():
+    def weak(preset, *outputs, **options):
+        return identify(*outputs, among=[preset], **options).candidates[0].weak
+
+    assert not weak("yolov4-tiny", "1x3000x9")
+    assert weak("yolov4-tiny", "1x3000x4", "1x3000x9")
+    assert not weak("mediapipe-pose", "1x2254x12", "1x2254x1")
+    assert weak("mediapipe-pose", "1x2254x18", "1x2254x1")
+    assert weak("mediapipe-pose", "1x2254x18", "1x2254x1", shape=224)
+
+
+def test_two_outputs_that_are_not_two_levels_are_compared_as_their_counts():
+    result = identify("1x10647x9", "1x8190x9")
+    assert result.explanation == identify(10647, 8190).explanation
+    assert "320x416" in result.explanation
+
+
+def test_a_candidate_has_its_detector_at_its_shape():
+    result = identify("1x2034x4", "1x2034x91", shape=(310, 320), limit=None)
+    assert len(result.candidates) == result.found
+    assert {c.detector.lattice().total for c in result.candidates} == {2034}
+    assert (result.candidates[0].detector.input.shape, result.candidates[0].has_sizes) == (
+        (310, 320),
+        True,
+    )
+    assert not identify(7308).candidates[0].has_sizes
 
 
 def test_one_feature_map_is_no_firm_match_for_a_detector_with_one_level():

@@ -18,7 +18,7 @@ from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import find_source
 
-_SIDE = "A preset, a config, or saved anchors as NPY, NPZ, CSV, text or JSON."
+_SIDE = "A preset, a config, or saved anchors: NPY, NPZ, CSV, text, JSON or source code."
 
 
 def diff(
@@ -27,10 +27,11 @@ def diff(
     overrides: Overrides,
     shape: ShapeOption = None,
     box_formats: Annotated[
-        list[Literal[BoxFormat, "xy", "yx"]] | None,
+        list[Literal[BoxFormat, "xy", "yx", "wh"]] | None,
         parameter(
             "--box-format FORMAT",
-            "The columns of saved anchors, as for `recover`. Give it twice if A and B differ.",
+            "The columns of saved anchors, as for `recover`, or wh for a table of sizes. "
+            "Give it twice if A and B differ.",
         ),
     ] = None,
     tolerance: ToleranceOption = TOLERANCE,

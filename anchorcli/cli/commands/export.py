@@ -37,6 +37,10 @@ def export(
     bare: Annotated[
         bool, parameter("--bare", "Write only the coordinates, without the CSV header or indices.")
     ] = False,
+    name: Annotated[
+        str | None,
+        parameter("--name NAME", "Name a C header's array: face gives FACE, FACE_COUNT and so on."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write every anchor as CSV, NPY, JSON or a C header.
@@ -60,4 +64,5 @@ def export(
         clip=clip,
         native=native,
         bare=bare,
+        name=name,
     )

@@ -55,9 +55,10 @@ def identify(
     )
     table = Table(_COLUMNS, map(_row, result.candidates))
     explanation = [result.explanation] if result.explanation else []
-    print_report(
-        Report(result, table, [*explanation, *_screen(result, table)], explanation), as_json
-    )
+    # JSON has each candidate's overrides in place of the whole detector.
+    candidates = [{k: v for k, v in vars(c).items() if k != "detector"} for c in result.candidates]
+    data = vars(result) | {"candidates": candidates}
+    print_report(Report(data, table, [*explanation, *_screen(result, table)], explanation), as_json)
     note(*_remarks(result))
     if not result.firm:
         raise typer.Exit(1)
@@ -83,20 +84,23 @@ def _screen(result: "anchorcli.Identification", table: Table) -> Parts:
     least, most = (Shape(*sides) for sides in zip(best.heights, best.widths, strict=True))
     if least != most:
         yield f"Any input from {least} to {most} has the same grids."
-    if len(set(best.shape)) > 1 and best.basis != "given shape":
-        yield "Height and width may be the other way around."
-    if '"points"' in best.command:
+    if not best.has_sizes:
         yield "A count does not give the anchors' sizes, so this exports their centers:"
     yield Verbatim(best.command)
 
 
 def _remarks(result: "anchorcli.Identification") -> Iterator[str]:
     if not result.candidates and not result.explanation:
-        yield "no detector gives that. Give the head's own outputs, from before NMS."
+        yield "no detector gives these outputs. Give the detection head's own, from before NMS."
     if result.candidates and not result.firm:
-        yield "many counts match this well by chance. Add --shape, or each level's output."
+        yield (
+            "these may be coincidences, or do not suit the outputs' widths. "
+            "Add --shape, or give each level's output."
+        )
     elif result.tied > 1:
         traits = ", ".join(result.tied_differ_in) or "neither anchors nor decoding"
         yield f"{result.tied} candidates tie. They differ in {traits}."
+    if result.may_be_transposed and any(len(set(c.shape)) > 1 for c in result.candidates[:1]):
+        yield "height and width may be the other way around. --shape settles it."
     if result.found > len(result.candidates):
         yield f"{result.found - len(result.candidates):,} more not shown; --limit shows them."

@@ -1,9 +1,11 @@
 """`anchorcli recover`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 import anchorcli
+from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options import JsonOption, ShapeOption, ToleranceOption, output, parameter
@@ -18,12 +20,15 @@ _COLUMNS: Columns = (
     Column("offset", Form.TABLES),
     Column("base_anchors", Form.TABLES),
     Column("wh", Form.JSON),
+    Column("fractions", Form.JSON),
     *(Column(key, Form.PIPE) for key in ("shape", "box_format", "unit")),
 )
 
 
 def recover(
-    file: Annotated[Path, parameter("FILE", "Saved anchors, as NPY, NPZ, CSV, text or JSON.")],
+    file: Annotated[
+        Path, parameter("FILE", "Saved anchors: NPY, NPZ, CSV, text, JSON or source code.")
+    ],
     shape: ShapeOption = None,
     path: Annotated[Path | None, output("Write the detector to this .toml file, for -c.")] = None,
     box_format: Annotated[
@@ -46,6 +51,9 @@ def recover(
     outputs = Outputs(file, as_json=as_json)
     outputs.add_text(path, ".toml")
     result = anchorcli.recover(anchorcli.read_anchors(file, box_format), shape, tolerance=tolerance)
+    if path and result.shape_guessed:
+        cause = "its numbers are not pixels, so it does not tell the input size or the strides."
+        raise InputError(cause, "Pass --shape to write a detector.", path=file)
     if path:
         anchorcli.save(result.detector, path)
     outputs.print(_describe(result))
@@ -55,30 +63,42 @@ def recover(
 def _describe(result: "anchorcli.Recovery") -> Report:
     lattice, grid = result.lattice, result.detector.grid
     form = {"box_format": result.box_format, "unit": result.unit}
-    title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}: "
-    title += f"{result.box_format} in {UNIT_WORDS[result.unit]}"
-    rows = ([*_row(level), lattice.shape, *form.values()] for level in lattice.levels)
+    shape = None if result.shape_guessed else lattice.shape
+    title = counted(lattice.total, "anchor") + (f" at {shape}" if shape else "")
+    title += f": {result.box_format} in {UNIT_WORDS[result.unit]}"
+    rows = ([*_row(level, result), shape, *form.values()] for level in lattice.levels)
     table = Table(_COLUMNS, rows, title)
     data = {
-        "shape": lattice.shape,
+        "shape": shape,
         "total": lattice.total,
         **form,
         "grids": [(level.rows, level.columns) for level in lattice.levels],
         **{key: getattr(grid, key) for key in ("offset", "step", "order")},
         "levels": table,
-        **{key: getattr(result, key) for key in ("max_error", "same_as", "unsettled")},
+        **{key: getattr(result, key) for key in ("max_error", "same_as", "clipped", "unsettled")},
     }
     lines = [
         f"Order: level, {grid.order.replace(',', ', ')}. Step: {grid.step}.",
         f"These settings give the file's anchors to within {short_number(result.max_error, 4)} px.",
     ]
+    if result.clipped:
+        lines.insert(1, "The anchors are clipped to the input.")
     if result.same_as:
         lines.append(f"They are the anchors of {', '.join(result.same_as)}.")
     return Report(data, table, [table, *lines])
 
 
-def _row(level: "anchorcli.Level") -> list[object]:
-    offsets = dict.fromkeys(short_number(axis.offset, 4) for axis in (level.x, level.y))
-    sizes = dict.fromkeys(f"{short_number(w, 1)},{short_number(h, 1)}" for w, h in level.wh)
-    counts = [level.number, level.stride, level.rows, level.columns, level.per_cell]
-    return [*counts, ",".join(offsets), " ".join(sizes), level.wh]
+def _row(level: "anchorcli.Level", result: "anchorcli.Recovery") -> list[object]:
+    """A level's columns. Those that would rest on a guessed input size are left empty."""
+    height, width = result.lattice.shape
+    offsets = ",".join(dict.fromkeys(short_number(axis.offset, 4) for axis in (level.x, level.y)))
+    cells = [level.rows, level.columns, level.per_cell, offsets]
+    fractions = [(w / width, h / height) for w, h in level.wh]
+    if result.shape_guessed:
+        return [None, None, *cells, _sizes(fractions, 4), None, fractions]
+    return [level.number, level.stride, *cells, _sizes(level.wh, 1), level.wh, fractions]
+
+
+def _sizes(wh: Iterable[tuple[float, float]], decimals: int) -> str:
+    pairs = (f"{short_number(w, decimals)},{short_number(h, decimals)}" for w, h in wh)
+    return " ".join(dict.fromkeys(pairs))

@@ -12,9 +12,9 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.clipping import CLIPS, Clip
-from anchorcli.diagnosis.dumps.dump import Rows, largest_error
+from anchorcli.diagnosis.dumps.clipping import Clip, clips_at
 from anchorcli.diagnosis.dumps.levels import (
+    BLOCK_ROWS,
     Centers,
     Levels,
     MeasuredLevel,
@@ -23,6 +23,7 @@ from anchorcli.diagnosis.dumps.levels import (
     find_levels,
     finest_first,
 )
+from anchorcli.diagnosis.dumps.rows import Rows, largest_error
 from anchorcli.diagnosis.identify.candidates import grids_text
 
 Cause: TypeAlias = Literal[
@@ -66,13 +67,13 @@ class AnchorSet:
     @cached_property
     def by_rows(self) -> list[MeasuredLevel]:
         """The levels, if the anchors are a lattice listed row by row."""
-        return self._levels(self.anchors[:])
+        return self._levels([0, 1, 2, 3])
 
     @cached_property
     def levels(self) -> list[MeasuredLevel]:
         """The levels, if the anchors are a lattice listed row by row or column by column."""
         swap = _SWAPS[0][1]
-        return self.by_rows or _swapped(self._levels(self.anchors[:].take(swap, 1)), swap)
+        return self.by_rows or _swapped(self._levels(swap), swap)
 
     @cached_property
     def mean(self) -> Floats:
@@ -82,9 +83,9 @@ class AnchorSet:
         return mean
 
     @cached_property
-    def clips(self) -> list[Clip]:
+    def clips(self) -> dict[Clip, str]:
         """The ways of clipping that change nothing, and so may have been applied already."""
-        return [c for c in CLIPS if self.equals(self, lambda rows, c=c: c.apply(rows, self.shape))]
+        return {c: words for c, words in clips_at(self.shape).items() if self.equals(self, c.apply)}
 
     def equals(self, other: "AnchorSet", change: Callable[..., Floats] = lambda rows: rows) -> bool:
         """Whether these anchors, after `change`, are the other's row by row."""
@@ -97,12 +98,14 @@ class AnchorSet:
         rows = sample_rows(min(len(self.anchors), len(other.anchors)))
         return float(np.quantile(edge_errors(self.anchors[rows], other.anchors[rows]), 0.75))
 
-    def _levels(self, anchors: Floats) -> list[MeasuredLevel]:
+    def _levels(self, columns: list[int]) -> list[MeasuredLevel]:
         # A wide tolerance could blur a fine grid, so the default one is tried first.
         for tolerance in sorted({TOLERANCE, self.tolerance}):
-            levels, done = find_levels(anchors, tolerance)
-            if done == len(anchors):
-                return levels
+            # Shuffled rows already show in the first block, which saves converting the rest.
+            if find_levels(self.anchors[:BLOCK_ROWS].take(columns, 1), tolerance)[1]:
+                levels, done = find_levels(self.anchors[:].take(columns, 1), tolerance)
+                if done == len(self.anchors):
+                    return levels
         return []
 
 
@@ -129,7 +132,7 @@ def _rearranged(a: AnchorSet, b: AnchorSet) -> Iterator[Changes]:
         if any(a.equals(b, lambda rows, c=columns, s=s: rows.take(c, 1) * s) for s in scales):
             yield {"swapped-axes": words}
     maybe_shuffled = abs(a.mean - b.mean).max() <= 2 * a.tolerance and not (a.levels and b.levels)
-    if maybe_shuffled and _same_set(a.anchors[:], b.anchors[:], 2 * a.tolerance):
+    if maybe_shuffled and _same_set(a.anchors, b.anchors, 2 * a.tolerance):
         yield {"order": "the same anchors come in another order."}
 
 
@@ -139,8 +142,8 @@ def _clipped(a: AnchorSet, b: AnchorSet) -> Iterator[Changes]:
         return
     for name, cut, whole in (("B", b, a), ("A", a, b)):
         for clip in (clip for clip in cut.clips if clip not in whole.clips):
-            clipping: Changes = {"clipping": f"in {name}, {clip.words}."}
-            clipped = replace(whole, anchors=clip.apply(whole.anchors[:], whole.shape))
+            clipping: Changes = {"clipping": f"in {name}, {cut.clips[clip]}."}
+            clipped = replace(whole, anchors=clip.apply(whole.anchors[:]))
             if clipped.equals(cut):
                 yield clipping
                 return
@@ -152,9 +155,18 @@ def _clipped(a: AnchorSet, b: AnchorSet) -> Iterator[Changes]:
 
 def _unclipped(cut: AnchorSet, whole: AnchorSet, clip: Clip) -> list[MeasuredLevel]:
     """Levels with the grids of `whole` that give `cut` once they are clipped, if there are any."""
-    levels = clip.undo(cut.anchors[:], whole.levels, cut.shape, cut.tolerance)
-    rebuilt = replace(cut, anchors=np.concatenate([level.anchors() for level in levels]))
-    return levels if rebuilt.equals(cut, lambda rows: clip.apply(rows, cut.shape)) else []
+    anchors, levels, shifts = cut.anchors[:], [], [0.0, 0.0]
+    for like in whole.levels:
+        # Where clipping hides a level's centers, they have moved as far as the last level's did.
+        axes = zip((like.y, like.x), shifts, strict=True)
+        y, x = (axis.scaled(1, shift * (axis.step or 2 * axis.first)) for axis, shift in axes)
+        if not (level := clip.undo(anchors, like._replace(y=y, x=x), cut.tolerance)):
+            return []
+        for k, (old, new) in enumerate([(like.y, level.y), (like.x, level.x)]):
+            shifts[k] = (new.first - old.first) / old.step if old.step else shifts[k]
+        anchors = anchors[level.total :]
+        levels.append(level)
+    return levels
 
 
 def _reshaped(a: AnchorSet, b: AnchorSet, old: Levels, new: Levels) -> Iterator[Changes]:
@@ -205,18 +217,26 @@ def _level_changes(
     return changes
 
 
-def _same_set(a: Floats, b: Floats, tolerance: float) -> bool:
-    """Whether two (N, K) arrays hold the same rows, in any order."""
-    if a.shape != b.shape:
+def _same_set(a: Rows, b: Rows, tolerance: float) -> bool:
+    """Whether two (N, K) arrays hold the same rows, in any order.
+
+    Rows cannot be sorted within a tolerance, but numbers can. So this compares the sorted values of
+    each column, and of one mix of the columns, which shows whether they still go together.
+    """
+    if len(a) != len(b):
         return False
-    keys = np.zeros(2 * len(a), np.uint64)
-    for column in np.concatenate([a, b]).T:
-        # Values within the tolerance of each other have to sort as equals.
-        values = np.unique(column)
-        starts = values[1:][np.diff(values) > tolerance]
-        keys = keys * np.uint64(len(starts) + 1) + starts.searchsorted(column, "right").astype("u8")
-    first, second = (half.argsort() for half in np.split(keys, 2))
-    return _same(a.take(first, 0), b.take(second, 0), tolerance / 2)
+    width = a[:1].shape[1]
+    mix = np.sqrt([2, 3, 5, 7][:width])
+    first, second = np.empty((2, len(a)))
+    for weights in (mix / mix.sum(), *np.eye(width)):
+        for rows, values in ((a, first), (b, second)):
+            for block in blocks(len(a)):
+                np.matmul(rows[block], weights, out=values[block])
+            values.sort()
+        first -= second
+        if max(first.max(), -first.min()) > tolerance:
+            return False
+    return True
 
 
 def _same(a: Floats, b: Floats, tolerance: float) -> bool:
@@ -283,7 +303,7 @@ def _sizes(
 ) -> _Found:
     place = f"on {_named(a)}"
     if len(a.wh) != len(b.wh):
-        yield "sizes", f"{place}, {_both(len(a.wh), len(b.wh))} base anchors a cell."
+        yield "sizes", f"{place}, {_both(len(a.wh), len(b.wh))} base anchors per cell."
         return
     options = [a.wh, a.wh * _growth(a, b, tolerance)][: 1 + sized_by_step]
     if any(_same(wh, b.wh, tolerance) for wh in options):

@@ -11,15 +11,17 @@ from msgspec.structs import astuple
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.errors import InputError, option
+from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
 from anchorcli.diagnosis.dumps.causes import AnchorSet, Cause, Changes, explanations
-from anchorcli.diagnosis.dumps.dump import AnchorDump, CenteredRows, readings_of
+from anchorcli.diagnosis.dumps.dump import AnchorDump, readings_of
 from anchorcli.diagnosis.dumps.levels import blocks, edge_errors
+from anchorcli.diagnosis.dumps.rows import CenteredRows
+from anchorcli.diagnosis.dumps.size_tables import first_other_size, size_pairs
 from anchorcli.diagnosis.identify.identify import explain_count
 
 Operand: TypeAlias = Detector | AnchorDump
@@ -141,13 +143,13 @@ def _shapes(sides: Sequence[Operand], given: Shape | None) -> tuple[list[Shape],
         with suppress(InputError):
             for detector in detectors:
                 detector.lattice(shape)
-            chosen = [f"compared at {shape}, a usual shape; --shape picks another."]
+            chosen = [f"compared at {shape}, a default shape. {option('shape')} picks another."]
             return [shape] * 2, [] if usual == [shape] * 2 else chosen
     if detectors:
         return [usual[0], usual[-1]], [f"compared A at {usual[0]} with B at {usual[-1]}."]
     units = {readings_of(side)[0].unit for side in sides if isinstance(side, AnchorDump)}
     if len(units) == 1:
-        nominal = [f"without --shape, errors are in pixels of a {NOMINAL_SHAPE} input."]
+        nominal = [f"without {option('shape')}, errors are in pixels of a {NOMINAL_SHAPE} input."]
         return [NOMINAL_SHAPE] * 2, [] if units == {"pixels"} else nominal
     raise InputError("the two files have different units.", f"Pass {option('shape')}.")
 
@@ -167,8 +169,17 @@ class _Comparison(NamedTuple):
     def centers_only(self) -> bool:
         return any(dump.values.shape[1] == 2 for dump in self.dumps)
 
+    @property
+    def sizes_only(self) -> bool:
+        return any(dump.box_format == "wh" for dump in self.dumps)
+
     def pairs(self) -> list[tuple[AnchorSet, AnchorSet]]:
         """Every reading of A with every reading of B. If either has only centers, sizes are 0."""
+        (first, second), shape = self.sides, self.shapes[0]
+        if isinstance(second, AnchorDump) and second.box_format == "wh":
+            return [pair[::-1] for pair in size_pairs(second, first, shape, self.tolerance)]
+        if isinstance(first, AnchorDump) and first.box_format == "wh":
+            return list(size_pairs(first, second, shape, self.tolerance))
         a, b = map(self._readings, self.sides, self.sides[::-1], self.shapes)
         return list(product(a, b))
 
@@ -210,7 +221,8 @@ class _Comparison(NamedTuple):
         pixels = sum(2 * d.rounding * max(readings_of(d)[0].scale(shape)) for d in self.dumps)
         if not self.tolerance < pixels <= _COARSEST_ROUNDING:
             return []
-        words = f"the numbers are rounded by up to {pixels:.2g} px; --tolerance allows for that."
+        remedy = f"A larger {option('tolerance')} allows for that."
+        words = f"the numbers are rounded by up to {pixels:.2g} px. {remedy}"
         found = self._replace(tolerance=self.tolerance + pixels).explanations()
         return [x._replace(changes=x.changes | {"precision": words}) for x in found]
 
@@ -218,19 +230,26 @@ class _Comparison(NamedTuple):
         """The readings that come closest, for when no set of causes explains the difference."""
         pairs = [(a, b) for a, b in self.pairs() if not a.equals(b)]
         a, b = min(pairs, key=lambda pair: pair[0].typical_error(pair[1]))
-        lattices = [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]
-        words = f"{' and '.join(lattices)}: no lattice, and no" if lattices else "no"
-        return _Explanation(a, b, {"unexplained": f"{words} known change gives the other side."})
+        if self.sizes_only:
+            return _Explanation(a, b, {"sizes": first_other_size(a, b)})
+        words = "no known change turns A into B."
+        if irregular := [name for name, view in zip("AB", (a, b), strict=True) if not view.levels]:
+            words += f" The rows of {' and '.join(irregular)} do not form whole grids."
+        return _Explanation(a, b, {"unexplained": words})
 
     def notes(
         self, best: _Explanation, guesses: Sequence[_Explanation], given: Shape | None
     ) -> Iterator[str]:
+        if self.sizes_only:
+            yield "a file is a table of widths and heights, so only base anchors were compared."
+            return
         if self.centers_only:
             yield "a file has only centers, so sizes were not compared."
         if guesses:
             sides = zip(self.sides, min(guesses, key=lambda x: x.rank)[:2], strict=True)
             formats = [view.box_format for side, view in sides if isinstance(side, AnchorDump)]
-            options = " ".join(f"--box-format {box_format}" for box_format in formats)
+            flags = " ".join(f"--box-format {box_format}" for box_format in formats)
+            options = worded(cli=flags, python=f"{' and '.join(formats)} to AnchorDump.of")
             yield f"if y is meant to come first, they are equivalent: pass {options}."
         counts_differ = len(best.a.anchors) != len(best.b.anchors)
         for k, (side, view) in enumerate(zip(self.sides, best[:2], strict=True)):

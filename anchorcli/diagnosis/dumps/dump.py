@@ -1,33 +1,38 @@
 """Anchors as a program dumped them, and the ways to read their numbers."""
 
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats, Ints, as_array, sample_rows
-from anchorcli.base.boxes import from_xyxy, to_xyxy
+from anchorcli.base.arrays import Floats, as_array, sample_rows
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
 from anchorcli.base.results import Result
-from anchorcli.base.shapes import BoxFormat, Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.levels import MeasuredLevel, blocks, edge_errors, find_levels
+from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels
+from anchorcli.diagnosis.dumps.rows import CenteredRows, RowFormat, centered
 
-RowFormat: TypeAlias = BoxFormat | Literal["xy", "yx"]
-"""A box format, or the order of a center's two numbers."""
+_FORMATS: dict[int, tuple[RowFormat, ...]] = {
+    2: ("xy", "yx", "wh"),
+    4: ("xyxy", "cxcywh", "yxyx", "cycxhw", "xywh"),
+}
+"""The formats for rows of two and of four numbers, the most common first."""
+MOST_SIZES = 64
+"""The most base anchors in a table that does not say it holds sizes."""
 
 
 @dataclass(frozen=True, eq=False)
 class AnchorDump(Result):
-    """(N, 4) boxes or (N, 2) centers as float64, with whatever their file says about them."""
+    """(N, 4) boxes, or (N, 2) centers or sizes in float64, with what their file says about them."""
 
     values: Floats
     path: PathLike | None = None
@@ -45,13 +50,19 @@ class AnchorDump(Result):
         unit: Unit | None = None,
         shape: ShapeLike | None = None,
     ) -> Self:
-        """Validate and copy an array whose last axis has four numbers, or two."""
+        """Validate and copy an array whose last axis has four numbers, or two.
+
+        A short list of positive pairs that form no grid is a table of sizes, as YOLO has.
+        """
         try:
-            dump = cls(_rows(values), path, box_format, unit, as_shape(shape) if shape else None)
-            if box_format is not None and box_format not in dump.possible_formats:
+            array = as_array(values, "the anchors")
+            box_format = box_format or ("wh" if _lists_sizes(array) else None)
+            rows = _rows(array, box_format)
+            dump = cls(rows, path, box_format, unit, as_shape(shape) if shape else None)
+            if box_format is not None and box_format not in _FORMATS[rows.shape[1]]:
                 raise InputError(
-                    f"{box_format!r} is not a format for rows of {dump.values.shape[1]} numbers.",
-                    f"Use {', '.join(dump.possible_formats)}.",
+                    f"{box_format!r} is not a format for rows of {rows.shape[1]} numbers.",
+                    f"Use {', '.join(_FORMATS[rows.shape[1]])}.",
                 )
         except InputError as error:
             error.path = path
@@ -61,13 +72,6 @@ class AnchorDump(Result):
     def summary(self) -> str:
         """The number of anchors, and their format if it is stated."""
         return f"{counted(len(self.values), 'anchor')} as {self.box_format or 'bare numbers'}"
-
-    @property
-    def possible_formats(self) -> tuple[RowFormat, ...]:
-        """The formats whose rows have this many numbers, the most common first."""
-        if self.values.shape[1] == 2:
-            return ("xy", "yx")
-        return tuple(sorted(get_args(BoxFormat), key=lambda name: name == "xywh"))
 
     @property
     def sample(self) -> Floats:
@@ -85,16 +89,30 @@ class AnchorDump(Result):
             if np.allclose(sample.round(decimals), sample, rtol=2e-7, atol=0):
                 errors.append(0.5 / 10**decimals)
                 break
-        return max(errors)
+        return max(*errors, _quantization_step(sample) / 2)
 
 
-def _rows(values: ArrayLike) -> Floats:
-    array = as_array(values, "the anchors")
+def _quantization_step(values: Floats) -> float:
+    """The step between fractions that were stored in 8 bits, as TFLite models do; or else 0."""
+    distinct = np.unique(values)
+    if not 1 < len(distinct) <= 256 or np.abs(distinct).max() > 4:
+        return 0
+    # Quantizing spreads the values over most of the 256 codes. Exact anchors have coarser steps.
+    steps = np.ptp(distinct) / np.arange(1, 256)
+    codes = (distinct - distinct[0]) / steps[:, None]
+    fitting = np.flatnonzero(np.abs(codes - codes.round()).max(1) < 0.02)
+    return float(steps[fitting[0]]) if len(fitting) and fitting[0] >= 100 else 0
+
+
+def _rows(array: Floats, box_format: RowFormat | None) -> Floats:
     if not array.size:
         raise InputError("it holds no anchors.", "Check that it is the file you meant.")
     check_count(array.size // 4)
+    if box_format == "wh" and array.size % 2 == 0:
+        array = array.reshape(-1, 2)
+    array = without_variances(array)
     if array.shape[-1:] not in ((2,), (4,)):
-        array = _in_rows(array.squeeze())
+        array = _in_rows(array.squeeze(), box_format)
     if array.ndim < 2 or array.shape[-1] not in (2, 4):
         cause = f"the anchors have dimensions {array.shape}."
         raise InputError(cause, "Give (N, 4) boxes or (N, 2) centers.")
@@ -110,50 +128,43 @@ def _rows(values: ArrayLike) -> Floats:
     return rows
 
 
-def _in_rows(array: Floats) -> Floats:
+def without_variances(array: Floats) -> Floats:
+    """Drop the four variances that SSD's ports store after each box, or after all of them."""
+    squeezed, halves = array.squeeze(), []
+    if squeezed.ndim > 1 and squeezed.shape[-1] == 8:
+        halves.append(squeezed.reshape(-1, 2, 4).swapaxes(0, 1))
+    if squeezed.ndim > 1 and len(squeezed) == 2 and array.size % 8 == 0:  # Caffe's PriorBox layer
+        halves.append(squeezed.reshape(2, -1, 4))
+    for boxes, variances in halves:
+        if len(boxes) > 1 and (variances == variances[0]).all() and variances[0].max() <= 1:
+            return np.asarray(boxes)
+    return array
+
+
+def _in_rows(array: Floats, box_format: RowFormat | None) -> Floats:
     """Turn a transposed or flat array of anchors into rows."""
-    if array.ndim == 2 and len(array) == 2 and array.size % 8 == 0:
-        flat, variances = array.reshape(2, -1, 4)
-        if (variances == variances[0]).all():  # Caffe's PriorBox layer
-            return np.asarray(flat)
-    if array.ndim == 1 and array.size % 4 == 0:
-        return array.reshape(-1, 4)
+    if array.ndim == 1 and array.size % 2 == 0:
+        pairs = array.reshape(-1, 2)
+        if box_format in _FORMATS[2] or (box_format is None and _forms_grids(pairs)):
+            return pairs
+        return array.reshape(-1, 4) if array.size % 4 == 0 else array
     return array.T if array.shape[:-1] in ((2,), (4,)) else array
 
 
-@dataclass(frozen=True, eq=False)
-class CenteredRows:
-    """Rows that are converted to (N, 4) cxcywh when indexed, so that readings share one array.
-
-    A change of format or unit is a linear map, and one product is faster than slicing columns.
-    """
-
-    values: Floats
-    matrix: Floats
-
-    @classmethod
-    def of(cls, values: Floats, box_format: RowFormat) -> "CenteredRows":
-        """Wrap rows of any format. Centers alone get a size of 0."""
-        if box_format == "xy" or box_format == "yx":
-            return cls(values, np.eye(2, 4)[:: 1 if box_format == "xy" else -1])
-        return cls(values, from_xyxy(to_xyxy(np.eye(4), box_format), "cxcywh"))
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: slice | Ints) -> Floats:
-        values = self.values[rows]
-        anchors = np.empty((len(values), 4))
-        for block in blocks(len(values)):  # A larger product would wait for BLAS's threads.
-            np.matmul(values[block], self.matrix, out=anchors[block])
-        return anchors
-
-    def times(self, factors: Sequence[float]) -> "CenteredRows":
-        """The anchors with each of the four columns scaled."""
-        return CenteredRows(self.values, self.matrix * factors)
+def _lists_sizes(array: Floats) -> bool:
+    in_pairs = array.ndim > 0 and array.shape[-1] != 4 and array.size % 2 == 0
+    if not (in_pairs and 0 < array.size <= 2 * MOST_SIZES and array.min() > 0):
+        return False
+    with suppress(InputError):
+        return not _forms_grids(_rows(array, None))
+    return True
 
 
-Rows: TypeAlias = Floats | CenteredRows
+def _forms_grids(rows: Floats) -> bool:
+    if not (np.abs(rows) <= 1e9).all():
+        return False
+    formats = (f for f in _FORMATS[rows.shape[1]] if f != "wh")
+    return any(find_levels(centered(rows, f), TOLERANCE / 10)[1] == len(rows) for f in formats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,24 +226,7 @@ def readings_of(dump: AnchorDump) -> list[Reading]:
     """The dump in its stated format, or else in each format that gives positive sizes."""
     if dump.box_format is not None:
         return [Reading(dump, dump.box_format)]
-    sample = dump.sample
+    sample, possible = dump.sample, [f for f in _FORMATS[dump.values.shape[1]] if f != "wh"]
     # Clipping can leave a few anchors inside out, so the majority decides.
-    formats = [f for f in dump.possible_formats if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
-    return [Reading(dump, box_format) for box_format in formats or dump.possible_formats[:1]]
-
-
-def largest_error(
-    a: Rows, b: Rows, tolerance: float, change: Callable[[Floats], Floats] = lambda rows: rows
-) -> float | None:
-    """The farthest that an edge of `change(a)` is from that of `b`, or None if over `tolerance`."""
-    error = 0.0
-    parts: list[Ints | slice] = [sample_rows(len(a)), *blocks(len(a))]
-    for rows in parts:
-        if (error := max(error, float(edge_errors(change(a[rows]), b[rows]).max()))) > tolerance:
-            return None
-    return error
-
-
-def centered(values: Floats, box_format: RowFormat) -> Floats:
-    """(N, 4) cxcywh from rows in any format."""
-    return CenteredRows.of(values, box_format)[:]
+    formats = [f for f in possible if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
+    return [Reading(dump, box_format) for box_format in formats or possible[:1]]

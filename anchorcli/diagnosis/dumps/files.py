@@ -1,4 +1,4 @@
-"""Reading anchor files: NPY, NPZ, JSON and delimited text."""
+"""Reading anchor files: NPY, NPZ, JSON, delimited text and arrays in source code."""
 
 import re
 from typing import Any
@@ -8,25 +8,40 @@ import numpy as np
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
-from anchorcli.base.errors import InputError, option
+from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike, read_bytes
 from anchorcli.base.limits import MAX_ANCHORS
-from anchorcli.detector.schema import Side, Unit
-from anchorcli.diagnosis.dumps.dump import AnchorDump, RowFormat
+from anchorcli.base.shapes import as_shape
+from anchorcli.detector.export import COLUMNS
+from anchorcli.detector.schema import UNIT_WORDS, Side, Unit
+from anchorcli.diagnosis.dumps.dump import MOST_SIZES, AnchorDump, without_variances
+from anchorcli.diagnosis.dumps.rows import RowFormat
+from anchorcli.diagnosis.dumps.source_code import array_as_table
 from anchorcli.io.box_files import box_columns
 from anchorcli.io.tables import TextTable, parse_table
 from anchorcli.io.tensors import is_numpy_file, parse_tensors
 from anchorcli.io.text import decode
 
-SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".json")
+SUFFIXES = (
+    *(".npy", ".npz", ".csv", ".tsv", ".txt", ".json"),
+    *(".h", ".hpp", ".inc", ".c", ".cc", ".cpp", ".m", ".mm", ".cs", ".go", ".rs"),
+    *(".js", ".mjs", ".ts", ".dart", ".swift", ".kt", ".java"),
+)
 
 _ARRAY_NAMES = ("boxes", "anchors", "priors")
+_PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
+    ("xy", ("cx", "xcenter", "centerx", "x"), ("cy", "ycenter", "centery", "y")),
+    ("wh", ("w", "width"), ("h", "height")),
+]
 _MAX_BYTES = MAX_ANCHORS * 4 * 8 + 2**16
-_JSON_START = re.compile(r"\s*[\[{]")
+_JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
+_OUR_HEADER = re.compile(r"from anchorcli for a (\d+x\d+) .*\s+Each row is (.*), in (.*)\. \*/")
 
 
-class _Exported(msgspec.Struct):
-    anchors: list[Any]
+class _Stated(msgspec.Struct):
+    """A file's numbers, and what it says about them. These are also the keys of exported JSON."""
+
+    anchors: Any
     box_format: RowFormat | None = None
     unit: Unit | None = None
     shape: tuple[Side, Side] | None = None
@@ -39,76 +54,98 @@ def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorD
     `box_format` overrides the header, and saves guessing the format from the numbers.
     """
     data = read_bytes(path, _MAX_BYTES)
-    if is_numpy_file(data):
-        arrays = parse_tensors(data, path, prefer=_ARRAY_NAMES, limit=_MAX_BYTES)
-        if len(arrays) > 1:
-            raise InputError(
-                f"it is not clear which array holds the anchors: it has {', '.join(arrays)}.",
-                "Save them with numpy.save, or under the name boxes.",
-                path=path,
-            )
-        return AnchorDump.of(arrays.popitem()[1], path, box_format)
-    if _JSON_START.match(decode(data[:1024])):
-        stated = _from_json(data, path)
-        return AnchorDump.of(
-            stated.anchors, path, box_format or stated.box_format, stated.unit, stated.shape
+    try:
+        stated = _from_arrays(data, path) if is_numpy_file(data) else _from_text(data, path)
+    except InputError as error:
+        error.path = path
+        raise
+    box_format = box_format or stated.box_format
+    return AnchorDump.of(stated.anchors, path, box_format, stated.unit, stated.shape)
+
+
+def _from_arrays(data: bytes, path: PathLike) -> _Stated:
+    arrays = parse_tensors(data, path, prefer=_ARRAY_NAMES, limit=_MAX_BYTES)
+    if len(arrays) > 1:
+        raise InputError(
+            f"it is not clear which array holds the anchors: it has {', '.join(arrays)}.",
+            "Save them with numpy.save, or under the name boxes.",
         )
+    return _Stated(arrays.popitem()[1])
+
+
+def _from_text(data: bytes, path: PathLike) -> _Stated:
+    text = decode(data)
+    if stated := _from_json(text):
+        return stated
+    if (array := array_as_table(text)) is not None:
+        try:
+            stated = _from_table(parse_table(array.encode(), path))
+        except InputError as error:
+            error.line = None  # It would count the table's lines, and not the file's.
+            raise
+        if header := _OUR_HEADER.search(text, 0, 1024):
+            shape, columns, unit = header.groups()
+            formats = {", ".join(names): box_format for box_format, names in COLUMNS.items()}
+            units: dict[str, Any] = {words: unit for unit, words in UNIT_WORDS.items()}
+            return _Stated(stated.anchors, formats.get(columns), units.get(unit), as_shape(shape))
+        return stated
     table = parse_table(data, path)
     if not len(table) and b"\0" in data:
-        raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.", path=path)
-    values, named = _from_table(table)
-    return AnchorDump.of(values, path, box_format or named)
-
-
-def _from_json(data: bytes, path: PathLike) -> _Exported:
-    try:
-        content = msgspec.json.decode(decode(data), type=_Exported | list[Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(
-            f"this JSON does not hold anchors: {error}.",
-            'Give a list of four-number lists, alone or under the key "anchors".',
-            path=path,
-        ) from None
-    stated: _Exported = _Exported(content) if isinstance(content, list) else content
+        raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.")
+    stated = _from_table(table)
+    if len(table) == 4 and stated.anchors.shape[1] > 9:
+        # TensorFlow Lite's box_priors.txt is y, x, h, w. Only corners all grow from line to line.
+        first, last = np.split(stated.anchors, 2)
+        if (last < first).any() or (last == last[0, 0]).all():
+            stated.box_format = "cycxhw"
     return stated
 
 
-def _from_table(table: TextTable) -> tuple[Floats, RowFormat | None]:
+def _from_json(text: str) -> _Stated | None:
+    """Lists of numbers, alone or in an object. Any other list is left to `array_as_table`."""
+    try:
+        content = msgspec.json.decode(text, type=_Stated | list[Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        if not _JSON_OBJECT.match(text):
+            return None
+        remedy = 'Give a list of rows, alone or under the key "anchors".'
+        raise InputError(f"this JSON does not hold anchors: {error}.", remedy) from None
+    stated: _Stated = _Stated(content) if isinstance(content, list) else content
+    labeled = isinstance(stated.anchors, list) and dict in map(type, stated.anchors[:1])
+    return None if labeled else stated
+
+
+def _from_table(table: TextTable) -> _Stated:
     """A table's anchors, in the order of its columns, and the format if a header names it."""
     if named := box_columns(table):
         x, y, third, fourth = named.columns
         if named.format == "xywh":  # MediaPipe's x, y, w, h is a center, and COCO's a corner.
-            return table.numbers(named.columns), None if x == table.find("x") else "xywh"
+            return _Stated(table.numbers(named.columns), None if x == table.find("x") else "xywh")
         if y < x:
             turned: RowFormat = "yxyx" if named.format == "xyxy" else "cycxhw"
-            return table.numbers([y, x, fourth, third]), turned
-        return table.numbers(named.columns), named.format
-    for names in (("cx", "cy"), ("xcenter", "ycenter"), ("x", "y")):
-        centers = [column for name in names if (column := table.find(name)) is not None]
-        if len(centers) == 2:
-            return table.numbers(centers), "xy"
-    if table.find("w", "width") is not None:
-        raise InputError(
-            "it lists widths and heights, but no positions.",
-            f"Give such a table to a detector with {option('anchors')}.",
-            path=table.path,
-        )
-    return _unnamed(table), None
+            return _Stated(table.numbers([y, x, fourth, third]), turned)
+        return _Stated(table.numbers(named.columns), named.format)
+    for box_format, first, second in _PAIRS:
+        columns = [column for name in (first, second) if (column := table.find(*name)) is not None]
+        if len(columns) == 2:
+            return _Stated(table.numbers(columns), box_format)
+    return _Stated(_unnamed(table))
 
 
 def _unnamed(table: TextTable) -> Floats:
-    columns = [column for column, kind in enumerate(table.kinds()) if kind != "-"]
-    if len(columns) in (3, 5, 7, 9):
-        # An index may come first, or all five columns that `export` puts before the numbers.
-        steps = np.diff(table.numbers(columns[:1], blanks=True)[:, 0])
-        if (steps[1:] == 1).all():
-            columns = columns[1 if len(columns) < 7 else 5 :]
-    # TensorFlow Lite's box_priors.txt has a line for each of the four numbers.
-    sideways = len(columns) == 1 or (len(table) in (1, 4) and len(columns) > 9)
-    if len(table) and len(columns) not in (2, 4) and not sideways:
+    values = table.numbers([column for column, kind in enumerate(table.kinds()) if kind != "-"])
+    # An index may come first, or all five columns that `export` puts before the numbers.
+    if values.shape[1] in (3, 5, 7, 9) and (np.diff(values[:, 0]) == 1).all():
+        values = without_variances(values[:, 1:])
+        values = values[:, 4:] if values.shape[1] > 4 else values
+    values = without_variances(values)
+    rows, columns = values.shape
+    sideways = columns == 1 or (rows in (1, 4) and columns > 9)
+    sizes = columns % 2 == 0 and values.size <= 2 * MOST_SIZES
+    if rows and columns not in (2, 4) and not sideways and not sizes:
         raise table.error(
             0,
-            f"it has {len(columns)} values, not the four of a box or the two of a center.",
+            f"it has {columns} values, not the four of a box or the two of a center.",
             "Keep only those columns, or name them in a header such as x1,y1,x2,y2.",
         )
-    return table.numbers(columns)
+    return values

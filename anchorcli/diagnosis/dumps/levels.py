@@ -3,7 +3,7 @@
 Anchors are (N, 4) cxcywh here, in any unit.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL, MAX_SIDE
 
-_BLOCK = 2**13
+BLOCK_ROWS = 2**13
 _MOST_SINGLE_CELLS = 6
 """Any box can pass for a level with one cell, so more such levels are only a list of boxes."""
 
@@ -22,13 +22,6 @@ class Centers(NamedTuple):
     cells: int
     first: float
     step: float
-
-    @classmethod
-    def through(cls, cells: int, known: Floats, centers: Floats) -> "Centers":
-        """Fit a line to the `centers` of the cells with the indices `known`."""
-        spread = known - known.mean()
-        step = float(spread @ centers / (spread @ spread)) if len(known) > 1 else 0.0
-        return cls(cells, float(centers.mean() - step * known.mean()), step)
 
     @property
     def values(self) -> Floats:
@@ -93,7 +86,7 @@ Levels: TypeAlias = Sequence[MeasuredLevel]
 
 def blocks(count: int) -> Iterator[slice]:
     """Slices of `count` rows that fit in the cache. A comparison can also stop early on them."""
-    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+    return (slice(start, start + BLOCK_ROWS) for start in range(0, count, BLOCK_ROWS))
 
 
 def edge_errors(a: Floats, b: Floats) -> Floats:
@@ -103,14 +96,19 @@ def edge_errors(a: Floats, b: Floats) -> Floats:
     return errors
 
 
-def find_levels(anchors: Floats, tolerance: float) -> tuple[list[MeasuredLevel], int]:
+def find_levels(
+    anchors: Floats,
+    tolerance: float,
+    measure: Callable[[Floats, float, Levels], MeasuredLevel | None] | None = None,
+) -> tuple[list[MeasuredLevel], int]:
     """The levels at the start of `anchors`, and how many anchors they account for.
 
     Centers must run along x first. Within a level, the base anchor may vary fastest or slowest.
+    `measure` finds the grid that some anchors start with, given the levels before it.
     """
     levels: list[MeasuredLevel] = []
-    done = 0
-    while done < len(anchors) and (found := _next_level(anchors[done:], tolerance)):
+    done, measure = 0, measure or _next_level
+    while done < len(anchors) and (found := measure(anchors[done:], tolerance, levels)):
         if levels and _is_another_base(levels[-1], found, tolerance):
             wh = np.vstack([levels[-1].wh, found.wh])
             levels[-1] = levels[-1]._replace(wh=wh, base_first=True)
@@ -132,10 +130,10 @@ def finest_first(levels: Levels) -> list[int]:
     return sorted(range(len(levels)), key=lambda position: -levels[position].cells)
 
 
-def _next_level(anchors: Floats, tolerance: float) -> MeasuredLevel | None:
+def _next_level(anchors: Floats, tolerance: float, before: Levels) -> MeasuredLevel | None:
     """The largest grid that `anchors` start with."""
     shared = np.abs(anchors[: MAX_PER_CELL + 1, :2] - anchors[0, :2]) <= tolerance
-    per_cell = _leading(shared[:, 0] & shared[:, 1])
+    per_cell = leading(shared[:, 0] & shared[:, 1])
     columns = _run(anchors[: len(anchors) // per_cell * per_cell : per_cell], 0, tolerance)
     width = per_cell * columns
     rows = _run(anchors[: len(anchors) // width * width : width], 1, tolerance)
@@ -154,18 +152,21 @@ def _run(anchors: Floats, axis: int, tolerance: float) -> int:
         steps = np.diff(anchors[:window, axis])
         moved = np.abs(np.delete(anchors[1:window] - anchors[0], axis, 1)).max(1, initial=0)
         even = (steps > tolerance) & (np.abs(steps - steps[:1]) <= 2 * tolerance)
-        if (run := 1 + _leading(even & (moved <= 2 * tolerance))) < window:
+        if (run := 1 + leading(even & (moved <= 2 * tolerance))) < window:
             break
     return run
 
 
-def _leading(flags: Bools) -> int:
+def leading(flags: Bools) -> int:
+    """How many of the first flags are set."""
     return len(flags) if flags.all() else int(flags.argmin())
 
 
 def _measure(cells: Floats) -> tuple[Centers, Floats]:
     """The centers and the (A,) sides, from (n, A, 2) centers and sides along one axis."""
-    line = Centers.through(len(cells), np.arange(len(cells), dtype=float), cells[..., 0].mean(1))
+    centers, spread = cells[..., 0].mean(1), np.arange(len(cells)) - (len(cells) - 1) / 2
+    step = float(spread @ centers / (spread @ spread)) if len(cells) > 1 else 0.0
+    line = Centers(len(cells), float(centers.mean() + step * spread[0]), step)
     return line, (cells[..., 1].min(0) + cells[..., 1].max(0)) / 2
 
 
@@ -188,8 +189,11 @@ def _belongs(levels: Levels, found: MeasuredLevel) -> bool:
     if 2 * (r + 2) * (columns + 2) < c * rows or 2 * (c + 2) * (rows + 2) < r * columns:
         return False
     reach = 2 * max(before.x.step, before.y.step, found.x.step, found.y.step)
-    shift = max(abs(found.x.first - before.x.first), abs(found.y.first - before.y.first))
-    return min(before.cells, found.cells) == 1 or shift <= reach
+    # Where one level has a single cell and the other many, that cell may be far from the origin.
+    return min(before.cells, found.cells) == 1 or all(
+        abs(a.first - b.first) <= reach or (a.cells > 1) != (b.cells > 1)
+        for a, b in ((before.x, found.x), (before.y, found.y))
+    )
 
 
 def _separated(found: MeasuredLevel, per_cell: int) -> list[MeasuredLevel]:

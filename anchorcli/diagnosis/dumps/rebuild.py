@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.base.arithmetic import Rounding, rounded
+from anchorcli.base.arithmetic import Rounding, round_up_to, rounded
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
@@ -19,8 +19,10 @@ from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.grid import Axis, Conv, Grid, Offsets
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.dump import CenteredRows, Reading, largest_error
+from anchorcli.diagnosis.dumps.clipping import Clip, clips_at
+from anchorcli.diagnosis.dumps.dump import Reading
 from anchorcli.diagnosis.dumps.levels import Centers, Levels, MeasuredLevel, finest, finest_first
+from anchorcli.diagnosis.dumps.rows import CenteredRows, largest_error
 from anchorcli.diagnosis.identify.identify import all_presets
 from anchorcli.diagnosis.identify.search import roundness
 
@@ -38,11 +40,15 @@ class GridRule(NamedTuple):
     widths: Ints
 
     @property
+    def rare_offset(self) -> bool:
+        """Whether the offset is one that no framework uses."""
+        return self.grid.offset not in (0, 0.5, "half-if-divisible")
+
+    @property
     def rank(self) -> tuple[bool, bool, bool]:
-        """A sort key. It starts with whether the offset is one that no framework uses."""
+        """A sort key that puts the most likely first."""
         offset = self.grid.offset
-        rare = offset not in (0, 0.5, "half-if-divisible")
-        return rare, isinstance(offset, tuple), offset == "half-if-divisible"
+        return self.rare_offset, isinstance(offset, tuple), offset == "half-if-divisible"
 
 
 class Measured(NamedTuple):
@@ -51,6 +57,8 @@ class Measured(NamedTuple):
     reading: Reading
     levels: Levels
     slack: float
+    clip: Clip | None = None
+    """How the dump's anchors were clipped, in the reading's unit."""
 
     def rebuild(self, known: Shape | None) -> "Rebuilt | None":
         """The detector that makes these levels, if there is one."""
@@ -59,12 +67,15 @@ class Measured(NamedTuple):
         defaults = [] if known else [d.input.shape for d in self._presets().values()]
         # The best guess is a shape at which a preset has exactly these anchors.
         best = next(filter(self._same_as, dict.fromkeys(defaults + guesses)), None)
+        if self.clip and not guessing:
+            # Clipped pixels end at the input's side or, if they are odd, at its last pixel.
+            best = Shape(*(round_up_to(round(side), 2) for side in self.clip[:2]))
         for shape in ([best] if best else guesses) if guessing else [known]:
             with suppress(InputError):  # Measured values can break the limits of a detector file.
                 for detector, rules in self._detectors(shape, best, guessing):
                     chosen = detector.input.shape
                     if (error := self._error(detector, chosen)) is not None:
-                        return Rebuilt(self.reading, detector, rules, error, self._same_as(chosen))
+                        return Rebuilt(self, detector, rules, error, self._same_as(chosen))
         return None
 
     def _presets(self) -> dict[str, Detector]:
@@ -83,7 +94,12 @@ class Measured(NamedTuple):
             if detector.lattice(shape).total == len(self.reading.anchors):
                 ours = CenteredRows.of(detector.anchors(shape).boxes, "xyxy")
                 ours = ours if self.reading.has_sizes else ours.times((1, 1, 0, 0))
-                return largest_error(ours, self.reading.pixels(shape), self._tolerance(shape))
+                theirs, tolerance = self.reading.pixels(shape), self._tolerance(shape)
+                if self.clip is None:
+                    return largest_error(ours, theirs, tolerance)
+                clips = (c for c in clips_at(shape) if c.of_corners == self.clip.of_corners)
+                errors = (largest_error(ours, theirs, tolerance, clip.apply) for clip in clips)
+                return next((error for error in errors if error is not None), None)
         return None
 
     def _guess_shapes(self) -> Iterator[Shape]:
@@ -126,7 +142,7 @@ class Measured(NamedTuple):
 class Rebuilt(NamedTuple):
     """A detector for one reading of a dump, made by the first of the `rules` that fit."""
 
-    reading: Reading
+    measured: Measured
     detector: Detector
     rules: list[GridRule]
     error: float

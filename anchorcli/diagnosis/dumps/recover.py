@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import lcm
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
@@ -15,9 +18,11 @@ from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
-from anchorcli.diagnosis.dumps.dump import AnchorDump, Reading, RowFormat, readings_of
+from anchorcli.diagnosis.dumps.clipping import Clip
+from anchorcli.diagnosis.dumps.dump import AnchorDump, Reading, readings_of
 from anchorcli.diagnosis.dumps.levels import find_levels
 from anchorcli.diagnosis.dumps.rebuild import Measured, Rebuilt
+from anchorcli.diagnosis.dumps.rows import RowFormat
 from anchorcli.diagnosis.identify.candidates import grids_text
 
 
@@ -32,6 +37,11 @@ class Recovery(Result):
     """The largest distance between an edge of the detector's anchors and the dump's, in pixels."""
     same_as: tuple[str, ...]
     """The presets that have the same anchors at this shape."""
+    clipped: bool
+    """Whether the dump's corners, or its centers and sizes, are clipped to the input."""
+    shape_guessed: bool
+    """Whether the dump is in fractions that no preset has, and no shape was given. The grids and
+    the fractions are then right, but the detector's shape and strides are placeholders."""
     unsettled: tuple[str, ...]
     """What the numbers leave open, and what was chosen. Each starts with its subject."""
 
@@ -56,6 +66,9 @@ def recover(
     the rounding of the dump's numbers. If there is no such detector, the error says why.
     """
     dump = anchors if isinstance(anchors, AnchorDump) else AnchorDump.of(anchors)
+    if dump.box_format == "wh":
+        remedy = f"Give it to a detector with {option('anchors')}, or compare it with `diff`."
+        raise InputError("it lists widths and heights, but no positions.", remedy, path=dump.path)
     known = dump.shape if shape is None else as_shape(shape)
     readings = readings_of(dump)
     pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
@@ -63,65 +76,101 @@ def recover(
     fine = max(tolerance / pixels, float(float32))
     measured: list[Measured] = []
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
-    for slack in sorted({fine, max(fine, 3 * dump.rounding)}):
-        found = [(reading, *find_levels(reading.anchors[:], slack)) for reading in readings]
-        whole = [Measured(r, levels, slack) for r, levels, rows in found if rows == len(r.anchors)]
+    slacks = sorted({fine, max(fine, 3 * dump.rounding)})
+    for slack, corners in product(slacks, (None, True, False)):
+        whole = [found for reading in readings if (found := _measure(reading, slack, corners))]
         if options := [rebuilt for option in whole if (rebuilt := option.rebuild(known))]:
-            best, *others = sorted(options, key=lambda r: (not r.same_as, r.rules[0].rank))
-            unsettled = tuple(_unsettled(best, others, known, tolerance))
-            form = best.reading.box_format, best.reading.unit
-            return Recovery(best.detector, *form, best.error, best.same_as, unsettled)
-        measured += whole
+            return _recovery(options, known, tolerance)
+        measured += whole if corners is None else []
     problem = _no_rule(measured[0], known) if measured else _no_grids(readings, fine)
     raise InputError(*problem, path=dump.path)
 
 
-def _unsettled(
-    best: Rebuilt, others: Sequence[Rebuilt], known: Shape | None, tolerance: float
-) -> Iterator[str]:
-    reading, rare_offset = best.reading, best.rules[0].rank[0]
-    if known is None:
-        yield from _about_the_shape(best)
-    for other in (other for other in others if rare_offset or not other.rules[0].rank[0]):
-        both = f"{other.reading.box_format} fits as well as {reading.box_format}"
-        yield f"box format: {both}. Pass --box-format."
-    if rare_offset:
-        yield "offset: it is neither 0 nor 0.5, which is rare; check the box format."
-    proven = known and reading.unit == "pixels" and known.height != known.width
-    if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
-        yield "axes: took y to come first; x first, listed column by column, looks the same."
-    if not reading.has_sizes:
-        yield "sizes: there are only centers."
-    if best.error > tolerance:
-        yield f"precision: the numbers are rounded, and agree within {best.error:.2g} px."
-    if doubts := list(_about_other_shapes(best)):
-        yield f"other shapes: {'; '.join(doubts)}."
+def _measure(reading: Reading, slack: float, clip_corners: bool | None) -> Measured | None:
+    """The levels of a reading, if they account for every row.
+
+    `clip_corners` is None for intact anchors, and False for clamped centers and sizes.
+    """
+    anchors, clip = reading.anchors[:], None
+    if clip_corners is not None:
+        clip = Clip.seen_in(anchors, clip_corners, slack) if reading.has_sizes else None
+        if clip is None:
+            return None
+    levels, rows = find_levels(anchors, slack, clip.next_level if clip else None)
+    return Measured(reading, levels, slack, clip) if rows == len(anchors) else None
+
+
+def _recovery(options: Sequence[Rebuilt], known: Shape | None, tolerance: float) -> Recovery:
+    """The most likely of the readings that fit. Two that are equally likely are an error."""
+    best, *others = sorted(options, key=lambda option: (not option.same_as, option.rules[0].rank))
+    reading, rare_offset = best.measured.reading, best.rules[0].rare_offset
+    notes = [*_about_the_shape(best)] if known is None else []
+    for other in (other for other in others if rare_offset or not other.rules[0].rare_offset):
+        both = f"{other.measured.reading.box_format} fits as well as {reading.box_format}"
+        if bool(other.same_as) == bool(best.same_as) and other.rules[0].rare_offset == rare_offset:
+            cause = f"the box format is unclear: {both}, with other anchors."
+            raise InputError(cause, f"Pass {option('box_format')}.", path=reading.dump.path)
+        notes.append(f"box format: {both}, but is less likely. Pass {option('box_format')}.")
+    notes += _about_the_rows(best, known, tolerance)
+    detector, doubts = _for_proven_shapes(best)
+    guessed = known is None and reading.unit != "pixels" and not best.same_as
+    notes += [] if guessed else doubts
+    found = detector, reading.box_format, reading.unit, best.error, best.same_as
+    return Recovery(*found, best.measured.clip is not None, guessed, tuple(notes))
 
 
 def _about_the_shape(best: Rebuilt) -> Iterator[str]:
-    shape, rules = best.detector.input.shape, best.rules
-    heights = [height for rule in rules for height in rule.heights]
-    widths = [width for rule in rules for width in rule.widths]
+    shape, remedy = best.detector.input.shape, f"Pass {option('shape')}."
+    heights = [height for rule in best.rules for height in rule.heights]
+    widths = [width for rule in best.rules for width in rule.widths]
     least, most = Shape(min(heights), min(widths)), Shape(max(heights), max(widths))
-    if best.reading.unit != "pixels":
-        yield f"shape: the numbers are not pixels, so {shape} is a guess. Pass --shape."
-    elif least != most:
-        yield f"shape: took {shape}, out of {least} to {most}. Pass --shape."
+    if best.measured.reading.unit == "pixels":
+        if least != most:
+            yield f"shape: took {shape}, but any from {least} to {most} fits. {remedy}"
+    elif best.same_as:
+        yield f"shape: took {shape}, at which {best.same_as[0]} has these fractions. {remedy}"
+    else:
+        yield f"shape: the numbers are not pixels, so it is unknown, as are the strides. {remedy}"
 
 
-def _about_other_shapes(best: Rebuilt) -> Iterator[str]:
-    height, width = best.detector.input.shape
+def _about_the_rows(best: Rebuilt, known: Shape | None, tolerance: float) -> Iterator[str]:
+    reading = best.measured.reading
+    if best.rules[0].rare_offset:
+        yield "offset: it is neither 0 nor 0.5, which is rare. Check the box format."
+    proven = known and reading.unit == "pixels" and known.height != known.width
+    if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
+        yield "axes: took y to come first. The rare x first, column by column, looks the same."
+    if not reading.has_sizes:
+        yield "sizes: the file has only centers."
+    if best.measured.clip:
+        yield "clipping: where it hides both edges of a base anchor, took the least size that fits."
+    if best.error > tolerance:
+        yield f"precision: the numbers are rounded, and agree within {best.error:.2g} px."
+
+
+def _for_proven_shapes(best: Rebuilt) -> tuple[Detector, list[str]]:
+    """The detector, refusing the shapes at which the dump leaves its anchors open, and a note."""
+    detector, reading = best.detector, best.measured.reading
+    height, width = detector.input.shape
     grids = [rule.grid for rule in best.rules if height in rule.heights and width in rule.widths]
-    for key in ("rounding", "step"):
-        if len(values := dict.fromkeys(getattr(grid, key) for grid in grids)) > 1:
-            yield f"{key} may be {' or '.join(values)}"
-    if best.reading.has_sizes:
-        yield "sizes may follow the input"
+    choices = {key: dict.fromkeys(getattr(g, key) for g in grids) for key in ("rounding", "step")}
+    doubts = [f"{key} may be {' or '.join(each)}" for key, each in choices.items() if len(each) > 1]
+    # All rules agree at multiples of the strides. Sizes in pixels are nearly always constant.
+    multiple = lcm(*detector.grid.strides) if doubts else 1
+    if reading.has_sizes:
+        doubts.append("sizes may follow the input")
+    if height % multiple or width % multiple or (reading.has_sizes and reading.unit != "pixels"):
+        limited, limit = replace(detector.input, fixed=True), " So the detector takes no other."
+    else:
+        limited = replace(detector.input, multiple_of=multiple)
+        limit = f" So the detector takes only multiples of {multiple}." if multiple > 1 else ""
+    notes = [f"other shapes: {'; '.join(doubts)}.{limit}"] if doubts else []
+    return replace(detector, input=limited), notes
 
 
 def _no_rule(measured: Measured, known: Shape | None) -> tuple[str, str]:
     """The cause and the remedy, for levels that no detector makes."""
-    reading, levels, _ = measured
+    reading, levels = measured.reading, measured.levels
     grids = f"its anchors form grids of {grids_text(level.grid for level in levels)}"
     if known and (free := measured.rebuild(None)):
         other = "the order of the cells" if reading.box_format in Y_FIRST else "the strides"
@@ -141,9 +190,7 @@ def _no_grids(readings: Sequence[Reading], slack: float) -> tuple[str, str]:
     cause = f"these numbers do not form whole grids: the pattern breaks at or after row {done:,}."
     if done < len(values) / 100:
         cause = "these numbers do not repeat over a grid in any box format."
-    if values.min() == 0 and (values[:, :2] == 0).mean() > 1 / len(values):
-        cause += " They look clipped to the input."
     return cause, (
-        "Clipped, shuffled or decoded boxes cannot be recovered. Find a preset with "
+        "Shuffled or decoded boxes cannot be recovered. Find a preset with "
         f"`anchorcli identify {len(values)}`, and compare them with `anchorcli diff`."
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
@@ -50,9 +51,15 @@ class Candidate(Result):
     basis: str
     """What makes the shape likely, or which setting was changed."""
     weak: bool
-    """Whether many counts match this well by chance."""
+    """Whether the match may be a coincidence, or the outputs' widths speak against it."""
     command: str
     """A command that exports the anchors, or only their centers if their sizes are unknown."""
+    overrides: Mapping[str, str]
+    """The changes to the preset or config, as they are typed on the command line."""
+    has_sizes: bool
+    """False if the anchors per cell are not the detector's own, so only the centers are known."""
+    detector: Detector
+    """The detector with these overrides, and with `shape` as its default."""
 
     def summary(self) -> str:
         """The detector and its input."""
@@ -70,7 +77,8 @@ class Candidate(Result):
         """The candidate for a hit of `source` with `overrides`, or for a plain pyramid."""
         if source is None:
             source, basis = preset_source(DEFAULT_PRESET), _BASES[hit.tier]
-            edits = {"strides": option_list(hit.grid.strides), "rounding": "ceil", **_centers(hit)}
+            changes = {"strides": option_list(hit.grid.strides), "rounding": "ceil"}
+            edits = changes = changes | _centers(hit)
         else:
             detector, edits = source.detector(overrides), dict(overrides or {})
             changes, basis = _changes(hit, detector, source, edits)
@@ -86,7 +94,10 @@ class Candidate(Result):
         )
         levels = hit.grid.strides, hit.grids, hit.per_cell, hit.anchors
         command = _command(source.name, hit.shape, edits)
-        return cls(rank, hit.name, hit.shape, heights, widths, *levels, basis, hit.weak, command)
+        sized = "anchors" not in changes and not detector.only_counts
+        at_shape = replace(detector, input=replace(detector.input, **hit.shape._asdict()))
+        found = rank, hit.name, hit.shape, heights, widths, *levels, basis, hit.weak
+        return cls(*found, command, edits, sized, at_shape)
 
 
 def option_list(numbers: Iterable[float], separator: str = ",") -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from math import prod
 from typing import TypeAlias
 
@@ -31,6 +32,15 @@ def as_dimensions(value: DimensionsLike) -> Dimensions:
             "Give a count such as 2034, or up to five dimensions such as 1x896x16.",
         )
     return tuple(map(int, words))
+
+
+class Misfit(IntEnum):
+    """How badly the number and the widths of a model's outputs suit a detector's head."""
+
+    NONE = 0
+    UNKNOWN = 1
+    UNUSUAL = 2
+    CONTRADICTED = 3
 
 
 @dataclass(frozen=True)
@@ -66,22 +76,29 @@ class OutputReading:
             )
         return not self.rows or self.rows == {cells * k for cells, k in levels}
 
-    def misfit(self, detector: Detector, per_cell: int) -> int:
-        """How well the output widths suit a detector's head: 0 exactly, 1 possibly, 2 not at all.
-
-        `per_cell` is the number of anchors per cell on the finest level.
-        """
+    def misfit(self, detector: Detector | None, per_cell: int) -> Misfit:
+        """How the widths suit a detector with `per_cell` base anchors on its finest level."""
+        if not (self.widths and detector and detector.decoding and detector.scores):
+            return Misfit.UNKNOWN
         decoding, scores = detector.decoding, detector.scores
-        if not self.widths or decoding is None or scores is None:
-            return 1
-        widths = {width // per_cell if self.grids else width for width in self.widths}
-        points = 2 * decoding.keypoints
+        widths = [width // per_cell if self.grids else width for width in self.widths]
+        points, background = 2 * decoding.keypoints, scores.background != "none"
         boxes = {4 + points, decoding.box_width + points}
-        extra = scores.objectness + (scores.background != "none")
-        if len(self.widths) > 1:
-            return 0 if boxes & widths or {4, points} <= widths else 1 if 4 in widths else 2
-        (width,) = widths
-        return 0 if width in boxes or width - extra - _COCO_CLASSES in boxes else 1
+        with_scores = {box + scores.objectness + background + _COCO_CLASSES for box in boxes}
+        if len(widths) == 1 or with_scores.intersection(widths):
+            # A lone output may hold only the scores, or everything for any number of classes.
+            return Misfit.NONE if (boxes | with_scores).intersection(widths) else Misfit.UNKNOWN
+        box = next((width for width in (*boxes, 4) if width in widths), None)
+        if box is None:
+            return Misfit.CONTRADICTED
+        widths.remove(box)
+        separate_points = box not in boxes and points in widths
+        if separate_points:
+            widths.remove(points)
+        # Some exports merge the objectness into the class scores, or drop the background's.
+        if (scores.objectness and 1 not in widths) or (background and max(widths, default=2) == 1):
+            return Misfit.UNUSUAL
+        return Misfit.NONE if box in boxes or separate_points else Misfit.UNKNOWN
 
 
 def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:
@@ -91,16 +108,13 @@ def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:
             f"there are {len(outputs):,} outputs.",
             "Give an anchor count, or the dimensions of the detection head's outputs.",
         )
-    ranks = {len(dimensions) for dimensions in outputs}
-    if len(ranks) > 1:
-        # Beside rows of anchors, a feature map holds mask prototypes or repeats a level.
-        return _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
-    readings = _as_rows(outputs)
-    if (rank := min(ranks)) > 2:
-        batched = rank > 3 or all(dimensions[0] == 1 for dimensions in outputs)
-        if rank - batched > 2:
-            readings += [_as_maps(outputs, axis, batched) for axis in range(batched, rank - 1)]
-    return readings
+    if len({len(dimensions) for dimensions in outputs}) == 1:
+        return _as_rows(outputs) + _as_maps(outputs)
+    rows = _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
+    # Beside rows of anchors, feature maps either repeat all the levels or hold mask prototypes.
+    groups = ([d for d in outputs if len(d) == rank and len(_table(d)) > 2] for rank in (4, 5))
+    maps = (reading for group in groups if group for reading in _as_maps(group))
+    return [m for m in maps if m.by_level and any(r.total % m.total == 0 for r in rows)] or rows
 
 
 def _table(dimensions: Dimensions) -> Dimensions:
@@ -125,17 +139,20 @@ def _as_rows(outputs: Sequence[Dimensions]) -> list[OutputReading]:
     if all(len(d) == 2 and d[0] == 1 for d in outputs):
         # Caffe flattens its outputs, of which the boxes have four values per anchor.
         flat = (n // 4 for n in sorted(levels) if n % 4 == 0)
-        readings += [OutputReading(n) for n in flat if all(size % n == 0 for size in levels)]
+        for rows_of_boxes in (n for n in flat if all(size % n == 0 for size in levels)):
+            widths = tuple(size // rows_of_boxes for _, size in outputs)
+            readings.append(OutputReading(rows_of_boxes, widths=widths))
     return readings
 
 
-def _as_maps(outputs: Sequence[Dimensions], axis: int, batched: bool) -> OutputReading:
-    """The outputs as feature maps whose rows are along `axis`, with the columns next."""
-    maps = [(d[axis], d[axis + 1], d[batched:axis] + d[axis + 2 :]) for d in outputs]
-    grids = frozenset((rows, columns) for rows, columns, _ in maps)
-    return OutputReading(
-        sum(map(prod, grids)),
-        grids=grids,
-        widths=tuple(prod(axes) for r, c, axes in maps if (r, c) == max(grids)),
-        channels=frozenset((rows * columns, axes) for rows, columns, axes in maps),
-    )
+def _as_maps(outputs: Sequence[Dimensions]) -> list[OutputReading]:
+    """Outputs of equal rank as feature maps, with each pair of adjacent axes as the grid."""
+    rank, readings = len(outputs[0]), []
+    batched = rank > 3 or all(dimensions[0] == 1 for dimensions in outputs)
+    for axis in range(batched, rank - 1) if rank - batched > 2 else ():
+        maps = [(d[axis], d[axis + 1], d[batched:axis] + d[axis + 2 :]) for d in outputs]
+        grids = frozenset((rows, columns) for rows, columns, _ in maps)
+        widths = tuple(prod(axes) for r, c, axes in maps if (r, c) == max(grids))
+        channels = frozenset((rows * columns, axes) for rows, columns, axes in maps)
+        readings.append(OutputReading(sum(map(prod, grids)), frozenset(), grids, widths, channels))
+    return readings

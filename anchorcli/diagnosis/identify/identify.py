@@ -38,6 +38,8 @@ class Identification(Result):
     """How many share the first rank, shown or not."""
     tied_differ_in: tuple[str, ...]
     explanation: str | None
+    may_be_transposed: bool
+    """Whether the outputs would be the same with each candidate's height and width swapped."""
 
     @property
     def firm(self) -> bool:
@@ -62,26 +64,29 @@ def identify(
     shape: ShapeLike | None = None,
     among: Sequence[str | Source] = (),
     overrides: Mapping[str, str] | None = None,
-    limit: int = 10,
+    limit: int | None = 10,
 ) -> Identification:
     """Find the detectors and inputs that give an anchor count, or a model's output dimensions.
 
     `among` narrows the search to some presets or configs, with `overrides` as they are typed on
     the command line. Two counts that are not two levels of one model are compared with each other.
+    With `limit=None`, every candidate is returned.
     """
     dimensions = [as_dimensions(output) for output in outputs]
     if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
         dimensions = [sum(dimensions, ())]  # A shell splits [1, 84, 8400] at its spaces.
     known = None if shape is None else as_shape(shape)
-    search = Search(read_outputs(dimensions), known)
+    readings = read_outputs(dimensions)
+    search = Search(readings, known)
     named = (_preset(s) if isinstance(s, str) else s for s in among or preset_names())
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
-    two_counts = len(set(dimensions)) == 2 and all(len(d) == 1 for d in dimensions)
+    two_counts = len(readings) == 1 and len(readings[0].rows) == 2
     hits = search.run(detectors, pyramids=not among, any_shape=not two_counts)
     explanation = None
-    if two_counts and not any(hit.stock for hit in hits):
-        hits, explanation = _compare(sorted({d[0] for d in dimensions}), known, detectors)
+    # Outputs with widths are more likely one model's than bare counts are.
+    if two_counts and not any(not h.weak if readings[0].widths else h.stock for h in hits):
+        hits, explanation = _compare(sorted(readings[0].rows), known, detectors)
     elif among and not any(hit.tier == Tier.DEFAULT_SHAPE for hit in hits):
         explanation = " ".join(_explain(search, *named) for named in detectors.items())
     keys = [hit.sort_key for hit in hits]
@@ -91,7 +96,8 @@ def identify(
     )
     tied = [_traits(hit, detectors.get(hit.name or "")) for hit in hits if hit.sort_key == keys[0]]
     differing = [k for first in tied[:1] for k in first if any(t[k] != first[k] for t in tied)]
-    return Identification(candidates, len(hits), len(tied), tuple(differing), explanation)
+    turned = known is None and not any(reading.grids for reading in readings)
+    return Identification(candidates, len(hits), len(tied), tuple(differing), explanation, turned)
 
 
 @checked
@@ -143,7 +149,7 @@ def _explain(search: Search, name: str, detector: Detector) -> str:
     grids = grids_text((level.rows, level.columns) for level in lattice.levels)
     opening = (
         f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids} "
-        f"with {per_cell_text(detector.per_cell)} a cell."
+        f"with {per_cell_text(detector.per_cell)} per cell."
     )
     here = Search(search.readings, lattice.shape).run({name: detector})
     elsewhere = Search(search.readings).run({name: detector})
@@ -156,8 +162,9 @@ def _explain(search: Search, name: str, detector: Detector) -> str:
         more = f", and of {counted(len(rest), 'other preset')}" if rest else ""
         reasons.append(f"{first.anchors:,} is the count of {first.name} at {first.shape}{more}.")
     if not reasons and hits:
-        reasons = [f"{_reason(hits[0], detector, lattice.shape)} That may be a coincidence."]
-    return " ".join([opening, *(reasons or ["No other shape or single setting gives that."])])
+        reasons = [f"{_reason(hits[0], detector, lattice.shape)} This may be a coincidence."]
+    reasons = reasons or ["No other shape or single setting gives that number."]
+    return " ".join([opening, *reasons])
 
 
 def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
@@ -172,7 +179,7 @@ def _reason(hit: Hit, detector: Detector, shape: Shape) -> str:
     elif hit.per_cell != own:
         text = (
             f"{hit.anchors:,} is the same {hit.cells:,} cells{place} at "
-            f"{per_cell_text(hit.per_cell)} a cell, not {per_cell_text(own)}."
+            f"{per_cell_text(hit.per_cell)} per cell, not {per_cell_text(own)}."
         )
         if not detector.recipe.has_sizes and own == tuple(2 * k for k in hit.per_cell):
             text += " Each layer adds an interpolated anchor, which ports often leave out."

@@ -15,7 +15,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Input
-from anchorcli.diagnosis.identify.dimensions import Grids, OutputReading
+from anchorcli.diagnosis.identify.dimensions import Grids, Misfit, OutputReading
 
 SIDES = range(64, 4097)
 """The input sides that are searched when no shape is given."""
@@ -53,7 +53,7 @@ class Hit(NamedTuple):
     grids: Grids
     per_cell: tuple[int, ...]
     weak: bool
-    misfit: int
+    misfit: Misfit
 
     @property
     def cells(self) -> int:
@@ -64,6 +64,11 @@ class Hit(NamedTuple):
         return sum(prod(grid) * k for grid, k in zip(self.grids, self.per_cell, strict=True))
 
     @property
+    def levels(self) -> tuple[tuple[tuple[int, int], int], ...]:
+        """Each level's grid and anchors per cell, which is all that outputs can show."""
+        return tuple(sorted(zip(self.grids, self.per_cell, strict=True)))
+
+    @property
     def stock(self) -> bool:
         """Whether the detector is unmodified, and at a likely shape."""
         return not self.weak and self.tier < Tier.ONE_LEVEL
@@ -71,7 +76,7 @@ class Hit(NamedTuple):
     @property
     def sort_key(self) -> tuple[bool, bool, Tier, int]:
         """Puts the most likely hits first. Hits with equal keys tie."""
-        return self.weak, self.misfit == 2, self.tier, self.misfit
+        return self.weak, self.misfit == Misfit.CONTRADICTED, self.tier, self.misfit
 
 
 class Search(NamedTuple):
@@ -87,7 +92,8 @@ class Search(NamedTuple):
 
         With `any_shape`, a search that finds nothing firm goes on to unlikely shapes.
         """
-        hits = [*self.hits(detectors, _detector_trials), *self._one_level(detectors)]
+        hits = _with_p2_ties(list(self.hits(detectors, _detector_trials)))
+        hits += self._one_level(detectors)
         by_level = any(reading.by_level for reading in self.readings)
         if by_level and any(hit.stock for hit in hits):
             hits = [hit for hit in hits if hit.stock]
@@ -119,7 +125,7 @@ class Search(NamedTuple):
                 for level, k in zip(grids, own, strict=True):
                     if reading.allows((level,), (k,)):
                         misfit = reading.misfit(detector, k)
-                        weak = misfit > 0 and self.shape is None
+                        weak = misfit == Misfit.CONTRADICTED or (bool(misfit) and not self.shape)
                         yield Hit(name, Tier.ONE_LEVEL, grid, shape, grids, own, weak, misfit)
 
     def _try(self, trial: Trial, name: str | None, detector: Detector | None) -> Iterator[Hit]:
@@ -133,12 +139,10 @@ class Search(NamedTuple):
                 grids = tuple(zip(*(rows[s].tolist(), columns[s].tolist())[::turn], strict=True))
                 shape, per_cell = Shape(*shapes[s, ::turn].tolist()), tuple(counts[p].tolist())
                 if all(map(all, grids)) and reading.allows(grids, per_cell):
-                    finest = per_cell[grids.index(max(grids))]
-                    misfit = reading.misfit(detector, finest) if detector else 1
-                    # Any single feature map fits some grid with one level.
-                    one_map = len(reading.grids) == 1 and misfit > 0 and tier > Tier.DEFAULT_SHAPE
-                    by_chance = not reading.by_level and _by_chance(tier, shape, detector)
-                    weak = self.shape is None and (one_map or by_chance)
+                    misfit = reading.misfit(detector, per_cell[grids.index(max(grids))])
+                    weak = misfit == Misfit.CONTRADICTED or (
+                        self.shape is None and _by_chance(reading, misfit, tier, shape, detector)
+                    )
                     yield Hit(name, tier, grid, shape, grids, per_cell, weak, misfit)
 
 
@@ -269,8 +273,15 @@ def _cell_table(grid: Grid) -> Ints:
     return np.stack(grid.cells(np.arange(SIDES.stop)), 1)
 
 
-def _by_chance(tier: Tier, shape: Shape, detector: Detector | None) -> bool:
-    """Whether so many counts match in this way that one match says little."""
+def _by_chance(
+    reading: OutputReading, misfit: Misfit, tier: Tier, shape: Shape, detector: Detector | None
+) -> bool:
+    """Whether so many outputs match in this way that one match says little."""
+    # Any single feature map fits some grid with one level, so its channels have to fit too.
+    if misfit >= (Misfit.UNKNOWN if len(reading.grids) == 1 else Misfit.UNUSUAL):
+        return tier > Tier.DEFAULT_SHAPE
+    if reading.by_level:
+        return False
     if detector is None or tier > Tier.SETTING_CHANGED:
         return True
     short, long = sorted(detector.input.shape)
@@ -278,14 +289,27 @@ def _by_chance(tier: Tier, shape: Shape, detector: Detector | None) -> bool:
     return tier == Tier.MULTIPLES_OF_32 and not near
 
 
+def _with_p2_ties(hits: list[Hit]) -> list[Hit]:
+    """Let a detector with a finer level added tie with one that has its grids at a larger input.
+
+    Such variants are as common as the originals: YOLO's P2 at 640 has the grids of its P6 at 1280.
+    """
+    strides = {h.levels: min(h.grid.strides) for h in hits if h.tier == Tier.DEFAULT_SHAPE}
+    return [
+        hit._replace(tier=Tier.DEFAULT_SHAPE)
+        if hit.tier == Tier.SETTING_CHANGED and min(hit.grid.strides) < strides.get(hit.levels, 0)
+        else hit
+        for hit in hits
+    ]
+
+
 def _distinct(hits: Iterable[Hit]) -> list[Hit]:
     """Keep each detector's best hit per set of grids. Skip a modified one that adds no grids."""
     kept: dict[object, Hit] = {}
     best: dict[object, Hit] = {}
     for hit in hits:
-        levels = tuple(sorted(zip(hit.grids, hit.per_cell, strict=True)))
-        first = best.setdefault(levels, hit)
+        first = best.setdefault(hit.levels, hit)
         changed = Tier.INPUT_CHANGED <= hit.tier <= Tier.PLAIN_PYRAMID
         if not changed or first.sort_key == hit.sort_key:
-            kept.setdefault((hit.name, levels), hit)
+            kept.setdefault((hit.name, hit.levels), hit)
     return list(kept.values())

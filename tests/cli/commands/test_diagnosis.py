@@ -16,7 +16,7 @@ def test_identify_says_that_candidates_tie(cli):
     assert "grids of 80, 40, 20" in run.out
 
 
-@pytest.mark.parametrize(("count", "words"), [(12347, "no detector"), (31986, "by chance")])
+@pytest.mark.parametrize(("count", "words"), [(12347, "no detector"), (31986, "coincidences")])
 def test_identify_exits_1_without_a_firm_match(cli, count, words):
     run = cli("identify", count, "--json")
     assert run.code == 1
@@ -31,6 +31,7 @@ def test_identify_exits_1_without_a_firm_match(cli, count, words):
         ("tf-ssd-mobilenet", "--native -o a.json"),
         ("mediapipe-palm", "--native -o a.csv"),
         ("yolov8", "--native -o a.csv"),
+        ("tf-ssd-fpnlite", "--native --name face -o a.h"),
         ("ultraface", "--box-format cxcywh --normalize --to csv --bare -o a.txt"),
     ],
 )
@@ -71,6 +72,24 @@ def test_recover_writes_nothing_for_numbers_that_are_no_lattice(cli):
     assert not Path("found.toml").exists()
 
 
+def test_recover_gives_no_number_that_rests_on_a_guessed_shape(cli):
+    np.save(
+        "a.npy",
+        [[x / 8, y / 8, w, 0.3] for y in (1, 3, 5, 7) for x in (1, 3, 5, 7) for w in (0.2, 0.4)],
+    )
+    found = cli("recover", "a.npy", "--json").json
+    (level,) = found["levels"]
+    assert (found["shape"], level["stride"], level["wh"], found["grids"]) == (
+        None,
+        None,
+        None,
+        [[4, 4]],
+    )
+    assert np.allclose(level["fractions"], [[0.2, 0.3], [0.4, 0.3]])
+    run = cli("recover", "a.npy", "-o", "found.toml")
+    assert (run.code, "--shape" in run.err, Path("found.toml").exists()) == (2, True, False)
+
+
 def test_recover_never_replaces_its_input(cli):
     cli("export", "-p", "ssd300", "-o", "a.npy")
     assert cli("recover", "a.npy", "-o", "a.npy").code == 2
@@ -87,6 +106,8 @@ def test_diff_exits_1_and_overrides_edit_the_second_side(cli):
     ("arguments", "words"),
     [
         ("identify 2034 --offset 0", "needs a detector"),
+        ("export --name face", "C header"),
+        ("export --name 2face --to h", "starts with a letter"),
         ("diff - -", "standard input"),
         ("diff a.npy b.npy --offset 0", "needs a detector"),
         ("diff ssd ssd300 --box-format xywh", "describes a file"),

@@ -115,7 +115,7 @@ def test_y_first_is_swapped_axes_until_it_is_stated(box_format, scale):
         result = diff(a, from_xyxy(boxes / scale, box_format), SHAPE)
         assert (result.verdict, result.causes[-1]) == ("different", "swapped-axes")
         assert ("box-format", "units")[: 1 + np.ndim(scale)] in result.alternatives
-        assert result.notes[0].endswith(f"--box-format {box_format}.")
+        assert result.notes[0].endswith(f"{box_format} to AnchorDump.of.")
 
 
 def test_y_first_needs_no_stating_where_the_framework_holds_it_so():
@@ -175,6 +175,13 @@ def test_another_order_is_never_equivalent(shape, box_format):
         result = diff(load("retinanet"), from_xyxy(other, box_format), shape)
         assert result.verdict == "different"
         assert {"order", "swapped-axes"} & set(result.causes)
+
+
+def test_shuffled_rows_are_another_order_only_if_each_row_is_intact():
+    shuffled = np.random.default_rng(0).permutation(from_xyxy(boxes_of("yolov5"), "cxcywh"))
+    assert "order" in diff(load("yolov5"), shuffled, SHAPE, tolerance=3).causes
+    shuffled[[0, 1], 2] = shuffled[[1, 0], 2]
+    assert diff(load("yolov5"), shuffled, SHAPE).causes == ("unexplained",)
 
 
 @pytest.mark.parametrize(("name", "side"), [("mediapipe-face-short", 128), ("yolox", 64)])
@@ -247,3 +254,36 @@ def test_files_in_different_units_need_a_shape():
     with pytest.raises(InputError, match="`shape`"):
         diff(boxes, boxes / 300)
     assert diff(boxes, boxes / 300, 300).causes == ("units",)
+
+
+YOLOV3 = np.reshape(
+    [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326], (3, 3, 2)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "causes"),
+    [
+        ("yolov5", YOLOV3.ravel(), ()),
+        ("yolov3", YOLOV3.ravel(), ()),
+        ("yolov3", YOLOV3[::-1], ()),
+        ("yolov5", YOLOV3 / [[[8]], [[16]], [[32]]], ("units",)),
+        ("yolov5", YOLOV3[::-1], ("order",)),
+        ("yolov5", YOLOV3[..., ::-1], ("swapped-axes",)),
+        ("yolov5", YOLOV3[:2], ("sizes",)),
+        ("yolov7", YOLOV3, ("sizes",)),
+    ],
+)
+def test_a_table_of_sizes_is_compared_with_the_base_anchors(name, table, causes):
+    for other in (load(name), load(name).anchors(640)):
+        for result in (diff(other, table), diff(table, other)):
+            assert set(result.causes) - {"box-format"} == set(causes)
+            assert (result.verdict == "equivalent") == (causes in [(), ("units",)])
+
+
+def test_two_tables_of_sizes_are_compared_pair_by_pair():
+    assert diff(YOLOV3, YOLOV3.ravel()).verdict == "identical"
+    assert (
+        "base anchor 0 is 10 by 13 px in A and 20 by 26"
+        in diff(YOLOV3, 2 * YOLOV3).details["sizes"]
+    )

@@ -38,6 +38,19 @@ FILES = {
     "spaces": text(" {}  {} {} {}\r\n"),
     "savetxt": saved(np.savetxt, ROWS),
     "pandas": text("{i},{},{},{},{}\n", ",0,1,2,3\n"),
+    "variances": saved(np.save, [[*row, 0.1, 0.1, 0.2, 0.2] for row in ROWS]),
+    "stacked variances": saved(np.save, [ROWS, [[0.1, 0.1, 0.2, 0.2]] * 3]),
+    "numbered variances": text("{i},{},{},{},{},0.1,0.1,0.2,0.2\n"),
+    "title with brackets": text("{},{},{},{}\n", "Anchors (640, 480)\n"),
+    "c": text("{{{}f, {}f, {}f, {}f}}, // {i}\n", "/* 1, 2 */ const float P2[3][4] = {\n") + b"};",
+    "flat c": text("{}, {}, {}, {},\n", "#include <v2.h>\nint s[] = {8, 16};\nfloat p[] = {")
+    + b"};",
+    "java": text("new float[]{{{}F, {}F, {}F, {}F}},", "class A { float[][] a = {") + b"}; }",
+    "kotlin": text("Box(x = {}f, y = {}f, w = {}f, h = {}f),\n", "val a = listOf(\n") + b")",
+    "swift": text("[Float({}), {}, {}, {}],\n", "let a: [[Float32]] = [\n") + b"]\nprint(1, 2)",
+    "rust": text("[{}_f32, {}, {}, {}],", "const A: [[f32; 4]; 3] = [") + b"];",
+    "json objects": json.dumps([dict(zip("xywh", row, strict=True)) for row in ROWS]).encode(),
+    "printed array": str(np.array(ROWS)).encode(),
     "export without its header": text("{i},3,0,{i},0,{},{},{},{}\n"),
 }
 
@@ -78,6 +91,35 @@ def test_a_line_for_each_of_the_four_numbers(read):
     assert read(saved(np.savetxt, np.transpose(ROWS * 4))).values.tolist() == ROWS * 4
 
 
+def test_four_lines_of_centers_and_sizes_are_tensorflow_lites(read):
+    centers = [[0.5, x / 10, 0.2, 0.3] for x in range(10)]
+    assert read(saved(np.savetxt, np.transpose(centers))).box_format == "cycxhw"
+    assert read(saved(np.savetxt, np.transpose(ROWS * 4))).box_format is None
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"10,14, 23,27, 37,58, 81,82, 135,169, 344,319\n",
+        b"10 14\n23 27\n37 58\n81 82\n135 169\n344 319\n",
+        b"10,14,23,27,37,58\n81,82,135,169,344,319\n",
+        b"int anchors[2][6] = {{10, 14, 23, 27, 37, 58}, {81, 82, 135, 169, 344, 319}};",
+        saved(np.save, [[[10, 14], [23, 27], [37, 58]], [[81, 82], [135, 169], [344, 319]]]),
+    ],
+)
+def test_a_few_pairs_that_form_no_grid_are_sizes(read, data):
+    dump = read(data)
+    assert (dump.box_format, dump.values[[0, 5]].tolist()) == ("wh", [[10, 14], [344, 319]])
+
+
+@pytest.mark.parametrize("pattern", ["{{ x: {}, y: {} }},", "{}, {},", "[{}, {}],"])
+def test_a_few_pairs_that_form_a_grid_are_centers(read, pattern):
+    centers = [[x, y] for y in (0.25, 0.75) for x in (0.25, 0.75) for _ in range(2)]
+    dump = read(f"const a = [{''.join(pattern.format(*xy) for xy in centers)}];".encode())
+    assert dump.values.tolist() == centers
+    assert dump.box_format != "wh"
+
+
 def test_centers_are_found_by_name(read):
     dump = read(b"level,cy,cx\n3,4,12\n3,4,20\n")
     assert (dump.values.tolist(), dump.box_format) == ([[12, 4], [20, 4]], "xy")
@@ -95,11 +137,16 @@ def test_json_states_shape_format_and_unit(read):
         (b"", "no anchors"),
         (np.float32(ROWS).tobytes(), "not (NPY, NPZ or )?text"),
         (b"1,2,3,4\n1,2,x,4\n", "line 2"),
-        (b"1,2,3,4,5,6\n" * 3, "6 values"),
-        (b"level,base,w,h\n3,0,10,13\n", "no positions"),
+        (b"1,2,3,4,5,6\n" * 30, "6 values"),
+        (b"a = [[1,2,3,4], [5,6,7,8]]; b = [[1,2,3,4], [5,6,7,8]];", "several arrays"),
+        (b"[[1,2,3,4], [5,6,7,8], [1,2", "part of its array is missing"),
+        (b"[[1 2 3 4]\n ...\n [5 6 7 8] [1 2 3 4] [1 2 3 4]]", "part of its array is missing"),
+        (b"[{x: 1, y: 2}, {y: 2, x: 3}]", "different labels"),
+        (b"float a[][2] = {{1/32, 1/32}, {3/32, 1/32}};", "not plain numbers"),
+        (b"1,2,3,4,5,6,7,8\n" * 30, "8 values"),
         (b"[[1,2,3,4],[1,2]]", "must be an array of numbers"),
         (b'{"images": []}', "does not hold anchors"),
-        (b"[" * 100_000, "does not hold anchors"),
+        (b"[" * 100_000, "no anchors"),
         (saved(np.save, np.zeros((5, 3))), r"\(5, 3\)"),
         (saved(np.save, [[0, 0, 1, 1], [0, np.nan, 1, 1]]), "anchor 1 holds nan"),
         (saved(np.save, np.array([{}], object)), "pickled"),

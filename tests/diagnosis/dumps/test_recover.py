@@ -131,14 +131,49 @@ def test_unusual_grids_keep_their_levels(name, shape, settings):
 def test_without_a_shape_pixels_give_a_range_and_fractions_a_guess():
     boxes = load("retinaface").anchors((200, 320)).boxes
     assert "193x313 to 200x320" in recover(boxes).unsettled[0]
-    assert "is a guess" in recover(dumped(boxes, (200, 320), "xyxy", True)).unsettled[0]
+    fractions = dumped(boxes, (200, 320), "xyxy", True)
+    assert "at which retinaface has these fractions" in recover(fractions).unsettled[0]
+    assert not recover(fractions).shape_guessed
+    assert recover(fractions + np.float32([-0.01, 0, 0.01, 0])).shape_guessed
     assert "shape" not in subjects(recover(boxes, (200, 320)))
 
 
-def test_boxes_of_one_size_a_level_may_fit_two_formats():
-    values = from_xyxy(load("yolox").anchors(128).boxes, "cxcywh")
-    assert "box format" in subjects(recover(values, 128))
-    assert "box format" not in subjects(recover(AnchorDump.of(values, box_format="cxcywh"), 128))
+def test_two_formats_that_fit_equally_well_are_refused():
+    # A square of one stride at offset 0 has the numbers of one whose corner is there.
+    values = [[x, y, 8, 8] for y in range(0, 32, 8) for x in range(0, 32, 8)]
+    with pytest.raises(InputError, match="xywh fits as well as cxcywh"):
+        recover(values, 32)
+    assert recover(AnchorDump.of(values, box_format="xywh"), 32).detector.grid.offset == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "normalized", "refused", "taken"),
+    [
+        ("yolov5", 128, False, 200, 256),
+        ("retinaface", (200, 300), True, 256, (200, 300)),
+        ("mmdet-retinanet", (333, 501), False, None, (301, 777)),
+    ],
+)
+def test_the_detector_takes_only_the_shapes_that_the_dump_proves(
+    name, shape, normalized, refused, taken
+):
+    anchors = load(name).anchors(shape)
+    found = recover(dumped(anchors.boxes, anchors.shape, "xyxy", normalized), shape).detector
+    assert np.abs(found.anchors(taken).boxes - load(name).anchors(taken).boxes).max() < 0.002
+    if refused:
+        with pytest.raises(InputError, match="this detector takes"):
+            found.lattice(refused)
+
+
+@pytest.mark.parametrize("name", ["tf-ssd-mobilenet", "efficientdet-lite0", "ssd300"])
+def test_anchors_quantized_to_8_bits_give_their_grids(name):
+    anchors = load(name).anchors()
+    exact = dumped(anchors.boxes, anchors.shape, "cycxhw", True)
+    step = exact.max() / 255
+    result = recover(np.rint(exact / step) * step)
+    assert grids(result) == [[level.rows, level.columns] for level in anchors.lattice.levels]
+    assert (result.lattice.shape, name in result.same_as) == (anchors.shape, True)
+    assert result.max_error < 1.5 * step * anchors.shape.width
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("pixels", 8), ("input", 1 / 8), ("step", 1)])
@@ -176,9 +211,30 @@ def test_numbers_that_are_no_lattice_are_refused(values):
         recover(values)
 
 
-def test_clipped_anchors_are_called_so():
-    with pytest.raises(InputError, match="look clipped"):
-        recover(clip_boxes(load("ssd300").anchors().boxes, 300, 300))
+@pytest.mark.parametrize("last", [0, 1])
+def test_clipped_corners_give_back_the_anchors_before_clipping(last):
+    sizes = [(22, 14), (14, 30), (40, 40)]
+    boxes = np.array(
+        [
+            [x - w * k / 2, y - h * k / 2, x + w * k / 2, y + h * k / 2]
+            for k in (1, 2)
+            for y in range(8 * k, 128, 16 * k)
+            for x in range(8 * k, 192, 16 * k)
+            for w, h in sizes
+        ]
+    )
+    result = recover(clip_boxes(boxes, 128 - last, 192 - last))
+    assert (result.clipped, result.lattice.shape) == (True, (128, 192))
+    assert result.detector.recipe.wh[1] == ((44, 28), (28, 60), (80, 80))
+    assert grids(result) == [[8, 12], [4, 6]]
+
+
+def test_centers_that_are_clamped_to_the_input_keep_their_grid():
+    rows = [
+        [x, y, w, 40] for y in range(16, 130, 32) for x in range(16, 130, 32) for w in (30, 130)
+    ]
+    result = recover(np.clip(rows, 0, 100) / 100, 100)
+    assert (result.clipped, result.detector.grid.strides, grids(result)) == (True, (32,), [[4, 4]])
 
 
 def test_a_shape_that_the_grids_do_not_cover_is_refused():

@@ -21,7 +21,7 @@ def load(
     `shorthands` are the command line's overrides, such as `sizes=[16, 32, 64, 128, 256]`, and
     `settings` its `--set`, such as `{"matching.positive": 0.6}`.
     """
-    return find_source(source).detector({**shorthands, **(settings or {})})
+    return find_source(source).edited({**shorthands, **(settings or {})})[0]
 
 
 @checked

@@ -84,6 +84,10 @@ def places(lattice: Lattice, anchors: Ints) -> Places:
                 level.y.center(row),
             )
             found.size[here] = np.array(level.wh)[base]
+            if level.x.clamp == "corners":
+                for k, (axis, cell) in enumerate([(level.x, column), (level.y, row)]):
+                    low, high = axis.span(cell, found.size[here, k])
+                    found.center[here, k], found.size[here, k] = (low + high) / 2, high - low
             found.step[here], found.stride[here] = (level.x.step, level.y.step), level.stride
     return found
 
@@ -101,10 +105,12 @@ def split_by_axis(
         axes = [(level.x, [w for w, _ in level.wh]) for level in alike]
         axes += [(level.y, [h for _, h in level.wh]) for level in alike]
         cells = [axis.cells for axis, _ in axes]
-        settings = np.array([(axis.step, axis.offset, *sizes) for axis, sizes in axes], float)
+        settings = np.array(
+            [(axis.step, axis.offset, axis.side, *sizes) for axis, sizes in axes], float
+        )
         settings = settings.T.repeat(cells, axis=1)
-        edges = Axis(cells, settings[0], settings[1]).edge(
-            np.concatenate([np.arange(count) for count in cells]), settings[2:] * _LOW_AND_HIGH
+        edges = Axis(cells, settings[0], settings[1], alike[0].x.clamp, settings[2]).edge(
+            np.concatenate([np.arange(count) for count in cells]), settings[3:] * _LOW_AND_HIGH
         )
         if inclusive:
             edges[1] -= 1

@@ -41,7 +41,7 @@ def find_faults(lattice: Lattice) -> list[Fault]:
         key = next(f"anchors.{key}" for key in recipe.size_keys if getattr(recipe, key))
         found.append(("reversed-order", key, _reversed_order(lattice)))
         # Sizes in the wrong unit would set off the other rules about sizes as well.
-        if problem := _units(lattice):
+        if problem := _too_small(lattice) or _too_large(lattice):
             found.append(("units", key, problem))
         else:
             found.append(("duplicates", key, _duplicates(lattice)))
@@ -74,26 +74,48 @@ def _reversed_order(lattice: Lattice) -> _Problem:
     return None
 
 
-def _units(lattice: Lattice) -> _Problem:
+def _too_small(lattice: Lattice) -> _Problem:
+    levels = sorted(lattice.levels, key=lambda level: level.stride)
+    largest = [max(_sizes(level)) for level in levels]
+    cells = [min(level.x.step, level.y.step) for level in levels]
+    # Sizes in pixels grow with the stride, however small. Sizes in cells are alike on all levels.
+    overlap = sum(a >= min(_sizes(b)) for a, b in zip(largest, levels[1:], strict=False))
+    alike = levels[-1].stride > levels[0].stride and overlap > (len(levels) - 1) / 2
+    if all(size < cell / 2 for size, cell in zip(largest, cells, strict=True)):
+        seen = f"every anchor is under half a cell, the largest {_px(max(largest))} px"
+    elif alike and max(largest) < cells[-1]:
+        seen = f"the anchors do not grow with the stride, and the largest is {_px(max(largest))} px"
+    else:
+        return None
+    return (
+        "error",
+        f"{seen}: these look like cells or fractions, where pixels are needed.",
+        "Multiply cells by the stride, or fractions by the input's side.",
+    )
+
+
+def _too_large(lattice: Lattice) -> _Problem:
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))
     median = (sizes[len(sizes) // 2] + sizes[(len(sizes) - 1) // 2]) / 2
     # The default shape counts too: anchors do not become wrong when a small image is tried.
     side = max(*lattice.shape, *lattice.detector.input.shape)
-    if all(max(_sizes(level)) < min(level.x.step, level.y.step) / 2 for level in lattice.levels):
-        return (
-            "error",
-            f"every anchor is under half a cell, the largest {_px(max(sizes))} px: "
-            "these look like cells or fractions, where pixels are needed.",
-            "Multiply cells by the stride, or fractions by the input's side.",
-        )
+    in_cells = lattice.detector.recipe.unit == "step"
+    levels = sorted(lattice.levels, key=lambda level: level.stride)
+    fine, coarse = (min(_sizes(level)) / level.stride for level in (levels[0], levels[-1]))
     if median > 2 * side:
-        return (
-            "error",
-            f"half the anchors are {_px(median)} px or more, in an input of {side} px: "
-            "these look like pixels, where cells or fractions are needed.",
-            "Divide them by the stride, or by the size that they are multiplied with.",
-        )
-    return None
+        seen = f"half the anchors are {_px(median)} px or more"
+    elif sizes[0] > side:
+        seen = f"every anchor is {_px(sizes[0])} px or more"
+    elif in_cells and coarse >= 4 * fine and sizes[-1] > side:
+        seen = f"the sizes grow with the stride that multiplies them, to {_px(sizes[-1])} px"
+    else:
+        return None
+    return (
+        "error",
+        f"{seen}, in an input of {side} px: "
+        "these look like pixels, where cells or fractions are needed.",
+        "Divide them by the stride, or by the size that they are multiplied with.",
+    )
 
 
 def _duplicates(lattice: Lattice) -> _Problem:

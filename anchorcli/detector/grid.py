@@ -6,12 +6,14 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from msgspec import Meta
 
-from anchorcli.base.arithmetic import Numbers, larger, rounded
+from anchorcli.base.arithmetic import Numbers, larger, rounded, smaller
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
 from anchorcli.detector.schema import Count, Side, Table
 
 Offset: TypeAlias = Annotated[float, Meta(ge=-1024, le=1024)]
+Clamp: TypeAlias = Literal["corners", "center-size"]
+"""Which numbers of an anchor a framework keeps between 0 and the input's side."""
 
 
 class Conv(Table, frozen=True):
@@ -35,20 +37,28 @@ class Axis(NamedTuple):
     cells: Numbers
     step: Numbers
     offset: Numbers
+    clamp: Clamp | None = None
+    side: Numbers = 0
+    """The input's side, which only `clamp` needs."""
 
     def center(self, cell: Numbers) -> Numbers:
         """The center of `cell`, in pixels."""
-        return (cell + self.offset) * self.step
+        center = (cell + self.offset) * self.step
+        return self._inside(center) if self.clamp == "center-size" else center
 
     def edge(self, cell: Numbers, reach: Numbers) -> Numbers:
         """The point `reach` pixels on from the center of `cell`, in float64."""
         # Rounds to 2**-30 px, so that an edge which is 0 on paper is not -3.6e-15.
-        return self.center(cell) + reach + 6_291_456.0 - 6_291_456.0
+        edge = self.center(cell) + reach + 6_291_456.0 - 6_291_456.0
+        return self._inside(edge) if self.clamp == "corners" else edge
 
     def span(self, cell: Numbers, size: Numbers) -> tuple[Numbers, Numbers]:
         """The two edges of an anchor `size` long that sits on `cell`."""
         half = size / 2
         return self.edge(cell, -half), self.edge(cell, half)
+
+    def _inside(self, position: Numbers) -> Numbers:
+        return smaller(larger(position, 0), self.side) + 0.0  # Adding 0 turns -0.0 into 0.0.
 
 
 class Grid(Table, frozen=True, kw_only=True, dict=True):
@@ -89,10 +99,12 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
                 counts.append(larger(count, 0) * (counts[-1] > 0))
         return [c.astype(int) if hasattr(c, "astype") else int(c) for c in counts]
 
-    def axes(self, side: Numbers, name: Literal["x", "y"]) -> list[Axis]:
+    def axes(
+        self, side: Numbers, name: Literal["x", "y"], clamp: Clamp | None = None
+    ) -> list[Axis]:
         """Each level's axis along a side of `side` pixels: one length, or an array of them."""
         return [
-            Axis(cells, self._step(side, stride, cells), self._offset(side, k, name))
+            Axis(cells, self._step(side, stride, cells), self._offset(side, k, name), clamp, side)
             for k, (stride, cells) in enumerate(zip(self.strides, self.cells(side), strict=True))
         ]
 

@@ -195,9 +195,26 @@ def pixel_sizes(
     """A level's base anchors as (width, height) pixels, for one input or for arrays of them."""
     across, down = unit_pixels(recipe.unit, height, width, y, x)
     sizes = [(base.width * across, base.height * down) for base in bases]
-    if recipe.limit_to_input:
+    if recipe.limit_to_input or recipe.clamp == "center-size":
         return tuple((smaller(w, width), smaller(h, height)) for w, h in sizes)
     return tuple(sizes)
+
+
+def rounding_note(lattice: Lattice, levels: Iterable[int] | None = None) -> str | None:
+    """What rounding up would give on these levels, if the round-half rule gives something else."""
+    padded = (ceil_lattice(lattice) or lattice).select(levels)
+    changed = [
+        f"{theirs.rows}x{theirs.columns} on level {theirs.number}"
+        for ours, theirs in zip(lattice.select(levels), padded, strict=True)
+        if ours.count != theirs.count
+    ]
+    if not changed:
+        return None
+    return (
+        f"padded stride-2 convolutions round up instead, to "
+        f"{sum(level.count for level in padded):,} anchors: {', '.join(changed)}. "
+        f"Use {option('rounding', 'ceil')} for such a network."
+    )
 
 
 def ceil_lattice(lattice: Lattice) -> Lattice | None:
@@ -211,13 +228,13 @@ def ceil_lattice(lattice: Lattice) -> Lattice | None:
 def build_lattice(detector: "Detector", shape: Shape, *, skip_empty: bool = False) -> Lattice:
     """The lattice of `detector` at `shape`, once the network is known to take that shape."""
     check_shape(detector, shape, skip_empty=skip_empty)
-    grid = detector.grid
+    grid, clamp = detector.grid, detector.recipe.clamp
     levels: list[Level] = []
     for number, stride, y, x, bases in zip(
         grid.numbers,
         grid.strides,
-        grid.axes(shape.height, "y"),
-        grid.axes(shape.width, "x"),
+        grid.axes(shape.height, "y", clamp),
+        grid.axes(shape.width, "x", clamp),
         detector.base_anchors,
         strict=True,
     ):

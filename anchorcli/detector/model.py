@@ -97,14 +97,19 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
         return Anchors.of(self.lattice(shape))
 
     def with_shape(self, shape: ShapeLike | None) -> Self:
-        """This detector with `shape`, which its network must take, as the default shape."""
-        height, width = self.lattice(shape).shape
-        training = self.training
-        if training and shape is not None:
-            training = training.at_shape(self.resize, self.input, Shape(height, width))
-        return replace(
-            self, input=replace(self.input, height=height, width=width), training=training
-        )
+        """The detector that gives, with no `shape`, what this one gives with `shape`."""
+        checked = self.lattice(shape).shape
+        if shape is None:
+            return self
+        training = self.training and self.training.at_shape(self.resize, self.input, checked)
+        pinned = replace(self.input, **checked._asdict(), pinned=not self.input.fixed)
+        return replace(self, input=pinned, training=training)
+
+    def stated_shape(self, shape: ShapeLike | None) -> Shape | None:
+        """`shape`, or else the one that `with_shape` recorded, or else None."""
+        if shape is None:
+            return self.input.shape if self.input.pinned else None
+        return as_shape(shape)
 
     def place(
         self,
@@ -118,7 +123,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
 
         With `training`, it is resized as training does at its median size, with no zoom or crop.
         """
-        resize, fixed = known(self.resize, "resize"), None if shape is None else as_shape(shape)
+        resize, fixed = known(self.resize, "resize"), self.stated_shape(shape)
         if training and self.training:
             return self.training.place(resize, self.input, (height, width), fixed)[0]
         return place(resize, self.input, height, width, fixed)

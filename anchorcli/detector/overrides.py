@@ -4,14 +4,17 @@ import re
 import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import parse_number, parse_numbers
+from anchorcli.detector.anchor_lists import anchor_groups, anchors_file
 from anchorcli.detector.file import Tables
 from anchorcli.detector.recipes import KINDS
+
+T = TypeVar("T")
 
 SHORTHANDS = {
     "strides": "grid.strides",
@@ -24,14 +27,21 @@ SHORTHANDS = {
 }
 
 
+def key_of(name: str) -> str:
+    """The dotted detector key that an override sets."""
+    return SHORTHANDS.get(name, name)
+
+
 def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
-    """A copy of `tables` with each override made, in order.
+    """A copy of `tables` with each override made, in order, except that the grid comes first.
 
     A key is a shorthand or `table.key`. A value is what the file would hold, or text as it is
     typed on the command line; None or empty text removes the key.
     """
     tables = deepcopy(tables)
-    for name, value in overrides.items():
+    for name, value in sorted(
+        overrides.items(), key=lambda item: not key_of(item[0]).startswith("grid")
+    ):
         try:
             # `anchors` is both a shorthand and the name of a table.
             if name in SHORTHANDS and not (name == "anchors" and _is_table(value)):
@@ -40,7 +50,7 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
                 _set(tables, name, _typed(value) if isinstance(value, str) else value)
         except InputError as error:
             label = option(name, flag=None if name in SHORTHANDS else f"--set {name}")
-            raise InputError(f"{label}: {error.cause}", error.remedy) from None
+            raise InputError(f"{label}: {error.headline}", error.remedy) from None
     return tables
 
 
@@ -55,12 +65,7 @@ def _set(tables: Tables, path: str, value: Any) -> None:
         if not isinstance(tables, dict):
             raise InputError(f"{parent} is not a table.", "Set it as a whole.")
     if value is not None:
-        try:
-            tables[key] = msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
-        except AttributeError:
-            raise InputError(
-                f"it cannot be this {type(value).__name__}.", "Pass numbers, strings or lists."
-            ) from None
+        tables[key] = _builtins(value)
     elif tables.pop(key, None) is None:
         raise InputError("there is no such key to remove.", "`anchorcli config` shows the keys.")
 
@@ -86,6 +91,8 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
     recipe = tables.get("anchors")
     if SHORTHANDS[name].startswith("anchors.") and isinstance(recipe, dict):
         _make_way(tables, name, value)
+    if name == "anchors":
+        return _anchors(tables, value)
     if not isinstance(value, str):
         return value
     groups = [group for group in value.split(";") if group.strip()] or [value]
@@ -104,8 +111,6 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
             pattern = r"\2/\1" if tall else r"\1/\2"
             ratios = [parse_numbers(re.sub(r"([\d.]+):([\d.]+)", pattern, g)) for g in groups]
             return ratios if ";" in value else ratios[0]
-        case "anchors":
-            return [_pairs(parse_numbers(group)) for group in groups]
         case "offset" if not value[:1].isalpha():
             offsets = parse_numbers(value)
             if len(offsets) == 2:
@@ -143,10 +148,24 @@ def _make_way(tables: Tables, name: str, value: Any) -> None:
         recipe.pop(key, None)
 
 
-def _pairs(numbers: list[float]) -> list[list[float]]:
-    if len(numbers) % 2:
+def _anchors(tables: Tables, value: Any) -> Any:
+    strides = _valid(tables, "grid", "strides", list[float]) or [1]
+    current = _valid(tables, "anchors", "wh", list[list[list[float]]]) or []
+    return anchor_groups(anchors_file(value) or _builtins(value), strides, current)
+
+
+def _valid(tables: Tables, table: str, key: str, kind: type[T]) -> T | None:
+    """A key's value if it has this type. The tables as a whole are validated later."""
+    try:
+        return msgspec.convert(tables[table][key], kind)
+    except (KeyError, TypeError, msgspec.ValidationError):
+        return None
+
+
+def _builtins(value: Any) -> Any:
+    try:
+        return msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
+    except AttributeError:
         raise InputError(
-            f"a group has {len(numbers)} numbers, which do not pair up.",
-            'Give a width and a height for each anchor: "10,13 16,30; 30,61 62,45".',
-        )
-    return [numbers[k : k + 2] for k in range(0, len(numbers), 2)]
+            f"it cannot be this {type(value).__name__}.", "Pass numbers, strings or lists."
+        ) from None

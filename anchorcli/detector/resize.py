@@ -17,6 +17,8 @@ class Input(Table, frozen=True):
     width: Side
     multiple_of: Side = 1
     fixed: bool = False
+    pinned: bool = False
+    """Every image is resized to the default shape, although the network takes others too."""
 
     @property
     def shape(self) -> Shape:
@@ -42,6 +44,8 @@ class Letterbox(_KeepRatio, frozen=True, tag="letterbox"):
     """The image is fitted inside the input, and the rest is padding."""
 
     align: Literal["center", "top-left"]
+    enlarge_to: Side | None = None
+    """An image is enlarged only until its short side has this length."""
 
 
 class ShortSide(_KeepRatio, frozen=True, tag="short-side"):
@@ -104,40 +108,51 @@ def place(
     resize: Resize, default: Input, height: Numbers, width: Numbers, shape: Shape | None = None
 ) -> Placement:
     """Where images of `height` by `width` land: in their own input, or in one of `shape`."""
-    if isinstance(resize, _KeepRatio):
-        own = _own_input(resize, default, height, width)
-        if shape is None:
-            return own
-        # Naming the very input that the detector would make must not change the resize.
-        same = (own.tensor_height == shape.height) & (own.tensor_width == shape.width)
-        sides = _scaled(resize, height, width, _fitting(shape, height, width))
-        fitted = _padded(resize, (height, width), sides, shape)
-        return Placement(*(choose(same, a, b) for a, b in zip(own, fitted, strict=True)))
-    if isinstance(resize, NoResize) and shape is None and not default.fixed:
-        tensor = (round_up_to(side, default.multiple_of) for side in (height, width))
-        return Placement(height, width, height, width, *tensor)
+    if shape is None and default.fixed:
+        shape = default.shape
+    if isinstance(resize, Letterbox):
+        return _letterboxed(resize, default, height, width, shape)
+    if isinstance(resize, ShortSide):
+        return _by_short_side(resize, default, height, width, shape)
+    if isinstance(resize, NoResize) and shape is None:
+        padded = (round_up_to(side, default.multiple_of) for side in (height, width))
+        return Placement(height, width, height, width, *padded)
     shape = shape or default.shape
     return Placement(height, width, *shape, *shape)
 
 
-Sides: TypeAlias = tuple[Numbers, ...]
+Sides: TypeAlias = tuple[Numbers, Numbers]
 
 
-def _own_input(
-    resize: Letterbox | ShortSide, default: Input, height: Numbers, width: Numbers
+def _letterboxed(
+    resize: Letterbox, default: Input, height: Numbers, width: Numbers, shape: Shape | None
 ) -> Placement:
-    if isinstance(resize, Letterbox) or default.fixed:
-        sides = _scaled(resize, height, width, _fitting(default.shape, height, width))
-        if default.fixed or not resize.pad_to:
-            return _padded(resize, (height, width), sides, default.shape)
-    else:
-        scale = resize.short / smaller(height, width)
-        if resize.max_long:
-            scale = smaller(scale, resize.max_long / larger(height, width))
-        sides = _scaled(resize, height, width, scale)
-    padded = (round_up_to(side + resize.always_pad, resize.pad_to or 1) for side in sides)
-    tensor = tuple(round_up_to(side, default.multiple_of) for side in padded)
-    return _padded(resize, (height, width), sides, tensor)
+    scale = _fitting(shape or default.shape, height, width)
+    if resize.enlarge_to:
+        scale = smaller(scale, larger(resize.enlarge_to / smaller(height, width), 1))
+    sides = _scaled(resize, height, width, scale)
+    padded = shape or (_padded(resize, default, sides) if resize.pad_to else default.shape)
+    if resize.align == "top-left":
+        return Placement(height, width, *sides, *padded)
+    top, left = (
+        rounded((whole - side) / 2, "none" if resize.rounding == "none" else "floor")
+        for whole, side in zip(padded, sides, strict=True)
+    )
+    return Placement(height, width, *sides, *padded, top, left)
+
+
+def _by_short_side(
+    resize: ShortSide, default: Input, height: Numbers, width: Numbers, shape: Shape | None
+) -> Placement:
+    scale = resize.short / smaller(height, width)
+    if resize.max_long:
+        scale = smaller(scale, resize.max_long / larger(height, width))
+    padded = _padded(resize, default, _scaled(resize, height, width, scale))
+    if shape is not None:
+        # Naming the very shape that the detector would make must not change the resize.
+        same = (padded[0] == shape.height) & (padded[1] == shape.width)
+        scale, padded = choose(same, scale, _fitting(shape, height, width)), shape
+    return Placement(height, width, *_scaled(resize, height, width, scale), *padded)
 
 
 def _fitting(shape: Shape, height: Numbers, width: Numbers) -> Numbers:
@@ -145,15 +160,13 @@ def _fitting(shape: Shape, height: Numbers, width: Numbers) -> Numbers:
 
 
 def _scaled(resize: _KeepRatio, height: Numbers, width: Numbers, scale: Numbers) -> Sides:
-    return tuple(larger(rounded(side * scale, resize.rounding), 1) for side in (height, width))
+    height, width = (larger(rounded(side * scale, resize.rounding), 1) for side in (height, width))
+    return height, width
 
 
-def _padded(resize: _KeepRatio, image: Sides, sides: Sides, tensor: Sides) -> Placement:
-    placement = Placement(*image, *sides, *tensor)
-    if isinstance(resize, Letterbox) and resize.align == "center":
-        top, left = (
-            rounded((whole - side) / 2, "none" if resize.rounding == "none" else "floor")
-            for whole, side in zip(tensor, sides, strict=True)
-        )
-        return placement._replace(top=top, left=left)
-    return placement
+def _padded(resize: _KeepRatio, default: Input, sides: Sides) -> Sides:
+    height, width = (
+        round_up_to(round_up_to(side + resize.always_pad, resize.pad_to or 1), default.multiple_of)
+        for side in sides
+    )
+    return height, width

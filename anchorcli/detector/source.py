@@ -10,7 +10,8 @@ from anchorcli.base.text import counted, printable
 from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
+from anchorcli.detector.override_checks import judge_overrides
+from anchorcli.detector.overrides import apply_overrides, key_of
 
 
 class Line(NamedTuple):
@@ -85,9 +86,18 @@ class Source(Result):
                 error.path, error.line = self.line(error.key or "")
             raise
 
+    def edited(self, overrides: Mapping[str, Any]) -> tuple[Detector, list[str]]:
+        """The detector with a user's overrides, which must pass `check`, and notes on them."""
+        after = self.detector(overrides)
+        try:
+            before = self.detector() if overrides else after
+        except InputError:
+            before = None
+        return after, judge_overrides(before, after, overrides)
+
     def line(self, key: str, overrides: Mapping[str, Any] | None = None) -> Line:
         """Where a dotted key, or else its table, was written; nowhere once that is overridden."""
         table = key.partition(".")[0]
-        if any(SHORTHANDS.get(name, name).partition(".")[0] == table for name in overrides or ()):
+        if any(key_of(name).partition(".")[0] == table for name in overrides or ()):
             return Line()
         return self.lines.get(key) or self.lines.get(table) or Line(self.name)

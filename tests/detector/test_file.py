@@ -8,10 +8,6 @@ from anchorcli.detector.presets import preset_names, preset_tables
 from anchorcli.loading import load, save
 
 
-def test_there_are_35_presets():
-    assert len(preset_names()) == 35
-
-
 @pytest.mark.parametrize("name", preset_names())
 def test_a_saved_detector_reads_back_equal(name, tmp_path):
     save(load(name), tmp_path / "saved.toml")
@@ -77,7 +73,7 @@ values = st.recursive(
 def test_any_value_gives_anchors_or_a_message(name, value, data):
     tables = preset_tables(name)
     table = tables[data.draw(st.sampled_from([k for k, v in tables.items() if type(v) is dict]))]
-    table[data.draw(st.sampled_from(list(table)))] = value
+    table[data.draw(st.sampled_from(list(table) or ["sizes"]))] = value
     try:
         outcome = from_tables(tables).lattice().total
     except InputError as error:

@@ -100,8 +100,10 @@ def test_crossing_equals_counting_the_array(name, height, width):
 @pytest.mark.parametrize("name", preset_names())
 def test_an_array_of_sides_gives_each_sides_own_axes(name):
     grid, sides = load(name).grid, [1, 31, 256, 333, 640, 1333]
-    together = [np.broadcast_arrays(*axis, sides)[:3] for axis in grid.axes(np.array(sides), "x")]
-    apart = [grid.axes(side, "x") for side in sides]
+    together = [
+        np.broadcast_arrays(*axis[:3], sides)[:3] for axis in grid.axes(np.array(sides), "x")
+    ]
+    apart = [[axis[:3] for axis in grid.axes(side, "x")] for side in sides]
     assert np.array_equal(np.transpose(together, (2, 0, 1)), apart)
 
 

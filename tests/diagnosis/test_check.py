@@ -38,7 +38,7 @@ def test_no_preset_has_an_error(name):
     ],
 )
 def test_each_rule(preset, overrides, shape, rule, severity, words):
-    findings = check(load(preset, overrides), shape).findings
+    findings = check(load(preset), shape, overrides).findings
     (finding,) = (finding for finding in findings if finding.rule == rule)
     assert finding.severity == severity
     assert words in finding.message

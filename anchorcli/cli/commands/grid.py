@@ -5,7 +5,7 @@ from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Report, Table
-from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
+from anchorcli.detector.lattice import Lattice, Level, ceil_lattice, rounding_note
 
 
 def grid(
@@ -34,19 +34,11 @@ def grid(
 
 def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object]:
     """Where rounding up would give other grids, say so, and return them as JSON keys."""
-    padded = (ceil_lattice(lattice) or lattice).select(levels)
-    changed = [
-        f"{up.rows}x{up.columns} on level {up.number}"
-        for own, up in zip(lattice.select(levels), padded, strict=True)
-        if own.count != up.count
-    ]
-    if not changed:
+    if not (message := rounding_note(lattice, levels)):
         return {}
+    note(message)
+    padded = (ceil_lattice(lattice) or lattice).select(levels)
     total = sum(level.count for level in padded)
-    note(
-        f"padded stride-2 convolutions round up instead, to {total:,} anchors: "
-        f"{', '.join(changed)}. Use --rounding ceil for such a network."
-    )
     return {"ceil": {"total": total, "grids": [(level.rows, level.columns) for level in padded]}}
 
 

@@ -16,7 +16,6 @@ from anchorcli.cli.output.printing import note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
-from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.detector.source import Source
 
 _option = partial(parameter, panel="Detector")
@@ -60,8 +59,8 @@ class Overrides(OptionGroup):
         list[str] | None,
         _option(
             "--anchors PAIRS",
-            'YOLO-style anchors: WIDTH,HEIGHT pairs with ";" between levels, such as '
-            '"10,13 16,30; 30,61 62,45".',
+            'YOLO-style WIDTH,HEIGHT pairs, or a file of them. Separate levels with ";" ("10,13 '
+            '16,30; 30,61 62,45"), or give one list, which is shared among the levels by size.',
         ),
     ] = None
     offset: Annotated[
@@ -108,13 +107,8 @@ class Overrides(OptionGroup):
 
     def apply(self, source: Source) -> Chosen:
         """The detector of `source` with the overrides. What was assumed is printed as notes."""
-        detector = source.detector(self.edits)
-        note(*(f"assumed {assumption}" for assumption in source.assumed))
-        if (self.sizes or self.anchors) and detector.recipe.unit != "pixels":
-            note(
-                f"this detector's sizes are in {UNIT_WORDS[detector.recipe.unit]}; "
-                "for pixels, add --set anchors.unit=pixels."
-            )
+        detector, notes = source.edited(self.edits)
+        note(*(f"assumed {assumption}" for assumption in source.assumed), *notes)
         note(*(f"{f} See `anchorcli check`." for f in source.findings if f.severity == "error"))
         return Chosen(source.name, detector)
 

@@ -12,6 +12,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_PER_CELL
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted
+from anchorcli.detector.grid import Clamp
 from anchorcli.detector.schema import Positive, Table, Unit
 
 T = TypeVar("T")
@@ -114,6 +115,7 @@ class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
 
     unit: Unit = "pixels"
     limit_to_input: bool = False
+    clamp: Clamp | None = None
     inclusive: bool = False
 
     @property

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from math import sqrt
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.recipes import kind
 from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Lists, Place, Series
-from anchorcli.detector.schema import Positive, Positives
+from anchorcli.detector.schema import NonNegative, Positive, Positives
 
 
 class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
@@ -19,7 +20,7 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
     shorthands: ClassVar[dict[str, Keys]] = {"ratios": ()}
 
     min_sizes: Positives | None = None
-    max_sizes: Positives | None = None
+    max_sizes: Annotated[tuple[NonNegative, ...], Meta(min_length=1)] | None = None
     min_scale: Positive | None = None
     max_scale: Positive | None = None
     final_scale: Positive | None = None
@@ -44,12 +45,12 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         return list(zip(mins, [*mins[1:], self.final_scale or self.max_scale + step], strict=True))
 
     def base_anchors(self, levels: int) -> kind.Levels:
-        """Two squares, then a wide and a tall box for each ratio."""
+        """Two squares, or one where the max size is 0, then a wide and a tall box per ratio."""
         result = []
         sizes = self.level_sizes(levels)
         for (low, high), ratios in zip(sizes, self.level_ratios(levels), strict=True):
             kind.check_per_cell(2 + 2 * len(ratios))
-            squares = [equal_area(low, 1), equal_area(sqrt(low * high), 1)]
+            squares = [equal_area(side, 1) for side in (low, sqrt(low * high)) if side]
             result.append(squares + [equal_area(low, r) for a in ratios for r in (a, 1 / a)])
         return result
 
@@ -74,13 +75,18 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
                 f"SSD has two squares and two boxes per ratio, so not {task.per_cell[0]} per cell.",
                 f"Give an even {option('per_cell')}.",
             )
-        return [
-            replace(self, ratios=tuple(map(float, range(2, task.per_cell[0] // 2 + 1))) or None)
-        ]
+        ratios = tuple(map(float, range(2, task.per_cell[0] // 2 + 1))) or None
+        if not self.min_sizes or not self.max_sizes:
+            return [replace(self, ratios=ratios)]
+        # An even number needs the second square on every level.
+        sizes = zip(self.min_sizes, self.max_sizes, strict=True)
+        maxes = tuple(high or 1.5 * low for low, high in sizes)
+        return [replace(self, ratios=ratios, max_sizes=maxes)]
 
     def free_numbers(self, task: kind.Task) -> Iterator[Series]:
         if self.min_sizes:
             sizes = [*self.places("min_sizes"), self.places("max_sizes")[-1]]
+            sizes = [place for place in sizes if self.number(place)]
         else:
             sizes = [("min_scale",), ("max_scale",)]
         limit = self.final_scale or Series.below
@@ -94,7 +100,8 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         """Each max size follows the next level's min size, since torchvision has one list."""
         moved = super().with_numbers(places, values)
         if moved.min_sizes and moved.max_sizes:
-            return replace(moved, max_sizes=moved.min_sizes[1:] + moved.max_sizes[-1:])
+            pairs = zip(moved.max_sizes, moved.min_sizes[1:] + moved.max_sizes[-1:], strict=True)
+            return replace(moved, max_sizes=tuple(old and new for old, new in pairs))
         return moved
 
 

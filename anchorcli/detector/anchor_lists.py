@@ -1,0 +1,132 @@
+"""The `anchors` override: widths and heights, as Darknet, YOLOv5 and checkpoints print them."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any, TypeAlias
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import read_text
+from anchorcli.base.limits import MAX_CONFIG_BYTES
+from anchorcli.base.text import counted, parse_number
+
+Pairs: TypeAlias = list[list[float]]
+
+_EXAMPLE = '"10,13 16,30; 30,61 62,45"'
+# What surrounds the numbers in a cfg, a YAML file or the repr of a tensor.
+_DECORATION = re.compile(
+    r"#.*|\b(?:device|dtype|requires_grad)=[^,)]*|\b[\w.]*(?:tensor|array)(?=\()"
+    r"|^\s*(?:\w*anchors\w*\s*[=:]|-(?=\s))",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def anchors_file(value: object) -> str | None:
+    """The path that the override gives, or None if it gives the numbers themselves."""
+    if isinstance(value, os.PathLike):
+        return str(value)
+    if isinstance(value, str) and (
+        os.path.exists(value) or re.fullmatch(r".*\.[a-zA-Z]\w*|-", value)
+    ):
+        return value
+    return None
+
+
+def anchor_groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
+    """One group of [width, height] per level, from a path, text or nested lists.
+
+    Groups keep their order. A flat list is dealt to the levels, the smallest anchors to the
+    smallest stride. `current` is the table that the result replaces.
+    """
+    if path := anchors_file(value):
+        try:
+            return _groups(read_text(path, MAX_CONFIG_BYTES), strides, current)
+        except InputError as error:
+            raise InputError(error.cause, error.remedy, path=path) from None
+    return _groups(value, strides, current)
+
+
+def _groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
+    separated = isinstance(value, str) and ";" in value
+    items = _parse(value) if isinstance(value, str) else value
+    while (
+        isinstance(items, list | tuple) and len(items) == 1 and isinstance(items[0], list | tuple)
+    ):
+        items = items[0]
+    rows = [_flatten(item) for item in (items if isinstance(items, list | tuple) else [items])]
+    if any(len(row) > 2 for row in rows) or (separated and len(rows) == len(strides)):
+        groups = [_pairs(row) for row in rows]
+        return groups if len(strides) > 1 or separated else [_pairs(_flatten(rows))]
+    return _dealt(_pairs(_flatten(rows)), strides, current)
+
+
+def _parse(text: str) -> list[Any]:
+    """The numbers in `text`, nested as its brackets and semicolons nest them."""
+    text = _DECORATION.sub(" ", text)
+    # Darknet's gen_anchors.py adds a line with the mean IoU.
+    if "[" not in text and len(re.findall(r"[^\s,;]+", text)) % 2:
+        text = re.sub(r"\n\s*0\.\d+\s*\Z", "", text)
+    if ";" in text:
+        return [_flatten(_parse(group)) for group in text.split(";") if group.strip()]
+    open_lists: list[list[Any]] = [[]]
+    for token in re.findall(r"[][()]|[^][()\s,]+", re.sub(r"(?<=\d)[x\u00d7](?=\d)", ",", text)):
+        if token in "[(" and len(open_lists) < 10:
+            open_lists[-1].append([])
+            open_lists.append(open_lists[-1][-1])
+        elif token in "])" and len(open_lists) > 1:
+            open_lists.pop()
+        else:
+            open_lists[-1].append(_number(token))
+    return open_lists[0]
+
+
+def _number(word: str) -> float:
+    try:
+        return parse_number(word)
+    except InputError as error:
+        raise InputError(
+            error.cause,
+            f"Give only widths and heights, such as {_EXAMPLE}. A whole config is a detector.",
+        ) from None
+
+
+def _flatten(value: Any) -> list[float]:
+    if isinstance(value, list | tuple):
+        return [number for item in value for number in _flatten(item)]
+    return [_number(str(value))]
+
+
+def _pairs(numbers: list[float]) -> Pairs:
+    if len(numbers) % 2 or not numbers:
+        raise InputError(
+            f"a group has {counted(len(numbers), 'number')}, which do not pair up.",
+            f"Give a width and a height for each anchor: {_EXAMPLE}.",
+        )
+    return [numbers[k : k + 2] for k in range(0, len(numbers), 2)]
+
+
+def _dealt(pairs: Pairs, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
+    levels = len(strides)
+    own = [pair for group in current for pair in group]
+    if len(own) == len(pairs) and levels > 1 and all(pair in pairs for pair in own):
+        # This is the list that the table came from, and its masks may skip or repeat a pair.
+        return list(current)
+    if len(own) == len(pairs) and len(current) == levels:
+        counts = [len(group) for group in current]
+    elif len(pairs) % levels == 0:
+        counts = [len(pairs) // levels] * levels
+    else:
+        raise InputError(
+            f"{counted(len(pairs), 'anchor')} cannot be shared evenly among {levels} levels.",
+            f'Separate the levels with ";", in the order of the strides: {_EXAMPLE}.',
+        )
+    # Darknet's masks take a list in its order, and some scripts sort it by width, not by area.
+    # Sizes in cells stay in their order too, since it is what gives them away to `faults`.
+    in_cells = max(map(prod, pairs)) < max(strides) ** 2 and any(n % 1 for n in _flatten(pairs))
+    if levels > 1 and not in_cells and any(a[0] > b[0] for a, b in pairwise(pairs)):
+        pairs = sorted(pairs, key=prod)
+    finest_first = sorted(range(levels), key=lambda level: strides[level])
+    ends = dict(zip(finest_first, accumulate(counts[k] for k in finest_first), strict=True))
+    return [pairs[ends[k] - counts[k] : ends[k]] for k in range(levels)]

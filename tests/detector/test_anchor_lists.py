@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from anchorcli import InputError, load
+
+SMALL, MEDIUM, LARGE = ((8, 9), (12, 20)), ((30, 40), (50, 35)), ((90, 120), (200, 150))
+TABLE = (SMALL, MEDIUM, LARGE)
+FLAT = "8,9, 12,20, 30,40, 50,35, 90,120, 200,150"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        FLAT,
+        f"anchors = {FLAT}\n",
+        f"{FLAT}\n0.7312\n",
+        f"[{FLAT}]",
+        "200,150 8,9 50,35 12,20 90,120 30,40",
+        "8x9 12x20 30x40 50x35 90x120 200x150",
+        "8 9\n12 20\n30 40\n50 35\n90 120\n200 150\n",
+        "[(8, 9), (12, 20), (30, 40), (50, 35), (90, 120), (200, 150)]",
+        "[[8,9, 12,20], [30,40, 50,35], [90,120, 200,150]]",
+        "anchors:\n - [8,9, 12,20] # P3/8; small\n - [30,40, 50,35]\n - [90,120, 200,150] # P5/32",
+        repr(np.array(TABLE, np.float32)),
+        str(np.array(TABLE, float)),
+        "tensor([[[8., 9.], [12., 20.]], [[30., 40.], [50., 35.]],\n [[90., 120.], [200., 150.]]],"
+        " device='cuda:0', dtype=torch.float16)",
+        [[8, 9, 12, 20], [30, 40, 50, 35], [90, 120, 200, 150]],
+        np.array(TABLE),
+        np.array(TABLE).reshape(-1, 2),
+        np.array(TABLE).reshape(3, 1, 2, 1, 1, 2),
+        np.array(TABLE).ravel(),
+    ],
+)
+def test_anchors_are_read_as_people_have_them(value, tmp_path):
+    assert load("yolov5", anchors=value).recipe.wh == TABLE
+    if isinstance(value, str):
+        path = tmp_path / "my anchors.txt"
+        path.write_text(value.replace("\n", "\r\n"), "utf-8-sig")
+        assert load("yolov5", anchors=path) == load("yolov5", anchors=str(path))
+        assert load("yolov5", anchors=path).recipe.wh == TABLE
+
+
+def test_a_flat_list_follows_the_strides_whatever_their_order():
+    assert load("yolov3", anchors=FLAT).recipe.wh == (LARGE, MEDIUM, SMALL)
+    two_levels = load("yolov3", anchors=FLAT, strides=[16, 32]).recipe.wh
+    assert two_levels == ((*SMALL, MEDIUM[0]), (MEDIUM[1], *LARGE))
+
+
+def test_a_list_sorted_by_width_keeps_the_order_that_darknets_masks_take():
+    table = load("yolov4-tiny", anchors="10,90 20,20 60,10 70,200").recipe.wh
+    assert table == (((60, 10), (70, 200)), ((10, 90), (20, 20)))
+
+
+def test_a_single_level_keeps_its_order():
+    assert load("yolov2", anchors="5,6, 1,2, 3,4").recipe.wh == (((5, 6), (1, 2), (3, 4)),)
+
+
+def test_the_stock_list_keeps_the_stock_masks():
+    stock = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
+    assert load("yolov4-tiny", anchors=stock) == load("yolov4-tiny")
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("10,13 16,30 33,23 30,61", "4 anchors cannot be shared evenly among 3 levels"),
+        ("10,13 16", "3 numbers, which do not pair up"),
+        ("", "0 numbers"),
+        ("missing.txt", "missing.txt: cannot read it"),
+        ("[" * 5000, "not a number"),
+        ([[1, None]], "'None' is not a number"),
+    ],
+)
+def test_what_is_no_list_of_anchors_is_refused(value, message):
+    with pytest.raises(InputError, match=message):
+        load("yolov5", anchors=value)

@@ -149,28 +149,19 @@ def _labels_and_classes(
     labels: Sequence[Any] | None, classes: Sequence[str] | None, counts: list[int]
 ) -> tuple[Ints, list[str]]:
     """Each box's class and the classes' names, from one array of names or indices per image."""
+    known = [] if classes is None else _texts(classes, "classes")
     if labels is None:
-        return np.zeros(sum(counts), np.intp), _texts(
-            [UNNAMED] if classes is None else classes, "classes"
-        )
+        return np.zeros(sum(counts), np.intp), known or [UNNAMED]
     parts = [np.ravel(np.asarray(each)).tolist() for each in labels]
     if list(map(len, parts)) != counts:
         raise InputError("`labels` must have one array per image, with one label per box.")
     flat = [label for part in parts for label in part]
-    if classes is None or any(isinstance(label, str) for label in flat):
-        known = _texts(() if classes is None else classes, "classes")
-        names, label = indexed(
-            [
-                *known,
-                *(
-                    str(each).removesuffix(".0") if isinstance(each, float) else str(each)
-                    for each in flat
-                ),
-            ]
-        )
-        return label[len(known) :], names
-    names = _texts(classes, "classes")
-    return _whole_numbers(flat, "labels", (len(flat),), len(names)), names
+    if known and not any(isinstance(label, str) for label in flat):
+        return _whole_numbers(flat, "labels", (len(flat),), len(known)), known
+    # Loaders keep a class number in the same float array as its box.
+    written = (f"{label:.12g}" if isinstance(label, float) else str(label) for label in flat)
+    names, label = indexed([*known, *written])
+    return label[len(known) :], names
 
 
 def _proper_boxes(values: Any) -> Floats:

@@ -95,21 +95,21 @@ def with_image_shapes(
         files = images_near({*(paths[-1] for paths in places), *sources})
     else:
         base, files = os.path.join(images, ""), files_under(os.fspath(images))
-    pictures = [path.removeprefix(base) for path in files if is_image(path)]
-    if not pictures:
+    image_files = [path.removeprefix(base) for path in files if is_image(path)]
+    if not image_files:
         return dataset.noting(f"found no images in {images}.") if images else dataset
-    index, names, sides = NameIndex(pictures), list(dataset.names), dataset.shapes.tolist()
+    index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()
     unread = []
     for done, i in enumerate(unknown):
         if done % 1000 == 0:
             progress(done, len(unknown))
-        if picture := _image_at(places[i], index, pictures):
+        if file := _image_at(places[i], index, image_files, base):
             try:
-                sides[i] = read_shape(base + picture)
+                sides[i] = read_shape(base + file)
             except InputError:
-                unread.append(base + picture)
+                unread.append(base + file)
             if names[i].lower().endswith((".txt", ".xml")):
-                names[i] = _renamed(names[i], picture)
+                names[i] = _renamed(names[i], file)
     dataset = replace(dataset, names=names, shapes=stated_shapes(np.array(sides, float), names))
     if unread:
         count = counted(len(unread), "image")
@@ -135,10 +135,19 @@ def _kept_folders(folder: str) -> list[str]:
     return [part for part in folder.split("/") if part and part.lower() not in LABEL_FOLDERS]
 
 
-def _image_at(places: list[str], index: NameIndex, files: Sequence[str]) -> str | None:
+def _image_at(
+    places: list[str], index: NameIndex, files: Sequence[str], base: str = ""
+) -> str | None:
+    """The one of `files`, which are relative to `base`, that the first of `places` stands for."""
     for place in places:
-        if len(found := index.find(place)) == 1 and not _splits_differ(place, files[found[0]]):
-            return files[found[0]]
+        found = [files[i] for i in index.find(place)[:3]]
+        # A figure of `a.jpg` may have been saved beside it as `a.png`.
+        if len(found) == 2 and split_path(found[0])[0] == split_path(found[1])[0]:
+            from anchorcli.io.images import is_own_image
+
+            found = [path for path in found if not is_own_image(base + path)]
+        if len(found) == 1 and not _splits_differ(place, found[0]):
+            return found[0]
     return None
 
 

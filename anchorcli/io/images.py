@@ -56,7 +56,7 @@ _UPRIGHT = {
 
 def image_shape(path: PathLike) -> Shape:
     """The height and width of an image once it is upright, from its header alone."""
-    with _opened(path) as image:
+    with _any_size(), _opened(path) as image:
         width, height = image.size
         return Shape(width, height) if _orientation(image) >= 5 else Shape(height, width)
 
@@ -160,6 +160,16 @@ def is_own_image(path: PathLike) -> bool:
             return Image.Image.getexif(image).get(ExifTags.Base.Software) == _SOFTWARE
     except InputError:
         return False
+
+
+@contextmanager
+def _any_size() -> Iterator[None]:
+    """Lift Pillow's limit on pixels, which it also applies to reading only a slide's header."""
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
 
 
 @contextmanager

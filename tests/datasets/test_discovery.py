@@ -164,8 +164,8 @@ def test_a_models_saved_detections_are_not_labels_unless_they_are_named(tree):
 def test_our_own_outputs_are_not_read_as_data(tree, cli):
     folder = tree({"a.csv": "image,width,height,x1,y1,x2,y2\na.jpg,90,90,1,2,30,40"})
     before = read_dataset(folder)
-    cli("coverage", folder, "-p", "ssd300", "--per-box", folder / "out.csv")
-    assert (folder / "out.csv").exists()
+    for name in ("out.csv", "out.json") * 2:
+        assert cli("coverage", folder, "-p", "ssd300", "--per-box", folder / name).code == 0
     after = read_dataset(folder)
     assert (after.boxes.tolist(), after.notes) == (before.boxes.tolist(), before.notes)
     with pytest.raises(InputError, match="anchorcli wrote"):

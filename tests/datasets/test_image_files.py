@@ -120,3 +120,14 @@ def test_a_slide_may_be_larger_than_any_network_input(read, coco):
     assumed = read("a.jpg,1,2,90000,70000,x", image_shape="80000x100000")
     assert stated.shapes.tolist() == assumed.shapes.tolist() == [[80_000, 100_000]]
     assert coverage(load("ssd300"), assumed).evaluated == 1
+
+
+def test_our_figure_of_an_image_is_not_taken_for_it(tree, cli):
+    folder = tree({"a.txt": ROW, "a.jpg": (40, 80)})
+    assert cli("render", folder / "a.jpg", "-o", folder / "a.png").code == 0
+    assert read_dataset(folder).shapes.tolist() == [[40, 80]]
+
+
+def test_a_slides_size_is_read_from_its_header(tree):
+    folder = tree({"a.txt": ROW, "a.pgm": b"P5 100000 80000 255 "})
+    assert read_dataset(folder).shapes.tolist() == [[80_000, 100_000]]

@@ -37,8 +37,10 @@ def fit(
         ),
     ] = None,
     test_split: Annotated[
-        str | None,
-        parameter("--test-split NAME", "Evaluate on this split of --test, or else of DATASET."),
+        list[str] | None,
+        parameter(
+            "--test-split NAME", "Evaluate on this split of --test, or else of DATASET. Repeatable."
+        ),
     ] = None,
     per_cell: Annotated[
         int | None,
@@ -70,7 +72,7 @@ def fit(
         raise InputError("--lines and --json both ask for standard output.", "Pass one of them.")
     if test_split and not (test or datasets.split):
         raise InputError(
-            f"without --split, the fit would also see the {test_split} images.",
+            f"without --split, the fit would also see the {' and '.join(test_split)} images.",
             "Name the split to fit to, such as --split train.",
         )
     outputs = Outputs(path, test, *detectors.files, as_json=as_json)

@@ -68,7 +68,7 @@ def render(
     path = outputs.add_figure(path, image, "anchors")
     if dataset is None and datasets != DatasetOptions():
         raise InputError(
-            "--dataset-format, --split, --images and --image-shape apply only to a dataset.",
+            "options such as --split and --images apply only to a dataset.",
             "Add --dataset, or use --shape to set the size of a blank input.",
         )
     result = anchorcli.render(

@@ -151,6 +151,9 @@ def run() -> NoReturn:
         # Systems differ in the signals that they have, and `nohup` asks that one be ignored.
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # The caller closed it, as `>&-` does.
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main(sys.argv[1:])
     # Python flushes both streams as it exits, and would report a failed write a second time.

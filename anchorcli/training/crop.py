@@ -14,7 +14,7 @@ from anchorcli.base.boxes import aligned_iou, as_boxes, box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, percent
 from anchorcli.datasets.dataset import Dataset
 
 MIN_IOUS = (np.nan, 0.1, 0.3, 0.5, 0.7, 0.9, 0)
@@ -60,7 +60,7 @@ class Crop(Result):
 
     def summary(self) -> str:
         """The window's size and the boxes that it keeps."""
-        return f"{self.area:.0%} of the image, with {counted(len(self.boxes), 'box')}"
+        return f"{percent(self.area, 0)} of the image, with {counted(len(self.boxes), 'box')}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +178,7 @@ def fallback_summary(crops: Crops) -> str:
     """How many crops found no patch, in words."""
     failed = int(crops.fallback.sum())
     return (
-        f"{failed:,} of {counted(len(crops), 'crop')} ({failed / max(len(crops), 1):.1%}) "
+        f"{failed:,} of {counted(len(crops), 'crop')} ({percent(failed / max(len(crops), 1))}) "
         f"fell back to the whole image after {TRIES} tries"
     )
 

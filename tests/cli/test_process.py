@@ -30,6 +30,11 @@ def test_a_closed_pipe_ends_the_command_quietly():
     assert child.returncode == 0
 
 
+def test_a_command_runs_without_standard_output(tmp_path):
+    child = start("config", "-o", "a.toml", cwd=tmp_path, preexec_fn=partial(os.close, 1))
+    assert (child.communicate()[1], child.returncode, os.listdir(tmp_path)) == ("", 0, ["a.toml"])
+
+
 def test_a_closed_pipe_does_not_hide_a_finding(tmp_path):
     rows = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,dot,1,1,3,3\n"
     (tmp_path / "a.csv").write_text(rows)

@@ -11,7 +11,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.fitting.fit import Fit
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, percent
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.charts.chart import Chart, chart, label_text
 from anchorcli.drawing.style import GREEN, INK, ORANGE, VERMILION
@@ -34,7 +34,7 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
             levels = result.lattice.levels if known else ()
             _plot_shapes(left, result.inputs.boxes, result.boxes.status_code, levels)
             _plot_sizes(right, result, statuses)
-            title = ": ".join(filter(None, [name, f"{result.share:.1%} {statuses[0]}"]))
+            title = ": ".join(filter(None, [name, f"{percent(result.share)} {statuses[0]}"]))
             row.suptitle(label_text(title, 80), x=0.01, ha="left")
             row.legend(loc="outside lower center", ncols=4)
     return figure
@@ -54,7 +54,7 @@ def draw_fit(result: Fit, name: str = "this detector") -> Chart:
             found = match_inputs(detector, inputs)
             levels = detector.lattice(shape, skip_empty=True).levels
             _plot_shapes(axes, inputs.boxes, found.status_code, levels)
-            axes.set_title(f"{title}: {found.covered.mean():.1%} covered")
+            axes.set_title(f"{title}: {percent(found.covered.mean())} covered")
         ends = [end for axes in plots for end in axes.get_xlim()]
         for axes in plots:
             axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, percent
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
 from anchorcli.drawing.layout import Caption, Swatch, sheet
 from anchorcli.drawing.overlays.boxes import backdrop
@@ -100,7 +100,7 @@ def _map(thumbnail: Image.Image, crop: Crop) -> Image.Image:
 
 def _captioned(tile: Image.Image, small_map: Image.Image, number: int, crop: Crop) -> Image.Image:
     mode = {"whole": "whole image", "free": "free patch", "min-iou": f"IoU \u2265 {crop.min_iou}"}
-    outcome = "no patch passed" if crop.fallback else f"{crop.area:.0%} of the area"
+    outcome = "no patch passed" if crop.fallback else f"{percent(crop.area, 0)} of the area"
     if crop.flipped:
         outcome += ", flipped"
     for caption in (Caption(details=outcome), Caption(f"{number}: {mode[crop.mode]}")):

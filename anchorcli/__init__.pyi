@@ -19,6 +19,7 @@ from .datasets.image_files import one_image as one_image
 from .datasets.reading import read_dataset as read_dataset
 from .datasets.statistics import Stats as Stats
 from .datasets.statistics import stats as stats
+from .decoding.decoder import Decoder as Decoder
 from .decoding.decoder import decode as decode
 from .decoding.decoder import decode_all as decode_all
 from .decoding.detections import Decoded as Decoded

@@ -1,9 +1,9 @@
 """A table of values per anchor that is read in place from a model's output tensors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,10 +11,15 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.detector.lattice import Lattice
 from anchorcli.io.tensors import Tensor
 
+Quant: TypeAlias = tuple[float, float]
+"""A scale and a zero point: a value is (stored - zero) * scale."""
+
 SLACK = 0.02
 """How far quantization can move a value out of its range."""
 
-_CHUNK = 1 << 17  # Temporary arrays of this many values stay in the processor's cache.
+CHUNK = 1 << 17
+"""Temporary arrays of this many values stay in the processor's cache."""
+
 _SAMPLE = 251  # A prime, so that the sample does not keep step with a grid.
 
 
@@ -28,19 +33,53 @@ class Block(NamedTuple):
     column: int
 
 
-@dataclass(eq=False)
-class Columns:
-    """An (N, `width`) table in anchor order, with one block of `tensors` per level."""
+class _Run(NamedTuple):
+    """Consecutive anchors that are one strided view of a tensor. It can span several levels."""
 
-    lattice: Lattice
-    tensors: Sequence[Tensor]
-    blocks: Sequence[Block]
-    width: int
+    start: int
+    tensor: int
+    shape: tuple[int, ...]
+    offset: int
+    strides: tuple[int, ...]
+    quant: Quant | None
+
+
+class Columns:
+    """An (N, `width`) table in anchor order, with one block of `tensors` per level.
+
+    Only the values that are asked for are dequantized, with each tensor's entry in `quants`.
+    """
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        tensors: Sequence[Tensor],
+        blocks: Sequence[Block],
+        width: int,
+        quants: Sequence[Quant | None] = (),
+        runs: list[_Run] | None = None,
+    ) -> None:
+        self.lattice, self.tensors, self.blocks = lattice, tensors, blocks
+        self.width, self.quants = width, quants
+        self._runs = runs or (self._joined_levels() if width else [])
+        self._views = [
+            np.ndarray(shape, tensors[tensor].dtype, tensors[tensor], offset, strides)
+            for _, tensor, shape, offset, strides, _ in self._runs
+        ]
+        self._known_peaks = self._views if width == 1 else None
 
     def __getitem__(self, columns: slice) -> "Columns":
         chosen = range(self.width)[columns]
+        if len(chosen) == self.width:
+            return self
         blocks = [b._replace(offset=b.offset + chosen.start * b.column) for b in self.blocks]
-        return Columns(self.lattice, self.tensors, blocks, len(chosen))
+        return Columns(self.lattice, self.tensors, blocks, len(chosen), self.quants)
+
+    def on(self, tensors: Sequence[Tensor]) -> "Columns":
+        """The same columns of other tensors, which have the same dimensions and types."""
+        if tensors is self.tensors or not self.width:
+            return self
+        return Columns(self.lattice, tensors, self.blocks, self.width, self.quants, self._runs)
 
     def grid(self, position: int) -> Tensor:
         """The level at `position` as an (H, W, A, C) view."""
@@ -50,43 +89,124 @@ class Columns:
         strides = [step * tensor.itemsize for step in steps]
         return np.ndarray(shape, tensor.dtype, tensor, block.offset * tensor.itemsize, strides)
 
-    @cached_property
-    def views(self) -> list[Tensor]:
-        """Each level as a view whose first three axes run in anchor order."""
-        grids = [self.grid(position) for position in range(len(self.blocks))]
-        return [np.moveaxis(g, 2, 0) for g in grids] if self.lattice.levels[0].base_first else grids
-
     def rows(self, anchors: Ints) -> Floats:
         """The (M, C) float64 values of these anchors."""
-        rows = np.empty((len(anchors), self.width))
-        for level, view in zip(self.lattice.levels, self.views if self.width else (), strict=False):
-            here = np.flatnonzero((anchors >= level.start) & (anchors < level.stop))
-            rows[here] = view[np.unravel_index(anchors[here] - level.start, view.shape[:3])]
+        if len(self._runs) == 1:
+            return _gather(self._runs[0], self._views[0], anchors)
+        rows, order = np.empty((len(anchors), self.width)), anchors.argsort()
+        anchors = anchors[order]
+        bounds = [*anchors.searchsorted([run.start for run in self._runs]).tolist(), len(anchors)]
+        for run, view, low, high in zip(self._runs, self._views, bounds, bounds[1:], strict=False):
+            if low < high:
+                rows[order[low:high]] = _gather(run, view, anchors[low:high] - run.start)
         return rows
 
-    def reduce(self, function: Callable[[Any], Any]) -> Floats:
-        """(N,) float64 in anchor order, from a `function` that takes (..., C) to (...)."""
-        result = np.empty(self.lattice.total)
-        for level, view in zip(self.lattice.levels, self.views, strict=True):
-            cells = result[level.start : level.stop].reshape(view.shape[:3])
-            # Cutting planes into bands would only shorten the runs that are read.
-            band = len(view) if view.strides[-1] > view.itemsize else _CHUNK // view[0].size + 1
-            for top in range(0, len(view), band):
-                cells[top : top + band] = function(view[top : top + band])
-        return result
+    def reaching(self, minimum: float) -> Ints:
+        """The anchors, in order, with a value of at least `minimum` or a NaN."""
+        found = []
+        for run, peaks in zip(self._runs, self._peaks(), strict=True):
+            stored = minimum / run.quant[0] + run.quant[1] if run.quant else minimum
+            if peaks.dtype.kind == "f":
+                here = (~(peaks < stored)).ravel().nonzero()[0]
+            else:  # Comparing integers with a float would first convert every one of them.
+                here = (peaks >= ceil(max(stored, -1e18))).ravel().nonzero()[0]
+            found.append(here + run.start if run.start else here)
+        return np.concatenate(found) if len(found) > 1 else found[0]
 
     def highest(self) -> Floats:
-        """Each anchor's largest value, (N,). It is NaN if any of the anchor's values is."""
-        return self.reduce(row_maximum)
+        """Each anchor's largest value, (N,) float64. It is NaN if any of the anchor's is."""
+        pairs = zip(self._runs, self._peaks(), strict=True)
+        return np.concatenate([_real(peaks, run.quant).ravel() for run, peaks in pairs])
+
+    def reduce(self, function: Callable[[Floats], Floats]) -> Floats:
+        """(N,) in anchor order, from a `function` that takes (..., C) floats to (...)."""
+        results = (
+            function(_real(band, run.quant) if run.quant else band).ravel()
+            for run, view in zip(self._runs, self._views, strict=True)
+            for band in _bands(view)
+        )
+        return np.concatenate(list(results))
 
     def within(self, low: float, high: float) -> bool:
         """Whether every value is from `low` to `high`. The sample settles most cases."""
-        return all(low <= part.min() and part.max() <= high for part in (self.sample, *self.views))
+        if self.sample.min() < low or self.sample.max() > high:
+            return False
+        pairs = zip(self._runs, self._views, strict=True)
+        ends = np.array([_real(np.array([v.min(), v.max()]), run.quant) for run, v in pairs])
+        return bool(low <= ends.min() and ends.max() <= high)
 
     @cached_property
     def sample(self) -> Floats:
         """The rows of a few hundred evenly spaced anchors."""
         return self.rows(spread(self.lattice.total))
+
+    def _joined_levels(self) -> list[_Run]:
+        """The levels, joined where they lie evenly spaced, since NumPy's time goes by the call."""
+        runs: list[_Run] = []
+        for level, block in zip(self.lattice.levels, self.blocks, strict=True):
+            axes = [(level.rows * level.columns, block.cell), (level.per_cell, block.base)]
+            (outer, far), (inner, near) = axes[::-1] if level.base_first else axes
+            if outer == 1 or inner == 1 or far == inner * near:
+                shape, steps = [level.count], [far if inner == 1 else near]
+            else:
+                shape, steps = [outer, inner], [far, near]
+            size = self.tensors[block.tensor].itemsize
+            strides = tuple(step * size for step in (*steps, block.column))
+            quant = self.quants[block.tensor] if self.quants else None
+            run = _Run(
+                level.start, block.tensor, (*shape, self.width), block.offset * size, strides, quant
+            )
+            if runs and _continues(runs[-1], run):
+                run = runs.pop()
+                run = run._replace(shape=(run.shape[0] + shape[0], *run.shape[1:]))
+            runs.append(run)
+        return runs
+
+    def _peaks(self) -> list[Tensor]:
+        """For each run, its anchors' largest values as they are stored."""
+        if self._known_peaks is None:
+            peaks = ([*map(row_maximum, _bands(view))] for view in self._views)
+            self._known_peaks = [np.concatenate(p) if p[1:] else p[0] for p in peaks]
+        return self._known_peaks
+
+
+def _continues(run: _Run, following: _Run) -> bool:
+    same = (run.tensor, run.strides, run.shape[1:])
+    end = run.offset + run.shape[0] * run.strides[0]
+    return following.offset == end and same == (
+        following.tensor,
+        following.strides,
+        following.shape[1:],
+    )
+
+
+def _gather(run: _Run, view: Tensor, local: Ints) -> Floats:
+    return _real(view[local] if view.ndim == 2 else view[divmod(local, view.shape[1])], run.quant)
+
+
+def _real(stored: Tensor, quant: Quant | None) -> Floats:
+    """Stored values as the float64 numbers that they stand for."""
+    values = stored.astype(float)
+    return (values - quant[1]) * quant[0] if quant else values
+
+
+def _bands(view: Tensor) -> list[Tensor]:
+    """`view` cut along its first axis into pieces that fit the processor's cache."""
+    # Cutting planes into bands would only shorten the runs that are read.
+    if view.size <= CHUNK or view.strides[-1] > view.itemsize:
+        return [view]
+    rows = CHUNK // view[0].size + 1
+    return [view[top : top + rows] for top in range(0, len(view), rows)]
+
+
+def are_probabilities(columns: Columns) -> bool:
+    """Whether all values are from 0 to 1. Logits never are, since most anchors hold nothing."""
+    return columns.within(-SLACK, 1 + SLACK)
+
+
+def from_0_to_1(values: Floats, scale: float = 1) -> bool:
+    """Whether all values are from 0 to 1, a range that `scale` widens about its middle."""
+    return bool((np.abs(values - 0.5) <= scale / 2 + SLACK).all())
 
 
 def spread(total: int) -> Ints:
@@ -98,7 +218,7 @@ def spread(total: int) -> Ints:
 def row_maximum(values: Tensor) -> Any:
     """`values.max(-1)`, which in NumPy is slow when each row is short and contiguous."""
     if values.strides[-1] != values.itemsize:
-        return values.max(-1)
+        return np.maximum.reduce(values, -1)
     if values.shape[-1] < 32:
         return np.ascontiguousarray(np.moveaxis(values, -1, 0)).max(0)
     rows = np.ascontiguousarray(values).reshape(-1, values.shape[-1])

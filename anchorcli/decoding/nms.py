@@ -1,25 +1,46 @@
-"""Non-maximum suppression, comparing only the boxes that are near enough to overlap."""
+"""Non-maximum suppression.
 
+`_one_by_one` is the plain algorithm. With many boxes, `suppress` gets the same result by taking
+them in blocks, and comparing only those that are near enough to overlap.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
+from anchorcli.base.arithmetic import Numbers, larger, smaller
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.detector.output_rules import Nms
 
+Owners: TypeAlias = Ints | list[int]
+"""For each box, the index of the best survivor that covers it. A survivor has its own."""
+
+_FEW = 200  # Up to this many boxes, a Python loop takes less time than NumPy's calls.
 _FIRST_BLOCK = 256
 _LARGEST_BLOCK = 4_096
 _PAIRS = 1 << 16
 
 
-def suppress(boxes: Floats, groups: Ints, rules: Nms, enough: int | None = None) -> Ints:
-    """For each of the (M, 4) `boxes`, best first, the index of the best survivor that covers it.
+def suppress(
+    boxes: Floats, groups: Ints, rules: Nms, enough: int | None = None
+) -> tuple[Ints, Owners]:
+    """The survivors among the (M, 4) `boxes`, which are best first, and each box's owner.
 
-    A survivor has its own index. Only boxes with the same number in `groups`, (M,), compete.
-    The result stops short of M once it holds `enough` survivors.
+    Only boxes with the same number in `groups`, (M,), compete. The result may stop short of M once
+    it holds `enough` survivors.
     """
-    sweep = _Sweep(boxes, groups, rules)
+    if len(boxes) <= _FEW and rules.kind != "fast":
+        return _one_by_one(boxes.tolist(), groups.tolist(), rules)
+    sweep = _Sweep(boxes.astype(float), groups, rules)
+    if rules.kind == "fast":  # Even a suppressed box suppresses others.
+        everything = np.arange(len(boxes))
+        owners = everything.copy()
+        for better, worse in sweep.overlaps(sweep.arrange(everything), everything):
+            np.minimum.at(owners, worse, better)
+        return np.flatnonzero(owners == everything), owners
     owners = np.full(len(boxes), len(boxes))
     kept: Ints = np.empty(0, np.intp)
     start, size = 0, _FIRST_BLOCK
@@ -37,15 +58,47 @@ def suppress(boxes: Floats, groups: Ints, rules: Nms, enough: int | None = None)
         owners[new] = new
         kept = sweep.arrange(np.concatenate([kept, new]))
         start, size = start + len(block), min(max(len(kept), _FIRST_BLOCK), _LARGEST_BLOCK)
-    return owners[:start]
+    return np.sort(kept), owners[:start]
 
 
-def weighted_means(values: Floats, scores: Floats, owners: Ints) -> Floats:
-    """For each survivor in order, the mean by score of the (M, ...) `values` that it owns."""
-    order = np.argsort(owners, kind="stable")
-    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
-    weights = scores[order].reshape(-1, *[1] * (values.ndim - 1))
-    return np.add.reduceat(values[order] * weights, starts) / np.add.reduceat(weights, starts)
+def weighted_means(values: Floats, scores: Floats, owners: Owners) -> Floats:
+    """(M, C): in each survivor's row, the mean by score of the rows of `values` that it owns."""
+    owned, means = np.asarray(owners), np.zeros(values.shape)
+    np.add.at(means, owned, values * (scores / np.bincount(owned, scores)[owned])[:, None])
+    return means
+
+
+def _one_by_one(boxes: list[list[float]], groups: list[int], rules: Nms) -> tuple[Ints, Owners]:
+    survivors: dict[int, list[tuple[int, float, float, float, float]]] = defaultdict(list)
+    kept, owners, limit, power = [], [], rules.iou, rules.distance_power
+    for index, (x1, y1, x2, y2) in enumerate(boxes):
+        for other, left, top, right, bottom in survivors[groups[index]]:
+            # Conditional expressions take a third of the time of min() and max().
+            width = (x2 if x2 < right else right) - (x1 if x1 > left else left)
+            height = (y2 if y2 < bottom else bottom) - (y1 if y1 > top else top)
+            if width > 0 and height > 0:
+                both = (right - left) * (bottom - top) + (x2 - x1) * (y2 - y1)
+                overlap = width * height / (both - width * height)
+                if power:
+                    overlap -= _distance(boxes[other], boxes[index]) ** power
+                if overlap > limit:
+                    owners.append(other)
+                    break
+        else:
+            survivors[groups[index]].append((index, x1, y1, x2, y2))
+            owners.append(index)
+            kept.append(index)
+    return np.array(kept, np.intp), owners
+
+
+def _distance(a: Numbers, b: Numbers) -> Numbers:
+    """The squared distance between two boxes' centers over the squared diagonal around both.
+
+    Each box is four numbers, or four arrays.
+    """
+    apart = sum((a[k] + a[k + 2] - b[k] - b[k + 2]) ** 2 for k in (0, 1)) / 4
+    around = sum((larger(a[k + 2], b[k + 2]) - smaller(a[k], b[k])) ** 2 for k in (0, 1))
+    return apart / larger(around, 1e-300)
 
 
 def _survivors(count: int, better: Ints, worse: Ints) -> Bools:
@@ -61,12 +114,12 @@ def _survivors(count: int, better: Ints, worse: Ints) -> Bools:
 
 
 class _Sweep:
-    """Boxes on a line by group and then by center x, where each has a window of possible rivals."""
+    """Boxes on a line by group and then by center x, so each overlaps only a window of it."""
 
     def __init__(self, boxes: Floats, groups: Ints, rules: Nms) -> None:
         self.boxes, self.rules = boxes, rules
         low, high = boxes[:, :2].T, boxes[:, 2:].T
-        # IoU is at most that of the sides alone. A rival is farthest when it contains the box.
+        # IoU is at most that of the sides alone. Centers are farthest apart if one box is inside.
         factor = (1 - rules.iou) / (2 * max(rules.iou, 1e-12))
         center, reach = (low + high) / 2, np.maximum(high - low, 0) * factor * 1.001
         self.y, self.reach_y = center[1], reach[1]
@@ -101,9 +154,5 @@ class _Sweep:
     def _overlap(self, a: Floats, b: Floats) -> Bools:
         overlap = aligned_iou(a, b)
         if self.rules.distance_power:
-            apart = ((a[:, :2] + a[:, 2:] - b[:, :2] - b[:, 2:]) ** 2).sum(1) / 4
-            around = np.maximum(a[:, 2:], b[:, 2:]) - np.minimum(a[:, :2], b[:, :2])
-            diagonal = (around**2).sum(1)
-            share = np.minimum(apart / np.where(diagonal > 0, diagonal, 1), 1)
-            overlap = overlap - share**self.rules.distance_power
+            overlap = overlap - _distance(a.T, b.T) ** self.rules.distance_power
         return overlap > self.rules.iou

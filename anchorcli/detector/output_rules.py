@@ -1,11 +1,13 @@
 """The `scores` and `nms` tables, and the words that describe a head's outputs."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import BoxFormat, Shape
-from anchorcli.detector.schema import Fraction, Positive, Side, Table
+from anchorcli.detector.schema import Fraction, NonNegative, Positive, Table
 
 Activation: TypeAlias = Literal["sigmoid", "softmax", "none"]
 Layout: TypeAlias = Literal["channels-first", "channels-last", "bases-first"]
@@ -13,6 +15,7 @@ Layout: TypeAlias = Literal["channels-first", "channels-last", "bases-first"]
 or (A, H, W, C). With all levels in one tensor, the first two are (C, N) and (N, C)."""
 BoxForm: TypeAlias = Literal["raw", "sigmoid", BoxFormat]
 """What an export left in the box columns: the head's outputs, their sigmoid, or decoded boxes."""
+Limit: TypeAlias = Annotated[int, Meta(ge=1, le=1_000_000)]
 UNDECODED: tuple[BoxForm, ...] = ("raw", "sigmoid")
 
 
@@ -24,15 +27,21 @@ class Scores(Table, frozen=True):
     objectness: bool = False
     best_class: bool = False
     class_major: bool = False
+    geometric_mean: bool = False
+    skip_single_class: bool = False
     min: Fraction | None = None
 
 
 class Nms(Table, frozen=True, kw_only=True):
     """How overlapping detections are suppressed."""
 
-    kind: Literal["greedy", "weighted"] = "greedy"
+    kind: Literal["greedy", "weighted", "fast"] = "greedy"
     iou: Fraction
-    max_detections: Side | None = None
+    max_detections: Limit | None = None
+    max_per_class: Limit | None = None
+    max_candidates: Limit | None = None
+    candidates_per: Literal["image", "level", "class"] = "image"
+    min_size: NonNegative | None = None
     across_classes: bool = False
     per_level: bool = False
     inclusive: bool = False

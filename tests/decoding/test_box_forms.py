@@ -150,9 +150,11 @@ def test_the_form_can_be_named():
         decode_all(detector, rows, boxes="sigmoid")
 
 
-def test_values_that_are_never_negative_get_a_remark():
-    rows = np.random.default_rng(0).random((8732, 4))
-    assert said(decode_all(load("ssd300"), rows), "no box value is negative")
+def test_values_that_are_never_negative_are_not_taken_for_raw_ones():
+    detector, rows = load("ssd300"), np.random.default_rng(0).random((8732, 4))
+    with pytest.raises(InputError, match="no box value is negative"):
+        decode_all(detector, rows)
+    assert decode_all(detector, rows, boxes="raw").used_anchors
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e30])

@@ -21,6 +21,7 @@ def detect(preset, found, **options):
     boxes = planted(lattice, {k: row[:4] for k, row in found.items()}, [0] * 4)
     width = len(next(iter(found.values()))) - 4
     scores = planted(lattice, {k: row[4:] for k, row in found.items()}, [0] * width)
+    options = options if picture or preset == "ultraface" else {"shape": lattice.shape, **options}
     return decode(detector, boxes, scores, boxes="xyxy", activation="none", **options)
 
 

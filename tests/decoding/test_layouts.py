@@ -25,11 +25,8 @@ def test_every_layout_gives_the_same_boxes_in_any_order_of_levels(preset, form, 
     rows = np.hstack([noise(lattice, 4) + 2 * np.sin(edges / 100), noise(lattice, 3, -5)])
     rows += 0.5 * np.array([lattice.locate(k).base for k in range(len(rows))])[:, None]
     tensors = [t.ravel() if flat else t for t in export(rows, lattice, form)][::-1]
-    np.testing.assert_allclose(
-        decode_all(detector, tensors, shape=lattice.shape).boxes,
-        decode_all(detector, rows, shape=lattice.shape).boxes,
-        atol=0.01,
-    )
+    found, expected = (decode_all(detector, t, shape=lattice.shape) for t in (tensors, rows))
+    np.testing.assert_allclose(found.boxes, expected.boxes[found.anchors], atol=0.01)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -50,7 +47,7 @@ def test_levels_joined_in_either_order_with_rows_by_cell_or_by_base(preset, form
         detector, joined if form == "AC,H,W" else joined.reshape(-1, 4), shape=lattice.shape
     )
     expected = decode_all(detector, rows, shape=lattice.shape, boxes="raw")
-    np.testing.assert_allclose(found.boxes, expected.boxes, rtol=1e-4, atol=0.01)
+    np.testing.assert_allclose(found.boxes, expected.boxes[found.anchors], rtol=1e-4, atol=0.01)
     assert said(found, "in reverse order") == reverse
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.decoding import scores as scoring
+from anchorcli.decoding import candidates as scoring
 from anchorcli.decoding.decoder import decode
 from anchorcli.loading import load
 from tests.decoding.exports import noise, planted, said, sigmoid, softmax
@@ -13,7 +13,14 @@ from tests.decoding.exports import noise, planted, said, sigmoid, softmax
 def candidates(preset, row, background, **options):
     detector = load(preset)
     scores = planted(detector.lattice(), {7: row}, background)
-    return decode(detector, np.zeros((len(scores), 4)), scores, nms=False, **options)
+    return decode(
+        detector,
+        np.zeros((len(scores), 4)),
+        scores,
+        shape=detector.input.shape,
+        nms=False,
+        **options,
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,7 +83,7 @@ def test_small_values_that_are_no_softmax_need_an_activation():
 @pytest.mark.parametrize(
     ("row", "background", "options", "words"),
     [
-        ([0, 9], [0, 9], {}, "nearly every anchor"),
+        ([2, 3], [2, 3], {}, "nearly every anchor"),
         ([9, 0], [9, 0], {}, "no score reaches the minimum of 0.01"),
         ([0, 9], [9, 0], {"activation": "none"}, "not from 0 to 1"),
     ],

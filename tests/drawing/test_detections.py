@@ -12,8 +12,9 @@ def colors_drawn(classes):
     count, shape = len(classes), Shape(100, 200)
     boxes = np.array(classes, float).reshape(-1, 1) * [60, 0, 60, 0] + [10, 30, 50, 80]
     points, scores = np.zeros((count, 0, 2)), np.ones(count)
+    rows = np.arange(count)
     found = Detections(
-        boxes, points, shape, "raw", (), np.arange(count), scores, np.array(classes, int), shape
+        boxes, points, rows, rows, shape, "raw", (), scores, np.array(classes, int), shape
     )
     drawn = draw_detections(found, Image.new("RGB", (200, 100), "gray"))
     present = {color for _, color in drawn.getcolors(1 << 24)}

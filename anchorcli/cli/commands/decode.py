@@ -1,11 +1,12 @@
 """`anchorcli decode`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import is_stream
+from anchorcli.base.files import is_stream, whole_file
 from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
 from anchorcli.cli.options import JsonOption, ShapeOption, number, output, parameter
@@ -25,20 +26,14 @@ _COLUMNS = (
     Column("box", decimals=1, parts=CORNERS),
     Column("keypoints", Form.JSON),
     Column("keypoints", Form.PIPE),
-)
-_TRAINED_ANCHORS = (
-    "training may have replaced these anchors. If the sizes look wrong, pass the trained ones "
-    "to --anchors: model.model[-1].anchors times each stride in a YOLOv5 or YOLOv7 checkpoint, "
-    "or anchors= by each mask= in a Darknet cfg"
+    Column("row", Form.PROGRAMS),
 )
 
 
 def decode(
     raw: Annotated[
         list[Path],
-        parameter(
-            "RAW", "The model's outputs as NPY or .bin files, with all levels joined or one each."
-        ),
+        parameter("RAW", "The model's outputs as NPY, NPZ or .bin files, in any order."),
     ],
     detectors: DetectorOptions,
     tensors: TensorOptions,
@@ -71,7 +66,15 @@ def decode(
         bool, parameter("--all", "Write every anchor's decoded box to -o, in input pixels.")
     ] = False,
     path: Annotated[
-        Path | None, output("Draw the detections into this .png, .jpg or .webp. --all takes .npy.")
+        Path | None,
+        output(
+            "Draw the detections (.png, .jpg, .webp), or write a decoder in C (.c). "
+            "--all takes .npy."
+        ),
+    ] = None,
+    c_name: Annotated[
+        str | None,
+        parameter("--name NAME", "Prefix of the names in the C file. Defaults to the file's name."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -85,41 +88,42 @@ def decode(
     name, detector = detectors.one(required=True)
     filters = {"--activation": activation, "--min-score": min_score, "--nms-iou": nms_iou}
     given = [flag for flag, value in filters.items() if value is not None]
-    _check_usage(path, every, [*given, "--no-nms"] if no_nms else given)
+    _check_usage(path, every, [*given, "--no-nms"] if no_nms else given, c_name)
     outputs = Outputs(*raw, *(tensors.scores or ()), image, *detectors.files, as_json=as_json)
     if every:
         outputs.add_array(path)
+    elif _is_c(path):
+        outputs.add_text(path)
     elif path:
         outputs.add_figure(path, image, "detections")
-    reading: dict[str, Any] = {"shape": shape, "layout": tensors.layout, "boxes": tensors.boxes}
-    reading["image_shape"] = _image_shape(image, image_shape)
-    arrays = tensors.read(raw)
+    options: dict[str, Any] = {"shape": shape, "image_shape": _image_shape(image, image_shape)}
+    options |= tensors.read(raw)
     with detectors.explaining_counts(shape):
-        if every:
-            result = anchorcli.decode_all(detector, *arrays, **reading)
-        else:
-            reading |= {"activation": activation, "min_score": min_score, "nms_iou": nms_iou}
-            result = anchorcli.decode(detector, *arrays, **reading, nms=not no_nms)
-    note(*result.notes)
-    if (
-        isinstance(detector.decoding, YoloDecoding)
-        and result.used_anchors
-        and not detectors.anchors
-    ):
-        note(_TRAINED_ANCHORS)
-    if isinstance(result, anchorcli.Detections):
-        if path:
-            _draw(result, image, path, Path(name).name)
-        outputs.print(_describe(name, result))
+        if every and path:
+            decoded = anchorcli.decode_all(detector, **options)
+            note(*decoded.notes, *_retraining(detectors, detector, decoded))
+            outputs.print(_write_all(decoded, path))
+            return
+        options |= {"activation": activation, "min_score": min_score, "nms_iou": nms_iou}
+        decoder = anchorcli.Decoder(detector, options.pop("raw"), **options, nms=not no_nms)
+    result = decoder.decode_sample()
+    note(*result.notes, *_retraining(detectors, detector, result))
+    if path and _is_c(path):
+        source = decoder.to_c(re.sub(r"\W", "_", path.stem) if c_name is None else c_name)
+        with whole_file(path) as file:
+            file.write(source.encode())
     elif path:
-        from anchorcli.io.tensors import write_npy
-
-        write_npy(result.boxes.clip(-3e38, 3e38).astype("float32"), path)
-        data = {"path": path, "shape": result.shape, "anchors": len(result)}
-        outputs.print(Report(data, str(path)))
+        _draw(result, image, path, Path(name).name, confident=min_score is None)
+    outputs.print(_describe(name, result))
 
 
-def _check_usage(path: Path | None, every: bool, filters: list[str]) -> None:
+def _is_c(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".c"
+
+
+def _check_usage(path: Path | None, every: bool, filters: list[str], c_name: str | None) -> None:
+    if c_name is not None and not _is_c(path):
+        raise InputError("--name is for a C file.", "Add -o decoder.c, or leave --name out.")
     if every and filters:
         raise InputError(
             f"--all decodes every anchor, so {filters[0]} does not apply.", "Leave one of them out."
@@ -148,9 +152,42 @@ def _image_shape(image: Path | None, given: Shape | None) -> Shape | None:
     return shape
 
 
-def _draw(result: "anchorcli.Detections", image: Path | None, path: Path, title: str) -> None:
+def _retraining(
+    options: DetectorOptions, detector: "anchorcli.Detector", result: "anchorcli.Decoded"
+) -> list[str]:
+    """A note that the outputs cannot confirm the anchors, unless the user has supplied them."""
+    if not result.used_anchors or options.anchors or options.sizes:
+        return []
+    doubt = (
+        "the outputs' dimensions do not prove these anchors, and a retrained model may have others"
+    )
+    if isinstance(detector.decoding, YoloDecoding):
+        return [
+            f"{doubt}. If the sizes look wrong, pass the trained ones to --anchors: "
+            "model.model[-1].anchors times each stride in a YOLOv5 or YOLOv7 checkpoint, "
+            "or the anchors= that each mask= picks in a Darknet cfg"
+        ]
+    return [] if options.files else [f"{doubt}. If the boxes look wrong, pass its config to -c"]
+
+
+def _write_all(result: "anchorcli.Decoded", path: Path) -> Report:
+    from anchorcli.io.tensors import write_npy
+
+    write_npy(result.boxes.clip(-3e38, 3e38).astype("float32"), path)
+    if (result.anchors != result.rows).any():
+        note("the boxes are in the order of the output's rows, which is not that of `locate`")
+    return Report({"path": path, "shape": result.shape, "anchors": len(result)}, str(path))
+
+
+def _draw(
+    result: "anchorcli.Detections", image: Path | None, path: Path, title: str, *, confident: bool
+) -> None:
+    from anchorcli.decoding.detections import CONFIDENT
     from anchorcli.drawing.layout import DEFAULT_SIDE
 
+    if confident and len(result.above(CONFIDENT)) < len(result):
+        result = result.above(CONFIDENT)
+        note(f"the image shows only scores from {CONFIDENT} up; --min-score sets that")
     scale = DEFAULT_SIDE / max(result.image_shape)
     pixels = anchorcli.read_image(image, scale=scale) if image else None
     anchorcli.write_image(anchorcli.draw_detections(result, pixels, title=title), path)
@@ -159,8 +196,8 @@ def _draw(result: "anchorcli.Detections", image: Path | None, path: Path, title:
 def _describe(name: str, result: "anchorcli.Detections") -> Report:
     fields = (result.anchors, result.classes, result.scores, result.boxes, result.keypoints)
     rows = (
-        [*row, " ".join(f"{x:z.3f},{y:z.3f}" for x, y in row[-1])]
-        for row in zip(*(field.tolist() for field in fields), strict=True)
+        [*row, " ".join(f"{x:z.3f},{y:z.3f}" for x, y in row[-1]), position]
+        for *row, position in zip(*(f.tolist() for f in (*fields, result.rows)), strict=True)
     )
     title = f"{name}: {counted(len(result), 'detection')} in {result.image_shape}"
     table = Table(_COLUMNS, rows, title, limit=_ON_SCREEN)

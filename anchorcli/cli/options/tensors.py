@@ -4,19 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, Any
 
-import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
 from anchorcli.cli.options import OptionGroup, Values, numbers, parameter
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.output_rules import BoxForm, Layout
-
-if TYPE_CHECKING:
-    from anchorcli.base.arrays import Floats
-
-T = TypeVar("T")
 
 _option = partial(parameter, panel="Tensors")
 
@@ -40,7 +34,8 @@ class TensorOptions(OptionGroup):
         list[Values] | None,
         numbers(
             "--quant SCALE,ZERO",
-            "Scale and zero point of a quantized output. Give it once, or once per file.",
+            "Scale and zero point of a quantized output. "
+            "Give it once per tensor, with those of --scores last.",
             "Tensors",
         ),
     ] = None
@@ -60,28 +55,45 @@ class TensorOptions(OptionGroup):
         ),
     ] = None
 
-    def read(self, raw: Sequence[Path]) -> tuple[list["Floats"], list["Floats"]]:
-        """The tensors in `raw` and those of `--scores`, dequantized."""
-        paths = [*raw, *(self.scores or ())]
-        tensors = list(map(anchorcli.read_tensor, paths, _per_file(self.dtypes, "--dtype", paths)))
-        quants = _per_file(self.quants, "--quant", paths)
-        integers = [tensor.dtype.kind != "f" for tensor in tensors]
-        if self.quants and len(self.quants) == 1:
-            if any(integers):
-                quants = [self.quants[0] if integer else None for integer in integers]
-            if (count := sum(quant is not None for quant in quants)) > 1:
-                note(f"applied one --quant to {count} tensors, though each usually has its own")
-        tensors = [
-            anchorcli.dequantize(tensor, *quant) if quant else tensor
-            for tensor, quant in zip(tensors, quants, strict=True)
+    columns: Annotated[
+        str | None,
+        _option(
+            "--columns ORDER",
+            "Order of an anchor's values, such as classes,box. The parts are box, keypoints, "
+            "objectness and classes. Detected by default.",
+        ),
+    ] = None
+
+    def read(self, raw: Sequence[Path]) -> dict[str, Any]:
+        """The files' tensors and these options, as keywords of `decode`."""
+        from anchorcli.decoding.layout.plan import per_tensor
+        from anchorcli.io.tensors import read_tensors
+
+        paths, dtypes = [*raw, *(self.scores or ())], self.dtypes or ()
+        if len(dtypes) not in (0, 1, len(paths)):
+            raise InputError(
+                f"--dtype was given {len(dtypes)} times for {counted(len(paths), 'file')}.",
+                "Give it once, or once for each file: those of RAW first, then those of --scores.",
+            )
+        files = [
+            read_tensors(p, dtypes[k % len(dtypes)] if dtypes else None)
+            for k, p in enumerate(paths)
         ]
-        return tensors[: len(raw)], tensors[len(raw) :]
-
-
-def _per_file(values: Sequence[T] | None, flag: str, files: Sequence[Path]) -> list[T | None]:
-    if values and len(values) not in (1, len(files)):
-        raise InputError(
-            f"{flag} was given {len(values)} times for {counted(len(files), 'file')}.",
-            "Give it once, or once for each file: those of RAW first, then those of --scores.",
-        )
-    return [values[k % len(values)] if values else None for k in range(len(files))]
+        names = [
+            f"{path}:{key}" if key else path
+            for path, file in zip(paths, files, strict=True)
+            for key in file
+        ]
+        tensors = [tensor for file in files for tensor in file.values()]
+        quants = per_tensor(self.quants, tensors)
+        if len(set(quants) - {None}) > 1 or len(set(dtypes)) > 1:
+            # Options cannot be tied to the files by their places on the command line.
+            described = (
+                f"{name} as {tensor.dtype}"
+                + (f" with --quant {quant[0]:g},{quant[1]:g}" if quant else "")
+                for name, tensor, quant in zip(names, tensors, quants, strict=True)
+            )
+            note(f"read {'; '.join(described)}")
+        unnamed = sum(map(len, files[: len(raw)]))
+        arrays = {"raw": tensors[:unnamed], "scores": tensors[unnamed:], "quant": quants}
+        return arrays | {"layout": self.layout, "boxes": self.boxes, "columns": self.columns}

@@ -10,10 +10,10 @@ from math import prod, sqrt
 
 import numpy as np
 
-from anchorcli.base.arrays import SAMPLE_SIZE, Floats, sample_rows
+from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
-from anchorcli.decoding.columns import Block, Columns
+from anchorcli.decoding.columns import Block, Columns, Quant
 from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.output_rules import AnchorCountError, Layout
 from anchorcli.io.tensors import Tensor
@@ -34,6 +34,7 @@ class Output:
     lattice: Lattice
     tensors: Sequence[Tensor]
     members: Sequence[int]
+    quants: Sequence[Quant | None] = ()
     stacked: bool = False
     """Whether a single tensor holds each level's whole map, one after another."""
     reverse: bool = False
@@ -80,7 +81,20 @@ class Output:
                 blocks.append(Block(self.members[0], before, steps[0], steps[1], total))
             else:
                 blocks.append(Block(self.members[0], before * width, *steps))
-        return Columns(self.lattice, self.tensors, blocks, width)
+        return Columns(self.lattice, self.tensors, blocks, width, self.quants)
+
+    def rows(self, layout: Layout) -> Ints | None:
+        """Each anchor's row, (N,), if the tensors store their rows in another order."""
+        in_order = layout == _row_layout(self.lattice) and not self.reverse
+        if in_order or layout == "channels-first":
+            return None
+        rows = []
+        for level, block in zip(self.lattice.levels, self.columns(layout).blocks, strict=True):
+            row, column, base = level.position(np.arange(level.start, level.stop))
+            place = block.offset + (row * level.columns + column) * block.cell + base * block.base
+            rows.append(place // self.width + (0 if self.joined else level.start))
+        found = np.concatenate(rows)
+        return found if (np.diff(found) < 0).any() else None
 
 
 def group_outputs(tensors: Sequence[Tensor], chosen: range, lattice: Lattice) -> list[Output]:

@@ -1,20 +1,35 @@
-"""Working out which of a model's outputs, and which columns, are boxes, keypoints and scores."""
+"""Working out which of a model's outputs, and which columns, are boxes, keypoints and scores.
 
-from dataclasses import dataclass
+Widths decide where they can. Otherwise the values do: most anchors hold no object, so the scores
+are the columns in which almost no anchor fires.
+"""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from anchorcli.base.arrays import Ints
 from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.text import counted
-from anchorcli.decoding.columns import Columns
+from anchorcli.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
 from anchorcli.decoding.layout.axes import group_outputs, settle_layouts, settle_levels
 from anchorcli.decoding.layout.box_forms import followed_format
-from anchorcli.decoding.scores import are_probabilities
 from anchorcli.detector.coders import Decoding
+from anchorcli.detector.coders.coder import Part
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import Layout
 from anchorcli.io.tensors import Tensor
+
+Order = tuple[Part, ...]
+
+_KNOWN_ORDERS: tuple[Order, ...] = (
+    ("box", "keypoints", "objectness", "classes"),
+    ("box", "objectness", "classes", "keypoints"),  # Ultralytics' and YOLOv7's pose models.
+    ("box", "objectness", "keypoints", "classes"),  # yolov5-face.
+    ("objectness", "classes", "box", "keypoints"),  # NanoDet, and TensorFlow.js models.
+    ("objectness", "box", "keypoints", "classes"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,73 +40,106 @@ class Head:
     keypoints: Columns
     objectness: Columns
     classes: Columns
-    scores: Columns | None = None
-    """The objectness and classes together, if they are one output apart from the boxes."""
+    """With the background, if there is one."""
+    rows: Ints | None = None
+    """Each anchor's row in the output that holds the boxes, if that is not its index."""
 
-    def finished(self, notes: list[str]) -> "Head":
-        """This head, given that its boxes are decoded: such an export may drop the objectness."""
-        if not (self.scores and self.objectness.width and are_probabilities(self.scores)):
-            return self
-        # A YOLO's classes are not trained on the background, so only products are near 0 there.
-        # And an object raises both its objectness and a class, but only one of the products.
-        first, others = self.objectness.highest(), self.classes.highest()
-        lone = np.maximum(first, others) > np.maximum(10 * np.minimum(first, others), 0.1)
-        if (others < 0.01).mean() < 0.5 or not lone.any():
-            return self
-        notes.append("read every score column as a class, already multiplied by the objectness")
-        return Head(self.boxes, self.keypoints, self.scores[:0], self.scores)
+    @cached_property
+    def background(self) -> Columns:
+        """The background's column, if there is one."""
+        return self.classes[
+            {"none": slice(0), "first": slice(1), "last": slice(-1, None)}[self._side]
+        ]
+
+    @cached_property
+    def foreground(self) -> Columns:
+        """The classes without the background."""
+        return self.classes[self._side == "first" : -1 if self._side == "last" else None]
+
+    @property
+    def gate(self) -> Columns:
+        """The columns that say whether an anchor holds an object."""
+        return self.objectness if self.objectness.width else self.foreground
+
+    @property
+    def _side(self) -> str:
+        rules = self.boxes.lattice.detector.scores
+        return rules.background if rules else "none"
+
+    @cached_property
+    def firing(self) -> float:
+        """The share of the sampled anchors that would score over about 0.3."""
+        if not self.gate.width:
+            return 1
+        top, rules = self.gate.sample.max(1), self.boxes.lattice.detector.scores
+        if from_0_to_1(self.gate.sample):
+            return float((top > 0.3).mean())
+        if rules and rules.activation == "softmax" and self.background.width:
+            top = top - self.background.sample[:, 0]
+        return float((top > -0.85).mean())
 
 
 def read_head(
-    lattice: Lattice, tensors: list[Tensor], named: int, layout: Layout | None, notes: list[str]
+    lattice: Lattice,
+    tensors: Sequence[Tensor],
+    quants: Sequence[Quant | None],
+    named: int,
+    layout: Layout | None,
+    order: Order,
+    notes: list[str],
 ) -> Head:
     """The parts of `tensors`, of which the last `named` are known to be scores."""
     detector = lattice.detector
-    decoding = known(detector.decoding, "decoding")
-    points = 2 * decoding.keypoints
+    coder = known(detector.decoding, "decoding")
     unsorted = group_outputs(tensors, range(len(tensors) - named), lattice)
-    scored = group_outputs(tensors, range(len(tensors) - named, len(tensors)), lattice)
+    outputs = unsorted + group_outputs(tensors, range(len(tensors) - named, len(tensors)), lattice)
     if not unsorted:
         raise InputError("no tensor was given.", "Pass the model's outputs.")
-    outputs = unsorted + scored
     if layout:
         layouts = [layout] * len(outputs)
     else:
-        layouts = settle_layouts(outputs, decoding.channels_first, notes)
+        layouts = settle_layouts(outputs, coder.channels_first, notes)
         outputs = settle_levels(outputs, layouts, notes)
 
-    first = _box_output([output.width for output in unsorted], decoding, alone=not scored)
-    class_major = bool(detector.scores and detector.scores.class_major)
-    rest = [
-        output.columns(own, class_major=class_major and position != first)
-        for position, (output, own) in enumerate(zip(outputs, layouts, strict=True))
-    ]
-    main = rest.pop(first)
-    boxes = main[: _box_columns(main, decoding, alone=not rest)]
-    if not rest:
-        return _split(main, boxes, points, notes)
+    def columns(position: int, *, scores: bool = False) -> Columns:
+        major = scores and bool(detector.scores and detector.scores.class_major)
+        output = replace(outputs[position], quants=quants)
+        return output.columns(layouts[position], class_major=major)
 
-    keypoints = main[boxes.width :]
-    if points and not keypoints.width:
-        apart = [part for part in rest[: len(unsorted) - 1] if part.width == points]
-        if apart and len(rest) > 1:
-            keypoints = rest.pop(rest.index(apart[0]))
+    stated, widths = order and _completed(order), [output.width for output in unsorted]
+    heads = {}
+    for first in _box_outputs(widths, coder, alone=len(outputs) == 1):
+        if len(outputs) == 1:
+            heads[first] = _split(columns(first), coder, stated, notes)
         else:
-            notes.append(f"the tensors lack this detector's {counted(points // 2, 'keypoint')}")
-    return Head(boxes, keypoints, *_score_parts(rest), None if rest[1:] else rest[0])
+            others = [k for k in range(len(outputs)) if k != first]
+            rest = [columns(k, scores=True) for k in others]
+            heads[first] = _assemble(columns(first), rest, len(unsorted) - 1, coder, stated)
+    first = _choose(heads, stated and stated.index("box") < stated.index("classes"), "boxes")
+    if coder.keypoints and not heads[first].keypoints.width and heads[first].classes.width:
+        notes.append(f"the tensors lack this detector's {counted(coder.keypoints, 'keypoint')}")
+    return replace(heads[first], rows=outputs[first].rows(layouts[first]))
 
 
-def _box_output(widths: list[int], decoding: Decoding, *, alone: bool) -> int:
-    """The position of the output that holds the boxes. `alone` means no scores were named."""
-    full, points = decoding.box_width, 2 * decoding.keypoints
-    if alone and len(widths) == 1 and (widths[0] >= 4 + points or widths[0] == 4):
-        return 0
-    for width in (full + points, 4 + points, full, 4):
-        if widths.count(width) == 1:
-            return widths.index(width)
-        if width in widths:
-            cause = f"{widths.count(width)} outputs have {width} columns, like the boxes."
-            raise InputError(cause, f"Name the scores with {option('scores')}.")
+def _completed(order: Order) -> Order:
+    """`order` with the parts that it lacks: keypoints after the box, objectness before classes."""
+    if len(set(order)) < len(order) or not {"box", "classes"} <= set(order):
+        raise InputError(
+            f"the order of the columns, {','.join(order)}, must name the box and the classes once.",
+            f"Write it like {option('columns', 'classes,box')}.",
+        )
+    groups: dict[Part, Order] = {"box": ("box", "keypoints"), "classes": ("objectness", "classes")}
+    return tuple(p for own in order for p in groups.get(own, (own,)) if p == own or p not in order)
+
+
+def _box_outputs(widths: list[int], coder: Decoding, *, alone: bool) -> list[int]:
+    """The positions of the outputs that are as wide as the boxes."""
+    full, points = coder.box_width, coder.keypoint_values * coder.keypoints
+    if alone and (widths[0] >= 4 + points or widths[0] == 4):
+        return [0]
+    for wanted in (full + points, 4 + points, full, 4):
+        if wanted in widths:
+            return [position for position, width in enumerate(widths) if width == wanted]
     raise InputError(
         f"no output holds boxes: an anchor has {' and '.join(map(str, widths))} values, "
         f"where this detector has {full} for the box and {points} for keypoints.",
@@ -100,40 +148,120 @@ def _box_output(widths: list[int], decoding: Decoding, *, alone: bool) -> int:
     )
 
 
-def _box_columns(main: Columns, decoding: Decoding, *, alone: bool) -> int:
-    """How many columns a box takes: 4, even for a head with bins once its export sums them."""
-    full = decoding.box_width
-    if full == 4 or main.width < full + 2 * decoding.keypoints:
-        return 4
-    finished = alone and main.width > full and are_probabilities(main[4:])
-    return 4 if finished or followed_format(main[:4]) else full
+def _choose(heads: dict[int, Head], comes_first: object, part: str) -> int:
+    """Which of several equally wide outputs holds `part`, given the head that each would give.
+
+    `comes_first` is True or False if the caller said whether that part comes before the scores.
+    """
+    if len(heads) == 1 or isinstance(comes_first, bool):
+        return min(heads) if comes_first else max(heads)
+    best, second, *_ = sorted(heads, key=lambda position: _doubt(heads[position]))
+    if heads[second].firing <= max(4 * _doubt(heads[best]), 0.15):
+        raise InputError(
+            f"{len(heads)} outputs are as wide as the {part}, and their values look alike.",
+            f"Name the scores with {option('scores')}.",
+        )
+    return best
 
 
-def _split(main: Columns, boxes: Columns, points: int, notes: list[str]) -> Head:
-    """The parts of a single output, whose columns run box, keypoints, objectness, classes."""
-    scores = main[boxes.width + points :]
-    head = Head(boxes, main[boxes.width : boxes.width + points], *_score_parts([scores]))
-    if scores.width:
-        names = ("box", "keypoint", "objectness", "class")
-        parts = (head.boxes, head.keypoints, head.objectness, head.classes)
-        read = [f"{p.width} {name}" for p, name in zip(parts, names, strict=True) if p.width]
-        notes.append(f"read the {main.width} columns as {', '.join(read)}")
-    return head
+def _doubt(head: Head) -> float:
+    """How unlike scores the head's are. Columns of zeros never fire, but are weak evidence."""
+    return head.firing if head.gate.sample.any() else 0.1
 
 
-def _score_parts(outputs: list[Columns]) -> tuple[Columns, Columns]:
+def _assemble(
+    main: Columns, rest: list[Columns], unnamed: int, coder: Decoding, order: Order
+) -> Head:
+    """The head whose boxes are `main`. The first `unnamed` of the rest may be any part."""
+    points = coder.keypoint_values * coder.keypoints
+    boxes = main[
+        : coder.box_width if main.width in (coder.box_width, coder.box_width + points) else 4
+    ]
+    apart = [k for k in range(unnamed) if rest[k].width == points]
+    if main.width > boxes.width or not apart or len(rest) == 1:
+        return Head(boxes, main[boxes.width :], *_score_parts(rest, order))
+    heads = {k: Head(boxes, rest[k], *_score_parts(rest[:k] + rest[k + 1 :], order)) for k in apart}
+    return heads[
+        _choose(heads, order and order.index("keypoints") < order.index("classes"), "keypoints")
+    ]
+
+
+def _score_parts(outputs: list[Columns], order: Order) -> tuple[Columns, Columns]:
     """The objectness and the classes, from one output or from one each."""
     rules = outputs[0].lattice.detector.scores
     objectness = bool(rules and rules.objectness)
+    last = bool(order) and order.index("objectness") > order.index("classes")
     if len(outputs) == 1:
         # An objectness with no classes beside it is the score of the only class.
-        taken = int(objectness and outputs[0].width > 1)
-        return outputs[0][:taken], outputs[0][taken:]
-    first, second, *others = sorted(outputs, key=lambda output: output.width)
+        if not objectness or outputs[0].width == 1:
+            return outputs[0][:0], outputs[0]
+        return (outputs[0][-1:], outputs[0][:-1]) if last else (outputs[0][:1], outputs[0][1:])
+    first, second, *others = sorted(outputs[::-1] if last else outputs, key=lambda part: part.width)
     if objectness and first.width == 1 and not others:
+        # Of two single columns, the objectness is the one that is low on the background.
+        if second.width == 1 and not order and second.sample.mean() < first.sample.mean():
+            return second, first
         return first, second
     raise InputError(
         f"besides the boxes there are {len(outputs)} outputs, with "
         f"{' and '.join(str(output.width) for output in outputs)} columns.",
         "Pass only the boxes, the keypoints and the scores.",
     )
+
+
+def _split(main: Columns, coder: Decoding, stated: Order, notes: list[str]) -> Head:
+    """The parts of a single output, in the detector's order unless the values show another."""
+    own = _completed(coder.columns) if coder.columns else _KNOWN_ORDERS[coder.keypoint_values == 3]
+    head, names = _cut(main, coder, stated or own, coder.keypoint_values)
+    if not head.classes.width:
+        return head
+    if not stated and head.firing > 0.02:
+        # A third value per keypoint, its visibility, only occurs with the keypoints last.
+        tries = [(order, coder.keypoint_values) for order in _KNOWN_ORDERS] + [
+            (_KNOWN_ORDERS[1], 3)
+        ]
+        readings = {names: head for head, names in (_cut(main, coder, *each) for each in tries)}
+        better = {
+            n: h
+            for n, h in readings.items()
+            if h.classes.width and head.firing > 4 * _doubt(h) + 0.02
+        }
+        # Where the objectness leaves a tie, the classes break it if only some are probabilities.
+        better = {n: h for n, h in better.items() if are_probabilities(h.classes)} or better
+        if len(better) > 1 or (better and head.firing < 0.15):
+            raise InputError(
+                f"the {main.width} columns do not look like {names}. "
+                f"They may be {' or '.join(better)}.",
+                f"State their order, as in {option('columns', 'classes,box')}.",
+            )
+        names, head = better.popitem() if better else (names, head)
+    notes.append(f"read the {main.width} columns as {names}")
+    return head
+
+
+def _cut(main: Columns, coder: Decoding, order: Order, values: int) -> tuple[Head, str]:
+    """One output cut into parts in this order, with `values` per keypoint, and that in words."""
+    rules, points = main.lattice.detector.scores, values * coder.keypoints
+    # A head with bins has only 4 box columns once its export has summed them.
+    for box in (4, coder.box_width):
+        points = points if main.width >= 4 + points else 0
+        scores = main.width - box - points
+        objectness = int(bool(rules and rules.objectness) and scores > 1)
+        widths = {
+            "box": box,
+            "keypoints": points,
+            "objectness": objectness,
+            "classes": scores - objectness,
+        }
+        parts, start = {}, 0
+        for part in order:
+            parts[part] = main[start : start + widths[part]]
+            start += widths[part]
+        head = Head(parts["box"], parts["keypoints"], parts["objectness"], parts["classes"])
+        spare = main.width - coder.box_width - points
+        if box == coder.box_width or spare < 0 or (spare and are_probabilities(head.classes)):
+            break
+        if followed_format(head.boxes):
+            break
+    words = {"keypoints": "keypoint", "classes": "class"}
+    return head, ", ".join(f"{widths[p]} {words.get(p, p)}" for p in order if widths[p])

@@ -26,5 +26,15 @@ class CornerDecoding(Coder, frozen=True, tag="corners"):
     def decode(self, values: Floats, at: Places) -> Floats:
         return corners(at.center, at.size) + values / self.weights * at.size[:, [0, 1, 0, 1]]
 
+    def decode_in_c(self) -> str:
+        edges = "x1 = cx - w / 2", "y1 = cy - h / 2", "x2 = cx + w / 2", "y2 = cy + h / 2"
+        return "\n".join(
+            f"{edge} + v[{k}] / {self.weights[k]!r} * {'wh'[k % 2]};"
+            for k, edge in enumerate(edges)
+        )
+
+    def keypoint_in_c(self) -> tuple[str, str]:
+        return f"cx + p[0] * w / {self.weights[0]!r}", f"cy + p[1] * h / {self.weights[1]!r}"
+
     def keypoint_unit(self, at: Places) -> Floats:
         return at.size / self.weights[:2]

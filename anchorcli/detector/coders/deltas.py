@@ -3,7 +3,16 @@
 from math import inf
 from typing import Literal, final
 
-from anchorcli.detector.coders.coder import Coder, Floats, Places, Weights, corners, exp
+from anchorcli.detector.coders.coder import (
+    Coder,
+    Floats,
+    Places,
+    Weights,
+    constant,
+    corners,
+    corners_in_c,
+    exp,
+)
 from anchorcli.detector.schema import Positive
 
 
@@ -41,14 +50,31 @@ class DeltaDecoding(Coder, frozen=True, tag="deltas"):
         return self._reordered(np.hstack([(center - at.center) / at.size, growth]) * self.weights)
 
     def decode(self, values: Floats, at: Places) -> Floats:
-        deltas = self._reordered(values) / self.weights
+        deltas = self._reordered(values) / constant(self.weights)
         growth = exp(deltas[:, 2:]) if self.size == "exp" else deltas[:, 2:]
         if self.min_growth or self.max_growth:
             growth = growth.clip(self.min_growth or -inf, self.max_growth or inf)
         return corners(at.center + deltas[:, :2] * at.size, at.size * growth)
 
+    def decode_in_c(self) -> str:
+        dx, dy, dw, dh = (
+            f"v[{self.order.index(axis)}] / {weight!r}"
+            for axis, weight in zip("xywh", map(float, self.weights), strict=True)
+        )
+        growth = "detector_exp({})" if self.size == "exp" else "({})"
+        if self.min_growth:
+            growth = f"fmax({growth}, {self.min_growth!r})"
+        if self.max_growth:
+            growth = f"fmin({growth}, {self.max_growth!r})"
+        center = f"cx + {dx} * w", f"cy + {dy} * h"
+        return corners_in_c(*center, f"w * {growth.format(dw)}", f"h * {growth.format(dh)}")
+
+    def keypoint_in_c(self) -> tuple[str, str]:
+        (x, y), (across, down) = map(self.order.index, "xy"), self.weights[:2]
+        return f"cx + p[{x}] * w / {across!r}", f"cy + p[{y}] * h / {down!r}"
+
     def keypoint_unit(self, at: Places) -> Floats:
-        return at.size / self.weights[:2]
+        return at.size / constant(self.weights[:2])
 
     def decode_keypoints(self, offsets: Floats, at: Places) -> Floats:
         return super().decode_keypoints(offsets[..., ::-1] if self.order == "yxhw" else offsets, at)

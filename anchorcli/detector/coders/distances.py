@@ -43,3 +43,22 @@ class DistanceDecoding(Coder, frozen=True, tag="distances"):
             values = weights @ np.arange(logits.shape[-1], dtype=float) / weights.sum(-1)
         pixels = values * at.stride[:, :1]
         return np.concatenate((at.center - pixels[:, :2], at.center + pixels[:, 2:]), 1)
+
+    def decode_in_c(self) -> str:
+        edges = "x1 = cx -", "y1 = cy -", "x2 = cx +", "y2 = cy +"
+        lines = [f"{edge} v[{k}] * level->stride;" for k, edge in enumerate(edges)]
+        return "\n".join([_BIN_MEANS.format(bins=self.bins), *lines] if self.bins else lines)
+
+
+_BIN_MEANS = """\
+for (int side = 0; side < 4; side++) {{ /* Each distance is the mean of a softmax. */
+    const double *bins = v + side * {bins};
+    double top = bins[0], total = 0, sum = 0;
+    for (int k = 1; k < {bins}; k++) top = fmax(top, bins[k]);
+    for (int k = 0; k < {bins}; k++) {{
+        const double weight = exp(bins[k] - top);
+        total += weight;
+        sum += weight * k;
+    }}
+    v[side] = sum / total;
+}}"""

@@ -2,7 +2,15 @@
 
 from typing import Literal, final
 
-from anchorcli.detector.coders.coder import Coder, Floats, Places, corners, exp, sigmoid
+from anchorcli.detector.coders.coder import (
+    Coder,
+    Floats,
+    Places,
+    corners,
+    corners_in_c,
+    exp,
+    sigmoid,
+)
 from anchorcli.detector.schema import Positive
 
 
@@ -30,9 +38,21 @@ class YoloDecoding(Coder, frozen=True, tag="yolo"):
         return np.hstack([(center - at.center) / at.step + offset, size])
 
     def decode(self, values: Floats, at: Places) -> Floats:
-        center = at.center + (sigmoid(values[:, :2]) - 0.5) * self.scales(at) * at.step
-        growth = exp(values[:, 2:]) if self.size == "exp" else (2 * sigmoid(values[:, 2:])) ** 2
+        squashed = sigmoid(values)
+        center = at.center + (squashed[:, :2] - 0.5) * self.scales(at) * at.step
+        growth = exp(values[:, 2:]) if self.size == "exp" else (2 * squashed[:, 2:]) ** 2
         return corners(center, at.size * growth)
+
+    def decode_in_c(self) -> str:
+        growth = (
+            "detector_exp(v[{}])" if self.size == "exp" else "pow(2 * detector_sigmoid(v[{}]), 2)"
+        )
+        return corners_in_c(
+            "cx + (detector_sigmoid(v[0]) - 0.5) * level->scale_xy * level->step_x",
+            "cy + (detector_sigmoid(v[1]) - 0.5) * level->scale_xy * level->step_y",
+            f"w * {growth.format(2)}",
+            f"h * {growth.format(3)}",
+        )
 
     def scales(self, at: Places) -> Floats | float:
         """`scale_xy` for these anchors: one number, or (M, 1) if each level has its own."""

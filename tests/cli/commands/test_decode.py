@@ -20,7 +20,7 @@ def face(cli):
 def test_json_through_the_letterbox(cli):
     run = cli("decode", *FACE, "--image", "photo.png", "--json")
     (found,) = run.json["detections"]
-    assert (run.code, run.err, run.json["image_shape"]) == (0, "", [192, 256])
+    assert (run.code, run.json["image_shape"]) == (0, [192, 256])
     assert (found["anchor"], found["class"]) == (272, 0)
     assert found["box"] == pytest.approx([100, 84, 180, 124])
     assert found["score"] == pytest.approx(0.880797)
@@ -52,7 +52,8 @@ def test_quantized_bin_files_each_with_its_own_type_and_scale(cli):
     ]
     assert [*found["box"], found["score"]] == pytest.approx([50, 58, 90, 78, 0.880797])
     assert "--quant SCALE,ZERO" in cli("decode", *files, *types).err
-    assert "one --quant to 2 tensors" in cli("decode", *files, *types, "--quant", "0.5,100").err
+    one = cli("decode", *files, *types, "--quant", "0.5,100")
+    assert (one.code, "one --quant for 2 tensors" in one.err) == (2, True)
 
 
 def test_one_quant_leaves_float_tensors_alone(cli):
@@ -123,7 +124,7 @@ def test_pickles_are_refused(cli):
         ([*FACE, "-o", "new.txt"], ".png"),
         ([*FACE, "--image", "photo.png", "--image-shape", "256x192"], "it is 192x256"),
         ([*FACE, "--min-score", "50"], "from 0 to 1"),
-        ([*FACE, *["--quant", "1,0"] * 3], "3 times for 2 files"),
+        ([*FACE, *["--quant", "1,0"] * 3], "3 times for 2 tensors"),
     ],
 )
 def test_bad_usage_writes_nothing(cli, arguments, words):

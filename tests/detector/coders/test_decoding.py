@@ -43,7 +43,8 @@ BINS = np.log(np.eye(16) + 1e-30)
 def test_hand_worked_boxes(preset, anchor, values, box):
     detector = load(preset)
     raw = planted(detector.lattice(), {anchor: values}, [0] * len(values))
-    assert decode_all(detector, raw, boxes="raw").boxes[anchor] == pytest.approx(box, abs=1e-4)
+    found = decode_all(detector, raw, shape=detector.input.shape, boxes="raw")
+    assert found.boxes[anchor] == pytest.approx(box, abs=1e-4)
 
 
 def test_keypoints_come_y_first_where_the_deltas_do():

@@ -1,0 +1,90 @@
+"""Working out the input's shape when it is not given.
+
+Rows of anchors do not show their grid: 800x1344 and 1344x800 have equally many, and so have 640x640
+and 512x800. But an object raises the scores of neighboring cells, and only the right shape makes
+those rows neighbors.
+"""
+
+from collections.abc import Callable
+from operator import mul
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.shapes import Shape
+from anchorcli.decoding.columns import are_probabilities
+from anchorcli.decoding.layout.box_forms import followed_format
+from anchorcli.decoding.layout.head import Head
+from anchorcli.detector.anchors import level_of
+from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.model import Detector
+
+_PROBED = 200  # The anchors with the highest scores, whose neighbors are looked at.
+_TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5  # In standard errors.
+
+
+def settle_shape(
+    detector: Detector, read: Callable[[Lattice, list[str]], Head], notes: list[str]
+) -> Head:
+    """The head, as `read` gives it at the shape that the values show, or else at the default."""
+    default, own_notes = detector.lattice(), list[str]()
+    head, shape = read(default, own_notes), default.shape
+    others = _shapes_with_equal_counts(default)
+    if others and not _dimensions_state_a_grid(head) and not followed_format(head.boxes[:4]):
+        leads = dict(zip(others, _leads(head, others), strict=True))
+        best, turned = max(leads, key=leads.__getitem__), Shape(*shape[::-1])
+        if leads[best] > _TO_OVERTURN:
+            notes.append(f"the values show that the input was {best}, not the default {shape}")
+            return read(detector.lattice(best), notes)
+        if leads.get(turned, -np.inf) > -_TO_CONFIRM:
+            if detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape:
+                raise InputError(
+                    f"an input of {shape} and one of {turned} have equally many anchors, "
+                    "and the values do not show which it was.",
+                    f"Pass {option('shape', str(shape))} or {option('shape', str(turned))}.",
+                )
+            notes.append(f"assumed the default input, {shape}; {option('shape')} gives another")
+    notes += own_notes
+    return head
+
+
+def _shapes_with_equal_counts(lattice: Lattice) -> list[Shape]:
+    """The other shapes, up to four times as long as wide, with as many cells on each level."""
+    (height, width), detector = lattice.shape, lattice.detector
+    cells = [level.rows * level.columns for level in lattice.levels]
+    step, area = max(detector.input.multiple_of, 32), height * width
+    heights = [h for h in range(step, int(2 * area**0.5) + 1, step) if area % (h * step) == 0]
+    shapes = {Shape(width, height), *(Shape(h, area // h) for h in heights if 4 * h * h >= area)}
+    return sorted(
+        shape
+        for shape in shapes - {lattice.shape}
+        if list(map(mul, *map(detector.grid.cells, shape))) == cells
+    )
+
+
+def _dimensions_state_a_grid(head: Head) -> bool:
+    level = head.boxes.lattice.levels[0]
+    pairs = (zip(tensor.shape, tensor.shape[1:], strict=False) for tensor in head.boxes.tensors)
+    return any((level.rows, level.columns) in pair for pair in pairs)
+
+
+def _leads(head: Head, shapes: list[Shape]) -> list[float]:
+    """For each shape, by how many standard errors it gives the best anchors higher neighbors."""
+    lattice = head.boxes.lattice
+    column = head.gate if head.gate.width else head.boxes
+    signal = np.nan_to_num(column.highest()).clip(-1e9, 1e9)
+    if are_probabilities(column):
+        signal = np.log(np.maximum(signal, 0) + 1e-3)
+    best = np.argpartition(-signal, min(_PROBED, len(signal) - 1))[:_PROBED]
+    levels = [(v.start, v.count, 1 if v.base_first else v.per_cell) for v in lattice.levels]
+    level = level_of(lattice, best)
+    start, count, per_column = np.array(levels)[level].T
+
+    def neighbors(shape: Shape) -> Floats:
+        down = np.array(lattice.detector.grid.cells(shape.width))[level] * per_column
+        above_and_below = start + (best - start + np.array([-down, down])) % count
+        return np.asarray(signal[above_and_below].sum(0))
+
+    gains = [neighbors(shape) - neighbors(lattice.shape) for shape in shapes]
+    return [float(gain.sum() / (np.linalg.norm(gain) or 1)) for gain in gains]

@@ -53,13 +53,17 @@ def test_a_command_can_be_run_again(cli, command):
 @pytest.mark.parametrize(
     "command",
     [
-        f"{COVERAGE} set --plot set/out.jpg",
+        f"{COVERAGE} set --per-box set/out.json --plot set/out.jpg",
+        f"{COVERAGE} set --per-box set/out.txt",
+        "coverage table -p ssd --per-box table/out.csv",
         "fit set -p yolov5 -o set/out.toml",
         f"{RENDER} set -o set/out.webp",
         f"{CROP} set -o set/out.png",
     ],
 )
 def test_our_outputs_in_a_datasets_folder_change_nothing(cli, command):
+    Path("table").mkdir()
+    Path("table/boxes.csv").write_text(TABLE)
     first, second = (cli(*command.split(), "--json") for _ in range(2))
     assert (first.code, second.code, second.out) == (0, 0, first.out)
 

@@ -92,10 +92,10 @@ def with_image_shapes(
     places = _image_paths(dataset)
     if images is None:
         base, sources = "", absolute(list(set(dataset.sources)))
-        files = images_near({*(paths[-1] for paths in places), *sources})
+        image_files = images_near({*(paths[-1] for paths in places), *sources})
     else:
         base, files = os.path.join(images, ""), files_under(os.fspath(images))
-    image_files = [path.removeprefix(base) for path in files if is_image(path)]
+        image_files = [path.removeprefix(base) for path in files if is_image(path)]
     if not image_files:
         return dataset.noting(f"found no images in {images}.") if images else dataset
     index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()

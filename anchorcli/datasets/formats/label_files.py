@@ -33,30 +33,29 @@ def label_contents(
     limit: int = MAX_LABEL_BYTES,
 ) -> Iterator[tuple[str, bytes]]:
     """The path and content of each of `files`, except stray ones, which go to `request.strays`."""
-    image_stems = cache(lambda folder: set(map(stem, images_near([folder + "/"]))))
+    image_stems = cache(lambda folder: set(map(stem, images_near(absolute([folder + "/"])))))
+
+    def is_stray(path: str, text: str) -> bool:
+        lines = [line for line in _lines(text[:_HEAD]) if line and line[0] != "#"]
+        if not lines or path == request.path or recognizes(text):
+            return False
+        # Trainers open the file that has an image's name, so that is a broken label file.
+        if stems := image_stems(split_path(path)[0] or "."):
+            return stem(path) not in stems
+        return not (path.lower().endswith(".txt") and any(map(_is_mostly_numbers, lines)))
+
     for path in request.reporting(files, every=1000):
         data = whole_bytes(path, limit)
-        if (
-            path == request.path
-            or recognizes(decode_text(data[:_HEAD]))
-            or recognizes(text := decode_text(data))
-            or _is_meant_as_labels(path, text, image_stems(split_path(*absolute([path]))[0]))
-        ):
-            yield path, data
-        else:
+        # The first bytes settle nearly every file.
+        if not recognizes(data[:200].decode("latin-1")) and is_stray(path, decode_text(data)):
             request.strays.append(path)
+        else:
+            yield path, data
 
 
-def _is_meant_as_labels(path: str, text: str, image_stems: set[str]) -> bool:
-    """Whether a file that is not recognized is an empty or a broken label file, and not a stray.
-
-    Trainers open the file that has an image's name. Without images, rows of numbers decide.
-    """
-    lines = [line for line in _lines(text[:_HEAD]) if line and line[0] != "#"]
-    if image_stems or not lines:
-        return not lines or stem(path) in image_stems
-    rows = ([looks_numeric(word) for word in re.split(r"[\s,;]+", line)] for line in lines)
-    return path.lower().endswith(".txt") and any(sum(row) >= max(2, len(row) / 2) for row in rows)
+def _is_mostly_numbers(line: str) -> bool:
+    words = re.split(r"[\s,;]+", line)
+    return sum(map(looks_numeric, words)) >= max(2, len(words) / 2)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The `anchorcli` command: its subcommands, each imported only when it is needed."""
 
+import gc
 import inspect
 import os
 import re
@@ -159,4 +160,5 @@ def run() -> NoReturn:
     # Python flushes both streams as it exits, and would report a failed write a second time.
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    gc.freeze()  # Spares the exit a last search for garbage among all the imported modules.
     sys.exit(code)

@@ -12,7 +12,7 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, Result, unreported
-from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Lattice
@@ -135,7 +135,7 @@ def coverage(
         raise InputError(
             "the dataset has no boxes to match.", "`anchorcli stats` shows what was read."
         )
-    fixed = None if shape is None else as_shape(shape)
+    fixed = detector.stated_shape(shape)
     sizes = np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
     plain = _measure(detector.sized(), dataset, fixed, sizes, progress)
     if augment is None:

@@ -13,7 +13,7 @@ from anchorcli.base.text import counted, printable
 from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.lattice import Lattice, build_lattice
-from anchorcli.detector.matching_rules import Matching
+from anchorcli.detector.matching_rules import IouMatching, Matching
 from anchorcli.detector.output_rules import Nms, Scores
 from anchorcli.detector.recipes import BaseAnchor, Recipe
 from anchorcli.detector.resize import Input, Placement, Resize, place
@@ -140,6 +140,12 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
             )
         if self.matching:
             self.matching.check()
+            if self.recipe.clamp and not isinstance(self.matching, IouMatching):
+                raise InputError(
+                    "anchors.clamp works only with matching of kind iou.",
+                    "Remove one of the two.",
+                    key="anchors.clamp",
+                )
         if self.training:
             self.training.check(self.resize, self.input)
         if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):

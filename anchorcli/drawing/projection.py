@@ -68,7 +68,13 @@ class Projection:
         place = self.placement
         x, y = (
             # Where a side has more cells than pixels, a floored step is 0.
-            Axis(axis.cells, step / scale, axis.offset - shift / step)
+            Axis(
+                axis.cells,
+                step / scale,
+                axis.offset - shift / step,
+                axis.clamp,
+                (axis.side - shift) / scale,
+            )
             for axis, scale, shift in (
                 (level.x, place.scale_x, place.left),
                 (level.y, place.scale_y, place.top),
@@ -95,8 +101,10 @@ class Projection:
 
     def anchors(self, level: Level, cells: Sequence[Cell]) -> Floats:
         """(C, A, 4) xyxy anchors of `cells`."""
-        centers, half = self.centers(level, cells)[:, None], self.sizes(level) / 2
-        return np.concatenate([centers - half, centers + half], -1)
+        (x, y), (rows, columns) = self.axes(level), np.transpose(cells)[..., None]
+        widths, heights = self.sizes(level).T
+        (x1, x2), (y1, y2) = x.span(columns, widths), y.span(rows, heights)
+        return np.stack([x1, y1, x2, y2], -1)
 
     def ratio_groups(self, level: Level) -> list[RatioGroup]:
         """A level's base anchors by ratio, or all as one where there are too few colors."""

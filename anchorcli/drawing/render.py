@@ -17,7 +17,7 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.detector.lattice import Level
+from anchorcli.detector.lattice import Level, rounding_note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.drawing import MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
@@ -84,9 +84,11 @@ def render(
     show = show or ("matches" if objects else "cells")
     _check_request(show, side, picked=bool(len(at) or len(cells)), objects=objects)
     size, pixels = (None, lambda scale: None) if picture is None else open_picture(picture)
+    shape = detector.stated_shape(shape)
     projection = _projection(detector if show == "centers" else detector.sized(), size, shape)
     drawn, notes = _levels(projection, levels)
     numbers = tuple(level.number for level in drawn)
+    notes += filter(None, [rounding_note(projection.lattice, numbers)])
     if show == "matches":
         from anchorcli.drawing.overlays.matches import match_layers
 

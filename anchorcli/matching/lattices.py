@@ -8,7 +8,7 @@ import numpy as np
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.detector.grid import Axis
+from anchorcli.detector.grid import Axis, Clamp
 from anchorcli.detector.lattice import index_steps, pixel_sizes
 from anchorcli.detector.model import Detector
 
@@ -29,11 +29,22 @@ class AnchorAxis(NamedTuple):
     index_step: Numbers
     """How far the anchor's index moves for one cell."""
     inclusive: bool
+    clamp: Clamp | None
+    side: Numbers
+    """The input's side, if the anchors are clamped to it."""
 
     @property
     def axis(self) -> Axis:
         """The cells up to the last one kept."""
-        return Axis(self.last + 1, self.step, self.offset)
+        return Axis(self.last + 1, self.step, self.offset, self.clamp, self.side)
+
+    def most_moved(self) -> float:
+        """The farthest that the clamp moves any edge, in pixels."""
+        if not self.clamp:
+            return 0
+        ends = np.stack([np.zeros_like(self.last), self.last])
+        free = self.axis._replace(clamp=None).span(ends, self.size)
+        return float(np.abs(np.subtract(self.axis.span(ends, self.size), free)).max())
 
     def take(self, rows: Ints) -> "AnchorAxis":
         """The base anchors at these flat positions."""
@@ -103,7 +114,7 @@ class Lattices:
     total: Ints
     """(S,) the anchors in each lattice."""
     slack: float
-    """Pixels: comfortably more than float32 can move any anchor's edges."""
+    """Pixels: comfortably more than float32, or a clamp, can move any anchor's edges."""
 
     @classmethod
     def of(cls, detector: Detector, shapes: Ints, filled: Ints) -> Self:
@@ -136,6 +147,7 @@ class Lattices:
         start += (np.arange(len(level)) - np.searchsorted(level, level)) * base_step
 
         along, farthest = [], 0.0
+        moved = 0.0
         for k, (axes, cells, index_step) in enumerate(
             [(across, columns, column_step), (down, rows, row_step)]
         ):
@@ -144,11 +156,24 @@ class Lattices:
             size = table([pair[k] for pair in wh])
             farthest = max(farthest, ((cells + np.abs(offset)) * step + size).max())
             index_step = _collapsed(np.broadcast_to(index_step, size.shape).astype(np.float64))
-            anchors = AnchorAxis(step, offset, size, 0.0, cells - 1.0, index_step, recipe.inclusive)
+            side = np.broadcast_to(shapes[:, 1 - k, None], size.shape) if recipe.clamp else 0
+            anchors = AnchorAxis(
+                step,
+                offset,
+                size,
+                0.0,
+                cells - 1.0,
+                index_step,
+                recipe.inclusive,
+                recipe.clamp,
+                side,
+            )
+            moved = max(moved, anchors.most_moved())
             if detector.matching and (discards := detector.matching.discards):
                 anchors = anchors.within(filled[:, 1 - k, None], discards)
             along.append(anchors)
-        return cls(along[0], along[1], start, per_cell, counts.sum(1), farthest * 2.0**-21)
+        slack = farthest * 2.0**-21 + 2 * moved
+        return cls(along[0], along[1], start, per_cell, counts.sum(1), slack)
 
     @property
     def bases(self) -> int:

@@ -15,6 +15,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
 from anchorcli.detector.anchors import Anchors, check_count, level_of
 from anchorcli.detector.coders.encoding import encode
+from anchorcli.detector.lattice import rounding_note
 from anchorcli.detector.model import Detector
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
 from anchorcli.matching.inputs import Inputs, box_notes
@@ -96,7 +97,9 @@ class Match(Outcomes):
     def notes(self) -> tuple[str, ...]:
         """What the figures alone do not say, such as signs of boxes in the wrong units."""
         about_boxes = box_notes(self.boxes, self.anchors.shape, "input")
-        return (*rule_of(self.anchors.detector).notes(self), *about_boxes)
+        rounding = (rounding_note(self.anchors.lattice) or "").rstrip(".")
+        about_rule = rule_of(self.anchors.detector).notes(self)
+        return tuple(filter(None, (rounding, *about_rule, *about_boxes)))
 
 
 @checked

@@ -109,6 +109,7 @@ class Loader(NamedTuple):
     def of(cls, detector: Detector, shape: ShapeLike | None) -> "Loader":
         """The loader of a detector. Without a table, it only resizes as inference does."""
         table, resize = detector.training or tables.Training(), known(detector.resize, "resize")
+        shape = detector.stated_shape(shape)
         if shape is None:
             return cls(table, resize, detector.input)
         fixed = detector.lattice(shape).shape

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
@@ -139,3 +140,23 @@ def test_only_building_anchors_has_a_limit():
     assert load().lattice(65_536).total == 9 * sum(4**k for k in range(9, 14))
     with pytest.raises(InputError, match="50,000,000"):
         load().anchors(65_536)
+
+
+@pytest.mark.parametrize(
+    ("clamp", "expected"),
+    [
+        ("corners", [[0, 0, 20, 12], [8, 0, 20, 12]]),
+        ("center-size", [[-2, 2, 18, 14], [10, 2, 30, 14]]),
+    ],
+)
+def test_clamped_anchors_are_built_located_exported_and_decoded(clamp, expected, tmp_path):
+    # Two 32 px squares, centered at x = 8 and x = 24, in an input of 12x20.
+    settings = {"grid.strides": [16], "anchors.sizes": 32, "anchors.clamp": clamp}
+    detector = load("ultraface", settings | {"grid.step": "stride", "anchors.limit_to_input": ""})
+    lattice = detector.lattice((12, 20))
+    assert detector.anchors((12, 20)).boxes.tolist() == expected
+    assert [list(lattice.locate(k).box) for k in (0, 1)] == expected
+    anchorcli.export(lattice, tmp_path / "a.npy")
+    assert np.load(tmp_path / "a.npy").tolist() == expected
+    decoded = anchorcli.decode_all(detector, np.zeros((2, 4)), shape=(12, 20), boxes="raw")
+    assert decoded.boxes.tolist() == expected

@@ -73,3 +73,17 @@ def test_check_reports_what_other_commands_refuse(capsys):
     assert main(["count", "-p", "yolov3", "--anchors", ASCENDING]) == 2
     assert main(["check", "-p", "yolov3", "--anchors", ASCENDING]) == 1
     assert "reversed-order" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["locate 0", "match --box 9,9,50,50", "render --side 400 -o a.png"],
+)
+def test_every_command_says_where_round_half_and_ceil_differ(
+    command, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    # 416 / 128 is 3.25.
+    for shape, noted in (("416", True), ("256", False)):
+        assert main([*command.split(), "--shape", shape]) == 0
+        assert ("4x4 on level 7. Use --rounding ceil" in capsys.readouterr().err) == noted

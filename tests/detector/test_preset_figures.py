@@ -27,7 +27,8 @@ def test_every_preset_of_a_framework_has_figures():
     ("name", "shape"), [(name, shape) for name in FIGURES for shape in FIGURES[name]["anchors"]]
 )
 def test_anchors_have_the_frameworks_figures(name, shape):
-    expected, boxes = FIGURES[name]["anchors"][shape], anchorcli.load(name).anchors(shape).boxes
+    expected = FIGURES[name]["anchors"][shape]
+    boxes = anchorcli.load(name, {"input.fixed": False}).anchors(shape).boxes
     assert len(boxes) == expected["count"]
     rows = boxes[[0, 1, len(boxes) // 2, -1]]
     np.testing.assert_allclose(rows, expected["rows"], rtol=0, atol=TOLERANCE)

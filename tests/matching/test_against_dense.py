@@ -7,7 +7,7 @@ import pytest
 
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.matching_rules import AtssMatching, LowQuality
-from anchorcli.detector.presets import preset_names
+from anchorcli.detector.presets import preset_names, preset_source
 from anchorcli.loading import load
 from anchorcli.matching import Inputs, match, match_batch, match_inputs, rule_of
 from tests.matching.dense import dense_match
@@ -64,7 +64,9 @@ def random_detector(rng, matching):
         "anchors.inclusive": bool(rng.random() < 0.25),
         "anchors.limit_to_input": bool(rng.random() < 0.25),
     }
-    return load("retinanet", settings)
+    if matching["kind"] == "iou" and rng.random() < 0.3:
+        settings["anchors.clamp"] = str(rng.choice(["corners", "center-size"]))
+    return preset_source("retinanet").detector(settings)
 
 
 def random_rule(rng, kind):

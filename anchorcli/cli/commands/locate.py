@@ -5,8 +5,9 @@ from typing import Annotated
 from anchorcli.base.errors import InputError
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
-from anchorcli.cli.output.printing import print_report
+from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import CORNERS, Column, Report, Table
+from anchorcli.detector.lattice import rounding_note
 
 
 def locate(
@@ -35,6 +36,7 @@ def locate(
     found = [lattice.locate(index) for index in indices or ()]
     for x, y in points or ():
         found += lattice.at(x, y, levels)
+    note(*filter(None, [rounding_note(lattice)]))
     columns = ("index", "level", "row", "column", "base", Column("box", parts=CORNERS))
     table = Table(columns, found, f"{name} at {lattice.shape}")
     print_report(Report({"shape": lattice.shape, "anchors": table}, table), as_json)

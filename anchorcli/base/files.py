@@ -36,6 +36,11 @@ def is_image(name: str) -> bool:
     return name.rstrip().lower().endswith(IMAGE_SUFFIXES)
 
 
+def model_format(path: PathLike) -> str | None:
+    """`onnx` or `tflite` if the name ends like that of a model file."""
+    return {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}.get(Path(path).suffix.lower())
+
+
 def image_ending(path: PathLike, endings: Collection[str]) -> str:
     """Which of `endings`, such as `png`, an output's name has. Standard output takes PNG."""
     ending = "png" if is_stream(path) else Path(path).suffix.lower()[1:]

@@ -15,8 +15,8 @@ from anchorcli.detector.grid import Grid
 from anchorcli.detector.lattice import Lattice, build_lattice
 from anchorcli.detector.matching_rules import IouMatching, Matching
 from anchorcli.detector.output_rules import Nms, Scores
-from anchorcli.detector.recipes import BaseAnchor, Recipe
-from anchorcli.detector.resize import Input, Placement, Resize, place
+from anchorcli.detector.recipes import BaseAnchor, PointsRecipe, Recipe
+from anchorcli.detector.resize import Input, Normalization, Placement, Resize, place
 from anchorcli.detector.schema import Table, Unit
 from anchorcli.detector.training import Training
 
@@ -44,6 +44,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
     framework: str | None = None
     input: Input
     resize: Resize | None = None
+    normalization: Normalization | None = None
     grid: Grid
     recipe: Recipe = msgspec.field(name="anchors")
     matching: Matching | None = None
@@ -69,11 +70,18 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
 
     @property
     def only_counts(self) -> bool:
-        """Whether this is a YOLO whose config says how many anchors it has, but not their sizes."""
-        return not self.recipe.has_sizes and isinstance(self.decoding, YoloDecoding)
+        """Whether this detector's file says how many anchors it has, but not their sizes."""
+        if not isinstance(self.recipe, PointsRecipe):
+            return False
+        return self.recipe.only_counts or isinstance(self.decoding, YoloDecoding)
 
     def sized(self) -> Self:
         """This detector, for a job that needs its anchors' sizes."""
+        if self.only_counts and self.decoding is None:
+            raise InputError(
+                "this model file shows its grids, but does not hold its anchors.",
+                "`anchorcli identify MODEL --image PHOTO -o detector.toml` finds them.",
+            )
         if self.only_counts:
             raise InputError(
                 "this config only counts its anchors.",

@@ -1,10 +1,13 @@
-"""The `input` and `resize` tables: where an image lands in the network's input."""
+"""The `input`, `resize` and `normalization` tables: how an image becomes the network's input."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias
+
+from msgspec import Meta
 
 from anchorcli.base.arithmetic import Numbers, choose, larger, round_up_to, rounded, smaller
 from anchorcli.base.shapes import Shape
-from anchorcli.detector.schema import Side, Table
+from anchorcli.base.text import short_number
+from anchorcli.detector.schema import Positive, Side, Table
 
 if TYPE_CHECKING:
     from anchorcli.base.arrays import Floats
@@ -24,6 +27,29 @@ class Input(Table, frozen=True):
     def shape(self) -> Shape:
         """The default shape."""
         return Shape(self.height, self.width)
+
+
+_Mean: TypeAlias = Annotated[float, Meta(ge=-1e6, le=1e6)]
+_THREE = Meta(min_length=3, max_length=3)
+
+
+class Normalization(Table, frozen=True):
+    """A value from 0 to 255 becomes (value - mean) / std. Lists are in the order of `channels`."""
+
+    mean: _Mean | Annotated[tuple[_Mean, ...], _THREE]
+    std: Positive | Annotated[tuple[Positive, ...], _THREE]
+    channels: Literal["rgb", "bgr"] = "rgb"
+    pad: Annotated[int, Meta(ge=0, le=255)] = 0
+    """The gray of the padding, before it is normalized."""
+
+    def __str__(self) -> str:
+        mean, std = (
+            f"[{', '.join(short_number(n, 3) for n in numbers)}]"
+            if isinstance(numbers, tuple)
+            else short_number(numbers, 3)
+            for numbers in (self.mean, self.std)
+        )
+        return f"{self.channels.upper()}, (value - {mean}) / {std}"
 
 
 class NoResize(Table, frozen=True, tag_field="kind", tag="none"):

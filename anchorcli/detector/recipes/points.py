@@ -17,6 +17,8 @@ class PointsRecipe(kind.Common, frozen=True, tag="points"):
 
     per_cell: Side | tuple[Side, ...] = 1
     size: NonNegative = 0
+    only_counts: bool = False
+    """Whether these only stand in for anchors that are not known, as in most model files."""
 
     def base_anchors(self, levels: int) -> kind.Levels:
         counts = self.per_cell if isinstance(self.per_cell, tuple) else (self.per_cell,) * levels

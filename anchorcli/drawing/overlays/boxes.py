@@ -43,7 +43,7 @@ class Layer:
 def draw_detections(
     detections: Detections, picture: ImageLike | None = None, *, title: str = ""
 ) -> Image.Image:
-    """(M,) a label per box. Where labels collide, upper layers win, then earlier boxes."""
+    """The best `MAX_DETECTIONS` detections on an image or a blank, with a color per class."""
     classes = detections.classes[:MAX_DETECTIONS]
     layers = []
     for number in dict.fromkeys(classes.tolist()):

@@ -14,14 +14,19 @@ from anchorcli.detector.source import Source
 
 @checked
 def load(
-    source: PathLike = DEFAULT_PRESET, settings: Mapping[str, Any] | None = None, **shorthands: Any
+    source: PathLike = DEFAULT_PRESET,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    hyp: PathLike | None = None,
+    **shorthands: Any,
 ) -> Detector:
     """The detector of a preset's name or a config's path.
 
     `shorthands` are the command line's overrides, such as `sizes=[16, 32, 64, 128, 256]`, and
-    `settings` its `--set`, such as `{"matching.positive": 0.6}`.
+    `settings` its `--set`, such as `{"matching.positive": 0.6}`. `hyp` is a file of training
+    settings of YOLOv5, YOLOv7 or Ultralytics.
     """
-    return find_source(source).edited({**shorthands, **(settings or {})})[0]
+    return with_hyp(find_source(source), hyp).edited({**shorthands, **(settings or {})})[0]
 
 
 @checked
@@ -41,12 +46,21 @@ def find_source(source: PathLike) -> Source:
     return read_config(source)
 
 
+def with_hyp(source: Source, hyp: PathLike | None) -> Source:
+    """`source`, with the training settings in the file `hyp`, if one is given."""
+    if hyp is None:
+        return source
+    from anchorcli.configs.yolov5.hyp import apply_hyp
+
+    return apply_hyp(source, hyp)
+
+
 @checked
-def read_config(path: PathLike) -> Source:
+def read_config(path: PathLike, *, hyp: PathLike | None = None) -> Source:
     """A detector file or a framework's own config, unchecked. Nothing in it is run.
 
-    `FILE#NAME` picks one of several sets of anchors in a file.
+    `FILE#NAME` picks one of several sets of anchors in a file. `hyp` is as in `load`.
     """
     from anchorcli.configs.frameworks import read_any
 
-    return read_any(os.fspath(path))
+    return with_hyp(read_any(os.fspath(path)), hyp)

@@ -7,11 +7,13 @@ from fractions import Fraction
 from math import lcm
 from typing import NamedTuple
 
+from anchorcli.base.errors import InputError, worded
 from anchorcli.base.limits import MAX_LEVELS, MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs import paste
-from anchorcli.configs.levels import joined, keeps_edges, listed, pairs, sources
+from anchorcli.configs.levels import joined, keeps_edges, listed, pairs, sources, zoom_range
 from anchorcli.configs.parsers.settings import (
+    NUMBER,
     POSITIVE,
     POSITIVES,
     SIDE,
@@ -22,11 +24,14 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     typed,
 )
-from anchorcli.configs.paste import Snippet, require, separated
+from anchorcli.configs.paste import (
+    Change,
+    require,
+    separated,
+)
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
-from anchorcli.detector.source import Line
+from anchorcli.detector.source import Line, MistakeError
 
 _HEADS = ("yolo", "region", "gaussian_yolo")
 _CONVOLUTIONS = ("convolutional", "conv", "conv_lstm", "crnn")
@@ -36,7 +41,13 @@ _SAME_SIZE = (
     *("empty", "silence", "shift_channels", "control_channels"),
 )
 # Only AlexeyAB's fork has these keys. It stretches images, where the original letterboxes them.
-_FORK_KEYS = {"letter_box", "mosaic", "scale_x_y", "nms_kind", "iou_loss", "new_coords"}
+_FORK_KEYS = {
+    *("letter_box", "mosaic", "scale_x_y", "nms_kind", "iou_loss", "new_coords", "group_id"),
+    *("iou_normalizer", "cls_normalizer", "iou_thresh", "max_delta", "counters_per_class"),
+}
+
+
+_FORK_LAYERS = ("gaussian_yolo", "sam", "scale_channels", "conv_lstm", "reorg3d")
 
 
 class _Section(NamedTuple):
@@ -73,13 +84,22 @@ def read(reading: Reading) -> None:
     reading.table("native", box_format="wh", unit=unit)
     _matching(reading, heads)
     fork = any(_FORK_KEYS & section.settings.keys() for section in (net, *layers))
+    fork = fork or any(layer.kind in _FORK_LAYERS for layer in layers)
     if fork and not net.settings.read("letter_box", SWITCH, False):
         reading.table("resize", kind="stretch")
     else:
         reading.table("resize", kind="letterbox", align="center", rounding="floor")
     if not fork:
-        reading.assume("the original Darknet's letterbox; AlexeyAB's fork stretches instead")
+        stretch = worded(
+            cli="""--set 'resize={kind="stretch"}'""", python='{"resize": {"kind": "stretch"}}'
+        )
+        reading.assume(
+            f"the original Darknet's letterbox; for AlexeyAB's fork, add {stretch}", "resize"
+        )
     _outputs(reading, heads, fork)
+    with reading.optional("training"):
+        _training(reading, net.settings, heads[-1], fork)
+    reading.details["channels"] = _channels(first)
 
 
 def _sections(reading: Reading) -> list[_Section]:
@@ -107,8 +127,16 @@ def _sections(reading: Reading) -> list[_Section]:
 def _heads(reading: Reading, layers: list[_Section]) -> list[_Head]:
     strides: list[Fraction] = []
     heads: list[_Head] = []
+    traced = True
     for position, layer in enumerate(layers):
-        stride = _stride(layer, strides)
+        stride = Fraction(32)
+        try:
+            stride = _stride(layer, strides) if traced else stride
+        except MistakeError:
+            raise
+        except InputError as error:
+            reading.unknown_strides(layer.settings.start, error.cause)
+            traced = False
         strides.append(stride)
         start = layer.settings.start
         if max(stride.numerator, stride.denominator) > MAX_SIDE or len(heads) > MAX_LEVELS:
@@ -149,8 +177,7 @@ def _stride(layer: _Section, before: list[Fraction]) -> Fraction:
     if kind in ("avgpool", "avg", "implicit", "implicit_add", "implicit_mul"):
         return Fraction(0)
     raise settings.start.error(
-        f"the layer [{kind:.40}] is not understood, so the strides after it are not known.",
-        "Give the anchors with -p yolov3 --strides ... --anchors ... instead.",
+        f"the layer [{kind:.40}] is not understood, so the strides after it are not known."
     )
 
 
@@ -166,8 +193,7 @@ def _window_stride(layer: _Section) -> int:
         padding = 2 * (size // 2 if padded else settings.read("padding", WHOLE, 0))
     if across != down or not keeps_edges(size, across, padding):
         raise settings.start.error(
-            "this layer does not divide both sides by one stride, so its grid is not understood.",
-            "Give it one stride, and pad=1 if it is a convolution.",
+            "this layer does not divide both sides by one stride, so its grid is not understood."
         )
     return across
 
@@ -192,17 +218,21 @@ def _head(reading: Reading, layer: _Section, stride: int) -> _Head:
     return _Head(kind, settings, stride, anchors, mask)
 
 
+def _channels(head: _Head) -> int:
+    """The outputs per anchor: the box, the objectness and the classes."""
+    box = 8 if head.kind == "gaussian_yolo" else head.settings.read("coords", WHOLE, 4)
+    return box + 1 + head.settings.read("classes", WHOLE, 20)
+
+
 def _check_filters(reading: Reading, head: _Head, before: Settings) -> None:
-    classes = head.settings.read("classes", WHOLE, 20)
-    others = 9 if head.kind == "gaussian_yolo" else head.settings.read("coords", WHOLE, 4) + 1
-    needed = len(head.mask) * (classes + others)
+    classes, needed = head.settings.read("classes", WHOLE, 20), len(head.mask) * _channels(head)
     if (filters := before.read("filters", WHOLE, needed)) != needed:
         reading.find(
             "counts",
             "error",
             before.line("filters"),
-            f"filters is {filters}, but {len(head.mask)} anchors x ({classes} classes + {others}) "
-            f"make {needed}.",
+            f"filters is {filters}, but {len(head.mask)} anchors x "
+            f"({classes} classes + {_channels(head) - classes}) make {needed}.",
             f"Write filters={needed}, or correct the [{head.kind}] layer that follows.",
         )
 
@@ -219,7 +249,10 @@ def _matching(reading: Reading, heads: list[_Head]) -> None:
     else:
         reading.table("matching", kind="best-base")
         if first.read("iou_thresh", POSITIVE, 1) < 1:
-            reading.assume("that a box gets its best anchor alone; iou_thresh gives it more")
+            reading.assume(
+                "that a box is matched to its best anchor only, though iou_thresh adds others",
+                "matching",
+            )
 
 
 def _mask_problem(heads: list[_Head]) -> tuple[Line, str] | None:
@@ -259,18 +292,64 @@ def _outputs(reading: Reading, heads: list[_Head], fork: bool) -> None:
     reading.table("nms", iou=0.45, distance_power=powers.get(last.read("nms_kind", WORD, "")))
 
 
-def paste_lines(detector: Detector) -> Snippet:
+def _training(reading: Reading, net: Settings, last: _Head, fork: bool) -> None:
+    """The loader takes its settings from the last detection layer."""
+    settings, line = last.settings, last.settings.line("random")
+    most = 200 if fork else 30 if last.kind == "region" else 90
+    reading.table("training", line, max_boxes=settings.read("max", SIDE, most))
+    if spread := settings.read("random", NUMBER, 0):
+        low, high = 320, 608
+        if fork:
+            side = max(net.read("width", SIDE), net.read("height", SIDE))
+            factor = 1.4 if spread == 1 else min(max(spread, 1), 8)
+            low, high = (32 * round(side * f / 32 + 1) for f in (1 / factor, factor))
+        reading.table("training", line, sizes={"min": low, "max": high})
+    if fork:
+        # The fork moves each edge by itself. This zoom was measured to have the same effect.
+        reach = settings.read("jitter", NUMBER, 0.2) + (settings.read("resize", NUMBER, 1) - 1) / 5
+        reading.table(
+            "training", zoom=zoom_range(1 - reach, 1 + reach), crop={"kind": "window"}, min_side=1
+        )
+        reading.unmodeled(*(key for key in ("mosaic", "mixup") if net.read(key, NUMBER, 0)))
+
+
+def write(change: Change) -> None:
     """The anchors of each `[yolo]` section, or of the one `[region]`, which counts in cells."""
+    detector = change.detector
     recipe = paste.recipe_of(detector, TableRecipe, "pixels", "step")
     if recipe.unit == "step":
         require(len(recipe.wh) == 1)
-        return Snippet("the cfg's [region] section", _anchor_lines(recipe.wh[0]))
-    every = sorted({wh for group in recipe.wh for wh in group}, key=lambda wh: (wh[0] * wh[1], wh))
-    lines = []
-    for stride, group in zip(detector.grid.strides, recipe.wh, strict=True):
-        mask = separated(map(every.index, group), ",")
-        lines += [f"# [yolo] of stride {stride}", f"mask = {mask}", *_anchor_lines(every)]
-    return Snippet("the cfg's [yolo] sections, in order", lines)
+        change.write("the cfg's [region] section", _anchor_lines(recipe.wh[0]))
+    else:
+        every = sorted({wh for group in recipe.wh for wh in group}, key=lambda p: (p[0] * p[1], p))
+        lines = []
+        for stride, group in zip(detector.grid.strides, recipe.wh, strict=True):
+            mask = separated(map(every.index, group), ",")
+            lines += [f"# [yolo] of stride {stride}", f"mask = {mask}", *_anchor_lines(every)]
+        change.write("the cfg's [yolo] sections, in order", lines)
+    if list(detector.per_cell) != [len(group) for group in change.before.get("anchors.wh", ())]:
+        for stride, count in zip(detector.grid.strides, detector.per_cell, strict=True):
+            channels = change.details.get("channels")
+            line = (
+                f"filters = {count * channels}"
+                if channels
+                else f"#   filters = {count} x (classes + 5)"
+            )
+            change.write(f"the [convolutional] before the layer of stride {stride}", [line])
+    if change.resizes():
+        height, width = detector.input.shape
+        change.write("[net]", [f"width = {width}", f"height = {height}"])
+        if "training.sizes" in change.before and "training.sizes" not in change.after:
+            change.write(
+                "the last detection layer, so that training keeps that size", ["random = 0"]
+            )
+    if change.restrides():
+        change.say(
+            f"Strides are not a setting: the layers have to make maps of stride "
+            f"{listed(detector.grid.strides)}, in that order, each with a detection layer."
+        )
+    names = {"scores.min": "thresh"}
+    change.settings("the options of darknet detector test", "#   -{} {}", names)
 
 
 def _anchor_lines(sizes: Sequence[tuple[float, float]]) -> list[str]:

@@ -8,7 +8,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs import paste
-from anchorcli.configs.levels import typical_shape
+from anchorcli.configs.levels import short_side, typical_shape
 from anchorcli.configs.parsers.python_expressions import Evaluator, parse
 from anchorcli.configs.parsers.settings import (
     GROUPS,
@@ -16,15 +16,20 @@ from anchorcli.configs.parsers.settings import (
     NUMBERS,
     POSITIVES,
     SIDE,
+    SWITCH,
     WHOLE,
     WHOLES,
     WORD,
     WORDS,
     Settings,
+    Unreadable,
 )
-from anchorcli.configs.paste import Snippet, literal
+from anchorcli.configs.paste import (
+    Change,
+    literal,
+    require,
+)
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.model import Detector
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import Tagged, YamlFile, parse_yaml
 
@@ -32,24 +37,44 @@ _GENERATOR = "MODEL.ANCHOR_GENERATOR"
 _HEAD_KEYS = "IN_FEATURES IOU_THRESHOLDS IOU_LABELS BBOX_REG_WEIGHTS"
 _KEYS = {
     "MODEL": "META_ARCHITECTURE",
-    "MODEL.PROPOSAL_GENERATOR": "NAME",
+    "MODEL.BACKBONE": "NAME",
+    "MODEL.PROPOSAL_GENERATOR": "NAME MIN_SIZE",
     "MODEL.RESNETS": "RES5_DILATION",
     "MODEL.FPN": "IN_FEATURES",
     _GENERATOR: "NAME SIZES ASPECT_RATIOS OFFSET ANGLES",
-    "MODEL.RPN": f"{_HEAD_KEYS} BOUNDARY_THRESH NMS_THRESH POST_NMS_TOPK_TEST",
-    "MODEL.RETINANET": f"{_HEAD_KEYS} SCORE_THRESH_TEST NMS_THRESH_TEST",
-    "INPUT": "MIN_SIZE_TEST MAX_SIZE_TEST",
+    "MODEL.RPN": f"{_HEAD_KEYS} BOUNDARY_THRESH NMS_THRESH PRE_NMS_TOPK_TEST POST_NMS_TOPK_TEST",
+    "MODEL.RETINANET": f"{_HEAD_KEYS} SCORE_THRESH_TEST NMS_THRESH_TEST TOPK_CANDIDATES_TEST",
+    "INPUT": "MIN_SIZE_TEST MAX_SIZE_TEST MIN_SIZE_TRAIN MAX_SIZE_TRAIN MIN_SIZE_TRAIN_SAMPLING",
+    "INPUT.CROP": "ENABLED",
     "TEST": "DETECTIONS_PER_IMAGE",
 }
 _NAMES = {f"{parent}.{key}" for parent, keys in _KEYS.items() for key in keys.split()}
-# Those of maskrcnn-benchmark, whose configs look alike but whose anchors differ, come last.
-_SPELLINGS = {*_NAMES, *_KEYS, "MODEL.WEIGHT", "MODEL.RETINANET_ON", "MODEL.RPN.USE_FPN"}
-# The first of each is the default.
-_UNDERSTOOD = {
-    "MODEL.META_ARCHITECTURE": ["GeneralizedRCNN", "ProposalNetwork", "PanopticFPN", "RetinaNet"],
-    "MODEL.PROPOSAL_GENERATOR.NAME": ["RPN"],
-    f"{_GENERATOR}.NAME": ["DefaultAnchorGenerator"],
+_SPELLINGS = {*_NAMES, *_KEYS}
+_BENCHMARK_KEYS = {
+    "MODEL.WEIGHT",
+    "MODEL.RETINANET_ON",
+    "MODEL.RPN.USE_FPN",
+    "MODEL.BACKBONE.CONV_BODY",
 }
+_ARCHITECTURES = {
+    **dict.fromkeys(("GeneralizedRCNN", "ProposalNetwork", "PanopticFPN"), "MODEL.RPN"),
+    "RetinaNet": "MODEL.RETINANET",
+}
+_RPN_KEYS = {
+    "nms.iou": "NMS_THRESH",
+    "nms.max_candidates": "PRE_NMS_TOPK_TEST",
+    "nms.max_detections": "POST_NMS_TOPK_TEST",
+}
+_RETINANET_KEYS = {
+    "scores.min": "SCORE_THRESH_TEST",
+    "nms.iou": "NMS_THRESH_TEST",
+    "nms.max_candidates": "TOPK_CANDIDATES_TEST",
+}
+_BACKBONES = (
+    "build_resnet_backbone",
+    "build_resnet_fpn_backbone",
+    "build_retinanet_resnet_fpn_backbone",
+)
 
 
 def read(reading: Reading) -> None:
@@ -61,36 +86,82 @@ def read(reading: Reading) -> None:
             "its MODEL has none of Detectron2's settings for anchors.",
             "Pass a Detectron2 config with its _BASE_, or the config.yaml that training saved.",
         )
-    for key, names in _UNDERSTOOD.items():
-        if (name := config.read(key, WORD, names[0])) not in names:
+    reading.tables["framework"] = "detectron2"
+    head = _head(reading, config)
+    retinanet = head == "MODEL.RETINANET"
+    key, default = f"{head}.IN_FEATURES", ["p3", "p4", "p5", "p6", "p7"] if retinanet else ["res4"]
+    features = reading.setting(config, key, WORDS, default)
+    _grid(reading, config, key, features)
+    _anchors(reading, config, len(features))
+    _resize(reading, config, features)
+    _matching(reading, config, head, [0.4, 0.5] if retinanet else [0.3, 0.7])
+    _outputs(reading, config, head)
+    with reading.optional("training"):
+        _training(reading, config)
+    reading.details["features"] = features
+
+
+def _head(reading: Reading, config: Settings) -> str:
+    """The block of the head that has the anchors. Projects often subclass the architecture."""
+    key = f"{_GENERATOR}.NAME"
+    if (name := config.read(key, WORD, "DefaultAnchorGenerator")) != "DefaultAnchorGenerator":
+        raise config.line(key).error(
+            f"{key} is {name:.60}, whose anchors are not understood.",
+            "anchorcli reads DefaultAnchorGenerator.",
+        )
+    key = "MODEL.META_ARCHITECTURE"
+    name = config.read(key, WORD, "GeneralizedRCNN")
+    if not (head := _ARCHITECTURES.get(name)):
+        heads = {"MODEL.RPN": "rcnn", "MODEL.RETINANET": "retina"}
+        configured = [h for h in heads if any(k.startswith(f"{h}.") for k in config)]
+        named = [h for h, word in heads.items() if word in name.lower()]
+        candidates = configured if len(configured) == 1 else named
+        # A saved config has every default, so an FPN whose RPN reads res4 has no RPN.
+        unused = config.get("MODEL.FPN.IN_FEATURES") and config.get(
+            "MODEL.RPN.IN_FEATURES", ["res4"]
+        ) == ["res4"]
+        if (
+            len(candidates) != 1
+            or not (configured or config.has(f"{_GENERATOR}.SIZES"))
+            or (unused and candidates == ["MODEL.RPN"])
+        ):
+            raise config.line(key).error(
+                f"{key} is {name:.60}, and the config does not show that it uses anchors.",
+                f"If it is a subclass, name its parent: {', '.join(_ARCHITECTURES)}.",
+            )
+        (head,) = candidates
+        reading.assume(f"that {name:.60} uses Detectron2's own anchor generator and {head}")
+    key = "MODEL.PROPOSAL_GENERATOR.NAME"
+    if head == "MODEL.RPN" and (name := config.read(key, WORD, "RPN")) != "RPN":
+        if not name.endswith("RPN") or name == "RRPN":
             raise config.line(key).error(
                 f"{key} is {name:.60}, whose anchors, if it has any, are not understood.",
-                f"anchorcli reads {', '.join(names)}.",
+                "anchorcli reads RPN and its subclasses.",
             )
-    reading.tables["framework"] = "detectron2"
-    retinanet = config.get("MODEL.META_ARCHITECTURE") == "RetinaNet"
-    head = "MODEL.RETINANET" if retinanet else "MODEL.RPN"
-    key, default = f"{head}.IN_FEATURES", ["p3", "p4", "p5", "p6", "p7"] if retinanet else ["res4"]
-    strides = _strides(config, key, reading.setting(config, key, WORDS, default))
-    reading.table("grid", config.line(key), strides=strides, rounding="ceil")
-    _anchors(reading, config, len(strides))
-    _resize(reading, config)
-    _matching(reading, config, head, [0.4, 0.5] if retinanet else [0.3, 0.7])
+        reading.assume(f"that {name:.60} has the anchors and rules of Detectron2's RPN")
+    return head
+
+
+def _outputs(reading: Reading, config: Settings, head: str) -> None:
     weights = config.read(f"{head}.BBOX_REG_WEIGHTS", POSITIVES, [1.0] * 4)
     line = config.line(f"{head}.BBOX_REG_WEIGHTS")
     reading.table("decoding", line, kind="deltas", weights=weights, max_growth=1000 / 16)
     reading.table("decoding", channels_first=True)
     reading.table("scores", activation="sigmoid")
-    if retinanet:
+    if head == "MODEL.RETINANET":
         reading.table("scores", min=config.read(f"{head}.SCORE_THRESH_TEST", NUMBER, 0.05))
         iou = config.read(f"{head}.NMS_THRESH_TEST", NUMBER, 0.5)
         most = config.read("TEST.DETECTIONS_PER_IMAGE", SIDE, 100)
-        reading.table("nms", iou=iou, max_detections=most, clip_after=True)
+        cap = config.read(f"{head}.TOPK_CANDIDATES_TEST", WHOLE, 1000)
+        reading.table("nms", clip_after=True)
     else:
         reading.table("decoding", clip=True)
         iou = config.read(f"{head}.NMS_THRESH", NUMBER, 0.7)
         most = config.read(f"{head}.POST_NMS_TOPK_TEST", SIDE, 1000)
-        reading.table("nms", iou=iou, max_detections=most, per_level=True)
+        cap = config.read(f"{head}.PRE_NMS_TOPK_TEST", WHOLE, 6000)
+        least = config.read("MODEL.PROPOSAL_GENERATOR.MIN_SIZE", NUMBER, 0)
+        reading.table("nms", per_level=True, min_size=least if least >= 0 else None)
+    reading.table("nms", iou=iou, max_detections=most, max_candidates=cap, candidates_per="level")
 
 
 def _merge(reading: Reading, path: str, text: str, config: Settings, python: Evaluator) -> None:
@@ -107,7 +178,15 @@ def _merge(reading: Reading, path: str, text: str, config: Settings, python: Eva
             name = ".".join([*parents, str(key)])
             if name in _NAMES:
                 python.start = line = Line(path, file.line(*parents, key))
-                config.put(name, _value(value, python), line)
+                try:
+                    config.put(name, _value(value, python), line)
+                except InputError as error:
+                    config.put(name, Unreadable(error), line)
+            elif name in _BENCHMARK_KEYS:
+                raise Line(path, file.line(*parents, key)).error(
+                    f"{name} is from maskrcnn-benchmark, whose configs are not read.",
+                    "Dump its anchors, and pass them to `anchorcli recover`.",
+                )
             elif name not in _KEYS and ("ANCHOR" in name.upper() or name.upper() in _SPELLINGS):
                 raise Line(path, file.line(*parents, key)).error(
                     f"{name:.80} is not understood, and may change the anchors.",
@@ -151,17 +230,24 @@ def _not_run(line: Line, what: str) -> InputError:
     return line.error(f"only running {what} would give its value.", "Write the value out.")
 
 
-def _strides(config: Settings, key: str, features: list[str]) -> list[int]:
-    dilated = config.read("MODEL.RESNETS.RES5_DILATION", WHOLE, 1) == 2
-    strides = []
-    for name in features:
-        if not (found := re.fullmatch(r"(?:p|res)([1-9])", name)):
-            raise config.line(key).error(
-                f"the stride of the feature {name:.40} is not known.",
-                "anchorcli knows res2 to res5, and p2 to p9.",
-            )
-        strides.append(16 if name == "res5" and dilated else 2 ** int(found[1]))
-    return strides
+def _stride(config: Settings, feature: str) -> int | None:
+    """The stride that a feature's name stands for in Detectron2's own backbones."""
+    if feature == "res5" and config.read("MODEL.RESNETS.RES5_DILATION", WHOLE, 1) == 2:
+        return 16
+    found = re.fullmatch(r"(?:p|res)([1-9])", feature)
+    return 2 ** int(found[1]) if found else None
+
+
+def _grid(reading: Reading, config: Settings, key: str, features: list[str]) -> None:
+    strides = [_stride(config, name) for name in features]
+    # Other backbones reuse the names: HRFPN's p1 has stride 4.
+    if (backbone := config.read("MODEL.BACKBONE.NAME", WORD, _BACKBONES[0])) not in _BACKBONES:
+        cause = f"the strides of the backbone {backbone:.60} are not known."
+        reading.unknown_strides(config.line("MODEL.BACKBONE.NAME"), cause)
+    elif None in strides:
+        cause = f"the stride of the feature {features[strides.index(None)]:.40} is not known."
+        reading.unknown_strides(config.line(key), cause)
+    reading.table("grid", config.line(key), strides=[s or 1 for s in strides], rounding="ceil")
 
 
 def _anchors(reading: Reading, config: Settings, levels: int) -> None:
@@ -195,22 +281,23 @@ def _groups(
     return groups
 
 
-def _resize(reading: Reading, config: Settings) -> None:
+def _resize(reading: Reading, config: Settings, features: list[str]) -> None:
     # An FPN has its input padded to the stride of the coarsest map that it is built on.
     key = "MODEL.FPN.IN_FEATURES"
-    multiple = _strides(config, key, config.read(key, WORDS))[-1] if config.get(key) else 1
+    multiple = 32 if features[0].startswith("p") else 1
+    if config.get(key):
+        multiple = _stride(config, config.read(key, WORDS)[-1]) or 32
     short = reading.setting(config, "INPUT.MIN_SIZE_TEST", WHOLE, 800)
     long = reading.setting(config, "INPUT.MAX_SIZE_TEST", WHOLE, 1333)
     line = config.line("INPUT.MIN_SIZE_TEST")
     reading.table(
         "input", line, **typical_shape(short or 800, long, multiple), multiple_of=multiple
     )
-    if not short:
-        reading.table("resize", kind="none")
-        return
-    limit, padding = long if long <= MAX_SIDE else None, multiple if multiple > 1 else None
-    reading.table("resize", line, kind="short-side", short=short, max_long=limit)
-    reading.table("resize", rounding="half-up", pad_to=padding)
+    reading.table("resize", line, **_resize_rule(short, long, multiple))
+
+
+def _resize_rule(short: int, long: int, multiple: int) -> dict[str, Any]:
+    return short_side(short, long, multiple) if short else {"kind": "none"}
 
 
 def _matching(reading: Reading, config: Settings, head: str, default: list[float]) -> None:
@@ -227,13 +314,79 @@ def _matching(reading: Reading, config: Settings, head: str, default: list[float
         reading.table("matching", low_quality="promote-ties")
 
 
-def paste_lines(detector: Detector) -> Snippet:
-    """The whole `ANCHOR_GENERATOR` block."""
+def _training(reading: Reading, config: Settings) -> None:
+    line, tested = config.line("INPUT.MIN_SIZE_TRAIN"), reading.tables["resize"]
+    sizes = config.read("INPUT.MIN_SIZE_TRAIN", WHOLES, [800])
+    long = config.read("INPUT.MAX_SIZE_TRAIN", WHOLE, 1333)
+    resize = _resize_rule(max(sizes), long, reading.tables["input"]["multiple_of"])
+    reading.table("training", line)
+    if len(set(sizes)) > 1 and resize | {"short": 0} == tested | {"short": 0}:
+        resize = tested
+    if resize != tested:
+        reading.table("training", line, resize=resize)
+    if config.read("INPUT.MIN_SIZE_TRAIN_SAMPLING", WORD, "choice") == "range" and sizes[1:]:
+        reading.table("training", line, sizes={"min": min(sizes), "max": max(sizes)})
+    elif len(set(sizes)) > 1:
+        reading.table("training", line, sizes=sizes)
+    if config.read("INPUT.CROP.ENABLED", SWITCH, False):
+        reading.unmodeled("INPUT.CROP")
+
+
+def write(change: Change) -> None:
+    """The whole `ANCHOR_GENERATOR` block, and the other keys that differ."""
+    detector = change.detector
     sizes, ratios = paste.by_level(detector)
     lines = ["  ANCHOR_GENERATOR:"]
     for key, groups in (("SIZES", sizes), ("ASPECT_RATIOS", ratios)):
         lines += [f"    {key}:", *(f"      - {literal(group)}" for group in groups)]
-    if detector.grid.offset and isinstance(detector.grid.offset, int | float):
-        # The block is likely to be replaced whole.
-        lines.append(f"    OFFSET: {literal(detector.grid.offset)}")
-    return Snippet("the config's YAML, under MODEL", lines)
+    offset = detector.grid.offset
+    # The block is likely to be replaced whole.
+    if isinstance(offset, int | float) and (change.changes("grid.offset") or offset):
+        lines.append(f"    OFFSET: {literal(offset)}")
+    change.write("the config's YAML, under MODEL", lines)
+    rpn = bool(change.before.get("nms.per_level"))
+    head = "MODEL.RPN" if rpn else "MODEL.RETINANET"
+    if change.restrides():
+        _write_features(change, head)
+    if (
+        change.changes("matching.positive", "matching.negative")
+        and "matching.negative" in change.after
+    ):
+        both = [change.after["matching.negative"], change.after["matching.positive"]]
+        change.write(head, [f"    IOU_THRESHOLDS: {literal(both)}", "    IOU_LABELS: [0, -1, 1]"])
+    names = _RPN_KEYS if rpn else _RETINANET_KEYS
+    change.settings(head, "    {}: {}", {"decoding.weights": "BBOX_REG_WEIGHTS", **names})
+    if not rpn:
+        change.settings("TEST", "  {}: {}", {"nms.max_detections": "DETECTIONS_PER_IMAGE"})
+    if change.resizes():
+        (short, long), (shorts, limit) = change.sides(), change.training_sides()
+        keys = {
+            "MIN_SIZE_TRAIN": literal(shorts, "()"),
+            "MIN_SIZE_TRAIN_SAMPLING": "choice",
+            "MAX_SIZE_TRAIN": limit,
+            "MIN_SIZE_TEST": short,
+            "MAX_SIZE_TEST": long,
+        }
+        change.write("INPUT", [f"  {key}: {value}" for key, value in keys.items()])
+        change.say_no_fixed_shape("Detectron2")
+
+
+def _write_features(change: Change, head: str) -> None:
+    """The head's features, and a backbone that makes them."""
+    levels = [stride.bit_length() - 1 for stride in change.detector.grid.strides]
+    require(list(change.detector.grid.strides) == [2**level for level in levels])
+    if change.details.get("features", ["p"])[0].startswith("res"):
+        require(min(levels) >= 2 and max(levels) <= 5)
+        # The ROI heads of such a model read one of the features that it has now.
+        features = [f"res{level}" for level in levels]
+        stages = sorted({*features, *change.details["features"]})
+    else:
+        require(min(levels) >= 2 and max(levels) <= 7)
+        # An R-CNN's ROI heads read p2 to p5, whichever levels have anchors.
+        first = 2 if head == "MODEL.RPN" else min(*levels, 5)
+        features, stages = [f"p{n}" for n in levels], [f"res{n}" for n in range(first, 6)]
+        if 7 in levels and 128 not in change.before.get("grid.strides", ()):
+            change.write("MODEL.BACKBONE", [f"    NAME: {_BACKBONES[2]}"])
+        change.write("MODEL.FPN", [f"    IN_FEATURES: [{', '.join(stages)}]"])
+    change.write("MODEL.RESNETS", [f"    OUT_FEATURES: [{', '.join(stages)}]"])
+    change.write(head, [f"    IN_FEATURES: [{', '.join(features)}]"])

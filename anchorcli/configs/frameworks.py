@@ -1,6 +1,6 @@
 """The frameworks whose configs are read or written. Only the one that is needed is imported.
 
-To add one, write a module with `read(reading)`, `paste_lines(detector)` or both, and list it here.
+To add one, write a module with `read(reading)`, `write(change)` or both, and list it here.
 """
 
 import os
@@ -9,46 +9,66 @@ from importlib import import_module
 from typing import Any
 
 from anchorcli.base.arguments import checked
-from anchorcli.configs.paste import NoSuchFormError, Snippet
+from anchorcli.base.errors import InputError, worded
+from anchorcli.configs.paste import Change, NoSuchFormError, Snippet, differing, dotted
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.file import to_toml
+from anchorcli.detector.file import from_tables, to_toml
 from anchorcli.detector.model import Detector
+from anchorcli.detector.presets import preset_names, preset_tables
 from anchorcli.detector.source import MistakeError, Source
 
 # Each reader, with what users call its files and how some line starts in them. The first wins.
 READERS = {
     "darknet.read": ("Darknet cfg", r"(?i:\[(net|network|yolo|region|convolutional)\])"),
     "keras_retinanet.read": ("keras-retinanet INI", r"(?i:\[(anchor_parameters|pyramid_levels)\])"),
-    "mmdetection.model.read": ("MMDetection Python config", r"(_base_|model) *="),
+    "mmdetection.model.read": (
+        "MMDetection Python config",
+        r"(_base_|model|\w*_pipeline) *=|with read_base",
+    ),
     "reading.read_detector_file": ("detector file (TOML)", r"version *=|\[(input|grid|anchors)\]"),
     "mediapipe.read": (
         "MediaPipe pbtxt",
         r"node *:? *[{<]|(calculator|input_size_\w+) *:|.{0,99}SsdAnchorsCalculatorOpt",
     ),
     "tensorflow.pipeline.read": ("pipeline.config", r"(model|\w{0,20}anchor_generator) *:? *[{<]"),
+    "caffe.read": ("Caffe prototxt", r"layers? *:? *[{<]"),
     "detectron2.read": ("Detectron2 YAML", r"(MODEL|_BASE_) *:"),
-    "yolov5.read": ("YOLOv5 YAML", r"(anchors\w*|backbone|head|nc) *:"),
+    "yolov5.model.read": ("YOLOv5 or Ultralytics YAML", r"(anchors\w*|backbone|head|nc|mosaic) *:"),
 }
-_BY_SUFFIX = {".toml": "reading.read_detector_file", ".py": "mmdetection.model.read"}
 
-# The paste lines for each `framework` of a detector file.
+# Configs that are not read, and would be taken for one of those. Each names a preset to use.
+NOT_READ = {
+    "a Detectron2 LazyConfig": (
+        "detectron2-rpn",
+        r"from \S+ import .{0,99}\b(LazyCall|dataloader|lr_multiplier|model_zoo)\b",
+    ),
+    "a Matterport Mask R-CNN config": ("matterport-mask-rcnn", r"RPN_ANCHOR_SCALES *=|from mrcnn"),
+    "a NanoDet config": ("nanodet", r"name *: *(NanoDet|OneStageDetector\s+backbone)"),
+    "a PaddleDetection config": ("NAME", r"architecture *:|_BASE_ *:\s*+[-\[]"),
+    "a pytorch-ssd config": ("pytorch-ssd-mobilenet", r"SSDSpec\("),
+    "a Yet-Another-EfficientDet project": ("efficientdet-d0", r"anchors_(scales|ratios) *:"),
+    "a YOLOv6 config": ("yolov8", r"(model *= *dict\(\s*+)?type *= *.YOLOv6[nstml]"),
+    "a YOLOX experiment": ("yolox", r"class Exp\("),
+}
+
+# By the detector file's `framework`.
 WRITERS = {
-    "caffe": "source_code.caffe",
-    "darknet": "darknet.paste_lines",
-    "detectron2": "detectron2.paste_lines",
+    "caffe": "caffe.write",
+    "darknet": "darknet.write",
+    "detectron2": "detectron2.write",
     "efficientdet": "source_code.efficientdet",
-    "keras-retinanet": "keras_retinanet.paste_lines",
-    "mediapipe": "mediapipe.paste_lines",
+    "keras-retinanet": "keras_retinanet.write",
+    "mediapipe": "mediapipe.write",
     "mediapipe-model-maker": "source_code.model_maker",
-    "mmdetection": "mmdetection.generators.paste_lines",
+    "mmdetection": "mmdetection.lines.write",
     "py-faster-rcnn": "source_code.py_faster_rcnn",
     "pytorch-retinanet": "source_code.pytorch_retinanet",
     "retinaface": "source_code.retinaface",
-    "scrfd": "mmdetection.generators.paste_lines",
-    "tf-object-detection": "tensorflow.generators.paste_lines",
-    "torchvision": "torchvision.paste_lines",
+    "scrfd": "mmdetection.lines.write",
+    "tf-object-detection": "tensorflow.lines.write",
+    "torchvision": "torchvision.write",
     "ultraface": "source_code.ultraface",
-    "yolov5": "yolov5.paste_lines",
+    "yolov5": "yolov5.lines.write",
 }
 
 
@@ -62,29 +82,22 @@ def read_any(name: str) -> Source:
     return reading.source()
 
 
-@checked
-def config_lines(detector: Detector) -> Snippet:
-    """A detector's base anchors, as lines to paste into the config of its `framework`.
-
-    Without a framework, or if its config cannot express them, they are a detector file's table.
-    """
-    place = "the detector file"
-    if writer := WRITERS.get(detector.framework or ""):
-        try:
-            snippet: Snippet = _function(writer)(detector)
-        except NoSuchFormError:
-            place += f" ({detector.framework}'s own config cannot hold anchors of this form)"
-        else:
-            return snippet
-    table = to_toml(detector).partition("\n[anchors]\n")[2].partition("\n\n")[0]
-    return Snippet(place, ["[anchors]", *table.splitlines()])
-
-
 def _reader(reading: Reading) -> str:
-    if reader := _BY_SUFFIX.get(os.path.splitext(reading.path)[1].lower()):
-        return reader
+    def has_line(start: str) -> bool:
+        return bool(re.search(rf"(?m)^[ \t]*+(?!#)(?:{start})", reading.text))
+
+    suffix = os.path.splitext(reading.path)[1].lower()
+    if suffix == ".toml":
+        return "reading.read_detector_file"
+    for title, (preset, start) in NOT_READ.items():
+        if has_line(start):
+            loading = worded(cli=f"-p {preset}", python=f"load({preset!r})")
+            raise reading.start.error(
+                f"it is {title}, which anchorcli does not read.",
+                f"Start from a preset, with {loading}, and override what differs.",
+            )
     for reader, (_, start) in READERS.items():
-        if re.search(rf"(?m)^[ \t]*+(?!#)(?:{start})", reading.text):
+        if (suffix != ".py" or reader.startswith("mmdetection")) and has_line(start):
             return reader
     raise reading.start.error(
         "it is not a config that anchorcli knows.",
@@ -92,6 +105,49 @@ def _reader(reading: Reading) -> str:
     )
 
 
-def _function(dotted: str) -> Any:
-    module, _, name = dotted.rpartition(".")
-    return getattr(import_module(f"anchorcli.configs.{module}"), name)
+@checked
+def config_lines(detector: Detector, original: Source | Detector | None = None) -> Snippet:
+    """The lines that turn `original` into `detector`, in the syntax of its `framework`.
+
+    They hold the base anchors and every other setting that differs. `original` is the user's
+    config, from `read_config`; without it, the framework's most similar preset stands in.
+    If the framework cannot express the anchors, the lines are a detector file's table.
+    """
+    place = "the detector file"
+    if writer := WRITERS.get(detector.framework or ""):
+        details = original.details if isinstance(original, Source) else {}
+        change = Change(detector, _settings_before(detector, original), details)
+        try:
+            _function(writer)(change)
+        except NoSuchFormError:
+            place += f" ({detector.framework}'s own config cannot hold anchors of this form)"
+        else:
+            # A stand-in preset may differ from the user's config in rules that nobody changed.
+            keys = [k for k in change.unwritten() if original or k.startswith(("grid", "anchors"))]
+            if keys:
+                values = ", ".join(f"{key} = {change.after.get(key, 'unset')}" for key in keys)
+                change.say(f"These lines cannot express {values}. That takes a change to the code.")
+            return Snippet(change.place, change.lines)
+    table = to_toml(detector).partition("\n[anchors]\n")[2].partition("\n\n")[0]
+    return Snippet(place, ["[anchors]", *table.splitlines()])
+
+
+def _settings_before(detector: Detector, original: Source | Detector | None) -> dict[str, Any]:
+    if isinstance(original, Detector):
+        return dotted(original)
+    if original is None:
+        presets = map(preset_tables, preset_names())
+        own = [dotted(from_tables(t)) for t in presets if t.get("framework") == detector.framework]
+        return min(own, key=lambda before: len(differing(before, dotted(detector))), default={})
+    try:
+        # Strides that the user had to state describe the network as it is.
+        unknown = [k for k, error in original.needs.items() if not isinstance(error, MistakeError)]
+        return dotted(original.detector({key: dotted(detector)[key] for key in unknown}))
+    except InputError:
+        # The overrides mend the config, so everything that they may have mended is written.
+        return {k: v for k, v in dotted(detector).items() if k != "grid.strides"}
+
+
+def _function(name: str) -> Any:
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"anchorcli.configs.{module}"), function)

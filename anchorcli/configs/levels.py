@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from anchorcli.base.arithmetic import round_up_to
+from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted, short_number
+from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 
 
@@ -13,25 +16,25 @@ def listed(numbers: Sequence[float]) -> str:
     return ", ".join(map(short_number, numbers))
 
 
-def require_strides(stated: Sequence[float], network: Sequence[float], line: Line) -> None:
+def require_strides(
+    reading: Reading, stated: Sequence[float], network: Sequence[float], line: Line
+) -> None:
     """Refuse anchors that step by other strides than the network's feature maps have."""
     remedy = "Give the network's strides here, or change the network to match."
     if len(stated) != len(network):
-        raise line.mistake(
-            "counts",
+        message = (
             f"the anchors have {counted(len(stated), 'level')}, but the network has "
-            f"{len(network)}, with strides {listed(network)}.",
-            remedy,
+            f"{len(network)}, with strides {listed(network)}."
         )
-    if list(stated) != list(network):
+        reading.need_strides(line.mistake("counts", message, remedy))
+    elif list(stated) != list(network):
         reach = next(a / b for a, b in zip(stated, network, strict=True) if a != b)
         effect = f"cover {reach**2:.0%} of the image" if reach < 1 else "run past the image"
-        raise line.mistake(
-            "partial-grid",
+        message = (
             f"the anchors step by {listed(stated)}, but the network's strides are "
-            f"{listed(network)}, so they {effect}.",
-            remedy,
+            f"{listed(network)}, so they {effect}."
         )
+        reading.need_strides(line.mistake("partial-grid", message, remedy))
 
 
 def sources(numbers: Sequence[int], before: Sequence[Fraction], line: Line) -> list[Fraction]:
@@ -77,3 +80,19 @@ def typical_shape(short: int, long: int, multiple: int) -> dict[str, int]:
     """The input size for a wide image that is resized to `short` by at most `long`, then padded."""
     sides = {"height": min(short, long), "width": min(long, 2 * short)}
     return {name: round_up_to(side, multiple) for name, side in sides.items()}
+
+
+def zoom_range(low: float, high: float) -> dict[str, float] | None:
+    """A `training.zoom` that is uniform from `low` to `high`, or None if it changes nothing."""
+    low, high = (max(round(end, 9), 0.01) for end in sorted((low, high)))
+    return None if low == high == 1 else {"min": low, "max": high}
+
+
+def short_side(short: int, long: int, multiple: int, rounding: str = "half-up") -> dict[str, Any]:
+    """The `resize` table for `short` by at most `long`, padded to a multiple."""
+    rule = {"kind": "short-side", "short": short, "rounding": rounding}
+    if long <= MAX_SIDE:
+        rule["max_long"] = long
+    if multiple > 1:
+        rule["pad_to"] = multiple
+    return rule

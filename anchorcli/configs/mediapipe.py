@@ -25,20 +25,22 @@ from anchorcli.configs.parsers.settings import (
     WORDS,
     Settings,
 )
-from anchorcli.configs.paste import Snippet, require
+from anchorcli.configs.paste import (
+    Change,
+    proto_fields,
+    require,
+)
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.tensorflow.generators import (
     MULTISCALE_KEYS,
     layer_count,
     multiscale,
-    multiscale_fields,
     pyramid,
     require_rising,
     ssd_boxes,
-    ssd_fields,
 )
+from anchorcli.configs.tensorflow.lines import level_fields, multiscale_fields, ssd_fields
 from anchorcli.detector.file import from_tables
-from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import ScaledRecipe, TfSsdRecipe
 
 ANCHORS = "SsdAnchorsCalculator"
@@ -79,7 +81,7 @@ def read(reading: Reading) -> None:
     strides = _strides(options, height, width)
     if options.read("multiscale_anchor_generation", SWITCH, False):
         multiscale(reading, options)
-        _require_grids(options, strides, height, width)
+        _require_grids(reading, options, strides, height, width)
     else:
         _layers(reading, options, strides)
     reading.table("native", box_format="cxcywh")
@@ -128,12 +130,14 @@ def _strides(options: Settings, height: int, width: int) -> list[int]:
     return strides
 
 
-def _require_grids(options: Settings, strides: list[int], height: int, width: int) -> None:
+def _require_grids(
+    reading: Reading, options: Settings, strides: list[int], height: int, width: int
+) -> None:
     """Multiscale anchors step by their level, while `strides` only decides their grids."""
     steps = pyramid(options)
     grids = [[(-height // s, -width // s) for s in each] for each in (steps, strides)]
     if grids[0] != grids[1]:
-        require_strides(steps, strides, options.line("min_level"))
+        require_strides(reading, steps, strides, options.line("min_level"))
 
 
 def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
@@ -170,21 +174,21 @@ def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
 def _resize(reading: Reading, earlier: list[Node]) -> None:
     sized = (n for n in earlier if n.options.has(f"{_RESIZERS.get(n.calculator)}_height"))
     if not (node := next(sized, None)):
-        reading.table("resize", kind="stretch")
-        reading.assume("that pictures are stretched to the input, since no node resizes them")
+        reading.leave_out("resize", "no node here resizes the image, and graphs differ in how")
         return
     options, prefix, shape = node.options, _RESIZERS[node.calculator], reading.tables["input"]
     height, width = (options.read(f"{prefix}_{side}", SIDE) for side in ("height", "width"))
     if (height, width) != (shape["height"], shape["width"]):
         message = (
-            f"pictures become {height}x{width}, "
+            f"images are resized to {height}x{width}, "
             f"but the anchors are made for {shape['height']}x{shape['width']}."
         )
         remedy = "Give both nodes the model's input size."
         reading.find("counts", "error", options.line(f"{prefix}_height"), message, remedy)
+    reading.details["size_prefix"] = prefix
     mode = options.read("scale_mode", WORD, "")
     if mode == "FILL_AND_CROP":
-        reading.leave_out("resizing", "FILL_AND_CROP is not modeled")
+        reading.leave_out("resize", "FILL_AND_CROP is not modeled")
     elif mode == "FIT" or options.read("keep_aspect_ratio", SWITCH, False):
         reading.table("resize", kind="letterbox", align="center", rounding="none")
     else:
@@ -197,6 +201,7 @@ def _check_count(reading: Reading, decoder: Settings) -> None:
     except InputError:
         # Whoever uses the source builds its detector too, and reports this with its line.
         return
+    reading.details["num_boxes"] = decoder.read("num_boxes", WHOLE, total)
     if (rows := decoder.read("num_boxes", WHOLE, total)) != total:
         reading.find(
             "counts",
@@ -244,7 +249,7 @@ def _outputs(reading: Reading, options: Settings) -> None:
 def _nms(reading: Reading, options: Settings) -> None:
     # JACCARD, the default, divides by the area of the box around both, not by their union.
     if options.read("overlap_type", WORD, "JACCARD") != "INTERSECTION_OVER_UNION":
-        reading.leave_out("NMS", "only the overlap_type INTERSECTION_OVER_UNION is modeled")
+        reading.leave_out("nms", "only the overlap_type INTERSECTION_OVER_UNION is modeled")
         return
     weighted = options.read("algorithm", WORD, "") == "WEIGHTED"
     most = options.read("max_num_detections", WHOLE, -1)
@@ -342,10 +347,33 @@ def _options(block: Settings) -> Settings:
     return options
 
 
-def paste_lines(detector: Detector) -> Snippet:
-    """The calculator's options, for SSD's layers or for multiscale anchors."""
-    if isinstance(detector.recipe, ScaledRecipe):
-        return Snippet("SsdAnchorsCalculatorOptions", multiscale_fields(detector))
-    recipe = paste.recipe_of(detector, TfSsdRecipe, "input")
-    require(not recipe.sizes)
-    return Snippet("SsdAnchorsCalculatorOptions", ssd_fields(detector, recipe))
+def write(change: Change) -> None:
+    """The calculator's options, and those of the other nodes that have to agree with them."""
+    detector, recipe = change.detector, change.detector.recipe
+    strides, (height, width) = list(detector.grid.strides), detector.input.shape
+    if isinstance(recipe, ScaledRecipe):
+        lines = multiscale_fields(detector) + level_fields(change)
+    else:
+        recipe = paste.recipe_of(detector, TfSsdRecipe, "input")
+        require(not recipe.sizes)
+        lines, layers = ssd_fields(change, recipe), recipe.layers or [1] * len(strides)
+        strides = [s for s, count in zip(strides, layers, strict=True) for _ in range(count)]
+        if change.changes("grid.offset"):
+            level = detector.lattice().levels[0]
+            lines += proto_fields(anchor_offset_x=level.x.offset, anchor_offset_y=level.y.offset)
+    if change.restrides() | change.changes("anchors.layers"):
+        lines += proto_fields(num_layers=len(strides), strides=strides)
+    if resizes := change.resizes():
+        lines += proto_fields(input_size_height=height, input_size_width=width)
+    change.write("SsdAnchorsCalculatorOptions", lines)
+    if resizes:
+        prefix = change.details.get("size_prefix", "output_tensor")
+        size = {f"{prefix}_height": height, f"{prefix}_width": width}
+        change.write("the options of the node that resizes the image", proto_fields(**size))
+    decoder = "the options of the node that decodes the boxes"
+    if (total := detector.lattice().total) != change.details.get("num_boxes"):
+        change.write(decoder, proto_fields(num_boxes=total))
+    change.settings(decoder, "{}: {}", {"scores.min": "min_score_thresh"})
+    names = {"nms.iou": "min_suppression_threshold", "nms.max_detections": "max_num_detections"}
+    change.settings("NonMaxSuppressionCalculatorOptions", "{}: {}", names)
+    change.say("A graph only runs a model. Train one with these anchors, and swap it in.")

@@ -1,11 +1,19 @@
-"""What paste lines are made of: a recipe in the forms that configs hold, and their syntax."""
+"""What paste lines are made of: the change to write, recipes as configs hold them, and syntax."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from anchorcli.base.text import short_number
+from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.text import printable, short_number
+from anchorcli.detector.file import to_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe, TfSsdRecipe
+from anchorcli.detector.recipes import (
+    ScaledRecipe,
+    SsdRecipe,
+    TableRecipe,
+    TfSsdRecipe,
+)
 from anchorcli.detector.recipes.kind import WithRatios
 from anchorcli.detector.schema import Unit
 
@@ -14,12 +22,120 @@ R = TypeVar("R", ScaledRecipe, SsdRecipe, TfSsdRecipe, TableRecipe)
 
 Nested: TypeAlias = float | Sequence["Nested"]
 
+# Every writer expresses these keys of the anchors table, or gives up.
+_SIZING_KEYS = """kind unit sizes scales scales_per_octave ratios ratio_form factors wh per_cell
+    min_sizes max_sizes min_scale max_scale final_scale"""
+
 
 class Snippet(NamedTuple):
-    """Lines of a config, and a phrase that says where they go."""
+    """Lines of a config, and a phrase that says where they go.
+
+    Where there is more to change or to do, `#` comments among the lines say what and where.
+    """
 
     place: str
     lines: list[str]
+
+
+class Change:
+    """How a detector differs from the user's config, and the lines that are written for it.
+
+    A framework's writer asks about each key that it can express. The rest are reported.
+    """
+
+    def __init__(
+        self, detector: Detector, before: Mapping[str, Any], details: Mapping[str, Any]
+    ) -> None:
+        self.detector = detector
+        self.before = before
+        """The config's settings, by dotted key. Those with their default value are absent."""
+        self.after = dotted(detector)
+        self.details = details
+        self.place = self._last_place = ""
+        self.lines: list[str] = []
+        self._asked = {f"anchors.{key}" for key in _SIZING_KEYS.split()}
+
+    def changes(self, *keys: str) -> bool:
+        """Whether any of these keys differs. By asking, the writer takes care of them."""
+        self._asked.update(keys)
+        return any(self.before.get(key) != self.after.get(key) for key in keys)
+
+    def unwritten(self) -> list[str]:
+        """The keys that differ, and that the writer never asked about."""
+        return [key for key in differing(self.before, self.after) if key not in self._asked]
+
+    def write(self, place: str, lines: Iterable[str]) -> None:
+        """Add lines that belong in one place."""
+        if self.place and place != self._last_place:
+            self.say(f"In {place}:")
+        self.place, self._last_place = self.place or place, place
+        self.lines += lines
+
+    def say(self, sentence: str) -> None:
+        """Add a comment."""
+        wrapped = textwrap.wrap(printable(sentence), 76, break_on_hyphens=False)
+        self.lines += [f"# {line}" for line in wrapped]
+
+    def settings(self, place: str, form: str, names: Mapping[str, str]) -> None:
+        """Write the numbers that changed. `names` gives the framework's name for each key."""
+        keys = [key for key in names if key in self.after and self.changes(key)]
+        if keys:
+            self.write(place, [form.format(names[key], literal(self.after[key])) for key in keys])
+
+    def restrides(self) -> bool:
+        """Whether the levels differ."""
+        return self.changes("grid.strides", "grid.levels")
+
+    def levels(self) -> list[int]:
+        """The level numbers, for a framework whose strides have to double from level to level."""
+        strides = list(self.detector.grid.strides)
+        levels = list(range(first := strides[0].bit_length() - 1, first + len(strides)))
+        require(strides == [2**level for level in levels])
+        return levels
+
+    def resizes(self) -> bool:
+        """Whether the input size differs."""
+        keys = ("input.height", "input.width", "input.pinned", "resize.short", "resize.max_long")
+        return self.changes(*keys, "input.fixed", "training.sizes", "training.resize")
+
+    def fixes_shape(self) -> bool:
+        """Whether every image has to land in one input shape."""
+        shape = self.detector.input
+        return self.after.get("resize.kind") != "short-side" or shape.fixed or shape.pinned
+
+    def sides(self) -> tuple[int, int]:
+        """The short side and the limit of the long one, for a framework that resizes so."""
+        if self.fixes_shape():
+            return min(self.detector.input.shape), max(self.detector.input.shape)
+        return self.after["resize.short"], self.after.get("resize.max_long", MAX_SIDE)
+
+    def training_sides(self) -> tuple[list[int], int]:
+        """The same for training, which may draw from several short sides."""
+        short, long = self.sides()
+        own = {} if self.fixes_shape() else self.after.get("training.resize", {})
+        sizes = self.after.get("training.sizes", [own.get("short", short)])
+        if isinstance(sizes, dict):
+            sizes = range(round(sizes["min"]), round(sizes["max"]) + 1, 32)
+        return [round(size) for size in sizes], own.get("max_long", long)
+
+    def say_no_fixed_shape(self, framework: str) -> None:
+        """Say how a resize by short and long side falls short of the one shape that is wanted."""
+        if self.fixes_shape():
+            self.say(
+                f"{framework} cannot pad every image to {self.detector.input.shape}. These sizes "
+                "give the same scale to images that are oriented like that shape."
+            )
+
+
+def dotted(detector: Detector) -> dict[str, Any]:
+    """A detector's settings by dotted key, without those that have their default value."""
+    tables = {name: keys for name, keys in to_tables(detector).items() if isinstance(keys, dict)}
+    return {f"{name}.{key}": value for name, keys in tables.items() for key, value in keys.items()}
+
+
+def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The keys whose values differ."""
+    return [key for key in {**after, **before} if before.get(key) != after.get(key)]
 
 
 class NoSuchFormError(Exception):
@@ -97,6 +213,8 @@ def ssd_lists(detector: Detector) -> tuple[list[float], list[float], list[tuple[
     recipe = recipe_of(detector, SsdRecipe, "pixels", "input")
     levels = len(detector.grid.strides)
     mins, maxes = zip(*recipe.level_sizes(levels), strict=True)
+    # Only Caffe can leave out a level's second square.
+    require(all(maxes) or detector.framework == "caffe")
     return list(mins), list(maxes), recipe.level_ratios(levels)
 
 

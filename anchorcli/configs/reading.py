@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import is_stream, read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.configs.parsers.settings import Kind, Settings
 from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, parse_tables
+from anchorcli.detector.presets import preset_tables
 from anchorcli.detector.source import Finding, Line, Source
 
 T = TypeVar("T")
@@ -36,7 +37,9 @@ class Reading:
         self.start = Line(path)
         self.tables: Tables = {"version": 1}
         self.lines: dict[str, Line] = {}
-        self._assumed: list[str] = []
+        self.details: dict[str, Any] = {}
+        self._assumed: dict[str, str] = {}
+        self._needs: dict[str, InputError] = {}
         self._defaults: list[str] = []
         self._findings: list[Finding] = []
         self._files = [path]
@@ -78,7 +81,7 @@ class Reading:
         if not choice and len(names) == 1:
             return names[0]
         if not choice and default:
-            self.assume(f"{default}; FILE#NAME picks from {listed}")
+            self.assume(f"the anchors of {default}; FILE#NAME picks from {listed}")
             return default
         raise self.start.error(
             f"it has no set of anchors named {choice}."
@@ -102,13 +105,44 @@ class Reading:
             self._defaults.append(f"{key.rpartition('.')[2]}={written}")
         return block.read(key, kind, default)
 
-    def assume(self, what: str) -> None:
-        """Note an assumption about something that the file does not state."""
-        self._assumed.append(what)
+    def start_from(self, preset: str) -> None:
+        """Begin with a preset's tables, for what the framework fixes in its code."""
+        self.tables = preset_tables(preset)
+        self.details["preset"] = preset
+        del self.tables["description"]
+
+    def assume(self, what: str, settled_by: str = "") -> None:
+        """Note a guess that is almost always right, and the key whose override replaces it."""
+        self._assumed[what] = settled_by
+
+    def need_strides(self, error: InputError) -> None:
+        """Make `error` the result, unless the user states the strides. Reading goes on."""
+        self._needs.setdefault("grid.strides", error)
+
+    def unknown_strides(self, line: Line, cause: str) -> None:
+        """Ask the user for the strides, since the file does not settle them."""
+        self.need_strides(
+            line.error(cause, f"State the stride of each level with {option('strides')}.")
+        )
+
+    def unmodeled(self, *steps: str) -> None:
+        """Name training steps that move boxes and that the `training` table cannot describe."""
+        named = [*self.tables.get("training", {}).get("unmodeled", []), *(s[:60] for s in steps)]
+        self.table("training", unmodeled=list(dict.fromkeys(named))[:20] or None)
+
+    @contextmanager
+    def optional(self, table: str) -> Iterator[None]:
+        """Read a table that the anchors do not depend on. If that fails, it is left out."""
+        try:
+            yield
+        except InputError as error:
+            self.leave_out(table, error.headline.rstrip("."))
 
     def leave_out(self, tables: str, why: str) -> None:
-        """Note why some of the detector's tables stay unknown."""
-        self.assume(f"nothing about {tables}: {why}")
+        """Leave the named tables unknown, and note why. Several are separated by commas."""
+        for table in tables.split(", "):
+            self.tables.pop(table, None)
+        self.assume(f"nothing about {tables}: {why}", settled_by=tables)
 
     def find(self, rule: Rule, severity: Severity, line: Line, message: str, remedy: str) -> None:
         """Record a mistake that still leaves a detector."""
@@ -122,8 +156,12 @@ class Reading:
             )
         defaults = [f"the defaults {' '.join(self._defaults)}"] if self._defaults else []
         assumed, findings = (*defaults, *self._assumed), tuple(self._findings)
-        files = tuple(self._files)
-        return Source(self.name, self.tables, assumed, findings, self.lines, files, fatal)
+        return Source(
+            *(self.name, self.tables, assumed, findings, self.lines, tuple(self._files), fatal),
+            needs=self._needs,
+            settled_by=self._assumed,
+            details=self.details,
+        )
 
 
 def read_detector_file(reading: Reading) -> None:

@@ -69,6 +69,12 @@ class Source(Result):
     """The file and every file that it inherits from."""
     fatal: Finding | None = None
     """The mistake that stopped the reading, which leaves `tables` incomplete."""
+    needs: Mapping[str, InputError] = field(default_factory=dict)
+    """Keys that the file does not settle, each with the error to raise unless it is overridden."""
+    settled_by: Mapping[str, str] = field(default_factory=dict)
+    """For some of `assumed`, the key or table whose override replaces the assumption."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What a framework's paste lines need to know about the file, such as its layers."""
 
     def summary(self) -> str:
         """The name, and how much was assumed."""
@@ -76,6 +82,9 @@ class Source(Result):
 
     def detector(self, overrides: Mapping[str, Any] | None = None) -> Detector:
         """The checked detector, with `overrides` as `apply_overrides` takes them."""
+        for key, unsettled in self.needs.items():
+            if not _states(overrides, key):
+                raise unsettled
         if self.fatal:
             raise MistakeError(self.fatal)
         tables = apply_overrides(self.tables, overrides or {})
@@ -95,9 +104,19 @@ class Source(Result):
             before = None
         return after, judge_overrides(before, after, overrides)
 
+    def assumptions(self, overrides: Mapping[str, Any] | None = None) -> list[str]:
+        """What is still assumed once `overrides` are made."""
+        return [a for a in self.assumed if not _states(overrides, self.settled_by.get(a, ""))]
+
     def line(self, key: str, overrides: Mapping[str, Any] | None = None) -> Line:
         """Where a dotted key, or else its table, was written; nowhere once that is overridden."""
         table = key.partition(".")[0]
         if any(key_of(name).partition(".")[0] == table for name in overrides or ()):
             return Line()
         return self.lines.get(key) or self.lines.get(table) or Line(self.name)
+
+
+def _states(overrides: Mapping[str, Any] | None, key: str) -> bool:
+    """Whether an override sets a dotted key, its whole table, or something within it."""
+    names = map(key_of, overrides or ())
+    return any(f"{name}.".startswith(f"{key}.") or key.startswith(f"{name}.") for name in names)

@@ -12,7 +12,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.faults import Fault, find_faults
 from anchorcli.detector.file import to_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.source import Finding, Source
+from anchorcli.detector.source import Finding, MistakeError, Source
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ def check(
     """
     source = detector if isinstance(detector, Source) else Source("", to_tables(detector))
     findings = list(source.findings)
-    if source.fatal:
-        findings.append(source.fatal)
-    else:
+    try:
         for rule, key, severity, message, remedy in _faults(source, shape, overrides):
             path, line = source.line(key, overrides)
             findings.append(Finding(rule, severity, message, remedy, path or None, line))
+    except MistakeError as mistake:
+        findings.append(mistake.finding)
     return Checkup(tuple(sorted(findings, key=lambda f: (f.severity != "error", f.line or 0))))
 
 

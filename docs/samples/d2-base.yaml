@@ -5,3 +5,5 @@ MODEL:
     IN_FEATURES: [res3, res4, res5]
   ANCHOR_GENERATOR:
     SIZES: !!python/object/apply:eval ["[[2 ** (n + k / 3) for k in range(3)] for n in range(5, 10)]"]
+INPUT:
+  MIN_SIZE_TRAIN: (640, 672, 704, 736, 768, 800)

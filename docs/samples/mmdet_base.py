@@ -17,6 +17,12 @@ model = dict(
         ),
     ),
     train_cfg=dict(assigner=dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4)),
-    test_cfg=dict(score_thr=0.05, nms=dict(type="nms", iou_threshold=0.5), max_per_img=100),
+    test_cfg=dict(
+        nms_pre=1000,
+        min_bbox_size=0,
+        score_thr=0.05,
+        nms=dict(type="nms", iou_threshold=0.5),
+        max_per_img=100,
+    ),
 )
-test_pipeline = [dict(type="Resize", scale=(1333, 800), keep_ratio=True)]
+train_pipeline = test_pipeline = [dict(type="Resize", scale=(1333, 800), keep_ratio=True)]

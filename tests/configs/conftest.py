@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from anchorcli.base.errors import InputError
+from anchorcli.detector.file import to_tables
 from anchorcli.loading import load, read_config
 
 SAMPLES = Path(__file__).parents[2] / "docs/samples"
@@ -61,3 +62,9 @@ def differences():
         return {key for key, name in names.items() if getattr(ours, name) != getattr(theirs, name)}
 
     return tables
+
+
+@pytest.fixture
+def training():
+    """The `training` table of a source's detector, without the keys that have their default."""
+    return lambda source: to_tables(source.detector()).get("training")

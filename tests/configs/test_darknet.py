@@ -34,7 +34,7 @@ def test_darknet_follows_the_layers_and_masks(edited, differences):
     detector = source.detector()
     assert (detector.input.shape, detector.grid.strides) == ((256, 320), (16, 8))
     assert detector.recipe.wh == (LARGE, SMALL)
-    assert differences(source, "yolov3") == {"input", "grid", "anchors", "scores"}
+    assert differences(source, "yolov3") == {"input", "grid", "anchors", "scores", "training"}
 
 
 def test_darknet_takes_any_case_comments_and_the_first_of_a_repeated_key(edited):
@@ -43,7 +43,7 @@ def test_darknet_takes_any_case_comments_and_the_first_of_a_repeated_key(edited)
 
 
 def test_the_forks_keys_give_its_rules(edited, differences):
-    keys = "num=4\nscale_x_y=1.05\nnms_kind=greedynms"
+    keys = "num=4\njitter=.3\nresize=1.5\nscale_x_y=1.05\nnms_kind=greedynms"
     source = edited(CFG, "letter_box=1", "", "num=4", keys, "mask=0,1", "mask=1,2")
     assert differences(source, "yolov4-tiny") == {"input", "grid", "anchors"}
     squared = edited(CFG, "num=4", "num=4\nnew_coords=1\nscale_x_y=2").detector().decoding
@@ -77,3 +77,13 @@ def test_a_region_counts_cells_and_attention_keeps_the_size(written):
 )
 def test_darknets_own_mistakes_are_found_on_their_lines(edited, old, new, found):
     assert [(f.rule, f.line) for f in edited(CFG, old, new).findings] == found
+
+
+def test_the_original_trains_at_fixed_sizes_and_the_fork_around_its_own(edited, training):
+    random = ("mask=0,1", "mask=0,1\nrandom=1\njitter=.3\nresize=1.5")
+    original = training(edited(CFG, "letter_box=1", "", *random))
+    assert original == {"sizes": {"min": 320, "max": 608}, "max_boxes": 90}
+    fork = training(edited(CFG, "letter_box=1", "mosaic=1", *random))
+    # 320 / 1.4 + 32 and 320 x 1.4 + 32, in steps of 32.
+    assert (fork["sizes"], fork["max_boxes"]) == ({"min": 256, "max": 480}, 200)
+    assert (fork["zoom"], fork["unmodeled"]) == ({"min": 0.6, "max": 1.4}, ["mosaic"])

@@ -25,9 +25,10 @@ def test_detectron2_inherits_key_by_key(edited):
 def test_detectron2_proposals(written, differences):
     text = """MODEL:
       FPN: {IN_FEATURES: [res2, res3, res4, res5]}
-      RPN: {IN_FEATURES: [p2, p3, p4, p5, p6], BBOX_REG_WEIGHTS: "(1.0, 1.0, 1.0, 1.0)"}
+      RPN: {IN_FEATURES: [p2, p3, p4, p5, p6], BBOX_REG_WEIGHTS: "(1.0, 1.0, 1.0, 1.0)",
+            PRE_NMS_TOPK_TEST: 1000}
       ANCHOR_GENERATOR: {SIZES: [[32], [64], [128], [256], [512]]}"""
-    assert differences(written(text), "detectron2-rpn") == set()
+    assert differences(written(text), "detectron2-rpn") == {"training"}
 
 
 def test_detectron2_dilated_and_unresized(written):
@@ -43,7 +44,7 @@ def test_detectron2_dilated_and_unresized(written):
 def test_another_projects_model_is_not_taken_for_detectron2s_defaults(written, refusal):
     assert "none of Detectron2's settings" in refusal(written, "MODEL:\n  TYPE: swin")
     benchmark = "MODEL: {META_ARCHITECTURE: GeneralizedRCNN, WEIGHT: R-50}"
-    assert "MODEL.WEIGHT is not understood" in refusal(written, benchmark)
+    assert "MODEL.WEIGHT is from maskrcnn-benchmark" in refusal(written, benchmark)
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,54 @@ def test_another_projects_model_is_not_taken_for_detectron2s_defaults(written, r
         ("range(5, 10)", "range(5, 11)", "line 7: MODEL.ANCHOR_GENERATOR.SIZES has 6 groups"),
         ("apply:eval", "apply:os.system", "line 7: only running the tag"),
         ("    SIZES", "    NAME: RotatedAnchorGenerator\n    SIZES", "line 7: MODEL.ANCHOR_GE"),
-        ("res5", "stage5", "line 5: the stride of the feature stage5"),
     ],
 )
 def test_refusals(edited, refusal, old, new, message):
     assert message in refusal(edited, D2, old, new)
+
+
+RPN = "RPN: {IN_FEATURES: [p2, p3, p4, p5, p6]}, ANCHOR_GENERATOR: {SIZES: [32]}"
+
+
+def test_a_subclass_of_an_architecture_is_read_if_the_config_shows_its_head(written, refusal):
+    text = "MODEL: {META_ARCHITECTURE: Mine, PROPOSAL_GENERATOR: {NAME: MyRPN}, %s}"
+    source = written(text % RPN)
+    assert source.detector().lattice().total == load("detectron2-rpn").lattice().total
+    assert sum("Mine" in note or "MyRPN" in note for note in source.assumed) == 2
+    anchor_free = "MODEL: {META_ARCHITECTURE: SparseRCNN, FPN: {IN_FEATURES: [res5]}, %s}"
+    for rest in ("", "RPN: {IN_FEATURES: [res4]}, RETINANET: {IN_FEATURES: [p3]}"):
+        assert "does not show that it uses anchors" in refusal(written, anchor_free % rest)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("", {}),
+        ("MIN_SIZE_TRAIN: '(640, 800)'", {"sizes": [640, 800]}),
+        (
+            "MIN_SIZE_TRAIN: [640, 800], MIN_SIZE_TRAIN_SAMPLING: range",
+            {"sizes": {"min": 640, "max": 800}},
+        ),
+        ("CROP: {ENABLED: True}", {"unmodeled": ["INPUT.CROP"]}),
+        ("MIN_SIZE_TRAIN: [0]", {"resize": {"kind": "none"}}),
+        ("MIN_SIZE_TRAIN: !!python/name:os.name ''", None),
+    ],
+)
+def test_the_training_table(written, training, keys, expected):
+    assert training(written(f"MODEL: {{{RPN}}}\nINPUT: {{{keys}}}")) == expected
+
+
+def test_training_keeps_its_own_size_when_the_test_size_changes(written, training):
+    resize = training(
+        written(f"MODEL: {{{RPN}}}\nINPUT: {{MIN_SIZE_TEST: 1200, MAX_SIZE_TEST: 2000}}")
+    )["resize"]
+    assert (resize["short"], resize["max_long"]) == (800, 1333)
+
+
+def test_the_caps_before_nms(written):
+    nms = (
+        written("MODEL: {RPN: {PRE_NMS_TOPK_TEST: 50}, PROPOSAL_GENERATOR: {MIN_SIZE: 4}}")
+        .detector()
+        .nms
+    )
+    assert (nms.max_candidates, nms.candidates_per, nms.min_size) == (50, "level", 4)

@@ -31,3 +31,26 @@ def test_keras_levels_decide_the_grids(edited):
 )
 def test_refusals(edited, refusal, old, new, message):
     assert message in refusal(edited, INI, old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("16 32 64 128 256", "16, 32, 64, 128, 256", 3),
+        ("16 32 64 128 256", "16.5 32 64 128 256", 3),
+        ("8 16 32", "8  16 32", 4),
+        ("8 16 32", "8\t16 32", 4),
+        ("0.5 1 2", "0.5 1 2 # tall too", 5),
+        ("[anchor_parameters]", "[Anchor_Parameters]", 2),
+    ],
+)
+def test_what_keras_retinanets_parser_crashes_on_is_an_error_of_check(edited, old, new, line):
+    source = edited(INI, old, new)
+    assert [(f.rule, f.severity, f.line) for f in source.findings] == [("invalid", "error", line)]
+    assert source.detector().grid.strides == (8, 16, 32, 64, 128)
+
+
+def test_other_sections_are_ignored_even_with_the_same_keys(edited):
+    source = edited(INI, "[anchor_parameters]", "[other]\nratios = a, b\n[anchor_parameters]")
+    assert (source.findings, source.lines["anchors.ratios"].number) == ((), 7)
+    assert source.detector() == edited(INI).detector()

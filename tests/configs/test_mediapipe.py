@@ -15,6 +15,7 @@ GRAPH = "palms.pbtxt"
         ("num_coords: 18", "flip_vertically: true", "decoding"),
         ("num_coords: 18", "ignore_classes: 3", "scores"),
         ("INTERSECTION_OVER_UNION", "JACCARD", "nms"),
+        ("output_tensor_height", "other_height", "resize"),
         ("keep_aspect_ratio: true", "scale_mode: FILL_AND_CROP", "resize"),
     ],
 )

@@ -21,7 +21,8 @@ model = dict(
             strides=[8, 16, 32, 64, 100, 300], ratios=[[2], *[[2, 3]] * 3, [2], [2]])),
     train_cfg=dict(assigner=dict(
         type='MaxIoUAssigner', pos_iou_thr=0.5, neg_iou_thr=0.5, gt_max_assign_all=False)),
-    test_cfg=dict(score_thr=0.02, nms=dict(type='nms', iou_threshold=0.45), max_per_img=200))
+    test_cfg=dict(nms_pre=1000, min_bbox_size=0,
+        score_thr=0.02, nms=dict(type='nms', iou_threshold=0.45), max_per_img=200))
 """
 # In the layout of version 2.
 RPN = """
@@ -29,7 +30,8 @@ model = dict(rpn_head=dict(type='RPNHead', anchor_generator=dict(
     type='AnchorGenerator', scales=[8], ratios=[0.5, 1, 2], strides=[4, 8, 16, 32, 64])))
 train_cfg = dict(rpn=dict(assigner=dict(
     type='MaxIoUAssigner', pos_iou_thr=0.7, neg_iou_thr=0.3, min_pos_iou=0.3)))
-test_cfg = dict(rpn=dict(nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000))
+test_cfg = dict(rpn=dict(
+    nms_pre=1000, min_bbox_size=0, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000))
 data = dict(test=dict(pipeline=[dict(type='MultiScaleFlipAug', img_scale=(1333, 800), transforms=[
     dict(type='Resize', keep_ratio=True), dict(type='Pad', size_divisor=32)])]))
 """
@@ -37,14 +39,16 @@ data = dict(test=dict(pipeline=[dict(type='MultiScaleFlipAug', img_scale=(1333, 
 
 def test_mmdetection_gives_its_presets(edited, written, differences):
     assert differences(edited(MM), "mmdet-retinanet") == set()
-    assert differences(written(SSD300), "mmdet-ssd300") == set()
-    assert differences(written(RPN), "mmdet-rpn") == set()
+    assert differences(written(SSD300), "mmdet-ssd300") == {"training"}
+    assert differences(written(RPN), "mmdet-rpn") == {"training"}
 
 
 def test_mmdetection_takes_full_class_names_and_a_list_of_one_scale(written, differences):
     full = SSD300.replace("type='", "type='mmdet.models.")
-    assert differences(written(full), "mmdet-ssd300") == set()
-    assert differences(written(RPN.replace("(1333, 800)", "[(1333, 800)]")), "mmdet-rpn") == set()
+    assert differences(written(full), "mmdet-ssd300") == {"training"}
+    assert differences(written(RPN.replace("(1333, 800)", "[(1333, 800)]")), "mmdet-rpn") == {
+        "training"
+    }
 
 
 def test_mmdetection_inherits(edited):
@@ -63,7 +67,12 @@ def test_base_sizes_move_the_centers_too(edited):
 
 def test_fractional_strides_divide_the_input_evenly(edited):
     strides = "strides=[550 / n for n in (69, 35, 18, 9, 5)]"
-    resize = ("(1333, 800), keep_ratio=True", "(550, 550)", "divisor=32", "divisor=1")
+    resize = (
+        "(1333, 800), keep_ratio=True",
+        "(550, 550), keep_ratio=False",
+        "divisor=32",
+        "divisor=1",
+    )
     levels = edited(MM, STRIDES, strides, *resize).detector().lattice().levels
     assert [level.columns for level in levels] == [69, 35, 18, 9, 5]
     assert levels[-1].x.center(1) == 110
@@ -125,7 +134,7 @@ def test_a_teachers_anchors_are_read_only_on_request(written):
         ("ratios=", "aspect_ratios=", "line 16: aspect_ratios is not understood"),
         ("ratios=", "scales=[8], ratios=", "either scales, or octave_base_scale"),
         ("ratios=", "centers=[(0, 0)], ratios=", "line 16: centers has 1 entries"),
-        ('"AnchorGenerator"', '"LegacyAnchorGenerator"', "line 12: the generator Legacy"),
+        ('"AnchorGenerator"', '"PointGenerator"', "line 12: the generator PointGenerator"),
         ("anchor_generator", "other", "RetinaHead has no anchor_generator"),
         ('"RetinaHead",', '"RetinaHead", anchor_scales=[2],', "line 10: anchor_scales is not"),
         ("model =", "other =", "it has no model"),
@@ -146,3 +155,139 @@ def test_refusals(edited, refusal, old, new, message):
 )
 def test_ssd_refusals(written, refusal, old, new, message):
     assert message in refusal(written, SSD300.replace(old, new))
+
+
+def test_version_2_keeps_the_ratio_by_default_and_version_3_does_not(edited, written):
+    assert written(RPN.replace(", keep_ratio=True", "")).detector().place(400, 400).shape == (
+        800,
+        800,
+    )
+    stretched = edited(MM, "(1333, 800), keep_ratio=True", "(640, 320)").detector()
+    assert stretched.place(400, 400).shape == (320, 640)
+
+
+VERSION_1 = """
+model = dict(rpn_head=dict(
+    type='RPNHead', anchor_scales=[8], anchor_ratios=[0.5, 1], anchor_strides=[4, 8]))
+data = dict(test=dict(img_scale=(64, 32), size_divisor=32))
+"""
+
+
+def test_version_1_has_whole_inclusive_corners(written):
+    detector = written(VERSION_1).detector()
+    assert (detector.input.shape, detector.recipe.inclusive) == ((32, 64), True)
+    # As its gen_base_anchors gives them.
+    assert detector.anchors().boxes[:2].tolist() == [[-21, -9, 24, 12], [-14, -14, 17, 17]]
+
+
+def pipelines(train, test="dict(type='Resize', scale=(1333, 800), keep_ratio=True)"):
+    return (
+        f"_base_ = '{MM}'\n"
+        f"train_dataloader = dict(dataset=dict(dataset=dict(pipeline=[{train}])))\n"
+        f"test_dataloader = dict(dataset=dict(pipeline=[{test}]))"
+    )
+
+
+KEEP = "dict(type='Resize', scale=(1333, 800), keep_ratio=True)"
+SQUARE = "dict(type='Resize', scale=(640, 640), keep_ratio=True), dict(type='Pad', size=(640, 640))"
+SMALL = {"kind": "short-side", "short": 512, "max_long": 512, "rounding": "half-up", "pad_to": 32}
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [
+        (f"dict(type='LoadAnnotations'), {KEEP}, dict(type='RandomFlip')", KEEP, {}),
+        (KEEP.replace("1333, 800", "512, 512"), KEEP, {"resize": SMALL}),
+        (
+            "dict(type='RandomChoiceResize', scales=[(1333, 640), (1333, 800)], keep_ratio=True)",
+            KEEP,
+            {"sizes": [640, 800]},
+        ),
+        (
+            "dict(type='RandomResize', scale=[(1333, 480), (1333, 960)], keep_ratio=True)",
+            KEEP,
+            {"sizes": {"min": 480, "max": 960}},
+        ),
+        (
+            "dict(type='Resize', img_scale=[(1333, 9), (1333, 99)], "
+            "multiscale_mode='value', keep_ratio=True)",
+            KEEP,
+            {"sizes": [9, 99]},
+        ),
+        (
+            f"{KEEP}, dict(type='Rotate'), "
+            f"dict(type='Albu', transforms=[dict(type='Blur'), dict(type='Mine')])",
+            KEEP,
+            {"unmodeled": ["Rotate", "Mine"]},
+        ),
+        (
+            f"dict(type='RandomChoice', transforms=[[{KEEP}], []])",
+            KEEP,
+            {"unmodeled": ["RandomChoice"]},
+        ),
+        (
+            "dict(type='RandomResize', scale=(640, 640), ratio_range=(0.1, 2), keep_ratio=True), "
+            "dict(type='RandomCrop', crop_size=(640, 640)), "
+            "dict(type='FilterAnnotations', min_gt_bbox_wh=(3, 3))",
+            SQUARE,
+            {"zoom": {"min": 0.1, "max": 2}, "crop": {"kind": "window"}, "min_side": 3},
+        ),
+        (
+            "dict(type='Expand', ratio_range=(1, 3)), dict(type='MinIoURandomCrop'), "
+            "dict(type='Resize', scale=(320, 320))",
+            "dict(type='Resize', scale=(640, 640))",
+            {
+                "sizes": [320],
+                "crop": {"kind": "ssd", "zoom_out": 3, "every_object": True},
+                "min_visible": 0.5,
+            },
+        ),
+        (
+            "dict(type='Mosaic', img_scale=(640, 640)), "
+            "dict(type='YOLOv5RandomAffine', max_shear_degree=0)",
+            SQUARE,
+            {
+                "zoom": {"min": 0.5, "max": 1.5},
+                "crop": {"kind": "mosaic"},
+                "min_visible": 0.1,
+                "min_side": 2,
+                "unmodeled": ["max_rotate_degree"],
+            },
+        ),
+        ("*build_pipeline()", KEEP, None),
+    ],
+)
+def test_the_training_table(written, training, train, test, expected):
+    assert training(written(pipelines(train, test))) == expected
+
+
+def test_a_test_pipeline_that_does_not_resize(written):
+    for steps in ("dict(type='LoadImageFromFile')", "dict(type='Resize', scale_factor=1.0)"):
+        assert written(pipelines("", steps)).detector().place(64, 96).shape == (64, 96)
+    assert written(pipelines("", "dict(type='Resize', scale_factor=2.0)")).detector().resize is None
+
+
+def test_mmyolo_has_yolov5s_rules(written, differences):
+    sizes = [list(level) for level in load("yolov5").recipe.wh]
+    text = f"""model = dict(bbox_head=dict(type='YOLOv5Head', prior_generator=dict(
+        type='mmdet.YOLOAnchorGenerator', strides=[8, 16, 32], base_sizes={sizes})))
+test_pipeline = [dict(type='LetterResize', scale=(640, 640))]"""
+    assert not differences(written(text), "yolov5") & {"resize", "anchors", "matching", "training"}
+
+
+def test_scrfd_has_its_presets_rules(written, differences):
+    text = """model = dict(bbox_head=dict(type='SCRFDHead', use_kps=True, anchor_generator=dict(
+    type='AnchorGenerator', ratios=[1], scales=[1, 2],
+    base_sizes=[16, 64, 256], strides=[8, 16, 32])))
+train_cfg = dict(assigner=dict(type='ATSSAssigner', topk=9))
+crop = dict(type='RandomSquareCrop', crop_choice=[0.5, 2])
+data = dict(
+    train=dict(pipeline=[crop, dict(type='Resize', img_scale=(640, 640), keep_ratio=False)]),
+    test=dict(pipeline=[dict(type='Resize', img_scale=(640, 640)),
+        dict(type='Pad', size=(640, 640))]))
+"""
+    source = written(text)
+    assert not differences(source, "scrfd") & {"framework", "anchors", "matching", "decoding"}
+    detector = source.detector()
+    assert (detector.training.zoom, detector.training.resize.short) == ((2, 0.5), 640)
+    assert detector.place(100, 200)[2:6] == (320, 640, 640, 640)

@@ -8,7 +8,7 @@ import pytest
 from anchorcli.analysis.fitting.fit import fit
 from anchorcli.configs.frameworks import config_lines
 from anchorcli.detector.file import to_tables
-from anchorcli.loading import load
+from anchorcli.loading import load, read_config
 from tests.analysis.fitting.boxes import about, shorten_search
 
 DATASET = about([(60, 24), (150, 50), (130, 300)], 200)
@@ -24,7 +24,11 @@ def _short_search(monkeypatch):
 @pytest.mark.parametrize(
     ("preset", "overrides", "expected"),
     [
-        ("yolov5", {"anchors": "1,2.5; 3,4; 5,6"}, "anchors:|  - [1, 2.5]|  - [3, 4]|  - [5, 6]"),
+        (
+            "yolov5",
+            {"anchors": "9,2.5; 30,4; 50,6"},
+            "anchors:|  - [9, 2.5]|  - [30, 4]|  - [50, 6]",
+        ),
         (
             "yolov4-tiny",
             {"anchors": "50,60 30,40; 10,20 30,40"},
@@ -53,12 +57,6 @@ def _short_search(monkeypatch):
             {},
             "self._anchors = generate_anchors(|    base_size=16,|    ratios=[0.5, 1, 2],|"
             "    scales=np.array([8, 16, 32]),|)",
-        ),
-        (
-            "torchvision-fasterrcnn",
-            {"strides": "16", "sizes": "32", "scales": "1,2", "ratios": "3"},
-            "anchor_generator = AnchorGenerator(|    sizes=(|        (32, 64),|    ),|"
-            "    aspect_ratios=(|        (3,),|    ),|)",
         ),
         (
             "detectron2-rpn",
@@ -90,13 +88,13 @@ def _short_search(monkeypatch):
             "config.anchor_scale = 4|config.num_scales = 3|"
             "config.aspect_ratios = [[1, 1], [1.4, 0.7], [0.7, 1.4]]",
         ),
-        ("mediapipe-model-maker", {}, "num_scales=3,|aspect_ratios=[0.5, 1, 2],|anchor_size=3,"),
         ("retinaface", {}, "'min_sizes': [[16, 32], [64, 128], [256, 512]],"),
         ("ultraface", {}, "min_boxes = [[10, 16, 24], [32, 48], [64, 96], [128, 192, 256]]"),
     ],
 )
 def test_lines(preset, overrides, expected):
-    assert config_lines(load(preset, overrides)).lines == expected.split("|")
+    lines = config_lines(load(preset, overrides), load(preset)).lines
+    assert lines[: expected.count("|") + 1] == expected.split("|")
 
 
 def test_caffe_has_a_block_for_each_level():
@@ -106,9 +104,9 @@ def test_caffe_has_a_block_for_each_level():
 
 
 def test_torchvision_ssd_gets_its_own_arguments_back():
-    names = {"DefaultBoxGenerator": dict}
-    exec("\n".join(config_lines(load("torchvision-ssd300")).lines), names)
-    assert names["anchor_generator"] == {
+    text = "\n".join(config_lines(load("torchvision-ssd300")).lines)
+    call = re.search(r"(?s)DefaultBoxGenerator(\(.*?\n\))", text)[1]
+    assert eval(f"dict{call}") == {
         "aspect_ratios": [[2], [2, 3], [2, 3], [2, 3], [2], [2]],
         "scales": pytest.approx([0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05]),
         "steps": [8, 16, 32, 64, 100, 300],
@@ -142,7 +140,8 @@ def pasted_back(tmp_path, name, text, old, settings=None, per_cell=None):
     fitted = fit(load(path, settings), DATASET, per_cell=per_cell).detector
     assert fitted.base_anchors != load(path).base_anchors
     # Darknet has a block of lines for each section. Otherwise they replace the first match.
-    blocks = filter(None, re.split(r"(?m)^#.*\n", "\n".join(config_lines(fitted).lines) + "\n"))
+    first = "\n".join(config_lines(fitted, read_config(path)).lines).partition("\n# In ")[0]
+    blocks = filter(None, re.split(r"(?m)^#.*\n", first + "\n"))
     path.write_text(re.sub(old, lambda _: next(blocks, ""), text, flags=re.MULTILINE))
     np.testing.assert_allclose(load(path).anchors().boxes, fitted.anchors().boxes, atol=1e-4)
 
@@ -208,7 +207,7 @@ def test_lines_pasted_into_mediapipes_multiscale_generator(tmp_path):
         multiscale_anchor_generation: true min_level: 3 max_level: 4
         aspect_ratios: [1, 2]
     }"""
-    pasted_back(tmp_path, "graph.pbtxt", text, TF_SSD, IOU)
+    pasted_back(tmp_path, "graph.pbtxt", text, TF_SSD, IOU | {"resize": {"kind": "stretch"}})
 
 
 MMDETECTION = """

@@ -13,7 +13,7 @@ from anchorcli.diagnosis.check import check
 from anchorcli.loading import load, read_config
 
 READERS = {
-    "two-levels.yaml": "yolov5",
+    "two-levels.yaml": "yolov5.model",
     "two-levels.cfg": "darknet",
     "pipeline.config": "tensorflow.pipeline",
     "palms.pbtxt": "mediapipe",
@@ -72,7 +72,7 @@ def test_only_the_reader_that_is_needed_is_imported():
         ("anchor-sets.yaml#other", "no set of anchors named other"),
         ("anchors.ini#other", "Leave out #other"),
         ("absent.yaml#other", "cannot read it"),
-        ("make_drones.py", "cannot be worked out"),
+        ("make_drones.py", "not a config that anchorcli knows"),
     ],
 )
 def test_choosing(refusal, name, message):
@@ -131,3 +131,55 @@ def test_what_a_parser_would_choke_on_is_refused_first(written, refusal, text, m
 @pytest.mark.parametrize("text", ["", "hello", '{"images": []}', "\0\1\2"])
 def test_anything_else_lists_the_formats(written, refusal, text):
     assert "Darknet cfg" in refusal(written, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("a.yml", "project_name: x\nanchors_scales: '[1, 2]'", "Yet-Another-EfficientDet"),
+        ("a.yml", "_BASE_: [\n  '../runtime.yml',\n]\nweights: x", "PaddleDetection"),
+        ("a.yml", "architecture: YOLOv3\nYOLOv3Head:\n  anchors: [[1, 2]]", "PaddleDetection"),
+        ("a.py", "specs = [\n    SSDSpec(19, 16, SSDBoxSizes(60, 105), [2, 3]),\n]", "pytorch-ssd"),
+        ("a.py", "class Mine(Config):\n    RPN_ANCHOR_SCALES = (8, 16)", "Matterport"),
+        ("a.py", "from detectron2.config import LazyCall as L\nmodel = L(RCNN)()", "LazyConfig"),
+        ("a.py", "from .base import dataloader, model, train\nmodel.x = 1", "LazyConfig"),
+        ("a.py", "class Exp(MyExp):\n    pass", "YOLOX"),
+        ("a.yaml", "lr0: 0.01\nanchor_t: 4\nmosaic: 1", "holds training settings"),
+        ("a.yaml", "nc: 2\nnames: [a, b]", "not a dataset's"),
+    ],
+)
+def test_another_kind_of_config_is_refused_by_its_own_name(written, refusal, name, text, kind):
+    assert kind in refusal(written, text, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "strides"),
+    [
+        ("two-levels.yaml", "Conv, [16, 6, 2, 2]", "MyStem, [16]", (8, 16)),
+        ("two-levels.cfg", "[upsample]", "[mine]", (16, 8)),
+        ("d2-base.yaml", "  FPN:", "  BACKBONE: {NAME: build_hrfpn}\n  FPN:", (8, 16, 32, 64, 128)),
+        (
+            "d2-base.yaml",
+            "  FPN:",
+            "  RETINANET: {IN_FEATURES: [a, b, c, d, e]}\n  FPN:",
+            (8, 16, 32, 64, 128),
+        ),
+        ("pipeline.config", "ssd_mobilenet_v2_keras", "ssd_mine", (16, 32, 64, 128, 256, 512)),
+    ],
+)
+def test_strides_that_a_file_does_not_settle_have_to_be_stated(
+    cli, edited, name, old, new, strides
+):
+    whole = edited(name).detector()
+    source = edited(name, old, new)
+    run = cli("count", "-c", name)
+    assert (run.code, "--strides" in run.err) == (2, True)
+    assert cli("check", name).code == 2
+    for key in ("strides", "grid.strides"):
+        assert (source.detector({key: strides}).anchors(64).boxes == whole.anchors(64).boxes).all()
+
+
+def test_what_the_user_states_is_no_longer_said_to_be_assumed(cli):
+    name = "anchor-sets.yaml#anchors_near_640"
+    assert "strides" in cli("count", "-c", name).err
+    assert "strides" not in cli("count", "-c", name, "--strides", "4,8,16").err

@@ -19,7 +19,7 @@ def test_tensorflows_defaults_complete_an_ssd(edited, differences):
 def test_multiscale_anchors(written, differences):
     generator = "multiscale_anchor_generator { aspect_ratios: [1, 2, 0.5] }"
     source = written(model(generator, more="feature_extractor { fpn {} }"))
-    assert differences(source, "tf-ssd-fpnlite") == {"matching", "decoding", "scores"}
+    assert differences(source, "tf-ssd-fpnlite") == {"matching", "decoding", "scores", "training"}
     assert "anchor_scale=4" in source.assumed[0]
     free = written(model(generator, "keep_aspect_ratio_resizer {}")).detector()
     assert (free.grid.offset, free.input.shape) == (0.5, (600, 1024))
@@ -85,3 +85,49 @@ def test_a_rule_that_is_not_modeled_is_left_out_and_said(edited, old, new, table
 )
 def test_refusals(edited, refusal, old, new, message):
     assert message in refusal(edited, TF, old, new)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("random_horizontal_flip {} random_adjust_hue {}", {}),
+        ("random_rotation90 {}", {"unmodeled": ["random_rotation90"]}),
+        (
+            "random_crop_image { min_object_covered: 0 min_area: 0.5 random_coef: 0.25 }",
+            {
+                "crop": {
+                    "kind": "patch",
+                    "area": {"min": 0.5, "max": 1},
+                    "ratios": {"min": 0.75, "max": 1.33},
+                    "chance": 0.75,
+                },
+                "min_visible": 0.3,
+            },
+        ),
+        (
+            "random_scale_crop_and_pad_to_square { scale_min: 0.6000000238418579 }",
+            {
+                "resize": {"kind": "letterbox", "align": "top-left", "rounding": "half-even"},
+                "zoom": {"min": 0.6, "max": 2},
+                "crop": {"kind": "window"},
+            },
+        ),
+    ],
+)
+def test_the_training_table(written, training, step, expected):
+    more = f"train_config {{ data_augmentation_options {{ {step} }} }}"
+    more += " train_input_reader { max_number_of_boxes: 7 }"
+    text = model("multiscale_anchor_generator { aspect_ratios: 1 }") + more
+    assert training(written(text)) == expected | {"max_boxes": 7}
+
+
+@pytest.mark.parametrize(
+    ("extractor", "offset"), [("ssd_resnet50_v1_fpn", 0), ("ssd_resnet50_v1_fpn_keras", 0.5)]
+)
+def test_the_extractor_tells_which_tensorflow_places_the_anchors(written, extractor, offset):
+    text = model(
+        "multiscale_anchor_generator { aspect_ratios: 1 }",
+        "keep_aspect_ratio_resizer {}",
+        f'feature_extractor {{ type: "{extractor}" }}',
+    )
+    assert written(text).detector().grid.offset == offset

@@ -1,7 +1,10 @@
 """YOLOv5's model YAML."""
 
+from pathlib import Path
+
 import pytest
 
+from anchorcli.detector.file import to_tables
 from anchorcli.loading import load
 
 YAML = "two-levels.yaml"
@@ -84,17 +87,123 @@ def test_a_named_set_has_the_input_of_its_name(edited):
     ("old", "new", "message"),
     [
         (FIRST_LAYER, "Mine, [16]", "line 9: the strides after Mine are not known"),
-        (f"1, {FIRST_LAYER}", f"2, {FIRST_LAYER}", "line 9: a layer that repeats"),
+        (FIRST_LAYER, "Conv, [16, 48, 3, 2]", "line 9: Conv would have stride 3"),
         ("[-1, 3]", "[-1, 4]", "line 16: this joins layers of strides 8, 16"),
         ("[-1, 3]", "[-1, 9]", "line 16: this reads a layer that does not come before"),
-        ("[nc, anchors]", "[nc]", "-p yolov8"),
+        ("Detect, [nc, anchors]", "Classify, [nc]", "Classify, is not a detection head"),
         ("Conv, [32, 3, 2]", "Mine, [32]", "line 10: the strides after Mine"),
         ("Conv, [128, 3, 2]", "Mine, [128]", "line 13: the strides after Mine"),
         ("[6, 4]", "[6]", "line 5: anchors has 2 groups, but the head has 1 level"),
         ("24, 18]", "24]", "line 6: the anchors have 3 numbers"),
         (", 120, 90]", "]", "line 7: this group has 1 anchor, the first 2"),
-        ("anchors:", "Anchors:", "lists no anchors"),
+        ("anchors:", "Anchors:", "anchors is missing"),
     ],
 )
 def test_refusals(edited, refusal, old, new, message):
     assert message in refusal(edited, YAML, old, new)
+
+
+def network(*rows, head="[[2, 3, 4], 1, Detect, [nc]]", top=""):
+    """A backbone of five halvings, followed by `rows`."""
+    backbone = ", ".join(["[-1, 1, Conv, [8, 3, 2]]"] * 5)
+    return f"{top}\nbackbone: [{backbone}]\nhead: [{', '.join([*rows, head])}]"
+
+
+ANCHORED = {"head": "[[2, 3, 5], 1, Detect, [nc, anchors]]", "top": "anchors: 3"}
+
+
+@pytest.mark.parametrize("module", ["Mine, [8, 3, 2]", "MyDownsample, [8]", "CARAFE, [3, 5]"])
+def test_an_unknown_module_that_may_resize_is_not_guessed(written, refusal, module):
+    assert "are not known" in refusal(written, network(f"[-1, 1, {module}]", **ANCHORED))
+
+
+@pytest.mark.parametrize(("joined", "stride"), [(3, 16), (4, 32)])
+def test_a_later_join_settles_what_an_unknown_module_does(written, joined, stride):
+    rows = ("[-1, 1, Mine, [8, 2]]", f"[[-1, {joined}], 1, Concat, [1]]")
+    source = written(network(*rows, **ANCHORED))
+    assert source.detector().grid.strides == (8, 16, stride)
+    assert not any("Mine" in note for note in source.assumed)
+
+
+@pytest.mark.parametrize(("depth", "stride"), [(0.33, 64), (0.67, 128), (1, 256)])
+def test_a_layer_repeats_as_often_as_the_depth_says(written, depth, stride):
+    text = network("[-1, 3, GhostBottleneck, [8, 3, 2]]", **ANCHORED) + f"\ndepth_multiple: {depth}"
+    assert written(text).detector().grid.strides == (8, 16, stride)
+
+
+def test_an_unknown_head_with_two_maps_per_stride_needs_evidence(written, refusal):
+    head = "[[3, 3, 4, 4], 1, MyHead, [nc, anchors]]"
+    assert "may combine" in refusal(written, network(head=head, top="anchors: 1"))
+    listed = written(network(head=head, top="anchors: [[9, 9], [30, 30]]"))
+    assert listed.detector().grid.strides == (16, 32)
+
+
+def test_anchors_without_layers_have_default_strides_only_if_those_are_clear(written, refusal):
+    groups = "[[4, 4], [8, 8], [16, 16], [32, 32]]"
+    assert "no layers to give their strides" in refusal(written, f"anchors: {groups}")
+    assert written(f"anchors_p6_640: {groups}").detector().grid.strides == (8, 16, 32, 64)
+
+
+def test_an_ultralytics_model_is_the_yolov8_preset_with_its_own_levels(written, differences):
+    assert differences(written(network()), "yolov8") == set()
+    p2 = written(network(head="[[1, 2, 3, 4], 1, Detect, [nc]]")).detector()
+    assert p2.lattice().total == 160**2 + 80**2 + 40**2 + 20**2
+    p6 = written(
+        network("[-1, 1, SCDown, [8, 3, 2]]", head="[[2, 3, 4, 5], 1, Detect, [nc]]")
+    ).detector()
+    assert (p6.grid.strides, p6.input.multiple_of) == ((8, 16, 32, 64), 64)
+    assert written(network(top="reg_max: 1")).detector().decoding.bins is None
+    assert written(network(top="end2end: True")).detector().nms is None
+
+
+def test_yolov7s_modules_bring_its_rules(edited, differences):
+    assert differences(edited(YAML, "Detect", "IDetect"), "yolov7") == {"grid", "anchors"}
+
+
+def trained(preset, text):
+    Path("hyp.yaml").write_text(text)
+    return to_tables(load(preset, hyp="hyp.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("preset", "text", "expected"),
+    [
+        ("yolov5", "scale: 0.9", {"zoom": {"min": 0.1, "max": 1.9}, "crop": {"kind": "mosaic"}}),
+        ("yolov7", "scale: 0.5", {"zoom": {"min": 0.5, "max": 1.6}}),
+        ("yolov5", "scale: 0.5\npaste_in: 0", {"zoom": {"min": 0.5, "max": 1.6}}),
+        ("yolov8", "scale: [0.8, 2]", {"zoom": {"min": 0.8, "max": 2}}),
+        ("yolov5", "scale: 0\nmosaic: 0", {"zoom": None, "crop": {"kind": "window"}}),
+        ("yolov5", "rect: true\nhyp: {mosaic: 1}", {"crop": {"kind": "window"}}),
+        ("yolov5", "degrees: 10\nshear: 0\nmixup: 0.1", {"unmodeled": ["degrees", "mixup"]}),
+        ("yolov5", "imgsz: 128\nmulti_scale: true", {"sizes": {"min": 64, "max": 192}}),
+        ("yolov8", "imgsz: 128\nmulti_scale: 0.25", {"sizes": {"min": 96, "max": 160}}),
+        ("yolov7", "img_size: [320, 640]", {"sizes": [320]}),
+    ],
+)
+@pytest.mark.usefixtures("edited")
+def test_a_hyp_file_sets_the_training_table(preset, text, expected):
+    table = trained(preset, text)["training"]
+    assert {key: table.get(key) for key in expected} == expected
+
+
+@pytest.mark.usefixtures("edited")
+def test_a_hyp_file_sets_the_matching_and_the_input_too():
+    tables = trained(YAML, "imgsz: 1270\nhyp: {anchor_t: 2.9}")
+    assert (tables["input"]["width"], tables["matching"]["max_ratio"]) == (1280, 2.9)
+    assert trained(YAML, "scale: 0.5\nanchors: 3.9")["anchors"] == {"kind": "points", "per_cell": 4}
+
+
+@pytest.mark.usefixtures("edited")
+def test_hyp_on_the_command_line(cli):
+    Path("hyp.yaml").write_text("anchor_t: 3\nscale: 0.2")
+    assert "max_ratio = 3" in cli("config", "-c", YAML, "--hyp", "hyp.yaml").out
+    assert (
+        "max_ratio = 5"
+        in cli("config", "-p", "yolov5", "--hyp", "hyp.yaml", "--set", "matching.max_ratio=5").out
+    )
+    assert "which ssd300 is not" in cli("config", "-p", "ssd300", "--hyp", "hyp.yaml").err
+    assert "none of the training settings" in cli("config", "-p", "yolov5", "--hyp", YAML).err
+    assert (
+        cli("export", "-p", "yolov5", "--hyp", "hyp.yaml", "--to", "csv", "-o", "hyp.yaml").code
+        == 2
+    )

@@ -37,11 +37,12 @@ def check(
         detectors = replace(detectors, configs=[file, *(detectors.configs or ())])
     source = detectors.source()
     result = anchorcli.check(source, shape, detectors.edits)
-    note(*(f"assumed {assumption}" for assumption in source.assumed))
+    assumed = source.assumptions(detectors.edits)
+    note(*(f"assumed {assumption}" for assumption in assumed))
     data = {key: getattr(result, key) for key in ("findings", "errors", "warnings")}
     table = Table(_COLUMNS, map(attrgetter(*_COLUMNS), result.findings))
     screen = _screen(source.name, result)
-    print_report(Report(data | {"assumed": source.assumed}, table, screen), as_json)
+    print_report(Report(data | {"assumed": assumed}, table, screen), as_json)
     if result.errors or (strict and result.warnings):
         raise typer.Exit(1)
 

@@ -17,6 +17,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.source import Source
+from anchorcli.loading import with_hyp
 
 _option = partial(parameter, panel="Detector")
 
@@ -108,7 +109,7 @@ class Overrides(OptionGroup):
     def apply(self, source: Source) -> Chosen:
         """The detector of `source` with the overrides. What was assumed is printed as notes."""
         detector, notes = source.edited(self.edits)
-        note(*(f"assumed {assumption}" for assumption in source.assumed), *notes)
+        note(*(f"assumed {assumption}" for assumption in source.assumptions(self.edits)), *notes)
         note(*(f"{f} See `anchorcli check`." for f in source.findings if f.severity == "error"))
         return Chosen(source.name, detector)
 
@@ -128,7 +129,7 @@ def _joined(name: str, values: list[str] | str | None) -> str | None:
 
 @dataclass(frozen=True)
 class _Sources(OptionGroup):
-    """A class of its own, so that the help lists these two before the overrides."""
+    """A class of its own, so that the help lists these before the overrides."""
 
     presets: Annotated[
         list[str] | None,
@@ -144,6 +145,14 @@ class _Sources(OptionGroup):
             "--config -c FILE",
             "Your framework's config, or a detector file from `anchorcli config`. If it holds "
             "several sets of anchors, choose one with FILE#NAME.",
+        ),
+    ] = None
+    hyp: Annotated[
+        Path | None,
+        _option(
+            "--hyp FILE",
+            "Your training settings, beside -p or -c: a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, "
+            "or Ultralytics' args.yaml.",
         ),
     ] = None
 
@@ -165,7 +174,7 @@ class DetectorOptions(Overrides, _Sources):
     def files(self) -> list[Path]:
         """Every file that the detectors may be read from, which no output may replace."""
         configs = [file for source in self._read for file in source.files]
-        return [Path(file) for file in (*configs, *(self.anchors or ()))]
+        return [Path(file) for file in (*configs, *(self.anchors or ()), self.hyp) if file]
 
     def sources(self, *, required: bool = False) -> list[Source]:
         """The presets, then the configs. With neither, the default preset unless `required`."""
@@ -175,7 +184,7 @@ class DetectorOptions(Overrides, _Sources):
                 "Pass -p NAME (see `anchorcli presets`) or -c FILE.",
             )
         names = (self.presets or []) if self.given else [DEFAULT_PRESET]
-        return [*map(preset_source, names), *self._read]
+        return [with_hyp(source, self.hyp) for source in (*map(preset_source, names), *self._read)]
 
     def source(self, *, required: bool = False) -> Source:
         """The preset or config of a command that takes only one."""

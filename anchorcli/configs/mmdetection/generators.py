@@ -1,11 +1,12 @@
 """MMDetection's plain, SSD and YOLO anchor generators, and the grids that its networks make."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from anchorcli.configs import paste
+from anchorcli.base.errors import InputError
 from anchorcli.configs.levels import offsets, require_strides
 from anchorcli.configs.parsers.mmengine import type_of
 from anchorcli.configs.parsers.settings import (
@@ -23,10 +24,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     list_of,
 )
-from anchorcli.configs.paste import Snippet, keyword_rows, keywords, literal, require
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe
 from anchorcli.detector.schema import Positive
 from anchorcli.detector.source import Line
 
@@ -81,6 +79,20 @@ def read_plain(reading: Reading, options: Settings, model: Settings) -> None:
     centers = _per_level(options, "centers", _CENTERS, [(share * b, share * b) for b in bases])
     first = [(x / step, y / step) for (x, y), step in zip(centers, steps, strict=True)]
     reading.table("grid", options.line(key), offset=offsets(first))
+
+
+def read_legacy(reading: Reading, options: Settings, model: Settings) -> None:
+    """Version 1's anchors: centered on the base size's pixels, with whole, inclusive corners."""
+    if not options.has("base_sizes"):
+        options["base_sizes"] = _strides(options)
+    whole = all(size % 2 == 0 for size in options.read("base_sizes", POSITIVES))
+    if options.read("center_offset", NUMBER, 0) != 0.5 or options.has("centers") or not whole:
+        raise options.start.error(
+            "legacy anchors are modeled only with even base sizes and center_offset=0.5.",
+            "Dump them, and pass them to `anchorcli recover`.",
+        )
+    read_plain(reading, options, model)
+    reading.table("anchors", snap="half-sides", inclusive=True)
 
 
 def read_yolo(reading: Reading, options: Settings, model: Settings) -> None:
@@ -148,7 +160,7 @@ def _last_convs(
         raise line.mistake("counts", message, "Give a stride for each of the neck's outputs.")
     taken = backbone.read("out_feature_indices", WHOLES, [22, 34])
     if type_of(backbone) == "SSDVGG" and taken == [22, 34]:
-        require_strides(strides[:first], [8, 16], line)
+        require_strides(reading, strides[:first], [8, 16], line)
     kernels = [3] * (len(steps) - 1) + [neck.read("last_kernel_size", SIDE, 3)]
     convs = [
         {"kernel": kernel, "stride": step, "padding": padding}
@@ -193,10 +205,14 @@ def _steps(reading: Reading, options: Settings, model: Settings) -> list[float]:
     # These two necks pool without padding, which drops an odd last row.
     floored = any(type_of(neck) in ("HRFPN", "NASFPN") for neck in necks)
     reading.table("grid", line, strides=strides, rounding="floor" if floored else "ceil")
-    if network := _network_strides(model.block("backbone"), necks):
-        require_strides(strides, network, line)
+    network = []
+    # A backbone that only running the config would give is as good as an unknown one.
+    with suppress(InputError):
+        network = _network_strides(reading, model.block("backbone"), necks)
+    if network:
+        require_strides(reading, strides, network, line)
     else:
-        reading.assume("that the network has the anchor generator's strides")
+        reading.assume("that the network has the anchor generator's strides", "grid.strides")
     return steps
 
 
@@ -215,7 +231,7 @@ def _nominal(reading: Reading, steps: list[float], line: Line) -> list[float]:
     return list(strides)
 
 
-def _network_strides(backbone: Settings, necks: list[Settings]) -> list[int]:
+def _network_strides(reading: Reading, backbone: Settings, necks: list[Settings]) -> list[int]:
     """The strides of a ResNet's maps, with or without an FPN. Other networks are not traced."""
     kinds = [type_of(neck) for neck in necks]
     if not _RESNETS.fullmatch(type_of(backbone)) or not (
@@ -227,6 +243,7 @@ def _network_strides(backbone: Settings, necks: list[Settings]) -> list[int]:
         stages.append(stages[-1] * stride)
     taken = backbone.read("out_indices", WHOLES, [0, 1, 2, 3])
     strides = [stride for stage, stride in enumerate(stages[1:]) if stage in taken]
+    reading.details["stages"] = strides if necks else []
     if not necks:
         return strides
     end, count = necks[0].read("end_level", WHOLE, -1), necks[0].read("num_outs", LEVEL)
@@ -234,38 +251,3 @@ def _network_strides(backbone: Settings, necks: list[Settings]) -> list[int]:
     while strides and len(strides) < count:
         strides.append(2 * strides[-1])
     return strides
-
-
-def paste_lines(detector: Detector) -> Snippet:
-    """The arguments of whichever generator makes the detector's kind of anchors."""
-    if isinstance(detector.recipe, TableRecipe):
-        groups = paste.recipe_of(detector, TableRecipe, "pixels").wh
-        rows = [f"    [{', '.join(literal(pair, '()') for pair in group)}]," for group in groups]
-        lines = ["base_sizes=[", *rows, "],"]
-    elif isinstance(detector.recipe, SsdRecipe):
-        require(detector.recipe.unit == "pixels")
-        mins, maxes, ratios = paste.ssd_lists(detector)
-        lines = keywords(min_sizes=mins, max_sizes=maxes) + keyword_rows("ratios", ratios)
-    else:
-        lines = _plain_lines(detector)
-    return Snippet("anchor_generator=dict(...)", lines)
-
-
-def _plain_lines(detector: Detector) -> list[str]:
-    recipe = paste.recipe_of(detector, ScaledRecipe, "pixels", "step")
-    ratios = paste.shared_ratios(detector, "h/w")
-    if recipe.unit == "pixels":
-        sizes, factor = paste.pyramid(detector)[0], 1.0
-        lines = keywords(base_sizes=sizes)
-        levels = detector.lattice().levels
-        centers = [(level.x.center(0), level.y.center(0)) for level in levels]
-        if any(map(any, centers)):
-            # center_offset is a share of the base size, so new sizes would move the centers.
-            lines += keywords(center_offset=0, centers=centers)
-    else:
-        factor, lines = paste.one_size(recipe), []
-    if recipe.scales_per_octave:
-        lines += keywords(octave_base_scale=factor, scales_per_octave=recipe.scales_per_octave)
-    else:
-        lines += keywords(scales=[factor * scale for scale in recipe.all_scales])
-    return lines + keywords(ratios=ratios)

@@ -3,39 +3,65 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
-from anchorcli.configs.levels import typical_shape
-from anchorcli.configs.mmdetection.generators import read_plain, read_ssd, read_yolo
+from anchorcli.configs.mmdetection.generators import read_legacy, read_plain, read_ssd, read_yolo
+from anchorcli.configs.mmdetection.pipelines import read_test_pipeline, read_train_pipeline
 from anchorcli.configs.parsers.mmengine import read_variables, type_of
 from anchorcli.configs.parsers.settings import (
     NUMBER,
     NUMBERS,
+    POSITIVE,
     POSITIVES,
     SIDE,
-    SIDES,
     SWITCH,
     WHOLE,
     Settings,
     first_unreadable,
 )
 from anchorcli.configs.reading import Reading
+from anchorcli.detector.presets import preset_tables
 
 _GENERATORS = {
     "AnchorGenerator": read_plain,
+    "LegacyAnchorGenerator": read_legacy,
     "SSDAnchorGenerator": read_ssd,
     "YOLOAnchorGenerator": read_yolo,
 }
 _ANCHOR_KEYS = ("anchor_generator", "anchor_coder", "anchor_type")
+# Version 1 has the generator's arguments on the head, under these names.
+_VERSION_1_KEYS = {
+    **{f"anchor_{key}": key for key in ("scales", "ratios", "strides", "base_sizes")},
+    **{key: key for key in ("octave_base_scale", "scales_per_octave")},
+}
 _PHASES = ("train_cfg", "test_cfg")
 
 # Heads by what they do with their anchors. Any other gives its anchors and nothing more.
 _SSD = {"SSDHead", "PISASSDHead"}
 _RETINA = {"AnchorHead", "RetinaHead", "RetinaSepBNHead", "PISARetinaHead"}
 _DISTANCES = {"GFLHead", "LDHead"}
-_FOLLOW_THE_ASSIGNER = {*_SSD, *_RETINA, *_DISTANCES, "RPNHead", "ATSSHead", "YOLACTHead"}
-_PLAIN_SCORES = {*_SSD, *_RETINA, *_DISTANCES, "RPNHead", "FreeAnchorRetinaHead", "YOLOV3Head"}
+_FOLLOW_THE_ASSIGNER = {
+    *_SSD,
+    *_RETINA,
+    *_DISTANCES,
+    "RPNHead",
+    "ATSSHead",
+    "YOLACTHead",
+    "SCRFDHead",
+}
+_YOLOV5 = {"YOLOv5Head", "YOLOv7Head"}
+# These heads' projects have one recipe, which fills in what a partial config leaves out.
+_PRESETS = {"YOLOv5Head": "yolov5", "YOLOv7Head": "yolov7", "SCRFDHead": "scrfd"}
+_WITH_OBJECTNESS = {*_YOLOV5, "YOLOV3Head"}
+_PLAIN_SCORES = {
+    *_SSD,
+    *_RETINA,
+    *_DISTANCES,
+    *_WITH_OBJECTNESS,
+    "RPNHead",
+    "FreeAnchorRetinaHead",
+    "SCRFDHead",
+}
 _DELTAS = {*_SSD, *_RETINA, "RPNHead", "FreeAnchorRetinaHead", "ATSSHead", "PAAHead", "YOLACTHead"}
 
 
@@ -56,19 +82,37 @@ def read(reading: Reading) -> None:
             f"the generator {kind:.60} is not understood.",
             f"anchorcli reads {', '.join(_GENERATORS)}.",
         )
-    reading.tables["framework"] = "mmdetection"
-    _resize(reading, config, model, options)
-    _GENERATORS[kind](reading, options, model)
-
     name = type_of(settings, "this head")
+    reading.tables["framework"] = "scrfd" if name == "SCRFDHead" else "mmdetection"
+    read_test_pipeline(reading, config, model, options.read("input_size", SIDE, 0))
+    _GENERATORS[kind](reading, options, model)
+    with reading.optional("training"):
+        read_train_pipeline(reading, config, model)
+    reading.details |= {
+        "head": name,
+        "keys_on_head": not settings.has("anchor_generator") and kind == "LegacyAnchorGenerator",
+    }
+
     stage = ["rpn"] if name == "RPNHead" else []
     head = _Head(name, settings, Settings(model.start), Settings(model.start))
-    if name in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
-        # Before version 2.8, these two stood beside the model.
-        train, test = ((model if model.has(k) else config).block(k, *stage) for k in _PHASES)
-        head = _Head(name, settings, train, test)
-    rules = {"matching": _matching, "decoding": _decoding, "scores": _scores, "NMS": _nms}
-    if unknown := [table for table, rule in rules.items() if not rule(reading, head)]:
+    rules = {"matching": _matching, "decoding": _decoding, "scores": _scores, "nms": _nms}
+    unknown = []
+    for table, rule in rules.items():
+        with reading.optional(table):
+            if name in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
+                # Before version 2.8, these two stood beside the model.
+                phases = ((model if model.has(k) else config).block(k, *stage) for k in _PHASES)
+                head = _Head(name, settings, *phases)
+            if not rule(reading, head):
+                unknown.append(table)
+    if preset := _PRESETS.get(name):
+        unstated = ["training"] if "training" not in reading.tables else []
+        unstated += ["nms"] if not head.test else []
+        for table in unstated:
+            reading.tables[table] = preset_tables(preset)[table]
+            reading.assume(f"the {table} table of the {preset} preset", table)
+        unknown = [table for table in unknown if table not in unstated]
+    if unknown:
         reading.leave_out(", ".join(unknown), f"not stated, or not modeled for {name:.60}")
 
 
@@ -81,9 +125,23 @@ def _generators(
             yield from _generators(item, f"{name}.{position}", around)
     elif isinstance(value, Settings) and name.endswith(("anchor_generator", "prior_generator")):
         yield name[1:], (*around, value)
+    elif isinstance(value, Settings) and value.has("anchor_strides") and name.endswith("_head"):
+        yield name[1:], (*around, value, _version_1_generator(value))
     elif isinstance(value, Settings):
         for key, item in value.items():
             yield from _generators(item, f"{name}.{key!s:.40}", (*around, value))
+
+
+def _version_1_generator(head: Settings) -> Settings:
+    generator = Settings(head.start)
+    generator.update(type="LegacyAnchorGenerator", center_offset=0.5, ratios=[0.5, 1, 2])
+    if not head.has("octave_base_scale"):
+        generator["scales"] = [8, 16, 32]
+    for key in filter(head.has, _VERSION_1_KEYS):
+        generator.put(_VERSION_1_KEYS[key], head[key], head.line(key))
+    if head.has("basesize_ratio_range"):
+        generator["type"] = "LegacySSDAnchorGenerator"
+    return generator
 
 
 def _chosen(reading: Reading, config: Settings) -> tuple[Settings, Settings, Settings]:
@@ -101,8 +159,9 @@ def _chosen(reading: Reading, config: Settings) -> tuple[Settings, Settings, Set
     own = [name for name in found if "teacher" not in name and "approx" not in name]
     name = reading.choose(list(found), own[0] if len(own) == 1 else None)
     *_, head, generator = found[name]
+    known = _ANCHOR_KEYS if head.has("anchor_generator") else (*_ANCHOR_KEYS, *_VERSION_1_KEYS)
     for key in head:
-        if str(key).startswith("anchor") and key not in _ANCHOR_KEYS:
+        if str(key).startswith("anchor") and key not in known:
             raise head.line(key).error(
                 f"{key:.60} is not understood, and may change the anchors.",
                 "The anchors' settings belong in anchor_generator.",
@@ -123,61 +182,12 @@ def _no_generator(config: Settings, model: Settings) -> InputError:
     )
 
 
-def _transforms(block: Settings, key: str) -> Iterator[Settings]:
-    for transform in block.blocks(key):
-        yield transform
-        yield from _transforms(transform, "transforms")
-
-
-def _test_pipeline(config: Settings) -> list[Settings]:
-    for dataset in (config.block("test_dataloader", "dataset"), config.block("data", "test")):
-        while wrapped := dataset.blocks("dataset") or dataset.blocks("datasets"):
-            dataset = wrapped[0]
-        if dataset.has("pipeline"):
-            return list(_transforms(dataset, "pipeline"))
-    return list(_transforms(config, "test_pipeline"))
-
-
-def _resize(reading: Reading, config: Settings, model: Settings, options: Settings) -> None:
-    steps = Settings(config.start)
-    resizers = []
-    multiple = model.block("data_preprocessor").read("pad_size_divisor", SIDE, 1)
-    for step in _test_pipeline(config):
-        kind = type_of(step)
-        if kind == "Pad" and not (step.has("size") or step.read("pad_to_square", SWITCH, False)):
-            multiple = max(multiple, step.read("size_divisor", SIDE, 1))
-        elif any(word in kind for word in ("Resize", "Pad", "Crop")):
-            resizers.append(kind)
-        if "Resize" in kind or kind == "MultiScaleFlipAug":
-            # Version 2 has the size on the step around Resize, as img_scale.
-            for key in filter(step.has, ("img_scale", "scale", "keep_ratio")):
-                steps.put(key.removeprefix("img_"), step[key], step.line(key))
-    if not steps.has("scale"):
-        side = options.read("input_size", SIDE, 0)
-        steps.update(scale=(side, side) if side else (1333, 800), keep_ratio=not side)
-        reading.assume(f"Resize to {steps['scale']}, since no test pipeline has a size")
-    if isinstance(scales := steps["scale"], list) and len(scales) == 1:
-        steps["scale"] = scales[0]
-    scale, line = steps.read("scale", SIDES), steps.line("scale")
-    width, height = scale[0], scale[-1]
-    modeled = resizers in ([], ["Resize"], ["FixScaleResize"])
-    if steps.read("keep_ratio", SWITCH, False):
-        short, long = sorted((width, height))
-        reading.table("input", line, **typical_shape(short, long, multiple))
-        rounding = "floor" if "FixScaleResize" in resizers else "half-up"
-        rule = {"kind": "short-side", "short": short, "max_long": long, "rounding": rounding}
-        reading.table("resize", line, **rule, pad_to=multiple if multiple > 1 else None)
-    else:
-        down, across = (round_up_to(side, multiple) for side in (height, width))
-        reading.table("input", line, height=down, width=across)
-        reading.table("resize", kind="stretch")
-        modeled = modeled and (down, across) == (height, width)
-    if not modeled:
-        del reading.tables["resize"]
-        reading.leave_out("resizing", "the test pipeline's resizing and padding are not modeled")
-
-
 def _matching(reading: Reading, head: _Head) -> bool:
+    if head.kind in _YOLOV5:
+        limit = head.settings.read("prior_match_thr", POSITIVE, 4)
+        line = head.settings.line("prior_match_thr")
+        reading.table("matching", line, kind="side-ratio", max_ratio=limit)
+        return head.settings.read("near_neighbor_thr", NUMBER, 0.5) == 0.5
     assigner = head.train.block("assigner")
     kind, border = type_of(assigner), head.train.read("allowed_border", NUMBER, -1)
     if head.kind not in _FOLLOW_THE_ASSIGNER or 0 < border < MAX_SIDE:
@@ -206,8 +216,20 @@ def _matching(reading: Reading, head: _Head) -> bool:
 
 def _decoding(reading: Reading, head: _Head) -> bool:
     coder = head.settings.block("bbox_coder")
+    if reading.tables["anchors"].get("inclusive"):
+        # Version 1 decodes to inclusive corners, in a way of its own.
+        return False
     if head.kind == "YOLOV3Head":
         reading.table("decoding", kind="yolo")
+    elif head.kind in _YOLOV5:
+        reading.table("decoding", kind="yolo", scale_xy=2, size="squared")
+    elif head.kind == "SCRFDHead":
+        # Its exports are flattened, with the channels last.
+        keypoints = 5 if head.settings.read("use_kps", SWITCH, False) else 0
+        bins = head.settings.read("reg_max", SIDE, 8) + 1 if head.settings.get("loss_dfl") else None
+        reading.table("decoding", kind="distances", keypoints=keypoints, bins=bins)
+        reading.table("native", box_format="xy")
+        return True
     elif head.kind in _DISTANCES:
         bins = head.settings.read("reg_max", SIDE, 16) + 1
         reading.table("decoding", kind="distances", bins=bins, clip=True)
@@ -236,29 +258,47 @@ def _scores(reading: Reading, head: _Head) -> bool:
     if head.kind not in _PLAIN_SCORES:
         return False
     loss = head.settings.block("loss_cls")
-    sigmoid = head.kind not in _SSD and loss.read("use_sigmoid", SWITCH, not loss)
+    # Version 1.0 had this switch on the head.
+    default = head.settings.read("use_sigmoid_cls", SWITCH, not loss)
+    sigmoid = head.kind not in _SSD and loss.read("use_sigmoid", SWITCH, default)
     reading.table(
         "scores",
         head.test.line("score_thr"),
         activation="sigmoid" if sigmoid else "softmax",
         background="none" if sigmoid else "last",
-        objectness=head.kind == "YOLOV3Head",
+        objectness=head.kind in _WITH_OBJECTNESS,
+        best_class=head.kind in _YOLOV5 and not head.test.read("multi_label", SWITCH, False),
         min=head.test.read("score_thr", NUMBER, 0) or None,
     )
     return True
 
 
 def _nms(reading: Reading, head: _Head) -> bool:
-    nms = head.test.block("nms")
-    if head.kind not in _PLAIN_SCORES or type_of(nms) != "nms" or not nms.has("iou_threshold"):
+    """Early versions name the threshold `iou_thr` or, for proposals, `nms_thr`."""
+    nms, test = head.test.block("nms"), head.test
+    block, key = next(
+        (
+            (b, k)
+            for b, k in ((nms, "iou_threshold"), (nms, "iou_thr"), (test, "nms_thr"))
+            if b.has(k)
+        ),
+        (nms, ""),
+    )
+    if head.kind not in _PLAIN_SCORES or type_of(nms, "nms") != "nms" or not key:
         return False
-    most = head.test.read("max_per_img", WHOLE, -1)
+    most = test.read("max_per_img", WHOLE, test.read("max_num", WHOLE, -1))
+    least = test.read("min_bbox_size", NUMBER, 0)
     reading.table(
         "nms",
-        nms.start,
-        iou=nms.read("iou_threshold", NUMBER),
+        block.line(key),
+        iou=block.read(key, NUMBER),
         max_detections=most if most > 0 else None,
         across_classes=nms.read("class_agnostic", SWITCH, False),
         per_level=head.kind == "RPNHead",
+        min_size=least if least >= 0 else None,
     )
+    if (cap := test.read("nms_pre", WHOLE, -1)) > 0:
+        # YOLO heads join their levels first.
+        scope = "image" if head.kind in _WITH_OBJECTNESS else "level"
+        reading.table("nms", test.line("nms_pre"), max_candidates=cap, candidates_per=scope)
     return True

@@ -1,14 +1,18 @@
 """MMEngine's Python configs, followed statement by statement with `_base_`, and never run."""
 
 import ast
+from collections.abc import Iterator
 from typing import Any
 
-from anchorcli.configs.parsers.python_expressions import Evaluator, Names, parse
+from anchorcli.base.errors import InputError
+from anchorcli.configs.parsers.python_expressions import Evaluator, LimitError, Names, parse
 from anchorcli.configs.parsers.settings import WORD, WORDS, Settings, Unreadable
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 
 _BASE, _DELETE = "_base_", "_delete_"
+# Built-in functions that change none of their arguments.
+_HARMLESS = ("print", "len", "str", "repr", "sorted", "set", "range", "min", "max", "sum", "dict")
 
 
 class _Inherited(Settings):
@@ -42,8 +46,7 @@ class _Interpreter(Evaluator):
         names: dict[str, Any] = {_BASE: base}
         for statement in statements:
             if not _names_bases(statement):
-                with self.guard(statement):
-                    self._statement(statement, names)
+                self._follow(statement, names)
                 for name in _assigned(statement):
                     own.lines[name] = self.line(statement)
         own.update((name, value) for name, value in names.items() if name != _BASE)
@@ -70,6 +73,92 @@ class _Interpreter(Evaluator):
             with self.guard(statement):
                 self._update(base, variables)
 
+    def value(self, node: ast.expr, names: Names) -> Any:
+        """A value that cannot be worked out is an error only once the detector needs it."""
+        try:
+            with self.guard(node):
+                return super().value(node, names)
+        except LimitError:
+            raise
+        except InputError as error:
+            self._forget(node, names, error)
+            return Unreadable(error)
+
+    def _follow(self, node: ast.stmt, names: Names) -> None:
+        if isinstance(node, ast.With | ast.ImportFrom) and any(
+            isinstance(part, ast.alias) and part.name == "*" for part in ast.walk(node)
+        ):
+            raise self.refusal(node, "an import of * could set anything")
+        try:
+            with self.guard(node):
+                self._statement(node, names)
+        except LimitError:
+            raise
+        except InputError as error:
+            self._forget(node, names, error)
+
+    def _forget(self, code: ast.AST, names: Names, error: InputError) -> None:
+        """Make whatever `code`, which is not followed, could have changed unreadable."""
+        unknown, reached, rebound = Unreadable(error), [], []
+        for node in ast.walk(code):
+            self.spend(1)
+            match node:
+                case (
+                    ast.Name(name, ast.Store() | ast.Del())
+                    | ast.FunctionDef(name)
+                    | ast.ClassDef(name)
+                ):
+                    rebound.append(name)
+                case ast.alias(name, alias):
+                    rebound.append((alias or name).partition(".")[0])
+                case ast.Attribute(owner, _, ast.Store() | ast.Del()) | ast.Subscript(
+                    owner, _, ast.Store() | ast.Del()
+                ):
+                    reached.append(owner)
+                case ast.AugAssign(owner) | ast.For(iter=owner) | ast.Assign(value=owner):
+                    reached.append(owner)
+                case ast.Call(function, arguments, words) if (
+                    getattr(function, "id", "") not in _HARMLESS
+                ):
+                    reached += [
+                        function.value if isinstance(function, ast.Attribute) else function,
+                        *arguments,
+                        *(w.value for w in words),
+                    ]
+        for node in reached:
+            self._spoil(self._container(node, names), unknown)
+        # The names that an expression binds, as in a comprehension, are its own.
+        if isinstance(code, ast.stmt):
+            names.update(dict.fromkeys(rebound, unknown))
+
+    def _container(self, node: ast.expr, names: Names) -> Any:
+        """What `node` refers to. Where a key is not a constant, it is the whole container."""
+        match node:
+            case ast.Name(name):
+                return names.get(name)
+            case ast.Attribute(inner, key) | ast.Subscript(inner, ast.Constant(key)):
+                owner = self._container(inner, names)
+                return owner.get(key, owner) if isinstance(owner, Settings) else owner
+            case ast.Subscript(inner) | ast.Starred(inner):
+                return self._container(inner, names)
+        self.spend(1)
+        return tuple(
+            self._container(n, names) for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)
+        )
+
+    def _spoil(self, value: Any, unknown: Unreadable) -> None:
+        """Replace everything in a list or dict, in place, since other names may share it."""
+        waiting = [value]
+        while waiting:
+            self.spend(1)
+            value = waiting.pop()
+            if isinstance(value, list | tuple | Settings):
+                waiting += value.values() if isinstance(value, Settings) else value
+            if isinstance(value, list):
+                value[:] = [unknown]
+            elif isinstance(value, Settings):
+                value.update(dict.fromkeys([*value, "type"], unknown))
+
     def _statement(self, node: ast.stmt, names: Names) -> None:
         match node:
             case ast.Assign(targets, value):
@@ -89,13 +178,21 @@ class _Interpreter(Evaluator):
                 for target in targets:
                     owner, key = self._slot(target, names)
                     del owner[key]
-            case ast.Import(aliases) | ast.ImportFrom(names=aliases) if aliases[0].name != "*":
-                for alias in aliases:
-                    name = (alias.asname or alias.name).partition(".")[0]
-                    names[name] = Unreadable(self.refusal(node))
             case ast.Expr(value):
-                if isinstance(result := self.value(value, names), Unreadable):
-                    raise result.error
+                self.value(value, names)
+            case _:
+                for statement in self._body(node, names):
+                    self._statement(statement, names)
+
+    def _body(self, node: ast.stmt, names: Names) -> Iterator[ast.stmt]:
+        """The statements that an `if` or a `for` runs, in order."""
+        match node:
+            case ast.If(test, body, otherwise):
+                yield from body if self._truth(test, names) else otherwise
+            case ast.For(target, items, body, []):
+                for item in self.value(items, names):
+                    self.bind(target, item, names)
+                    yield from body
             case _:
                 raise self.refusal(node)
 
@@ -120,6 +217,8 @@ class _Interpreter(Evaluator):
             owner[key] = value
 
     def call(self, node: ast.Call, names: Names) -> Any:
+        if ast.unparse(node.func) in ("deepcopy", "copy.deepcopy") and len(node.args) == 1:
+            return self.copy(self.value(node.args[0], names))
         methods = ("update", "pop", "copy", "append", "insert")
         if not (isinstance(node.func, ast.Attribute) and node.func.attr in methods):
             return super().call(node, names)
@@ -168,6 +267,8 @@ def _merged(own: Settings, base: Settings) -> Settings:
             inherited = base.get(key, Settings(value.start))
             if value.pop(_DELETE, False):
                 inherited = Settings(value.start)
+            elif isinstance(inherited, Unreadable):
+                continue
             elif not isinstance(inherited, Settings):
                 raise own.line(key).error(
                     f"{key} is a dict here, but not in the base.",

@@ -44,6 +44,10 @@ _OF_SEQUENCES: dict[str, Callable[..., Any]] = {
 }
 
 
+class LimitError(InputError):
+    """The config takes too much work. Unlike other failures, this ends the reading."""
+
+
 def parse(text: str, start: Line) -> list[ast.stmt]:
     """The statements of Python source. `start` has a line number if the source is one value."""
     # A syntax tree takes kilobytes for each item, so the longest are not even built.
@@ -97,7 +101,11 @@ class Evaluator:
         """Count work before it is done."""
         self._steps += steps
         if self._steps > MAX_STEPS:
-            raise OverflowError(f"it passes the limit of {MAX_STEPS:,} steps")
+            raise LimitError(
+                f"this cannot be worked out: it passes the limit of {MAX_STEPS:,} steps.",
+                "Write the values out, or pass the whole config that training saved.",
+                path=self.start.path,
+            )
 
     def value(self, node: ast.expr, names: Names) -> Any:
         """What `node` comes to: numbers, text, None, lists, tuples, `Settings` or `Unreadable`."""
@@ -167,11 +175,9 @@ class Evaluator:
         if name == "dict" and name not in names:
             return self.keywords(node, names)
         values = self._items(node.args, names)
-        if not name or name in names:
-            return self._foreign_call(node, values, names)
         if unreadable := _unreadable(values):
-            return unreadable
-        if node.keywords:
+            raise unreadable.error
+        if name in names or node.keywords:
             raise self.refusal(node)
         if name == "len":
             return len(*values)
@@ -182,8 +188,6 @@ class Evaluator:
         if name in _OF_SEQUENCES:
             result = _OF_SEQUENCES[name](*values)
             return result if isinstance(result, tuple) else list(result)
-        if name == "str" or (name in ("int", "float") and any(isinstance(v, str) for v in values)):
-            return Unreadable(self.refusal(node))
         flat = [x for v in values for x in (v if isinstance(v, list | tuple) else [v])]
         if name in _OF_NUMBERS and all(isinstance(x, int | float) for x in flat):
             return _bounded(_OF_NUMBERS[name](*values))
@@ -196,15 +200,6 @@ class Evaluator:
         entries = [(None, argument) for argument in node.args]
         named = [(word.arg, word.value) for word in node.keywords]
         return self._settings(node, [*entries, *named], names)
-
-    def _foreign_call(self, node: ast.Call, values: list[Any], names: Names) -> Unreadable:
-        """A call that is not followed. Given no list or dict, it cannot change a setting."""
-        values += [self.value(word.value, names) for word in node.keywords]
-        owner = node.func.value if isinstance(node.func, ast.Attribute) else node.func
-        values.append(self.value(owner, names))
-        if _any_container(values):
-            raise self.refusal(node)
-        return Unreadable(self.refusal(node))
 
     def _items(self, nodes: list[ast.expr], names: Names) -> list[Any]:
         values: list[Any] = []
@@ -303,7 +298,7 @@ class Evaluator:
         sequences = [value for value in values if isinstance(value, _SEQUENCES)]
         numbers = [value for value in values if isinstance(value, int | float)]
         if isinstance(kind, ast.Mod) and sequences:
-            return Unreadable(self.refusal(node))
+            raise self.refusal(node)
         joins = isinstance(kind, ast.Add | ast.Mult)
         if type(kind) not in _OPERATORS or (_any_container(values) and not joins):
             raise self.refusal(node)

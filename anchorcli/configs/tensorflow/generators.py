@@ -6,7 +6,6 @@ from itertools import pairwise
 from math import sqrt
 
 from anchorcli.base.limits import MAX_LEVELS
-from anchorcli.configs import paste
 from anchorcli.configs.levels import offsets, require_strides
 from anchorcli.configs.parsers.settings import (
     LEVEL,
@@ -20,10 +19,7 @@ from anchorcli.configs.parsers.settings import (
     WORD,
     Settings,
 )
-from anchorcli.configs.paste import Snippet, proto_fields, require
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes import ScaledRecipe, TfSsdRecipe
 from anchorcli.detector.source import Line
 
 MULTISCALE_KEYS = [
@@ -38,7 +34,7 @@ _SSD_KEYS = [
 ]
 # These feature extractors give six maps, from stride 16 on; the first kind can stop earlier.
 _UP_TO_SIX_MAPS = re.compile(r"ssd_(mobilenet_v[12](_keras)?|inception_v2|pnasnet)")
-_SIX_MAPS = re.compile(r"ssd_(mobilenet_(v3_\w+|edgetpu)|mobiledet_\w+)")
+_SIX_MAPS = re.compile(r"ssd_(mobilenet_(v3_\w+|edgetpu)|mobiledet_\w+|\w+_ppn)")
 
 
 def pyramid(options: Settings) -> list[int]:
@@ -95,7 +91,7 @@ def read_multiscale(reading: Reading, options: Settings, extractor: Settings) ->
     options.only(MULTISCALE_KEYS)
     multiscale(reading, options)
     if network := _pyramid_of(extractor):
-        require_strides(pyramid(options), network, options.line("min_level"))
+        require_strides(reading, pyramid(options), network, options.line("min_level"))
 
 
 def read_grid(reading: Reading, options: Settings, extractor: Settings) -> None:
@@ -103,7 +99,7 @@ def read_grid(reading: Reading, options: Settings, extractor: Settings) -> None:
     options.only(["height", "width", "scales", "aspect_ratios", *_PLACING_KEYS])
     stride = extractor.read("first_stage_features_stride", SIDE, 16)
     require_strides(
-        _stated_strides(reading, options, [16]), [stride], options.line("height_stride")
+        reading, _stated_strides(reading, options, [16]), [stride], options.line("height_stride")
     )
     x, y = (reading.setting(options, f"{side}_offset", NUMBER, 0) for side in ("width", "height"))
     reading.table("grid", options.line("height_stride"), strides=[stride], rounding="ceil")
@@ -124,14 +120,14 @@ def read_ssd(reading: Reading, options: Settings, extractor: Settings) -> None:
     options.only([*_SSD_KEYS, *_PLACING_KEYS])
     line = options.line("num_layers")
     count = layer_count(reading.setting(options, "num_layers", SIDE, 6), line)
-    strides = _ssd_strides(reading, extractor, count)
+    strides = _ssd_strides(reading, options, extractor, count)
     if count != len(strides):
         message = f"num_layers is {count}, but the feature extractor makes {len(strides)} maps."
         raise line.mistake("counts", message, "Make the two agree.")
     reading.table("grid", line, strides=strides, rounding="ceil", step="side/grid", offset=0.5)
     if options.has("height_stride") or options.has("width_stride"):
         stated = _stated_strides(reading, options, strides)
-        require_strides(stated, strides, options.line("height_stride"))
+        require_strides(reading, stated, strides, options.line("height_stride"))
         reading.table("grid", step="stride")
     if options.has("height_offset") or options.has("width_offset"):
         _ssd_offsets(reading, options, strides)
@@ -158,7 +154,7 @@ def _pyramid_of(extractor: Settings) -> list[int]:
     return pyramid(extractor.block(key)) if key else []
 
 
-def _ssd_strides(reading: Reading, extractor: Settings, count: int) -> list[int]:
+def _ssd_strides(reading: Reading, options: Settings, extractor: Settings, count: int) -> list[int]:
     name = extractor.read("type", WORD, "")
     if network := _pyramid_of(extractor):
         return network
@@ -171,8 +167,13 @@ def _ssd_strides(reading: Reading, extractor: Settings, count: int) -> list[int]
         count = min(extractor.read("num_layers", SIDE, 6), 6)
     elif _SIX_MAPS.fullmatch(name):
         count = 6
+    elif options.has("height_stride"):
+        return options.read("height_stride", SIDES)
+    elif name:
+        cause = f"the strides of the feature extractor {name:.60} are not known."
+        reading.unknown_strides(extractor.line("type"), cause)
     else:
-        reading.assume("strides that double from 16, as in SSD MobileNet; --strides sets others")
+        reading.assume("strides that double from 16, as in SSD MobileNet", "grid.strides")
     return [16 << level for level in range(count)]
 
 
@@ -200,30 +201,3 @@ def _ssd_offsets(reading: Reading, options: Settings, strides: list[int]) -> Non
         )
     centers = [(x / s, y / s) for x, y, s in zip(across, down, strides, strict=True)]
     reading.table("grid", line, offset=offsets(centers))
-
-
-def paste_lines(detector: Detector) -> Snippet:
-    """The fields of whichever generator makes the detector's kind of anchors."""
-    if isinstance(detector.recipe, TfSsdRecipe):
-        require(detector.recipe.unit == "short-side" and not detector.recipe.layers)
-        return Snippet("ssd_anchor_generator", ssd_fields(detector, detector.recipe))
-    if detector.recipe.unit == "step":
-        return Snippet("multiscale_anchor_generator", multiscale_fields(detector))
-    recipe = paste.recipe_of(detector, ScaledRecipe, "pixels")
-    size, ratios = paste.one_size(recipe), paste.shared_ratios(detector, "w/h")
-    lines = proto_fields(height=size, width=size, scales=recipe.all_scales, aspect_ratios=ratios)
-    return Snippet("grid_anchor_generator", lines)
-
-
-def ssd_fields(detector: Detector, recipe: TfSsdRecipe) -> list[str]:
-    """The scales and ratios of SSD's layers."""
-    scales = proto_fields(
-        min_scale=recipe.min_scale, max_scale=recipe.max_scale, scales=recipe.sizes
-    )
-    return scales + proto_fields(aspect_ratios=paste.shared_ratios(detector, "w/h"))
-
-
-def multiscale_fields(detector: Detector) -> list[str]:
-    """The size, ratios and scales of RetinaNet's pyramid."""
-    size, count, ratios = paste.octaves(detector)
-    return proto_fields(anchor_scale=size, aspect_ratios=ratios, scales_per_octave=count)

@@ -1,12 +1,17 @@
 """The TensorFlow Object Detection API's pipeline.config: SSD, or Faster R-CNN's first stage."""
 
+import re
+from typing import Any
+
 from anchorcli.base.arithmetic import round_up_to
-from anchorcli.configs.levels import typical_shape
+from anchorcli.configs.levels import typical_shape, zoom_range
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import NUMBER, POSITIVE, SIDE, SWITCH, WORD, Settings
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.tensorflow.generators import read_grid, read_multiscale, read_ssd
 
+# Augmentations that leave the boxes' sizes and shapes alone.
+_HARMLESS = re.compile(r"flip|adjust|color|gray|pixel|patch|jpeg|normalize|mean")
 _GENERATORS = {
     "ssd_anchor_generator": read_ssd,
     "multiscale_anchor_generator": read_multiscale,
@@ -30,9 +35,11 @@ def read(reading: Reading) -> None:
     generator, options = _one_of(model, key, list(_GENERATORS))
     extractor = model.block("feature_extractor")
     _GENERATORS[generator](reading, options, extractor)
-    if generator == "multiscale_anchor_generator" and not static:
-        reading.table("grid", offset=0.5)
-        reading.assume("offset 0.5, as TensorFlow 2 has for inputs of any size; 1.x has 0")
+    if generator == "multiscale_anchor_generator" and (kind != "ssd" or not static):
+        # Faster R-CNN does not tell the generator the input's size. For SSD on inputs of any
+        # size, TensorFlow 1 finds no side divisible; only version 2 has Keras extractors.
+        version_1 = kind == "ssd" and "keras" not in extractor.read("type", WORD, "keras")
+        reading.table("grid", offset=0 if version_1 else 0.5)
     _padding(reading, extractor)
     if kind == "ssd":
         _matching(reading, model)
@@ -40,6 +47,9 @@ def read(reading: Reading) -> None:
         _detections(reading, model)
     else:
         _first_stage(reading, model)
+    if file.has("train_config") or file.has("train_input_reader"):
+        with reading.optional("training"):
+            _training(reading, file)
 
 
 def _one_of(parent: Settings, key: str, kinds: list[str]) -> tuple[str, Settings]:
@@ -67,7 +77,7 @@ def _resize(reading: Reading, model: Settings) -> bool:
         reading.table("input", height=640, width=640)
         if resizer.has("identity_resizer"):
             reading.table("resize", kind="none")
-        reading.assume("a 640x640 input, since no resizer fixes its size; --shape sets another")
+        reading.assume("a 640x640 input, since no resizer fixes its size", "input")
         return False
     ranged = resizer.block("keep_aspect_ratio_resizer")
     short = reading.setting(ranged, "min_dimension", SIDE, 600)
@@ -151,11 +161,14 @@ def _detections(reading: Reading, model: Settings) -> None:
     if nms.read("soft_nms_sigma", NUMBER, 0) or nms.read("use_class_agnostic_nms", SWITCH, False):
         reading.leave_out("NMS", "soft and class-agnostic NMS are not modeled")
         return
+    most = nms.read("max_total_detections", SIDE, 100)
+    per_class = nms.read("max_detections_per_class", SIDE, 100)
     reading.table(
         "nms",
         nms.start,
         iou=_as_written(nms.read("iou_threshold", NUMBER, 0.6)),
-        max_detections=nms.read("max_total_detections", SIDE, 100),
+        max_detections=most,
+        max_per_class=per_class if per_class < most else None,
         clip_after=True,
     )
 
@@ -168,8 +181,60 @@ def _as_written(value: float) -> float:
 def _first_stage(reading: Reading, model: Settings) -> None:
     """The proposal network's rules are in TensorFlow's code, not in the config."""
     if any(model.read(k, SWITCH, False) for k in ("clip_anchors_to_image", "use_static_shapes")):
-        reading.leave_out("matching or decoding", "both use anchors clipped to the image")
+        reading.leave_out("matching, decoding", "both use anchors clipped to the image")
         return
     reading.table("matching", kind="iou", positive=0.7, negative=0.3, ignore_outside="crossing")
     reading.table("matching", low_quality="best-first-wins")
     reading.leave_out("decoding", "at inference the anchors are first clipped to the image")
+
+
+def _training(reading: Reading, file: Settings) -> None:
+    reader = file.block("train_input_reader")
+    reading.table("training", reader.start, max_boxes=reader.read("max_number_of_boxes", SIDE, 100))
+    for options in file.block("train_config").blocks("data_augmentation_options"):
+        for name in options:
+            step, cropped = options.block(name), "crop" in reading.tables["training"]
+            if name in _CROPS and not cropped:
+                reading.table("training", step.start, **_CROPS[name](reading, step))
+            elif not _HARMLESS.search(name):
+                reading.unmodeled(name)
+
+
+def _ssd_random_crop(reading: Reading, step: Settings) -> dict[str, Any]:
+    if step.has("operations"):
+        reading.unmodeled("the operations of ssd_random_crop")
+    area, ratios = {"min": 0.1, "max": 1}, {"min": 0.5, "max": 2}
+    crop = {"kind": "patch", "area": area, "ratios": ratios, "chance": 0.85}
+    return {"crop": crop, "min_visible": 0.5}
+
+
+def _random_crop_image(reading: Reading, step: Settings) -> dict[str, Any]:
+    def number(key: str, default: float) -> float:
+        return _as_written(step.read(key, NUMBER, default))
+
+    if number("min_object_covered", 1):
+        reading.unmodeled("min_object_covered of random_crop_image")
+    if (chance := _as_written(1 - number("random_coef", 0))) <= 0:
+        return {}
+    area = {"min": max(number("min_area", 0.1), 0.001), "max": number("max_area", 1)}
+    ratios = {"min": number("min_aspect_ratio", 0.75), "max": number("max_aspect_ratio", 1.33)}
+    crop = {"kind": "patch", "area": area, "ratios": ratios, "chance": chance}
+    return {"crop": crop, "min_visible": min(number("overlap_thresh", 0.3), 0.999)}
+
+
+def _scale_crop_and_pad(reading: Reading, step: Settings) -> dict[str, Any]:
+    """The model's resizer follows, so `output_size` does not change the boxes' final size."""
+    low, high = step.read("scale_min", POSITIVE, 0.1), step.read("scale_max", POSITIVE, 2)
+    resize = {"kind": "letterbox", "align": "top-left", "rounding": "half-even"}
+    return {
+        "resize": None if resize == reading.tables.get("resize") else resize,
+        "zoom": zoom_range(_as_written(low), _as_written(high)),
+        "crop": {"kind": "window"},
+    }
+
+
+_CROPS = {
+    "ssd_random_crop": _ssd_random_crop,
+    "random_crop_image": _random_crop_image,
+    "random_scale_crop_and_pad_to_square": _scale_crop_and_pad,
+}

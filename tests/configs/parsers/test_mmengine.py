@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from anchorcli.base.errors import InputError
 from anchorcli.configs.parsers.mmengine import read_variables
 from anchorcli.configs.parsers.python_expressions import Evaluator
+from anchorcli.configs.parsers.settings import first_unreadable
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 from anchorcli.loading import load
@@ -67,6 +68,11 @@ del d['gone']
 b.append(d.pop('old'))
 b.insert(0, b.pop())
 b[-1] = None
+for k in range(3):
+    if k > a:
+        b.append(k)
+    else:
+        d['x']['p'] += k
 """
     expected = {}
     exec(text, expected)
@@ -96,7 +102,7 @@ del _base_.old
         ("_base_ = 'mmdet::a/b.py'", "in an installed package"),
         ("_base_ = 'absent.py'", "it builds on absent.py, which is not there"),
         ("_base_ = 'main.py'", "inherits from itself"),
-        ("\nif 1:\n a = 2", "line 2: this cannot be worked out"),
+        ("\nwith read_base():\n from .one import *", "line 2: this cannot be worked out"),
         ("a = (", "line 1: this is not valid Python"),
     ],
 )
@@ -133,7 +139,7 @@ def test_refusals(variables, text, message):
 )
 def test_what_would_exhaust_time_or_memory_is_refused(variables, text):
     with pytest.raises(InputError, match=r"main\.py"):
-        variables(text)
+        raise first_unreadable(variables(text))
 
 
 @pytest.mark.parametrize(
@@ -145,11 +151,10 @@ def test_what_would_exhaust_time_or_memory_is_refused(variables, text):
         "a = __import__('os').mkdir('ran')",
         "a = eval(\"open('ran', 'w')\")",
         "a = ().__class__.__base__",
-        "from mine import change\na = change(_base_.model)",
     ],
 )
-def test_code_is_refused_and_not_run(written, refusal, code):
-    assert "cannot be worked out" in refusal(written, f"_base_ = 'mmdet_base.py'\n{code}")
+def test_code_is_not_run(written, code):
+    assert written(f"_base_ = 'mmdet_base.py'\n{code}").detector() == load("mmdet_base.py")
     assert not Path("ran").exists()
 
 
@@ -160,3 +165,46 @@ def test_a_value_that_needs_running_matters_only_where_it_is_used(written, refus
     assert not Path("ran").exists()
     used = "model = dict(bbox_head=dict(anchor_generator=dict(ratios=[1, a])))"
     assert "line 3: this cannot be worked out" in refusal(written, text + used)
+
+
+RATIOS = """_base_ = 'mmdet_base.py'
+r = [1, 2]
+model = dict(bbox_head=dict(anchor_generator=dict(ratios=r)))
+"""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "names = {'lr', 'momentum'}",
+        "f = lambda x: x",
+        "print(model, len(r))",
+        "def f(x):\n    return x\nclasses = f(['a'])",
+        "with open('a') as f:\n    classes = f.readlines()",
+        "import os\nif os.name == 'nt':\n    workers = 0",
+        "try:\n    import wandb\nexcept ImportError:\n    pass",
+        "model['backbone'] = timm.make()",
+        "train_pipeline = [Compose([1])]",
+    ],
+)
+def test_what_the_detector_does_not_need_never_stops_it(written, code):
+    assert written(RATIOS + code).detector().recipe.ratios == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "r.sort(reverse=True)",
+        "alias = r\nshuffle(alias)",
+        "a = change(_base_.model)",
+        "a = change(head=[model['bbox_head']])",
+        "if os.environ:\n    r[0] = 3",
+        "if os.environ:\n    r += [3]",
+        "while x:\n    model = None",
+        "def f():\n    r.append(3)",
+        "for head in pick(model):\n    pass",
+        "model['bbox_head'].update(load('a.json'))",
+    ],
+)
+def test_code_that_may_change_the_anchors_is_refused(written, refusal, code):
+    assert "cannot be worked out" in refusal(written, RATIOS + code)

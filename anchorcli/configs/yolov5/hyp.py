@@ -1,0 +1,125 @@
+"""Training settings: a hyp file of YOLOv5 or YOLOv7, their opt.yaml, or Ultralytics' args.yaml."""
+
+import os
+from copy import deepcopy
+from dataclasses import replace
+
+from anchorcli.base.arithmetic import round_up_to
+from anchorcli.base.errors import option
+from anchorcli.base.files import PathLike
+from anchorcli.configs.levels import zoom_range
+from anchorcli.configs.parsers.settings import (
+    NUMBER,
+    NUMBERS,
+    POSITIVE,
+    SIDES,
+    SWITCH,
+    Settings,
+)
+from anchorcli.configs.reading import Reading
+from anchorcli.configs.yolov5.model import settings_of
+from anchorcli.detector.source import Source
+from anchorcli.io.yaml_files import parse_yaml
+
+_UNMODELED = ("degrees", "shear", "perspective", "mixup", "cutmix", "copy_paste", "paste_in")
+_CROPS = ("mosaic", "window")
+_KEYS = ("scale", "mosaic", "anchor_t", "imgsz", "img_size", "multi_scale", "rect", *_UNMODELED)
+
+
+def apply_hyp(source: Source, path: PathLike) -> Source:
+    """`source`, trained with the settings in a file. What the file leaves out stays as it is."""
+    reading = Reading(os.fspath(path))
+    file = parse_yaml(reading.text, reading.path)
+    # opt.yaml has the command line's options, with the hyp file's under `hyp`.
+    hyp, inner = settings_of(file, reading.path), settings_of(file, reading.path, "hyp")
+    hyp.update(inner)
+    hyp.lines.update(inner.lines)
+    if not any(map(hyp.has, _KEYS)):
+        raise reading.start.error(
+            "it has none of the training settings that affect anchors, such as scale or mosaic.",
+            "Pass a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, or Ultralytics' args.yaml.",
+        )
+    if source.fatal:
+        return source
+    reading.tables = deepcopy(source.tables)
+    if (
+        reading.tables.get("training", {}).get("crop", {}).get("kind") not in ("mosaic", "window")
+        and reading.tables.get("framework") != "yolov5"
+    ) or reading.tables.get("framework") not in (None, "yolov5", "ultralytics"):
+        raise reading.start.error(
+            f"these are settings of YOLOv5, YOLOv7 or Ultralytics, which {source.name} is not.",
+            f"Leave out {option('hyp')}, and override the keys of the training table instead.",
+        )
+    _input(reading, hyp)
+    _augmentation(reading, hyp, source.details.get("preset", source.name) == "yolov7")
+    if hyp.has("anchor_t") and reading.tables.get("matching", {}).get("kind") == "side-ratio":
+        reading.table("matching", hyp.line("anchor_t"), max_ratio=hyp.read("anchor_t", POSITIVE))
+    if hyp.has("anchors") and (count := round(hyp.read("anchors", NUMBER))):
+        # Training throws the model's anchors away, and computes this many per level.
+        reading.tables["anchors"] = {}
+        reading.table("anchors", hyp.line("anchors"), kind="points", per_cell=count)
+        reading.assume(
+            f"no sizes, since training computes its own anchors; {option('anchors')} gives them",
+            "anchors.wh",
+        )
+    own = reading.source()
+    settled = "input" if "input" in own.lines else None
+    return replace(
+        source,
+        tables=own.tables,
+        assumed=(
+            *(a for a in source.assumed if source.settled_by.get(a, "") != settled),
+            *own.assumed,
+        ),
+        settled_by={**source.settled_by, **own.settled_by},
+        lines={**source.lines, **own.lines},
+        files=(*source.files, *own.files),
+    )
+
+
+def _input(reading: Reading, hyp: Settings) -> None:
+    """Training is square, at the longer side. YOLOv7 lists a training and a test size."""
+    shape, multiple = reading.tables["input"], reading.tables["input"].get("multiple_of", 32)
+    trained = max(shape["height"], shape["width"])
+    if key := next(filter(hyp.has, ("imgsz", "img_size")), None):
+        sides = [round_up_to(side, multiple) for side in hyp.read(key, SIDES)]
+        trained, tested = (sides[0], sides[-1]) if key == "img_size" else (max(sides),) * 2
+        reading.table("input", hyp.line(key), height=tested, width=tested)
+        reading.table("training", sizes=[trained] if trained != tested else None)
+    spread = (
+        0.5
+        if hyp.get("multi_scale") is True
+        else float((hyp.get("multi_scale") and hyp.read("multi_scale", NUMBER)) or 0)
+    )
+    if spread > 0:
+        low, high = (
+            max(int(trained * f) // multiple, 1) * multiple
+            for f in (1 - spread, 1 + min(spread, 4))
+        )
+        reading.table("training", hyp.line("multi_scale"), sizes={"min": low, "max": high})
+
+
+def _augmentation(reading: Reading, hyp: Settings, yolov7: bool) -> None:
+    training = reading.tables.setdefault("training", {})
+    training.setdefault("crop", {"kind": "mosaic"})
+    if hyp.has("scale"):
+        # YOLOv7 zooms in a little further for the same setting.
+        yolov7 = yolov7 or "paste_in" in hyp or "loss_ota" in hyp
+        scale = hyp.read("scale", NUMBERS)
+        ends = scale if scale[1:] else (1 - scale[0], (1.1 if yolov7 else 1) + scale[0])
+        training.pop("zoom", None)
+        reading.table("training", hyp.line("scale"), zoom=zoom_range(ends[0], ends[-1]))
+    chance = (
+        0
+        if hyp.read("rect", SWITCH, False)
+        else hyp.read("mosaic", NUMBER, float(training["crop"]["kind"] == "mosaic"))
+    )
+    reading.table(
+        "training", hyp.line("mosaic"), crop={"kind": "mosaic" if chance >= 0.5 else "window"}
+    )
+    # The file replaces whatever the preset's own settings had left unmodeled.
+    named = [step for step in training.pop("unmodeled", []) if step.replace("-", "_") not in hyp]
+    named += [key for key in _UNMODELED if hyp.read(key, NUMBER, 0)]
+    reading.unmodeled(
+        *named, *([f"mosaic in {chance:.0%} of the images"] if 0 < chance < 1 else [])
+    )

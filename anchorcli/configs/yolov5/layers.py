@@ -1,0 +1,140 @@
+"""The stride of each layer in a model YAML, including modules that people add themselves."""
+
+import re
+from fractions import Fraction
+from itertools import product
+from typing import Any, NamedTuple
+
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_SIDE
+from anchorcli.configs.levels import joined, sources
+from anchorcli.configs.parsers.settings import POSITIVE, Settings
+from anchorcli.configs.reading import Reading
+from anchorcli.detector.source import Line
+
+# For each module that can shrink its input: the position of the stride among its arguments, and
+# its default. Those that enlarge it are laid out alike.
+_SHRINKING = {
+    **dict.fromkeys(("Conv", "DWConv", "GhostConv", "GhostBottleneck", "Ghost", "Focus"), (2, 1)),
+    **dict.fromkeys(("CrossConv", "MixConv2d", "RepConv", "nn.Conv2d", "SCDown"), (2, 1)),
+    **dict.fromkeys(("BlazeBlock", "DoubleBlazeBlock"), (2, 1)),
+    **dict.fromkeys(("Stem", "GhostStem", "StemBlock", "ADown", "AConv"), (2, 2)),
+    **dict.fromkeys(("Contract", "MP", "ReOrg"), (0, 2)),
+    **dict.fromkeys(("SP", "ShuffleV2Block"), (1, 1)),
+    "nn.MaxPool2d": (1, None),
+    "DownC": (1, 2),
+}
+_HALVING_FIRST = ("Focus", "Stem", "GhostStem", "StemBlock")
+_ENLARGING = {
+    **dict.fromkeys(("nn.ConvTranspose2d", "DWConvTranspose2d"), (2, 1)),
+    "nn.Upsample": (1, None),
+    "Expand": (0, 2),
+}
+_SAME_SIZE = re.compile(
+    r"C3(x|TR|SPP|Ghost|k2)?|C2(f|fAttn|fCIB|PSA)?|A2C2f|PSA|Bottleneck|\w*CSP[2ABCF]?|SPPF?"
+    r"|(RepNCSP|SPP)?ELAN[14]?|CBLinear|CBFuse|ImagePoolingAttn|Silence"
+    r"|Concat|Shortcut|Sum|nn\.(BatchNorm2d|ZeroPad2d|Identity)"
+)
+# These resize their other inputs to the last one, or use them only as context.
+_FOLLOW_THE_LAST = ("CBFuse", "ImagePoolingAttn")
+_RESIZING_NAME = re.compile(
+    r"(?i)down|(?<!gro)up|pool|stem|patch|embed|merg|focus|depth|spd|stride|carafe|sample|reorg"
+)
+_FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
+MAX_UNSETTLED = 3
+
+
+class Layer(NamedTuple):
+    """One row of `backbone` or `head`, with its repeats scaled by the model's depth."""
+
+    line: Line
+    reads: int | list[int]
+    repeats: int
+    module: str
+    arguments: list[Any]
+
+    @property
+    def known(self) -> bool:
+        """Whether its effect on the size is known from its name."""
+        module = self.module[:80]
+        return module in _SHRINKING or module in _ENLARGING or bool(_SAME_SIZE.fullmatch(module))
+
+    @property
+    def signature(self) -> tuple[str, tuple[int, ...]]:
+        """The module and where it has a 2 among its arguments. Equal ones resize alike."""
+        return self.module, tuple(k for k, argument in enumerate(self.arguments) if argument == 2)
+
+    def inputs(self, before: list[Fraction]) -> list[Fraction]:
+        """The strides of the layers that it reads."""
+        numbers = [self.reads] if isinstance(self.reads, int) else self.reads
+        return sources(numbers, before or [Fraction(1)], self.line)
+
+
+def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
+    """Each layer's stride, or no strides if the file does not settle the head's.
+
+    An unknown module, such as an attention block, is taken to keep the size, unless it is the
+    first layer, has a 2 among its arguments, or is named like a resizing one. Then each factor
+    is tried, and the layers that are joined later have to leave only one answer.
+    """
+    unknown = [layer for layer in layers if not layer.known]
+    if not unknown:
+        return _strides(layers, {})
+    suspects = [
+        u
+        for u in unknown
+        if u is layers[0] or u.signature[1] or _RESIZING_NAME.search(u.module[:80])
+    ]
+    signatures = list(dict.fromkeys(layer.signature for layer in suspects))
+    answers = {}
+    for factors in (
+        product(_FACTORS, repeat=len(signatures)) if len(signatures) <= MAX_UNSETTLED else ()
+    ):
+        try:
+            strides = _strides(layers, dict(zip(signatures, factors, strict=True)))
+            answers[tuple(head.inputs(strides))] = strides
+        except InputError:
+            continue
+    # A network that stops short of stride 32 has most likely halved the size unnoticed.
+    if len(answers) != 1 or max(strides := answers.popitem()[1]) < 32:
+        blamed = suspects or unknown
+        reading.unknown_strides(
+            blamed[0].line, f"the strides after {_names(blamed)} are not known."
+        )
+        return []
+    if kept := [layer for layer in unknown if layer.signature not in signatures]:
+        reading.assume(f"that the size is not changed by {_names(kept)}", "grid.strides")
+    return strides
+
+
+def _names(layers: list[Layer]) -> str:
+    return f"{', '.join(dict.fromkeys(layer.module for layer in layers)):.200}"
+
+
+def _strides(layers: list[Layer], tried: dict[Any, Fraction]) -> list[Fraction]:
+    strides: list[Fraction] = []
+    for layer in layers:
+        inputs = layer.inputs(strides)[-1 if layer.module in _FOLLOW_THE_LAST else 0 :]
+        factor = _factor(layer) if layer.known else tried.get(layer.signature, Fraction(1))
+        if factor != 1 and layer.repeats > 1 and not layer.known:
+            raise layer.line.error("an unknown module that repeats may resize once or each time.")
+        strides.append(joined(inputs, layer.line) * factor ** min(layer.repeats, 32))
+        if max(strides[-1].numerator, strides[-1].denominator) > MAX_SIDE:
+            raise layer.line.mistake("invalid", "the stride passes the limit.", "Check the layer.")
+    return strides
+
+
+def _factor(layer: Layer) -> Fraction:
+    """How many of its input's cells make one of a known layer's, along a side."""
+    line, _, _, module, arguments = layer
+    if module not in _SHRINKING and module not in _ENLARGING:
+        return Fraction(1)
+    position, default = _SHRINKING.get(module) or _ENLARGING[module]
+    # Pooling steps by its kernel unless it is given a stride.
+    default = arguments[0] if module == "nn.MaxPool2d" and arguments else default
+    written = Settings(line)
+    written["the stride"] = arguments[position] if position < len(arguments) else default
+    factor = Fraction(written.read("the stride", POSITIVE)) * (2 if module in _HALVING_FIRST else 1)
+    if factor not in (1, 2, 4, 8, 16, 32):
+        raise line.error(f"{module} would have stride {factor} here, so it may be a fork's own.")
+    return factor if module in _SHRINKING else 1 / factor

@@ -1,0 +1,232 @@
+"""A model YAML: its anchors, if it has any, and the strides of its head."""
+
+import re
+from math import lcm, prod
+from typing import Any
+
+from anchorcli.base.arithmetic import round_up_to
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.text import counted
+from anchorcli.configs.levels import listed, pairs
+from anchorcli.configs.parsers.settings import (
+    GROUPS,
+    POSITIVE,
+    SIDE,
+    SWITCH,
+    Kind,
+    Settings,
+    list_of,
+)
+from anchorcli.configs.reading import Reading
+from anchorcli.configs.yolov5.layers import Layer, trace
+from anchorcli.detector.source import Line, MistakeError
+from anchorcli.io.yaml_files import YamlFile, parse_yaml
+
+_Row = tuple[int | list[int], int, str, list[Any]]
+_ROWS = Kind[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
+_PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
+_ANCHOR_FREE_HEADS = re.compile(
+    r"(World|YOLOE|v10|D|Dual|DualD)?Detect|(YOLOE)?(Segment|Pose|OBB)(26)?"
+)
+_YOLOV7_MODULES = {"IDetect", "IAuxDetect", "IKeypoint", "ISegment", "MP", "SP", "DownC"}
+
+
+def read(reading: Reading) -> None:
+    """Put the file's anchors and strides into the detector that the framework's code fixes."""
+    file = parse_yaml(reading.text, reading.path)
+    model = settings_of(file, reading.path)
+    names = [key for key in model if str(key).startswith("anchors")]
+    if "anchor_t" in model or "mosaic" in model:
+        raise reading.start.error(
+            "it holds training settings, not a model.",
+            f"Pass it with {option('hyp')}, beside the model's YAML or a preset.",
+        )
+    if model.has("backbone") or model.has("head"):
+        name = "anchors" if "anchors" in names or not names else reading.choose(names)
+        if reading.choice == name:
+            reading.choose([name])
+        strides = _network(reading, file, model, name)
+    elif names:
+        name = reading.choose(names)
+        reading.start_from("yolov5")
+        strides = _default_strides(reading, model, name)
+    else:
+        raise reading.start.error(
+            "it lists no anchors and no layers.", "Pass a model's YAML, not a dataset's."
+        )
+    reading.table("grid", reading.lines.get("grid", model.line(name)), strides=strides)
+    if reading.tables["anchors"]["kind"] == "table":
+        del reading.tables["anchors"]
+        _anchors(reading, file, model, name, strides)
+    # A set's name, such as anchors_p6_1280, ends with the input that it was fitted for.
+    named, multiple = re.search(r"_(\d{3,4})$", name), lcm(32, *strides)
+    side = round_up_to(int(named[1] if named else 640), multiple)
+    reading.table("input", height=side, width=side, multiple_of=multiple)
+    reading.assume(f"a {side}x{side} input, and the framework's default matching and NMS", "input")
+
+
+def settings_of(file: YamlFile, path: str, *keys: str) -> Settings:
+    """The top-level keys of a YAML file, or those under `keys`, with their lines."""
+    settings, data = Settings(Line(path)), file.data
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    for key, value in data.items() if isinstance(data, dict) else ():
+        settings.put(key, value, Line(path, file.line(*keys, key)))
+    return settings
+
+
+def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
+    """The strides of a file without layers. Its sets may be named for their last level."""
+    if not isinstance(model[name], list):
+        raise model.line(name).error(
+            "this is only part of a config: it has neither the anchors' sizes nor the layers.",
+            "Pass the model's YAML, which has backbone and head.",
+        )
+    count = len(model.read(name, GROUPS))
+    strides = [8 << level for level in range(min(count, 14))]
+    if count == 3 or f"_p{count + 2}" in name:
+        reading.assume(f"strides {listed(strides)}, since no layers are listed", "grid.strides")
+    else:
+        cause = f"it has {counted(count, 'group')} of anchors, but no layers to give their strides."
+        reading.unknown_strides(model.line(name), cause)
+    return strides
+
+
+def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> list[int]:
+    """Start from the preset that the layers belong to, and return the head's strides."""
+    *layers, head = _layers(reading, file, model)
+    anchored = head.arguments[1:2] == ["anchors"]
+    if anchored:
+        yolov7 = any(layer.module in _YOLOV7_MODULES for layer in (*layers, head))
+        reading.start_from("yolov7" if yolov7 else "yolov5")
+        if head.module not in _PLAIN_HEADS or head.arguments[2:]:
+            reading.leave_out(
+                "decoding",
+                f"this {head.module:.40} may have other outputs; the presets read finished exports",
+            )
+    else:
+        _anchor_free(reading, model, head)
+    reading.lines["grid"] = head.line
+    reading.details["bracketed"] = not re.search(r"(?m)^ *- *\[.*anchors *[],]", reading.text)
+    groups = model.get(name) if anchored else None
+    try:
+        if strides := _head_strides(
+            reading, layers, head, len(groups) if isinstance(groups, list) else None
+        ):
+            return strides
+    except MistakeError as mistake:
+        reading.need_strides(mistake)
+    except InputError as error:
+        reading.unknown_strides(Line(reading.path, error.line), error.cause)
+    # Stand-ins for the strides that the user has to state.
+    return [8 << level for level in range(min(len(groups), 14) if isinstance(groups, list) else 3)]
+
+
+def _layers(reading: Reading, file: YamlFile, model: Settings) -> list[Layer]:
+    depth = model.read("depth_multiple", POSITIVE, 1)
+    return [
+        Layer(
+            Line(reading.path, file.line(part, position)),
+            reads,
+            max(round(number * depth), 1) if number > 1 else 1,
+            module,
+            arguments,
+        )
+        for part in ("backbone", "head")
+        for position, (reads, number, module, arguments) in enumerate(model.read(part, _ROWS))
+    ]
+
+
+def _head_strides(
+    reading: Reading, layers: list[Layer], head: Layer, groups: int | None
+) -> list[int]:
+    """The strides of the head's levels, or none if they have to be stated."""
+    if not (traced := trace(reading, layers, head)):
+        return []
+    inputs = head.inputs(traced)
+    if any(stride.denominator > 1 for stride in inputs):
+        raise head.line.mistake("invalid", "a stride is not whole here.", "Check the layers.")
+    strides = [int(stride) for stride in inputs]
+    distinct = list(dict.fromkeys(strides))
+    if head.module == "IAuxDetect" or head.module.startswith("Dual"):
+        # Half of the inputs feed heads that only training uses.
+        return strides[: (len(strides) + 1) // 2]
+    if head.module in _PLAIN_HEADS and not head.arguments[2:] and isinstance(head.reads, list):
+        reading.details |= {
+            "layers": [float(s) for s in traced],
+            "head": head.module,
+            "reads": head.reads,
+        }
+    if head.module in _PLAIN_HEADS or distinct == strides or groups == len(strides):
+        return strides
+    if groups == len(distinct):
+        return distinct
+    cause = (
+        f"{head.module:.40} reads maps of stride {listed(strides)}, and may combine some of them."
+    )
+    reading.unknown_strides(head.line, cause)
+    return []
+
+
+def _anchor_free(reading: Reading, model: Settings, head: Layer) -> None:
+    """YOLOv8 and later predict from cell centers."""
+    if not _ANCHOR_FREE_HEADS.fullmatch(head.module):
+        raise head.line.error(
+            f"the last layer, {head.module:.40}, is not a detection head that anchorcli knows.",
+            "It reads heads that take [nc, anchors], and Ultralytics' anchor-free ones.",
+        )
+    reading.start_from("yolov8")
+    if head.module == "v10Detect" or model.read("end2end", SWITCH, False):
+        reading.leave_out("decoding, nms", "this model picks its own detections, without NMS")
+    elif not head.module.endswith("Detect"):
+        reading.leave_out("decoding", f"the extra outputs of {head.module} are not modeled")
+    elif (bins := model.read("reg_max", SIDE, 16)) > 1:
+        reading.table("decoding", model.line("reg_max"), bins=bins)
+    else:
+        del reading.tables["decoding"]["bins"]
+
+
+def _anchors(
+    reading: Reading, file: YamlFile, model: Settings, name: str, strides: list[int]
+) -> None:
+    if isinstance(model.get(name), list):
+        wh = _table(reading, file, model, name, strides)
+        reading.table("anchors", model.line(name), kind="table", wh=wh)
+    else:
+        reading.table("anchors", model.line(name), kind="points", per_cell=model.read(name, SIDE))
+        reading.assume(
+            f"no sizes, since the file only counts its anchors; {option('anchors')} gives them",
+            "anchors.wh",
+        )
+
+
+def _table(
+    reading: Reading, file: YamlFile, model: Settings, name: str, strides: list[int]
+) -> list[list[list[float]]]:
+    groups, line = model.read(name, GROUPS), model.line(name)
+    if len(groups) != len(strides):
+        raise line.mistake(
+            "counts",
+            f"{name} has {counted(len(groups), 'group')}, but the head has "
+            f"{counted(len(strides), 'level')}.",
+            f"Give a group for each of the strides {listed(strides)}.",
+        )
+    wh: list[list[list[float]]] = []
+    for position, group in enumerate(groups):
+        row = Line(reading.path, file.line(name, position))
+        wh.append(pairs(group, row))
+        if len(wh[-1]) != len(wh[0]):
+            message = f"this group has {counted(len(wh[-1]), 'anchor')}, the first {len(wh[0])}."
+            raise row.mistake("counts", message, "YOLOv5 needs as many on every level.")
+    growth = sum(map(prod, wh[-1])) - sum(map(prod, wh[0]))
+    if growth * (strides[-1] - strides[0]) < 0:
+        reading.find(
+            "reversed-order",
+            "error",
+            line,
+            f"the anchor groups are in reverse order of the strides {listed(strides)}. YOLOv5 "
+            "turns them around, as anchorcli does, but a decoder that copies them goes wrong.",
+            "Reverse the groups.",
+        )
+        wh.reverse()
+    return wh

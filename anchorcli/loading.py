@@ -1,8 +1,8 @@
-"""Loading a detector from a preset's name or from a file."""
+"""Loading a detector from a preset's name, a file or a model."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.files import PathLike, check_ending, whole_file
@@ -12,15 +12,21 @@ from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_sour
 from anchorcli.detector.source import Source
 
 
+class TorchModule(Protocol):
+    """A `torch.nn.Module`, described without importing torch."""
+
+    def modules(self) -> Iterable[Any]: ...
+
+
 @checked
 def load(
-    source: PathLike = DEFAULT_PRESET,
+    source: PathLike | TorchModule = DEFAULT_PRESET,
     settings: Mapping[str, Any] | None = None,
     *,
     hyp: PathLike | None = None,
     **shorthands: Any,
 ) -> Detector:
-    """The detector of a preset's name or a config's path.
+    """The detector of a preset's name, a config's path, or a live torchvision model.
 
     `shorthands` are the command line's overrides, such as `sizes=[16, 32, 64, 128, 256]`, and
     `settings` its `--set`, such as `{"matching.positive": 0.6}`. `hyp` is a file of training
@@ -37,8 +43,12 @@ def save(detector: Detector, path: PathLike) -> None:
         file.write(to_toml(detector).encode())
 
 
-def find_source(source: PathLike) -> Source:
-    """A preset, unless `source` is no preset's name and looks like a path."""
+def find_source(source: PathLike | TorchModule) -> Source:
+    """A preset, unless `source` is a model, or is no preset's name and looks like a path."""
+    if not isinstance(source, str | os.PathLike):
+        from anchorcli.configs.torchvision_model import read_model
+
+        return read_model(source)
     if isinstance(source, str) and (
         source in preset_names() or not (os.path.exists(source) or set(source) & set("./\\#"))
     ):

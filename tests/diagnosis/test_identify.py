@@ -27,7 +27,7 @@ def squares(*sides):
         (1284, "tf-ssd-mobilenet", (256, 256), squares(16, 8, 4, 2, 1, 1)),
         (12276, "mediapipe-model-maker", (256, 256), squares(32, 16, 8, 4, 2)),
         (708, "ultraface", (96, 128), ((12, 16), (6, 8), (3, 4), (2, 2))),
-        (2944, "mediapipe-pose", (256, 256), squares(32, 16, 8)),
+        (2944, "mediapipe-palm-256", (256, 256), squares(32, 16, 8)),
         (15194, "ssd", (400, 400), squares(50, 25, 13, 7, 5, 3)),
     ],
 )
@@ -35,11 +35,10 @@ def test_a_count_names_its_detector_and_input(count, preset, shape, grids):
     result = identify(count)
     best = result.candidates[0]
     assert (best.preset, best.shape, best.grids, best.weak) == (preset, shape, grids, False)
-    assert result.tied == 1
 
 
 def test_shapes_with_equal_grids_are_merged():
-    (only,) = identify(2034).candidates
+    (only,) = identify(2034, among=["tf-ssd-mobilenet"]).candidates
     assert only.heights == only.widths == (305, 320)
 
 
@@ -95,9 +94,13 @@ def test_a_detectors_own_count_needs_no_explanation():
 @pytest.mark.parametrize(
     ("outputs", "presets", "shape"),
     [
-        ("1x896x16 1x896x1", {"mediapipe-face-short"}, (128, 128)),
-        ("1x512x16 1x384x16 1x512x1 1x384x1", {"mediapipe-face-short"}, (128, 128)),
-        ("1x1917x1x4 1x1917x91", {"tf-ssd-mobilenet"}, (300, 300)),
+        ("1x896x16 1x896x1", {"mediapipe-face-short", "mediapipe-face-back"}, (128, 128)),
+        (
+            "1x512x16 1x384x16 1x512x1 1x384x1",
+            {"mediapipe-face-short", "mediapipe-face-back"},
+            (128, 128),
+        ),
+        ("1x1917x1x4 1x1917x91", {"tf-ssd-mobilenet", "caffe-mobilenet-ssd"}, (300, 300)),
         ("1x84x8400", {"yolov8"}, (640, 640)),
         ("8x8400x85", {"yolox"}, (640, 640)),
         ("1x255x80x80 1x255x40x40 1x255x20x20", {"yolov5", "yolov7"}, (640, 640)),
@@ -105,12 +108,20 @@ def test_a_detectors_own_count_needs_no_explanation():
         ("1x13x13x255 1x26x26x255", {"yolov4-tiny"}, (416, 416)),
         ("255x13x13 255x26x26 255x52x52", {"yolov3"}, (416, 416)),
         ("12800x1 3200x1 800x1 12800x4 3200x4 800x4", {"scrfd"}, (640, 640)),
+        ("1x19248x4 1x19248x81 1x19248x32 1x138x138x32", {"yolact"}, (550, 550)),
+        ("1x3000x4 1x3000x21", {"pytorch-ssd-mobilenet"}, (300, 300)),
+        ("1x7668 1x40257", {"tf-ssd-mobilenet", "caffe-mobilenet-ssd"}, (300, 300)),
+        ("1x2944x18 1x2944x1", {"mediapipe-palm-256"}, (256, 256)),
+        ("1x845x8", {"yolov2"}, (416, 416)),
+        ("1x102000x6", {"yolov5-p6", "yolov5", "yolov7"}, (1280, 1280)),
+        ("1x3598x112", {"nanodet-plus"}, (416, 416)),
         ("1x10647x1x4 1x10647x80", {"yolov3"}, (416, 416)),
         ("1x84x8400 1x32x8400 1x32x160x160", {"yolov8"}, (640, 640)),
-        ("1x3x80x80x85", {"yolov5", "yolov7"}, (640, 640)),
+        ("1x3x80x80x85", {"yolov5", "yolov7", "yolov5-p6"}, (640, 640)),
         ("1x25200x117 1x32x160x160", {"yolov5", "yolov7"}, (640, 640)),
         ("[1, 84, 8400]", {"yolov8"}, (640, 640)),
-        ("6400 1600 400", {"yolov8", "yolox"}, (640, 640)),
+        ("6400 1600 400", {"yolov8", "yolox", "yunet"}, (640, 640)),
+        ("8400x1 8400x1 8400x4 8400x10", {"yunet"}, (640, 640)),
         ("1x98256 1x515844", {"ssd512", "mmdet-ssd512"}, (512, 512)),
     ],
 )

@@ -104,7 +104,7 @@ def _from_text(data: bytes, path: PathLike) -> _Stated:
 def _from_json(text: str) -> _Stated | None:
     """Lists of numbers, alone or in an object. Any other list is left to `array_as_table`."""
     try:
-        content = msgspec.json.decode(text, type=_Stated | list[Any])
+        content = msgspec.json.decode(text, type=_Stated | list[Any], strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         if not _JSON_OBJECT.match(text):
             return None

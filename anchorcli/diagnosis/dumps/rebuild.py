@@ -66,7 +66,9 @@ class Measured(NamedTuple):
         guesses = list(islice(self._guess_shapes(), _MOST_GUESSED_SHAPES)) if guessing else []
         defaults = [] if known else [d.input.shape for d in self._presets().values()]
         # The best guess is a shape at which a preset has exactly these anchors.
-        best = next(filter(self._same_as, dict.fromkeys(defaults + guesses)), None)
+        of_presets = sorted(filter(self._same_as, set(defaults)))
+        of_presets = of_presets or list(islice(filter(self._same_as, guesses), 1))
+        best = of_presets[0] if of_presets else None
         if self.clip and not guessing:
             # Clipped pixels end at the input's side or, if they are odd, at its last pixel.
             best = Shape(*(round_up_to(round(side), 2) for side in self.clip[:2]))
@@ -75,7 +77,8 @@ class Measured(NamedTuple):
                 for detector, rules in self._detectors(shape, best, guessing):
                     chosen = detector.input.shape
                     if (error := self._error(detector, chosen)) is not None:
-                        return Rebuilt(self, detector, rules, error, self._same_as(chosen))
+                        guessed = guessing and len(of_presets) != 1
+                        return Rebuilt(self, detector, rules, error, self._same_as(chosen), guessed)
         return None
 
     def _presets(self) -> dict[str, Detector]:
@@ -127,6 +130,8 @@ class Measured(NamedTuple):
         for rules, levels, inclusive in sorted(options, key=lambda option: option[0][0].rank):
             chosen = Shape(*map(_pick, rules[0][1:], preferred or (0, 0)))
             recipe = _recipe(levels, chosen if guessed else None, tolerance)
+            if self.clip:
+                recipe["clamp"] = "corners" if self.clip.of_corners else "center-size"
             box_format = reading.box_format if reading.has_sizes else "xy"
             tables = {
                 "version": 1,
@@ -147,6 +152,7 @@ class Rebuilt(NamedTuple):
     rules: list[GridRule]
     error: float
     same_as: tuple[str, ...]
+    shape_guessed: bool
 
 
 def _pick(sides: Ints, preferred: int) -> int:

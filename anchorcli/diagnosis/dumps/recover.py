@@ -40,8 +40,8 @@ class Recovery(Result):
     clipped: bool
     """Whether the dump's corners, or its centers and sizes, are clipped to the input."""
     shape_guessed: bool
-    """Whether the dump is in fractions that no preset has, and no shape was given. The grids and
-    the fractions are then right, but the detector's shape and strides are placeholders."""
+    """Whether the dump is in fractions, and neither the caller nor the presets settle its shape.
+    The grids and the fractions are then right, but the shape and the strides are placeholders."""
     unsettled: tuple[str, ...]
     """What the numbers leave open, and what was chosen. Each starts with its subject."""
 
@@ -113,10 +113,9 @@ def _recovery(options: Sequence[Rebuilt], known: Shape | None, tolerance: float)
         notes.append(f"box format: {both}, but is less likely. Pass {option('box_format')}.")
     notes += _about_the_rows(best, known, tolerance)
     detector, doubts = _for_proven_shapes(best)
-    guessed = known is None and reading.unit != "pixels" and not best.same_as
-    notes += [] if guessed else doubts
+    notes += [] if best.shape_guessed else doubts
     found = detector, reading.box_format, reading.unit, best.error, best.same_as
-    return Recovery(*found, best.measured.clip is not None, guessed, tuple(notes))
+    return Recovery(*found, best.measured.clip is not None, best.shape_guessed, tuple(notes))
 
 
 def _about_the_shape(best: Rebuilt) -> Iterator[str]:
@@ -127,7 +126,7 @@ def _about_the_shape(best: Rebuilt) -> Iterator[str]:
     if best.measured.reading.unit == "pixels":
         if least != most:
             yield f"shape: took {shape}, but any from {least} to {most} fits. {remedy}"
-    elif best.same_as:
+    elif not best.shape_guessed:
         yield f"shape: took {shape}, at which {best.same_as[0]} has these fractions. {remedy}"
     else:
         yield f"shape: the numbers are not pixels, so it is unknown, as are the strides. {remedy}"

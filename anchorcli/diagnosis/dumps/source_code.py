@@ -13,7 +13,8 @@ _ONE_VALUE = re.compile(r"[(\[]([^][(){},\s]*+)[)\]]")  # Float(0.5), (float) or
 _ROW = re.compile(r"[\[({]([^][(){}]*+)[\])}]")
 _BETWEEN_ROWS = re.compile(r"[\s\])}\\]*+(?:,[^;=\])}]*+|,[\s\])}]*+,[^;=]*+|[\s\[({]*+)")
 _LABEL = re.compile(r"""(?<![\w.])["'.]?([A-Za-z_]\w*+)["']?\s*+[:=]""")
-_NOT_A_VALUE = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*+|(?<=[\d.])_?[fFdD](?:32|64)?\b|[,\\]")
+# A name, or a suffix as in 0.5f. Starting with the letter makes the search several times faster.
+_NAME_OR_SUFFIX = re.compile(r"[A-Za-z_](?:(?<![\w.].)[\w.]*+|(?<=[\d.][fFdD_])f?(?:32|64)?\b)")
 _DIGIT = re.compile(r"(?<![A-Za-z_\d])\d")
 _SHORT_ARRAY = 200
 """In characters. Arrays this short, such as strides or variances, may stand beside the anchors."""
@@ -41,16 +42,18 @@ def array_as_table(text: str) -> str | None:
     if len(rival) > min(len(array) // 2, _SHORT_ARRAY):
         raise InputError("it holds several arrays.", "Keep only the one with the anchors.")
     unclosed = sum(map(code.count, "[({")) != sum(map(code.count, "])}"))
-    if unclosed or re.search(r"\s\.\.\.[,\s]", code):  # NumPy prints ... for rows it leaves out.
+    if unclosed or re.search(r"\.\.\.[,\s]", code):  # NumPy prints ... for rows it leaves out.
         raise InputError("a part of its array is missing.", "Save the whole array again.")
-    rows = _NOT_A_VALUE.sub(" ", _LABEL.sub(" ", array))
-    if odd := re.search(r"[^-+.\deE\s]|\s[-+]\s", rows):
+    labels = _LABEL.findall(array) if ":" in array or "=" in array else []
+    rows = _NAME_OR_SUFFIX.sub("", _LABEL.sub(" ", array) if labels else array)
+    rows = rows.replace(",", " ").replace("\\", " ")
+    if odd := re.search(r"[^-+.\deE\s]", rows) or re.search(r"[-+] ", rows):
         cause = f"its array's values are not plain numbers: one has {odd[0].strip()!r}."
         raise InputError(cause, "Run the code, and save the values that it gives.")
     if "\n" not in array:
         return "\n".join(rows.split())
     header = _LABEL.findall(array.partition("\n")[0])
-    if _LABEL.findall(array) != header * (array.count("\n") + 1):
+    if labels != header * (array.count("\n") + 1):
         raise InputError("its rows have different labels.", "Give them the same, in one order.")
     return f"{' '.join(header)}\n{rows}"
 

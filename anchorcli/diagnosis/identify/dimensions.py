@@ -82,7 +82,8 @@ class OutputReading:
             return Misfit.UNKNOWN
         decoding, scores = detector.decoding, detector.scores
         widths = [width // per_cell if self.grids else width for width in self.widths]
-        points, background = 2 * decoding.keypoints, scores.background != "none"
+        points = decoding.keypoints * decoding.keypoint_values
+        background = scores.background != "none"
         boxes = {4 + points, decoding.box_width + points}
         with_scores = {box + scores.objectness + background + _COCO_CLASSES for box in boxes}
         if len(widths) == 1 or with_scores.intersection(widths):
@@ -98,7 +99,8 @@ class OutputReading:
         # Some exports merge the objectness into the class scores, or drop the background's.
         if (scores.objectness and 1 not in widths) or (background and max(widths, default=2) == 1):
             return Misfit.UNUSUAL
-        return Misfit.NONE if box in boxes or separate_points else Misfit.UNKNOWN
+        all_explained = (box in boxes or separate_points) and len(widths) <= 1 + scores.objectness
+        return Misfit.NONE if all_explained else Misfit.UNKNOWN
 
 
 def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:

@@ -25,6 +25,9 @@ from anchorcli.diagnosis.identify.dimensions import (
 )
 from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
 
+_LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back")
+"""Presets with the grids of a better known one, which goes first when they tie."""
+
 _preset = cache(preset_source)
 
 
@@ -78,7 +81,8 @@ def identify(
     known = None if shape is None else as_shape(shape)
     readings = read_outputs(dimensions)
     search = Search(readings, known)
-    named = (_preset(s) if isinstance(s, str) else s for s in among or preset_names())
+    names = sorted(preset_names(), key=lambda name: name in _LESS_COMMON)
+    named = (_preset(s) if isinstance(s, str) else s for s in among or names)
     sources: dict[str | None, Source] = {source.name: source for source in named}
     detectors = {source.name: source.detector(overrides) for source in sources.values()}
     two_counts = len(readings) == 1 and len(readings[0].rows) == 2

@@ -92,7 +92,7 @@ class Search(NamedTuple):
 
         With `any_shape`, a search that finds nothing firm goes on to unlikely shapes.
         """
-        hits = _with_p2_ties(list(self.hits(detectors, _detector_trials)))
+        hits = _with_p2_ties(list(self.hits(detectors, _detector_trials)), detectors)
         hits += self._one_level(detectors)
         by_level = any(reading.by_level for reading in self.readings)
         if by_level and any(hit.stock for hit in hits):
@@ -289,18 +289,20 @@ def _by_chance(
     return tier == Tier.MULTIPLES_OF_32 and not near
 
 
-def _with_p2_ties(hits: list[Hit]) -> list[Hit]:
+def _with_p2_ties(hits: list[Hit], detectors: Mapping[str, Detector]) -> list[Hit]:
     """Let a detector with a finer level added tie with one that has its grids at a larger input.
 
     Such variants are as common as the originals: YOLO's P2 at 640 has the grids of its P6 at 1280.
     """
     strides = {h.levels: min(h.grid.strides) for h in hits if h.tier == Tier.DEFAULT_SHAPE}
-    return [
+    tied = [
         hit._replace(tier=Tier.DEFAULT_SHAPE)
-        if hit.tier == Tier.SETTING_CHANGED and min(hit.grid.strides) < strides.get(hit.levels, 0)
-        else hit
         for hit in hits
+        if hit.tier == Tier.SETTING_CHANGED
+        and min(hit.grid.strides) < strides.get(hit.levels, 0)
+        and not detectors[str(hit.name)].input.fixed
     ]
+    return hits + tied
 
 
 def _distinct(hits: Iterable[Hit]) -> list[Hit]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from anchorcli.base.boxes import clip_boxes, from_xyxy, to_xyxy
 from anchorcli.base.errors import InputError
@@ -72,7 +73,8 @@ def test_halved_strides_are_a_step():
 
 
 def test_reversed_yolo_groups_are_named():
-    reverse = load("yolov5", anchors=load("yolov5").recipe.wh[::-1])
+    recipe = load("yolov5").recipe
+    reverse = replace(load("yolov5"), recipe=replace(recipe, wh=recipe.wh[::-1]))
     assert "reverse order" in diff(load("yolov5"), reverse).details["sizes"]
 
 

@@ -49,7 +49,10 @@ def test_every_reference_file_is_regenerated(shared, name):
     for turn, file in enumerate(sorted((shared / "reference/anchors" / name).glob("*.npz"))):
         reference, form = np.load(file), preset_names().index(name) + 3 * turn
         shape = tuple(map(int, file.stem.split("x")))
-        result = recover(dumped(reference["boxes"], shape, FORMATS[form % 5], form % 2), shape)
+        values = dumped(reference["boxes"], shape, FORMATS[form % 5], form % 2)
+        # As xywh, YOLOv8's squares are YOLOX's as cxcywh.
+        stated = FORMATS[form % 5] if set(load(name).per_cell) == {1} else None
+        result = recover(AnchorDump.of(values, box_format=stated), shape)
         written = from_tables(tomllib.loads(to_toml(result.detector)))
         assert np.abs(written.anchors().boxes - reference["boxes"]).max() <= 0.002
         assert grids(result) == reference["grids"].tolist()
@@ -136,6 +139,12 @@ def test_without_a_shape_pixels_give_a_range_and_fractions_a_guess():
     assert not recover(fractions).shape_guessed
     assert recover(fractions + np.float32([-0.01, 0, 0.01, 0])).shape_guessed
     assert "shape" not in subjects(recover(boxes, (200, 320)))
+
+
+def test_fractions_that_presets_have_at_two_shapes_settle_neither():
+    values = dumped(load("mediapipe-face-back").anchors().boxes, (256, 256), "cxcywh", True)
+    assert recover(values).shape_guessed
+    assert recover(values, 256).same_as == ("mediapipe-face-back",)
 
 
 def test_two_formats_that_fit_equally_well_are_refused():

@@ -52,6 +52,7 @@ def test_an_export_reads_back_as_the_same_anchors(tmp_path, name):
         if dump.box_format != "wh":
             found = recover(dump, shape)
             assert name in found.same_as, (lattice.shape, form)
+            assert diff(found.detector, dump, lattice.shape).verdict != "different"
             assert [n.count for n in found.lattice.levels] == [n.count for n in lattice.levels]
 
 
@@ -61,9 +62,11 @@ def test_a_clipped_export_reads_back_as_the_clipped_anchors(tmp_path, name):
     dump = read_back(tmp_path / "anchors.h", anchors, False, clip=True, normalize=True)
     assert diff(anchors.detector, dump).causes == ("units", "clipping")
     found = recover(dump)
-    again, expected = (clip_boxes(a.boxes, *a.shape) for a in (found.detector.anchors(), anchors))
     assert found.clipped
-    assert np.abs(again - expected).max() <= 0.002
+    assert (
+        np.abs(found.detector.anchors().boxes - clip_boxes(anchors.boxes, *anchors.shape)).max()
+        <= 0.002
+    )
 
 
 def test_the_tallest_ssd_keeps_its_level_of_one_column(tmp_path):

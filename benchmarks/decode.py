@@ -145,7 +145,7 @@ def _rpn():
 
     return Comparison(
         f"decode an RPN's {len(anchors):,}, no minimum",
-        seconds(lambda: decode(detector, deltas, logits)),
+        seconds(lambda: decode(detector, deltas, logits, shape=anchors.shape)),
         "torchvision",
         seconds(theirs),
         2,
@@ -160,7 +160,9 @@ def _process():
         np.save(path, array)
     return Comparison(
         "the whole decode process, 201,600 x 80",
-        process(ANCHORCLI, "decode", *paths[:2], "-p", "torchvision-retinanet").seconds,
+        process(
+            ANCHORCLI, "decode", *paths[:2], "-p", "torchvision-retinanet", "--shape", "800x1344"
+        ).seconds,
         "a torchvision script",
         process(sys.executable, "-c", _SCRIPT, *paths, repeats=2).seconds,
         2,

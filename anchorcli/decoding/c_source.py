@@ -26,12 +26,7 @@ if TYPE_CHECKING:
 
 _TYPES = {"float32": "float", "float64": "double"}
 _TYPES |= {name: f"{name}_t" for name in ("int8", "uint8", "int16", "uint16", "int32")}
-_ROUNDED = {
-    "floor": "floor({})",
-    "half-up": "floor({} + 0.5)",
-    "half-even": "rint({})",
-    "none": "{}",
-}
+_ROUNDED = {"floor": "(int)exact", "half-up": "(int)(exact + 0.5)", "half-even": "lrint(exact)"}
 _VECTOR = 16  # Bytes: the narrowest vector registers.
 
 
@@ -62,9 +57,6 @@ def c_source(decoder: "Decoder", name: str, normalization: str | None) -> str:
     groups = {"image": (1, "0"), "level": ("DETECTOR_LEVELS", "candidate->level")}
     count, group = groups.get(nms.candidates_per, ("DETECTOR_END_CLASS", "candidate->class_id"))
     values = _box_values(boxes) | _score_values(decoder) | _resize_values(decoder)
-    needs_sigmoid = (
-        "sigmoid" in (scores.activation, values["gate_activation"]) or values["scale_xy"]
-    )
     environment = jinja2.Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
@@ -78,14 +70,15 @@ def c_source(decoder: "Decoder", name: str, normalization: str | None) -> str:
         levels=_levels(decoder.lattice, parts, boxes),
         base_first=decoder.lattice.levels[0].base_first,
         parts=types,
+        size_type="double"
+        if any(np.mod(v.wh, 1).any() for v in decoder.lattice.levels)
+        else "float",
         quantized=any(boxes.values.quants),
         nms=nms,
         cap=nms.max_candidates and {"groups": count, "group": group},
         max_per_class=not nms.across_classes and nms.max_per_class,
         inclusive_anchors=decoder.detector.recipe.inclusive,
         min_score=decoder.min_score if decoder.min_score > 1e-37 else 0.0,
-        needs_sigmoid=needs_sigmoid,
-        needs_exp=needs_sigmoid or "detector_exp" in values["formula"],
         largest_exponent=LARGEST_EXPONENT,
     )
     return re.sub(
@@ -198,7 +191,7 @@ def _resize_values(decoder: "Decoder") -> dict[str, Any]:
     return {
         "resize": resize,
         "keeps_ratio": True,
-        "rounded": _ROUNDED[resize.rounding].format("side * scale"),
+        "rounded": _ROUNDED.get(resize.rounding, "exact"),
         "paddings": isinstance(resize, ShortSide) and [resize.pad_to or 1, multiple],
     }
 

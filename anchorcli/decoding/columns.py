@@ -20,6 +20,7 @@ SLACK = 0.02
 CHUNK = 1 << 17
 """Temporary arrays of this many values stay in the processor's cache."""
 
+_WIDE = 32  # From this many columns, NumPy is quick along each row.
 _SAMPLE = 251  # A prime, so that the sample does not keep step with a grid.
 
 
@@ -104,12 +105,17 @@ class Columns:
     def reaching(self, minimum: float) -> Ints:
         """The anchors, in order, with a value of at least `minimum` or a NaN."""
         found = []
-        for run, peaks in zip(self._runs, self._peaks(), strict=True):
+        for position, run in enumerate(self._runs):
             stored = minimum / run.quant[0] + run.quant[1] if run.quant else minimum
-            if peaks.dtype.kind == "f":
-                here = (~(peaks < stored)).ravel().nonzero()[0]
-            else:  # Comparing integers with a float would first convert every one of them.
-                here = (peaks >= ceil(max(stored, -1e18))).ravel().nonzero()[0]
+            here = None
+            if (
+                self.width >= _WIDE
+                and self._known_peaks is None
+                and run.strides[-1] < run.strides[-2]
+            ):
+                here = _sparse_rows(self._views[position], stored)
+            if here is None:
+                here = _at_least(self._peaks()[position], stored)
             found.append(here + run.start if run.start else here)
         return np.concatenate(found) if len(found) > 1 else found[0]
 
@@ -180,8 +186,35 @@ def _continues(run: _Run, following: _Run) -> bool:
     )
 
 
+def _at_least(values: Tensor, stored: float) -> Ints:
+    """The flat positions of the values that reach `stored`, or are NaN."""
+    if values.dtype.kind == "f":
+        return (~(values < stored)).ravel().nonzero()[0]
+    # Comparing integers with a float would first convert every one of them.
+    return (values >= ceil(max(stored, -1e18))).ravel().nonzero()[0]
+
+
+def _sparse_rows(view: Tensor, stored: float) -> Ints | None:
+    """The rows with a value that reaches `stored`, or None if there are many such values.
+
+    Comparing every value is several times faster than finding each row's maximum.
+    """
+    found, start, width = [], 0, view.shape[-1]
+    for band in _bands(view):
+        hits = _at_least(band, stored)
+        if len(hits) > band.size // width // 2:
+            return None
+        found.append(hits // width + start)
+        start += band.size // width
+    rows = np.concatenate(found)
+    return rows[np.concatenate(([True], rows[1:] != rows[:-1]))[: len(rows)]]
+
+
 def _gather(run: _Run, view: Tensor, local: Ints) -> Floats:
-    return _real(view[local] if view.ndim == 2 else view[divmod(local, view.shape[1])], run.quant)
+    if view.ndim == 3:
+        return _real(view[divmod(local, view.shape[1])], run.quant)
+    # `take` is faster, but would first copy a view that is not contiguous.
+    return _real(view.take(local, 0) if view.flags.c_contiguous else view[local], run.quant)
 
 
 def _real(stored: Tensor, quant: Quant | None) -> Floats:
@@ -219,7 +252,7 @@ def row_maximum(values: Tensor) -> Any:
     """`values.max(-1)`, which in NumPy is slow when each row is short and contiguous."""
     if values.strides[-1] != values.itemsize:
         return np.maximum.reduce(values, -1)
-    if values.shape[-1] < 32:
+    if values.shape[-1] < _WIDE:
         return np.ascontiguousarray(np.moveaxis(values, -1, 0)).max(0)
     rows = np.ascontiguousarray(values).reshape(-1, values.shape[-1])
     return rows[np.arange(len(rows)), rows.argmax(1)].reshape(values.shape[:-1])

@@ -148,9 +148,9 @@ class Decoder:
 
     def _looked_up(self, anchors: Ints) -> Places:
         """`places`, from a table of every anchor, which pays off over several frames."""
-        if self.lattice.total > _LARGEST_TABLE:
-            return places(self.lattice, anchors)
         if self._table is None:
+            if self.lattice.total > _LARGEST_TABLE:
+                return places(self.lattice, anchors)
             levels, *others = places(self.lattice, np.arange(self.lattice.total))
             self._table = levels, np.array(others)
         found = self._table[1].take(anchors, 1)

@@ -145,7 +145,7 @@ class Frame:
         """The highest score of each of these anchors, (M,), or of every anchor."""
         total = self.lattice.total
         anchors = np.arange(total) if anchors is None else anchors
-        if self._objectness.width and len(anchors) < total / 8:
+        if len(anchors) < total / 8:
             return self.best_classes(anchors)[1]
         if self._scores.activation == "softmax" and self._all_totals is None:
             self._all_totals = self._scores.logits.on(self._tensors).reduce(_log_sum_exp)
@@ -190,7 +190,7 @@ def _log_sum_exp(logits: Floats) -> Floats:
 
 
 def _checked(values: Floats) -> Floats:
-    if not np.vdot(values, values) <= LARGEST_VALUE**2 * values.size:
+    if values.size and not abs(values.item(np.abs(values).argmax())) < LARGEST_VALUE:
         raise InputError("the boxes hold NaN, infinity or huge numbers.", CHECK_THE_INPUT)
     return values
 

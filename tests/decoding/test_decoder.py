@@ -13,9 +13,9 @@ from tests.decoding.exports import planted, said, sigmoid
 from tests.decoding.test_nms import plain_owners
 
 
-def detect(preset, found, **options):
+def detect(preset, found, settings=None, **options):
     """Decode `found`, a dict by anchor of an xyxy box in tensor pixels and its probabilities."""
-    detector = load(preset)
+    detector = load(preset, settings)
     picture, shape = options.get("image_shape"), options.get("shape")
     lattice = detector.lattice(detector.place(*picture, shape).shape if picture else shape)
     boxes = planted(lattice, {k: row[:4] for k, row in found.items()}, [0] * 4)

@@ -34,6 +34,10 @@ def candidates(preset, row, background, **options):
         ("yolov4-tiny", [log(3), 0, log(3)], [-9, 0, 0], [1, 0], [0.5625, 0.375]),
         ("yolov5", [log(3), 0, log(3)], [-9, 0, 0], [1], [0.5625]),
         ("yolov5", [log(3)], [-9], [0], [0.75]),
+        ("yolov7", [log(3), 0], [-9, 0], [0], [0.75]),
+        ("yolov7", [0.75, 0.5], [0, 0.5], [0], [0.75]),
+        ("yolov7", [log(3), 0, -9], [-9, 0, 0], [0], [0.375]),
+        ("yunet", [0.64, 1], [0, 0.4], [0], [0.8]),
         ("scrfd", [0.5], [0], [0], [0.5]),
     ],
 )
@@ -97,6 +101,18 @@ def test_suspect_scores_get_a_remark(row, background, options, words):
 def test_scores_that_are_no_numbers_are_refused(preset, row):
     with pytest.raises(InputError, match=r"NaN.* at 1 anchor"):
         candidates(preset, row, [2, -9])
+
+
+def test_a_background_in_the_wrong_column_is_refused_unless_insisted_on():
+    with pytest.raises(InputError, match=r"scores\.background"):
+        candidates("ssd300", [9, 0], [0, 9])
+    assert len(candidates("ssd300", [9, 0], [0, 9], activation="softmax")) == 8731
+
+
+def test_logits_are_refused_by_a_detector_without_an_activation():
+    detector = load("mediapipe-palm", {"scores.activation": "none"})
+    with pytest.raises(InputError, match="applies no activation"):
+        decode(detector, np.zeros((2016, 4)), np.full((2016, 1), -5.0))
 
 
 def test_too_many_candidates_are_refused(monkeypatch):

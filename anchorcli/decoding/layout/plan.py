@@ -37,7 +37,9 @@ _AS_THEY_ARE = frozenset(map(np.dtype, "fdbB"))
 
 def flattened(*groups: Tensors) -> list[Any]:
     """A caller's tensors and lists of tensors as one list."""
-    return [t for group in groups for t in (group if isinstance(group, list | tuple) else (group,))]
+    return [
+        t for group in groups for t in (group if isinstance(group, (list, tuple)) else (group,))
+    ]
 
 
 def as_tensors(*groups: Tensors) -> list[Tensor]:

@@ -62,10 +62,9 @@ class DeltaDecoding(Coder, frozen=True, tag="deltas"):
             for axis, weight in zip("xywh", map(float, self.weights), strict=True)
         )
         growth = "detector_exp({})" if self.size == "exp" else "({})"
-        if self.min_growth:
-            growth = f"fmax({growth}, {self.min_growth!r})"
-        if self.max_growth:
-            growth = f"fmin({growth}, {self.max_growth!r})"
+        if self.min_growth or self.max_growth:
+            low, high = self.min_growth or "-HUGE_VAL", self.max_growth or "HUGE_VAL"
+            growth = f"detector_clip({growth}, {low}, {high})"
         center = f"cx + {dx} * w", f"cy + {dy} * h"
         return corners_in_c(*center, f"w * {growth.format(dw)}", f"h * {growth.format(dh)}")
 

@@ -52,6 +52,10 @@ def test_quantized_bin_files_each_with_its_own_type_and_scale(cli):
     ]
     assert [*found["box"], found["score"]] == pytest.approx([50, 58, 90, 78, 0.880797])
     assert "--quant SCALE,ZERO" in cli("decode", *files, *types).err
+    swapped = cli(
+        "decode", "--scores", *files[1::-1], *files[2:], *types, *["--quant", "0.5,100"] * 2
+    )
+    assert "boxes.bin as uint8 with --quant 0.5,100; scores.bin as int8" in swapped.err
     one = cli("decode", *files, *types, "--quant", "0.5,100")
     assert (one.code, "one --quant for 2 tensors" in one.err) == (2, True)
 
@@ -100,8 +104,56 @@ def test_a_wrong_count_is_explained(cli, preset, dimensions, words):
 def test_a_yolo_table_comes_with_where_to_find_the_trained_one(cli):
     np.save("yolo.npy", np.full((25200, 7), -4, "f"))
     assert "model.model[-1].anchors" in cli("decode", "yolo.npy", "-p", "yolov5").err
-    own = cli("decode", "yolo.npy", "-p", "yolov5", "--anchors", "1,2 3,4 5,6;" * 3)
+    own = cli(
+        "decode",
+        "yolo.npy",
+        "-p",
+        "yolov5",
+        "--anchors",
+        "9,9 12,16 20,14; 30,40 50,40 60,70; 99,90 150,190 300,300",
+    )
     assert (own.code, "trained" in own.err) == (0, False)
+
+
+def test_every_family_is_told_that_a_retrained_model_may_differ(cli):
+    assert "a retrained model" in cli("decode", *FACE).err
+    cli("config", *FACE[3:], "-o", "own.toml")
+    assert "a retrained model" not in cli("decode", *FACE[:3], "-c", "own.toml").err
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_of_the_outputs(cli, save):
+    save("outputs.npz", classificators=np.load("scores.npy"), regressors=np.load("boxes.npy"))
+    assert cli("decode", "outputs.npz", *FACE[3:]).out == cli("decode", *FACE).out
+
+
+def test_the_columns_order_can_be_stated(cli):
+    np.save("joined.npy", np.concatenate([np.load("scores.npy"), np.load("boxes.npy")], 2))
+    run = cli("decode", "joined.npy", *FACE[3:], "--columns", "scores,box")
+    assert run.out == cli("decode", *FACE).out
+
+
+def test_all_keeps_the_outputs_order_of_rows(cli):
+    np.save("yolo.npy", np.zeros((252, 6), "f"))
+    options = ["-p", "yolov5", "--shape", 64, "--layout", "channels-last"]
+    cli("decode", "yolo.npy", *options, "--all", "-o", "all.npy")
+    # The first cell's anchors of 10x13, 16x30 and 33x23, then the second cell.
+    assert np.load("all.npy")[:4, 2].tolist() == [9, 12, 20.5, 17]
+
+
+def test_the_image_shows_the_confident_detections_unless_a_threshold_is_given(cli):
+    low = ["--set", "scores.min=0.001", "--image", "photo.png"]
+    assert len(cli("decode", *FACE, *low, "-o", "default.png").rows) > 100
+    cli("decode", *FACE, *low, "--min-score", "0.5", "-o", "one.png")
+    cli("decode", *FACE, *low, "--min-score", "0.001", "-o", "all.png")
+    default, one, every = (Image.open(f"{n}.png").tobytes() for n in ("default", "one", "all"))
+    assert default == one != every
+
+
+@pytest.mark.parametrize(("name", "prefix"), [([], "my_face"), (["--name", "face"], "face")])
+def test_a_c_file(cli, name, prefix):
+    assert len(cli("decode", *FACE, "-o", "my-face.c", *name).rows) == 1
+    assert f"int {prefix}_decode(" in Path("my-face.c").read_text()
 
 
 def test_pickles_are_refused(cli):
@@ -123,6 +175,8 @@ def test_pickles_are_refused(cli):
         ([*FACE, "-o", "-"], "standard output"),
         ([*FACE, "-o", "new.txt"], ".png"),
         ([*FACE, "--image", "photo.png", "--image-shape", "256x192"], "it is 192x256"),
+        ([*FACE, "--name", "face"], "for a C file"),
+        ([*FACE, "-o", "new.c", "--name", "a*/b"], "cannot start a name"),
         ([*FACE, "--min-score", "50"], "from 0 to 1"),
         ([*FACE, *["--quant", "1,0"] * 3], "3 times for 2 tensors"),
     ],

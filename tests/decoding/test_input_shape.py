@@ -1,0 +1,33 @@
+"""Outputs whose input's shape is not given."""
+
+import numpy as np
+import pytest
+
+from anchorcli import InputError, decode, decode_all, load
+from tests.decoding.exports import export, said, scene, sigmoid
+
+SMALLER = {"input.height": 320, "input.width": 512}
+
+
+@pytest.mark.parametrize("activate", [np.asarray, sigmoid])
+@pytest.mark.parametrize("objects", [1, 20])
+@pytest.mark.parametrize("shape", [(320, 512), (512, 320), (256, 640)])
+def test_the_values_show_the_shape(shape, objects, activate):
+    detector = load(
+        "torchvision-retinanet",
+        {**SMALLER, "grid.strides": [8, 16, 32], "anchors.sizes": [32, 64, 128]},
+    )
+    deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3)
+    found = decode(detector, deltas, activate(logits))
+    assert found.shape == shape
+    assert said(found, "the values show") == (shape != (320, 512))
+
+
+def test_values_that_cannot_tell_are_refused_unless_the_dimensions_do():
+    detector = load("torchvision-retinanet", SMALLER)
+    lattice = detector.lattice()
+    rows = np.zeros((lattice.total, 4))
+    with pytest.raises(InputError, match="shape='320x512' or shape='512x320'"):
+        decode_all(detector, rows)
+    assert decode_all(detector, export(rows, lattice, "AC,H,W")).shape == (320, 512)
+    assert decode_all(detector.with_shape((512, 320)), rows).shape == (512, 320)

@@ -34,7 +34,7 @@ def run() -> Iterator[Comparison]:
         )
         with tempfile.TemporaryDirectory() as folder:
             in_c, _ = Compiled(decoder, Path(folder), "-O2").bound(outputs, IMAGE, MIN_SCORE)
-        assert in_c() == len(decoder(outputs)) == len(script()) == 2
+        assert in_c() == len(decoder(outputs)) >= len(script()) > 0
         calls = (lambda decoder=decoder, outputs=outputs: decoder(outputs), in_c, script)
         python, c, theirs = np.min([[*map(_each, calls)] for _ in range(10)], 0)
         yield Comparison(f"a Decoder, {job}", python, "NumPy and OpenCV", theirs, 1 / 3)

@@ -95,7 +95,7 @@ int main(void) {
     yolo_detection things[3];
     for (int k = 0; k < 9; k++) outputs[k] = bytes;
     for (int k = 0; k < 1 << 20; k++) bytes[k] = (uint8_t)(k * 37 % 251);
-    printf("%d %d", palm_decode(outputs, 480, 640, 0.9f, palms, 3),
+    printf("%d %d", palm_decode(outputs, 480, 640, 0.5f, palms, 3),
         yolo_decode(outputs, 0, 0, 0, things, 3));
     return 0;
 }

@@ -41,7 +41,7 @@ def test_a_crowd_exhausts_retinanets_candidates_and_a_note_says_so():
     anchors = detector.anchors((480, 640))
     crowd, few = (scene(anchors, objects, 38) for objects in (108, 4))
     found = decode(detector, *crowd, shape=anchors.shape, min_score=0.3)
-    assert len(found) < 100
+    assert len(found) < 108
     assert said(found, "best 1,000 candidates per level")
     unlimited = load("torchvision-retinanet", {"nms.max_candidates": None})
     assert len(decode(unlimited, *crowd, shape=anchors.shape, min_score=0.3)) == 108

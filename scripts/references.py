@@ -72,41 +72,19 @@ def shared_options(command: Any, shared: dict[str, list[Any]]) -> Iterator[str]:
 
 
 def presets() -> Iterator[str]:
-    """The tables of the preset reference."""
-    geometry, rules = [], []
+    """The table of the preset reference."""
+    rows = []
     for name in preset_names():
         detector = load(name)
-        lattice, grid, tables = detector.lattice(), detector.grid, to_tables(detector)
-        per_cell = [level.per_cell for level in lattice.levels]
-        geometry.append(
-            [
-                f"`{name}`",
-                detector.description,
-                lattice.shape,
-                f"{lattice.total:,}",
-                ", ".join(map(str, grid.strides)),
-                per_cell[0] if len(set(per_cell)) == 1 else ", ".join(map(str, per_cell)),
-            ]
-        )
-        matching = [str(value) for value in tables.get("matching", {}).values()]
-        if matching[:1] == ["iou"]:
-            rule = detector.matching
-            matching = [f"iou {rule.positive:g} / {rule.negative:g}, {rule.low_quality}"]
-        rules.append(
-            [
-                f"`{name}`",
-                tables["resize"]["kind"],
-                grid.rounding,
-                grid.step,
-                tables["grid"]["offset"],
-                " ".join(matching) or "not known",
-                tables["decoding"]["kind"],
-            ]
-        )
-    yield "## Anchors"
-    yield table(["Preset", "Detector", "Default shape", "Anchors", "Strides", "Per cell"], geometry)
-    yield "## Rules"
-    yield table(["Preset", "Resize", "Grid", "Step", "Offset", "Matching", "Decoding"], rules)
+        lattice, tables = detector.lattice(), to_tables(detector)
+        per_cell = detector.per_cell if len(set(detector.per_cell)) > 1 else detector.per_cell[:1]
+        rule = tables.get("matching", {"kind": "unknown"})
+        thresholds = f" {rule['positive']:g}/{rule['negative']:g}" if "positive" in rule else ""
+        lists = (",".join(map(str, numbers)) for numbers in (detector.grid.strides, per_cell))
+        figures = [lattice.shape, f"{lattice.total:,}", *lists, tables["resize"]["kind"]]
+        rows.append([f"`{name}`", detector.description, *figures, rule["kind"] + thresholds])
+    headers = ["Shape", "Anchors", "Strides", "Per cell", "Resize", "Matching"]
+    yield table(["Preset", "Detector", *headers], rows)
 
 
 GENERATED = {ROOT / "docs/commands.md": commands, ROOT / "docs/presets.md": presets}

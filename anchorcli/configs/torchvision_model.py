@@ -196,8 +196,9 @@ def _read_rules(tables: Tables, head: Any) -> None:
         kept, candidates = head.detections_per_img, head.topk_candidates
     tables["nms"] |= {"iou": head.nms_thresh, "max_detections": kept, "max_candidates": candidates}
     if matcher is None:
-        # FCOS assigns by position, and its scores are a geometric mean that `scores` cannot say.
-        del tables["matching"], tables["scores"], tables["decoding"]
+        # FCOS assigns by position, and measures distances in anchor sizes.
+        del tables["matching"], tables["decoding"]
+        tables["scores"] |= {"objectness": True, "geometric_mean": True}
         if tables["anchors"].get("sizes") == tables["grid"]["strides"]:
             tables["decoding"] = {"kind": "distances", "clip": True}
         return

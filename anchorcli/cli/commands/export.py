@@ -10,6 +10,8 @@ from anchorcli.base.shapes import BoxFormat
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
+from anchorcli.cli.output.printing import note
+from anchorcli.detector.lattice import rounding_note
 
 
 def export(
@@ -54,8 +56,10 @@ def export(
         outputs.add_binary(path)
     else:
         outputs.add_text(path)
+    lattice = detectors.one().detector.lattice(shape)
+    note(*filter(None, [rounding_note(lattice, levels)]))
     anchorcli.export(
-        detectors.one().detector.lattice(shape),
+        lattice,
         path,
         "json" if as_json else to,
         levels=levels,

@@ -3,8 +3,11 @@ from .analysis.coverage import Coverage as Coverage
 from .analysis.coverage import LevelUse as LevelUse
 from .analysis.coverage import UnusedAnchor as UnusedAnchor
 from .analysis.coverage import coverage as coverage
+from .analysis.fitting.fit import Addition as Addition
 from .analysis.fitting.fit import Fit as Fit
 from .analysis.fitting.fit import fit as fit
+from .analysis.fitting.harm import Harm as Harm
+from .analysis.fitting.verdict import Comparison as Comparison
 from .analysis.fitting.verdict import Figures as Figures
 from .analysis.fitting.verdict import Gain as Gain
 from .analysis.what_if import Remedy as Remedy

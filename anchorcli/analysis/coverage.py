@@ -136,7 +136,7 @@ def coverage(
             "the dataset has no boxes to match.", "`anchorcli stats` shows what was read."
         )
     fixed = detector.stated_shape(shape)
-    sizes = np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
+    sizes = size_groups(dataset)[1]
     plain = _measure(detector.sized(), dataset, fixed, sizes, progress)
     if augment is None:
         return plain
@@ -147,6 +147,17 @@ def coverage(
         )
     cropped = with_crops(dataset, crops)
     return _measure(detector, cropped, fixed, sizes[crops.objects], progress, plain)
+
+
+def size_groups(dataset: Dataset) -> tuple[Sequence[str], Ints]:
+    """The names of the size ranges, and each box's range."""
+    return _SIZE_NAMES, np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
+
+
+def class_groups(dataset: Dataset) -> tuple[Sequence[str], Ints]:
+    """The classes' names, and each box's class. Two classes of one name count as one."""
+    classes, label = np.unique(np.array(dataset.classes, object), return_inverse=True)
+    return classes.tolist(), label[dataset.label]
 
 
 def _measure(
@@ -161,13 +172,12 @@ def _measure(
     tally = match_inputs(detector, inputs, progress)
     levels = detector.lattice(shape, skip_empty=True).levels
     used = np.split(tally.base_positives, np.cumsum([level.per_cell for level in levels])[:-1])
-    # Two classes of one name are one class to the reader of a report.
-    classes, label = np.unique(np.array(dataset.classes, object), return_inverse=True)
+    classes, label = class_groups(dataset)
     by_reason = _grouped(tally, tally.reason_code + 1, ("", *REASONS))
     by_reason.pop("", None)
     return Coverage(
         **vars(_grouped(tally, np.zeros_like(sizes), ["all"])["all"]),
-        by_class=_grouped(tally, label[dataset.label], classes.tolist()),
+        by_class=_grouped(tally, label, classes),
         by_size=_grouped(tally, sizes, _SIZE_NAMES),
         by_reason=by_reason,
         by_level=tuple(

@@ -18,7 +18,7 @@ _WIDEST = 1000
 
 
 def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detector]:
-    """Each way in which the recipe can hold `per_cell` anchors per cell, or as many as it has."""
+    """Up to three ways in which the recipe can hold `per_cell` anchors, or as many as it has."""
     counts = list(detector.per_cell)
     wanted = counts if per_cell is None else [per_cell] * len(counts)
     if not 1 <= max(wanted) <= MAX_FITTED_PER_CELL:
@@ -27,7 +27,10 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
             f"Give a number in that range with {option('per_cell')}.",
         )
     task = Task(detector.grid.strides, detector.input.shape, None if wanted == counts else wanted)
-    return [replace(detector, recipe=recipe) for recipe in detector.recipe.fit_starts(task)]
+    starts = detector.recipe.fit_starts(task)
+    # The splits come in order. Those at either end, all sizes or all ratios, are the least useful.
+    first = max((len(starts) - 3) // 2, 0)
+    return [replace(detector, recipe=recipe) for recipe in starts[first : first + 3]]
 
 
 class Form:
@@ -82,6 +85,11 @@ class Form:
 def log_sides(levels: Sequence[Sequence[BaseAnchor]]) -> Floats:
     """(2, A) the log widths and heights of all levels' base anchors."""
     return np.log([base[:2] for level in levels for base in level]).T
+
+
+def anchor_levels(detector: Detector) -> Ints:
+    """(A,) the position of each base anchor's level."""
+    return np.repeat(np.arange(len(detector.per_cell)), detector.per_cell)
 
 
 def _spacing(series: Series, gap: float) -> Floats:

@@ -1,186 +1,168 @@
-"""A smooth stand-in for the matcher, on a sample of the boxes, for the search to climb.
+"""The value that the search climbs: a smooth version of the matcher's result on a sample.
 
 Candidates are (S, 2, A): the log widths and heights of A base anchors, in the recipe's unit.
 """
 
-from typing import Literal, NamedTuple
+from math import log
 
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.analysis.fitting.form import log_sides
-from anchorcli.analysis.fitting.sample import LevelView, draw_sample, level_view
+from anchorcli.analysis.fitting.form import anchor_levels, log_sides
+from anchorcli.analysis.fitting.goal import HALVING_COST, Goal, support_cost
+from anchorcli.analysis.fitting.sample import Sample
 from anchorcli.base.arrays import Floats
-from anchorcli.base.errors import InputError, setting
+from anchorcli.detector.faults import find_faults
 from anchorcli.detector.model import Detector
-from anchorcli.matching import Inputs, match_inputs, rule_of
+from anchorcli.matching import match_inputs, rule_of
 
-COVERED_BONUS = 2
-"""What it is worth to cover a box, where a perfect IoU is worth 1."""
-
-_FREE_LEVELS_BONUS = 10
-"""Its worth to the search where each level has its own sizes and ratios. They leave IoU to spare,
-and cross-validation shows that spending some of it lowers the miss rate."""
-
+_COVERED_WORTH = {"best_iou": 4, "fitness": 0.12, "concentric_iou": 0}
+"""What covering a box is worth, where a perfect measure is worth 1. YOLOv5's fitness already
+falls to 0 for a box that is not covered."""
+_ENOUGH_SUPPORT = 9
+"""The search also aims to give every box this many positives: with fewer, the loss neglects it."""
 _SOFTNESS = 0.02
-"""The width of the ramp that stands in for the matcher's threshold."""
+"""The width of the ramp that replaces the matcher's threshold."""
 _NUDGE = 0.03
 _NUDGES = np.exp(np.array([[1, -1, 0, 0], [0, 0, 1, -1]], np.float32) * _NUDGE)[:, :, None, None]
+"""Factors that make an anchor wider, narrower, taller and shorter."""
 _STIFFNESS = 4
-"""Of the penalty on anchors out of bounds: enough to hold them within a few percent."""
+"""The weight of the penalty on anchors out of bounds, which holds them within a few percent."""
 _LEAST_SIDE = 2
-_LEAST_STRIDES, _MOST_STRIDES = 2, 7.5
+_LEAST_STRIDES, _MOST_STRIDES = 1, 7.5
 """An anchor's size in strides of its level. RetinaNet's own are 4 to 6.3."""
 
 
-class Goal(NamedTuple):
-    """A box scores its best anchor's `measure`, plus `bonus` if that passes `threshold`."""
-
-    measure: Literal["best_iou", "concentric_iou", "fitness"]
-    threshold: float = 0
-    bonus: float = 0
-
-    @property
-    def on_grid(self) -> bool:
-        """Whether the matcher looks at where an anchor lies, and not only at its shape."""
-        return self.measure == "best_iou"
-
-    def likeness(self, box: Floats, anchor: Floats, distance: Floats | None = None) -> Floats:
-        """The measure of boxes against anchors, given (2, ...) widths and heights that broadcast.
-
-        `distance`, likewise, is how far apart their centers are.
-        """
-        shared = np.minimum(box, anchor)
-        if self.measure == "fitness":
-            shared /= np.maximum(box, anchor)
-            worse: Floats = np.minimum(shared[0], shared[1])
-            return worse
-        if distance is not None:
-            np.minimum(shared, (box / 2 - distance) + anchor / 2, out=shared)
-            np.maximum(shared, 0, out=shared)
-        area: Floats = shared[0] * shared[1]
-        area /= box[0] * box[1] + anchor[0] * anchor[1] - area
-        return area
-
-
-def goal_of(detector: Detector) -> Goal:
-    """The goal for a detector, which has to have sizes and a known matcher."""
-    if not detector.recipe.has_sizes and not detector.only_counts:
-        raise InputError(
-            "this detector has cell centers only, so there are no sizes to fit.",
-            "`anchorcli coverage --what-if` scores other strides and inputs.",
-        )
-    if goal := rule_of(detector).goal:
-        bonus = _FREE_LEVELS_BONUS if detector.recipe.has_free_levels else COVERED_BONUS
-        return Goal(*goal, bonus if goal.threshold else 0)
-    raise InputError(
-        "fit needs the detector's matching rule, and this one's is not known.",
-        f"For a Darknet YOLO, add {setting('matching.kind', 'best-base')}. For most others, set "
-        "matching.kind to iou, with matching.positive and matching.negative.",
-        key="matching",
-    )
-
-
 class Objective:
-    """The mean score of a sample of boxes, less a penalty on anchors that are out of bounds."""
+    """The boxes' mean score, less the cost of lost support and of anchors out of bounds."""
 
-    def __init__(
-        self,
-        detector: Detector,
-        start: Detector,
-        goal: Goal,
-        inputs: Inputs,
-        random: np.random.Generator,
-    ) -> None:
-        """`detector` is the user's, and `start` has as many anchors as the candidates will."""
-        self.start, self.goal, count = start, goal, len(inputs.boxes)
+    def __init__(self, current: Detector, start: Detector, sample: Sample) -> None:
+        """`start` has as many anchors as the candidates will."""
+        self.current, self.start, self.sample, self.goal = current, start, sample, sample.goal
+        count = sample.distinct
         # On a grid, a spare anchor can always win a few boxes by luck of position.
-        self.pull = 0.002 + 0.2 / count if goal.on_grid else 0.02 / count
+        self.pull = 0.002 + 0.2 / count if self.goal.on_grid else 0.02 / count
         """The slope that draws each number toward its current value."""
-        self._limited = start.recipe.limit_to_input
-        self._inside = start.matching is not None and start.matching.discards == "crossing"
-        self._level = np.array([k for k, level in enumerate(start.base_anchors) for _ in level])
-        sample = draw_sample(inputs, random)
-        self._size = len(sample.boxes)
-        self._few = sample.subset(slice(None, None, self._size // 256))
-        self._boxes = level_view(start, sample, self._inside, random)
-        self._unit = unit = np.log(self._boxes.unit).mean(-1).take(self._level, 1, mode="clip")
+        self._level = anchor_levels(start)
+        self._worth = _COVERED_WORTH[self.goal.measure] if self.goal.threshold else 0
+        # Someone who asks for fewer anchors accepts fewer positives.
+        self._support = sample.support * min(sum(start.per_cell) / sum(current.per_cell), 1)
+        if self.goal.on_grid:
+            self._support = np.maximum(self._support, _ENOUGH_SUPPORT)
+        self._served = np.flatnonzero(self._support * self._worth > 0)
+        self._unit = unit = np.log(sample.view.unit).mean(-1).take(self._level, 1, mode="clip")
         self._least = np.log(_LEAST_SIDE) - unit
-        self._bounds = np.log(_size_bounds(detector, goal))[self._level].T - unit.mean(0)
+        self._bounds = np.log(_size_bounds(current, self.goal))[self._level].T - unit.mean(0)
+        self._faults = _broken_rules(current)
+        reach = current.matching and current.matching.reach()
+        self._reach = log(reach[0]) if reach and "unmatched-sizes" not in self._faults else None
 
     def drawn_boxes(self, like: Floats, count: int, random: np.random.Generator) -> Floats:
         """`count` candidates made of boxes of all sizes, ranked by area as the candidate `like`."""
-        sides = np.log(self._boxes.side[:, 0])
+        sides = np.log(self.sample.view.side[:, 0])
         sides = sides[:, np.argsort(sides.sum(0))]
         rank = np.argsort(np.argsort((like + self._unit).sum(0), kind="stable"))
         quantile = (rank + random.random((count, len(rank)))) / len(rank)
-        drawn: Floats = sides[:, (quantile * self._size).astype(int)].swapaxes(0, 1) - self._unit
+        picked = sides[:, (quantile * sides.shape[1]).astype(int)]
+        drawn: Floats = picked.swapaxes(0, 1) - self._unit
         return drawn
 
     def score(self, candidates: Floats, boxes: int | None = None) -> Floats:
         """(S,) each candidate's value on the first `boxes` of the sample, or on all."""
-        best = [self._each_anchor(one[None], slice(boxes)).max(1) for one in candidates]
-        thin, outside = self._excess(candidates)
-        penalty = (thin**2).sum((1, 2)) + (outside**2).sum(1)
-        score: Floats = self._smooth(np.vstack(best)).mean(1) - _STIFFNESS / 2 * penalty
-        return score
+        boxes = boxes or self.sample.size
+        seen, served = self.sample.view.across(self._level, slice(boxes)), self._served
+        served = served[served < boxes]
+        score, weights = np.empty(len(candidates)), self.sample.weights
+        for k, candidate in enumerate(candidates):
+            sides = _sides(candidate[None])
+            best = self.sample.measure(seen, sides)[0].max(0)
+            support = self.sample.supports(sides, self._level, served)[0].sum(0)
+            cost = self._worth * support_cost(self._support[served], support) @ weights[0, served]
+            score[k] = (self._smooth(best, weights[:, :boxes]).sum() - cost) / boxes
+        return score - self._penalty(candidates)[0]
 
-    def score_of(self, detector: Detector) -> float:
-        """The value of a detector's own base anchors, on the whole sample."""
-        return float(self.score(log_sides(detector.base_anchors)[None])[0])
+    def score_of(self, detector: Detector, boxes: int | None = None) -> float:
+        """The value of a detector's own base anchors."""
+        return float(self.score(log_sides(detector.base_anchors)[None], boxes)[0])
 
     def positives(self, detector: Detector) -> float:
-        """The anchors that pass the IoU threshold for a box; 0 for rules that cannot flood."""
+        """The anchors per box that pass the IoU threshold, or 0 for rules that limit them."""
         if (unforced := rule_of(detector).unforced()) is None:
             return 0
-        return float(match_inputs(replace(detector, matching=unforced), self._few).positives.mean())
+        found = match_inputs(replace(detector, matching=unforced), self.sample.few)
+        return float(found.positives.mean())
+
+    def passes_check(self, detector: Detector) -> bool:
+        """Whether `check` finds nothing in `detector` that it does not find in the current one."""
+        return _broken_rules(detector) <= self._faults
 
     def gradient(self, candidates: Floats, boxes: int, random: np.random.Generator) -> Floats:
         """(S, 2, A) the slope of each candidate's value, on `boxes` random boxes."""
-        first = int(random.integers(self._size - boxes + 1))
-        winner = self._each_anchor(candidates, slice(first, first + boxes)).argmax(1)
-        # Only its best anchor matters to a box, so only that one is nudged: wider, narrower,
-        # taller and shorter.
+        sides, view = _sides(candidates), self.sample.view
+        first = int(random.integers(self.sample.size - boxes + 1))
+        seen = view.across(self._level, slice(first, first + boxes))
+        winner = self.sample.measure(seen, sides).argmax(1)
+        # Only its best anchor matters to a box's score, so only that one is nudged.
         count, _, anchors = candidates.shape
         flat = winner + anchors * np.arange(count)[:, None]
-        sides = np.exp(candidates, dtype=np.float32).swapaxes(0, 1).reshape(2, 1, -1)[..., flat]
-        seen = self._boxes.each(self._level[winner], np.arange(first, first + boxes))
-        value = self._smooth(self._likeness(seen, sides * _NUDGES))
+        seen = view.each(self._level[winner], np.arange(first, first + boxes))
+        nudged = self.sample.measure(seen, sides.reshape(2, 1, -1)[..., flat] * _NUDGES)
+        value = self._smooth(nudged, self.sample.weights[:, first : first + boxes])
         sums = [
             np.bincount(flat.ravel(), change.ravel(), count * anchors)
             for change in value[::2] - value[1::2]
         ]
         slope = np.reshape(sums, (2, count, anchors)).swapaxes(0, 1) / (2 * _NUDGE * boxes)
-        thin, outside = self._excess(candidates)
-        gradient: Floats = slope + _STIFFNESS * (thin - outside[:, None] / 2)
+        gradient: Floats = slope + self._penalty(candidates)[1]
+        if len(self._served):
+            # Support does not depend on where a box lies, so fewer boxes give a steady slope.
+            gradient += self._support_slope(sides, boxes // 8, random)
         return gradient
 
-    def _each_anchor(self, candidates: Floats, columns: slice) -> Floats:
-        """(S, A, N) the goal's measure of every anchor on some of the boxes."""
-        seen = self._boxes.across(self._level, columns)
-        return self._likeness(seen, np.exp(candidates, dtype=np.float32).swapaxes(0, 1)[..., None])
+    def _support_slope(self, sides: Floats, boxes: int, random: np.random.Generator) -> Floats:
+        columns = random.choice(self._served, boxes)
+        nudged = (sides[:, None] * _NUDGES[..., None]).reshape(2, -1, *sides.shape[2:])
+        each = self.sample.supports(nudged, self._level, columns).reshape(4, *sides.shape[1:3], -1)
+        support = each.sum((0, 2)) / 4
+        losing = support_cost(self._support[columns], support) > 0
+        rate = losing * self.sample.weights[0, columns] / (support + 1)
+        rate *= self._worth * HALVING_COST / log(2)
+        slope: Floats = np.einsum("xsan,sn->sxa", each[::2] - each[1::2], rate)
+        return slope * (len(self._served) / self.sample.size / (2 * _NUDGE * boxes))
 
-    def _likeness(self, seen: LevelView, sides: Floats) -> Floats:
-        sides = sides * seen.unit
-        if self._limited:
-            sides = np.minimum(sides, seen.frame)
-        distance = seen.distance if self.goal.on_grid else None
-        if self._inside:
-            # An anchor has to move in from the edge to be kept. Its cell is then within a stride.
-            inward = np.where(sides < seen.frame, sides / 2 - seen.room, np.inf)
-            distance = np.maximum(seen.distance, inward)
-        return self.goal.likeness(seen.side, sides, distance)
-
-    def _smooth(self, measure: Floats) -> Floats:
+    def _smooth(self, measure: Floats, weights: Floats) -> Floats:
         passes: Floats = (1 + np.tanh((measure - self.goal.threshold) / (2 * _SOFTNESS))) / 2
         if self.goal.measure == "fitness":
-            return measure * passes
-        return measure + self.goal.bonus * passes
+            measure = measure * passes
+        score: Floats = weights[1] * measure + (self._worth * weights[0]) * passes
+        return score
 
-    def _excess(self, candidates: Floats) -> tuple[Floats, Floats]:
-        """How far each side is under its least, (S, 2, A), and each size out of bounds, (S, A)."""
+    def _penalty(self, candidates: Floats) -> tuple[Floats, Floats]:
+        """(S,) the penalty on anchors out of bounds, and (S, 2, A) the way to lower it."""
         size = candidates.mean(1)
-        return np.maximum(self._least - candidates, 0), size - size.clip(*self._bounds)
+        thin, outside = np.maximum(self._least - candidates, 0), size - size.clip(*self._bounds)
+        squares = (thin**2).sum((1, 2)) + (outside**2).sum(1)
+        if self._reach:
+            # Leave no range of sizes without an anchor, which `check` would warn of.
+            rows, order = np.arange(len(size))[:, None], np.argsort(size + self._unit.mean(0))
+            sizes = (size + self._unit.mean(0))[rows, order]
+            quarter = log(min(self.start.input.shape) / 4)
+            ends = np.full((len(size), 1), quarter)
+            gaps = np.diff(sizes, prepend=ends - self._reach, append=ends + self._reach)
+            gaps[:, 1:-1] *= sizes[:, :-1] + self._reach < quarter + log(4)
+            gaps = np.maximum(gaps - 1.9 * self._reach, 0)
+            outside[rows, order] -= np.diff(gaps)
+            squares += (gaps**2).sum(1)
+        return _STIFFNESS / 2 * squares, _STIFFNESS * (thin - outside[:, None] / 2)
+
+
+def _sides(candidates: Floats) -> Floats:
+    """(2, S, A, 1) widths and heights."""
+    return np.exp(candidates, dtype=np.float32).swapaxes(0, 1)[..., None]
+
+
+def _broken_rules(detector: Detector) -> set[str]:
+    return {fault.rule for fault in find_faults(detector.lattice(skip_empty=True))}
 
 
 def _size_bounds(detector: Detector, goal: Goal) -> Floats:

@@ -1,5 +1,6 @@
 """The search: stochastic gradient ascent from many starts, of which the best go on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,39 +28,65 @@ _ROUNDS = (
 _JUDGING_BOXES = 2048
 _SNAPPED_NUMBERS = 8
 
-_GAPS = (1.05, 1.12, 1.2, 1.3, 1.5, 2)
+_GAPS = (1.05, 1.15, 1.3, 1.5, 2)
 """Factors between neighboring sizes or ratios, tried in turn until the anchors are sound."""
 _ENOUGH_POSITIVES = 100
 """A box may get this many, or twice what it gets now."""
 
 
 class Found(NamedTuple):
-    """Rounded anchors, with their value to the objective and the point that they came from."""
+    """Rounded anchors, with the start whose form they have and their point in that form."""
 
     detector: Detector
-    score: float
+    start: Detector
     point: Floats
 
 
-def search(objective: Objective, random: np.random.Generator, near: Floats | None = None) -> Found:
+def most_promising(objectives: Sequence[Objective], random: np.random.Generator) -> Objective:
+    """The objective whose start does best after a short climb."""
+
+    def reached(objective: Objective) -> float:
+        form = Form(objective.start, _GAPS[0])
+        points = _starts(form, objective, random)[:: _ROUNDS[0].points // 3]
+        points = _ascend(form, objective, points, _ROUNDS[0], random)
+        return float(_scores(form, objective, points).max())
+
+    return max(objectives, key=reached) if len(objectives) > 1 else objectives[0]
+
+
+def search(
+    objective: Objective, random: np.random.Generator, near: Floats | None = None, rounds: int = 1
+) -> Found:
     """The best anchors found, at a cost that does not depend on the number of boxes.
 
-    `near` is a point that suits similar boxes, and only needs the last round.
+    `near` is a point that suits a similar objective, and gets only the last so many `rounds`.
     """
     start = objective.start
     most = max(2 * objective.positives(start), _ENOUGH_POSITIVES)
+    stages = _ROUNDS if near is None else _ROUNDS[-rounds:]
     for gap in _GAPS:
         form = Form(start, gap)
-        point = _climb(form, objective, random, near)
-        if getattr(start.recipe, "snap", None):
-            point = _snapped(form, objective, point)
-        detector = form.rounded(point)
+        if near is None:
+            points = _starts(form, objective, random)
+        else:
+            points = np.linspace(near, form.current, stages[0].points)
+        best = _climb(form, objective, points, stages, random)
         # Anchors that huddle on one shape all match the same boxes, and may even round alike.
+        detector = form.rounded(best)
         if is_distinct(detector) and objective.positives(detector) <= most:
-            return Found(detector, objective.score_of(detector), point)
-        near = point
-    detector = form.rounded(form.current)
-    return Found(detector, objective.score_of(detector), form.current)
+            break
+        near, stages = best, _ROUNDS[-1:]
+    # If `check` would object, go back toward the start until it does not.
+    for share in (1, 0.9, 0.75, 0.5, 0):
+        point = form.tidied(form.current[None] + share * (best - form.current))[0][0]
+        detector = form.rounded(point)
+        if is_distinct(detector) and objective.passes_check(detector):
+            break
+    current = objective.current
+    as_many = start.base_anchors == current.base_anchors and is_distinct(current)
+    if as_many and objective.score_of(current) >= objective.score_of(detector):
+        detector = current
+    return Found(detector, start, point)
 
 
 def is_distinct(detector: Detector) -> bool:
@@ -69,16 +96,22 @@ def is_distinct(detector: Detector) -> bool:
 
 
 def _climb(
-    form: Form, objective: Objective, random: np.random.Generator, near: Floats | None
+    form: Form,
+    objective: Objective,
+    points: Floats,
+    stages: Sequence[_Round],
+    random: np.random.Generator,
 ) -> Floats:
-    points = _starts(form, objective, random) if near is None else near[None]
-    for stage in _ROUNDS if near is None else _ROUNDS[-1:]:
+    for stage in stages:
         if len(points) > stage.points:
-            sides = np.stack([form.log_sides(point) for point in points])
-            points = points[np.argsort(-objective.score(sides, _JUDGING_BOXES))[: stage.points]]
-        points = _ascend(form, objective, form.tidied(points)[0], stage, random)
-    best: Floats = points[0]
-    return best
+            points = points[np.argsort(-_scores(form, objective, points))[: stage.points]]
+        points = _ascend(form, objective, points, stage, random)
+    rounds_sides = objective.start.recipe != objective.start.recipe.without_rounding()
+    return _snapped(form, objective, points[0]) if rounds_sides else points[0]
+
+
+def _scores(form: Form, objective: Objective, points: Floats) -> Floats:
+    return objective.score(np.stack([form.log_sides(point) for point in points]), _JUDGING_BOXES)
 
 
 def _snapped(form: Form, objective: Objective, point: Floats) -> Floats:
@@ -86,7 +119,7 @@ def _snapped(form: Form, objective: Objective, point: Floats) -> Floats:
 
     def value(candidate: Floats) -> float:
         detector = form.rounded(candidate)
-        return objective.score_of(detector) if is_distinct(detector) else -np.inf
+        return objective.score_of(detector, _JUDGING_BOXES) if is_distinct(detector) else -np.inf
 
     best = value(point)
     if best == -np.inf:
@@ -132,6 +165,7 @@ def _ascend(
     """Adam on (S, P) points at once."""
     # Log sides are linear in a point, except under SSD's evenly spaced scales, where a line
     # drawn anew for each round is close enough.
+    points = form.tidied(points)[0]
     slopes = _slopes(form, points[0])
     origins = np.stack([form.log_sides(point).ravel() - point @ slopes for point in points])
     mean, square = np.zeros((2, *points.shape))

@@ -1,32 +1,32 @@
-"""Anchors' figures under the real matcher, and whether a difference is more than noise."""
+"""What the real matcher makes of a fit's boxes, and whether a gain is more than noise."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from anchorcli.analysis.fitting.objective import COVERED_BONUS, Goal
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.analysis.fitting.boxes import Boxes
+from anchorcli.analysis.fitting.goal import Goal, support_cost
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.results import Result
 from anchorcli.detector.model import Detector
-from anchorcli.matching import STATUSES, Inputs, match_inputs
+from anchorcli.matching import REASONS, rule_of
 from anchorcli.matching.batch import Batch, in_batches
 
 Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 
 LEAST_IMAGES = 20
-"""Held-out images under which a bootstrap says little."""
-
-LEAST_GAIN = 0.02
-"""A rise in the mean score that is not worth a retraining, however firm it is: it stands
-for two points of IoU or fitness, or for one of coverage."""
+"""With fewer held-out images than this, a bootstrap says little."""
+LEAST_GAIN = 0.05
+"""Five points of coverage, which were worth about one point of AP in our training runs."""
 
 _RESAMPLES = 2000
 _GROUPS = 500
 
 
 @dataclass(frozen=True)
-class Figures:
-    """What a detector's matcher makes of some boxes. The first five are counts."""
+class Figures(Result):
+    """What a detector's matcher makes of some boxes. The first five fields are counts."""
 
     evaluated: int
     covered: int
@@ -35,16 +35,38 @@ class Figures:
     positives: int
     positives_per_box: float
     miss_rate: float
-    """The share of boxes that no anchor passes the test for, whatever other boxes take."""
+    """The share of boxes for which no anchor passes the test. A crowded-out box is not counted."""
     mean_best_iou: float
     mean_concentric_iou: float | None
     """Under `best-base` matching only."""
     fitness: float | None
     """Under `side-ratio` matching only: YOLOv5's own figure."""
+    mean_stride: float | None
+    """The mean stride of the positives, or None if there are none."""
+
+    @property
+    def share(self) -> float:
+        """The share of the boxes that are covered."""
+        return self.covered / self.evaluated
+
+    def summary(self) -> str:
+        return f"{self.covered:,} of {self.evaluated:,} covered"
+
+
+class Comparison(NamedTuple):
+    """The same boxes under the current anchors, if there are any, and under fitted ones."""
+
+    before: Figures | None
+    after: Figures
+
+    @classmethod
+    def of(cls, before: "Matched | None", after: "Matched", rows: Ints) -> Self:
+        """The figures of the boxes at `rows`."""
+        return cls(before.subset(rows).figures() if before else None, after.subset(rows).figures())
 
 
 class Gain(NamedTuple):
-    """The rise in the boxes' mean score, with its 95% interval if there are images enough."""
+    """A mean over the boxes, with its 95% interval if there are enough images."""
 
     mean: float
     low: float | None
@@ -52,53 +74,108 @@ class Gain(NamedTuple):
 
     @property
     def recommendation(self) -> Recommendation:
-        """What the gain says to do."""
+        """What this gain alone says to do."""
         if self.low is None:
             return "too-little-data"
         return "change" if self.low > 0 and self.mean >= LEAST_GAIN else "keep"
 
-
-def measured(detector: Detector, goal: Goal, inputs: Inputs) -> tuple[Figures, Floats]:
-    """A detector's figures, and each box's (M,) score."""
-
-    def by_shape(batch: Batch) -> Floats:
-        boxes = np.stack([batch.width, batch.height])[..., None]
-        best: Floats = goal.likeness(boxes, np.stack(np.broadcast_arrays(*batch.sizes()))).max(1)
-        return best
-
-    tally = match_inputs(detector, inputs)
-    best = tally.best_iou if goal.on_grid else np.hstack(in_batches(by_shape, detector, inputs))
-    crowded_out = tally.reason == "crowded-out"
-    if goal.measure == "fitness":
-        score = best * (best > goal.threshold)
-    else:
-        score = best + COVERED_BONUS * tally.covered
-    covered, forced, unmatched = np.bincount(tally.status_code, minlength=len(STATUSES)).tolist()
-    figures = Figures(
-        evaluated=len(best),
-        covered=covered,
-        forced=forced,
-        unmatched=unmatched,
-        positives=int(tally.positives.sum()),
-        positives_per_box=float(tally.positives.mean()),
-        miss_rate=float(np.mean(~tally.covered & ~crowded_out)),
-        mean_best_iou=float(tally.best_iou.mean()),
-        mean_concentric_iou=float(best.mean()) if goal.measure == "concentric_iou" else None,
-        fitness=float(score.mean()) if goal.measure == "fitness" else None,
-    )
-    return figures, score
+    @property
+    def interval(self) -> str:
+        """The interval in points, in parentheses and after a space, or nothing."""
+        if self.low is None or self.high is None:
+            return ""
+        return f" (95% interval: {100 * self.low:+z.0f} to {100 * self.high:+z.0f} points)"
 
 
-def paired_gain(rise: Floats, image: Ints, random: np.random.Generator) -> Gain:
-    """The mean of each box's `rise` in score, bootstrapped over their images, numbered from 0.
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """The outcome of each of M boxes under one detector."""
 
-    Boxes of one image resemble each other, so they are drawn together.
+    goal: Goal
+    strides: Floats
+    """(L,)."""
+    reason_code: Ints
+    best_iou: Floats
+    measure: Floats
+    """The goal's measure with the best anchor."""
+    positives: Floats
+    """(L, M) on each level."""
+
+    @classmethod
+    def of(cls, detector: Detector, goal: Goal, boxes: Boxes) -> Self:
+        """Run the detector's matcher."""
+        rule = rule_of(detector)
+
+        def run(batch: Batch) -> tuple[Ints, Floats, Floats, Floats]:
+            found = rule.assign(batch, listed=False)
+            measure = found.best_iou
+            if not goal.on_grid:
+                sides = np.stack([batch.width, batch.height])[..., None]
+                measure = goal.compare(sides, np.stack(np.broadcast_arrays(*batch.sizes()))).max(1)
+            by_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1, np.float64)
+            return found.reason_code, found.best_iou, measure, by_level.T
+
+        columns = map(np.hstack, zip(*in_batches(run, detector, boxes.inputs), strict=True))
+        return cls(goal, np.array(detector.grid.strides, float), *columns)
+
+    @property
+    def covered(self) -> Bools:
+        """(M,)."""
+        return self.reason_code < 0
+
+    def subset(self, rows: Ints | Bools) -> Self:
+        """The outcomes of some of the boxes."""
+        keys = ("reason_code", "best_iou", "measure", "positives")
+        return replace(self, **{key: getattr(self, key)[..., rows] for key in keys})
+
+    def figures(self) -> Figures:
+        """The sums and means over all of these boxes."""
+        count, covered, kind = len(self.measure), self.covered, self.goal.measure
+        each, by_level = self.positives.sum(0), self.positives.sum(1)
+        positives, unmatched = int(each.sum()), int(np.count_nonzero(each == 0))
+        crowded_out = self.reason_code == REASONS.index("crowded-out")
+        fitness = self.measure * (self.measure > self.goal.threshold)
+        return Figures(
+            evaluated=count,
+            covered=int(covered.sum()),
+            forced=count - int(covered.sum()) - unmatched,
+            unmatched=unmatched,
+            positives=positives,
+            positives_per_box=positives / count,
+            miss_rate=float(np.mean(~covered & ~crowded_out)),
+            mean_best_iou=float(self.best_iou.mean()),
+            mean_concentric_iou=float(self.measure.mean()) if kind == "concentric_iou" else None,
+            fitness=float(fitness.mean()) if kind == "fitness" else None,
+            mean_stride=float(self.strides @ by_level / positives) if positives else None,
+        )
+
+
+def support(before: Matched, after: Matched) -> tuple[Floats, Floats]:
+    """Each box's support before and after. It is 0 for a box that was not covered before."""
+    credit = before.goal.level_credit(before.positives, before.strides) * before.covered
+    return (credit * before.positives).sum(0), (credit * after.positives).sum(0)
+
+
+def box_gains(before: Matched | None, after: Matched) -> Floats:
+    """(M,) 1 for a box that becomes covered, -1 for the reverse, or else minus the cost to it."""
+    if before is None:
+        return after.covered.astype(float)
+    cost = np.minimum(support_cost(*support(before, after)), 1)
+    gains: Floats = after.covered * (1 - cost) - before.covered
+    return gains
+
+
+def paired_gain(rise: Floats, weight: Floats, image: Ints, random: np.random.Generator) -> Gain:
+    """The weighted mean of each box's `rise`, with an interval from a bootstrap over the images.
+
+    Boxes of one image resemble each other, so they are resampled together.
     """
-    if image.max() + 1 < LEAST_IMAGES:
-        return Gain(float(rise.mean()), None, None)
-    # Groups of images are as independent as images are, and bound the work.
-    group = image % _GROUPS
-    sums, counts = np.bincount(group, rise), np.bincount(group)
+    mean = float(np.average(rise, weights=weight))
+    images, image = np.unique(image, return_inverse=True)
+    if len(images) < LEAST_IMAGES:
+        return Gain(mean, None, None)
+    # Groups of images are as independent as images are, and they bound the work.
+    sums, totals = (np.bincount(image % _GROUPS, each) for each in (rise * weight, weight))
     drawn = random.integers(len(sums), size=(_RESAMPLES, len(sums)))
-    low, high = np.quantile(sums[drawn].sum(1) / counts[drawn].sum(1), [0.025, 0.975]).tolist()
-    return Gain(float(rise.mean()), low, high)
+    low, high = np.quantile(sums[drawn].sum(1) / totals[drawn].sum(1), [0.025, 0.975]).tolist()
+    return Gain(mean, low, high)

@@ -6,12 +6,12 @@ from anchorcli.analysis.fitting import sample, search
 from anchorcli.datasets.dataset import Dataset
 
 
-def shorten_search(monkeypatch):
-    """Every round, with a tenth of its steps: for tests that do not need the best anchors."""
-    rounds = [stage._replace(steps=stage.steps // 10) for stage in search._ROUNDS]
+def shorten_search(monkeypatch, times=10):
+    """Every round, with a fraction of its steps: for tests that do not need the best anchors."""
+    rounds = [stage._replace(steps=stage.steps // times) for stage in search._ROUNDS]
     monkeypatch.setattr(search, "_ROUNDS", rounds)
     monkeypatch.setattr(search, "_JUDGING_BOXES", 256)
-    monkeypatch.setattr(sample, "_SAMPLE", (1024, 1024))
+    monkeypatch.setattr(sample, "_SIZE", 1024)
 
 
 def scattered(sides, per_image=5, shape=(640, 640), seed=0):

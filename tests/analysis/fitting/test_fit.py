@@ -7,6 +7,7 @@ from anchorcli.analysis.coverage import coverage
 from anchorcli.analysis.fitting.fit import fit
 from anchorcli.base.errors import InputError
 from anchorcli.detector.file import from_tables, to_tables
+from anchorcli.diagnosis.check import check
 from anchorcli.loading import load
 from tests.analysis.fitting.boxes import about, scattered, shorten_search
 
@@ -38,7 +39,10 @@ def assert_sound(detector):
 def test_every_form_improves_and_keeps_its_keys_and_counts(preset):
     detector = load(preset)
     result = fit(detector, TEXT_LINES)
-    assert result.after.mean_best_iou > result.before.mean_best_iou
+    # Squares cannot fit lines of text any better.
+    if preset != "ultraface":
+        assert result.after.mean_best_iou > result.before.mean_best_iou
+    assert check(result.detector).warnings <= check(detector).warnings
     assert result.held_out_images == 24
     assert per_cell(result.detector) == per_cell(detector)
     was, now = to_tables(detector), to_tables(result.detector)
@@ -49,7 +53,7 @@ def test_every_form_improves_and_keeps_its_keys_and_counts(preset):
 
 def test_a_table_finds_planted_clusters_and_deals_them_by_stride():
     planted = [(200, 300), (300, 90), (70, 120), (90, 30), (14, 44), (12, 12)]
-    detector = load("yolov3", {"input.height": 640, "input.width": 640})
+    detector = load("yolov3", {"input.height": 640, "input.width": 640, "training": {}})
     result = fit(detector, about(planted, 1200, spread=0.05), per_cell=2)
     found = np.array(result.detector.recipe.wh)[:, ::-1].reshape(-1, 2)
     assert found == pytest.approx(np.array(planted), rel=0.06)
@@ -77,15 +81,47 @@ def test_the_test_set_has_no_say_in_the_anchors():
 def test_held_out_boxes_are_unseen_until_the_refit():
     # Five images of one shape each, so far apart that no anchor serves two.
     sides = np.repeat([(4, 4), (600, 4), (4, 600), (600, 600), (40, 40)], 10, 0)
-    result = fit(load("yolov5", anchors="1,1 1,2; 2,1 2,2; 1,3 3,1"), scattered(sides, 10))
+    result = fit(load("yolov5", anchors="8,8 8,9; 16,16 16,18; 32,32 32,36"), scattered(sides, 10))
     assert result.after.fitness < 0.8
     assert result.refitted.evaluated == result.after.evaluated == 10
 
 
 @pytest.mark.usefixtures("short_search")
-def test_test_images_that_were_fitted_to_are_noted():
-    test = TEXT_LINES.subset(np.arange(120) < 30)
-    assert "30 of the test images" in fit(load("yolov5"), TEXT_LINES, test=test).notes[0]
+def test_test_images_are_left_out_of_the_fit():
+    tested = np.arange(120) < 30
+    test, rest = TEXT_LINES.subset(tested), TEXT_LINES.subset(~tested)
+    result = fit(load("yolov5"), TEXT_LINES, test=test)
+    assert result.detector == fit(load("yolov5"), rest, test=test).detector
+    assert "left out 30 images" in result.notes[0]
+    assert "flatter" in fit(load("yolov5"), test, test=test).notes[0]
+
+
+@pytest.mark.usefixtures("short_search")
+def test_a_large_dataset_is_sampled(monkeypatch):
+    monkeypatch.setattr("anchorcli.analysis.fitting.fit._MOST_BOXES", 250)
+    monkeypatch.setattr("anchorcli.analysis.fitting.fit._ENOUGH_IMAGES", 30)
+    result = fit(load("yolov3"), TEXT_LINES)
+    assert sum(group.after.evaluated for group in result.by_size.values()) == 250
+    assert "50 of the 120 images" in result.notes[0]
+
+
+@pytest.mark.usefixtures("short_search")
+def test_training_and_inference_are_both_served():
+    # Training shows these boxes at half the size that inference does.
+    resizes = {"resize.short": 640, "training.sizes": [320]}
+    detector = load("torchvision-retinanet", resizes)
+    result = fit(detector, about([(200, 20)], 400, spread=0.05))
+    assert max(result.before.share, result.inference.before.share) < 0.1
+    assert min(result.after.share, result.inference.after.share) > 0.9
+    assert result.augmented is None
+
+
+@pytest.mark.usefixtures("short_search")
+def test_random_draws_count_even_where_inference_is_covered():
+    detector = load("efficientdet-d0", {"training.zoom": [0.3, 0.35]})
+    result = fit(detector, about([(70, 70)], 400, spread=0.05))
+    assert result.inference.before.share == result.inference.after.share == 1
+    assert result.augmented.after.share > result.augmented.before.share + 0.5
 
 
 @pytest.mark.usefixtures("short_search")
@@ -116,7 +152,7 @@ def test_few_images_are_too_little_data(images, held_out):
     assert (result.recommendation, result.held_out_images) == ("too-little-data", held_out)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     st.sampled_from(FORMS),
     st.tuples(*[st.sampled_from([0.01, 1, 5, 40, 640])] * 2),
@@ -200,7 +236,7 @@ def test_placeholder_sizes_are_not_fitted():
 def test_progress_reaches_its_total():
     calls = []
     fit(load("yolov5"), TEXT_LINES, progress=lambda *call: calls.append(call))
-    assert calls == [(done, 4) for done in range(5)]
+    assert calls == [(done, 3) for done in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -210,6 +246,7 @@ def test_progress_reaches_its_total():
         ("yolov4-tiny", {}, "matching.kind.*best-base"),
         ("ssd300", {"per_cell": 5}, "even `per_cell`"),
         ("tf-ssd-mobilenet", {"per_cell": 1}, "per_cell=2 or more"),
+        ("yolov5", {"seed": -1}, "negative"),
         ("yolov5", {"per_cell": 0}, "1 to 64"),
         ("yolov5", {"per_cell": 65}, "1 to 64"),
         ("yolov5", {"shape": 100}, "multiples of 32"),

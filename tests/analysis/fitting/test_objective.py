@@ -2,36 +2,39 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace as replace_keys
 
 from anchorcli.analysis.fitting import objective, sample
-from anchorcli.analysis.fitting.form import log_sides
-from anchorcli.analysis.fitting.objective import Goal, goal_of
+from anchorcli.analysis.fitting.boxes import Boxes
+from anchorcli.analysis.fitting.form import anchor_levels, log_sides
+from anchorcli.analysis.fitting.goal import Goal, goal_of
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.loading import load
-from anchorcli.matching import Inputs, match_inputs
+from anchorcli.matching import match_inputs
 from tests.analysis.fitting.boxes import about
 
 SIDES = [(12, 30), (90, 40), (200, 260), (500, 80)]
 
 
-def built(detector, inputs, goal=None):
+def sampled(detector, dataset):
+    boxes = Boxes.of(replace_keys(detector, training=None), dataset, None, 0)
     random = np.random.default_rng(0)
-    return objective.Objective(detector, detector, goal or goal_of(detector), inputs, random)
+    return boxes.inputs, sample.Sample(detector, detector, goal_of(detector), boxes, random)
 
 
-def test_likeness_is_the_iou_of_boxes_that_far_apart():
+def test_the_measure_is_the_iou_of_boxes_that_far_apart():
     box, anchor, distance = np.random.default_rng(0).uniform(1, 50, (3, 2, 500))
     corners = (
         np.vstack([-box / 2, box / 2]),
         np.vstack([distance - anchor / 2, distance + anchor / 2]),
     )
     expected = aligned_iou(corners[0].T, corners[1].T)
-    assert Goal("best_iou").likeness(box, anchor, distance) == pytest.approx(expected)
+    assert Goal("best_iou").compare(box, anchor, distance) == pytest.approx(expected)
 
 
 def test_fitness_is_the_worse_side_ratio():
     box, anchor = np.array([[10.0], [40]]), np.array([[20.0], [32]])
-    assert Goal("fitness").likeness(box, anchor) == 0.5
+    assert Goal("fitness").compare(box, anchor) == 0.5
 
 
 @pytest.mark.parametrize(
@@ -47,21 +50,33 @@ def test_fitness_is_the_worse_side_ratio():
 )
 def test_the_search_sees_the_matchers_best_iou(monkeypatch, preset, tolerance):
     monkeypatch.setattr(sample, "_BLUR", 0)
-    detector, dataset = load(preset), about(SIDES, 4096, shape=(480, 700))
+    monkeypatch.setattr(sample, "_SIZE", 2048)
+    detector, dataset = load(preset), about(SIDES, 2048, shape=(480, 700))
     shapes = dataset.shapes.copy()
     shapes[::2] = 700, 720
-    dataset = replace(dataset, shapes=shapes)
-    inputs = Inputs.of_dataset(detector, dataset)
-    score = built(detector, inputs, Goal("best_iou")).score_of(detector)
-    assert score == pytest.approx(match_inputs(detector, inputs).best_iou.mean(), abs=tolerance)
+    inputs, drawn = sampled(detector, replace(dataset, shapes=shapes))
+    sides = np.exp(log_sides(detector.base_anchors))[:, None, :, None]
+    best = drawn.measure(drawn.view.across(anchor_levels(detector), slice(None)), sides).max(1)
+    assert best.mean() == pytest.approx(
+        match_inputs(detector, inputs).best_iou.mean(), abs=tolerance
+    )
+
+
+@pytest.mark.parametrize("preset", ["torchvision-retinanet", "mmdet-rpn", "yolov5"])
+def test_the_expected_support_is_near_the_matchers_positives(preset):
+    detector = load(preset)
+    inputs, drawn = sampled(detector, about([(45, 45), (100, 70)], 1000, per_image=1))
+    found = match_inputs(detector, inputs)
+    assert drawn.support.mean() == pytest.approx((found.positives * found.covered).mean(), rel=0.4)
 
 
 @pytest.mark.parametrize("preset", ["retinanet", "ssd", "yolov5", "yolov3"])
 def test_the_gradient_is_the_slope_of_the_score(preset):
     detector = load(preset)
-    climbed = built(detector, Inputs.of_dataset(detector, about(SIDES, 4096)))
-    sides = log_sides(detector.base_anchors)[None] - 0.05
-    gradient = climbed.gradient(sides, 4096, np.random.default_rng(0))
+    drawn = sampled(detector, about(SIDES, 4096))[1]
+    climbed = objective.Objective(detector, detector, drawn)
+    sides = log_sides(detector.base_anchors)[None] - 0.15
+    gradient = climbed.gradient(sides, drawn.size, np.random.default_rng(0))
     step = 0.01 * gradient / np.abs(gradient).max()
     rise = climbed.score(sides + step) - climbed.score(sides - step)
     assert rise[0] == pytest.approx(2 * (gradient * step).sum(), rel=0.2)

@@ -58,8 +58,28 @@ def test_a_terminal_gets_figures_advice_and_lines(cli):
     assert max(map(len, run.out.splitlines())) <= 80
 
 
-def test_the_advice_names_the_score_and_each_levels_count(cli):
-    assert "a score of IoU and coverage" in cli("fit", "boxes.csv", "-p", "yolov3").err
+def test_a_fit_that_is_worse_says_so_and_offers_no_lines(cli):
+    write("boxes.csv", about([(20, 20), (60, 30), (40, 90), (200, 200)], 500))
+    fewer = ("fit", "boxes.csv", "-p", "torchvision-retinanet", "--per-cell", 1)
+    for run in (cli(*fewer), cli(*fewer, terminal=True)):
+        assert "worse than the current" in run.out + run.err
+        assert "AnchorGenerator" not in run.out + run.err
+    assert "AnchorGenerator" in cli(*fewer, "--lines").out
+    data = cli(*fewer, "--json").json
+    assert (data["recommendation"], data["worse"]) == ("keep", True)
+    assert "AnchorGenerator" in data["config"]["text"]
+    assert data["harms"][0]["after"]["positives"] < data["harms"][0]["before"]["positives"]
+
+
+def test_json_has_coverages_figures_by_size_and_class(cli):
+    data = cli(*YOLO, "-o", "f.toml", "--json").json
+    for key, detector in (("before", ("-p", "yolov5")), ("after", ("-c", "f.toml"))):
+        covered = cli("coverage", "boxes.csv", *detector, "--json").json
+        assert data["by_class"]["thing"][key]["positives"] == covered["positives"]
+        assert sum(size[key]["covered"] for size in data["by_size"].values()) == covered["covered"]
+
+
+def test_the_advice_names_each_levels_count(cli):
     run = cli("fit", "boxes.csv", "-p", "tf-ssd-mobilenet", "--per-cell", 4)
     assert "to 3, 4, 4, 4, 4, 4 anchors per cell" in run.err
 

@@ -1,0 +1,102 @@
+"""The boxes that a fit works on: a dataset as training and as inference show it to the network."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from anchorcli.analysis.coverage import class_groups, size_groups
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import ShapeLike
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.detector.model import Detector
+from anchorcli.matching import Inputs
+from anchorcli.training.draws import draw_training
+
+View: TypeAlias = Literal["training", "augmented", "inference"]
+"""As in `coverage`: resized for training, drawn by its loader, or resized for inference."""
+Grouping: TypeAlias = Literal["size", "class"]
+
+_MOST_DRAWN = 16_000
+_RARE_CLASS = 30
+"""A class with fewer boxes than this counts for less than the others, in proportion."""
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """M appearances of a dataset's boxes in network inputs, in each view that differs."""
+
+    inputs: Inputs
+    views: Mapping[View, int]
+    """Each view's number. `inference` shares that of `training` if the two are the same."""
+    groupings: Mapping[Grouping, tuple[Sequence[str], Ints]]
+    """The names of the groups, and the group of each of the dataset's boxes."""
+    view: Ints
+    """(M,) the number of each appearance's view."""
+    row: Ints
+    """(M,) its row among the dataset's boxes."""
+    image: Ints
+    """(M,) its image in the dataset."""
+    weight: Floats
+    """(M,) training weighs as much as inference, and each class as much as any other, as in AP."""
+
+    @classmethod
+    def of(cls, detector: Detector, dataset: Dataset, shape: ShapeLike | None, seed: int) -> Self:
+        """All the views of a dataset. Boxes that the training loader drops are left out."""
+        inference = Inputs.of_dataset(detector, dataset, shape)
+        training = Inputs.of_dataset(detector, dataset, shape, training=True)
+        kept = np.flatnonzero(training.dropped(detector) < 0)
+        if not len(kept):
+            raise InputError(
+                "this detector's training drops every box, so there is nothing to fit.",
+                "`anchorcli coverage` says why.",
+            )
+        parts: dict[View, tuple[Inputs, Ints]] = {"training": (training.subset(kept), kept)}
+        if detector.training and detector.training.is_random:
+            draws = draw_training(detector, dataset, shape, seed=seed, most_boxes=_MOST_DRAWN)
+            if len(draws.objects):
+                parts["augmented"] = draws.inputs, draws.objects
+        if not parts["training"][0].same_as(inference):
+            parts["inference"] = inference, np.arange(len(dataset.boxes))
+        views: dict[View, int] = {name: number for number, name in enumerate(parts)}
+        views.setdefault("inference", 0)
+
+        inputs, rows = zip(*parts.values(), strict=True)
+        view, row = np.repeat(np.arange(len(rows)), list(map(len, rows))), np.hstack(rows)
+        groupings: dict[Grouping, tuple[Sequence[str], Ints]]
+        groupings = {"size": size_groups(dataset), "class": class_groups(dataset)}
+        label = groupings["class"][1]
+        weight = 1 / np.maximum(np.bincount(label), _RARE_CLASS)[label[row]]
+        halves = np.bincount([views.get("augmented", 0), views["inference"]])
+        weight *= (halves / np.bincount(view, weight))[view]
+        return cls(_joined(inputs), views, groupings, view, row, dataset.image[row], weight)
+
+    def subset(self, keep: Bools) -> Self:
+        """The appearances for which `keep`, (M,), is true."""
+        rows = np.flatnonzero(keep)
+        columns = {key: getattr(self, key)[rows] for key in ("view", "row", "image", "weight")}
+        return replace(self, inputs=self.inputs.subset(rows), **columns)
+
+    def in_view(self, view: View) -> Ints:
+        """The positions of a view's appearances."""
+        return np.flatnonzero(self.view == self.views[view])
+
+    def groups(self, view: View, by: Grouping) -> Iterator[tuple[str, Ints]]:
+        """The name of each group that appears in a view, and the positions of its appearances."""
+        (names, group), shown = self.groupings[by], self.in_view(view)
+        group = group[self.row[shown]]
+        ends = np.bincount(group, minlength=len(names)).cumsum()[:-1]
+        parts = np.split(shown[np.argsort(group, kind="stable")], ends)
+        return ((name, part) for name, part in zip(names, parts, strict=True) if len(part))
+
+
+def _joined(parts: Sequence[Inputs]) -> Inputs:
+    firsts = np.cumsum([0, *(len(part.shapes) for part in parts)])
+    return Inputs(
+        np.vstack([part.boxes for part in parts]),
+        np.hstack([part.image + first for part, first in zip(parts, firsts, strict=False)]),
+        np.vstack([part.shapes for part in parts]),
+        np.vstack([part.filled for part in parts]),
+    )

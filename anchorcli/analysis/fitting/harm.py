@@ -1,0 +1,119 @@
+"""Groups of boxes that fitted anchors would serve much worse, and a search that spares them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from anchorcli.analysis.fitting.boxes import Boxes, Grouping, View
+from anchorcli.analysis.fitting.goal import goal_of
+from anchorcli.analysis.fitting.objective import Objective
+from anchorcli.analysis.fitting.sample import Sample
+from anchorcli.analysis.fitting.search import Found, most_promising, search
+from anchorcli.analysis.fitting.verdict import LEAST_GAIN, Figures, Matched, box_gains, support
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.text import percent
+from anchorcli.detector.model import Detector
+
+_GROUP_BOXES, _GROUP_SHARE = 20, 0.005
+"""A group is protected if it has this many boxes, and this share of the dataset's."""
+_WELL_SERVED = 0.6
+"""The positives of a group are protected if this share of it is covered."""
+_GROUP_DROP, _OVERALL_DROP = 0.08, 0.01
+"""The fall in coverage that harms a group, and the dataset as a whole."""
+_LEAST_POSITIVES, _LEAST_SUPPORT = 0.55, 0.5
+"""The shares of its positives and of its support that a well-served group has to keep."""
+_REPAIRS = 5
+_EMPHASIS = 2.5
+"""Each repair multiplies the weight of the harmed boxes by this."""
+
+
+class Harm(NamedTuple):
+    """A group of boxes that fitted anchors serve much worse than the current ones."""
+
+    view: View
+    by: Grouping | None
+    group: str | None
+    """A size range or a class. None, like `by`, for all the boxes together."""
+    loses: Literal["coverage", "positives", "level"]
+    before: Figures
+    after: Figures
+
+    def __str__(self) -> str:
+        was, now = self.before, self.after
+        boxes = {"size": f"Boxes of {self.group} px", "class": f"Boxes of class {self.group}"}
+        views = {"training": "", "augmented": " under augmentation", "inference": " at inference"}
+        if self.loses == "coverage":
+            change = f"{percent(was.share)} covered to {percent(now.share)}"
+        elif self.loses == "positives":
+            change = f"{was.positives_per_box:.1f} positives each to {now.positives_per_box:.1f}"
+        else:
+            change = (
+                f"{was.positives_per_box:.1f} positives at a mean stride of {was.mean_stride:.0f} "
+                f"to {now.positives_per_box:.1f} at {now.mean_stride:.0f}"
+            )
+        return f"{boxes[self.by] if self.by else 'The boxes'} go from {change}{views[self.view]}."
+
+
+class Attempt(NamedTuple):
+    """Fitted anchors, with what they do to the boxes that they were fitted to."""
+
+    found: Found
+    matched: Matched
+    harms: tuple[Harm, ...]
+    emphasis: Floats
+    """(M,) the factor by which repairs have raised each box's weight."""
+
+
+def harmless_search(
+    current: Detector,
+    starts: Sequence[Detector],
+    boxes: Boxes,
+    before: Matched | None,
+    random: np.random.Generator,
+    near: Floats | None = None,
+) -> Attempt:
+    """Search, and while the result harms a group, search again with more weight on that group.
+
+    `before` is `current` on `boxes`. `near` is the point of a search on most of the same boxes.
+    """
+    goal, emphasis = goal_of(current), np.ones(len(boxes.row))
+    for repairs in range(_REPAIRS + 1):
+        weighted = replace(boxes, weight=boxes.weight * emphasis)
+        sample = Sample(current, starts[0], goal, weighted, random)
+        objective = most_promising([Objective(current, each, sample) for each in starts], random)
+        found = search(objective, random, near, rounds=2 if repairs else 1)
+        after = Matched.of(found.detector, goal, boxes)
+        harms = dict(_find_harms(before, after, boxes)) if before else {}
+        # A gain that is far too small to recommend would only shrink, so it gets no repair.
+        gain = np.average(box_gains(before, after), weights=boxes.weight)
+        if not (before and harms) or gain < LEAST_GAIN / 2:
+            break
+        harmed = np.unique(np.hstack(list(harms.values())))
+        emphasis[harmed[before.covered[harmed]]] *= _EMPHASIS
+        starts, near = [found.start], found.point
+    return Attempt(found, after, tuple(harms), emphasis)
+
+
+def _find_harms(before: Matched, after: Matched, boxes: Boxes) -> Iterator[tuple[Harm, Ints]]:
+    """Each harm in each view, with the positions of its boxes."""
+    had, has = support(before, after)
+    for view, number in boxes.views.items():
+        if view == "inference" and number == boxes.views["training"]:
+            continue
+        shown = boxes.in_view(view)
+        least = max(_GROUP_BOXES, _GROUP_SHARE * len(np.unique(boxes.row[shown])))
+        groups: list[tuple[Grouping | None, str | None, Ints]] = [(None, None, shown)]
+        groups += [(by, *group) for by in boxes.groupings for group in boxes.groups(view, by)]
+        for by, name, rows in groups:
+            if len(np.unique(boxes.row[rows])) < least:
+                continue
+            was, now = before.subset(rows).figures(), after.subset(rows).figures()
+            served = was.share >= _WELL_SERVED
+            if was.covered - now.covered >= (_GROUP_DROP if by else _OVERALL_DROP) * len(rows):
+                yield Harm(view, by, name, "coverage", was, now), rows
+            elif served and now.positives <= _LEAST_POSITIVES * was.positives:
+                yield Harm(view, by, name, "positives", was, now), rows
+            elif served and has[rows].sum() <= _LEAST_SUPPORT * had[rows].sum():
+                yield Harm(view, by, name, "level", was, now), rows

@@ -31,6 +31,14 @@ def run() -> Iterator[Comparison]:
     yield Comparison("`identify(2034)` in Python", seconds(partial(identify, 2034)), "`grid`", grid)
     for preset, shape in SIZES:
         yield from _files(preset, shape)
+    small, large = map(_shuffled_diff, (692, 2190))
+    yield Comparison("`diff()` of 900,000 shuffled rows", large, "10 times 90,000", 10 * small, 1)
+
+
+def _shuffled_diff(side: int) -> float:
+    detector = load("mmdet-retinanet")
+    rows = np.random.default_rng(0).permutation(detector.anchors(side).boxes)
+    return seconds(partial(diff, detector, rows, side), 3)
 
 
 def _files(preset: str, shape: str) -> Iterator[Comparison]:
@@ -48,7 +56,7 @@ def _files(preset: str, shape: str) -> Iterator[Comparison]:
     files = {name: SCRATCH / f"{name}.npy" for name in arrays}
     for name, array in arrays.items():
         np.save(files[name], array.astype(np.float32))
-    for kind in ("csv", "json"):
+    for kind in ("csv", "json", "h"):
         files[kind.upper()] = SCRATCH / f"dump.{kind}"
         export(anchors, files[kind.upper()])
 
@@ -56,7 +64,7 @@ def _files(preset: str, shape: str) -> Iterator[Comparison]:
         return process(ANCHORCLI, *arguments, "--shape", shape, repeats=repeats).seconds
 
     peer = ("`export`", timed("export", "-p", preset))
-    for name in ("plain", "normalized", "CSV", "JSON"):
+    for name in ("plain", "normalized", "shifted and clipped", "CSV", "JSON", "H"):
         ours = timed("recover", files[name], "-o", SCRATCH / "recovered.toml")
         yield Comparison(f"`recover`, {size}, {name}", ours, *peer, target)
     for name, file in files.items():

@@ -27,7 +27,7 @@ from anchorcli.detector.anchors import fill
 
 Words: TypeAlias = NDArray[np.bytes_]
 
-_BLOCK_LINES = 1 << 14
+_BLOCK_LINES = 1 << 13
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # All that float64 holds exactly.
 
 

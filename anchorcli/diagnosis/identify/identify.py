@@ -84,7 +84,8 @@ def identify(
     names = sorted(preset_names(), key=lambda name: name in _LESS_COMMON)
     named = (_preset(s) if isinstance(s, str) else s for s in among or names)
     sources: dict[str | None, Source] = {source.name: source for source in named}
-    detectors = {source.name: source.detector(overrides) for source in sources.values()}
+    stock = {} if among or overrides else all_presets()
+    detectors = {s.name: stock.get(s.name) or s.detector(overrides) for s in sources.values()}
     two_counts = len(readings) == 1 and len(readings[0].rows) == 2
     hits = search.run(detectors, pyramids=not among, any_shape=not two_counts)
     explanation = None

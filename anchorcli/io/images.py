@@ -1,11 +1,12 @@
 """Reading images upright, as people see them, and writing them whole."""
 
+import base64
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from math import ceil
+from math import ceil, sqrt
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -32,6 +33,12 @@ ImageLike: TypeAlias = PathLike | Image.Image | NDArray[Any]
 # Pillow knows more formats, among them EPS, which it would hand to Ghostscript to run.
 _READ = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
+MAX_PIXELS = 250_000_000
+"""The largest image whose pixels are read. Phones take photos of 200 megapixels."""
+
+_ENOUGH_PIXELS = 16_000_000  # To draw from, even enlarged.
+_STRIP_PIXELS = 1 << 19
+
 _SOFTWARE = "anchorcli"
 
 # Subsampled color would smear thin lines.
@@ -56,7 +63,7 @@ _UPRIGHT = {
 
 def image_shape(path: PathLike) -> Shape:
     """The height and width of an image once it is upright, from its header alone."""
-    with _any_size(), _opened(path) as image:
+    with _opened(path) as image:
         width, height = image.size
         return Shape(width, height) if _orientation(image) >= 5 else Shape(height, width)
 
@@ -65,13 +72,20 @@ def image_shape(path: PathLike) -> Shape:
 def read_image(path: PathLike, *, scale: float = 1) -> Image.Image:
     """An image as 8-bit RGB, upright by its EXIF tag.
 
-    With a `scale` under 1, a JPEG is decoded faster and may be reduced, down to that scale.
+    With a `scale` under 1 it may be reduced, down to that scale, which saves time and memory.
     """
     with _opened(path) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise InputError(
+                f"it has more than the limit of {MAX_PIXELS:,} pixels.",
+                "Shrink it, or cut it into tiles.",
+                path=path,
+            )
         turn = _UPRIGHT.get(_orientation(image))
-        image.draft(None, (ceil(image.width * scale), ceil(image.height * scale)))
+        width, height = (max(ceil(side * scale), 1) for side in image.size)
+        image.draft(None, (width, height))
         image.load()
-        rgb = _as_rgb(image)
+        rgb = _as_rgb(image, max(min(image.width // width, image.height // height), 1))
     return rgb if turn is None else rgb.transpose(turn)
 
 
@@ -87,12 +101,30 @@ def as_image(image: ImageLike) -> Image.Image:
     return _as_rgb(ImageOps.exif_transpose(image) if _orientation(image) > 1 else image)
 
 
-def open_picture(image: ImageLike) -> tuple[Shape, Callable[[float], Image.Image]]:
+class LazyImage:
+    """An image whose upright `shape` is known at once, and whose pixels are read when needed."""
+
+    def __init__(self, image: ImageLike) -> None:
+        self._path, self._pixels = None, None
+        if isinstance(image, str | os.PathLike) and not is_stream(image) and Path(image).is_file():
+            self._path, self.shape = image, image_shape(image)
+        else:  # A pipe can be read only once.
+            self._pixels = as_image(image)
+            self.shape = Shape(self._pixels.height, self._pixels.width)
+
+    def pixels(self, scale: float) -> Image.Image:
+        """The RGB image, reduced no further than to `scale`, or to 16 megapixels if it has more."""
+        scale = min(scale, 1, sqrt(_ENOUGH_PIXELS / (self.shape.height * self.shape.width)))
+        if self._pixels is None or self._pixels.width < scale * self.shape.width:
+            assert self._path is not None
+            self._pixels = read_image(self._path, scale=scale)
+        return self._pixels
+
+
+def open_picture(image: ImageLike) -> "tuple[Shape, Callable[[float], Image.Image]]":
     """An image's upright shape, and a function that gives its pixels at a scale chosen later."""
-    if isinstance(image, str | os.PathLike) and not is_stream(image) and Path(image).is_file():
-        return image_shape(image), lambda scale: read_image(image, scale=scale)
-    whole = as_image(image)  # A pipe can be read only once.
-    return Shape(whole.height, whole.width), lambda scale: whole
+    lazy = LazyImage(image)
+    return lazy.shape, lazy.pixels
 
 
 def _from_array(pixels: NDArray[Any]) -> Image.Image:
@@ -116,21 +148,48 @@ def _from_array(pixels: NDArray[Any]) -> Image.Image:
     return Image.fromarray(pixels.round().astype(np.uint8))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    """`image` as 8-bit RGB. Transparency shows white, and deeper grays span black to white."""
-    if image.mode.startswith(("I", "F")):
-        # Cameras fill 10, 12 or 14 of the 16 bits, so no fixed divisor suits them all.
-        values = np.array(image, np.float32)
-        values[~np.isfinite(values)] = 0
-        low, high = float(values.min()), float(values.max())
-        gray = np.interp(values, (low, high), (0.5, 255.5)).astype(np.uint8)
-        return Image.fromarray(gray).convert("RGB")
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        white = Image.new("RGB", image.size, "white")
-        white.paste(layer, mask=layer)
-        return white
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _as_rgb(image: Image.Image, factor: int = 1) -> Image.Image:
+    """`image` as 8-bit RGB, `factor` times smaller.
+
+    Transparency shows white, and deeper grays span black to white.
+    """
+    if image.mode == "RGB" and not image.has_transparency_data:
+        return image.reduce(factor) if factor > 1 else image
+    # Converting a strip at a time spares several full-size copies of a large scan.
+    rows = factor * ceil(_STRIP_PIXELS / (factor * image.width))
+    strips = [
+        (0, y, image.width, min(y + rows, image.height)) for y in range(0, image.height, rows)
+    ]
+    # Cameras fill 10, 12 or 14 of the 16 bits, so no fixed divisor suits them all.
+    span = _span(map(image.crop, strips)) if image.mode.startswith(("I", "F")) else None
+    rgb = Image.new("RGB", (ceil(image.width / factor), ceil(image.height / factor)), "white")
+    for box in strips:
+        strip, corner = image.crop(box), (0, box[1] // factor)
+        if span:
+            rgb.paste(_stretched(strip, factor, *span), corner)
+        elif image.has_transparency_data:
+            layer = strip.convert("RGBA").reduce(factor)
+            rgb.paste(layer, corner, layer)
+        else:
+            rgb.paste(strip.convert("RGB").reduce(factor), corner)
+    return rgb
+
+
+def _span(strips: Iterable[Image.Image]) -> tuple[float, float]:
+    """The lowest and the highest finite value."""
+    ends = []
+    for values in map(np.asarray, strips):
+        finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+        if finite.size:
+            ends += [float(finite.min()), float(finite.max())]
+    return min(ends, default=0), max(ends, default=0)
+
+
+def _stretched(strip: Image.Image, factor: int, low: float, high: float) -> Image.Image:
+    """Deep grays, `factor` times smaller, as 8 bits from `low` to `high`. NaN is black."""
+    values = np.asarray(Image.fromarray(np.asarray(strip, np.float32)).reduce(factor), np.float64)
+    gray = (values - low) * (255 / (high - low or 1)) + 0.5
+    return Image.fromarray(np.fmin(np.fmax(gray, 0), 255).astype(np.uint8))
 
 
 def check_image_output(path: PathLike) -> None:
@@ -144,6 +203,15 @@ def write_image(image: Image.Image, path: PathLike) -> None:
     name, settings = _WRITE[image_ending(path, _WRITE)]
     with whole_file(path) as file:
         image.save(file, name, exif=own_mark(), **settings)
+
+
+def data_url(image: Image.Image, *, lossless: bool = False) -> str:
+    """An RGB image's pixels, and none of its metadata, as a JPEG or PNG to embed in a document."""
+    bare, encoded = image.copy(), io.BytesIO()
+    bare.info = {}
+    kind = "png" if lossless else "jpeg"
+    bare.save(encoded, kind, quality=82)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
 def own_mark() -> bytes:
@@ -164,7 +232,7 @@ def is_own_image(path: PathLike) -> bool:
 
 @contextmanager
 def _any_size() -> Iterator[None]:
-    """Lift Pillow's limit on pixels, which it also applies to reading only a slide's header."""
+    """Lift Pillow's limit on pixels, which is below ours and applies even to reading a header."""
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         yield
@@ -176,16 +244,13 @@ def _any_size() -> Iterator[None]:
 def _opened(path: PathLike) -> Iterator[Image.Image]:
     source = io.BytesIO(read_bytes(path)) if is_stream(path) else path
     try:
-        # Pillow warns of damaged metadata, and of sizes that are within its limit.
-        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_READ) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),  # Pillow warns of damaged metadata.
+            _any_size(),
+            Image.open(source, formats=_READ) as image,
+        ):
             yield image
-    except Image.DecompressionBombError as error:
-        raise InputError(
-            f"it has more than the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels.",
-            "Shrink it, or cut it into tiles.",
-            path=path,
-        ) from error
-    except MemoryError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # Decoders report damage as almost any kind of error.
         if isinstance(error, OSError) and error.strerror:

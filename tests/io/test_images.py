@@ -1,3 +1,4 @@
+import base64
 import io
 import random
 import struct
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 from anchorcli.base.errors import InputError
-from anchorcli.io.images import as_image, image_shape, read_image, write_image
+from anchorcli.io.images import as_image, data_url, image_shape, read_image, write_image
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,8 +83,43 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     data[16:24] = struct.pack(">II", 20_000, 20_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     (tmp_path / "a.png").write_bytes(data)
-    with pytest.raises(InputError, match="limit of 178,956,970 pixels"):
+    with pytest.raises(InputError, match="limit of 250,000,000 pixels"):
         read_image(tmp_path / "a.png")
+
+
+def test_a_phones_200_megapixels_are_read(tmp_path):
+    Image.new("L", (8, 8), 128).save(tmp_path / "a.jpg")
+    data = bytearray((tmp_path / "a.jpg").read_bytes())
+    frame = data.index(b"\xff\xc0")
+    data[frame + 5 : frame + 9] = struct.pack(">HH", 12_240, 16_320)
+    (tmp_path / "a.jpg").write_bytes(data)
+    assert read_image(tmp_path / "a.jpg", scale=0.1).size == (2040, 1530)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_a_large_gray_scan_is_reduced_to_the_means_of_its_blocks(tmp_path, dtype):
+    values = np.random.default_rng(0).integers(0, 256, (1200, 900))
+    Image.fromarray((values * (1 if dtype == "u1" else 16)).astype(dtype)).save(tmp_path / "a.tif")
+    gray = np.array(read_image(tmp_path / "a.tif", scale=0.3))[..., 0]
+    assert np.abs(gray - values.reshape(400, 3, 300, 3).mean((1, 3))).max() <= 1
+
+
+def test_values_that_are_not_numbers_do_not_set_the_grays():
+    gray = np.array(as_image(np.array([[np.nan, -np.inf, 1000, 1200, 2000, np.inf]])))
+    assert gray[0, :, 0].tolist() == [0, 0, 0, 51, 255, 255]
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_an_embedded_image_has_no_metadata(tmp_path, lossless):
+    exif = Image.Exif()
+    exif[0x013B] = "private"
+    private = dict.fromkeys(["comment", "icc_profile", "xmp"], b"private")
+    Image.new("RGB", (8, 6)).save(tmp_path / "a.jpg", exif=exif, **private)
+    data = base64.b64decode(
+        data_url(read_image(tmp_path / "a.jpg"), lossless=lossless).split(",")[1]
+    )
+    assert b"private" not in data
+    assert not Image.open(io.BytesIO(data)).info.keys() & {"exif", *private}
 
 
 def test_postscript_is_not_a_picture(tmp_path):

@@ -48,7 +48,7 @@ def parse_number(text: str) -> float:
     except (ValueError, ZeroDivisionError):
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"{text.strip()!r} is not a number.", "Write it like 32, 0.5 or 1/3.")
+        raise InputError(f"{text.strip()[:40]!r} is not a number.", "Write it like 32, 0.5 or 1/3.")
     return value
 
 

@@ -7,18 +7,18 @@ from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, TypeAlias
 
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, worded
 from anchorcli.base.files import read_text
-from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.base.text import counted, parse_number
 
 Pairs: TypeAlias = list[list[float]]
 
 _EXAMPLE = '"10,13 16,30; 30,61 62,45"'
-# What surrounds the numbers in a cfg, a YAML file or the repr of a tensor.
+_MAX_BYTES = 1 << 16
+# What surrounds the numbers in a cfg, a YAML file, a CSV file or the repr of a tensor.
 _DECORATION = re.compile(
-    r"#.*|\b(?:device|dtype|requires_grad)=[^,)]*|\b[\w.]*(?:tensor|array)(?=\()"
-    r"|^\s*(?:\w*anchors\w*\s*[=:]|-(?=\s))",
+    r"#.*|\b(?:device|dtype|requires_grad)=[^,)]*|\b(?:\w+\.)?(?:tensor|array)(?=\()"
+    r"|^[ \t]*(?:\w{0,20}anchors\w{0,20} *[=:]|-(?=\s)|w(?:idth)?[,;\t ]+h(?:eight)?\b)",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -42,7 +42,7 @@ def anchor_groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]
     """
     if path := anchors_file(value):
         try:
-            return _groups(read_text(path, MAX_CONFIG_BYTES), strides, current)
+            return _groups(read_text(path, _MAX_BYTES), strides, current)
         except InputError as error:
             raise InputError(error.cause, error.remedy, path=path) from None
     return _groups(value, strides, current)
@@ -64,10 +64,11 @@ def _groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> l
 
 def _parse(text: str) -> list[Any]:
     """The numbers in `text`, nested as its brackets and semicolons nest them."""
-    text = _DECORATION.sub(" ", text)
+    text = _DECORATION.sub(" ", text.replace('"', " "))
+    rest, _, last = text.strip().rpartition("\n")
     # Darknet's gen_anchors.py adds a line with the mean IoU.
-    if "[" not in text and len(re.findall(r"[^\s,;]+", text)) % 2:
-        text = re.sub(r"\n\s*0\.\d+\s*\Z", "", text)
+    if re.fullmatch(r"0\.\d+", last) and len(re.findall(r"[^\s,;]+", rest)) % 2 == 0:
+        text = rest
     if ";" in text:
         return [_flatten(_parse(group)) for group in text.split(";") if group.strip()]
     open_lists: list[list[Any]] = [[]]
@@ -88,7 +89,8 @@ def _number(word: str) -> float:
     except InputError as error:
         raise InputError(
             error.cause,
-            f"Give only widths and heights, such as {_EXAMPLE}. A whole config is a detector.",
+            f"Give only widths and heights, such as {_EXAMPLE}. Pass a whole config to "
+            + worded(cli="-c.", python="`load` itself."),
         ) from None
 
 
@@ -110,7 +112,7 @@ def _pairs(numbers: list[float]) -> Pairs:
 def _dealt(pairs: Pairs, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
     levels = len(strides)
     own = [pair for group in current for pair in group]
-    if len(own) == len(pairs) and levels > 1 and all(pair in pairs for pair in own):
+    if len(own) == len(pairs) and levels > 1 and {*map(tuple, own)} <= {*map(tuple, pairs)}:
         # This is the list that the table came from, and its masks may skip or repeat a pair.
         return list(current)
     if len(own) == len(pairs) and len(current) == levels:

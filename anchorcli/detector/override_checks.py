@@ -41,7 +41,14 @@ def judge_overrides(
     unit = after.recipe.unit
     if unit != "pixels" and {"sizes", "anchors"} & {*overrides} and "anchors.unit" not in overrides:
         notes.append(_unit_advice(after))
-    return [*notes, *(_per_cell_notes(before, after, overrides) if before else ())]
+    if before:
+        notes += _per_cell_notes(before, after, overrides)
+        if "anchors" in overrides and _shares_anchors(before) and not _shares_anchors(after):
+            notes.append(
+                "this detector's own masks use an anchor on two levels, and yours do not. "
+                'If your cfg kept those masks, give each level\'s anchors, separated by ";".'
+            )
+    return notes
 
 
 def _faults(detector: Detector | None) -> list[Fault]:
@@ -123,6 +130,11 @@ def _training_notes(detector: Detector) -> Iterator[str]:
             f"training is still resized by training.{own[0]}, which does not follow `resize` or "
             f"`input`. Set that too, or give {option('shape')}."
         )
+
+
+def _shares_anchors(detector: Detector) -> bool:
+    levels = [set(level) for level in detector.base_anchors]
+    return detector.recipe.has_sizes and len(set().union(*levels)) < sum(map(len, levels))
 
 
 def _values(detector: Detector, field: str) -> list[float]:

@@ -77,7 +77,7 @@ def test_check_reports_what_other_commands_refuse(capsys):
 
 @pytest.mark.parametrize(
     "command",
-    ["locate 0", "export -o a.npy", "match --box 9,9,50,50", "render --side 400 -o a.png"],
+    ["locate 0", "export -o a.npy", "match --box 9,9,50,50", "render -l 7 -o a.png"],
 )
 def test_every_command_says_where_round_half_and_ceil_differ(
     command, capsys, tmp_path, monkeypatch
@@ -87,3 +87,21 @@ def test_every_command_says_where_round_half_and_ceil_differ(
     for shape, noted in (("416", True), ("256", False)):
         assert main([*command.split(), "--shape", shape]) == 0
         assert ("4x4 on level 7. Use --rounding ceil" in capsys.readouterr().err) == noted
+
+
+def test_a_files_own_mistake_is_a_note(capsys, tmp_path):
+    path = tmp_path / "cells.toml"
+    path.write_text(
+        "version = 1\ninput = { height = 64, width = 64 }\n"
+        'grid = { strides = [32], rounding = "ceil", offset = 0.5 }\n'
+        'anchors = { kind = "table", unit = "step", wh = [[[3, 4], [2.5, 3]]] }\n'
+    )
+    assert main(["count", "--total", "-c", str(path)]) == 0
+    out, err = capsys.readouterr()
+    assert (out, "every anchor is 88 px or more, in an input of 64 px" in err) == ("8\n", True)
+
+
+def test_a_flat_list_that_ignores_shared_masks_gets_a_note(capsys):
+    flat = "11,15 22,26 38,57 80,83 136,170 340,320"
+    assert main(["count", "-p", "yolov4-tiny", "--anchors", flat]) == 0
+    assert "use an anchor on two levels" in capsys.readouterr().err

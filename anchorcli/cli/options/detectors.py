@@ -110,7 +110,11 @@ class Overrides(OptionGroup):
         """The detector of `source` with the overrides. What was assumed is printed as notes."""
         detector, notes = source.edited(self.edits)
         note(*(f"assumed {assumption}" for assumption in source.assumptions(self.edits)), *notes)
-        note(*(f"{f} See `anchorcli check`." for f in source.findings if f.severity == "error"))
+        # The file may be what the model was trained with, so its own mistakes do not stop us.
+        for found in anchorcli.check(source, overrides=self.edits).findings:
+            said = found.rule == "invalid" or any(found.message in text for text in notes)
+            if found.severity == "error" and not said:
+                note(f"{found} See `anchorcli check`.")
         return Chosen(source.name, detector)
 
 

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.analysis.fitting.boxes import Boxes, Grouping, View
-from anchorcli.analysis.fitting.form import MAX_FITTED_PER_CELL, starting_detectors
+from anchorcli.analysis.fitting.advice import advise
+from anchorcli.analysis.fitting.boxes import Boxes
+from anchorcli.analysis.fitting.form import starting_detectors
 from anchorcli.analysis.fitting.goal import goal_of
-from anchorcli.analysis.fitting.harm import Attempt, Harm, harmless_search
+from anchorcli.analysis.fitting.harm import Effect, Harm, harmless_search
+from anchorcli.analysis.fitting.sample import Sample
+from anchorcli.analysis.fitting.search import best_extension
 from anchorcli.analysis.fitting.verdict import (
     LEAST_GAIN,
-    LEAST_IMAGES,
     Comparison,
     Figures,
     Gain,
@@ -26,7 +28,7 @@ from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Progress, Result, unreported
 from anchorcli.base.shapes import ShapeLike
-from anchorcli.base.text import counted, percent
+from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
 from anchorcli.matching import Inputs
@@ -34,20 +36,21 @@ from anchorcli.training.draws import generator
 
 _MOST_BOXES, _ENOUGH_IMAGES = 25_000, 500
 """A dataset with twice as many of both is cut down to this many, which is plenty to fit to."""
-_NOTICEABLE_LOSS = 0.005
-"""From this loss to the boxes that are covered now, adding anchors is tried as well."""
-_ADDITION_MARGIN = 0.02
-"""How much more than moving the anchors an addition has to gain, to be worth its cost."""
+_RISK = 0.2
+"""The gain that moving anchors must bring, as a share of what they cover now. In our training
+runs, a move cost well-served boxes some accuracy even where they kept their support."""
+_ADDITION_LEAD = 0.1
+"""How much more than a recommended move an addition has to gain, to be worth its cost."""
 
 
 class Addition(NamedTuple):
-    """More anchors per cell, which serve the dataset better than moving the current ones does."""
+    """What `fit(..., add=True)` would give: the current anchors, and some more in each cell."""
 
-    per_cell: int
+    per_cell: tuple[int, ...]
+    """On each level."""
     cost: float
     """The factor by which the number of anchors grows."""
     after: Figures
-    """On the held-out images."""
     gain: Gain
 
 
@@ -71,6 +74,10 @@ class Fit(Result):
     inference: Comparison
     gain: Gain
     """Coverage gained less the cost of lost positives, with each class weighted equally."""
+    overall_gain: float
+    """The same for `detector`, on all the images that were fitted to."""
+    needed_gain: float
+    """The `overall_gain` from which a change is recommended."""
     coverage_gain: Gain
     """The rise in the share of boxes that are covered."""
     by_size: dict[str, Comparison]
@@ -80,6 +87,7 @@ class Fit(Result):
     harms: tuple[Harm, ...]
     """The groups of those images' boxes that `detector` would serve much worse."""
     addition: Addition | None
+    """Offered where adding anchors does much better than moving them."""
     held_out_images: int
     """Those with a box. With none, the figures are on the images that were fitted to."""
     notes: tuple[str, ...]
@@ -97,7 +105,8 @@ class Fit(Result):
     def recommendation(self) -> Recommendation:
         """`change` if the gain is firm and large enough, and no group of boxes is harmed."""
         by_gain = self.gain.recommendation
-        return "keep" if by_gain == "change" and self.worse else by_gain
+        enough = self.overall_gain >= self.needed_gain and not self.worse
+        return "keep" if by_gain == "change" and not enough else by_gain
 
     def summary(self) -> str:
         return f"{self.recommendation}, {self.after.summary()}"
@@ -105,61 +114,7 @@ class Fit(Result):
     @property
     def advice(self) -> list[str]:
         """The recommendation, its grounds and its caveats, as sentences."""
-        sentences = [f"Recommendation: {self.recommendation}.", *self._grounds()]
-        if self.worse:
-            sentences.append("The fitted anchors are worse than the current ones.")
-            sentences += map(str, self.harms[:3])
-        elif self.detector == self.current:
-            sentences.append("Nothing better than the current anchors was found.")
-        elif (per_cell := self.detector.per_cell) != self.current.per_cell:
-            counts = ", ".join(map(str, per_cell if len(set(per_cell)) > 1 else per_cell[:1]))
-            sentences.append(f"The network's head has to change to {counts} anchors per cell.")
-        if more := self.addition:
-            sentences.append(
-                "Moving anchors takes them from boxes that they serve well. Adding some does not: "
-                f"{option('per_cell', more.per_cell)} covers {percent(more.after.share)}, "
-                f"at the cost of {more.cost - 1:.0%} more anchors and a new head."
-            )
-        elif self.recommendation != "change" and self.after.share < 0.8:
-            sentences.append(
-                "`anchorcli coverage --what-if` scores a finer level and a larger input, "
-                "which reach boxes that no anchor size can."
-            )
-        if self.recommendation == "change":
-            sentences.append("New anchors need retraining. Check them by your validation AP.")
-        return [*sentences, *self.notes]
-
-    def _grounds(self) -> list[str]:
-        rise, gain = self.coverage_gain, self.gain
-        if gain.low is None:
-            return [f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."]
-        if self.before is None:
-            return ["The config gives only the number of anchors, so there are none to keep."]
-        was, now = percent(self.before.share), percent(self.after.share)
-        if self.recommendation == "keep" and self.before.share >= 1 - LEAST_GAIN:
-            return [
-                f"The current anchors already cover {was} of the held-out boxes, and a closer fit "
-                "alone has not been seen to raise accuracy."
-            ]
-        verb = "rises" if rise.mean > 0 else "goes"
-        grounds = [f"Coverage {verb} from {was} to {now} on held-out images{rise.interval}."]
-        if gain.recommendation == "keep" or rise.mean < LEAST_GAIN:
-            grounds.append(
-                "With each class weighted equally and lost positives deducted, the gain is "
-                f"{100 * gain.mean:z.1f} points{gain.interval}. A change needs "
-                f"{100 * LEAST_GAIN:g}, and an interval above zero."
-            )
-        return grounds
-
-
-class _Trial(NamedTuple):
-    """Anchors that were fitted without the held-out images, and their result on those."""
-
-    attempt: Attempt
-    matched: Matched
-    gain: Gain
-    loss: float
-    """The part of the gain that is negative: what the boxes that are covered now lose."""
+        return advise(self)
 
 
 @checked
@@ -170,6 +125,7 @@ def fit(
     test: Dataset | None = None,
     shape: ShapeLike | None = None,
     per_cell: int | None = None,
+    add: bool = False,
     seed: int = 0,
     progress: Progress = unreported,
 ) -> Fit:
@@ -177,85 +133,159 @@ def fit(
 
     They are judged on `test`, or on a fifth of the images. `shape` sets the input size, and
     becomes the fitted detector's default. `per_cell` changes the number of anchors per cell.
+    `add` keeps the current anchors, and adds a size or two ratios to them.
     """
     detector, shape = detector.with_shape(shape), detector.stated_shape(shape)
-    starts, goal, random = check_fit(detector, shape, per_cell), goal_of(detector), generator(seed)
-    progress(0, 3)
-    dataset, notes = _to_fit(dataset, test, random)
-    boxes = Boxes.of(detector, dataset, shape, seed)
-    before = None if detector.only_counts else Matched.of(detector, goal, boxes)
-    held = np.zeros(len(boxes.row), bool) if test else _held_out(boxes, random)
-    rows = held if held.any() else ~held
-    judged, was = boxes.subset(rows), before and before.subset(rows)
-    if test:
-        judged = Boxes.of(detector, test, shape, seed)
-        was = before and Matched.of(detector, goal, judged)
+    starts = check_fit(detector, shape, per_cell, add)
+    progress(0, 2)
+    study = _Study(detector, dataset, test, shape, seed)
+    if add:
+        result = study.added()
+        if result is None:
+            raise InputError(
+                "no size or ratio can be added to these anchors without repeating one.",
+                f"Use {option('per_cell')} to fit more anchors freely.",
+            )
+    else:
+        result = study.moved(starts)
+        progress(1, 2)
+        if per_cell is None and result.before and result.gain.low is not None:
+            result = replace(result, addition=_offer(result, study))
+    progress(2, 2)
+    return result
 
-    def trial(starts: Sequence[Detector]) -> _Trial:
-        # Each trial starts afresh, so that asking for an addition gives just what was offered.
-        random = np.random.default_rng([seed, 1])
-        seen = boxes.subset(~held), before and before.subset(~held)
-        attempt = harmless_search(detector, starts, *seen, random)
-        now = Matched.of(attempt.found.detector, goal, judged)
-        gains = box_gains(was, now)
-        loss = -float(np.average(np.minimum(gains, 0), weights=judged.weight))
-        return _Trial(attempt, now, paired_gain(gains, judged.weight, judged.image, random), loss)
 
-    moved = trial(starts)
-    progress(1, 3)
-    final, shown = moved.attempt, judged.in_view("training")
-    if held.any():
-        weight = boxes.weight.copy()
-        weight[~held] *= final.emphasis
-        start, near = [final.found.start], final.found.point
-        final = harmless_search(
-            detector, start, replace(boxes, weight=weight), before, random, near
+class _Study:
+    """A dataset divided into images to search on and images to judge on."""
+
+    def __init__(
+        self,
+        current: Detector,
+        dataset: Dataset,
+        test: Dataset | None,
+        shape: ShapeLike | None,
+        seed: int,
+    ) -> None:
+        self.current, self.goal, self.seed, random = (
+            current,
+            goal_of(current),
+            seed,
+            generator(seed),
         )
-    progress(2, 3)
-    addition = None
-    if before and per_cell is None and (more := _per_cell_to_try(detector, moved)):
-        added = trial(starting_detectors(detector, more))
-        lead = _ADDITION_MARGIN if moved.gain.recommendation == "change" and not final.harms else -1
-        better = added.gain.recommendation == "change" and added.gain.mean > moved.gain.mean + lead
-        if better and not added.attempt.harms:
-            totals = [
-                d.lattice(skip_empty=True).total for d in (added.attempt.found.detector, detector)
-            ]
-            figures = added.matched.subset(shown).figures()
-            addition = Addition(more, totals[0] / totals[1], figures, added.gain)
-    progress(3, 3)
+        dataset, self.notes = _to_fit(dataset, test, random)
+        self.boxes = boxes = Boxes.of(current, dataset, shape, seed)
+        self.before = before = (
+            None if current.only_counts else Matched.of(current, self.goal, boxes)
+        )
+        self.held = held = np.zeros(len(boxes.row), bool) if test else _held_out(boxes, random)
+        self.searched = boxes.subset(~held)
+        if test:
+            self.judged = Boxes.of(current, test, shape, seed)
+            self.was = Matched.of(current, self.goal, self.judged) if before else None
+        else:
+            rows = held if held.any() else ~held
+            self.judged, self.was = boxes.subset(rows), before.subset(rows) if before else None
+        self.held_out_images = len(np.unique(self.judged.image)) if test or held.any() else 0
 
-    def in_view(view: View) -> Comparison:
-        return Comparison.of(was, moved.matched, judged.in_view(view))
+    def moved(self, starts: Sequence[Detector]) -> Fit:
+        """The fit of a search from `starts`."""
+        current, before, seen = self.current, self.before, ~self.held
+        random = np.random.default_rng([self.seed, 1])
+        part = before.subset(seen) if before else None
+        found, effect, weight = harmless_search(current, starts, self.searched, part, random)
+        unbiased = found.detector
+        if self.held.any():
+            weights = self.boxes.weight.copy()
+            weights[seen] = weight
+            found, effect, _ = harmless_search(
+                current, [found.start], self.boxes, before, random, found.point, weights
+            )
+        risked = 0.0
+        if before and self.goal.by_iou_threshold:
+            risked = float(np.average(before.covered, weights=self.boxes.weight))
+        return self._result(unbiased, found.detector, effect, max(_RISK * risked, LEAST_GAIN))
 
-    def grouped(by: Grouping) -> dict[str, Comparison]:
-        groups = boxes.groups("training", by)
-        return {name: Comparison.of(before, final.matched, rows) for name, rows in groups}
+    def added(self) -> Fit | None:
+        """The fit that adds to the current anchors, if any can be added."""
+        random = np.random.default_rng([self.seed, 2])
+        sample = Sample(self.current, self.current, self.goal, self.searched, random)
+        if (detector := best_extension(self.current, sample)) is None:
+            return None
+        return self._result(
+            detector, detector, Effect.of(detector, self.boxes, self.before), LEAST_GAIN
+        )
 
-    rise = (moved.matched.covered * 1.0 - (was.covered if was else 0))[shown]
-    return Fit(
-        final.found.detector,
-        *in_view("training"),
-        refitted=final.matched.subset(held).subset(shown).figures() if held.any() else None,
-        augmented=in_view("augmented") if _has_view(judged, "augmented") else None,
-        inference=in_view("inference"),
-        gain=moved.gain,
-        coverage_gain=paired_gain(rise, np.ones(len(rise)), judged.image[shown], random),
-        by_size=grouped("size"),
-        by_class=grouped("class"),
-        harms=final.harms,
-        addition=addition,
-        held_out_images=len(np.unique(judged.image)) if test or held.any() else 0,
-        notes=notes,
-        current=detector,
-        inputs=boxes.inputs.subset(boxes.in_view("training")),
+    def _result(self, unbiased: Detector, final: Detector, effect: Effect, needed: float) -> Fit:
+        """`unbiased` has not seen the held-out images. `effect` is that of `final` on all."""
+        judged, was, random = self.judged, self.was, np.random.default_rng([self.seed, 3])
+        now, shown = Matched.of(unbiased, self.goal, judged), judged.in_view("training")
+        rise = (now.covered * 1.0 - (was.covered if was else 0))[shown]
+        refitted = None
+        if self.held.any():
+            refitted = effect.matched.subset(self.held).subset(shown).figures()
+        views = {
+            view: Comparison.of(was, now, rows)
+            for view in judged.views
+            if len(rows := judged.in_view(view))
+        }
+        by_size, by_class = (
+            {
+                name: Comparison.of(self.before, effect.matched, rows)
+                for name, rows in self.boxes.groups("training", by)
+            }
+            for by in self.boxes.groupings
+        )
+        return Fit(
+            final,
+            *views["training"],
+            refitted=refitted,
+            augmented=views.get("augmented"),
+            inference=views["inference"],
+            gain=paired_gain(box_gains(was, now), judged.weight, judged.image, random),
+            overall_gain=effect.gain,
+            needed_gain=needed,
+            coverage_gain=paired_gain(rise, np.ones(len(rise)), judged.image[shown], random),
+            by_size=by_size,
+            by_class=by_class,
+            harms=tuple(effect.harms),
+            addition=None,
+            held_out_images=self.held_out_images,
+            notes=self.notes,
+            current=self.current,
+            inputs=self.boxes.inputs.subset(self.boxes.in_view("training")),
+        )
+
+
+def _offer(moved: Fit, study: _Study) -> Addition | None:
+    """An addition that would be recommended, and that gains much more than a recommended move."""
+    to_beat = (
+        moved.overall_gain + _ADDITION_LEAD if moved.recommendation == "change" else LEAST_GAIN
     )
+    if not study.before or np.average(~study.before.covered, weights=study.boxes.weight) < to_beat:
+        return None
+    added = study.added()
+    if not added or added.recommendation != "change" or added.overall_gain < to_beat:
+        return None
+    more, now = (each.lattice(skip_empty=True).total for each in (added.detector, moved.current))
+    return Addition(added.detector.per_cell, more / now, added.after, added.gain)
 
 
-def check_fit(detector: Detector, shape: ShapeLike | None, per_cell: int | None) -> list[Detector]:
+def check_fit(
+    detector: Detector, shape: ShapeLike | None, per_cell: int | None, add: bool
+) -> list[Detector]:
     """The detectors to start from. It needs no dataset, so a hopeless fit can be refused early."""
     goal_of(detector)
     known(detector.resize, "resize")
+    if add and per_cell is not None:
+        raise InputError(
+            f"{option('add')} and {option('per_cell')} both set the number of anchors.",
+            "Pass one of them.",
+        )
+    if add and detector.only_counts:
+        raise InputError(
+            "the config gives only the number of anchors, so there are none to add to.",
+            f"Leave out {option('add')}.",
+        )
     detector.lattice(shape, skip_empty=shape is None)
     return starting_detectors(detector, per_cell)
 
@@ -290,16 +320,3 @@ def _held_out(boxes: Boxes, random: np.random.Generator) -> Bools:
     """(M,) whether each appearance is of a random fifth of the images, with all of their draws."""
     images: Ints = np.unique(boxes.image[boxes.in_view("training")])
     return np.isin(boxes.image, random.permutation(images)[: len(images) // 5])
-
-
-def _has_view(boxes: Boxes, view: View) -> bool:
-    return view in boxes.views and len(boxes.in_view(view)) > 0
-
-
-def _per_cell_to_try(detector: Detector, moved: _Trial) -> int | None:
-    """A third more anchors per cell, if moving the current ones robs some boxes to serve others."""
-    robs = moved.loss >= _NOTICEABLE_LOSS or moved.attempt.emphasis.max() > 1
-    room = moved.gain.low is not None and moved.matched.covered.mean() < 1 - _ADDITION_MARGIN
-    # SSD can only have an even number.
-    more = 2 * -(-2 * max(detector.per_cell) // 3)
-    return more if robs and room and more <= MAX_FITTED_PER_CELL else None

@@ -33,6 +33,14 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
     return [replace(detector, recipe=recipe) for recipe in starts[first : first + 3]]
 
 
+def extended_detectors(detector: Detector) -> list[Detector]:
+    """The detector with one more size on each level, or with two more ratios, in several ways."""
+    recipe, levels = detector.recipe, len(detector.per_cell)
+    changes = [recipe.more_sizes(factor) for factor in (0.35, 0.42, 0.5, 0.6, 0.7, 1.4)]
+    changes += [recipe.more_ratios(ratio, levels) for ratio in (2, 4, 8)]
+    return [replace(detector, recipe=replace(recipe, **change)) for change in changes if change]
+
+
 class Form:
     """A detector whose recipe has P free numbers. A point is their (P,) natural logarithms."""
 

@@ -31,6 +31,11 @@ class Goal(NamedTuple):
         """Whether the matcher looks at where an anchor lies, and not only at its shape."""
         return self.measure == "best_iou"
 
+    @property
+    def by_iou_threshold(self) -> bool:
+        """Whether this is the rule under which we have measured accuracy."""
+        return self.on_grid and self.threshold > 0
+
     def compare(self, box: Floats, anchor: Floats, distance: Floats | None = None) -> Floats:
         """The measure of boxes against anchors, given (2, ...) widths and heights that broadcast.
 
@@ -56,7 +61,7 @@ class Goal(NamedTuple):
         """
         total = positives.sum(0)
         stride = np.exp(np.log(strides) @ positives / np.maximum(total, 1e-9))
-        counts = (total > 0) & bool(self.on_grid and self.threshold)
+        counts = (total > 0) & self.by_iou_threshold
         return np.where(counts, np.minimum(stride / strides[:, None], 1), 1)
 
 

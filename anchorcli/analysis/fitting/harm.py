@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -56,14 +56,20 @@ class Harm(NamedTuple):
         return f"{boxes[self.by] if self.by else 'The boxes'} go from {change}{views[self.view]}."
 
 
-class Attempt(NamedTuple):
-    """Fitted anchors, with what they do to the boxes that they were fitted to."""
+class Effect(NamedTuple):
+    """What fitted anchors do to the boxes that they were fitted to."""
 
-    found: Found
     matched: Matched
-    harms: tuple[Harm, ...]
-    emphasis: Floats
-    """(M,) the factor by which repairs have raised each box's weight."""
+    gain: float
+    harms: dict[Harm, Ints]
+    """Each with the positions of its boxes."""
+
+    @classmethod
+    def of(cls, detector: Detector, boxes: Boxes, before: Matched | None) -> Self:
+        """`before` is the current anchors on `boxes`."""
+        after = Matched.of(detector, goal_of(detector), boxes)
+        gain = float(np.average(box_gains(before, after), weights=boxes.weight))
+        return cls(after, gain, dict(_find_harms(before, after, boxes)) if before else {})
 
 
 def harmless_search(
@@ -73,27 +79,27 @@ def harmless_search(
     before: Matched | None,
     random: np.random.Generator,
     near: Floats | None = None,
-) -> Attempt:
+    weight: Floats | None = None,
+) -> tuple[Found, Effect, Floats]:
     """Search, and while the result harms a group, search again with more weight on that group.
 
-    `before` is `current` on `boxes`. `near` is the point of a search on most of the same boxes.
+    The boxes' final weights are returned too. `near` and `weight` resume from an earlier search.
     """
-    goal, emphasis = goal_of(current), np.ones(len(boxes.row))
+    goal, weighted = goal_of(current), boxes if weight is None else replace(boxes, weight=weight)
     for repairs in range(_REPAIRS + 1):
-        weighted = replace(boxes, weight=boxes.weight * emphasis)
         sample = Sample(current, starts[0], goal, weighted, random)
         objective = most_promising([Objective(current, each, sample) for each in starts], random)
         found = search(objective, random, near, rounds=2 if repairs else 1)
-        after = Matched.of(found.detector, goal, boxes)
-        harms = dict(_find_harms(before, after, boxes)) if before else {}
+        effect = Effect.of(found.detector, boxes, before)
         # A gain that is far too small to recommend would only shrink, so it gets no repair.
-        gain = np.average(box_gains(before, after), weights=boxes.weight)
-        if not (before and harms) or gain < LEAST_GAIN / 2:
+        if not (before and effect.harms) or effect.gain < LEAST_GAIN / 2:
             break
-        harmed = np.unique(np.hstack(list(harms.values())))
-        emphasis[harmed[before.covered[harmed]]] *= _EMPHASIS
+        harmed = np.zeros(len(boxes.row), bool)
+        harmed[np.hstack(list(effect.harms.values()))] = True
+        emphasis = np.where(harmed & before.covered, _EMPHASIS, 1)
+        weighted = replace(boxes, weight=weighted.weight * emphasis)
         starts, near = [found.start], found.point
-    return Attempt(found, after, tuple(harms), emphasis)
+    return found, effect, weighted.weight
 
 
 def _find_harms(before: Matched, after: Matched, boxes: Boxes) -> Iterator[tuple[Harm, Ints]]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.analysis.fitting.form import Form, log_sides
+from anchorcli.analysis.fitting.form import Form, extended_detectors, log_sides
 from anchorcli.analysis.fitting.objective import Objective
+from anchorcli.analysis.fitting.sample import Sample
 from anchorcli.base.arrays import Floats
 from anchorcli.detector.model import Detector
 
@@ -87,6 +88,16 @@ def search(
     if as_many and objective.score_of(current) >= objective.score_of(detector):
         detector = current
     return Found(detector, start, point)
+
+
+def best_extension(current: Detector, sample: Sample) -> Detector | None:
+    """The best way to add anchors to the current ones, if the recipe has any."""
+    scores = {}
+    for detector in extended_detectors(current):
+        objective = Objective(current, detector, sample)
+        if is_distinct(detector) and objective.passes_check(detector):
+            scores[detector] = objective.score_of(detector, _JUDGING_BOXES)
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 def is_distinct(detector: Detector) -> bool:

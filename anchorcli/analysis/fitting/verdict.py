@@ -79,13 +79,6 @@ class Gain(NamedTuple):
             return "too-little-data"
         return "change" if self.low > 0 and self.mean >= LEAST_GAIN else "keep"
 
-    @property
-    def interval(self) -> str:
-        """The interval in points, in parentheses and after a space, or nothing."""
-        if self.low is None or self.high is None:
-            return ""
-        return f" (95% interval: {100 * self.low:+z.0f} to {100 * self.high:+z.0f} points)"
-
 
 @dataclass(frozen=True, eq=False)
 class Matched:

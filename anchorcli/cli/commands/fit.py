@@ -17,7 +17,7 @@ from anchorcli.cli.output.report import Report, Styled, Table, Verbatim, share
 from anchorcli.detector.file import to_tables
 
 _DETAILS = (
-    *("augmented", "inference", "gain", "coverage_gain"),
+    *("augmented", "inference", "gain", "overall_gain", "needed_gain", "coverage_gain"),
     *("by_size", "by_class", "harms", "addition"),
 )
 _MOST_CLASSES = 8
@@ -54,6 +54,9 @@ def fit(
             "Number of anchors per cell. Defaults to the detector's, so its head stays the same.",
         ),
     ] = None,
+    add: Annotated[
+        bool, parameter("--add", "Keep the current anchors, and add a size or two ratios to them.")
+    ] = False,
     seed: SeedOption = 0,
     out: Annotated[Path | None, output("Write the fitted detector to this .toml, for -c.")] = None,
     plot: PlotOption = None,
@@ -72,7 +75,7 @@ def fit(
     from anchorcli.analysis.fitting.fit import check_fit
 
     name, detector = detectors.one(required=True)
-    check_fit(detector, shape, per_cell)
+    check_fit(detector, shape, per_cell, add)
     if lines and as_json:
         raise InputError("--lines and --json both ask for standard output.", "Pass one of them.")
     if test_split and not (test or datasets.split):
@@ -94,6 +97,7 @@ def fit(
             test=tested,
             shape=shape,
             per_cell=per_cell,
+            add=add,
             seed=seed,
             progress=advance,
         )
@@ -101,7 +105,7 @@ def fit(
         anchorcli.save(result.detector, out)
     if plot:
         anchorcli.draw_fit(result, name).save(plot)
-    snippet = anchorcli.config_lines(result.detector)
+    snippet = anchorcli.config_lines(result.detector, detectors.source())
     if lines:
         note(*result.advice)
         print(*snippet.lines, sep="\n")
@@ -130,7 +134,7 @@ def describe(name: str, result: "anchorcli.Fit", snippet: "anchorcli.Snippet") -
     )
     table = Table(["anchors", *keys, *verdict, last], rows)
     screen: list[Table | str] = [_comparison(name, result, stages)]
-    if result.refitted:
+    if result.refitted not in (None, result.after):
         screen.append("`after` never saw these images. `refitted`, the result, saw all images.")
     screen.append(_groups("size, px", result.by_size))
     if len(result.by_class) > 1:

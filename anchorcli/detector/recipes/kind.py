@@ -163,6 +163,10 @@ class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
             keys[key] = _with_item(keys.get(key) or getattr(self, key), indices, value)
         return replace(self, **keys)
 
+    def more_sizes(self, factor: float) -> Changes:
+        """The changes that add a size to each level, `factor` times its smallest, if any can."""
+        return {}
+
     def without_rounding(self) -> Self:
         """This recipe without the framework's rounding to pixels, so that it varies smoothly."""
         return self

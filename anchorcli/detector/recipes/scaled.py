@@ -110,6 +110,18 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
             return {"factors": self.factors + kind.wide_and_tall(ratio)}
         return self.adding_ratios(levels, ratio, 1 / ratio)
 
+    def more_sizes(self, factor: float) -> Changes:
+        def extended(values: Sequence[float], whole: bool) -> tuple[float, ...]:
+            new = min(values) * factor
+            return tuple(sorted((*values, max(round(new), 1) if whole else float(f"{new:.3g}"))))
+
+        if self.scales:
+            return {"scales": extended(self.scales, False)}
+        if self.scales_per_octave or not isinstance(self.sizes, tuple):
+            return {}
+        levels = self.level_sizes(len(self.sizes))
+        return {"sizes": tuple(extended(sizes, self.unit == "pixels") for sizes in levels)}
+
     def finer_level(self, new: kind.FinerLevel) -> Changes:
         return {"sizes": new.shrink(self.sizes), "ratios": new.repeat(self.ratios_by_level)}
 

@@ -236,7 +236,7 @@ def test_placeholder_sizes_are_not_fitted():
 def test_progress_reaches_its_total():
     calls = []
     fit(load("yolov5"), TEXT_LINES, progress=lambda *call: calls.append(call))
-    assert calls == [(done, 3) for done in range(4)]
+    assert calls == [(done, 2) for done in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -247,6 +247,7 @@ def test_progress_reaches_its_total():
         ("ssd300", {"per_cell": 5}, "even `per_cell`"),
         ("tf-ssd-mobilenet", {"per_cell": 1}, "per_cell=2 or more"),
         ("yolov5", {"seed": -1}, "negative"),
+        ("yolov5", {"per_cell": 4, "add": True}, "both set"),
         ("yolov5", {"per_cell": 0}, "1 to 64"),
         ("yolov5", {"per_cell": 65}, "1 to 64"),
         ("yolov5", {"shape": 100}, "multiples of 32"),

@@ -79,15 +79,23 @@ def test_a_closer_fit_to_boxes_that_are_covered_is_no_reason_to_change():
     assert "already cover 100" in result.advice[1]
 
 
-def test_an_addition_is_offered_where_moving_would_rob():
-    detector = load("torchvision-fasterrcnn", {"resize.short": 640})
-    dataset = about([(22, 22), (32, 32), (46, 46), (64, 64), (90, 90)], 600, spread=0.1)
-    result = fit(detector, dataset)
-    assert (result.addition.per_cell, result.addition.cost) == (4, pytest.approx(4 / 3))
-    assert result.addition.after.share > result.after.share
-    assert any("per_cell=4" in sentence for sentence in result.advice)
-    taken = fit(detector, dataset, per_cell=4)
+def test_a_modest_gain_is_not_worth_moving_anchors_but_is_worth_adding_some():
+    dataset = about([(17, 17), *[(45, 45), (60, 60), (90, 90), (130, 130)] * 2], 1800, spread=0.1)
+    result = fit(RETINANET, dataset)
+    assert result.coverage_gain.low > 0.05
+    assert result.recommendation == "keep"
+    assert result.addition[:2] == ((12,) * 5, pytest.approx(4 / 3))
+    assert any("add=True" in sentence for sentence in result.advice)
+    taken = fit(RETINANET, dataset, add=True)
     assert (taken.after, taken.recommendation) == (result.addition.after, "change")
+
+
+@pytest.mark.parametrize("preset", ["keras-retinanet", "detectron2-rpn", "ssd300", "yolov5"])
+def test_an_addition_keeps_every_current_anchor(preset):
+    current = load(preset)
+    fitted = fit(current, about([(14, 14), (90, 20)], 100), add=True).detector
+    for was, now in zip(current.lattice().levels, fitted.lattice().levels, strict=True):
+        assert set(was.wh) < set(now.wh)
 
 
 def test_a_fitted_detector_leaves_no_gap_that_check_warns_of():

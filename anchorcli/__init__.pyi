@@ -1,7 +1,5 @@
-from .analysis.coverage import Counts as Counts
+from .analysis.counts import Counts as Counts
 from .analysis.coverage import Coverage as Coverage
-from .analysis.coverage import LevelUse as LevelUse
-from .analysis.coverage import UnusedAnchor as UnusedAnchor
 from .analysis.coverage import coverage as coverage
 from .analysis.fitting.fit import Addition as Addition
 from .analysis.fitting.fit import Fit as Fit
@@ -10,6 +8,10 @@ from .analysis.fitting.harm import Harm as Harm
 from .analysis.fitting.verdict import Comparison as Comparison
 from .analysis.fitting.verdict import Figures as Figures
 from .analysis.fitting.verdict import Gain as Gain
+from .analysis.views import Augmented as Augmented
+from .analysis.views import LevelUse as LevelUse
+from .analysis.views import UnusedAnchor as UnusedAnchor
+from .analysis.views import View as View
 from .analysis.what_if import Remedy as Remedy
 from .analysis.what_if import what_if as what_if
 from .base.boxes import box_iou as box_iou
@@ -82,5 +84,6 @@ from .training.crop import sample_crops as sample_crops
 from .training.loss import Loss as Loss
 from .training.loss import LossTerms as LossTerms
 from .training.loss import multibox_loss as multibox_loss
+from .training.tiles import Tiles as Tiles
 
 __version__: str

@@ -64,7 +64,7 @@ def torchvision_loss(boxes, labels, image, deltas, logits):
     torch.set_num_threads(1)
     coder, matcher = _utils.BoxCoder((10, 10, 5, 5)), _utils.SSDMatcher(0.5)
     model = SimpleNamespace(box_coder=coder, neg_to_pos_ratio=3)
-    anchors = torch.from_numpy(load("torchvision-ssd300").anchors().boxes)
+    anchors = torch.from_numpy(load("torchvision-ssd300").anchors().boxes.copy())
     targets = [
         {"boxes": torch.tensor(boxes[rows]).float(), "labels": torch.tensor(labels[rows])}
         for rows in (image == index for index in range(len(logits)))

@@ -1,100 +1,51 @@
 """Which of a dataset's objects get an anchor that passes the detector's test, and why not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
+from anchorcli.analysis.counts import (
+    Groups,
+    size_groups,
+)
+from anchorcli.analysis.views import Augmented, Study, View
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
-from anchorcli.base.results import Progress, Result, unreported
-from anchorcli.base.shapes import Shape, ShapeLike
+from anchorcli.base.results import Progress, unreported
+from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
-from anchorcli.matching import REASONS, STATUSES, DatasetMatch, Inputs, match_inputs, rule_of
+from anchorcli.detector.training import Training
+from anchorcli.matching import REASONS, rule_of
 from anchorcli.training.crop import crop_dataset, with_crops
-
-SIZE_EDGES = (8, 16, 32, 64, 128, 256)
-"""Where `by_size` divides the square root of a box's area, in the image's own pixels."""
-
-_SIZE_NAMES = (
-    f"under {SIZE_EDGES[0]}",
-    *(f"{low}-{high}" for low, high in pairwise(SIZE_EDGES)),
-    f"{SIZE_EDGES[-1]}+",
-)
+from anchorcli.training.draws import Loader
+from anchorcli.training.tiles import DEFAULT_OVERLAP, Tiles, slice_images
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(Result):
-    """What became of some boxes."""
+class Coverage(View):
+    """The training view, with a row for each of `dataset.boxes`, and the two other views.
 
-    evaluated: int
-    covered: int
-    forced: int
-    unmatched: int
-    positives: int
-    mean_best_iou: float
-    reasons: dict[str, int]
-    """How many of the boxes that are not covered have each reason."""
-
-    @property
-    def share(self) -> float:
-        """The share of the boxes that are covered."""
-        return self.covered / self.evaluated
-
-    def summary(self) -> str:
-        return f"{self.covered:,} of {counted(self.evaluated, 'box')} covered"
-
-
-@dataclass(frozen=True)
-class LevelUse:
-    """A level's positives, and the number of boxes that have one there."""
-
-    level: int
-    stride: int
-    positives: int
-    boxes: int
-
-
-@dataclass(frozen=True)
-class UnusedAnchor:
-    """A base anchor that is never positive, with its pixels at the given or the default shape."""
-
-    level: int
-    base: int
-    width: float
-    height: float
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage(Counts):
-    """A detector's matcher on a whole dataset. Groups without boxes are left out.
-
-    Where `boxes.known` is false there is no matcher to run: `positives` then counts the cell
-    centers inside the boxes, and `covered` the boxes that hold one.
+    A box that the loader drops is unmatched here, and its reason says why.
     """
 
-    by_class: dict[str, Counts]
-    by_size: dict[str, Counts]
-    by_reason: dict[str, Counts]
-    by_level: tuple[LevelUse, ...]
-    unused: tuple[UnusedAnchor, ...]
-    boxes: DatasetMatch
-    """Each box's own outcome, in the order of `dataset.boxes`."""
     detector: Detector
     shape: Shape | None
     dataset: Dataset
-    """What was matched: the crops, if it was augmented."""
-    inputs: Inputs
-    """The same boxes after the detector's resize."""
-    plain: "Coverage | None"
-    """With augmentation, the coverage without it. Both group a box by its size before the crop."""
+    """What was matched: the crops with `augment`, and in the order of the tiles with `tile`."""
+    tiles: Tiles | None
+    inference: View
+    augmented: Augmented | None
+    """None if nothing in training is random."""
+    plain: "Coverage | None" = None
+    """With `augment`, the coverage without it. Both group a box by its size before the crop."""
 
     @property
     def lattice(self) -> Lattice:
@@ -102,19 +53,63 @@ class Coverage(Counts):
         return self.detector.lattice(self.shape, skip_empty=True)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """What the figures alone do not say."""
-        return tuple(rule_of(self.detector).notes(self.boxes))
+    def images(self) -> int:
+        """The number of images that have boxes."""
+        return int(np.count_nonzero(np.diff(self.dataset.image))) + 1
 
     @property
-    def anchors_per_image(self) -> float:
-        """The mean number of anchors, over the images that have boxes."""
-        return self.boxes.anchors / len(self.inputs.shapes)
+    def inference_differs(self) -> bool:
+        """Whether inference resizes differently from training, or keeps boxes that it drops."""
+        return self.inference.boxes is not self.boxes
 
-    def median_size(self, reason: str) -> float:
-        """The median square root of the area, in input pixels, of the boxes missed for `reason`."""
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the figures assume or leave out."""
+        notes, table = rule_of(self.detector).notes(self.boxes), self.detector.training
+        if table is None:
+            notes.append("how training resizes is not known, so this uses the resize of inference")
+        return (*notes, *(table.notes if table else ()))
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """Sentences on what no choice of anchors can mend: lost boxes, and a change of scale."""
+        table, sentences = self.detector.training or Training(), []
+        causes = {
+            "cropped-out": "that no tile shows a tenth of",
+            "under-min-side": f"with a side of {table.min_side:g} px or less",
+            "over-max-boxes": f"past an image's first {table.max_boxes}",
+        }
+        if lost := [f"{counted(n, 'box')} {causes[why]}" for why, n in self.dropped.items() if n]:
+            sentences.append(f"Training never sees {' and '.join(lost)}.")
+        if self.tiles and self.tiles.cut:
+            sentences.append(f"No tile holds the whole of {counted(self.tiles.cut, 'box')}.")
+        return (*sentences, self.size_gap) if self.size_gap else tuple(sentences)
+
+    @cached_property
+    def size_gap(self) -> str:
+        """A sentence, if training and inference show a typical image at very different sizes."""
+        matched, table = self.tiles.dataset if self.tiles else self.dataset, self.detector.training
+        shapes = matched.shapes[np.bincount(matched.image, minlength=len(matched.names)) > 0]
+        typical = Shape(*shapes[np.argsort(shapes.prod(1))[len(shapes) // 2]].tolist())
+        loader = Loader.of(self.detector, self.shape)
+        gap = table and table.size_gap(loader.resize, loader.default, typical, loader.shape)
+        return f"{gap.capitalize()}. Use one size for both." if gap else ""
+
+    def typical_size(self, reason: str) -> float:
+        """The median size, in input pixels, of the boxes that are not covered for `reason`."""
         boxes = self.inputs.boxes[self.boxes.reason_code == REASONS.index(reason)]
         return float(np.median(np.sqrt(box_area(boxes))))
+
+    def best_anchor_box(self, row: int) -> Floats | None:
+        """The best anchor of one of `dataset.boxes`, as xyxy in its image's pixels."""
+        if self.boxes.best_anchor[row] < 0:
+            return None
+        matched = self.tiles.dataset if self.tiles else self.dataset
+        height, width = matched.shapes[matched.image[row]]
+        placed = self.detector.place(height, width, self.shape, training=True)
+        lattice = self.detector.at_any_shape().lattice(placed.shape, skip_empty=True)
+        box = placed.to_image(np.array(lattice.locate(int(self.boxes.best_anchor[row])).box))
+        return box + np.tile(self.tiles.origins[matched.image[row]], 2) if self.tiles else box
 
 
 @checked
@@ -123,21 +118,41 @@ def coverage(
     dataset: Dataset,
     shape: ShapeLike | None = None,
     *,
+    tile: ShapeLike | None = None,
+    overlap: float = DEFAULT_OVERLAP,
     augment: Literal["ssd"] | None = None,
     seed: int = 0,
     progress: Progress = unreported,
 ) -> Coverage:
-    """Match every image of `dataset` after the detector's resize, on its real grid.
+    """Match every image of `dataset` as the detector's training does, on its real grid.
 
-    `shape` fixes the input size. `augment="ssd"` first replaces each image by one of SSD's crops.
+    `shape` fixes the input size. `tile` first slices each image into tiles of that size, which
+    share `overlap` of their side. `augment="ssd"` replaces each image by one of the SSD paper's
+    crops, in place of the detector's `training` table. `seed` fixes all that is random.
     """
     if not len(dataset.boxes):
         raise InputError(
             "the dataset has no boxes to match.", "`anchorcli stats` shows what was read."
         )
-    fixed = detector.stated_shape(shape)
-    sizes = size_groups(dataset)[1]
-    plain = _measure(detector.sized(), dataset, fixed, sizes, progress)
+    fixed, sizes = detector.stated_shape(shape), size_groups(dataset)
+    if augment:
+        detector = structs.replace(detector, training=Training())
+
+    def measure(dataset: Dataset, sizes: Groups) -> Coverage:
+        tiles = None if tile is None else slice_images(dataset, as_shape(tile), overlap)
+        study = Study.of(detector.sized(), dataset, fixed, tiles, sizes)
+        training, inference, augmented = study.all_views(seed, progress)
+        return Coverage(
+            **vars(training),
+            detector=detector,
+            shape=fixed,
+            dataset=study.dataset,
+            tiles=tiles,
+            inference=inference,
+            augmented=augmented,
+        )
+
+    plain = measure(dataset, sizes)
     if augment is None:
         return plain
     crops = crop_dataset(dataset, seed=seed)
@@ -145,88 +160,4 @@ def coverage(
         raise InputError(
             "no crop holds the center of a box.", "Check that the boxes lie within their images."
         )
-    cropped = with_crops(dataset, crops)
-    return _measure(detector, cropped, fixed, sizes[crops.objects], progress, plain)
-
-
-def size_groups(dataset: Dataset) -> tuple[Sequence[str], Ints]:
-    """The names of the size ranges, and each box's range."""
-    return _SIZE_NAMES, np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES)
-
-
-def class_groups(dataset: Dataset) -> tuple[Sequence[str], Ints]:
-    """The classes' names, and each box's class. Two classes of one name count as one."""
-    classes, label = np.unique(np.array(dataset.classes, object), return_inverse=True)
-    return classes.tolist(), label[dataset.label]
-
-
-def _measure(
-    detector: Detector,
-    dataset: Dataset,
-    shape: Shape | None,
-    sizes: Ints,
-    progress: Progress,
-    plain: Coverage | None = None,
-) -> Coverage:
-    inputs = Inputs.of_dataset(detector, dataset, shape)
-    tally = match_inputs(detector, inputs, progress)
-    levels = detector.lattice(shape, skip_empty=True).levels
-    used = np.split(tally.base_positives, np.cumsum([level.per_cell for level in levels])[:-1])
-    classes, label = class_groups(dataset)
-    by_reason = _grouped(tally, tally.reason_code + 1, ("", *REASONS))
-    by_reason.pop("", None)
-    return Coverage(
-        **vars(_grouped(tally, np.zeros_like(sizes), ["all"])["all"]),
-        by_class=_grouped(tally, label, classes),
-        by_size=_grouped(tally, sizes, _SIZE_NAMES),
-        by_reason=by_reason,
-        by_level=tuple(
-            LevelUse(level.number, level.stride, int(positives.sum()), int(boxes))
-            for level, positives, boxes in zip(levels, used, tally.level_boxes, strict=True)
-        ),
-        unused=tuple(
-            UnusedAnchor(level.number, base, *level.wh[base])
-            for level, positives in zip(levels, used, strict=True)
-            for base in np.flatnonzero(positives == 0).tolist()
-            if tally.known
-        ),
-        boxes=tally,
-        detector=detector,
-        shape=shape,
-        dataset=dataset,
-        inputs=inputs,
-        plain=plain,
-    )
-
-
-def _grouped(tally: DatasetMatch, group: Ints, names: Sequence[str]) -> dict[str, Counts]:
-    """The counts of each group that has boxes. `group`, (M,), indexes `names`."""
-    group = group.astype(np.intp)
-
-    def table(codes: Ints, kinds: int) -> list[list[int]]:
-        counts = np.bincount(group * kinds + codes, minlength=len(names) * kinds)
-        rows: list[list[int]] = counts.reshape(-1, kinds).tolist()
-        return rows
-
-    def total(values: Ints | Floats) -> list[float]:
-        sums: list[float] = np.bincount(group, values, len(names)).tolist()
-        return sums
-
-    return {
-        name: Counts(
-            evaluated=sum(statuses),
-            **dict(zip(STATUSES, statuses, strict=True)),
-            positives=int(positives),
-            mean_best_iou=iou / sum(statuses),
-            reasons=dict(zip(REASONS, reasons[1:], strict=True)),
-        )
-        for name, statuses, reasons, positives, iou in zip(
-            names,
-            table(tally.status_code, len(STATUSES)),
-            table(tally.reason_code + 1, len(REASONS) + 1),
-            total(tally.positives),
-            total(tally.best_iou),
-            strict=True,
-        )
-        if sum(statuses)
-    }
+    return replace(measure(with_crops(dataset, crops), sizes.take(crops.objects)), plain=plain)

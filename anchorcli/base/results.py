@@ -47,7 +47,7 @@ def read_only(value: T) -> T:
     """A read-only view of an array, or of each array in a tuple or dict. Nothing is copied."""
     numpy = sys.modules.get("numpy")  # There is no array unless NumPy has been imported.
     frozen: Any = value
-    if numpy is None:
+    if numpy is None or type(value) in (int, float, bool, str):
         return value
     if isinstance(value, numpy.ndarray):
         frozen = frozen.view()

@@ -4,13 +4,15 @@ from itertools import pairwise
 from math import sqrt
 from typing import Literal, NamedTuple, TypeAlias
 
-from anchorcli.base.errors import option
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Lattice, Level, ceil_lattice
+from anchorcli.detector.resize import NoResize
 
 Rule = Literal[
     "invalid", "counts", "masks", "reversed-order", "units", "partial-grid", "rounding",
-    "shifted-level", "duplicates", "unmatched-sizes",
+    "shifted-level", "duplicates", "unmatched-sizes", "training-size",
 ]  # fmt: skip
 Severity = Literal["error", "warning"]
 
@@ -35,6 +37,7 @@ def find_faults(lattice: Lattice) -> list[Fault]:
         ("partial-grid", "grid.strides", _partial_grid(lattice)),
         ("shifted-level", "grid.offset", _shifted_level(lattice)),
         ("rounding", "grid.rounding", _rounding(lattice)),
+        ("training-size", "training", _training_size(lattice)),
     ]
     recipe = lattice.detector.recipe
     if recipe.has_sizes:
@@ -176,6 +179,23 @@ def _rounding(lattice: Lattice) -> _Problem:
             f"but padded stride-2 convolutions give {padded.total:,} outputs.",
             f"Use {option('rounding', 'ceil')} for such a network.",
         )
+    return None
+
+
+def _training_size(lattice: Lattice) -> _Problem:
+    detector = lattice.detector
+    training, resize = detector.training, detector.resize
+    # Without a resize, the scale depends on the images, and only `coverage` can tell.
+    if not (training and resize) or NoResize() in (resize, training.resize):
+        return None
+    try:
+        gap = training.size_gap(
+            resize, detector.input, Shape(1200, 1600), detector.stated_shape(None)
+        )
+    except InputError as error:
+        return "warning", error.cause, error.remedy
+    if gap:
+        return "warning", f"in a 4:3 image, {gap}.", "Train and test at about the same size."
     return None
 
 

@@ -119,6 +119,10 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
             return self.input.shape if self.input.pinned else None
         return as_shape(shape)
 
+    def at_any_shape(self) -> Self:
+        """This detector without `input.fixed`."""
+        return replace(self, input=replace(self.input, fixed=False))
+
     def place(
         self,
         height: Numbers,
@@ -155,7 +159,7 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
                     key="anchors.clamp",
                 )
         if self.training:
-            self.training.check(self.resize, self.input)
+            self.training.check()
         if isinstance(self.decoding, YoloDecoding) and isinstance(self.decoding.scale_xy, tuple):
             self.grid.check_per_level("decoding.scale_xy", len(self.decoding.scale_xy))
 

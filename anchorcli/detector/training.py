@@ -15,6 +15,9 @@ from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import Input, NoResize, Placement, Resize, ShortSide, place
 from anchorcli.detector.schema import Fraction, NonNegative, Positive, Positives, Side, Table
 
+_SIZE_GAP = 1.5
+"""Objects this many times larger or smaller mostly go to other anchors than they trained."""
+
 
 class Range(Table, frozen=True):
     """Any number from `min` to `max`, each as likely."""
@@ -93,6 +96,12 @@ class Training(Table, frozen=True):
         """Whether the input has a set shape, however large the resized image is."""
         return isinstance(self.crop, Window | Mosaic)
 
+    @property
+    def notes(self) -> list[str]:
+        """What the draws leave out."""
+        steps = ", ".join(self.unmodeled)
+        return [f"these steps of training are not modeled: {steps}"] if steps else []
+
     def all_sizes(self, resize: Resize, default: Input) -> Sequence[int]:
         """The equally likely `sizes`, ascending. `resize` and `default` are the detector's."""
         step = 1 if self._sets_short(resize, default) else default.multiple_of
@@ -127,6 +136,7 @@ class Training(Table, frozen=True):
         table = self if shape is None else self.at_shape(resize, default, shape)
         resize = table.resize or resize
         if sizes := table.all_sizes(resize, default):
+            table._check_sizes(resize, default)
             size = sizes[(len(sizes) - 1) // 2] if size is None else size
             if table._sets_short(resize, default):
                 resize = replace(resize, short=size)
@@ -141,13 +151,31 @@ class Training(Table, frozen=True):
             default, shape = replace(default, fixed=False), None
         return place(resize, default, *image, shape), window
 
+    def size_gap(self, resize: Resize, default: Input, image: Shape, shape: Shape | None) -> str:
+        """A sentence, if inference shows an `image` far larger or smaller than training does."""
+        sizes = self.all_sizes(resize, default) or [0]
+        ends = (
+            self.place(resize, default, image, shape, size)[0] for size in (sizes[0], sizes[-1])
+        )
+        tested = place(resize, default, *image, shape)
+        # How much larger inference shows them than training does, at its smallest and its largest.
+        smallest, largest = (
+            (tested.scale_x * tested.scale_y / (end.scale_x * end.scale_y)) ** 0.5 / zoom
+            for end, zoom in zip(ends, bounds(self.zoom or [1]), strict=True)
+        )
+        if largest >= _SIZE_GAP:
+            return f"objects are {largest:.1f}x larger at inference than in training"
+        if smallest <= 1 / _SIZE_GAP:
+            return f"objects are {1 / smallest:.1f}x smaller at inference than in training"
+        return ""
+
     def _sets_short(self, resize: Resize | None, default: Input) -> bool:
         return isinstance(self.resize or resize, ShortSide) and (
             self.has_window or not default.fixed
         )
 
-    def check(self, resize: Resize | None, default: Input) -> None:
-        """Refuse keys that make no sense together, or with the detector's `resize` and input."""
+    def check(self) -> None:
+        """Refuse keys that make no sense together."""
         ranges = {"sizes": self.sizes, "zoom": self.zoom}
         if isinstance(self.crop, Patch):
             ranges |= {"crop.area": self.crop.area, "crop.ratios": self.crop.ratios}
@@ -164,11 +192,14 @@ class Training(Table, frozen=True):
                 "needs a window or mosaic crop, which keeps the input's shape",
                 'Add crop = { kind = "window" }, or use training.sizes if the input size varies.',
             )
-        if self.sizes and isinstance(self.resize or resize, NoResize) and not self.has_window:
+
+    def _check_sizes(self, resize: Resize, default: Input) -> None:
+        """This waits until `sizes` are used, so that no override breaks `grid` over them."""
+        if isinstance(resize, NoResize) and not self.has_window:
             raise _error(
                 "sizes",
                 "has no effect, since images are not resized",
-                "Add a training.resize table.",
+                "Remove it, or add a training.resize table.",
             )
         varies = self.sizes and set(bounds(self.sizes)) != {max(default.shape)}
         if default.fixed and varies and not self._sets_short(resize, default):

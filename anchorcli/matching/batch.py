@@ -16,7 +16,7 @@ from anchorcli.base.limits import MAX_ANCHORS
 from anchorcli.base.results import Progress, unreported
 from anchorcli.detector.model import Detector
 from anchorcli.matching.inputs import Inputs
-from anchorcli.matching.lattices import Lattices
+from anchorcli.matching.lattices import lattices_of
 
 T = TypeVar("T")
 
@@ -37,16 +37,7 @@ class Batch:
         self.rows = slice(first, first + len(inputs.boxes))
         """Where these boxes are among those that were divided into batches."""
         self.detector, self.inputs, self.image = detector, inputs, inputs.image
-        # Padding matters only to an edge rule, and telling it apart makes more lattices.
-        filled = (
-            inputs.filled if detector.matching and detector.matching.discards else inputs.shapes
-        )
-        # Four sides of at most 65,536 px pack into one number, which is quick to compare.
-        frames = (np.hstack([inputs.shapes, filled]) - 1).astype(np.uint16, order="C")
-        _, distinct, lattice = np.unique(
-            frames.view(np.uint64).ravel(), return_index=True, return_inverse=True
-        )
-        self.lattices = Lattices.of(detector, inputs.shapes[distinct], filled[distinct])
+        self.lattices, lattice = lattices_of(detector, inputs.shapes, inputs.filled)
         self.lattice: Ints = lattice[self.image]
         """(M,) each box's row in the lattices' tables."""
         self.totals: Ints = self.lattices.total[lattice]
@@ -67,6 +58,13 @@ class Batch:
     def most_boxes(self) -> int:
         """The number of boxes in the most crowded image."""
         return int(np.bincount(self.image).max())
+
+    @property
+    def centered_inside(self) -> Bools:
+        """(M,) whether each box's center is in its input."""
+        (height, width), (x1, y1, x2, y2) = self.inputs.shapes[self.image].T, self.inputs.boxes.T
+        inside: Bools = (np.abs(x1 + x2 - width) <= width) & (np.abs(y1 + y2 - height) <= height)
+        return inside
 
     def marked(self, boxes: Ints) -> Bools:
         """(M,) whether each box is among `boxes`."""
@@ -137,10 +135,11 @@ def in_batches(
     bases = sum(detector.per_cell)
     chunks = inputs.chunks(min(_BATCH_BOXES, _BATCH_BASE_PAIRS // bases))
     results: list[T] = []
+    if len(chunks) == 1:
+        return run(chunks[0])
     # NumPy releases the interpreter's lock, so batches run side by side.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
-        finished = (pool.map if len(chunks) > 1 else map)(run, chunks)
-        for rows, parts in zip(chunks, finished, strict=True):
+        for rows, parts in zip(chunks, pool.map(run, chunks), strict=True):
             results += parts
             progress(rows.stop, len(inputs.boxes))
     return results

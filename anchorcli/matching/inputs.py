@@ -54,11 +54,17 @@ class Inputs:
 
     @classmethod
     def of_placed(
-        cls, placed: Placement, boxes: Floats, image: Ints, name: Callable[[int], str] | None = None
+        cls,
+        placed: Placement,
+        boxes: Floats,
+        image: Ints,
+        name: Callable[[int], str] = lambda k: "this image",
     ) -> Self:
         """(M, 4) `boxes` in image pixels, in the inputs of one placed image or of several."""
         placed = Placement(*np.broadcast_arrays(*np.atleast_1d(*placed)))
-        shapes = input_shapes(np.stack([placed.tensor_height, placed.tensor_width], 1), name)
+        sides = np.stack([placed.tensor_height, placed.tensor_width], 1)
+        check_sides(sides, name)
+        shapes = np.ceil(sides).astype(np.intp)
         ends = np.stack([placed.top + placed.resized_height, placed.left + placed.resized_width], 1)
         boxes = Placement(*(field[image] for field in placed)).to_input(boxes)
         return cls(boxes, image, shapes, np.minimum(np.ceil(ends).astype(np.intp), shapes))
@@ -67,9 +73,9 @@ class Inputs:
         """Whether both hold the same boxes in the same inputs."""
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
-    def dropped(self, detector: Detector) -> Ints:
+    def dropped(self, detector: Detector, cropped: Bools | bool = False) -> Ints:
         """(M,) why the detector's loader drops each box: an index into `DROPS`, or -1."""
-        return drop_codes(detector.training or Training(), self.boxes, self.image)
+        return drop_codes(detector.training or Training(), self.boxes, self.image, cropped)
 
     def subset(self, rows: Ints | slice) -> Self:
         """The boxes at `rows`, which ascend, and only their inputs."""
@@ -82,16 +88,15 @@ class Inputs:
         return [slice(*ends) for ends in pairwise([*starts, len(self.image)])]
 
 
-def input_shapes(sides: Floats, name: Callable[[int], str] | None = None) -> Ints:
-    """(I, 2) heights and widths in whole pixels, if none is too long. `name` names an image."""
+def check_sides(sides: Floats | Ints, name: Callable[[int], str]) -> None:
+    """Refuse (I, 2) input shapes that are too long to match. `name` names an input's image."""
     if sides.max(initial=0) > MAX_SIDE:
         raise InputError(
-            f"the network input for {name(int(sides.max(1).argmax())) if name else 'an image'} "
+            f"the network input for {name(int(sides.max(1).argmax()))} "
             f"would be {sides.max():,.0f} px long, and the limit is {MAX_SIDE:,}.",
             f"Check that image's size, set the input size with {option('shape')}, or slice large "
             f"images with coverage's {option('tile')}.",
         )
-    return np.ceil(sides).astype(np.intp)
 
 
 def drop_codes(table: Training, boxes: Floats, image: Ints, cropped: Bools | bool = False) -> Ints:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -184,6 +185,24 @@ class Lattices:
     def level_starts(self) -> Ints:
         """(L,) each level's first base anchor."""
         return np.cumsum(self.per_cell) - self.per_cell
+
+
+def lattices_of(detector: Detector, shapes: Ints, filled: Ints) -> tuple[Lattices, Ints]:
+    """The distinct lattices of (I, 2) inputs, and (I,) each input's row in them."""
+    if not (detector.matching and detector.matching.discards):
+        filled = shapes  # Padding matters only to an edge rule.
+    # Four sides of at most 65,536 px pack into one number, which is quick to compare.
+    frames = (np.hstack([shapes, filled]) - 1).astype(np.uint16, order="C").view(np.uint64).ravel()
+    if (frames == frames[0]).all():
+        return _one_lattice(detector, (*shapes[0], *filled[0])), np.zeros(len(frames), np.intp)
+    _, distinct, rows = np.unique(frames, return_index=True, return_inverse=True)
+    return Lattices.of(detector, shapes[distinct], filled[distinct]), rows
+
+
+@lru_cache(maxsize=16)
+def _one_lattice(detector: Detector, sides: tuple[int, ...]) -> Lattices:
+    """A training loop asks for the same one at every step."""
+    return Lattices.of(detector, np.array([sides[:2]]), np.array([sides[2:]]))
 
 
 def _collapsed(table: Numbers) -> Numbers:

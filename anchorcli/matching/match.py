@@ -1,6 +1,6 @@
 """Running a detector's rule: `match` labels every anchor, and `match_inputs` only counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -13,13 +13,16 @@ from anchorcli.base.arrays import Bools, Floats, Ints, as_array
 from anchorcli.base.boxes import aligned_iou, as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
+from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, check_count, level_of
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.lattice import rounding_note
 from anchorcli.detector.model import Detector
+from anchorcli.detector.resize import Placement
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
-from anchorcli.matching.inputs import Inputs, box_notes
-from anchorcli.matching.rule import Assignment, Outcomes
+from anchorcli.matching.inputs import DROPS, Inputs, box_notes
+from anchorcli.matching.rule import REASONS, Assignment, Outcomes
 from anchorcli.matching.rules import rule_of
 from anchorcli.matching.windows import every_base
 
@@ -45,6 +48,8 @@ class Match(Outcomes):
     """(M,) each box's image."""
     images: int | None
     """The size of the batch, or None for a single image."""
+    filled: Shape
+    """How far down and across the image reaches. The rest of the input is padding."""
 
     @cached_property
     def labels(self) -> Ints:
@@ -64,7 +69,7 @@ class Match(Outcomes):
         if rule_of(detector).default_ignored:
             labels[np.unique(self.image)] = IGNORED
         if detector.matching and detector.matching.discards:
-            labels[:, ~_kept(self.anchors)] = IGNORED
+            labels[:, ~_kept(self.anchors, self.filled)] = IGNORED
         labels[self.image[self.ignored[:, 1]], self.ignored[:, 0]] = IGNORED
         labels[self.image[self.pairs[:, 1]], self.pairs[:, 0]] = self.pairs[:, 1]
         return labels[0] if self.images is None else labels
@@ -96,17 +101,44 @@ class Match(Outcomes):
     @property
     def notes(self) -> tuple[str, ...]:
         """What the figures alone do not say, such as signs of boxes in the wrong units."""
-        about_boxes = box_notes(self.boxes, self.anchors.shape, "input")
-        rounding = (rounding_note(self.anchors.lattice) or "").rstrip(".")
-        about_rule = rule_of(self.anchors.detector).notes(self)
-        return tuple(filter(None, (rounding, *about_rule, *about_boxes)))
+        detector, order = self.anchors.detector, np.argsort(self.image, kind="stable")
+        notes = [
+            (rounding_note(self.anchors.lattice) or "").rstrip("."),
+            *rule_of(detector).notes(self),
+            *box_notes(self.boxes, self.anchors.shape, "input"),
+        ]
+        inputs = _inputs(self.anchors, self.boxes[order], self.image[order], self.filled)
+        if dropped := int(np.count_nonzero(inputs.dropped(detector) >= 0)):
+            notes.append(
+                f"the training loader would drop {counted(dropped, 'box')} before matching"
+            )
+        return tuple(filter(None, notes))
 
 
 @checked
-def match(anchors: Anchors, boxes: ArrayLike) -> Match:
-    """Run the detector's own matcher on one image's (M, 4) xyxy boxes, in input pixels."""
+def match(anchors: Anchors, boxes: ArrayLike, *, filled: ShapeLike | None = None) -> Match:
+    """Run the detector's own matcher on one image's (M, 4) xyxy boxes, in input pixels.
+
+    `filled` is the height and width that the image reaches, if the rest of the input is padding.
+    """
     boxes = as_boxes(boxes)
-    return replace(match_batch(anchors, boxes, np.zeros(len(boxes), int), 1), images=None)
+    return _match(anchors, boxes, np.zeros(len(boxes), np.intp), None, filled)
+
+
+def match_placed(anchors: Anchors, boxes: Floats, placement: Placement) -> Match:
+    """Match one image's boxes, in its own pixels, as `coverage` does: without the dropped ones."""
+    inputs = Inputs.of_placed(placement, boxes, np.zeros(len(boxes), np.intp))
+    dropped, filled = inputs.dropped(anchors.detector), inputs.filled[0]
+    whole, kept = (
+        _match(anchors, inputs.boxes, inputs.image, None, filled),
+        np.flatnonzero(dropped < 0),
+    )
+    if len(kept) == len(boxes):
+        return whole
+    part = _match(anchors, inputs.boxes[kept], inputs.image[kept], None, filled)
+    pairs, ignored = (np.stack([a[:, 0], kept[a[:, 1]]], 1) for a in (part.pairs, part.ignored))
+    outcomes = _merged([(np.arange(len(boxes)), whole), (kept, part)], dropped)
+    return replace(whole, **vars(outcomes), pairs=pairs, ignored=ignored)
 
 
 @checked
@@ -119,7 +151,13 @@ def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: in
             "the boxes' images do not fit the batch.",
             f"Give each box a whole number from 0 to {images - 1}.",
         )
-    image = image.astype(np.intp)
+    return _match(anchors, boxes, image.astype(np.intp), images, None)
+
+
+def _match(
+    anchors: Anchors, boxes: Floats, image: Ints, images: int | None, filled: ShapeLike | None
+) -> Match:
+    filled = anchors.shape if filled is None else as_shape(filled)
     order = np.argsort(image, kind="stable")
 
     def numbered(batch: Batch, pairs: Pairs) -> Ints:
@@ -130,13 +168,13 @@ def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: in
     def lists(batch: Batch, found: Assignment) -> tuple[Ints, Ints]:
         return numbered(batch, found.positives), numbered(batch, found.ignored)
 
-    inputs = _inputs(anchors, boxes[order], image[order])
+    inputs = _inputs(anchors, boxes[order], image[order], filled)
     found, parts = _assign(anchors.detector, inputs, lists, listed=True)
     pairs, ignored = map(np.concatenate, zip(np.empty((2, 0, 2), np.intp), *parts, strict=True))
     back = np.argsort(order)
     per_box = found.best_iou[back], found.best_anchor[back], found.positives[back]
     outcomes = found.known, *per_box, found.reason_code[back]
-    return Match(*outcomes, anchors, boxes, pairs, ignored, image, images)
+    return Match(*outcomes, anchors, boxes, pairs, ignored, image, images, filled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +185,6 @@ class DatasetMatch(Outcomes):
     """(K,) the positives on each base anchor."""
     level_boxes: Ints
     """(L,) the boxes that have a positive on each level."""
-    anchors: int
-    """The number of anchors in all the images together."""
 
 
 def match_inputs(
@@ -156,13 +192,50 @@ def match_inputs(
 ) -> DatasetMatch:
     """Run the detector's matcher on every image, and keep the counts but not the labels."""
 
-    def sums(batch: Batch, found: Assignment) -> tuple[Ints, Ints, int]:
+    def sums(batch: Batch, found: Assignment) -> tuple[Ints, Ints]:
         on_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1)
-        return found.usage.sum(0), np.count_nonzero(on_level, 0), int(batch.totals.sum())
+        return found.usage.sum(0), np.count_nonzero(on_level, 0)
 
     found, parts = _assign(detector, inputs, sums, listed=False, progress=progress)
-    zeros = np.zeros(sum(detector.per_cell), int), np.zeros(len(detector.per_cell), int), 0
+    zeros = np.zeros(sum(detector.per_cell), int), np.zeros(len(detector.per_cell), int)
     return DatasetMatch(*vars(found).values(), *map(sum, zip(zeros, *parts, strict=True)))
+
+
+def match_dropping(
+    detector: Detector, inputs: Inputs, dropped: Ints, progress: Progress = unreported
+) -> tuple[DatasetMatch, DatasetMatch]:
+    """`match_inputs` on all boxes, and without those that have a code in `dropped`, (M,).
+
+    Both have a row for every box. Only the images that lose a box are matched twice.
+    """
+    if (dropped < 0).all():
+        return (whole := match_inputs(detector, inputs, progress)), whole
+    losing = np.isin(inputs.image, inputs.image[dropped >= 0], kind="table")
+    groups = map(np.flatnonzero, (~losing, losing, losing & (dropped < 0)))
+    same, every, kept = ((r, match_inputs(detector, inputs.subset(r), progress)) for r in groups)
+
+    def together(outcomes: Outcomes, other: DatasetMatch) -> DatasetMatch:
+        bases = same[1].base_positives + other.base_positives
+        levels = same[1].level_boxes + other.level_boxes
+        return DatasetMatch(**vars(outcomes), base_positives=bases, level_boxes=levels)
+
+    whole = together(_merged([same, every], np.full_like(dropped, -1)), every[1])
+    return whole, together(_merged([same, every, kept], dropped), kept[1])
+
+
+def _merged(parts: Sequence[tuple[Ints, Outcomes]], dropped: Ints) -> Outcomes:
+    """The outcomes of some rows each, where a later part wins and dropped boxes get no positive."""
+    iou, anchor, positives, reason = _unfilled(len(dropped))
+    for rows, part in parts:
+        iou[rows], anchor[rows] = part.best_iou, part.best_anchor
+        positives[rows], reason[rows] = part.positives, part.reason_code
+    lost = np.flatnonzero(dropped >= 0)
+    positives[lost], reason[lost] = 0, REASONS.index(DROPS[0]) + dropped[lost]
+    return Outcomes(parts[0][1].known, iou, anchor, positives, reason)
+
+
+def _unfilled(count: int) -> tuple[Floats, Ints, Ints, Ints]:
+    return np.empty(count), np.empty(count, int), np.empty(count, int), np.empty(count, np.int8)
 
 
 def _assign(
@@ -174,8 +247,8 @@ def _assign(
     progress: Progress = unreported,
 ) -> tuple[Outcomes, list[T]]:
     """Each box's outcome, and what `keep` makes of each batch."""
-    rule, count = rule_of(detector), len(inputs.boxes)
-    iou, anchor, positives, reason = (np.empty(count, t) for t in (float, int, int, np.int8))
+    rule = rule_of(detector)
+    iou, anchor, positives, reason = _unfilled(len(inputs.boxes))
 
     def work(batch: Batch) -> T:
         found, rows = rule.assign(batch, listed=listed), batch.rows
@@ -187,15 +260,15 @@ def _assign(
     return Outcomes(rule.known, iou, anchor, positives, reason), parts
 
 
-def _inputs(anchors: Anchors, boxes: Floats, image: Ints) -> Inputs:
+def _inputs(anchors: Anchors, boxes: Floats, image: Ints, filled: Shape) -> Inputs:
     shapes = np.broadcast_to(anchors.shape, (image.max(initial=0) + 1, 2))
-    return Inputs(boxes, image, shapes, shapes)
+    return Inputs(boxes, image, shapes, np.broadcast_to(filled, shapes.shape))
 
 
-def _kept(anchors: Anchors) -> Bools:
+def _kept(anchors: Anchors, filled: Shape) -> Bools:
     """(N,) whether each anchor is one that the detector does not discard at the edge."""
     only = np.zeros(1, np.intp)
-    batch = Batch(anchors.detector, _inputs(anchors, np.array([[0.0, 0, 1, 1]]), only))
+    batch = Batch(anchors.detector, _inputs(anchors, np.array([[0.0, 0, 1, 1]]), only, filled))
     kept = np.zeros(len(anchors), bool)
     kept[every_base(batch, only).everywhere().pairs().key] = True
     return kept

@@ -12,7 +12,9 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.matching_rules import Matching
+from anchorcli.detector.model import Detector
 from anchorcli.matching.batch import NO_PAIRS, Batch, Pairs
+from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.windows import Overlaps
 
 STATUSES = ("covered", "forced", "unmatched")
@@ -24,6 +26,7 @@ REASONS = (
     "too-small",
     "too-large",
     "between-sizes",
+    *DROPS,
 )
 
 
@@ -156,17 +159,33 @@ def explain(
     """
     rows = np.flatnonzero(~covered)
     width, height = batch.sizes(rows)
-    factor = (batch.width / batch.height)[rows, None] * (height / width)
+    # Rounding to pixels changes a small anchor's ratio by several percent, and must not decide.
+    factor = (batch.width / batch.height)[rows, None] * (
+        height / width * _rounding_skew(batch.detector)
+    )
     limit = np.broadcast_to(max_aspect, len(batch))[rows, None]
     suits = (factor <= limit) & (factor * limit >= 1)
     larger = width * height > batch.area[rows, None]
     shrunk, grown = (suits & larger).any(1), (suits & ~larger).any(1)
     causes = (crowded_out, image_edge, between_cells)
     holds = [np.broadcast_to(cause, len(batch))[rows] for cause in causes]
-    holds += [~shrunk & ~grown, ~grown, ~shrunk, shrunk]
+    # A box among the anchors' sizes is not too small or too large: it lacks its shape there.
+    too_small, too_large, between = shrunk & larger.all(1), grown & ~larger.any(1), shrunk & grown
+    holds += [~(too_small | too_large | between), too_small, too_large, between]
     codes = np.full(len(batch), -1, np.int8)
     codes[rows] = np.argmax(holds, 0)
     return codes
+
+
+def _rounding_skew(detector: Detector) -> Numbers:
+    """(K,) each base anchor's w/h over what it would be without the framework's rounding."""
+    if (smooth := detector.recipe.without_rounding()) == detector.recipe:
+        return 1
+    levels = detector.base_anchors, smooth.base_anchors(len(detector.per_cell))
+    actual, exact = (
+        np.array([a.width / a.height for level in each for a in level]) for each in levels
+    )
+    return actual / exact
 
 
 def aspect_limit(iou: Numbers) -> Numbers:

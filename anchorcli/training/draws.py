@@ -20,7 +20,7 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector import training as tables
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Resize
-from anchorcli.matching.inputs import DROPS, Inputs, drop_codes, input_shapes
+from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes
 from anchorcli.training import patches
 
 _GOLDEN = (5**0.5 - 1) / 2
@@ -68,6 +68,7 @@ def draw_training(
     draw = np.repeat(np.arange(len(source)), counts[source])
     objects = (counts.cumsum()[source] - counts[source].cumsum())[draw] + np.arange(len(draw))
     drawn = loader.draw(rng, dataset.boxes.take(objects, 0), draw, dataset.shapes[source], quantile)
+    check_sides(drawn.inputs.shapes, lambda k: dataset.names[source[k]])
     kept = np.flatnonzero(drawn.dropped < 0)
     lost = np.bincount(drawn.dropped + 1, minlength=len(DROPS) + 1)[1:].tolist()
     return Draws(
@@ -89,8 +90,6 @@ class Drawn(NamedTuple):
     dropped: Ints
     """(M,) an index into `DROPS`, or -1 for a box that is kept."""
     patches: patches.Patches
-    zoom: Floats
-    """(D,) the random factor after the resize."""
     visible: Floats
     """(D, 4) the part of the image that the input shows, in image pixels."""
     placed: Floats
@@ -172,13 +171,13 @@ class Loader(NamedTuple):
             lost |= ~patches.holds_center(cropped.windows.take(draw, 0), boxes)
             mirrored = (low + high - cut)[:, [2, 0]]
             cut[:, ::2] = np.where(cropped.flipped[draw, None], mirrored, cut[:, ::2])
-        shapes = input_shapes(whole[:, ::-1])
+        shapes = np.ceil(whole[:, ::-1]).astype(np.intp)
         # A mosaic's other images fill the rest of its input.
         reach = whole if isinstance(table.crop, tables.Mosaic) else start + resized
         filled = np.ceil(reach[:, ::-1]).clip(1, shapes).astype(np.intp)
         dropped = drop_codes(table, cut, draw, lost)
         visible = (placed - shift) / scale
-        return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, zoom, visible, placed)
+        return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, visible, placed)
 
     def _patches(
         self, rng: Generator, boxes: Floats, draw: Ints, sides: Floats, quantile: Floats

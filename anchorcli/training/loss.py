@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +108,8 @@ def multibox_loss(
     `boxes` is (M, 4) xyxy in input pixels, and `labels` (M,) their classes, counted from 1.
     `image` (M,) is each box's index in the batch, and is optional for a single image. `deltas` is
     (B, N, 4) and `logits` (B, N, 1 + classes), with the background in the detector's own column;
-    B is optional too. Without them, all outputs are zero, for `classes` classes (by default, the
+    B is optional too, and N may come last. Without them,
+    all outputs are zero, for `classes` classes (by default, the
     highest label). Each image mines `negative_ratio` negatives per positive, rounded down.
     """
     background = _background_column(anchors.detector)
@@ -139,10 +140,10 @@ def multibox_loss(
     location = np.where(abs(errors) < 1, errors * errors / 2, abs(errors) - 0.5).sum(1)
     mined = _mine(entropy, negative, np.bincount(owner[box], minlength=images), negative_ratio)
 
-    starts = [level.start for level in anchors.lattice.levels]
+    starts = np.array([level.start for level in anchors.lattice.levels])
 
     def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
-        return np.bincount(level_of(anchors.lattice, anchor), values, len(starts))
+        return np.bincount(starts.searchsorted(anchor, "right") - 1, values, len(starts))
 
     sums = np.array(
         [
@@ -152,7 +153,7 @@ def multibox_loss(
             by_level(anchor, location),
             by_level(anchor, entropy[owner[box], anchor]),
             by_level(mined[:, 1], entropy[tuple(mined.T)]),
-            np.add.reduceat(entropy.sum(0, where=negative), starts),
+            np.add.reduceat((entropy * negative).sum(0), starts),
         ]
     )
     levels = {
@@ -160,7 +161,7 @@ def multibox_loss(
         for level, own in zip(anchors.lattice.levels, sums.T, strict=True)
     }
     return Loss(
-        **asdict(_terms(sums.sum(1), len(matches), alpha)),
+        **vars(_terms(sums.sum(1), len(matches), alpha)),
         alpha=alpha,
         levels=levels,
         anchors=anchors,
@@ -233,7 +234,7 @@ def _notes(
             f"used an untrained network's all-zero outputs, for {counted(untrained, 'class')}"
         )
         notes.append("all negatives tie, so the first ones are mined")
-    notes += box_notes(boxes, anchors.shape, "tensor")
+    notes += box_notes(boxes, anchors.shape, "input")
     if not positives.any():
         notes.append(f"{counted(len(boxes), 'box')} gave no positives, so the loss is zero")
     elif missed := np.count_nonzero(positives == 0):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anchorcli.base.arrays import Floats, Ints, as_array
-from anchorcli.base.errors import InputError, option
+from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.output_rules import AnchorCountError
@@ -99,7 +99,10 @@ def check_batch(
     else:
         images, held = len(outputs.logits), outputs.logits.shape[2] - 1
         if image is None and images > 1 and boxes:
-            raise InputError(f"the batch has {images} images.", "Pass each box's `image`.")
+            how = worded(cli="an image column in --box-file", python="`image`")
+            raise InputError(
+                f"the batch has {images} images.", f"Give each box's image with {how}."
+            )
     if last >= images:
         raise InputError(
             f"box {owner.argmax()} is in image {last}, but the batch has "
@@ -134,9 +137,11 @@ def _batched(values: ArrayLike, name: str, columns: str, lattice: Lattice) -> Fl
         raise InputError(found, "Save them as floats, dequantized if the model is quantized.")
     if tensor.ndim not in (2, 3) or not tensor.size:
         raise InputError(found, "Join the levels into one row for each anchor.")
+    if tensor.shape[-1] == lattice.total != tensor.shape[-2]:
+        tensor = np.ascontiguousarray(tensor.swapaxes(-1, -2))
     if tensor.shape[-2] != lattice.total:
         if tensor.shape[-1] % lattice.total == 0:
-            raise InputError(found, "Transpose or reshape them into one row for each anchor.")
+            raise InputError(found, "Reshape them into one row for each anchor.")
         remedy = f"Check {option('shape')} and the detector."
         raise AnchorCountError(found, remedy, [(1, *tensor.shape[-2:])], lattice.shape)
     return tensor if tensor.ndim == 3 else tensor[None]

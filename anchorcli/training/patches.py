@@ -13,6 +13,8 @@ from anchorcli.detector.training import Patch, SsdCrop, SsdPaperCrop, bounds
 MIN_IOUS = (np.nan, 0.1, 0.3, 0.5, 0.7, 0.9, 0)
 """SSD's equally likely modes: the whole image, five minimum IoUs, and an unconstrained patch."""
 PAPER_TRIES = 50
+PATCH_TRIES = 20
+_SSD_TRIES = 40
 
 _MAX_RATIO = 2
 _PAPER_AREA = 0.1
@@ -98,7 +100,7 @@ def ssd_patches(
         hopeful = _could_reach(boxes, image, canvas - 1 / _SSD_SIDE, min_iou * _SSD_SIDE**2)
         if rule.every_object:
             hopeful = np.bincount(image, ~hopeful, len(sides))[image] == 0
-        windows, found = search.run(hopeful, min_iou, tries=40)
+        windows, found = search.run(hopeful, min_iou, _SSD_TRIES)
         patches.windows[found], patches.min_iou[found] = windows[found], min_iou[found]
         pending = ~np.isnan(min_iou) & ~found
     return patches._replace(windows=patches.windows - corner)
@@ -120,7 +122,7 @@ def area_patches(rule: Patch, rng: Generator, boxes: Floats, image: Ints, sides:
 
     min_iou = np.where(rng.random(len(sides)) < rule.chance, 0, np.nan)
     search = _Search(rng, boxes, image, sides, sizes, "one")
-    windows, found = search.run(min_iou[image] == 0, min_iou, tries=20)
+    windows, found = search.run(min_iou[image] == 0, min_iou, PATCH_TRIES)
     return Patches(windows, min_iou, ~found & (min_iou == 0), np.zeros(len(sides), bool))
 
 

@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
+from PIL import Image
 
-from anchorcli.analysis.coverage import LevelUse, UnusedAnchor, coverage
-from anchorcli.analysis.what_if import what_if
+from anchorcli.analysis.coverage import coverage
+from anchorcli.analysis.views import LevelUse, UnusedAnchor
 from anchorcli.base.errors import InputError
 from anchorcli.datasets.dataset import Dataset
+from anchorcli.detector.faults import find_faults
 from anchorcli.detector.presets import preset_names
+from anchorcli.drawing.overlays import matches
+from anchorcli.drawing.render import render
 from anchorcli.loading import load
 from anchorcli.matching import match
+from anchorcli.matching.match import match_placed
+from anchorcli.training.draws import Loader
 
 TWO_LEVELS = {"strides": [16, 32], "sizes": [16, 32], "scales": [1], "ratios": [1]}
 
@@ -70,7 +76,9 @@ def test_boxes_are_matched_after_the_resize(name, shape, tensor, box):
 
 
 def test_anchors_of_the_right_shape_miss_on_a_coarse_stride():
-    detector = load("retinanet", strides=[32], sizes=[8], scales=[1], ratios=[1])
+    detector = load(
+        "retinanet", {"anchors.unit": "pixels"}, strides=[32], sizes=[8], scales=[1], ratios=[1]
+    )
     result = coverage(detector, scattered(8))
     assert result.share < 0.1
     assert result.reasons["between-cells"] == result.evaluated - result.covered
@@ -86,7 +94,7 @@ def test_the_edge_is_the_pictures_and_not_the_paddings():
     "name", ["retinanet", "torchvision-retinanet", "ssd300", "scrfd", "yolov5", "yolov3", "yolov8"]
 )
 def test_a_picture_too_small_for_any_cell_leaves_its_boxes_unmatched(name):
-    keys = {"resize": {"kind": "none"}, "input": {"height": 320, "width": 320}}
+    keys = {"resize": {"kind": "none"}, "input": {"height": 320, "width": 320}, "training": {}}
     detector = load(name, keys, rounding="floor")
     alone = coverage(detector, dataset([[0, 0, 3, 3]], [(3, 3)]))
     assert (alone.unmatched, alone.boxes.best_anchor[0]) == (1, -1)
@@ -121,36 +129,109 @@ def test_a_crop_that_keeps_no_box_is_an_error():
         coverage(load("ssd300"), dataset([[90, 90, 200, 200]], [(100, 100)]), augment="ssd")
 
 
-def test_a_finer_level_extends_every_list_that_has_an_entry_a_level():
-    lists = {"grid.offset": [{"x": 0, "y": 0.5}, 0.5, 0.5], "decoding.scale_xy": [1.2, 1.1, 1.05]}
-    remedies = {r.name: r for r in what_if(coverage(load("yolov3", lists), scattered(12)))}
-    assert "decoding.scale_xy=[1.2,1.1,1.05,1.05]" in remedies["finer level"].options
+def test_the_three_views_differ_as_the_table_says():
+    # At inference the 16 px box is an anchor. Training halves it, doubles it or leaves it.
+    keys = {"resize": {"kind": "stretch"}, "input": {"height": 64, "width": 64}}
+    detector = load("retinanet", keys | {"training.sizes": [128, 32, 24, 64]}, **TWO_LEVELS)
+    result = coverage(detector, dataset([[0, 0, 16, 16]], [(64, 64)]))
+    assert (result.median_size, result.covered, result.mean_best_iou) == (8, 0, 0.25)
+    assert (result.inference.median_size, result.inference.covered) == (16, 1)
+    assert (result.augmented.draws, result.augmented.evaluated, result.augmented.covered) == (
+        4,
+        4,
+        2,
+    )
+    assert (result.pixels_per_image, result.inference.anchors_per_image) == (32 * 32, 16 + 4)
+    fixed = coverage(detector, dataset([[0, 0, 16, 16]], [(64, 64)]), 64)
+    assert (fixed.covered, fixed.augmented, fixed.inference_differs) == (1, None, False)
 
 
+def test_a_dropped_box_is_unmatched_and_takes_no_anchor():
+    boxes = [[0, 0, 16, 10], [0, 0, 16, 16], [16, 0, 32, 16], [32, 0, 48, 16], [0, 0, 16, 16]]
+    data = dataset([boxes[0], [0, 0, 16, 11], *boxes[2:]], [(64, 64)] * 2, [0, 0, 0, 0, 1])
+    table = {"min_side": 10, "max_boxes": 2}
+    result = coverage(load("retinanet", {"training": table}, **TWO_LEVELS), data)
+    assert result.boxes.reason.tolist() == ["under-min-side", None, None, "over-max-boxes", None]
+    assert (result.evaluated, result.unmatched, result.by_level[0].positives) == (5, 2, 3)
+    assert result.dropped == {"cropped-out": 0, "under-min-side": 1, "over-max-boxes": 1}
+    assert result.inference.boxes.reason.tolist() == ["crowded-out", None, None, None, None]
+    assert "1 box with a side of 10 px or less and 1 box past" in result.advice[0]
+    wide = dataset([[0, 3, 16, 13], [0, 0, 12, 12]], [(64, 64)])
+    freed = coverage(load("retinanet", {"training": table}, **TWO_LEVELS), wide)
+    assert (freed.boxes.covered.tolist(), freed.inference.boxes.covered.tolist()) == (
+        [0, 1],
+        [1, 0],
+    )
+
+
+def test_a_loader_that_drops_every_box_covers_none():
+    result = coverage(load("yolov5", {"training.min_side": 5000}), scattered(20, images=2))
+    assert (result.share, result.augmented.evaluated, result.inference.share) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"training.sizes": [400]}, "2.0x larger at inference"),
+        ({"resize.short": 320, "training.sizes": [640, 800]}, "2.0x smaller at inference"),
+        ({"training.sizes": [400, 700]}, None),
+    ],
+)
+def test_coverage_and_check_say_when_training_and_inference_differ_in_size(keys, words):
+    detector = load("torchvision-retinanet", keys)
+    said = [*coverage(detector, scattered(50, images=1)).advice]
+    said += [fault.message for fault in find_faults(detector.lattice())]
+    assert [words in sentence for sentence in said] == ([True, True] if words else [])
+
+
+def test_what_is_not_known_or_not_modeled_is_said():
+    data = scattered(50, images=1)
+    assert "training resizes is not known" in coverage(load("retinanet"), data).notes[0]
+    assert coverage(load("torchvision-retinanet"), data).notes == ()
+    assert (
+        "rotation"
+        in coverage(load("yolox", {"training.crop": None, "training.zoom": None}), data).notes[-1]
+    )
+
+
+def test_tiles_cost_the_whole_image_and_keep_one_count_per_box():
+    # 1000 px takes three tiles of 400, at 0, 320 and 600, and 400 px takes one.
+    data = dataset([[900, 0, 916, 16], [0, 0, 16, 16], [250, 0, 750, 16]], [(400, 1000)])
+    result = coverage(load("retinanet", **TWO_LEVELS), data, tile=400)
+    assert (result.evaluated, result.tiles.cut, result.pixels_per_image) == (3, 1, 3 * 400 * 400)
+    assert result.dataset.boxes[:, 0].tolist() == [0, 250, 900]
+    assert result.inputs.boxes[:, [0, 2]].tolist() == [[0, 16], [0, 400], [300, 316]]
+    assert result.best_anchor_box(2).tolist() == [904, 0, 920, 16]
+
+
+@pytest.mark.xfail(reason="render does not resize as training does yet", run=False)
 @pytest.mark.parametrize("name", preset_names())
-def test_every_preset_gets_each_remedy_that_applies(name):
-    before = coverage(load(name), scattered(12, images=2))
-    remedies = {remedy.name: remedy for remedy in what_if(before)}
-    sized = {"smaller sizes", "more ratios"} if before.boxes.known else set()
-    assert set(remedies) == {"finer level", "larger input", "tiles", *sized}
-    assert all(r.cost > 1 for key, r in remedies.items() if key != "smaller sizes")
+def test_match_coverage_and_render_agree_on_each_box(name, monkeypatch):
+    rng, drawn = np.random.default_rng(len(name)), []
+    # The pixels are no part of this, and the augmented view is tested with its sampler.
+    monkeypatch.setattr(Loader, "repeats", lambda self, images: 1)
+    monkeypatch.setattr(
+        matches, "match_placed", lambda *a: drawn.append(match_placed(*a)) or drawn[-1]
+    )
+    detector, size = load(name), rng.integers(150, 420, 2)
+    corner, sides = rng.random((12, 2)) * size[::-1], np.exp(rng.uniform(-1, 5.5, (12, 2)))
+    boxes = np.hstack([corner, np.minimum(corner + sides, size[::-1])])
+    step = max(detector.input.multiple_of, 1)
+    odd = None if detector.input.fixed else -(-rng.integers(301, 480, 2) // step) * step
+    for shape in (None, odd):
+        result = coverage(detector, dataset(boxes, [size]), shape)
+        render(detector, Image.new("RGB", tuple(size[::-1])), boxes=boxes, shape=shape, side=400)
+        assert drawn[-1].reason.tolist() == result.boxes.reason.tolist()
+        assert drawn[-1].positives.tolist() == result.boxes.positives.tolist()
+        kept = ~np.isin(result.boxes.reason, list(result.dropped))
+        alone = match(drawn[-1].anchors, result.inputs.boxes[kept], filled=result.inputs.filled[0])
+        assert alone.reason.tolist() == result.boxes.reason[kept].tolist()
+        assert alone.best_anchor.tolist() == result.boxes.best_anchor[kept].tolist()
 
 
-def test_remedies_are_ranked_and_priced():
-    before = coverage(load("torchvision-retinanet"), scattered(20, (1600, 1600)))
-    remedies = what_if(before)
-    assert [r.covered for r in remedies] == sorted((r.covered for r in remedies), reverse=True)
-    found = {remedy.name: remedy for remedy in remedies}
-    assert before.covered == found["more ratios"].covered == 0
-    assert found["more ratios"].cost == pytest.approx(5 / 3)
-    assert (found["smaller sizes"].cost, found["tiles"].cost) == (1, 4)
-    assert found["smaller sizes"].covered > 0
-    assert found["finer level"].anchors == before.anchors_per_image + 200 * 200 * 9
-    # A tile is 889 px, so it enlarges the 10 px boxes 1.8 times, inside a 46x22 anchor.
-    assert found["tiles"].mean_best_iou == pytest.approx(18**2 / 1012, abs=1e-3)
-
-
-def test_long_boxes_call_for_more_ratios_and_huge_ones_for_larger_sizes():
-    detector = load("retinanet", strides=[8], sizes=[32])
-    assert what_if(coverage(detector, scattered(np.array([90, 15]))))[0].name == "more ratios"
-    assert what_if(coverage(detector, scattered(90)))[0].name == "larger sizes"
+def test_render_does_not_take_padding_for_image():
+    # The image fills 300 of the input's 600 rows, so an anchor around this box crosses its edge.
+    detector, box = load("py-faster-rcnn"), np.array([[200.0, 230, 327, 357]])
+    found = match_placed(detector.anchors((600, 600)), box, detector.place(300, 600, (600, 600)))
+    assert found.reason.tolist() == ["image-edge"]
+    assert match(detector.anchors((600, 600)), box).covered.all()

@@ -25,14 +25,16 @@ def dense_match(anchors, boxes):
     kept = kept_anchors(anchors)
     usable = np.where(kept, iou, -1)
     sizes = np.array([wh for level in anchors.lattice.levels for wh in level.wh], float)
-    sides = boxes[:, 2:] - boxes[:, :2]
+    sides, shapes = boxes[:, 2:] - boxes[:, :2], unrounded(anchors, sizes)
+    inside = ((middles := (boxes[:, :2] + boxes[:, 2:] - extra) / 2) >= 0).all(1)
+    inside &= (middles <= anchors.shape[::-1]).all(1)
     if isinstance(rule, IouMatching):
         labels = by_iou(usable, kept, rule)
         passing, test = iou >= rule.positive, lambda box, wh: concentric(box, wh) >= rule.positive
     elif isinstance(rule, SideRatioMatching):
         labels = by_side_ratio(anchors, boxes, rule.max_ratio)
         passing = np.zeros(iou.shape, bool)
-        passing[labels[:, 1], labels[:, 0]] = True
+        passing[labels[:, 1], labels[:, 0]] = inside[labels[:, 1]]
         test = lambda box, wh: np.maximum(box / wh, wh / box).max(-1) < rule.max_ratio  # noqa: E731
     elif isinstance(rule, AtssMatching):
         passing = atss_candidates(anchors, boxes, iou, rule.top_k)
@@ -40,6 +42,7 @@ def dense_match(anchors, boxes):
         test = None
     else:
         labels, passing = by_best_base(anchors, boxes, concentric(sides[:, None], sizes))
+        passing &= inside[:, None]
         test = lambda box, wh: concentric(box, wh) >= 0.5  # noqa: E731
 
     positives, status, reason = [], [], []
@@ -48,7 +51,7 @@ def dense_match(anchors, boxes):
         covered = passing[box, own].any()
         positives.append(len(own))
         status.append("covered" if covered else "forced" if len(own) else "unmatched")
-        reason.append(None if covered else why(passing[box], kept, sides[box], sizes, test))
+        reason.append(None if covered else why(passing[box], kept, sides[box], sizes, shapes, test))
     best_anchor = usable.argmax(1) if kept.any() else np.full(len(boxes), -1)
     return Dense(labels, usable.max(1).clip(0), best_anchor, positives, status, reason)
 
@@ -76,7 +79,7 @@ def concentric(a, b):
     return shared / (a.prod(-1) + b.prod(-1) - shared)
 
 
-def why(passing, kept, box, sizes, test):
+def why(passing, kept, box, sizes, shapes, test):
     if passing.any():
         return "crowded-out" if (passing & kept).any() else "image-edge"
     if test is None:
@@ -84,13 +87,21 @@ def why(passing, kept, box, sizes, test):
     if test(box, sizes).any():
         return "between-cells"
     scales = np.sqrt(box.prod() / sizes.prod(1))[:, None] * 2.0 ** (np.arange(-8, 9) / 8)
-    works = scales[test(box, sizes[:, None] * scales[..., None])]
-    return {
-        (False, False): "aspect",
-        (True, False): "too-small",
-        (False, True): "too-large",
-        (True, True): "between-sizes",
-    }[bool((works < 1).any()), bool((works > 1).any())]
+    works = scales[test(box, shapes[:, None] * scales[..., None])]
+    shrunk, grown = (works < 1).any(), (works > 1).any()
+    if shrunk and grown:
+        return "between-sizes"
+    if shrunk and box.prod() < sizes.prod(1).min():
+        return "too-small"
+    return "too-large" if grown and box.prod() >= sizes.prod(1).max() else "aspect"
+
+
+def unrounded(anchors, sizes):
+    """The base anchors with their areas, and with the ratios that the config asked for."""
+    if not getattr(anchors.detector.recipe, "snap", None):
+        return sizes
+    tall = np.array([a.ratio for level in anchors.detector.base_anchors for a in level])
+    return np.sqrt(sizes.prod(1)[:, None] * np.stack([1 / tall, tall], 1))
 
 
 def by_iou(iou, kept, rule):

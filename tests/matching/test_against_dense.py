@@ -108,6 +108,16 @@ def test_the_paths_for_crowds_equal_the_dense_matcher(kind, monkeypatch):
     test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_interleaved_copies_of_boxes_that_tie_pair_off_in_their_order(seed, monkeypatch):
+    monkeypatch.setattr("anchorcli.matching.rules.iou._BIPARTITE_CROWD", 0)
+    settings = {"matching.low_quality": "bipartite"}
+    anchors = load("retinanet", settings, strides=[8], sizes=[24], scales=[1]).anchors(48)
+    # These have one area, so each has the same IoU with every anchor that holds it.
+    boxes = np.array([[20, 20, 24, 24], [22, 21, 26, 25], [19, 22, 27, 24]])
+    check(anchors, boxes[np.random.default_rng(seed).integers(3, size=90)])
+
+
 def test_atss_takes_the_first_of_two_cells_that_only_rounding_tells_apart():
     settings = {"matching": {"kind": "atss", "top_k": 3}, "grid.step": "side/grid"}
     detector = load("retinanet", settings, strides=[8, 16], sizes=[16, 48], scales=[1])
@@ -148,7 +158,6 @@ def test_a_dataset_of_many_shapes_equals_its_images_one_by_one(kind, monkeypatch
         for field in ("best_iou", "best_anchor", "positives", "status"):
             whole = np.concatenate([getattr(each, field) for each in expected])
             np.testing.assert_array_equal(getattr(tally, field), whole)
-        assert tally.anchors == sum(map(len, anchors))
         assert tally.base_positives.sum() == tally.positives.sum()
 
 

@@ -106,6 +106,51 @@ def test_each_reason():
     assert [match(a, boxes).reason[-1] for a, boxes, _ in cases] == [why for *_, why in cases]
 
 
+@pytest.mark.parametrize(
+    "name", ["torchvision-retinanet", "torchvision-fasterrcnn", "py-faster-rcnn"]
+)
+def test_a_box_just_too_long_for_every_ratio_lacks_its_aspect_at_any_size(name):
+    anchors = load(name).anchors()
+    # A ratio of 2 passes up to 2 * ((1 / IoU + 1) / 2) ** 2, and rounding makes some 2.09.
+    ratio = 1.01 * 2 * ((1 / anchors.detector.matching.positive + 1) / 2) ** 2
+    for size in (9, 20, 71, 140):
+        width, height = size * ratio**0.5, size / ratio**0.5
+        last = anchors.detector.recipe.inclusive
+        box = [100, 100, 100 + width - last, 100 + height - last]
+        assert match(anchors, box).reason[0] == "aspect"
+
+
+def test_a_box_among_the_sizes_is_not_too_large_for_the_one_small_anchor_of_its_shape():
+    anchors = load("yolov3", strides=[32], anchors=[[[40, 4], [300, 300]]]).anchors()
+    assert match(anchors, [[0, 0, 200, 20], [0, 0, 10, 1]]).reason.tolist() == [
+        "aspect",
+        "too-small",
+    ]
+
+
+@pytest.mark.parametrize("name", ["yolov5", "yolov3", "yolov8", "yolox", "scrfd", "ssd300"])
+@pytest.mark.parametrize("corner", [(1000, 100), (100, 1000), (-400, 100), (100, -400)])
+def test_a_box_outside_the_input_is_not_covered(name, corner):
+    box = [*corner, corner[0] + 200, corner[1] + 200]
+    assert not match(load(name).anchors(), box).covered[0]
+
+
+def test_ultralytics_grows_each_side_to_the_second_stride():
+    # The box becomes 96 to 112 by 93 to 133: 2 x 5 centers at stride 8, 1 x 2 at 16, none at 32.
+    box = [103, 93, 105, 133]
+    assert match(load("yolov8").anchors(), box).positives[0] == 10 + 2
+    assert match(load("yolov8", {"matching.min_side": 4}).anchors(), box).positives[0] == 0 + 2
+
+
+def test_yolox_takes_the_cells_within_its_radius_whatever_the_size():
+    # The center, (101, 101), is in cell 12 of stride 8, and the 3 x 3 around it count.
+    result = match(load("yolox").anchors(), [[100, 100, 102, 102], [1, 1, 201, 201]])
+    assert result.positives.tolist() == [27, 27]
+    assert result.pairs[:18:2, 0].tolist() == [
+        80 * r + c for r in (11, 12, 13) for c in (11, 12, 13)
+    ]
+
+
 def test_inclusive_corners_add_a_pixel_to_each_side():
     anchors = load("py-faster-rcnn").anchors()
     index = anchors.lattice.levels[0].index(20, 30, 3)

@@ -80,7 +80,7 @@ def test_every_crop_keeps_to_its_limits(image_shape, count, every_object, seed):
 
 @pytest.mark.parametrize("every_object", [False, True])
 def test_a_datasets_crops_keep_to_their_own_images_limits(every_object, monkeypatch):
-    monkeypatch.setattr("anchorcli.training.crop._BLOCK", 4500)
+    monkeypatch.setattr("anchorcli.training.patches._BLOCK", 4500)
     dataset = random_dataset(2500)
     for image, crop in enumerate(crop_dataset(dataset, shape=300, every_object=every_object)):
         rows = np.flatnonzero(dataset.image == image)

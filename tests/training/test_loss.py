@@ -163,7 +163,7 @@ def spoiled(tensor, value):
         ({"logits": spoiled(LOGITS, 1e300)}, "finite float32"),
         ({"deltas": spoiled(DELTAS, np.inf)}, "deltas of image 0, anchor 4"),
         ({"deltas": DELTAS[:5]}, r"\(5, 4\) float64, where \(images, 6, 4\) floats"),
-        ({"deltas": DELTAS.T}, "Transpose"),
+        ({"deltas": DELTAS.reshape(1, -1)}, "Reshape"),
         ({"deltas": DELTAS.ravel()}, r"\(images, 6, 4\)"),
         ({"deltas": DELTAS[None][:0]}, r"\(images, 6, 4\)"),
         ({"deltas": [[1.0], []]}, "must be an array"),
@@ -243,3 +243,13 @@ def test_any_bytes_as_tensors_give_a_finite_loss_or_an_error(dimensions, dtype, 
     tensors = [np.frombuffer(b, dtype).reshape(s) for b, s in zip(noise, shapes, strict=True)]
     with suppress(InputError):
         assert 0 <= multibox_loss(strip(), BOX, [1], *tensors).total < np.inf
+
+
+def test_outputs_may_have_their_anchors_last():
+    anchors, rng = load("ssd300").anchors(), np.random.default_rng(0)
+    deltas, logits = rng.normal(size=(8732, 4)), rng.normal(size=(8732, 3))
+    rows, columns = (
+        multibox_loss(anchors, [40, 40, 120, 100], [2], *tensors).total
+        for tensors in ((deltas, logits), (deltas.T, logits.T[None]))
+    )
+    assert rows == columns

@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from anchorcli.analysis.coverage import class_groups, size_groups
+from anchorcli.analysis.counts import class_groups, size_groups
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import ShapeLike

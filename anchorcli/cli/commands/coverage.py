@@ -1,5 +1,7 @@
 """`anchorcli coverage`."""
 
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,7 +9,8 @@ import typer
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, number, parameter
+from anchorcli.base.shapes import Shape, as_shape
+from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, number, parameter
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
@@ -19,7 +22,31 @@ def coverage(
     path: DatasetArgument,
     detectors: DetectorOptions,
     datasets: DatasetOptions,
-    shape: ShapeOption = None,
+    shapes: Annotated[
+        list[Shape] | None,
+        parameter(
+            "--shape HxW",
+            "Network input size as HEIGHTxWIDTH, in place of the detector's own sizes. "
+            "Repeat it to compare sizes.",
+            as_shape,
+        ),
+    ] = None,
+    tiles: Annotated[
+        list[str] | None,
+        parameter(
+            "--tile SIZE",
+            "Slice each image into tiles, such as 512 or 512x640, as SAHI does. "
+            "Repeat it to compare; none is the whole image.",
+        ),
+    ] = None,
+    overlap: Annotated[
+        float | None,
+        number(
+            "--overlap SHARE",
+            "How much of its side a tile shares with the next. Defaults to 0.2.",
+            1,
+        ),
+    ] = None,
     what_if: Annotated[
         bool,
         parameter(
@@ -30,7 +57,7 @@ def coverage(
     ] = False,
     augment: Annotated[
         Literal["ssd"] | None,
-        parameter("--augment ssd", "Take one of SSD's random crops of each image before matching."),
+        parameter("--augment ssd", "Match one of the SSD paper's crops of each image instead."),
     ] = None,
     seed: SeedOption = 0,
     per_box: Annotated[
@@ -40,54 +67,82 @@ def coverage(
     plot: PlotOption = None,
     fail_under: Annotated[
         float | None,
-        number("--fail-under SHARE", "Exit with 1 if less than this is covered, such as 0.95.", 1),
+        number(
+            "--fail-under SHARE",
+            "Exit with 1 if training or inference covers less than this share, such as 0.95.",
+            1,
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find the objects in a dataset that get no good anchor, and why.
 
-    Each image is resized and matched as the detector does it. Give several -p or -c to compare
-    detectors side by side.
+    Each image is resized and matched as training does it, also with training's random zooms and
+    crops, and as inference does. Repeat -p, -c, --shape or --tile to compare them side by side.
 
     Example: anchorcli coverage instances.json -p torchvision-retinanet --what-if
     """
     from anchorcli.analysis.per_box import write_per_box
-    from anchorcli.cli.output.coverage import Run, describe
+    from anchorcli.cli.output.coverage import describe
+    from anchorcli.cli.output.coverage_screen import Run
     from anchorcli.matching import rule_of
+    from anchorcli.training.tiles import DEFAULT_OVERLAP
 
     chosen = [detectors.apply(source) for source in detectors.sources(required=True)]
     outputs = Outputs(path, *detectors.files, as_json=as_json)
     outputs.add_text(per_box, ".csv", ".json")
     outputs.add_chart(plot)
-    for name, detector in chosen:
+    if overlap is not None and not tiles:
+        raise InputError("--overlap applies to tiles.", "Add --tile SIZE, or leave it out.")
+    overlap = DEFAULT_OVERLAP if overlap is None else overlap
+    slicings = [None if text.lower() == "none" else as_shape(text) for text in tiles or ["none"]]
+    sizes: Sequence[Shape | None] = shapes or (None,)
+    columns = list(product(chosen, sizes, slicings))
+    for (name, detector), shape, _ in columns:
         # Reading can take a while, so mistakes that show without the dataset are refused first.
         known(detector.sized().resize, "resize")
         detector.lattice(shape, skip_empty=shape is None)
-        if fail_under is not None and not rule_of(detector).known:
+        if fail_under is not None and rule_of(detector).is_guess:
             raise InputError(
                 f"--fail-under needs a matching rule, and that of {name} is not known.",
                 "Leave it out to count the cell centers inside each box.",
             )
     dataset, runs = datasets.read(path, outputs), []
-    for name, detector in chosen:
+    for (name, detector), shape, tile in columns:
+        setting = [f"at {_short(shape)}"] if shape and len(sizes) > 1 else []
+        if len(slicings) > 1:
+            setting.append(f"tiles {_short(tile)}" if tile else "whole")
         with progress("Matching") as advance:
             result = anchorcli.coverage(
-                detector, dataset, shape, augment=augment, seed=seed, progress=advance
+                detector,
+                dataset,
+                shape,
+                tile=tile,
+                overlap=overlap,
+                augment=augment,
+                seed=seed,
+                progress=advance,
             )
-            runs.append(Run(name, result, anchorcli.what_if(result, advance) if what_if else None))
-        note(*(f"{name}: {message}." for message in result.notes))
+            remedies = anchorcli.what_if(result, advance) if what_if else None
+        runs.append(Run(name, " ".join(setting), result, remedies))
+    note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.result.notes))
     if augment:
         note(f"{runs[0].result.dataset.notes[-1]}.")
-    results = {run.name: run.result for run in runs}
+    results = {run.label: run.result for run in runs}
     if per_box:
         write_per_box(results, per_box)
     if plot:
         anchorcli.draw_coverage(results).save(plot)
     outputs.print(describe(runs))
     if shortfalls := [
-        f"{name} covers {result.covered:,} of {result.evaluated:,}, less than {fail_under:g}."
+        f"{name} covers {view.covered:,} of {view.evaluated:,} {when}, less than {fail_under:g}."
         for name, result in results.items()
-        if result.share < (fail_under or 0)
+        for when, view in (("in training", result), ("at inference", result.inference))
+        if view.share < (fail_under or 0) and (view is result or result.inference_differs)
     ]:
         note(*shortfalls)
         raise typer.Exit(1)
+
+
+def _short(shape: Shape) -> str:
+    return str(shape.height if shape.height == shape.width else shape)

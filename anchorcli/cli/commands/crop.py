@@ -15,6 +15,7 @@ from anchorcli.cli.options import (
     parameter,
 )
 from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
+from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Report, Table, share
@@ -28,12 +29,13 @@ _COLUMNS: Columns = (
     Column("area", Form.TABLES),
     "flipped",
     Column("boxes", Form.TABLES),
-    *(Column(key, Form.JSON) for key in ("boxes", "objects", "classes")),
+    *(Column(key, Form.JSON) for key in ("boxes", "objects", "classes", "shape", "placed")),
 )
 
 
 def crop(
     image: Annotated[Path, parameter("IMAGE", "The image to crop.")],
+    detectors: DetectorOptions,
     datasets: DatasetOptions,
     dataset: DatasetOption = None,
     boxes: BoxesOption = None,
@@ -50,11 +52,11 @@ def crop(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Draw the random crops that SSD's training makes of an image.
+    """Draw the random crops that training makes of an image.
 
-    Each crop is the whole image, a patch that overlaps an object by a minimum IoU, or any patch.
-    It is stretched to --shape (300x300 by default) and flipped half the time. The table gives
-    each patch in the image's pixels.
+    With -p or -c, they are that detector's own zooms and crops, without the boxes that it drops.
+    Otherwise they are the SSD paper's: the whole image or a patch of it, stretched to --shape
+    (300x300 by default) and flipped half the time. The table gives each in the image's pixels.
 
     Example: anchorcli crop photo.jpg --dataset instances.json -n 12 --seed 1
     """
@@ -62,14 +64,15 @@ def crop(
     from anchorcli.drawing.overlays.training import MAX_TILES, PICTURE_SIDE
     from anchorcli.io.images import open_picture
     from anchorcli.matching.inputs import box_notes
-    from anchorcli.training.crop import SSD_SHAPE, fallback_summary
+    from anchorcli.training.crop import fallback_summary
 
     if bool(boxes) == bool(dataset) or (boxes and datasets != DatasetOptions()):
         raise InputError(
             "the image's objects must come from one place.",
             "Pass --dataset DATASET with its options, or --box X1,Y1,X2,Y2.",
         )
-    outputs = Outputs(image, dataset, as_json=as_json)
+    detector = detectors.one(required=True).detector if detectors.given or detectors.edits else None
+    outputs = Outputs(image, dataset, *detectors.files, as_json=as_json)
     if path or not as_json:
         path = outputs.add_figure(path, image, "crops")
     size, pixels = open_picture(image)
@@ -80,25 +83,41 @@ def crop(
         objects, classes = as_boxes(boxes or []), None
         note(*(f"{message}." for message in box_notes(objects, size, "image")))
     crops = anchorcli.sample_crops(
-        objects, size, count, shape=shape or SSD_SHAPE, seed=seed, every_object=every_object
+        objects, size, count, detector=detector, shape=shape, seed=seed, every_object=every_object
     )
     if not len(crops.boxes):
-        note("no crop holds the center of an object.")
+        note("no crop keeps an object.")
+    if detector and detector.training:
+        note(*(f"{message}." for message in detector.training.notes))
     if path:
         sheet = anchorcli.draw_crops(
             pixels(PICTURE_SIDE / min(size)), crops, classes, title=image.name
         )
         anchorcli.write_image(sheet, path)
-    table = Table(_COLUMNS, _rows(crops, classes), f"{image.name}: {size} to {crops[0].shape}")
-    data = {"path": path, "image_shape": size, "shape": crops[0].shape}
+    shape = crops[0].shape if (crops.shapes == crops.shapes[0]).all() else None
+    table = Table(
+        _COLUMNS, _rows(crops, classes), f"{image.name}: {size} to {shape or 'several sizes'}"
+    )
+    data = {"path": path, "image_shape": size, "shape": shape}
     outputs.print(Report(data | {"fallback_share": crops.fallback.mean(), "crops": table}, table))
     if not as_json:
         drawn = f", with the first {MAX_TILES}" if len(crops) > MAX_TILES else ""
-        note(f"{fallback_summary(crops)}.", f"wrote {path}{drawn}")
+        if crops.kind in ("ssd-paper", "patch"):
+            note(f"{fallback_summary(crops)}.")
+        note(f"wrote {path}{drawn}")
 
 
 def _rows(crops: "anchorcli.Crops", classes: list[str] | None) -> Iterator[list[object]]:
     for number, each in enumerate(crops):
         patch = each.mode, each.min_iou, each.fallback, each.window, share(each.area), each.flipped
         names = classes and [classes[k] for k in each.objects]
-        yield [number, *patch, len(each.boxes), each.boxes, each.objects, names]
+        yield [
+            number,
+            *patch,
+            len(each.boxes),
+            each.boxes,
+            each.objects,
+            names,
+            each.shape,
+            each.placed,
+        ]

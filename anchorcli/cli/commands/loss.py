@@ -7,7 +7,15 @@ from typing import Annotated
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.cli.options import JsonOption, ShapeOption, number, output, parameter
+from anchorcli.cli.options import (
+    JsonOption,
+    ShapeOption,
+    Values,
+    number,
+    numbers,
+    output,
+    parameter,
+)
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
@@ -16,20 +24,26 @@ from anchorcli.cli.output.report import Column, Report, Styled, Table
 
 def loss(
     detectors: DetectorOptions,
-    box_file: Annotated[
-        Path,
-        parameter(
-            "--box-file FILE",
-            "The ground truth, as a CSV of image,class,x1,y1,x2,y2. Images count from 0 in the "
-            "batch, classes from 1, and boxes are in input pixels.",
-        ),
-    ],
     deltas: Annotated[
         Path | None, parameter("DELTAS", "The box outputs: an NPY file of (images, anchors, 4).")
     ] = None,
     logits: Annotated[
         Path | None,
         parameter("LOGITS", "The class outputs: an NPY file of (images, anchors, 1 + classes)."),
+    ] = None,
+    boxes: Annotated[
+        list[Values] | None,
+        numbers(
+            "--box X1,Y1,X2,Y2", "A ground-truth box of class 1, in a single image. Repeatable."
+        ),
+    ] = None,
+    box_file: Annotated[
+        Path | None,
+        parameter(
+            "--box-file FILE",
+            "The ground truth, as a CSV of image,class,x1,y1,x2,y2. Images count from 0 in the "
+            "batch, classes from 1, and boxes are in input pixels.",
+        ),
     ] = None,
     shape: ShapeOption = None,
     alpha: Annotated[float, number("--alpha NUMBER", "Weight of the location loss.")] = 1,
@@ -65,6 +79,11 @@ def loss(
 
     Example: anchorcli loss deltas.npy logits.npy --box-file boxes.csv -p ssd300
     """
+    if bool(boxes) == bool(box_file):
+        raise InputError(
+            "the ground truth must come from one place.",
+            "Pass --box X1,Y1,X2,Y2 or --box-file FILE.",
+        )
     name, detector = detectors.one(required=True)
     outputs = Outputs(deltas, logits, box_file, image, *detectors.files, as_json=as_json)
     outputs.add_text(per_anchor, ".csv", ".json")
@@ -76,14 +95,14 @@ def loss(
     elif path or index is not None:
         raise InputError("-o and --index apply only to an image.", "Add --image FILE.")
     anchors = detector.anchors(detector.place(*size, shape).shape if image else shape)
-    objects = anchorcli.read_labeled_boxes(box_file)
+    objects = anchorcli.read_labeled_boxes(box_file) if box_file else None
     with detectors.explaining_counts(shape):
         result = anchorcli.multibox_loss(
             anchors,
-            objects.boxes,
-            objects.label,
+            objects.boxes if objects else boxes or [],
+            objects.label if objects else [1] * len(boxes or []),
             *(anchorcli.read_tensor(file) for file in (deltas, logits) if file),
-            image=objects.image,
+            image=objects.image if objects else None,
             alpha=alpha,
             negative_ratio=negative_ratio,
             classes=classes,
@@ -96,6 +115,8 @@ def loss(
         anchorcli.write_image(figure, path)
     if per_anchor:
         result.write_per_anchor(per_anchor)
+    if boxes and logits:
+        note("each --box is of class 1. Use --box-file to give other classes.")
     note(*(f"{message}." for message in result.notes))
     outputs.print(_describe(name, result, path))
     if path and not as_json:

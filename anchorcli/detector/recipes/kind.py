@@ -167,6 +167,10 @@ class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
         """The changes that add a size to each level, `factor` times its smallest, if any can."""
         return {}
 
+    def more_scales(self, factor: float) -> Changes:
+        """The changes that add each anchor `factor` times as large, if the framework can."""
+        return {}
+
     def without_rounding(self) -> Self:
         """This recipe without the framework's rounding to pixels, so that it varies smoothly."""
         return self

@@ -122,6 +122,11 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         levels = self.level_sizes(len(self.sizes))
         return {"sizes": tuple(extended(sizes, self.unit == "pixels") for sizes in levels)}
 
+    def more_scales(self, factor: float) -> Changes:
+        if self.scales_per_octave:
+            return {"scales_per_octave": 2 * self.scales_per_octave}
+        return {"scales": tuple(sorted(self.all_scales + kind.times(self.all_scales, factor)))}
+
     def finer_level(self, new: kind.FinerLevel) -> Changes:
         return {"sizes": new.shrink(self.sizes), "ratios": new.repeat(self.ratios_by_level)}
 

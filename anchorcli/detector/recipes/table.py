@@ -29,6 +29,9 @@ class TableRecipe(kind.Common, frozen=True, tag="table"):
         means = [sum(sqrt(w * h) for w, h in group) / len(group) for group in self.wh]
         return {"wh": tuple(g + kind.times(added, m) for g, m in zip(self.wh, means, strict=True))}
 
+    def more_scales(self, factor: float) -> Changes:
+        return {"wh": tuple(group + kind.times(group, factor) for group in self.wh)}
+
     def finer_level(self, new: kind.FinerLevel) -> Changes:
         return {"wh": new.shrink(self.wh)}
 

@@ -26,14 +26,14 @@ class BestBaseRule(Rule):
         tried = BasePairs(batch, boxes, batch.concentric.argmax(1))
         passes = batch.concentric[boxes, tried.base] >= _COVERED_IOU
         row, column = (side.cell_holding(side.position) for side in (tried.y, tried.x))
-        exists = (row >= 0) & (column >= 0)
+        exists, inside = (row >= 0) & (column >= 0), batch.centered_inside
         wanted = tried.at(row, column).take(exists)
         positives = wanted.take(winners(wanted.key, wanted.box))
         reasons = explain(
             batch,
-            batch.marked(positives.box) & passes,
+            batch.marked(positives.box) & passes & inside,
             aspect_limit(_COVERED_IOU),
-            crowded_out=passes & exists,
+            crowded_out=passes & exists & inside,
             between_cells=passes,
         )
         return assignment(batch, find_overlaps(batch), positives, reasons)

@@ -161,7 +161,8 @@ def _pair_by_offers(batch: Batch, best: Pairs, least: float) -> Pairs:
     floor[best.box] = best.iou * 0.7
     while len(free := np.flatnonzero(looking & ~batch.marked(held.box))):
         floor = np.maximum(floor, least)
-        accepted = _greedy(batch, _stronger(_windows(batch, free, floor[free]).pairs(), held))
+        offers = _stronger(_windows(batch, free, floor[free]).pairs(), held)
+        accepted = _greedy(offers, np.arange(len(batch)), np.full(len(batch), len(batch)))
         held = joined(accepted, held)
         held = held.take(winners(held.key, held.iou))
         refused = free[~batch.marked(accepted.box)[free]]
@@ -172,7 +173,10 @@ def _pair_by_offers(batch: Batch, best: Pairs, least: float) -> Pairs:
 
 def _pair_by_cutoffs(batch: Batch, best: Pairs, least: float) -> Pairs:
     """The same pairs, for a crowd. Those above a cutoff are final, and leave the find_overlaps."""
-    held, cutoff = NO_PAIRS, 1.0
+    held, cutoff, waiting = NO_PAIRS, 1.0, np.arange(len(batch))
+    # Copies of one box want the same anchors, so only the first looks, on behalf of them all.
+    next_copy = _next_copies(batch)
+    best = best.take(~batch.marked(next_copy[next_copy < len(batch)])[best.box])
     firsts = np.flatnonzero(np.diff(batch.image, prepend=-1))
     anchors = every_base(batch, firsts).everywhere().pairs()
     while cutoff > least and len(best.box):
@@ -180,11 +184,10 @@ def _pair_by_cutoffs(batch: Batch, best: Pairs, least: float) -> Pairs:
         # Few anchors are left to the lowest cutoffs, so those fall faster.
         cutoff = max(cutoff * min(0.7, 3 * cutoff**0.5), least)
         boxes = best.box[best.iou >= cutoff]
-        accepted = _greedy(
-            batch, _windows(batch, boxes, np.full(len(boxes), cutoff)).among(anchors)
-        )
+        offers = _windows(batch, boxes, np.full(len(boxes), cutoff)).among(anchors)
+        accepted = _greedy(offers, waiting, next_copy)
         held = joined(held, accepted)
-        best = best.take(~batch.marked(accepted.box)[best.box])
+        best = best.take(waiting[best.box] < len(batch))
         anchors = anchors.take(~np.isin(anchors.key, accepted.key))
     return held
 
@@ -202,19 +205,36 @@ def _stronger(offers: Pairs, held: Pairs) -> Pairs:
     return offers.take((offers.iou > iou) | ((offers.iou == iou) & (offers.box < held.box[at])))
 
 
-def _greedy(batch: Batch, offers: Pairs) -> Pairs:
-    """One-to-one pairs by descending IoU; on a tie, the lower anchor and then the earlier offer."""
-    order = np.lexsort((offers.key, -offers.iou))
+def _next_copies(batch: Batch) -> Ints:
+    """(M,) the next box with the same image and corners, or M if there is none."""
+    values = np.column_stack([batch.inputs.boxes, batch.image])
+    order = np.lexsort(values.T)
+    same = (values[order[1:]] == values[order[:-1]]).all(1)
+    following = np.full(len(batch), len(batch))
+    following[order[:-1][same]] = order[1:][same]
+    return following
+
+
+def _greedy(offers: Pairs, waiting: Ints, next_copy: Ints) -> Pairs:
+    """One-to-one pairs by descending IoU; on a tie, the lower anchor and then the earlier box.
+
+    An offer to a box goes to its first copy without an anchor. `waiting`, (M,), holds that copy,
+    or M once there is none, and is updated.
+    """
+    offers, none = offers.take(np.lexsort((offers.key, -offers.iou))), len(waiting)
     keys, anchor = np.unique(offers.key, return_inverse=True)
-    paired, taken, chosen = bytearray(len(batch)), bytearray(len(keys)), []
-    for start in range(0, len(order), _BLOCK):
-        rows = order[start : start + _BLOCK]
+    tie = np.cumsum((np.diff(offers.key, prepend=-1) != 0) | (np.diff(offers.iou, prepend=-1) != 0))
+    tie_ends = np.bincount(tie).cumsum()
+    taken, paired = np.zeros(len(keys), bool), np.full(len(anchor), -1)
+    is_taken, first_waiting = taken.data, waiting.data  # Memory views are quicker to index.
+    for start in range(0, len(anchor), _BLOCK):
+        rows = np.arange(start, min(start + _BLOCK, len(anchor)))
         # Most of the later offers have lost their box or anchor, and need not reach the loop.
-        lost = np.frombuffer(paired, bool)[offers.box[rows]]
-        rows = rows[~(lost | np.frombuffer(taken, bool)[anchor[rows]])]
+        rows = rows[(waiting[offers.box[rows]] < none) & ~taken[anchor[rows]]]
         columns = rows.tolist(), offers.box[rows].tolist(), anchor[rows].tolist()
         for row, box, wanted in zip(*columns, strict=True):
-            if not (paired[box] or taken[wanted]):
-                paired[box] = taken[wanted] = True
-                chosen.append(row)
-    return offers.take(np.array(chosen, np.intp))
+            if (copy := first_waiting[box]) == none or is_taken[wanted]:
+                continue
+            if copy == box or copy == waiting[offers.box[row : tie_ends[tie[row]]]].min():
+                paired[row], waiting[box], taken[wanted] = copy, next_copy[copy], True
+    return offers._replace(box=paired).take(paired >= 0)

@@ -43,7 +43,8 @@ class SideRatioRule(Rule):
         positives = joined(
             *(Pairs(tried.box, tried.base, key, unmeasured).take(exists & on) for key, on in keys)
         )
-        covered = batch.marked(positives.box)
+        # YOLOv5 gives a center outside the input to the nearest cell, which cannot reach it.
+        covered = batch.marked(positives.box) & batch.centered_inside
         max_aspect = self.table.max_ratio**2 * (1 - 1e-12)
         reasons = explain(batch, covered, max_aspect, between_cells=batch.marked(tried.box))
         return assignment(batch, find_overlaps(batch), positives, reasons)

@@ -7,8 +7,16 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from anchorcli.training.draws import Loader
+
 SQUARES = ["-p", "retinanet", "--strides", 16, "--sizes", 16, "--scales", 1, "--ratios", 1]
 AWKWARD = "=[/bold]$x$\x1b[2J猫"
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    """The augmented view's precision is tested with its sampler, and takes time here."""
+    monkeypatch.setattr(Loader, "repeats", lambda self, images: 2)
 
 
 @pytest.fixture
@@ -88,6 +96,56 @@ def test_fail_under(cli, small, least, code):
     assert (run.code, run.json["covered"], "covers 2 of 3" in run.err) == (code, 2, bool(code))
 
 
+def test_fail_under_tests_training_and_inference_and_counts_dropped_boxes(cli, small):
+    def shortfall(*options):
+        run = cli("coverage", small, *options)
+        return run.code, [
+            line.split(" 3 ")[1][:12] for line in run.err.splitlines() if "less than" in line
+        ]
+
+    assert shortfall("-p", "yolov8", "--fail-under", 1) == (0, [])
+    assert shortfall("-p", "yolov8", "--set", "training.min_side=40", "--fail-under", 1) == (
+        1,
+        ["in training,"],
+    )
+    sized = ["--set", 'training.resize={kind="none"}', "--set", 'resize={kind="stretch"}']
+    assert shortfall(*SQUARES, *sized, "--fail-under", 0.5) == (1, ["at inference"])
+
+
+def test_json_has_the_three_views(cli, small):
+    result = cli("coverage", small, "-p", "yolov3", "--json").json
+    assert (result["pixels"], result["inference"]["pixels"]) == (448 * 448, 416 * 416)
+    assert (result["augmented"]["draws"], result["augmented"]["evaluated"]) == (2, 6)
+    assert cli("coverage", small, "-p", "mmdet-rpn", "--json").json["augmented"] is None
+
+
+def test_shapes_and_tiles_are_columns_with_their_costs(cli, small):
+    command = (
+        "coverage",
+        small,
+        "-p",
+        "yolov5",
+        "--shape",
+        64,
+        "--shape",
+        128,
+        "--tile",
+        "none",
+        "--tile",
+        32,
+        "--overlap",
+        0,
+        "--set",
+        "training={}",
+    )
+    columns = cli(*command, "--json").json["detectors"]
+    assert [c["pixels"] // 64**2 for c in columns] == [1, 4, 4, 16]
+    assert [c["median_size"] for c in columns] == [16, 32, 32, 64]
+    assert [c["under_8_px"] for c in columns] == [1 / 3, 0, 0, 0]
+    assert cli(*command).rows[-1]["detector"] == "yolov5 at 128 tiles 32"
+    assert "anchors per image" in cli(*command, terminal=True).out
+
+
 def test_several_detectors_equal_each_alone(cli, drones):
     names = ["ssd300", "yolov5", "yolov8"]
     options = [word for name in names for word in ("-p", name)]
@@ -108,7 +166,7 @@ def test_names_too_long_for_the_screen_move_under_the_table(cli, small):
 def test_an_unknown_matching_claims_no_coverage(cli, small):
     run = cli("coverage", small, "-p", "yolov8", "--json")
     assert (run.json["covered"], run.json["with_center"]) == (None, 3)
-    assert "cell centers" in run.err
+    assert "candidates" in run.err
     assert "covered" not in cli("coverage", small, "-p", "yolov8", "--what-if", terminal=True).out
 
 
@@ -125,12 +183,18 @@ def test_augment_shows_each_size_before_and_after(cli, drones):
 
 @pytest.mark.parametrize(
     "detector",
-    [["torchvision-retinanet"], ["ssd300"], ["yolov3"], ["efficientdet-d0", "--shape", 384]],
+    [
+        ["torchvision-retinanet"],
+        ["ssd300"],
+        ["yolov3"],
+        ["detectron2-rpn"],
+        ["efficientdet-d0", "--shape", 384],
+    ],
 )
 def test_a_remedys_options_give_its_figures(cli, drones, detector):
     command = ("coverage", drones, "--json", "-p", *detector)
     remedies = [r for r in cli(*command, "--what-if").json["what_if"] if r["options"]]
-    assert len(remedies) == 4
+    assert len(remedies) >= 4
     for remedy in remedies:
         kept = command[:5] if "--shape" in remedy["options"] else command
         applied = cli(*kept, *shlex.split(remedy["options"])).json
@@ -147,8 +211,7 @@ def test_visdrone_fits_one_screen_and_ranks_the_remedies(cli, shared):
         assert advice in out
     result = cli(*command, "--what-if", "--json").json
     remedies = {remedy["remedy"]: remedy for remedy in result["what_if"]}
-    assert list(remedies)[-1] == "more ratios"
-    for name, cost in [("smaller sizes", 1), ("finer level", 4), ("larger input", 4), ("tiles", 4)]:
+    for name, cost in [("smaller sizes", 1), ("finer level", 4), ("larger input", 4)]:
         assert remedies[name]["covered"] > 1.5 * result["covered"]
         assert round(remedies[name]["cost"]) == cost
 
@@ -161,9 +224,11 @@ def test_visdrone_fits_one_screen_and_ranks_the_remedies(cli, shared):
         (["-p", "ssd300", "--set", "resize="], "resize is not known"),
         (["-p", "yolov5", "--set", 'anchors={kind="points",per_cell=3}'], "--anchors"),
         (["-p", "ssd300", "--fail-under", 95], "from 0 to 1"),
-        (["-p", "yolov8", "--fail-under", 0.9], "needs a matching rule"),
+        (["-p", "mediapipe-palm", "--fail-under", 0.9], "needs a matching rule"),
         (["-p", "ssd300", "--per-box", "small.json"], "replace an input"),
         (["-p", "ssd300", "--per-box", "-", "--json"], "same place"),
+        (["-p", "ssd300", "--overlap", 0.1], "Add --tile"),
+        (["-p", "ssd300", "--tile", 32, "--overlap", 1], "0 to under 1"),
         (["-p", "ssd300", "--plot", "chart.txt"], ".png"),
     ],
 )

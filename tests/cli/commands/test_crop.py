@@ -22,6 +22,8 @@ def test_json_lists_the_crops_and_draws_nothing(cli):
     whole = {c["flipped"]: c for c in data["crops"] if c["mode"] == "whole"}
     assert whole[False] == {
         "mode": "whole",
+        "shape": [50, 400],
+        "placed": [0, 0, 400, 50],
         "min_iou": None,
         "fallback": False,
         "window": [0, 0, 200, 100],
@@ -80,3 +82,13 @@ def test_mistakes_exit_2_and_write_nothing(cli, arguments, message):
     run = cli(*arguments)
     assert (run.code, run.out, sorted(os.listdir())) == (2, "", ["labels.csv", "photo.png"])
     assert message in run.err
+
+
+def test_a_preset_draws_its_own_training_inputs(cli):
+    Image.new("RGB", (400, 300), "red").save("red.png")
+    command = ("crop", "red.png", "--box", "100,100,200,200", "-n", 30)
+    crops = cli(*command, "-p", "yolov5", "--json", "-o", "sheet.png").json["crops"]
+    assert {(crop["mode"], tuple(crop["shape"])) for crop in crops} == {("mosaic", (640, 640))}
+    assert 0 < sum(len(crop["boxes"]) for crop in crops) < 30
+    assert "several sizes" in cli(*command, "-p", "yolov3", terminal=True).out
+    assert "training is not known" in cli(*command, "-p", "retinanet").err

@@ -103,3 +103,12 @@ def test_mistakes_exit_2_and_write_nothing(cli, arguments, message):
     run = cli(*arguments)
     assert (run.code, run.out, sorted(os.listdir())) == (2, "", before)
     assert message in run.err
+
+
+def test_box_stands_for_a_row_of_class_1(cli):
+    Path("one.csv").write_text("image,class,x1,y1,x2,y2\n0,1,40,40,120,100\n")
+    command = ("loss", "-p", "ssd300", "--json")
+    assert (
+        cli(*command, "--box", "40,40,120,100").json == cli(*command, "--box-file", "one.csv").json
+    )
+    assert "--box-file" in cli(*command).err

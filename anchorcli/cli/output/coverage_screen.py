@@ -1,0 +1,293 @@
+"""Coverage for people: one screen that leads with training, and ends with what to do next."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from anchorcli.analysis.counts import Counts
+from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.what_if import Remedy
+from anchorcli.base.text import counted, percent, short_number
+from anchorcli.cli.output.report import Parts, Styled, Table, Verbatim, share
+from anchorcli.matching import REASONS, rule_of
+
+_ADVICE = {
+    "crowded-out": "A neighbor took its anchor. Add a finer level.",
+    "image-edge": "Edge anchors are discarded. Use smaller sizes.",
+    "between-cells": "Cells are too far apart. Add a finer level.",
+    "aspect": "No anchor has its shape. Add aspect ratios.",
+    "too-small": "Use smaller sizes, a larger input or tiles.",
+    "too-large": "Use larger sizes or a smaller input.",
+    "between-sizes": "It falls between two sizes. Add scales.",
+    "cropped-out": "It is far larger than a tile. Use larger tiles.",
+    "under-min-side": "The loader drops it. Use a larger input or tiles.",
+    "over-max-boxes": "The loader drops it. Raise the cap, or use tiles.",
+}
+_NAMED = 3  # How many classes or unused anchors a sentence names.
+_NAMES_WIDTH = 56
+_REASON_ROWS = 4
+_WORTHWHILE = 0.005
+
+
+class Run(NamedTuple):
+    """One column: a detector's coverage, and the remedies if they were asked for."""
+
+    name: str
+    setting: str
+    """The shape and the tiles in words, where the columns differ in them."""
+    result: Coverage
+    remedies: Sequence[Remedy] | None
+
+    @property
+    def label(self) -> str:
+        """What tells this column from the others."""
+        return f"{self.name} {self.setting}".rstrip()
+
+
+def screen(runs: Sequence[Run]) -> Parts:
+    """One detector's report, or several columns side by side."""
+    run, result = runs[0], runs[0].result
+    if len(runs) > 1:
+        yield from _side_by_side(runs)
+    else:
+        yield from _headline(run)
+        if run.remedies is None:
+            yield from [_crop_effect(result, result.plain)] if result.plain else _breakdown(result)
+            yield from (*_reasons(result), *_next_steps(result))
+        elif ranked := _ranked(result):
+            yield f"Not covered: {', '.join(f'{why} {count:,}' for why, count in ranked)}."
+    for run in runs:
+        if run.remedies is not None:
+            yield from _remedies(run.label if len(runs) > 1 else "", run.result, run.remedies)
+
+
+def _test(result: Coverage) -> str:
+    return rule_of(result.detector).covered_means
+
+
+def _passing(result: Coverage) -> str:
+    return "covered" if result.boxes.known else "with a cell"
+
+
+def _headline(run: Run) -> Parts:
+    result, others = run.result, []
+    if result.augmented:
+        steps = "crops" if result.detector.training and result.detector.training.crop else "sizes"
+        others.append(f"With random {steps}: {percent(result.augmented.share)}.")
+    if result.inference.covered != result.covered:
+        others.append(f"At inference: {percent(result.inference.share)}.")
+    images = counted(result.images, "crop" if result.plain else "image")
+    boxes = f"{percent(result.share)} of {counted(result.evaluated, 'box')} in {images}"
+    passes = "are covered" if result.boxes.known else "have a candidate cell"
+    yield f"{run.name}: {boxes} {passes}{' in training' if others else ''}."
+    if others:
+        yield f"Training matters most. {' '.join(others)}"
+    if tiles := result.tiles:
+        yield f"An image is sliced into {short_number(tiles.per_image, 1)} tiles of {tiles.shape}."
+    yield from result.advice
+    yield f"{'A covered box' if result.boxes.known else 'Such a box'} {_test(result)}."
+    if result.boxes.known and run.remedies is None:
+        yield "A forced box has only worse positives, and an unmatched box has none."
+
+
+def _figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
+    """The figures of any group of boxes, by heading."""
+    each = counts.positives / counts.evaluated
+    per_box = Styled(each, f"{each:,.1f}")
+    if not result.boxes.known:
+        return {_passing(result): share(counts.share), "cells per box": per_box}
+    return {
+        "covered": share(counts.share),
+        "forced": share(counts.forced, counts.evaluated),
+        "unmatched": share(counts.unmatched, counts.evaluated),
+        "best IoU": Styled(counts.mean_best_iou, f"{counts.mean_best_iou:.2f}"),
+        "positives per box": per_box,
+    }
+
+
+def _breakdown(result: Coverage) -> Parts:
+    *rows, total = (
+        [name, counts.evaluated, *_figures(result, counts).values()]
+        for name, counts in (*result.by_size.items(), ("all", result))
+    )
+    yield Table(["size, px", "boxes", *_figures(result, result)], rows, total=total)
+    worst = sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
+    uncovered = [
+        f"{name if len(name) <= 20 else name[:17] + '...'} "
+        f"{counts.evaluated - counts.covered:,} ({percent(1 - counts.share, 0)})"
+        for name, counts in worst[:_NAMED]
+        if counts.share < 1
+    ]
+    if uncovered and len(worst) > 1:
+        yield f"Most boxes not covered: {', '.join(uncovered)}."
+    levels = ", ".join(
+        f"{use.level}: {percent(use.positives / max(result.positives, 1), 0)}"
+        for use in result.by_level
+    )
+    yield f"{'Positives' if result.boxes.known else 'Candidates'} by level: {levels}."
+    if result.unused:
+        yield _unused(result)
+
+
+def _unused(result: Coverage) -> str:
+    bases = sum(level.per_cell for level in result.lattice.levels)
+    idle = [use.level for use in result.by_level if not use.positives]
+    single = [anchor for anchor in result.unused if anchor.level not in idle]
+    names = [f"{a.width:.0f}x{a.height:.0f} on level {a.level}" for a in single]
+    if len(names) > _NAMED:
+        names = [f"{len(single)} more in --json" if idle else "see --json"]
+    if idle:
+        names.insert(0, f"all of {'levels' if idle[1:] else 'level'} {', '.join(map(str, idle))}")
+    return f"Never positive: {len(result.unused)} of {bases} base anchors ({'; '.join(names)})."
+
+
+def _ranked(result: Coverage) -> list[tuple[str, int]]:
+    return sorted(((why, n) for why, n in result.reasons.items() if n), key=lambda item: -item[1])
+
+
+def _reasons(result: Coverage) -> Parts:
+    ranked = _ranked(result)
+    rows = [[reason, count, _ADVICE[reason]] for reason, count in ranked]
+    if len(rows) > _REASON_ROWS:
+        names, counts = zip(*ranked[_REASON_ROWS - 1 :], strict=True)
+        rows[_REASON_ROWS - 1 :] = [["others", sum(counts), ", ".join(names)]]
+    if rows:
+        yield Table(["not covered", "boxes", "what helps"], rows)
+
+
+def _pixels(size: float) -> str:
+    return f"{short_number(size, int(size < 10))} px"
+
+
+def _next_steps(result: Coverage) -> Parts:
+    if not result.boxes.known:
+        median, tiny = _pixels(result.median_size), percent(result.under_8_px, 0)
+        yield f"Size in the input is what matters: median {median}, and {tiny} under 8 px."
+    elif 2 * result.reasons["too-small"] > result.evaluated - result.covered:
+        typical = _pixels(result.typical_size("too-small"))
+        least = _pixels(min(w * h for each in result.lattice.levels for w, h in each.wh) ** 0.5)
+        yield f"Resized, the median too-small box is {typical}. The smallest anchor is {least}."
+    if result.boxes.known and result.share < 1:
+        yield "Next, try --what-if to compare remedies, or `anchorcli fit` to fit new anchors."
+    elif not result.boxes.known and (result.share < 1 or result.under_8_px):
+        yield "Next, try --what-if to compare a larger input with tiles."
+
+
+def _crop_effect(cropped: Coverage, plain: Coverage) -> Table:
+    def row(name: str, before: Counts, after: Counts | None) -> list[object]:
+        cells = [name, before.evaluated, share(before.share)]
+        if after is None:
+            return [*cells, 0, None, None]
+        return [*cells, after.evaluated, share(after.share), _change(after, before)]
+
+    return Table(
+        ["size before, px", "boxes", _passing(plain), "in crops", _passing(plain), "change"],
+        [row(name, counts, cropped.by_size.get(name)) for name, counts in plain.by_size.items()],
+        total=row("all", plain, cropped),
+    )
+
+
+def _change(after: Counts, before: Counts) -> Styled:
+    gain = after.share - before.share
+    return Styled(gain, f"{100 * gain:+z.1f}", "green" if gain > 0 else "red" if gain else "")
+
+
+def _remedies(title: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts:
+    known = result.boxes.known
+
+    def row(name: str, after: Remedy | Coverage, *costs: float) -> list[object]:
+        figures = _figures(result, after)
+        quality = (
+            [figures["best IoU"], figures["positives per box"]]
+            if known
+            else [share(after.under_8_px)]
+        )
+        return [
+            name,
+            share(after.share),
+            _change(after, result),
+            *quality,
+            *(Styled(x, f"{x:.1f}x") for x in costs),
+        ]
+
+    if not remedies:
+        yield "There is nothing to remedy."
+        return
+    quality = ["IoU", "positives"] if known else ["under 8 px"]
+    yield Table(
+        ["what if", _passing(result), "change", *quality, "anchors", "pixels"],
+        [
+            row(f"{r.name} ({r.change})", r, r.cost, r.pixels / result.pixels_per_image)
+            for r in remedies
+        ],
+        title,
+        row("as it is", result, 1, 1),
+    )
+    yield (
+        f"Costs are multiples of {result.anchors_per_image:,.0f} anchors and "
+        f"{result.pixels_per_image:,.0f} input pixels per image."
+    )
+    helpful = [
+        remedy
+        for remedy in remedies
+        if remedy.share >= result.share + _WORTHWHILE
+        or (not known and remedy.under_8_px <= result.under_8_px - _WORTHWHILE)
+    ]
+    if not helpful:
+        yield f"None of these helps even {percent(_WORTHWHILE)} of the boxes."
+        return
+    yield from (
+        f"With {r.name}, fewer boxes of {', '.join(r.loses)} px are covered."
+        for r in helpful
+        if r.loses
+    )
+    yield "To try one, pass its options in place of any with the same name:"
+    yield from (Verbatim(f"{r.name}: {r.options}") for r in helpful if r.options)
+    yield "Each needs retraining, and higher coverage does not guarantee higher accuracy."
+
+
+def _side_by_side(runs: Sequence[Run]) -> Parts:
+    results, alone = [run.result for run in runs], len({run.name for run in runs}) == 1
+    labels = [run.setting if alone and run.setting else run.label for run in runs]
+    numbered = sum(max(len(label), 9) + 2 for label in labels) > _NAMES_WIDTH
+    names = [f"({k})" for k in range(1, len(runs) + 1)] if numbered else labels
+    word = "covered" if all(result.boxes.known for result in results) else "passing"
+    reasons = [why for why in REASONS if any(r.reasons.get(why) for r in results)]
+    columns = [_column(result, word, reasons) for result in results]
+    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+    rows = [row for row in rows if any(cell is not None for cell in row[1:])]
+    yield Table([counted(results[0].evaluated, "box"), *names], rows, runs[0].name if alone else "")
+    if numbered:
+        yield ", ".join(f"{name} {label}" for name, label in zip(names, labels, strict=True))
+    for name, result in zip(names, results, strict=True):
+        if result.size_gap:
+            yield f"{name}: {result.size_gap}"
+    tests: dict[str, list[str]] = {}
+    for name, result in zip(names, results, strict=True):
+        tests.setdefault(_test(result), []).append(name)
+    if len(tests) > 1:
+        yield "These detectors match by different rules, so compare their sizes, not their shares."
+    for test, users in tests.items():
+        yield f"{', '.join(users) if len(tests) > 1 else 'For each'}: the box {test}."
+
+
+def _column(result: Coverage, word: str, reasons: Sequence[str]) -> dict[str, object]:
+    """One column of a comparison, by the label of each row. Every column has the same labels."""
+    figures = _figures(result, result) if result.boxes.known else {}
+    return {
+        f"{word} in training": share(result.share),
+        **{f"  {size} px": share(counts.share) for size, counts in result.by_size.items()},
+        "without the crop": result.plain and share(result.plain.share),
+        "augmented": result.augmented and share(result.augmented.share),
+        "at inference": share(result.inference.share) if result.inference_differs else None,
+        **{
+            key: figures.get(key)
+            for key in ("forced", "unmatched", "best IoU", "positives per box")
+        },
+        "median size in input": Styled(result.median_size, _pixels(result.median_size)),
+        "under 8 px in input": share(result.under_8_px),
+        "tiles per image": result.tiles and round(result.tiles.per_image, 1),
+        "boxes cut by tiles": result.tiles and result.tiles.cut,
+        "pixels per image": round(result.pixels_per_image),
+        "anchors per image": round(result.anchors_per_image),
+        **{reason: result.reasons.get(reason, 0) for reason in reasons},
+    }

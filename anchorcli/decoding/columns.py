@@ -58,16 +58,10 @@ class Columns:
         blocks: Sequence[Block],
         width: int,
         quants: Sequence[Quant | None] = (),
-        runs: list[_Run] | None = None,
     ) -> None:
         self.lattice, self.tensors, self.blocks = lattice, tensors, blocks
         self.width, self.quants = width, quants
-        self._runs = runs or (self._joined_levels() if width else [])
-        self._views = [
-            np.ndarray(shape, tensors[tensor].dtype, tensors[tensor], offset, strides)
-            for _, tensor, shape, offset, strides, _ in self._runs
-        ]
-        self._known_peaks = self._views if width == 1 else None
+        self._known_peaks: list[Tensor] | None = None
 
     def __getitem__(self, columns: slice) -> "Columns":
         chosen = range(self.width)[columns]
@@ -80,7 +74,9 @@ class Columns:
         """The same columns of other tensors, which have the same dimensions and types."""
         if tensors is self.tensors or not self.width:
             return self
-        return Columns(self.lattice, tensors, self.blocks, self.width, self.quants, self._runs)
+        other = Columns(self.lattice, tensors, self.blocks, self.width, self.quants)
+        other._runs, other._views = self._runs, _views(self._runs, tensors)
+        return other
 
     def grid(self, position: int) -> Tensor:
         """The level at `position` as an (H, W, A, C) view."""
@@ -107,13 +103,9 @@ class Columns:
         found = []
         for position, run in enumerate(self._runs):
             stored = minimum / run.quant[0] + run.quant[1] if run.quant else minimum
-            here = None
-            if (
-                self.width >= _WIDE
-                and self._known_peaks is None
-                and run.strides[-1] < run.strides[-2]
-            ):
-                here = _sparse_rows(self._views[position], stored)
+            view, here = self._views[position], None
+            if self.width >= _WIDE and view.strides[-1] == view.itemsize and not self._known_peaks:
+                here = _sparse_rows(view, stored)
             if here is None:
                 here = _at_least(self._peaks()[position], stored)
             found.append(here + run.start if run.start else here)
@@ -146,7 +138,12 @@ class Columns:
         """The rows of a few hundred evenly spaced anchors."""
         return self.rows(spread(self.lattice.total))
 
-    def _joined_levels(self) -> list[_Run]:
+    @cached_property
+    def _views(self) -> list[Tensor]:
+        return _views(self._runs, self.tensors)
+
+    @cached_property
+    def _runs(self) -> list[_Run]:
         """The levels, joined where they lie evenly spaced, since NumPy's time goes by the call."""
         runs: list[_Run] = []
         for level, block in zip(self.lattice.levels, self.blocks, strict=True):
@@ -170,10 +167,19 @@ class Columns:
 
     def _peaks(self) -> list[Tensor]:
         """For each run, its anchors' largest values as they are stored."""
+        if self.width == 1:
+            return self._views
         if self._known_peaks is None:
             peaks = ([*map(row_maximum, _bands(view))] for view in self._views)
             self._known_peaks = [np.concatenate(p) if p[1:] else p[0] for p in peaks]
         return self._known_peaks
+
+
+def _views(runs: list[_Run], tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [
+        np.ndarray(shape, tensors[tensor].dtype, tensors[tensor], offset, strides)
+        for _, tensor, shape, offset, strides, _ in runs
+    ]
 
 
 def _continues(run: _Run, following: _Run) -> bool:

@@ -55,6 +55,14 @@ def test_an_order_that_the_values_leave_open_is_refused():
     assert (found.anchors.tolist(), found.classes.tolist()) == ([5], [0])
 
 
+def test_a_quiet_class_is_not_taken_for_the_objectness():
+    detector = load("yolov5")
+    scores = sigmoid(noise(detector.lattice(256), 9, -5))
+    scores[700, [0, 7]] = 0.9
+    found = decode(detector, np.hstack([scores, finished(detector, 256)]), shape=256)
+    assert (found.anchors.tolist(), found.classes.tolist()) == ([700], [6])
+
+
 @pytest.mark.parametrize("values", [None, 3])
 @pytest.mark.parametrize("unit", [1, 256])
 @pytest.mark.parametrize("preset", ["yolov8", "yolov7"])

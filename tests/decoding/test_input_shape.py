@@ -31,3 +31,13 @@ def test_values_that_cannot_tell_are_refused_unless_the_dimensions_do():
         decode_all(detector, rows)
     assert decode_all(detector, export(rows, lattice, "AC,H,W")).shape == (320, 512)
     assert decode_all(detector.with_shape((512, 320)), rows).shape == (512, 320)
+
+
+def test_decoded_fractions_of_a_turned_input_are_not_taken_for_another_layout():
+    detector = load("ultraface")
+    anchors = detector.anchors((320, 240))
+    _, logits = scene(anchors, 3, 40)
+    scores = np.hstack([sigmoid(-logits), sigmoid(logits)])
+    found = decode(detector, anchors.boxes / [240, 320, 240, 320], scores, min_score=0.3)
+    assert found.shape == (320, 240)
+    np.testing.assert_allclose(found.boxes, anchors.boxes[found.anchors], atol=1e-3)

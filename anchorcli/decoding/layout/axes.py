@@ -6,6 +6,7 @@ little from one cell to the next, so the right reading is the smoothest one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from math import prod, sqrt
 
 import numpy as np
@@ -40,7 +41,7 @@ class Output:
     reverse: bool = False
     """Whether a single tensor starts with the last level."""
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of values per anchor."""
         return sum(self.tensors[member].size for member in self.members) // self.lattice.total
@@ -50,14 +51,14 @@ class Output:
         """Whether several levels share one tensor."""
         return len(self.members) < len(self.lattice.levels)
 
-    @property
+    @cached_property
     def tabular(self) -> bool:
         """Whether the anchors lie along one axis, as rows or columns, and not on a grid."""
         count, axes = self.lattice.levels[0].count, _long_axes(self.tensors[self.members[0]].shape)
         table = self.joined or axes in ((count, self.width), (self.width, count))
         return table and not self.stacked
 
-    @property
+    @cached_property
     def layouts(self) -> set[Layout]:
         """The layouts that every tensor's dimensions allow."""
         pairs = zip(self.members, [None] if self.joined else self.lattice.levels, strict=True)
@@ -71,9 +72,10 @@ class Output:
             axes = "CAHW" if self.lattice.levels[0].base_first else "CHWA"
         elif class_major and not self.tabular:
             axes = axes.replace("AC", "CA")
+        inner = [axes.partition(axis)[2] for axis in "WAC"]
         for position, level in enumerate(self.lattice.levels):
-            sizes = _sizes(level, width)
-            steps = [prod(map(sizes.__getitem__, axes.partition(axis)[2])) for axis in "WAC"]
+            sizes = {"H": level.rows, "W": level.columns, "A": level.per_cell, "C": width}
+            steps = [prod(map(sizes.__getitem__, later)) for later in inner]
             before = total - level.stop if self.reverse else level.start
             if not self.joined:
                 blocks.append(Block(self.members[position], 0, *steps))
@@ -85,7 +87,7 @@ class Output:
 
     def rows(self, layout: Layout) -> Ints | None:
         """Each anchor's row, (N,), if the tensors store their rows in another order."""
-        in_order = layout == _row_layout(self.lattice) and not self.reverse
+        in_order = layout == row_layout(self.lattice) and not self.reverse
         if in_order or layout == "channels-first":
             return None
         rows = []
@@ -160,8 +162,8 @@ def settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]
     several = any(level.per_cell > 1 for level in lattice.levels)
     # Frameworks join levels as rows, unless a cell's single anchor lets them just flatten each.
     channels_first = channels_first and not (several and outputs[0].joined)
-    default: Layout = "channels-first" if channels_first else _row_layout(lattice)
-    preferred = list(dict.fromkeys((default, _row_layout(lattice), *_FORMS)))
+    default: Layout = "channels-first" if channels_first else row_layout(lattice)
+    preferred = list(dict.fromkeys((default, row_layout(lattice), *_FORMS)))
     preferred = preferred if several else preferred[:2]
     allowed = [output.layouts for output in outputs]
     common = set(preferred).intersection(*allowed)
@@ -236,12 +238,18 @@ def _smoother_layout(
 
 def _differences(grid: Tensor, *, same_row: bool = False) -> Floats:
     """How much P values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
-    row, column, *slot = np.unravel_index(sample_rows(grid.size), grid.shape)
-    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
-    far = (row, column - grid.shape[1] // 2) if same_row else (row[::-1], column[::-1])
-    values = grid[(np.array([row, row - 1, far[0]]), np.array([column, column, far[1]]), *slot)]
+    values = grid[_probes(grid.shape, same_row)]
     # The bound also stands in for NaN and infinity, which are reported later.
     return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
+
+
+@lru_cache(64)
+def _probes(shape: tuple[int, ...], same_row: bool) -> tuple[Ints, ...]:
+    """Indices of (3, P) values: a sample, the same in the cell above, and in a far cell."""
+    row, column, *slot = np.unravel_index(sample_rows(prod(shape)), shape)
+    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
+    far = (row, column - shape[1] // 2) if same_row else (row[::-1], column[::-1])
+    return np.array([row, row - 1, far[0]]), np.array([column, column, far[1]]), *slot
 
 
 def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> set[Layout]:
@@ -250,17 +258,25 @@ def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> set[Layou
     width, remainder = divmod(tensor.size, count)
     if remainder or _is_flat(tensor):
         return set() if remainder else set(_FORMS)
-    forms: list[tuple[Layout, Sequence[int]]] = [(_row_layout(lattice), (count, width))]
-    if level:
-        size = _sizes(level, width).__getitem__
+    grid = level and (level.rows, level.columns, level.per_cell)
+    return _fitting(_long_axes(tensor.shape), count, width, grid, row_layout(lattice))
+
+
+@lru_cache(256)
+def _fitting(
+    axes: tuple[int, ...], count: int, width: int, grid: tuple[int, ...] | None, rows: Layout
+) -> set[Layout]:
+    forms: list[tuple[Layout, Sequence[int]]] = [(rows, (count, width))]
+    if grid:
+        size = dict(zip("HWAC", (*grid, width), strict=True)).__getitem__
         for layout, spellings in _FORMS.items():
             forms += [(layout, [prod(map(size, a)) for a in form.split()]) for form in spellings]
     else:
         forms.append(("channels-first", (width, count)))
-    return {layout for layout, form in forms if _long_axes(form) == _long_axes(tensor.shape)}
+    return {layout for layout, form in forms if _long_axes(form) == axes}
 
 
-def _row_layout(lattice: Lattice) -> Layout:
+def row_layout(lattice: Lattice) -> Layout:
     """The layout of plain rows, one per anchor in the detector's order."""
     return "bases-first" if lattice.levels[0].base_first else "channels-last"
 
@@ -274,7 +290,3 @@ def _is_flat(tensor: Tensor) -> bool:
     """Whether a tensor has lost its dimensions. (N, 1) has not: it is one column."""
     column = tensor.ndim > 1 and tensor.shape[-1] == 1 and tensor.shape[-2] > 1
     return len(_long_axes(tensor.shape)) <= 1 and not column
-
-
-def _sizes(level: Level, width: int) -> dict[str, int]:
-    return {"H": level.rows, "W": level.columns, "A": level.per_cell, "C": width}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from anchorcli.base.arrays import Ints
+from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
@@ -23,6 +23,7 @@ from anchorcli.io.tensors import Tensor
 
 Order = tuple[Part, ...]
 
+_QUIET = 0.02  # The share of anchors that fire on an image with many objects.
 _KNOWN_ORDERS: tuple[Order, ...] = (
     ("box", "keypoints", "objectness", "classes"),
     ("box", "objectness", "classes", "keypoints"),  # Ultralytics' and YOLOv7's pose models.
@@ -68,15 +69,21 @@ class Head:
 
     @cached_property
     def firing(self) -> float:
-        """The share of the sampled anchors that would score over about 0.3."""
+        """The share of anchors that would hold an object. It is 1 if the reading is impossible."""
+        rules, first = self.boxes.lattice.detector.scores, self.boxes.sample[:, :1]
         if not self.gate.width:
             return 1
-        top, rules = self.gate.sample.max(1), self.boxes.lattice.detector.scores
-        if from_0_to_1(self.gate.sample):
-            return float((top > 0.3).mean())
-        if rules and rules.activation == "softmax" and self.background.width:
-            top = top - self.background.sample[:, 0]
-        return float((top > -0.85).mean())
+        # Any class is quiet enough to pass for the objectness, but a box's x never is.
+        if self.objectness.width and first.std() and _firing(first) < _QUIET:
+            return 1
+        softmax = rules and rules.activation == "softmax" and self.background.width
+        return _firing(self.gate.sample, self.background.sample if softmax else 0)
+
+
+def _firing(sample: Floats, background: Floats | float = 0) -> float:
+    """The share of these (M, C) probabilities or logits with a score over about 0.3."""
+    fires = sample > 0.3 if from_0_to_1(sample) else sample - background > -0.85
+    return float(fires.any(1).mean())
 
 
 def read_head(
@@ -215,7 +222,7 @@ def _split(main: Columns, coder: Decoding, stated: Order, notes: list[str]) -> H
     head, names = _cut(main, coder, stated or own, coder.keypoint_values)
     if not head.classes.width:
         return head
-    if not stated and head.firing > 0.02:
+    if not stated and head.firing > _QUIET:
         # A third value per keypoint, its visibility, only occurs with the keypoints last.
         tries = [(order, coder.keypoint_values) for order in _KNOWN_ORDERS] + [
             (_KNOWN_ORDERS[1], 3)
@@ -224,7 +231,7 @@ def _split(main: Columns, coder: Decoding, stated: Order, notes: list[str]) -> H
         better = {
             n: h
             for n, h in readings.items()
-            if h.classes.width and head.firing > 4 * _doubt(h) + 0.02
+            if h.classes.width and head.firing > 4 * _doubt(h) + _QUIET
         }
         # Where the objectness leaves a tie, the classes break it if only some are probabilities.
         better = {n: h for n, h in better.items() if are_probabilities(h.classes)} or better

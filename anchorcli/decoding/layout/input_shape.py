@@ -14,6 +14,7 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import Shape
 from anchorcli.decoding.columns import are_probabilities
+from anchorcli.decoding.layout.axes import row_layout
 from anchorcli.decoding.layout.box_forms import followed_format
 from anchorcli.decoding.layout.head import Head
 from anchorcli.detector.anchors import level_of
@@ -24,27 +25,42 @@ _PROBED = 200  # The anchors with the highest scores, whose neighbors are looked
 _TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5  # In standard errors.
 
 
-def settle_shape(
-    detector: Detector, read: Callable[[Lattice, list[str]], Head], notes: list[str]
-) -> Head:
-    """The head, as `read` gives it at the shape that the values show, or else at the default."""
+def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]) -> Head:
+    """The head, as `read(lattice, notes)` gives it at the shape that the values show."""
     default, own_notes = detector.lattice(), list[str]()
     head, shape = read(default, own_notes), default.shape
-    others = _shapes_with_equal_counts(default)
-    if others and not _dimensions_state_a_grid(head) and not followed_format(head.boxes[:4]):
-        leads = dict(zip(others, _leads(head, others), strict=True))
-        best, turned = max(leads, key=leads.__getitem__), Shape(*shape[::-1])
-        if leads[best] > _TO_OVERTURN:
-            notes.append(f"the values show that the input was {best}, not the default {shape}")
-            return read(detector.lattice(best), notes)
-        if leads.get(turned, -np.inf) > -_TO_CONFIRM:
-            if detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape:
-                raise InputError(
-                    f"an input of {shape} and one of {turned} have equally many anchors, "
-                    "and the values do not show which it was.",
-                    f"Pass {option('shape', str(shape))} or {option('shape', str(turned))}.",
-                )
-            notes.append(f"assumed the default input, {shape}; {option('shape')} gives another")
+    shapes, in_order = _shapes_with_equal_counts(default), head.rows is None
+    certain = not shapes or _dimensions_state_a_grid(head)
+    if certain or (in_order and followed_format(head.boxes[:4])):
+        notes += own_notes
+        return head
+    # A wrong shape can make the rows seem to be in another order, so try the plain one too.
+    heads = [head] if in_order else [head, read(default, [], row_layout(default))]
+    sums = np.hstack([_neighbors(each, [shape, *shapes]) for each in heads])
+    around = dict(zip([shape, *shapes], sums, strict=True))
+
+    def lead(one: Shape, other: Shape) -> float:
+        """By how many standard errors `one` gives the best anchors higher neighbors."""
+        gain = around[one] - around[other]
+        return float(gain.sum() / (np.linalg.norm(gain) or 1))
+
+    best = max(around, key=lambda each: around[each].sum())
+    best = best if lead(best, shape) > _TO_OVERTURN else shape
+    # A network mostly keeps its default shape, unless it has to turn with the image.
+    rivals = [s for s in around if s != best and (best != shape or s == shape[::-1])]
+    rival = next((each for each in rivals if lead(best, each) < _TO_CONFIRM), None)
+    turns = detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape
+    if rival and (turns or best != shape):
+        raise InputError(
+            f"an input of {best} and one of {rival} have equally many anchors, "
+            "and the values do not show which it was.",
+            f"Pass {option('shape', str(best))} or {option('shape', str(rival))}.",
+        )
+    if best != shape:
+        notes.append(f"the values show that the input was {best}, not the default {shape}")
+        return read(detector.lattice(best), notes)
+    if rival:
+        notes.append(f"assumed the default input, {shape}; {option('shape')} gives another")
     notes += own_notes
     return head
 
@@ -69,8 +85,8 @@ def _dimensions_state_a_grid(head: Head) -> bool:
     return any((level.rows, level.columns) in pair for pair in pairs)
 
 
-def _leads(head: Head, shapes: list[Shape]) -> list[float]:
-    """For each shape, by how many standard errors it gives the best anchors higher neighbors."""
+def _neighbors(head: Head, shapes: list[Shape]) -> Floats:
+    """(S, P): for each shape, the scores just above and below the P best anchors, summed."""
     lattice = head.boxes.lattice
     column = head.gate if head.gate.width else head.boxes
     signal = np.nan_to_num(column.highest()).clip(-1e9, 1e9)
@@ -80,11 +96,5 @@ def _leads(head: Head, shapes: list[Shape]) -> list[float]:
     levels = [(v.start, v.count, 1 if v.base_first else v.per_cell) for v in lattice.levels]
     level = level_of(lattice, best)
     start, count, per_column = np.array(levels)[level].T
-
-    def neighbors(shape: Shape) -> Floats:
-        down = np.array(lattice.detector.grid.cells(shape.width))[level] * per_column
-        above_and_below = start + (best - start + np.array([-down, down])) % count
-        return np.asarray(signal[above_and_below].sum(0))
-
-    gains = [neighbors(shape) - neighbors(lattice.shape) for shape in shapes]
-    return [float(gain.sum() / (np.linalg.norm(gain) or 1)) for gain in gains]
+    down = np.array([lattice.detector.grid.cells(s.width) for s in shapes])[:, level] * per_column
+    return np.asarray(signal[start + (best - start + np.array([-down, down])) % count].sum(0))

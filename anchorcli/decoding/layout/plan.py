@@ -74,7 +74,7 @@ def settle_boxes(
         raise InputError("a tensor is empty.", "Pass the model's raw outputs.")
     quants, order = per_tensor(quant, tensors), _as_order(columns)
 
-    def read(lattice: Lattice, notes: list[str]) -> Head:
+    def read(lattice: Lattice, notes: list[str], layout: Layout | None = layout) -> Head:
         check_count(lattice.total)
         return read_head(lattice, tensors, quants, len(named), layout, order, notes)
 

@@ -86,7 +86,8 @@ def _too_small(lattice: Lattice) -> _Problem:
     alike = levels[-1].stride > levels[0].stride and overlap > (len(levels) - 1) / 2
     if all(size < cell / 2 for size, cell in zip(largest, cells, strict=True)):
         seen = f"every anchor is under half a cell, the largest {_px(max(largest))} px"
-    elif alike and max(largest) < cells[-1]:
+    # The last cell of an SSD is the whole input, so being smaller than that says nothing.
+    elif alike and max(largest) < min(cells[-1], max(lattice.shape) / 4):
         seen = f"the anchors do not grow with the stride, and the largest is {_px(max(largest))} px"
     else:
         return None

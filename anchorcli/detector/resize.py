@@ -164,7 +164,7 @@ def _letterboxed(
         rounded((whole - side) / 2, "none" if resize.rounding == "none" else "floor")
         for whole, side in zip(padded, sides, strict=True)
     )
-    return Placement(height, width, *sides, *padded, top, left)
+    return Placement(height, width, *sides, *padded)._replace(top=top, left=left)
 
 
 def _by_short_side(

@@ -53,6 +53,7 @@ def test_a_checkpoints_anchors_need_their_unit(preset):
         ("py-faster-rcnn", {"scales": [4, 8], "ratios": [1]}, (64, 64)),
         ("yolov5", {"anchors": "3,4 5,6; 7,9 10,10; 12,14 20,18"}, (3, 4)),
         ("yolov5", {"anchors": "1,2; 3,4; 5,6", "anchors.unit": "pixels"}, (1, 2)),
+        ("torchvision-ssdlite320", {"ratios": [2, 3, 6]}, (64, 64)),
         ("retinaface", {"input.height": 16, "input.width": 16}, (16, 16)),
     ],
 )

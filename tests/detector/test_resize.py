@@ -48,3 +48,17 @@ def test_pictures_land_inside_their_tensors_together_as_apart(name, shapes):
     assert (placed[:, 2] < together.tensor_width + 1e-9).all()
     assert (placed[:, 3] < together.tensor_height + 1e-9).all()
     np.testing.assert_allclose(together.to_image(placed), whole, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("image", "resized_top_left"),
+    [
+        ((400, 440), (800, 880, 112, 72)),  # Enlarged until the short side is 800.
+        ((900, 1000), (900, 1000, 62, 12)),  # Left as it is.
+        ((480, 640), (768, 1024, 128, 0)),  # Stopped by the input.
+        ((2000, 4000), (512, 1024, 256, 0)),
+    ],
+)
+def test_matterports_resize_stops_enlarging(image, resized_top_left):
+    placed = load("matterport-mask-rcnn").place(*image)
+    assert (*placed[2:4], placed.top, placed.left, *placed.shape) == (*resized_top_left, 1024, 1024)

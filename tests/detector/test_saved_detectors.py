@@ -20,7 +20,7 @@ def dataset(rng, images=6):
 
 def results(detector, data, shape=None):
     found = anchorcli.coverage(detector, data, shape)
-    views = [found]
+    views = filter(None, (found, found.inference, found.augmented))
     placed = [detector.place(*data.shapes.T, shape, training=t) for t in (False, True)]
     return (
         detector.lattice(shape).levels,

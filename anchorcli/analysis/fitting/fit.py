@@ -36,7 +36,7 @@ from anchorcli.training.draws import generator
 
 _MOST_BOXES, _ENOUGH_IMAGES = 25_000, 500
 """A dataset with twice as many of both is cut down to this many, which is plenty to fit to."""
-_RISK = 0.2
+_RISK = 0.25
 """The gain that moving anchors must bring, as a share of what they cover now. In our training
 runs, a move cost well-served boxes some accuracy even where they kept their support."""
 _ADDITION_LEAD = 0.1

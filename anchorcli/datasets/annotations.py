@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Self
+from typing import Self, TypeAlias
 from unicodedata import normalize
 
 import numpy as np
@@ -13,6 +13,9 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_IMAGE_SIDE
 from anchorcli.base.text import counted
+
+Id: TypeAlias = int | float | str | None
+"""What a file calls an image or a class, other than its name."""
 
 UNNAMED = "object"
 """The class of a box that has none."""
@@ -42,6 +45,10 @@ class Annotations:
     """What the reader inferred or assumed."""
     sources: Sequence[str] = ()
     """(I,) the file that holds each image's annotations. Empty if they are not from files."""
+    image_ids: Sequence[Id] = ()
+    """(I,) each image's id. Empty if the format has none."""
+    class_ids: Mapping[Id, int] = field(default_factory=dict)
+    """The index in `classes` of each id that the files declare a class for."""
 
     def skip(self, **causes: Bools) -> Self:
         """Leave out the boxes that `causes`, each (M,), mark. A box counts under its first."""
@@ -138,6 +145,11 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
     classes, label = indexed([name for part in parts for name in part.classes])
     first_class = np.cumsum([0, *(len(part.classes) for part in parts)])
     first_image = np.cumsum([0, *(len(part.names) for part in parts)])
+    meanings = {
+        (key, int(label[index + first_class[i]]))
+        for i, part in enumerate(parts)
+        for key, index in part.class_ids.items()
+    }
     return Annotations(
         parts[0].format,
         [name for part in parts for name in part.names],
@@ -153,6 +165,9 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
             *dict.fromkeys(note for part in parts for note in part.notes),
         ),
         [source for part in parts for source in part.sources],
+        [key for part in parts for key in part.image_ids],
+        # Files that number their classes differently have no ids in common.
+        dict(meanings) if len(dict(meanings)) == len(meanings) else {},
     )
 
 

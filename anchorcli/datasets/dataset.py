@@ -47,6 +47,7 @@ class Dataset(Result, Annotations):
         vars(self).update(names=names, shapes=shapes, boxes=boxes, image=image, label=label)
         vars(self).update(classes=classes, normalized=normalized, sources=sources)
         vars(self).update(skipped=dict(self.skipped), notes=tuple(self.notes))
+        vars(self).update(image_ids=list(self.image_ids), class_ids=dict(self.class_ids))
         super().__post_init__()
 
     @classmethod
@@ -109,6 +110,7 @@ class Dataset(Result, Annotations):
             self,
             names=[self.names[i] for i in kept],
             sources=[self.sources[i] for i in kept] if self.sources else (),
+            image_ids=[self.image_ids[i] for i in kept] if self.image_ids else (),
             shapes=self.shapes[keep],
             boxes=self.boxes[rows],
             image=(np.cumsum(keep) - 1)[self.image[rows]],

@@ -54,7 +54,7 @@ def read_dataset(
     splits = (split,) if isinstance(split, str) else tuple(split or ())
     request = Request("", (), (), splits, skip_difficult, progress)
     if isinstance(path, str | os.PathLike):
-        with _on_disk(path) as place:
+        with on_disk(path) as place:
             find = find_in_folder if os.path.isdir(place) else find_in_file
             found = _read_best(find(place, format and format.lower()), replace(request, path=place))
     else:
@@ -120,7 +120,7 @@ def _with_assumed_shape(found: Annotations, shape: Shape) -> Annotations:
 
 
 @contextmanager
-def _on_disk(path: PathLike) -> Iterator[str]:
+def on_disk(path: PathLike) -> Iterator[str]:
     """`path`, or a temporary copy if it is a pipe, which can be read only once."""
     if not is_stream(path) and (os.path.isfile(path) or os.path.isdir(path)):
         yield os.path.normpath(path)

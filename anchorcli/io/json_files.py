@@ -34,30 +34,33 @@ def read_json(path: str, kind: type[T]) -> T:
 
 
 def read_json_in_batches(
-    path: str, kind: type[T], key: str, convert: Callable[[Any], C]
+    path: str, kind: type[T], key: str | None, convert: Callable[[Any], C]
 ) -> tuple[T, list[C]]:
     """Like `read_json`, for a file that is mostly one list of records, under `key`.
 
-    The records are given to `convert` a batch at a time, so that they are never all in memory.
-    The result holds the rest of the file, and what `convert` returned for each batch.
+    Without a `key`, the file is that list. The records are given to `convert` a batch at a time, so
+    that they are never all in memory. The result holds the rest of the file, and what `convert`
+    returned for each batch.
     """
     try:
         with open(path, "rb") as file:
             batches = []
             head = _before_list(file, key)
-            records = msgspec.json.Decoder(get_type_hints(kind)[key], strict=False)
+            records = msgspec.json.Decoder(get_type_hints(kind)[key] if key else kind, strict=False)
             while head and (batch := _next_batch(file, records)):
                 batches.append(convert(batch))
             value = msgspec.json.decode(head + file.read(), type=kind, strict=False)
     except (OSError, UnicodeError, msgspec.DecodeError, RecursionError):
         value, batches = read_json(path, kind), []  # It mends the text, or says what is wrong.
-    return value, [*batches, convert(getattr(value, key) or [])]
+    return value, [*batches, convert((getattr(value, key) if key else value) or [])]
 
 
-def _before_list(file: BufferedReader, key: str) -> bytes:
+def _before_list(file: BufferedReader, key: str | None) -> bytes:
     """Read up to the first record under a top-level `key`. Without one, read nothing."""
     if os.fstat(file.fileno()).st_size <= _BATCH_BYTES:
         return b""
+    if key is None:
+        return file.read(1) if file.peek(1).startswith(b"[") else b""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         start = re.search(rb'"%s"\s*:\s*\[' % key.encode(), mapped)
         end = start.end() if start else 0
@@ -111,9 +114,9 @@ def parse_json(data: bytes, kind: type[T], path: str) -> T:
 
 def _line_of_record(data: bytes, message: str) -> int | None:
     """The line on which the record starts that msgspec's `message` places, as `$.images[3]`."""
-    if at := re.search(r"at `\$\.(\w+)\[(\d+)\]", message):
+    if at := re.search(r"at `\$(?:\.(\w+))?\[(\d+)\]", message):
         with suppress(msgspec.DecodeError, RecursionError, LookupError, ValueError):
-            table = msgspec.json.decode(data, type=dict[str, msgspec.Raw])[at[1]]
+            table = msgspec.json.decode(data, type=dict[str, msgspec.Raw])[at[1]] if at[1] else data
             record = msgspec.json.decode(table, type=list[msgspec.Raw])[int(at[2])]
             return data.count(b"\n", 0, data.find(record, data.find(table))) + 1
     return None

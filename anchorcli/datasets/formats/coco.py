@@ -18,6 +18,7 @@ from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import (
     UNNAMED,
     Annotations,
+    Id,
     indexed,
     merged,
     stated_shapes,
@@ -27,13 +28,12 @@ from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.datasets.splits import multi_image_files
 from anchorcli.io.json_files import WrongValue, read_json_in_batches
 
-_Id: TypeAlias = int | float | str | None
 _Flag: TypeAlias = bool | int | None
 
 
 # Only these fields are decoded. Polygons, which are most of a file, are skipped.
 class _Image(Struct, gc=False):
-    id: _Id
+    id: Id
     file_name: str | int | None = None
     coco_url: str | None = None
     height: float | None = None
@@ -41,8 +41,8 @@ class _Image(Struct, gc=False):
 
 
 class _Annotation(Struct, gc=False):
-    image_id: _Id = None
-    category_id: _Id = None
+    image_id: Id = None
+    category_id: Id = None
     bbox: tuple[float | None, ...] | None = None
     iscrowd: _Flag = 0
     ignore: _Flag = 0
@@ -51,8 +51,8 @@ class _Annotation(Struct, gc=False):
 
 
 class _Category(Struct, gc=False):
-    id: _Id
-    name: _Id = None
+    id: Id
+    name: Id = None
 
 
 class _File(Struct):
@@ -64,8 +64,8 @@ class _File(Struct):
 class _Columns(NamedTuple):
     """A batch of B annotations that have a bbox."""
 
-    image_ids: list[_Id]
-    category_ids: list[_Id]
+    image_ids: list[Id]
+    category_ids: list[Id]
     boxes: Floats
     flags: Bools
     """(3, B) crowd, ignore and difficult."""
@@ -103,14 +103,17 @@ def _read_file(path: str, request: Request) -> Annotations:
         raise
     image_ids, category_ids, boxes, flags, without_bbox = zip(*batches, strict=True)
     images = _distinct(file.images, path)
-    image = _positions([image.id for image in images], list(chain(*image_ids)))
-    classes, label = _classes(file.categories or [], list(chain(*category_ids)))
+    ids = [image.id for image in images]
+    image = _positions(ids, list(chain(*image_ids)))
+    classes, label, declared = _classes(file.categories or [], list(chain(*category_ids)))
     names = [str(i.file_name or (i.coco_url or "").rpartition("/")[2] or i.id) for i in images]
     sources = [path] * len(images)
     sides = np.array([[i.height for i in images], [i.width for i in images]], np.float64).T
     columns = stated_shapes(sides, sources), np.concatenate(boxes), image, label
     crowd, ignored, difficult = np.concatenate(flags, 1)
-    found = Annotations("coco", names, *columns, classes, sources=sources)
+    found = Annotations(
+        "coco", names, *columns, classes, sources=sources, image_ids=ids, class_ids=declared
+    )
     difficult = request.to_skip(difficult)
     found = with_units(
         found.skip(orphan=image < 0, crowd=crowd, ignored=ignored, difficult=difficult)
@@ -155,7 +158,7 @@ def _distinct(images: list[_Image], path: str) -> list[_Image]:
     """`images` without exact repeats. Two different ones may not share an id."""
     if len(set(map(attrgetter("id"), images))) == len(images):
         return images
-    by_id: dict[_Id, _Image] = {}
+    by_id: dict[Id, _Image] = {}
     for image in images:
         if (first := by_id.setdefault(image.id, image)) != image:
             raise InputError(
@@ -166,7 +169,7 @@ def _distinct(images: list[_Image], path: str) -> list[_Image]:
     return list(by_id.values())
 
 
-def _positions(ids: Sequence[_Id], references: Sequence[_Id]) -> Ints:
+def _positions(ids: Sequence[Id], references: Sequence[Id]) -> Ints:
     """The position in `ids` of each reference, or -1. Files write one id as both 7 and "7"."""
     if ids and set(map(type, chain(ids, references))) == {int}:
         with suppress(OverflowError):
@@ -187,15 +190,21 @@ def _searched(ids: Ints, references: Ints) -> Ints:
     return np.where(ids[found] == distinct, found, -1)[inverse]
 
 
-def _classes(categories: list[_Category], references: list[_Id]) -> tuple[list[str], Ints]:
-    """The classes' names, and each reference's class. An id with no category is its own name."""
+def _classes(
+    categories: list[_Category], references: list[Id]
+) -> tuple[list[str], Ints, dict[Id, int]]:
+    """The classes' names, each reference's class, and each category's by its id.
+
+    An id with no category is its own name.
+    """
     names = [str(each.id if each.name in (None, "") else each.name).strip() for each in categories]
     label = _positions([each.id for each in categories], references)
     missing = np.flatnonzero(label < 0).tolist()
     more, positions = indexed([str(references[row]) for row in missing])
     label[missing] = positions + len(names)
     classes, merged_label = indexed([*names, *(UNNAMED if n == "None" else n for n in more)])
-    return classes, merged_label[label]
+    declared = {each.id: int(merged_label[k]) for k, each in enumerate(categories)}
+    return classes, merged_label[label], declared
 
 
 FORMAT = Format((".json",), recognizes, read, per_image=False)

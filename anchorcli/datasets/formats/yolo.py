@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import from_xyxy, to_xyxy
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import Annotations, indexed
+from anchorcli.datasets.annotations import Annotations, Id, indexed
 from anchorcli.datasets.checks import MAX_FRACTION
 from anchorcli.datasets.formats import Format, Request, label_file
 from anchorcli.datasets.formats.label_files import Rows, read_rows
@@ -33,12 +34,21 @@ def read(request: Request) -> Annotations:
     """The split's label files. A polygon or an oriented box gives the upright box around it."""
     files, class_names, config = find_layout(request)
     rows = read_rows(request, files, recognizes)
-    texts = [_spaced(text) if "," in text else text for text in rows.texts]
-    widths = np.fromiter(map(len, map(str.split, texts)), np.intp, len(texts))
-    numbers, starts = rows.numbers(texts), np.cumsum(widths) - widths
+    numbers, widths = numbers_in(rows)
+    starts = np.cumsum(widths) - widths
     boxes = _boxes(rows, numbers, starts, widths, config, request.notes)
     classes, label = _classes(rows, numbers[starts], class_names, request.notes)
-    return replace(rows.annotations("yolo", request, boxes, label, classes), normalized=True)
+    found = rows.annotations("yolo", request, boxes, label, classes)
+    place = {name: k for k, name in enumerate(classes)}
+    declared: dict[Id, int] = {k: place[normalize("NFC", name)] for k, name in class_names.items()}
+    return replace(found, normalized=True, class_ids=declared)
+
+
+def numbers_in(rows: Rows) -> tuple[Floats, Ints]:
+    """All the numbers of R rows as a flat array, and (R,) how many each row has."""
+    texts = [_spaced(text) if "," in text else text for text in rows.texts]
+    widths = np.fromiter(map(len, map(str.split, texts)), np.intp, len(texts))
+    return rows.numbers(texts), widths
 
 
 def _spaced(text: str) -> str:

@@ -1,0 +1,162 @@
+"""Reading a trained model's detections: COCO results, or YOLO files with scores."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.errors import InputError
+from anchorcli.base.files import PathLike
+from anchorcli.base.results import unreported
+from anchorcli.base.text import counted
+from anchorcli.datasets.files import files_under, head_of, label_texts
+from anchorcli.datasets.formats import Request, yolo
+from anchorcli.datasets.formats.label_files import read_rows
+from anchorcli.datasets.reading import on_disk
+from anchorcli.io.json_files import WrongValue, read_json_in_batches
+
+PredictionsLike: TypeAlias = PathLike | Sequence[Mapping[str, Any]]
+"""A file or a folder of predictions, or COCO results as a list of dicts."""
+
+_COCO_FORM = "Give COCO results: a list with image_id, category_id, bbox and score in each item."
+_YOLO_FORM = "Give the class, center x, center y, width, height and score, as --save-conf writes."
+
+
+class Keys(NamedTuple):
+    """What P predictions call their images, or their classes."""
+
+    distinct: list[int | str]
+    index: Ints
+    """(P,) each prediction's place in `distinct`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """P detections as they are written, in the order of the file."""
+
+    format: Literal["coco", "yolo"]
+    images: Keys
+    """COCO's ids, or the paths of YOLO's files, with those of the empty files."""
+    classes: Keys
+    values: Floats
+    """(P, 4). COCO has xywh in pixels, and YOLO has cxcywh in fractions."""
+    scores: Floats
+
+
+class _Bbox(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int | str
+    bbox: _Bbox
+    score: float
+
+
+_PACKED_BBOX = np.dtype([("header", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
+"""How MessagePack writes an array of four floats."""
+
+
+def read_predictions(source: PredictionsLike) -> Predictions:
+    """The detections in a file, a folder or a list. There is at least one, and all are finite."""
+    if isinstance(source, str | os.PathLike):
+        with on_disk(source) as path:
+            is_json = os.path.isfile(path) and head_of(path).lstrip().startswith(("[", "{"))
+            return _checked(_read_coco(path) if is_json else _read_yolo(path), path)
+    try:
+        plain = msgspec.to_builtins(source, enc_hook=lambda value: value.tolist())
+        results = msgspec.convert(plain, list[_Result], strict=False)
+    except (msgspec.ValidationError, AttributeError, TypeError) as error:
+        raise InputError(f"the predictions are not COCO results: {error}.", _COCO_FORM) from None
+    return _checked(_joined([_columns(results)]), None)
+
+
+def _checked(found: Predictions, path: str | None) -> Predictions:
+    if not len(found.scores):
+        remedy = "Give a file of COCO results, or the folder of YOLO's .txt files."
+        raise InputError("there are no predictions.", remedy, path=path)
+    # NaN fails both comparisons.
+    if not (np.abs(found.values).max() <= 1e9 and np.abs(found.scores).max() < np.inf):
+        row = ((np.abs(found.values) <= 1e9).all(1) & np.isfinite(found.scores)).argmin()
+        image = found.images.distinct[found.images.index[row]]
+        cause = f"a prediction for image {image} has a number that is huge or not finite."
+        raise InputError(cause, "Remove it, or check whether training diverged.", path=path)
+    return found
+
+
+def _read_coco(path: str) -> Predictions:
+    try:
+        return _joined(read_json_in_batches(path, list[_Result], None, _columns)[1])
+    except WrongValue as error:
+        cause = f"it does not hold COCO results: {error.cause}"
+        raise InputError(cause, _COCO_FORM, path=path, line=error.line) from None
+
+
+_Batch: TypeAlias = tuple[Any, Any, Floats, Floats]
+
+
+def _columns(results: list[_Result]) -> _Batch:
+    # Packing the boxes copies their numbers several times faster than iterating over them does.
+    packed = msgspec.msgpack.encode([result.bbox for result in results])
+    start = len(packed) - len(results) * _PACKED_BBOX.itemsize
+    boxes = np.frombuffer(packed, _PACKED_BBOX, offset=start)["numbers"]["value"]
+    return (
+        _ids([result.image_id for result in results]),
+        _ids([result.category_id for result in results]),
+        boxes.astype(np.float64),
+        np.fromiter(map(attrgetter("score"), results), np.float64, len(results)),
+    )
+
+
+def _ids(written: list[Any]) -> Any:
+    """An array of int64 if the ids are all such numbers, or else of objects."""
+    try:
+        sum(written)  # NumPy would turn "007" into 7.
+        return np.fromiter(written, np.int64, len(written))
+    except (TypeError, OverflowError):
+        return np.array(written, object)
+
+
+def _joined(batches: Sequence[_Batch]) -> Predictions:
+    images, classes, values, scores = map(np.concatenate, zip(*batches, strict=True))
+    return Predictions("coco", _keys(images), _keys(classes), values, scores)
+
+
+def _keys(ids: Any) -> Keys:
+    if ids.dtype == object:
+        places = {key: place for place, key in enumerate(dict.fromkeys(ids))}
+        return Keys(list(places), np.fromiter(map(places.__getitem__, ids), np.intp, len(ids)))
+    if len(ids) and ids.min() >= 0 and ids.max() < 4 * len(ids):  # A table spares the sorting.
+        used = np.bincount(ids) > 0
+        return Keys(np.flatnonzero(used).tolist(), (used.cumsum() - 1)[ids])
+    distinct, index = np.unique(ids, return_inverse=True)
+    return Keys(distinct.tolist(), index)
+
+
+def _read_yolo(path: str) -> Predictions:
+    files = label_texts(files_under(path)) if os.path.isdir(path) else [path]
+    rows = read_rows(Request(path, files, (), (), False, unreported), files, lambda head: True)
+    numbers, widths = yolo.numbers_in(rows)
+    if (odd := widths != 6).any():
+        row = int(odd.argmax())
+        count = counted(int(widths[row]), "number")
+        raise rows.error(row, f"it has {count}, but a box with its score takes 6.", _YOLO_FORM)
+    table = numbers.reshape(-1, 6)
+    label, scores = table[:, 0], table[:, 5]
+    for wrong, cause in (
+        (~((label >= 0) & (label < 2**31) & (label % 1 == 0)), "its class is not a whole number."),
+        ((scores < 0) | (scores > 1), "its last number is not a score from 0 to 1."),
+    ):
+        if wrong.any():
+            raise rows.error(int(wrong.argmax()), cause, _YOLO_FORM)
+    images = Keys(list(rows.files), rows.file)
+    return Predictions("yolo", images, _keys(label.astype(np.int64)), table[:, 1:5], scores)

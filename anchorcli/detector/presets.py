@@ -1,5 +1,6 @@
 """The detectors that ship with the package."""
 
+import os
 from pathlib import Path
 
 from anchorcli.base.errors import InputError, did_you_mean, worded
@@ -13,7 +14,7 @@ _FOLDER = Path(__file__).parents[1] / "presets"
 
 def preset_names() -> list[str]:
     """The names of the presets, sorted."""
-    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+    return sorted(name[:-5] for name in os.listdir(_FOLDER) if name.endswith(".toml"))
 
 
 def preset_tables(name: str) -> Tables:

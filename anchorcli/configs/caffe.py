@@ -5,7 +5,8 @@ from itertools import pairwise
 from math import isclose, sqrt
 from typing import NamedTuple
 
-from anchorcli.base.limits import MAX_PER_CELL
+from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL
+from anchorcli.base.text import counted
 from anchorcli.configs import paste
 from anchorcli.configs.levels import listed, offsets
 from anchorcli.configs.parsers.protobuf_text import parse_message
@@ -57,6 +58,8 @@ def read(reading: Reading) -> None:
             "this Caffe network has no PriorBox layer.",
             "Pass an SSD's prototxt. For a Proposal layer, use the preset py-faster-rcnn.",
         )
+    if len(by_type["PriorBox"]) > MAX_LEVELS:
+        raise reading.start.error(f"it has over {MAX_LEVELS} PriorBox layers.", "Check the file.")
     names, height, width = _input(net, layers)
     reading.tables["framework"] = "caffe"
     reading.table("input", height=height, width=width, fixed=True)
@@ -269,7 +272,8 @@ def _check_outputs(by_type: dict[str, list[Settings]], prior: Settings, options:
             if (outputs := convolution.read("num_output", WHOLE)) != 4 * count:
                 raise convolution.line("num_output").mistake(
                     "counts",
-                    f"num_output is {outputs}, but the level's {count} anchors need {4 * count}.",
+                    f"num_output is {outputs}, but {counted(count, 'anchor')} per cell would "
+                    f"need {4 * count}.",
                     "Correct it. A fork's own PriorBox needs a dump and `anchorcli recover`.",
                 )
 

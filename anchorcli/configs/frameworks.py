@@ -111,7 +111,7 @@ def config_lines(detector: Detector, original: Source | Detector | None = None) 
 
     They hold the base anchors and every other setting that differs. `original` is the user's
     config, from `read_config`; without it, the framework's most similar preset stands in.
-    If the framework cannot express the anchors, the lines are a detector file's table.
+    If the framework cannot express the anchors, the lines are a detector file's tables.
     """
     place = "the detector file"
     if writer := WRITERS.get(detector.framework or ""):
@@ -128,8 +128,10 @@ def config_lines(detector: Detector, original: Source | Detector | None = None) 
                 values = ", ".join(f"{key} = {change.after.get(key, 'unset')}" for key in keys)
                 change.say(f"These lines cannot express {values}. That takes a change to the code.")
             return Snippet(change.place, change.lines)
-    table = to_toml(detector).partition("\n[anchors]\n")[2].partition("\n\n")[0]
-    return Snippet(place, ["[anchors]", *table.splitlines()])
+    changed = differing(_settings_before(detector, original), dotted(detector)) if original else []
+    headers = {"[anchors]", *(f"[{key.partition('.')[0]}]" for key in changed)}
+    tables = [table.splitlines() for table in to_toml(detector).split("\n\n")]
+    return Snippet(place, [line for table in tables if table[0] in headers for line in table])
 
 
 def _settings_before(detector: Detector, original: Source | Detector | None) -> dict[str, Any]:

@@ -47,7 +47,9 @@ def read(reading: Reading) -> None:
     levels = pyramid.read("levels", _LEVELS, _DEFAULT_LEVELS)
     require_strides(reading, strides, [2**level for level in levels], anchors.line("strides"))
     reading.table("grid", anchors.line("strides"), strides=strides)
-    reading.assume("keras-retinanet's default resize (800 by at most 1333), matching and NMS")
+    reading.assume(
+        "keras-retinanet's default resize (short side 800, long side up to 1333), matching and NMS"
+    )
 
 
 def _sections(reading: Reading) -> Settings:

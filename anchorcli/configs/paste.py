@@ -68,7 +68,7 @@ class Change:
         """Add lines that belong in one place."""
         if self.place and place != self._last_place:
             self.say(f"In {place}:")
-        self.place, self._last_place = self.place or place, place
+        self.place, self._last_place = self.place or printable(place), place
         self.lines += lines
 
     def say(self, sentence: str) -> None:

@@ -154,7 +154,9 @@ class Reading:
             raise InputError(
                 "it holds one set of anchors.", f"Leave out #{self.choice}.", path=self.path
             )
-        defaults = [f"the defaults {' '.join(self._defaults)}"] if self._defaults else []
+        defaults = (
+            [f"the framework's defaults {' '.join(self._defaults)}"] if self._defaults else []
+        )
         assumed, findings = (*defaults, *self._assumed), tuple(self._findings)
         return Source(
             *(self.name, self.tables, assumed, findings, self.lines, tuple(self._files), fatal),

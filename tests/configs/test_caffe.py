@@ -104,7 +104,7 @@ def test_a_training_file_has_the_matching_and_the_crop(written, training):
                 [POOL, 'name: "a_loc" type: "Convolution" convolution_param { num_output: 84 }'],
                 {1: "min_size: 9"},
             ),
-            "num_output is 84, but the level's 1 anchors need 4",
+            "num_output is 84, but 1 anchor per cell would need 4",
         ),
     ],
 )

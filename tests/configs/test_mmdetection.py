@@ -291,3 +291,12 @@ data = dict(
     detector = source.detector()
     assert (detector.training.zoom, detector.training.resize.short) == ((2, 0.5), 640)
     assert detector.place(100, 200)[2:6] == (320, 640, 640, 640)
+
+
+def test_a_resize_in_the_data_preprocessor_counts_for_training(written, training):
+    augments = "[dict(type='BatchResize', scale=(512, 512)), dict(type='BatchMixUp')]"
+    text = (
+        pipelines("dict(type='RandomFlip')")
+        + f"\nmodel = dict(data_preprocessor=dict(batch_augments={augments}))"
+    )
+    assert training(written(text)) == {"resize": SMALL, "unmodeled": ["BatchMixUp"]}

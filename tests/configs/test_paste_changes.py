@@ -1,6 +1,7 @@
 """Paste lines are the whole change: pasted where they say, they read back as the detector."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 from anchorcli import config_lines, load, read_config
+from anchorcli.detector.presets import preset_names, preset_source
 from tests.configs.test_caffe import ssd300
 from tests.configs.test_mmdetection import KEEP, MM, RPN, VERSION_1, pipelines
 
@@ -218,3 +220,24 @@ def test_what_a_framework_cannot_express_is_said():
     assert "cannot express grid.rounding = floor" in " ".join(lines)
     for name in (MM, "anchors.ini", "d2-base.yaml", "two-levels.cfg", "pipeline.config"):
         assert "cannot" not in " ".join(config_lines(load(name), read_config(name)).lines)
+
+
+def test_a_detector_without_a_framework_gets_every_table_that_changed():
+    lines = config_lines(load("retinanet", offset=0).with_shape(512), load("retinanet")).lines
+    assert list(tomllib.loads("\n".join(lines))) == ["input", "grid", "anchors"]
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_any_change_to_a_preset_gives_printable_lines_that_name_it(preset):
+    source = preset_source(preset)
+    before = source.detector()
+    halved = source.detector({"strides": [max(s // 2, 1) for s in before.grid.strides]})
+    resized = source.detector(
+        {"input.height": 1280, "input.width": 1280, "training": {}}
+    ).with_shape(1280)
+    stock = config_lines(before, source).lines
+    for detector in (halved, resized):
+        lines = config_lines(detector, source).lines
+        assert lines != stock
+        assert all(line.isprintable() for line in lines)
+    assert "1280" in " ".join(lines)

@@ -151,7 +151,9 @@ def _last_convs(
     """The neck's convolutions, from the first that does more than halve a doubled stride."""
     neck, backbone = model.block("neck"), model.block("backbone")
     if type_of(neck) != "SSDNeck":
-        reading.assume("grids of ceil(side / stride), since there is no SSDNeck")
+        reading.assume(
+            "that each grid is the input size / stride, rounded up, since there is no SSDNeck"
+        )
         return []
     steps, paddings = neck.read("level_strides", SIDES), neck.read("level_paddings", WHOLES)
     first = len(neck.read("in_channels", SIDES))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.configs.mmdetection.generators import read_legacy, read_plain, read_ssd, read_yolo
-from anchorcli.configs.mmdetection.pipelines import read_test_pipeline, read_train_pipeline
+from anchorcli.configs.mmdetection.pipelines import Pipeline, read_resize
+from anchorcli.configs.mmdetection.training import read_training
 from anchorcli.configs.parsers.mmengine import read_variables, type_of
 from anchorcli.configs.parsers.settings import (
     NUMBER,
@@ -50,7 +51,6 @@ _FOLLOW_THE_ASSIGNER = {
     "SCRFDHead",
 }
 _YOLOV5 = {"YOLOv5Head", "YOLOv7Head"}
-# These heads' projects have one recipe, which fills in what a partial config leaves out.
 _PRESETS = {"YOLOv5Head": "yolov5", "YOLOv7Head": "yolov7", "SCRFDHead": "scrfd"}
 _WITH_OBJECTNESS = {*_YOLOV5, "YOLOV3Head"}
 _PLAIN_SCORES = {
@@ -84,36 +84,46 @@ def read(reading: Reading) -> None:
         )
     name = type_of(settings, "this head")
     reading.tables["framework"] = "scrfd" if name == "SCRFDHead" else "mmdetection"
-    read_test_pipeline(reading, config, model, options.read("input_size", SIDE, 0))
+    test = Pipeline(config, model, "test")
+    if test.steps or not _from_preset(reading, name, "input", "resize"):
+        partial = not (config.has("data") or config.has("train_dataloader"))
+        read_resize(reading, test, partial, options.read("input_size", SIDE, 0))
     _GENERATORS[kind](reading, options, model)
     with reading.optional("training"):
-        read_train_pipeline(reading, config, model)
-    reading.details |= {
-        "head": name,
-        "keys_on_head": not settings.has("anchor_generator") and kind == "LegacyAnchorGenerator",
-    }
+        train = Pipeline(config, model, "train")
+        if train.steps or not _from_preset(reading, name, "training"):
+            read_training(reading, train)
+    on_head = not (settings.has("anchor_generator") or settings.has("prior_generator"))
+    reading.details |= {"head": name, "keys_on_head": on_head, "older": test.older}
+    _rules(reading, config, model, name, settings)
 
-    stage = ["rpn"] if name == "RPNHead" else []
-    head = _Head(name, settings, Settings(model.start), Settings(model.start))
+
+def _from_preset(reading: Reading, head: str, *tables: str) -> bool:
+    """Fill in tables that a partial config leaves out, if the head's project has a preset."""
+    if preset := _PRESETS.get(head):
+        reading.tables |= {table: preset_tables(preset)[table] for table in tables}
+        reading.assume(f"the {' and '.join(tables)} of the {preset} preset", tables[0])
+    return bool(preset)
+
+
+def _rules(
+    reading: Reading, config: Settings, model: Settings, name: str, settings: Settings
+) -> None:
+    """Read each table that the head's type and the config settle, and name the others."""
     rules = {"matching": _matching, "decoding": _decoding, "scores": _scores, "nms": _nms}
-    unknown = []
+    stage, unknown = ["rpn"] if name == "RPNHead" else [], []
+    if name not in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
+        rules, unknown = {}, list(rules)
     for table, rule in rules.items():
         with reading.optional(table):
-            if name in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
-                # Before version 2.8, these two stood beside the model.
-                phases = ((model if model.has(k) else config).block(k, *stage) for k in _PHASES)
-                head = _Head(name, settings, *phases)
-            if not rule(reading, head):
+            # Before version 2.8, these two stood beside the model.
+            phases = ((model if model.has(k) else config).block(k, *stage) for k in _PHASES)
+            if not rule(reading, _Head(name, settings, *phases)):
                 unknown.append(table)
-    if preset := _PRESETS.get(name):
-        unstated = ["training"] if "training" not in reading.tables else []
-        unstated += ["nms"] if not head.test else []
-        for table in unstated:
-            reading.tables[table] = preset_tables(preset)[table]
-            reading.assume(f"the {table} table of the {preset} preset", table)
-        unknown = [table for table in unknown if table not in unstated]
     if unknown:
-        reading.leave_out(", ".join(unknown), f"not stated, or not modeled for {name:.60}")
+        reading.leave_out(
+            ", ".join(unknown), f"the config does not state it, or it is not modeled for {name:.60}"
+        )
 
 
 def _generators(
@@ -276,6 +286,8 @@ def _scores(reading: Reading, head: _Head) -> bool:
 def _nms(reading: Reading, head: _Head) -> bool:
     """Early versions name the threshold `iou_thr` or, for proposals, `nms_thr`."""
     nms, test = head.test.block("nms"), head.test
+    if not test:
+        return _from_preset(reading, head.kind, "nms")
     block, key = next(
         (
             (b, k)

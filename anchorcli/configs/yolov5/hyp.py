@@ -18,6 +18,7 @@ from anchorcli.configs.parsers.settings import (
 )
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.yolov5.model import settings_of
+from anchorcli.detector.file import from_tables
 from anchorcli.detector.source import Source
 from anchorcli.io.yaml_files import parse_yaml
 
@@ -41,6 +42,8 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
         )
     if source.fatal:
         return source
+    # A detector file may be wrong in any way, so its tables are checked before they are edited.
+    from_tables(source.tables)
     reading.tables = deepcopy(source.tables)
     if (
         reading.tables.get("training", {}).get("crop", {}).get("kind") not in ("mosaic", "window")

@@ -74,10 +74,11 @@ class Decoder:
         self.score_plan = settle_scores(head, rules, activation, self.box_plan, notes)
         self.detector, self.lattice = detector, head.boxes.lattice
         self.box_form, self.activation = self.box_plan.form, self.score_plan.activation
-        self.notes = tuple(notes)
-        self.min_score = max(
-            float((rules.min if min_score is None else min_score) or 0), _ANY_SCORE
-        )
+        self._sample = head.boxes.tensors
+        notes += judge_scores(self._sample_frame(), insisted=activation is not None)
+        self.notes, self._score_was_given = tuple(notes), min_score is not None
+        min_score = rules.min if min_score is None else min_score
+        self.min_score = max(float(min_score or 0), _ANY_SCORE)
         self.nms: Nms | None = None
         if nms and nms_iou is not None:
             iou = float(nms_iou)
@@ -86,28 +87,22 @@ class Decoder:
             self.nms = known(detector.nms, "nms")
         self.shape_was_given = bool(detector.stated_shape(shape) or detector.input.fixed)
         self._table: tuple[Ints, Floats] | None = None
-        self._stated = {"activation": activation, "min_score": min_score}
-        self._sample = head.boxes.tensors
         self.stored_types = [np.asarray(t).dtype.name for t in flattened(*outputs, scores)]
         self._forms = [(tensor.shape, tensor.dtype) for tensor in self._sample]
         self._image = self._for_image(None if image_shape is None else as_image_shape(image_shape))
         self._last_image = self._image
 
     def __repr__(self) -> str:
-        outputs, anchors = (
-            counted(len(self._sample), "output"),
-            counted(self.lattice.total, "anchor"),
-        )
-        return f"<Decoder: {outputs} with {anchors} at {self.lattice.shape}>"
+        return f"<Decoder: {counted(self.lattice.total, 'anchor')} at {self.lattice.shape}>"
 
     @_quietly
     def __call__(
         self, *outputs: Tensors, scores: Tensors = (), image_shape: ShapeLike | None = None
     ) -> Detections:
         """The detections in one frame's outputs. `image_shape` defaults to the sample's."""
-        if image_shape is not None and as_image_shape(image_shape) != self._last_image[0]:
-            self._last_image = self._for_image(as_image_shape(image_shape))
         image = self._image if image_shape is None else self._last_image
+        if image_shape is not None and as_image_shape(image_shape) != image[0]:
+            image = self._last_image = self._for_image(as_image_shape(image_shape))
         return self._detect(self.read(*outputs, scores=scores), *image)
 
     def read(self, *outputs: Tensors, scores: Tensors = ()) -> Frame:
@@ -124,15 +119,13 @@ class Decoder:
 
     @_quietly
     def decode_sample(self) -> Detections:
-        """The detections in the sample, with notes on any scores that look wrong."""
-        frame = Frame(self._sample, self.box_plan, self.score_plan, partial(places, self.lattice))
-        notes = judge_scores(frame, insisted=bool(self._stated["activation"]))
+        """The detections in the sample, which must be unchanged, with notes on low scores."""
+        frame, notes = self._sample_frame(), []
         found = self._detect(frame, *self._image)
         if not len(found) and (best := max(frame.best_scores().max(), 0)) < self.min_score:
-            notes.append(
-                f"no score reaches the minimum of {self.min_score:.3g}; the best is {best:.3g}"
-            )
-        if self._stated["min_score"] is None and (weak := np.count_nonzero(found.scores < 0.001)):
+            minimum = "" if self.min_score == _ANY_SCORE else f" of {self.min_score:g}"
+            notes.append(f"no score reaches the minimum{minimum}; the best is {best:.3g}")
+        if not self._score_was_given and (weak := np.count_nonzero(found.scores < 0.001)):
             notes.append(f"{weak:,} of the detections score under 0.001; see {option('min_score')}")
         return replace(found, notes=(*found.notes, *notes))
 
@@ -145,6 +138,9 @@ class Decoder:
         from anchorcli.decoding.c_source import c_source
 
         return c_source(self, name, normalization)
+
+    def _sample_frame(self) -> Frame:
+        return Frame(self._sample, self.box_plan, self.score_plan, partial(places, self.lattice))
 
     def _looked_up(self, anchors: Ints) -> Places:
         """`places`, from a table of every anchor, which pays off over several frames."""

@@ -1,5 +1,7 @@
 """Outputs whose input's shape is not given."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -7,16 +9,14 @@ from anchorcli import InputError, decode, decode_all, load
 from tests.decoding.exports import export, said, scene, sigmoid
 
 SMALLER = {"input.height": 320, "input.width": 512}
+LEVELS = {"grid.strides": [8, 16, 32], "anchors.sizes": [32, 64, 128]}
 
 
 @pytest.mark.parametrize("activate", [np.asarray, sigmoid])
-@pytest.mark.parametrize("objects", [1, 20])
+@pytest.mark.parametrize("objects", [1, 5])
 @pytest.mark.parametrize("shape", [(320, 512), (512, 320), (256, 640)])
 def test_the_values_show_the_shape(shape, objects, activate):
-    detector = load(
-        "torchvision-retinanet",
-        {**SMALLER, "grid.strides": [8, 16, 32], "anchors.sizes": [32, 64, 128]},
-    )
+    detector = load("torchvision-retinanet", SMALLER | LEVELS)
     deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3)
     found = decode(detector, deltas, activate(logits))
     assert found.shape == shape
@@ -41,3 +41,12 @@ def test_decoded_fractions_of_a_turned_input_are_not_taken_for_another_layout():
     found = decode(detector, anchors.boxes / [240, 320, 240, 320], scores, min_score=0.3)
     assert found.shape == (320, 240)
     np.testing.assert_allclose(found.boxes, anchors.boxes[found.anchors], atol=1e-3)
+
+
+@pytest.mark.parametrize("objects", range(8, 32, 3))
+@pytest.mark.parametrize("shape", [(320, 512), (256, 640)])
+def test_evenly_spaced_objects_never_give_a_wrong_shape(shape, objects):
+    detector = load("torchvision-retinanet", SMALLER | LEVELS)
+    deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3)
+    with suppress(InputError):
+        assert decode(detector, deltas, sigmoid(logits)).shape == shape

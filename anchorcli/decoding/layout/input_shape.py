@@ -36,8 +36,9 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
         return head
     # A wrong shape can make the rows seem to be in another order, so try the plain one too.
     heads = [head] if in_order else [head, read(default, [], row_layout(default))]
-    sums = np.hstack([_neighbors(each, [shape, *shapes]) for each in heads])
-    around = dict(zip([shape, *shapes], sums, strict=True))
+    unrelated = [Shape(1, int(shape.width * factor)) for factor in (0.61, 1.37)]
+    sums = np.hstack([_neighbors(each, [shape, *shapes, *unrelated]) for each in heads])
+    around, by_chance = dict(zip([shape, *shapes], sums, strict=False)), sums[-2:].sum() / 2
 
     def lead(one: Shape, other: Shape) -> float:
         """By how many standard errors `one` gives the best anchors higher neighbors."""
@@ -47,9 +48,13 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
     best = max(around, key=lambda each: around[each].sum())
     best = best if lead(best, shape) > _TO_OVERTURN else shape
     # A network mostly keeps its default shape, unless it has to turn with the image.
-    rivals = [s for s in around if s != best and (best != shape or s == shape[::-1])]
-    rival = next((each for each in rivals if lead(best, each) < _TO_CONFIRM), None)
     turns = detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape
+    ahead = [s for s in shapes if turns and lead(s, shape) > 0]
+    rivals = [s for s in around if s != best and (best != shape or s in (shape[::-1], *ahead))]
+    rival = next((each for each in rivals if lead(best, each) < _TO_CONFIRM), None)
+    # Evenly spaced objects can favor a wrong shape, but the right one then still beats chance.
+    if best != shape and around[shape].sum() > (around[best].sum() + by_chance) / 2:
+        rival = shape
     if rival and (turns or best != shape):
         raise InputError(
             f"an input of {best} and one of {rival} have equally many anchors, "

@@ -18,8 +18,8 @@ from anchorcli.loading import load
         ("retinaface", {"strides": "8", "sizes": "8,16;"}, [(8, 8), (16, 16)]),
         ("efficientdet-d0", {"scales": "1", "ratios": "4:1"}, [(64, 16)]),
         ("tf-ssd-fpnlite", {"scales": "1", "ratios": "4:1;1;1;1;1"}, [(64, 16)]),
-        ("yolov5", {"anchors": "1,2 3,4; 5,6; 7,8"}, [(1, 2), (3, 4)]),
-        ("yolov5", {"anchors": "[1,2, 3,4]; [5,6]; [7,8]"}, [(1, 2), (3, 4)]),
+        ("yolov5", {"anchors": "10,20 30,40; 50,60; 70,80"}, [(10, 20), (30, 40)]),
+        ("yolov5", {"anchors": "[10,20, 30,40]; [50,60]; [70,80]"}, [(10, 20), (30, 40)]),
     ],
 )
 def test_shorthands_edit_the_base_anchors(name, overrides, first_level):

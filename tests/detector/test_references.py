@@ -3,21 +3,21 @@
 import csv
 
 import numpy as np
-import pytest
 
-from anchorcli.detector.presets import preset_names
 from anchorcli.loading import load
 
 
-@pytest.mark.parametrize("name", [name for name in preset_names() if name != "ssd"])
-def test_anchors_equal_the_frameworks_row_by_row(shared, name):
-    files = sorted((shared / "reference/anchors" / name).glob("*.npz"))
+def test_anchors_equal_the_frameworks_row_by_row(shared):
+    # Not every preset has whole arrays here. All have figures, in test_preset_figures.py.
+    files = sorted((shared / "reference/anchors").glob("*/*.npz"))
     assert files
     for file in files:
-        expected, anchors = np.load(file), load(name).anchors(file.stem)
+        expected, anchors = np.load(file), load(file.parent.name).anchors(file.stem)
         grids = [[level.rows, level.columns] for level in anchors.lattice.levels]
-        assert grids == expected["grids"].tolist()
-        np.testing.assert_allclose(anchors.boxes, expected["boxes"], rtol=0, atol=0.002)
+        assert grids == expected["grids"].tolist(), file
+        np.testing.assert_allclose(
+            anchors.boxes, expected["boxes"], rtol=0, atol=0.002, err_msg=str(file)
+        )
 
 
 def test_resizing_equals_the_frameworks_exactly(shared):

@@ -38,6 +38,7 @@ from .detector.lattice import Location as Location
 from .detector.model import Detector as Detector
 from .detector.output_rules import AnchorCountError as AnchorCountError
 from .detector.presets import preset_names as preset_names
+from .detector.resize import Normalization as Normalization
 from .detector.source import Finding as Finding
 from .detector.source import Source as Source
 from .diagnosis.check import Checkup as Checkup
@@ -52,6 +53,13 @@ from .diagnosis.identify.candidates import Candidate as Candidate
 from .diagnosis.identify.identify import Identification as Identification
 from .diagnosis.identify.identify import explain_count as explain_count
 from .diagnosis.identify.identify import identify as identify
+from .diagnosis.model_files.decode import ModelDetections as ModelDetections
+from .diagnosis.model_files.decode import decode_model as decode_model
+from .diagnosis.model_files.identify import ModelCandidate as ModelCandidate
+from .diagnosis.model_files.identify import ModelIdentification as ModelIdentification
+from .diagnosis.model_files.identify import identify_model as identify_model
+from .diagnosis.model_files.recover import ModelRecovery as ModelRecovery
+from .diagnosis.model_files.recover import recover_model as recover_model
 from .drawing.charts.chart import Chart as Chart
 from .drawing.charts.coverage import draw_coverage as draw_coverage
 from .drawing.charts.coverage import draw_fit as draw_fit
@@ -76,6 +84,8 @@ from .matching import DatasetMatch as DatasetMatch
 from .matching import Match as Match
 from .matching import match as match
 from .matching import match_batch as match_batch
+from .models.model import Model as Model
+from .models.model import read_model as read_model
 from .training.crop import Crop as Crop
 from .training.crop import Crops as Crops
 from .training.crop import augment as augment

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.files import PathLike, check_ending, whole_file
+from anchorcli.base.files import PathLike, check_ending, model_format, whole_file
+from anchorcli.base.shapes import ShapeLike
 from anchorcli.detector.file import to_toml
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
@@ -66,11 +67,18 @@ def with_hyp(source: Source, hyp: PathLike | None) -> Source:
 
 
 @checked
-def read_config(path: PathLike, *, hyp: PathLike | None = None) -> Source:
-    """A detector file or a framework's own config, unchecked. Nothing in it is run.
+def read_config(
+    path: PathLike, *, hyp: PathLike | None = None, shape: ShapeLike | None = None
+) -> Source:
+    """A detector file, a framework's config or a model file, unchecked. No code in it is run.
 
-    `FILE#NAME` picks one of several sets of anchors in a file. `hyp` is as in `load`.
+    `FILE#NAME` picks one of several sets of anchors in a file. `hyp` is as in `load`. `shape` is
+    for a model file whose input has no fixed size.
     """
+    if model_format(path):
+        from anchorcli.diagnosis.model_files.identify import model_source
+
+        return with_hyp(model_source(path, shape), hyp)
     from anchorcli.configs.frameworks import read_any
 
     return with_hyp(read_any(os.fspath(path)), hyp)

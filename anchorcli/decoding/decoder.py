@@ -4,6 +4,7 @@
 plan to each image, and `c_source` writes it as C.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import Shape, ShapeLike, as_image_shape
 from anchorcli.base.text import counted
 from anchorcli.decoding.detections import Decoded, Detections
-from anchorcli.decoding.frame import Frame
+from anchorcli.decoding.frame import BoxPlan, Frame
 from anchorcli.decoding.layout.activations import judge_scores, settle_scores
 from anchorcli.decoding.layout.plan import (
     Order,
@@ -129,14 +130,22 @@ class Decoder:
             notes.append(f"{weak:,} of the detections score under 0.001; see {option('min_score')}")
         return replace(found, notes=(*found.notes, *notes))
 
+    @_quietly
+    def decode_every_anchor(self) -> Decoded:
+        """What `decode_all` gives for the sample."""
+        return _every_anchor(self.box_plan, ())
+
     @checked
     def to_c(self, name: str = "detector", normalization: str | None = None) -> str:
         """This decoder as one C99 file, with the function `NAME_decode`.
 
         `normalization` says how pixels become the model's input, for the file's opening comment.
+        It defaults to the detector's.
         """
         from anchorcli.decoding.c_source import c_source
 
+        if normalization is None and (own := self.detector.normalization):
+            normalization = f"{own}, with {own.pad} in any padding"
         return c_source(self, name, normalization)
 
     def _sample_frame(self) -> Frame:
@@ -232,6 +241,10 @@ def decode_all(
     _, plan = settle_boxes(
         detector, (raw,), scores, quant, shape, image_shape, layout, boxes, columns, notes
     )
+    return _every_anchor(plan, notes)
+
+
+def _every_anchor(plan: BoxPlan, notes: Sequence[str]) -> Decoded:
     lattice = plan.values.lattice
     frame = Frame(plan.values.tensors, plan, None, partial(places, lattice))
     rows = np.arange(lattice.total)

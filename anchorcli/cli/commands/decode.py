@@ -11,6 +11,7 @@ from anchorcli.base.shapes import Shape, as_shape
 from anchorcli.base.text import counted
 from anchorcli.cli.options import JsonOption, ShapeOption, number, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.models import ModelOptions
 from anchorcli.cli.options.tensors import TensorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
@@ -33,13 +34,21 @@ _COLUMNS = (
 def decode(
     raw: Annotated[
         list[Path],
-        parameter("RAW", "The model's outputs as NPY, NPZ or .bin files, in any order."),
+        parameter(
+            "RAW",
+            "An .onnx or .tflite model, or its saved outputs as NPY, NPZ or .bin, in any order.",
+        ),
     ],
     detectors: DetectorOptions,
     tensors: TensorOptions,
+    running: ModelOptions,
     shape: ShapeOption = None,
     image: Annotated[
-        Path | None, parameter("--image FILE", "The original image, to map the boxes back onto.")
+        Path | None,
+        parameter(
+            "--image FILE",
+            "The image to run a model file on, or the one that saved outputs came from.",
+        ),
     ] = None,
     image_shape: Annotated[
         Shape | None,
@@ -55,7 +64,11 @@ def decode(
     ] = None,
     min_score: Annotated[
         float | None,
-        number("--min-score NUMBER", "Score threshold. Defaults to the detector's.", 1),
+        number(
+            "--min-score NUMBER",
+            "Score threshold. Defaults to the detector's, and to at least 0.25 for a model file.",
+            1,
+        ),
     ] = None,
     nms_iou: Annotated[
         float | None,
@@ -78,14 +91,13 @@ def decode(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Turn a model's raw outputs into detections.
+    """Turn a model file or its raw outputs into detections.
 
-    Boxes are x1, y1, x2, y2 in the image's pixels, or in the input's if you give no image. It
-    recognizes the outputs' layout, and whether they are already activated or decoded.
+    A model file is run on --image, and needs no -p: its detector is found and tested on the image.
+    Boxes are x1, y1, x2, y2 in the image's pixels, or in the input's if you give no image.
 
-    Example: anchorcli decode boxes.npy scores.npy -p ssd300 --image photo.jpg
+    Example: anchorcli decode model.tflite --image photo.jpg -o detections.png
     """
-    name, detector = detectors.one(required=True)
     filters = {"--activation": activation, "--min-score": min_score, "--nms-iou": nms_iou}
     given = [flag for flag, value in filters.items() if value is not None]
     _check_usage(path, every, [*given, "--no-nms"] if no_nms else given, c_name)
@@ -96,25 +108,57 @@ def decode(
         outputs.add_text(path)
     elif path:
         outputs.add_figure(path, image, "detections")
-    options: dict[str, Any] = {"shape": shape, "image_shape": _image_shape(image, image_shape)}
-    options |= tensors.read(raw)
-    with detectors.explaining_counts(shape):
-        if every and path:
-            decoded = anchorcli.decode_all(detector, **options)
-            note(*decoded.notes, *_retraining(detectors, detector, decoded))
-            outputs.print(_write_all(decoded, path))
-            return
-        options |= {"activation": activation, "min_score": min_score, "nms_iou": nms_iou}
-        decoder = anchorcli.Decoder(detector, options.pop("raw"), **options, nms=not no_nms)
-    result = decoder.decode_sample()
-    note(*result.notes, *_retraining(detectors, detector, result))
+    image_shape = _image_shape(image, image_shape)
+    options: dict[str, Any] = {"activation": activation, "min_score": min_score, "nms_iou": nms_iou}
+    options["nms"] = False if no_nms else None
+    options = {key: value for key, value in options.items() if value is not None}
+    result: anchorcli.Detections
+    if model := running.model_among(raw):
+        options |= running.keywords(detectors) | tensors.stated()
+        result = found = anchorcli.decode_model(model, _photo(image), shape=shape, **options)
+        name, decoder, names = _title(found.candidate), found.decoder, found.class_names
+        note(*found.notes)
+    else:
+        name, detector = detectors.one(required=True)
+        options |= {"shape": shape, "image_shape": image_shape} | tensors.read(raw)
+        with detectors.explaining_counts(shape):
+            if every and path:
+                decoded = anchorcli.decode_all(detector, **options)
+                note(*decoded.notes, *_retraining(detectors, detector, decoded))
+                outputs.print(_write_all(decoded, path))
+                return
+            decoder = anchorcli.Decoder(detector, options.pop("raw"), **options)
+        result, names = decoder.decode_sample(), ()
+        note(*result.notes, *_retraining(detectors, detector, result))
+    if path and every:
+        outputs.print(_write_all(_own(decoder).decode_every_anchor(), path))
+        return
     if path and _is_c(path):
-        source = decoder.to_c(re.sub(r"\W", "_", path.stem) if c_name is None else c_name)
+        source = _own(decoder).to_c(re.sub(r"\W", "_", path.stem) if c_name is None else c_name)
         with whole_file(path) as file:
             file.write(source.encode())
     elif path:
         _draw(result, image, path, Path(name).name, confident=min_score is None)
-    outputs.print(_describe(name, result))
+    outputs.print(_describe(name, result, names))
+
+
+def _photo(image: Path | None) -> Path:
+    if image is None:
+        raise InputError("a model file needs an image to run on.", "Give a photo with --image.")
+    return image
+
+
+def _title(candidate: "anchorcli.ModelCandidate") -> str:
+    return ", ".join(filter(None, [candidate.preset, candidate.changes, candidate.evidence]))
+
+
+def _own(decoder: "anchorcli.Decoder | None") -> "anchorcli.Decoder":
+    if decoder is None:
+        raise InputError(
+            "this model picks its own detections, so there is nothing left to decode.",
+            "Use its outputs as they are, or export it without NMS.",
+        )
+    return decoder
 
 
 def _is_c(path: Path | None) -> bool:
@@ -193,14 +237,22 @@ def _draw(
     anchorcli.write_image(anchorcli.draw_detections(result, pixels, title=title), path)
 
 
-def _describe(name: str, result: "anchorcli.Detections") -> Report:
-    fields = (result.anchors, result.classes, result.scores, result.boxes, result.keypoints)
-    rows = (
-        [*row, " ".join(f"{x:z.3f},{y:z.3f}" for x, y in row[-1]), position]
-        for *row, position in zip(*(f.tolist() for f in (*fields, result.rows)), strict=True)
-    )
+def _describe(name: str, result: "anchorcli.Detections", names: tuple[str, ...]) -> Report:
+    def row(k: int) -> list[object]:
+        # A model that picks its own detections does not say which anchors they came from.
+        anchor, position = (int(a[k]) if a[k] >= 0 else None for a in (result.anchors, result.rows))
+        label, points = int(result.classes[k]), result.keypoints[k].tolist()
+        text = " ".join(f"{x:z.3f},{y:z.3f}" for x, y in points)
+        found = [anchor, label, float(result.scores[k]), result.boxes[k].tolist(), points, text]
+        return [*found, position, names[label] if 0 <= label < len(names) else None]
+
     title = f"{name}: {counted(len(result), 'detection')} in {result.image_shape}"
-    table = Table(_COLUMNS, rows, title, limit=_ON_SCREEN)
+    table = Table(
+        (*_COLUMNS, "name") if names else _COLUMNS,
+        map(row, range(len(result))),
+        title,
+        limit=_ON_SCREEN,
+    )
     screen: list[Table | str] = [table if len(result) else title]
     if len(result) > _ON_SCREEN:
         screen.append(f"And {len(result) - _ON_SCREEN:,} more. A pipe or --json gets them all.")

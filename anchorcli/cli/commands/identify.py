@@ -1,6 +1,7 @@
 """`anchorcli identify`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,8 +9,10 @@ import typer
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
-from anchorcli.cli.options import JsonOption, ShapeOption, parameter
+from anchorcli.cli.options import JsonOption, ShapeOption, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.cli.options.models import ModelOptions, PhotoOption
+from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.cli.output.report import Column, Form, Parts, Report, Styled, Table, Verbatim
 
@@ -29,22 +32,39 @@ def identify(
         list[str],
         parameter(
             "OUTPUT...",
-            "The shape of each output, such as 1x896x16 1x896x1, or a number of anchors.",
+            "An .onnx or .tflite file, or the shape of each output, such as 1x896x16 1x896x1, "
+            "or a number of anchors.",
         ),
     ],
     detectors: DetectorOptions,
+    running: ModelOptions,
     shape: ShapeOption = None,
+    image: PhotoOption = None,
+    path: Annotated[
+        Path | None, output("Write a model file's detector to this .toml file.")
+    ] = None,
     limit: Annotated[int, parameter("--limit N", "Number of candidates to show.", min=1)] = 10,
     as_json: JsonOption = False,
 ) -> None:
-    """Find which detector and input size give a model's output shapes.
+    """Find which detector a model is, from its file or its output shapes.
 
-    With -p or -c, it searches only that detector, and explains why its number of anchors differs.
-    Given two numbers of anchors, it explains their difference. It exits with 1 if every
-    candidate may be a coincidence.
+    With a model file and --image, it tests each candidate on the photo. With -p or -c, it tries
+    only that detector, and explains why its number of anchors differs. Given two numbers of
+    anchors, it explains their difference. It exits with 1 if no candidate is firm.
 
-    Example: anchorcli identify 1x2034x4 1x2034x91
+    Example: anchorcli identify model.tflite --image photo.jpg -o detector.toml
     """
+    if model := running.model_among(outputs, image=image, output=path):
+        from anchorcli.cli.output.models import describe
+
+        files = Outputs(Path(model), image, *detectors.files, as_json=as_json)
+        files.add_text(path, ".toml")
+        found = anchorcli.identify_model(model, image, shape=shape, **running.keywords(detectors))
+        if path:
+            anchorcli.save(found.detector, path)
+        files.print(describe(found, limit))
+        note(*found.notes)
+        raise typer.Exit(all(c.evidence == "refuted" for c in found.candidates))
     if detectors.edits and not detectors.given:
         raise InputError("an override needs a detector to change.", "Pass -p NAME or -c FILE too.")
     sources = detectors.sources() if detectors.given else []

@@ -2,8 +2,9 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any
 
 import typer
@@ -103,6 +104,9 @@ ToleranceOption = Annotated[
 class OptionGroup:
     """Base of a dataclass whose fields are options. A command takes it as one argument."""
 
+    command_values: Mapping[str, Any] = MappingProxyType({})
+    """The values of the command's own options, for a group that depends on one of them."""
+
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     """`command` with each `OptionGroup` replaced by its fields, since Typer has no such groups."""
@@ -119,6 +123,7 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     def expanded(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+            object.__setattr__(values[name], "command_values", values)
         command(**values)
 
     expanded.__doc__ = command.__doc__

@@ -147,7 +147,7 @@ class _Sources(OptionGroup):
         list[Path] | None,
         _option(
             "--config -c FILE",
-            "Your framework's config, or a detector file from `anchorcli config`. If it holds "
+            "Your framework's config, an ONNX or TFLite model, or a detector file. If it holds "
             "several sets of anchors, choose one with FILE#NAME.",
         ),
     ] = None
@@ -172,7 +172,9 @@ class DetectorOptions(Overrides, _Sources):
 
     @cached_property
     def _read(self) -> list[Source]:
-        return [anchorcli.read_config(path) for path in self.configs or []]
+        shape = self.command_values.get("shape")  # A model file may have no input size of its own.
+        shape = shape[0] if isinstance(shape, list) and shape else shape or None
+        return [anchorcli.read_config(path, shape=shape) for path in self.configs or []]
 
     @property
     def files(self) -> list[Path]:

@@ -64,6 +64,16 @@ class TensorOptions(OptionGroup):
         ),
     ] = None
 
+    def stated(self) -> dict[str, Any]:
+        """The options that were given for a model file, which states its own types and scales."""
+        if self.scores or self.dtypes or self.quants:
+            raise InputError(
+                "--scores, --dtype and --quant are for saved outputs.",
+                "Leave them out, since the model file describes its outputs.",
+            )
+        stated = {"layout": self.layout, "boxes": self.boxes, "columns": self.columns}
+        return {key: value for key, value in stated.items() if value}
+
     def read(self, raw: Sequence[Path]) -> dict[str, Any]:
         """The files' tensors and these options, as keywords of `decode`."""
         from anchorcli.decoding.layout.plan import per_tensor

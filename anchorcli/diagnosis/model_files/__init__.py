@@ -1,0 +1,1 @@
+"""Finding the detector of a model file, from what the file holds and what it does on a photo."""

@@ -1,0 +1,307 @@
+"""The ways in which a model's outputs might be read, going by the file alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from anchorcli.base.errors import InputError
+from anchorcli.decoding.decoder import Decoder
+from anchorcli.detector.anchors import places
+from anchorcli.detector.coders import DeltaDecoding, YoloDecoding
+from anchorcli.detector.file import Tables, from_tables, to_tables
+from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.model import Detector
+from anchorcli.detector.output_rules import UNDECODED
+from anchorcli.detector.overrides import apply_overrides
+from anchorcli.detector.presets import preset_names, preset_tables
+from anchorcli.detector.resize import Input, Letterbox, Normalization, Placement, place
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.recover import recover
+from anchorcli.diagnosis.model_files.final_boxes import FinalBoxes, Found, postprocess_outputs
+from anchorcli.models.graph import Array
+from anchorcli.models.model import Model
+from anchorcli.models.photo import Photo
+
+_FIRING = 0.25
+"""The score from which an anchor's box is used in a measurement."""
+_CROWD = 0.1
+"""No image makes this share of the anchors fire. If they seem to, the scores are misread."""
+_LETTERBOX = Letterbox(align="center", rounding="half-even")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One way to turn a model's outputs into boxes."""
+
+    name: str
+    """The preset that it comes from, or else the user's name for the detector, or the file's."""
+    detector: Detector | None
+    """None if the model's boxes can be read, but its anchors are not known."""
+    reader: Decoder | FinalBoxes
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """The overrides that were made to the preset."""
+    embedded: bool = False
+    """Whether the boxes come from anchors that the file holds."""
+    is_guess: bool = False
+    """Whether its anchors' sizes are placeholders, from which only an estimate can start."""
+    doubt: float = 0
+    """By how much of an IoU it must beat another reading on the photo to come before it."""
+
+    @property
+    def rules(self) -> Detector | None:
+        """The detector whose resize, scores and suppression apply."""
+        return self.reader.detector if isinstance(self.reader, Decoder) else self.detector
+
+    @property
+    def normalization(self) -> Normalization | None:
+        """The normalization that this kind of detector usually has."""
+        return self.rules.normalization if self.rules else None
+
+    @property
+    def lattice(self) -> Lattice | None:
+        """The anchors that we apply to the outputs, unless the model has done that itself."""
+        applies = isinstance(self.reader, Decoder) and self.reader.box_form in UNDECODED
+        return self.reader.lattice if isinstance(self.reader, Decoder) and applies else None
+
+    @property
+    def has_trained_sizes(self) -> bool:
+        """Whether its boxes depend on anchor sizes that a retrained model may have changed."""
+        return bool(self.lattice and self.rules and _needs_table(self.rules) and not self.embedded)
+
+    @property
+    def centers_show_sizes(self) -> bool:
+        """Whether a box's center moves by a multiple of its anchor's size. A YOLO's does not."""
+        return not (self.rules and isinstance(self.rules.decoding, YoloDecoding))
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """What each of the model's outputs holds, in words."""
+        if isinstance(self.reader, FinalBoxes):
+            return self.reader.roles
+        boxes, scores = self.reader.box_plan, self.reader.score_plan
+        form = "raw box values" if boxes.form in UNDECODED else f"decoded boxes as {boxes.form}"
+        kind = "class scores" if scores.activation == "none" else "class logits"
+        parts = {form: boxes.values, "keypoints": boxes.keypoints}
+        parts |= {"objectness": scores.objectness, kind: scores.classes}
+        used = {name: {block.tensor for block in p.blocks} for name, p in parts.items() if p.width}
+        outputs = range(len(boxes.values.tensors))
+        return tuple(", ".join(name for name in used if k in used[name]) for k in outputs)
+
+    def placement(self, photo: Photo) -> Placement:
+        """Where the image lands in the input. A resize that is not known keeps its proportions."""
+        shape = photo.model.shape
+        resize = (self.rules and self.rules.resize) or _LETTERBOX
+        return place(resize, Input(*shape), *photo.shape, shape)
+
+    def read(self, outputs: Sequence[Array]) -> Found:
+        """The boxes that fire, before any suppression of ours."""
+        if isinstance(self.reader, FinalBoxes):
+            return self.reader.find(outputs, _FIRING)
+        frame = self.reader.read(*outputs)
+        # A wrong normalization can make a network's outputs overflow.
+        with suppress(InputError), np.errstate(all="ignore"):
+            anchors = frame.likely(_FIRING)
+            anchors = anchors[frame.best_scores(anchors) >= _FIRING]
+            if 0 < len(anchors) < _CROWD * frame.lattice.total:
+                classes, scores = frame.best_classes(anchors)
+                order = np.argsort(-scores, kind="stable")
+                anchors = anchors[order]
+                return Found(frame.boxes(anchors), scores[order], classes[order], anchors)
+        return Found(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Makes the readings of a model, on a `sample` of its outputs and with `Decoder`'s options."""
+
+    model: Model
+    sample: Sequence[Array]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def per_cell(self) -> tuple[int, ...] | None:
+        """Each level's anchors per cell, if the outputs' dimensions or values show it."""
+        model = self.model
+        if model.per_cell:
+            return model.per_cell
+        # A raw feature map has no axis for anchors, but its channels' means repeat for each one.
+        axes = (0, 2, 3) if model.graph.maps_channels_first else (0, 1, 2)
+        outputs = zip(model.outputs, self.sample, strict=True)
+        means = [tensor.real(values).mean(axes) for tensor, values in outputs if values.ndim == 4]
+        for count in range(max((len(mean) // 5 for mean in means), default=0), 1, -1):
+            if all(len(mean) % count == 0 for mean in means):
+                groups = [mean.reshape(count, -1) for mean in means]
+                if sum(g.var(0).mean() for g in groups) < 0.25 * sum(g.var() for g in groups):
+                    return (count,) * len(model.levels)
+        return None
+
+    def of(self, name: str, detector: Detector, **details: Any) -> Reading:
+        """The reading of one detector. It is an error if the outputs do not fit it."""
+        model = self.model
+        detector = structs.replace(detector, input=_input(model, detector.input))
+        if final := postprocess_outputs(model):
+            return Reading(name, detector, final, embedded=True)
+        options = {"quant": [tensor.quant for tensor in model.outputs], **self.options}
+        if not model.decodes and not model.tail.ops & {"sigmoid", "logistic"}:
+            options = {"boxes": "raw", **options}
+        decoder = Decoder(detector, *self.sample, shape=model.shape, **options)
+        if model.decodes == (decoder.box_form in UNDECODED):
+            raise InputError(
+                "the model decodes its boxes, but not into a form that is known."
+                if model.decodes
+                else "the outputs do not look like this detector's raw boxes.",
+                "`anchorcli identify MODEL` lists the detectors that fit.",
+                path=model.path,
+            )
+        return Reading(name, detector, decoder, embedded=model.decodes, **details)
+
+    def all(self) -> list[Reading]:
+        """The file's own anchors if it has them, and otherwise every preset that fits."""
+        model = self.model
+        if stored := self._from_metadata():
+            return [stored]
+        if model.tail.selects or not model.levels:
+            return []
+        readings = sorted(self._from_presets(), key=lambda reading: reading.doubt)
+        return self._with_own_anchors(readings) if model.decodes else readings
+
+    def variants(self, reading: Reading) -> Iterator[Reading]:
+        """`reading` with one of the settings changed in which ports and forks most often differ."""
+        if not (reading.lattice and reading.detector) or reading.embedded:
+            return
+        grid, coder = reading.detector.grid, reading.detector.decoding
+        changes: list[dict[str, Any]] = [{"offset": 0.5 if grid.offset == 0 else 0}]
+        if isinstance(coder, DeltaDecoding) and coder.size == "exp":
+            changes.append({"decoding.order": "yxhw" if coder.order == "xywh" else "xywh"})
+            changes.append(
+                {"decoding.weights": [10, 10, 5, 5] if coder.weights[0] == 1 else [1] * 4}
+            )
+        for change in changes:
+            with suppress(InputError):
+                detector = from_tables(apply_overrides(to_tables(reading.detector), change))
+                details = {"is_guess": reading.is_guess, "doubt": reading.doubt + 0.015}
+                yield self.of(
+                    reading.name, detector, changes={**reading.changes, **change}, **details
+                )
+
+    def _from_presets(self) -> Iterator[Reading]:
+        model, seen = self.model, set()
+        for name in preset_names():
+            tables = preset_tables(name)
+            for changes, is_guess in _adaptations(model, tables):
+                with suppress(InputError):
+                    detector = from_tables(apply_overrides(tables, changes))
+                    if not _has_the_grids(model, detector):
+                        continue
+                    same = (detector.decoding, detector.scores, detector.grid.offset)
+                    if is_guess and same in seen:
+                        break
+                    seen.add(same)
+                    # A preset as it ships is the likeliest, above all at its own input size.
+                    doubt = 0.002 * (detector.input.shape != model.shape) + 0.004 * len(changes)
+                    reading = self.of(name, detector, changes=changes, is_guess=is_guess)
+                    if model.classes and class_names(model, reading) is None:
+                        doubt += 1
+                    if self.per_cell and sorted(self.per_cell) != sorted(detector.per_cell):
+                        doubt += 0.1
+                    yield replace(reading, doubt=doubt)
+                    break
+
+    def _from_metadata(self) -> Reading | None:
+        metadata, name = self.model.graph.metadata, self.model.name
+        if metadata.anchors is None:
+            return None
+        try:
+            dump = AnchorDump.of(metadata.anchors, box_format="cycxhw", unit="input")
+            tables = to_tables(recover(dump, self.model.shape).detector)
+        except InputError:
+            final = postprocess_outputs(self.model)
+            return final and Reading(name, None, final, embedded=True)
+        # Both of the formats that store anchors come from libraries that stretch the image.
+        tables |= {"resize": {"kind": "stretch"}, **metadata.rules}
+        return replace(self.of(name, from_tables(tables)), embedded=True)
+
+    def _with_own_anchors(self, readings: Sequence[Reading]) -> list[Reading]:
+        """For a graph that decodes: the readings whose anchors and formula give what it gives."""
+        if exact := [r for r in readings if not r.is_guess and self._decodes_alike(r)]:
+            return exact
+        recovered = []
+        with suppress(InputError, StopIteration):
+            decoder = next(r.reader for r in readings if isinstance(r.reader, Decoder))
+            boxes = decoder.read(*self.model.run_tail(0)).boxes(np.arange(decoder.lattice.total))
+            own = recover(AnchorDump.of(boxes, box_format="xyxy", unit="pixels"), self.model.shape)
+            for reading in readings:
+                assert reading.detector
+                geometry = {"grid": own.detector.grid, "recipe": own.detector.recipe}
+                detector = structs.replace(reading.detector, **geometry)
+                changes = {"anchors": "the file's own"}
+                recovered.append(
+                    self.of(reading.name, detector, changes=changes, doubt=reading.doubt)
+                )
+        unknown = [replace(reading, detector=None, is_guess=False) for reading in readings]
+        return [reading for reading in recovered if self._decodes_alike(reading)] or unknown
+
+    def _decodes_alike(self, reading: Reading) -> bool:
+        decoder = reading.reader
+        assert isinstance(decoder, Decoder)
+        anchors, coder = np.arange(decoder.lattice.total), decoder.box_plan.coder
+        steps = [tensor.quant[0] for tensor in self.model.outputs if tensor.quant]
+        step = max(steps, default=0) * max(decoder.box_plan.unit)
+        for value in (0, 0.5):
+            theirs = decoder.read(*self.model.run_tail(value)).boxes(anchors)
+            values = np.full((len(anchors), coder.box_width), float(value))
+            ours = coder.decode(values, places(decoder.lattice, anchors))
+            # A quantized graph also rounds the factors of its sizes.
+            slack = 0.05 + 2 * step + (ours[:, 2:] - ours[:, :2]) * (0.05 if steps else 0.002)
+            if (np.abs(theirs - ours) > np.tile(slack, 2)).any():
+                return False
+        return True
+
+
+def class_names(model: Model, reading: Reading) -> tuple[str, ...] | None:
+    """The file's names, indexed by a detection's class, or None if their number does not fit."""
+    if isinstance(reading.reader, FinalBoxes):
+        return model.classes
+    plan = reading.reader.score_plan
+    if len(model.classes) == plan.logits.width:
+        return model.classes
+    if len(model.classes) != plan.classes.width:
+        return None
+    return ("background", *model.classes) if plan.rules.background == "first" else model.classes
+
+
+def _input(model: Model, own: Input) -> Input:
+    """The detector's `input` table at the model's shape, which the network evidently takes."""
+    multiple = 1 if any(side % own.multiple_of for side in model.shape) else own.multiple_of
+    return Input(*model.shape, multiple, own.fixed)
+
+
+def _adaptations(model: Model, tables: Tables) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Overrides that might give a preset the model's grids, and whether they lose its sizes."""
+    yield {}, False
+    strides = list(model.strides)
+    cleared = {f"grid.{key}": None for key in ("levels", "last_convs") if key in tables["grid"]}
+    yield {"strides": strides, **cleared}, False
+    with suppress(InputError):
+        preset = from_tables(tables)
+        counts = model.per_cell or preset.per_cell[:1] * len(strides)
+        if preset.recipe.has_sizes and (model.per_cell or len(set(preset.per_cell)) == 1):
+            sizes = [[[3 * stride] * 2] * n for stride, n in zip(strides, counts, strict=True)]
+            yield {"strides": strides, **cleared, "anchors": {"kind": "table", "wh": sizes}}, True
+
+
+def _has_the_grids(model: Model, detector: Detector) -> bool:
+    rows, columns = map(detector.grid.cells, model.shape)
+    counts = detector.per_cell if model.per_cell else [0] * len(rows)
+    theirs = zip(model.levels, model.per_cell or [0] * len(model.levels), strict=True)
+    ours = zip(rows, columns, counts, strict=True)
+    return sorted(ours) == sorted((level.rows, level.columns, n) for level, n in theirs)
+
+
+def _needs_table(detector: Detector) -> bool:
+    return bool(detector.recipe.has_sizes and detector.decoding and detector.decoding.needs_sizes)

@@ -5,6 +5,7 @@ fifth, starting with the first, is the test split. Each figure is the mean of th
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -65,6 +66,9 @@ def print_quality(preset: str, datasets: dict[str, Dataset], **peers: int | None
 def print_paper_figures(voc: Dataset) -> None:
     """Concentric IoU on all of VOC 2007's test set, of anchors fitted to all of it."""
     settings = {"resize": {"kind": "stretch"}, "grid.strides": [32], "anchors.wh": [[[32, 32]]]}
+    settings["training"] = {}
+    # The paper's figure is a mean over all boxes, whatever their class.
+    voc = replace(voc, label=np.zeros_like(voc.label))
     for count, paper in YOLO9000.items():
         fits = [fit(load("yolov3", settings), voc, test=voc, per_cell=count, seed=s) for s in SEEDS]
         ours = ", ".join(f"{100 * result.after.mean_concentric_iou:.2f}" for result in fits)
@@ -102,6 +106,8 @@ def run() -> Iterator[Comparison]:
     fitting = partial(fit, load("torchvision-retinanet"), test=synthetic(20, 140, seed=1))
     large, small = (seconds(partial(fitting, synthetic(n // 7, n)), 3) for n in (200_000, 20_000))
     yield Comparison("`fit()` with a fixed test set, 200,000 boxes", large, "20,000 boxes", small)
+    few, many = (seconds(partial(fitting, synthetic(500, 3500), per_cell=n), 1) for n in (9, 64))
+    yield Comparison("`fit()`, 64 anchors per cell", many, "9 per cell", few, 9 / 64)
 
 
 def report() -> None:

@@ -27,7 +27,7 @@ def _grounds(fit: "Fit") -> Iterator[str]:
         yield "The config gives only the number of anchors, so there are none to keep."
         return
     was, now = percent(fit.before.share), percent(fit.after.share)
-    if fit.recommendation == "keep" and fit.before.share >= 1 - LEAST_GAIN:
+    if fit.overall_gain < LEAST_GAIN and fit.before.share >= 1 - LEAST_GAIN:
         yield (
             f"The current anchors already cover {was} of the held-out boxes. A closer fit alone "
             "has not been seen to raise accuracy."

@@ -127,11 +127,11 @@ def _box_values(plan: BoxPlan) -> dict[str, Any]:
             gain = f" * {coder.keypoint_gain or 1} + {coder.keypoint_shift}"
     else:
         x, y = (1, 0) if plan.form in ("yxyx", "cycxhw") else (0, 1)
-        low, high = {
-            "xyxy": ("v[{0}]", "v[{1}]"),
-            "yxyx": ("v[{0}]", "v[{1}]"),
-            "xywh": ("v[{0}]", "(v[{0}] + v[{1}])"),
-        }.get(plan.form, ("(v[{0}] - v[{1}] / 2)", "(v[{0}] + v[{1}] / 2)"))
+        low, high = "v[{0}]", "v[{1}]"
+        if plan.form == "xywh":
+            high = "(v[{0}] + v[{1}])"
+        elif plan.form in ("cxcywh", "cycxhw"):
+            low, high = "(v[{0}] - v[{1}] / 2)", "(v[{0}] + v[{1}] / 2)"
         formula = "/* The model has decoded the box already. */\n" + "\n".join(
             f"{axis}{corner} = {edge.format(k, k + 2)} * {unit};"
             for corner, edge in ((1, low), (2, high))

@@ -1,1 +1,1 @@
-"""Working out how a model's outputs are laid out."""
+"""Working out, from a sample, how a model's outputs are to be read. All guessing is here."""

@@ -21,10 +21,10 @@ from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import Layout
 from anchorcli.io.tensors import Tensor
 
-Order = tuple[Part, ...]
+Parts = tuple[Part, ...]
 
 _QUIET = 0.02  # The share of anchors that fire on an image with many objects.
-_KNOWN_ORDERS: tuple[Order, ...] = (
+_KNOWN_ORDERS: tuple[Parts, ...] = (
     ("box", "keypoints", "objectness", "classes"),
     ("box", "objectness", "classes", "keypoints"),  # Ultralytics' and YOLOv7's pose models.
     ("box", "objectness", "keypoints", "classes"),  # yolov5-face.
@@ -92,7 +92,7 @@ def read_head(
     quants: Sequence[Quant | None],
     named: int,
     layout: Layout | None,
-    order: Order,
+    order: Parts,
     notes: list[str],
 ) -> Head:
     """The parts of `tensors`, of which the last `named` are known to be scores."""
@@ -122,20 +122,20 @@ def read_head(
             others = [k for k in range(len(outputs)) if k != first]
             rest = [columns(k, scores=True) for k in others]
             heads[first] = _assemble(columns(first), rest, len(unsorted) - 1, coder, stated)
-    first = _choose(heads, stated and stated.index("box") < stated.index("classes"), "boxes")
+    first = _choose(heads, "box", stated)
     if coder.keypoints and not heads[first].keypoints.width and heads[first].classes.width:
         notes.append(f"the tensors lack this detector's {counted(coder.keypoints, 'keypoint')}")
     return replace(heads[first], rows=outputs[first].rows(layouts[first]))
 
 
-def _completed(order: Order) -> Order:
+def _completed(order: Parts) -> Parts:
     """`order` with the parts that it lacks: keypoints after the box, objectness before classes."""
     if len(set(order)) < len(order) or not {"box", "classes"} <= set(order):
         raise InputError(
             f"the order of the columns, {','.join(order)}, must name the box and the classes once.",
             f"Write it like {option('columns', 'classes,box')}.",
         )
-    groups: dict[Part, Order] = {"box": ("box", "keypoints"), "classes": ("objectness", "classes")}
+    groups: dict[Part, Parts] = {"box": ("box", "keypoints"), "classes": ("objectness", "classes")}
     return tuple(p for own in order for p in groups.get(own, (own,)) if p == own or p not in order)
 
 
@@ -155,13 +155,12 @@ def _box_outputs(widths: list[int], coder: Decoding, *, alone: bool) -> list[int
     )
 
 
-def _choose(heads: dict[int, Head], comes_first: object, part: str) -> int:
-    """Which of several equally wide outputs holds `part`, given the head that each would give.
-
-    `comes_first` is True or False if the caller said whether that part comes before the scores.
-    """
-    if len(heads) == 1 or isinstance(comes_first, bool):
-        return min(heads) if comes_first else max(heads)
+def _choose(heads: dict[int, Head], part: Part, stated: Parts) -> int:
+    """Which of several equally wide outputs holds `part`, given the head that each would give."""
+    if stated and stated.index(part) > stated.index("classes"):
+        return max(heads)
+    if stated or len(heads) == 1:
+        return min(heads)
     best, second, *_ = sorted(heads, key=lambda position: _doubt(heads[position]))
     if heads[second].firing <= max(4 * _doubt(heads[best]), 0.15):
         raise InputError(
@@ -177,7 +176,7 @@ def _doubt(head: Head) -> float:
 
 
 def _assemble(
-    main: Columns, rest: list[Columns], unnamed: int, coder: Decoding, order: Order
+    main: Columns, rest: list[Columns], unnamed: int, coder: Decoding, order: Parts
 ) -> Head:
     """The head whose boxes are `main`. The first `unnamed` of the rest may be any part."""
     points = coder.keypoint_values * coder.keypoints
@@ -188,12 +187,10 @@ def _assemble(
     if main.width > boxes.width or not apart or len(rest) == 1:
         return Head(boxes, main[boxes.width :], *_score_parts(rest, order))
     heads = {k: Head(boxes, rest[k], *_score_parts(rest[:k] + rest[k + 1 :], order)) for k in apart}
-    return heads[
-        _choose(heads, order and order.index("keypoints") < order.index("classes"), "keypoints")
-    ]
+    return heads[_choose(heads, "keypoints", order)]
 
 
-def _score_parts(outputs: list[Columns], order: Order) -> tuple[Columns, Columns]:
+def _score_parts(outputs: list[Columns], order: Parts) -> tuple[Columns, Columns]:
     """The objectness and the classes, from one output or from one each."""
     rules = outputs[0].lattice.detector.scores
     objectness = bool(rules and rules.objectness)
@@ -216,7 +213,7 @@ def _score_parts(outputs: list[Columns], order: Order) -> tuple[Columns, Columns
     )
 
 
-def _split(main: Columns, coder: Decoding, stated: Order, notes: list[str]) -> Head:
+def _split(main: Columns, coder: Decoding, stated: Parts, notes: list[str]) -> Head:
     """The parts of a single output, in the detector's order unless the values show another."""
     own = _completed(coder.columns) if coder.columns else _KNOWN_ORDERS[coder.keypoint_values == 3]
     head, names = _cut(main, coder, stated or own, coder.keypoint_values)
@@ -246,7 +243,7 @@ def _split(main: Columns, coder: Decoding, stated: Order, notes: list[str]) -> H
     return head
 
 
-def _cut(main: Columns, coder: Decoding, order: Order, values: int) -> tuple[Head, str]:
+def _cut(main: Columns, coder: Decoding, order: Parts, values: int) -> tuple[Head, str]:
     """One output cut into parts in this order, with `values` per keypoint, and that in words."""
     rules, points = main.lattice.detector.scores, values * coder.keypoints
     # A head with bins has only 4 box columns once its export has summed them.

@@ -112,24 +112,11 @@ def _head(reading: Reading, config: Settings) -> str:
     key = "MODEL.META_ARCHITECTURE"
     name = config.read(key, WORD, "GeneralizedRCNN")
     if not (head := _ARCHITECTURES.get(name)):
-        heads = {"MODEL.RPN": "rcnn", "MODEL.RETINANET": "retina"}
-        configured = [h for h in heads if any(k.startswith(f"{h}.") for k in config)]
-        named = [h for h, word in heads.items() if word in name.lower()]
-        candidates = configured if len(configured) == 1 else named
-        # A saved config has every default, so an FPN whose RPN reads res4 has no RPN.
-        unused = config.get("MODEL.FPN.IN_FEATURES") and config.get(
-            "MODEL.RPN.IN_FEATURES", ["res4"]
-        ) == ["res4"]
-        if (
-            len(candidates) != 1
-            or not (configured or config.has(f"{_GENERATOR}.SIZES"))
-            or (unused and candidates == ["MODEL.RPN"])
-        ):
+        if not (head := _subclass_head(config, name.lower())):
             raise config.line(key).error(
                 f"{key} is {name:.60}, and the config does not show that it uses anchors.",
                 f"If it is a subclass, name its parent: {', '.join(_ARCHITECTURES)}.",
             )
-        (head,) = candidates
         reading.assume(f"that {name:.60} uses Detectron2's own anchor generator and {head}")
     key = "MODEL.PROPOSAL_GENERATOR.NAME"
     if head == "MODEL.RPN" and (name := config.read(key, WORD, "RPN")) != "RPN":
@@ -140,6 +127,24 @@ def _head(reading: Reading, config: Settings) -> str:
             )
         reading.assume(f"that {name:.60} has the anchors and rules of Detectron2's RPN")
     return head
+
+
+def _subclass_head(config: Settings, name: str) -> str | None:
+    """The head of an unknown architecture: the only one that is configured, or the one it names."""
+    words = {"MODEL.RPN": "rcnn", "MODEL.RETINANET": "retina"}
+    heads = [head for head in words if any(key.startswith(f"{head}.") for key in config)]
+    # Semantic segmentation inherits an R-CNN's settings, and uses none of them.
+    if "semantic" in name or not (heads or config.has(f"{_GENERATOR}.SIZES")):
+        return None
+    if len(heads) != 1:
+        heads = [head for head, word in words.items() if word in name]
+    # A saved config has every default, so an FPN whose RPN would read res4 has no RPN.
+    default_rpn = config.get("MODEL.RPN.IN_FEATURES", ["res4"]) == ["res4"]
+    if len(heads) != 1 or (
+        heads == ["MODEL.RPN"] and default_rpn and config.get("MODEL.FPN.IN_FEATURES")
+    ):
+        return None
+    return heads[0]
 
 
 def _outputs(reading: Reading, config: Settings, head: str) -> None:

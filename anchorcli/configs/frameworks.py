@@ -40,7 +40,8 @@ READERS = {
 NOT_READ = {
     "a Detectron2 LazyConfig": (
         "detectron2-rpn",
-        r"from \S+ import .{0,99}\b(LazyCall|dataloader|lr_multiplier|model_zoo)\b",
+        r"from \S+ import .{0,99}\b(LazyCall|dataloader|lr_multiplier|model_zoo)\b"
+        r"|from \.\S+ import .{0,99}\bmodel\b",
     ),
     "a Matterport Mask R-CNN config": ("matterport-mask-rcnn", r"RPN_ANCHOR_SCALES *=|from mrcnn"),
     "a NanoDet config": ("nanodet", r"name *: *(NanoDet|OneStageDetector\s+backbone)"),

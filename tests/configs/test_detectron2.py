@@ -69,6 +69,7 @@ def test_a_subclass_of_an_architecture_is_read_if_the_config_shows_its_head(writ
     source = written(text % RPN)
     assert source.detector().lattice().total == load("detectron2-rpn").lattice().total
     assert sum("Mine" in note or "MyRPN" in note for note in source.assumed) == 2
+    assert "does not show" in refusal(written, text.replace("Mine", "SemanticSegmentor") % RPN)
     anchor_free = "MODEL: {META_ARCHITECTURE: SparseRCNN, FPN: {IN_FEATURES: [res5]}, %s}"
     for rest in ("", "RPN: {IN_FEATURES: [res4]}, RETINANET: {IN_FEATURES: [p3]}"):
         assert "does not show that it uses anchors" in refusal(written, anchor_free % rest)

@@ -143,6 +143,7 @@ def test_anything_else_lists_the_formats(written, refusal, text):
         ("a.py", "class Mine(Config):\n    RPN_ANCHOR_SCALES = (8, 16)", "Matterport"),
         ("a.py", "from detectron2.config import LazyCall as L\nmodel = L(RCNN)()", "LazyConfig"),
         ("a.py", "from .base import dataloader, model, train\nmodel.x = 1", "LazyConfig"),
+        ("a.py", "from ..common.models.rcnn import model\nmodel.x = 1", "LazyConfig"),
         ("a.py", "class Exp(MyExp):\n    pass", "YOLOX"),
         ("a.yaml", "lr0: 0.01\nanchor_t: 4\nmosaic: 1", "holds training settings"),
         ("a.yaml", "nc: 2\nnames: [a, b]", "not a dataset's"),

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from anchorcli import decode
 from anchorcli.detector.file import to_tables
 from anchorcli.loading import load
 
@@ -207,3 +209,11 @@ def test_hyp_on_the_command_line(cli):
         cli("export", "-p", "yolov5", "--hyp", "hyp.yaml", "--to", "csv", "-o", "hyp.yaml").code
         == 2
     )
+
+
+def test_a_pose_head_decodes_its_keypoints(written):
+    text = network(head="[[4], 1, Pose, [nc, kpt_shape]]", top="kpt_shape: [1, 3]\nreg_max: 1")
+    outputs = np.array([[[1, 1, 1, 1, 5, 0.5, 0.25, 0]]], float).transpose(0, 2, 1)
+    found = decode(written(text).detector(), outputs, shape=32, boxes="raw")
+    # Ultralytics has (2 x value + cell) x stride.
+    assert found.keypoints[0, 0, :2].tolist() == [32, 16]

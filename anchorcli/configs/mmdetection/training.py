@@ -123,7 +123,7 @@ def _rule(
     shorts, longs = [min(scale) for scale in scales], [max(scale) for scale in scales]
     if "RandomSquareCrop" in train.by_type:
         return {"kind": "short-side", "short": max(shorts), "rounding": "none"}, shorts
-    letterboxed = train.by_type.keys() & {"Mosaic", *LETTERBOXES}
+    letterboxed = bool(train.by_type.keys() & {"Mosaic", *LETTERBOXES})
     if not (letterboxed or train.sizing.read("keep_ratio", SWITCH)):
         return {"kind": "stretch"}, longs
     if similar and own.get("kind") == "letterbox":

@@ -89,17 +89,13 @@ def _input(reading: Reading, hyp: Settings) -> None:
         trained, tested = (sides[0], sides[-1]) if key == "img_size" else (max(sides),) * 2
         reading.table("input", hyp.line(key), height=tested, width=tested)
         reading.table("training", sizes=[trained] if trained != tested else None)
-    spread = (
-        0.5
-        if hyp.get("multi_scale") is True
-        else float((hyp.get("multi_scale") and hyp.read("multi_scale", NUMBER)) or 0)
-    )
+    # This was a switch for 50% either way, until Ultralytics made it the share itself.
+    switch = hyp.get("multi_scale")
+    spread = 0.5 * switch if isinstance(switch, bool) else hyp.read("multi_scale", NUMBER, 0)
     if spread > 0:
-        low, high = (
-            max(int(trained * f) // multiple, 1) * multiple
-            for f in (1 - spread, 1 + min(spread, 4))
-        )
-        reading.table("training", hyp.line("multi_scale"), sizes={"min": low, "max": high})
+        low, high = (max(int(trained * f) // multiple, 1) for f in (1 - spread, 1 + spread))
+        sizes = {"min": low * multiple, "max": high * multiple}
+        reading.table("training", hyp.line("multi_scale"), sizes=sizes)
 
 
 def _augmentation(reading: Reading, hyp: Settings, yolov7: bool) -> None:
@@ -112,14 +108,11 @@ def _augmentation(reading: Reading, hyp: Settings, yolov7: bool) -> None:
         ends = scale if scale[1:] else (1 - scale[0], (1.1 if yolov7 else 1) + scale[0])
         training.pop("zoom", None)
         reading.table("training", hyp.line("scale"), zoom=zoom_range(ends[0], ends[-1]))
-    chance = (
-        0
-        if hyp.read("rect", SWITCH, False)
-        else hyp.read("mosaic", NUMBER, float(training["crop"]["kind"] == "mosaic"))
-    )
-    reading.table(
-        "training", hyp.line("mosaic"), crop={"kind": "mosaic" if chance >= 0.5 else "window"}
-    )
+    chance = hyp.read("mosaic", NUMBER, 1 if training["crop"]["kind"] == "mosaic" else 0)
+    if hyp.read("rect", SWITCH, False):
+        chance = 0
+    crop = {"kind": "mosaic" if chance >= 0.5 else "window"}
+    reading.table("training", hyp.line("mosaic"), crop=crop)
     # The file replaces whatever the preset's own settings had left unmodeled.
     named = [step for step in training.pop("unmodeled", []) if step.replace("-", "_") not in hyp]
     named += [key for key in _UNMODELED if hyp.read(key, NUMBER, 0)]

@@ -12,6 +12,7 @@ from anchorcli.configs.parsers.settings import (
     GROUPS,
     POSITIVE,
     SIDE,
+    SIDES,
     SWITCH,
     Kind,
     Settings,
@@ -178,12 +179,16 @@ def _anchor_free(reading: Reading, model: Settings, head: Layer) -> None:
     reading.start_from("yolov8")
     if head.module == "v10Detect" or model.read("end2end", SWITCH, False):
         reading.leave_out("decoding, nms", "this model picks its own detections, without NMS")
-    elif not head.module.endswith("Detect"):
+    elif not head.module.endswith(("Detect", "Pose")):
         reading.leave_out("decoding", f"the extra outputs of {head.module} are not modeled")
     elif (bins := model.read("reg_max", SIDE, 16)) > 1:
         reading.table("decoding", model.line("reg_max"), bins=bins)
     else:
         del reading.tables["decoding"]["bins"]
+    if head.module == "Pose" and "decoding" in reading.tables:
+        shape, line = model.read("kpt_shape", SIDES), model.line("kpt_shape")
+        reading.table("decoding", line, keypoints=shape[0], keypoint_values=shape[-1])
+        reading.table("decoding", keypoint_gain=2, keypoint_shift=-0.5)
 
 
 def _anchors(

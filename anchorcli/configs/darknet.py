@@ -87,8 +87,10 @@ def read(reading: Reading) -> None:
     fork = fork or any(layer.kind in _FORK_LAYERS for layer in layers)
     if fork and not net.settings.read("letter_box", SWITCH, False):
         reading.table("resize", kind="stretch")
+        reading.table("normalization", mean=0, std=255)
     else:
         reading.table("resize", kind="letterbox", align="center", rounding="floor")
+        reading.table("normalization", mean=0, std=255, pad=127)
     if not fork:
         stretch = worded(
             cli="""--set 'resize={kind="stretch"}'""", python='{"resize": {"kind": "stretch"}}'

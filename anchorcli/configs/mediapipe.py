@@ -186,6 +186,11 @@ def _resize(reading: Reading, earlier: list[Node]) -> None:
         remedy = "Give both nodes the model's input size."
         reading.find("counts", "error", options.line(f"{prefix}_height"), message, remedy)
     reading.details["size_prefix"] = prefix
+    values = options.block("output_tensor_float_range")
+    low, high = values.read("min", NUMBER, 0), values.read("max", NUMBER, 0)
+    if low < high:
+        std = 255 / (high - low)
+        reading.table("normalization", values.start, mean=0 - low * std, std=std)
     mode = options.read("scale_mode", WORD, "")
     if mode == "FILL_AND_CROP":
         reading.leave_out("resize", "FILL_AND_CROP is not modeled")

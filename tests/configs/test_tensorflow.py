@@ -18,7 +18,7 @@ def test_tensorflows_defaults_complete_an_ssd(edited, differences):
 
 def test_multiscale_anchors(written, differences):
     generator = "multiscale_anchor_generator { aspect_ratios: [1, 2, 0.5] }"
-    source = written(model(generator, more="feature_extractor { fpn {} }"))
+    source = written(model(generator, more='feature_extractor { type: "mobilenet" fpn {} }'))
     assert differences(source, "tf-ssd-fpnlite") == {"matching", "decoding", "scores", "training"}
     assert "anchor_scale=4" in source.assumed[0]
     free = written(model(generator, "keep_aspect_ratio_resizer {}")).detector()

@@ -213,7 +213,8 @@ def test_hyp_on_the_command_line(cli):
 
 def test_a_pose_head_decodes_its_keypoints(written):
     text = network(head="[[4], 1, Pose, [nc, kpt_shape]]", top="kpt_shape: [1, 3]\nreg_max: 1")
-    outputs = np.array([[[1, 1, 1, 1, 5, 0.5, 0.25, 0]]], float).transpose(0, 2, 1)
-    found = decode(written(text).detector(), outputs, shape=32, boxes="raw")
+    outputs = np.full((1, 8, 9), -9.0)
+    outputs[0, :4], outputs[0, 4:, 0] = 1, [5, 0.5, 0.25, 0]
+    found = decode(written(text).detector(), outputs, shape=96, boxes="raw")
     # Ultralytics has (2 x value + cell) x stride.
     assert found.keypoints[0, 0, :2].tolist() == [32, 16]

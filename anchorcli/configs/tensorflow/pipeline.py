@@ -41,6 +41,9 @@ def read(reading: Reading) -> None:
         version_1 = kind == "ssd" and "keras" not in extractor.read("type", WORD, "keras")
         reading.table("grid", offset=0 if version_1 else 0.5)
     _padding(reading, extractor)
+    if re.search("mobile|inception", extractor.read("type", WORD, "")):
+        # These extractors map pixels to the range -1 to 1.
+        reading.table("normalization", mean=127.5, std=127.5)
     if kind == "ssd":
         _matching(reading, model)
         _decoding(reading, model.block("box_coder"))

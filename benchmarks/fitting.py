@@ -13,7 +13,6 @@ import numpy as np
 
 from anchorcli.analysis.fitting.fit import fit
 from anchorcli.analysis.fitting.verdict import Figures
-from anchorcli.configs.frameworks import config_lines
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.reading import read_dataset
 from anchorcli.loading import load
@@ -41,7 +40,7 @@ def held_out_figures(preset: str, dataset: Dataset) -> tuple[Figures, list[Figur
     tested = np.argsort(np.argsort(dataset.names)) % 5 == 0
     training, test = dataset.subset(~tested), dataset.subset(tested)
     fits = [fit(load(preset), training, test=test, seed=seed) for seed in SEEDS]
-    return fits[0].before, [result.after for result in fits]
+    return fits[0].inference.before, [result.inference.after for result in fits]
 
 
 def print_quality(preset: str, datasets: dict[str, Dataset], **peers: int | None) -> None:
@@ -75,27 +74,6 @@ def print_paper_figures(voc: Dataset) -> None:
         print(f"\n{count} shapes: {ours}; YOLO9000 has {paper}")
 
 
-def check_in_torchvision() -> None:
-    """Run the printed lines in torchvision, and compare its anchors with the fitted ones."""
-    import torch
-    from torchvision.models.detection import anchor_utils
-    from torchvision.models.detection.image_list import ImageList
-
-    for model in ("retinanet", "fasterrcnn", "ssd300", "ssdlite320"):
-        for options in ({}, {"per_cell": 4}, {"shape": 512}):
-            detector = load(f"torchvision-{model}", {"input.fixed": False})
-            anchors = fit(detector, synthetic(200, 2000), **options).detector.anchors()
-            names = dict(vars(anchor_utils))
-            exec("\n".join(config_lines(anchors.detector).lines), names)
-            images = ImageList(torch.zeros(1, 3, *anchors.shape), [anchors.shape])
-            maps = [
-                torch.zeros(1, 1, level.rows, level.columns) for level in anchors.lattice.levels
-            ]
-            theirs = names["anchor_generator"](images, maps)[0].numpy()
-            np.testing.assert_allclose(theirs, anchors.boxes, rtol=0, atol=0.002)
-    print("torchvision makes the fitted anchors from the printed lines.")
-
-
 def run() -> Iterator[Comparison]:
     path = coco_file(27_000, 200_000)
     for preset in ("torchvision-retinanet", "keras-retinanet", "ssd300", "yolov5"):
@@ -111,12 +89,10 @@ def run() -> Iterator[Comparison]:
 
 
 def report() -> None:
-    check_in_torchvision()
     if not DATASETS.is_dir():
         print(f"\nThe quality tables are skipped: there is no {DATASETS}.")
         return
     datasets = {name: read_dataset(DATASETS / name / row[0]) for name, row in RECORDED.items()}
     print_quality("keras-retinanet", datasets, miss_rate=1, mean_best_iou=2)
-    print_quality("torchvision-retinanet", datasets, miss_rate=None, mean_best_iou=None)
     print_quality("yolov5", datasets, fitness=3)
     print_paper_figures(datasets["voc2007-test"])

@@ -39,26 +39,30 @@ class Boxes:
     """(M,) its row among the dataset's boxes."""
     image: Ints
     """(M,) its image in the dataset."""
+    dropped: Bools
+    """(M,) whether the training loader drops it. It then has an input apart, and no weight."""
     weight: Floats
     """(M,) training weighs as much as inference, and each class as much as any other, as in AP."""
 
     @classmethod
     def of(cls, detector: Detector, dataset: Dataset, shape: ShapeLike | None, seed: int) -> Self:
-        """All the views of a dataset. Boxes that the training loader drops are left out."""
+        """All the views of a dataset."""
         inference = Inputs.of_dataset(detector, dataset, shape)
         training = Inputs.of_dataset(detector, dataset, shape, training=True)
-        kept = np.flatnonzero(training.dropped(detector) < 0)
+        drops = training.dropped(detector) >= 0
+        kept, lost = np.flatnonzero(~drops), np.flatnonzero(drops)
         if not len(kept):
             raise InputError(
                 "this detector's training drops every box, so there is nothing to fit.",
                 "`anchorcli coverage` says why.",
             )
-        parts: dict[View, tuple[Inputs, Ints]] = {"training": (training.subset(kept), kept)}
+        apart = _joined([training.subset(kept), training.subset(lost)])
+        parts: dict[View, tuple[Inputs, Ints]] = {"training": (apart, np.hstack([kept, lost]))}
         if detector.training and detector.training.is_random:
             draws = draw_training(detector, dataset, shape, seed=seed, most_boxes=_MOST_DRAWN)
             if len(draws.objects):
                 parts["augmented"] = draws.inputs, draws.objects
-        if not parts["training"][0].same_as(inference):
+        if len(lost) or not training.same_as(inference):
             parts["inference"] = inference, np.arange(len(dataset.boxes))
         views: dict[View, int] = {name: number for number, name in enumerate(parts)}
         views.setdefault("inference", 0)
@@ -68,15 +72,19 @@ class Boxes:
         groupings: dict[Grouping, tuple[Sequence[str], Ints]]
         groupings = {"size": size_groups(dataset), "class": class_groups(dataset)}
         label = groupings["class"][1]
-        weight = 1 / np.maximum(np.bincount(label), _RARE_CLASS)[label[row]]
+        dropped = drops[row] & (view == 0)
+        weight = ~dropped / np.maximum(np.bincount(label), _RARE_CLASS)[label[row]]
         halves = np.bincount([views.get("augmented", 0), views["inference"]])
         weight *= (halves / np.bincount(view, weight))[view]
-        return cls(_joined(inputs), views, groupings, view, row, dataset.image[row], weight)
+        return cls(
+            _joined(inputs), views, groupings, view, row, dataset.image[row], dropped, weight
+        )
 
     def subset(self, keep: Bools) -> Self:
         """The appearances for which `keep`, (M,), is true."""
         rows = np.flatnonzero(keep)
-        columns = {key: getattr(self, key)[rows] for key in ("view", "row", "image", "weight")}
+        keys = ("view", "row", "image", "dropped", "weight")
+        columns = {key: getattr(self, key)[rows] for key in keys}
         return replace(self, inputs=self.inputs.subset(rows), **columns)
 
     def in_view(self, view: View) -> Ints:

@@ -34,7 +34,7 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.matching import Inputs
 from anchorcli.training.draws import generator
 
-_MOST_BOXES, _ENOUGH_IMAGES = 25_000, 500
+_MOST_BOXES, _ENOUGH_IMAGES = 16_000, 500
 """A dataset with twice as many of both is cut down to this many, which is plenty to fit to."""
 _RISK = 0.25
 """The gain that moving anchors must bring, as a share of what they cover now. In our training

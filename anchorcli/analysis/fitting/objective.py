@@ -16,7 +16,7 @@ from anchorcli.detector.faults import find_faults
 from anchorcli.detector.model import Detector
 from anchorcli.matching import match_inputs, rule_of
 
-_COVERED_WORTH = {"best_iou": 4, "fitness": 0.12, "concentric_iou": 0}
+_COVERED_WORTH = {"best_iou": 4, "fitness": 0.07, "concentric_iou": 0}
 """What covering a box is worth, where a perfect measure is worth 1. YOLOv5's fitness already
 falls to 0 for a box that is not covered."""
 _ENOUGH_SUPPORT = 9

@@ -27,7 +27,7 @@ _ROUNDS = (
     _Round(1, 100, 1024, 0.03, 0.002),
 )
 _JUDGING_BOXES = 2048
-_SNAPPED_NUMBERS = 8
+_SNAPPED_NUMBERS = 6
 
 _GAPS = (1.05, 1.15, 1.3, 1.5, 2)
 """Factors between neighboring sizes or ratios, tried in turn until the anchors are sound."""

@@ -87,7 +87,9 @@ class Matched:
     goal: Goal
     strides: Floats
     """(L,)."""
-    reason_code: Ints
+    covered: Bools
+    passes: Bools
+    """Whether an anchor passes the test, even if another box takes it."""
     best_iou: Floats
     measure: Floats
     """The goal's measure with the best anchor."""
@@ -108,17 +110,15 @@ class Matched:
             by_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1, np.float64)
             return found.reason_code, found.best_iou, measure, by_level.T
 
-        columns = map(np.hstack, zip(*in_batches(run, detector, boxes.inputs), strict=True))
-        return cls(goal, np.array(detector.grid.strides, float), *columns)
-
-    @property
-    def covered(self) -> Bools:
-        """(M,)."""
-        return self.reason_code < 0
+        parts = zip(*in_batches(run, detector, boxes.inputs), strict=True)
+        reason, best_iou, measure, positives = map(np.hstack, parts)
+        passes, kept = (reason < 0) | (reason == REASONS.index("crowded-out")), ~boxes.dropped
+        strides = np.array(detector.grid.strides, float)
+        return cls(goal, strides, kept & (reason < 0), passes, best_iou, measure, kept * positives)
 
     def subset(self, rows: Ints | Bools) -> Self:
         """The outcomes of some of the boxes."""
-        keys = ("reason_code", "best_iou", "measure", "positives")
+        keys = ("covered", "passes", "best_iou", "measure", "positives")
         return replace(self, **{key: getattr(self, key)[..., rows] for key in keys})
 
     def figures(self) -> Figures:
@@ -126,7 +126,6 @@ class Matched:
         count, covered, kind = len(self.measure), self.covered, self.goal.measure
         each, by_level = self.positives.sum(0), self.positives.sum(1)
         positives, unmatched = int(each.sum()), int(np.count_nonzero(each == 0))
-        crowded_out = self.reason_code == REASONS.index("crowded-out")
         fitness = self.measure * (self.measure > self.goal.threshold)
         return Figures(
             evaluated=count,
@@ -135,7 +134,7 @@ class Matched:
             unmatched=unmatched,
             positives=positives,
             positives_per_box=positives / count,
-            miss_rate=float(np.mean(~covered & ~crowded_out)),
+            miss_rate=float(np.mean(~self.passes)),
             mean_best_iou=float(self.best_iou.mean()),
             mean_concentric_iou=float(self.measure.mean()) if kind == "concentric_iou" else None,
             fitness=float(fitness.mean()) if kind == "fitness" else None,
@@ -163,12 +162,13 @@ def paired_gain(rise: Floats, weight: Floats, image: Ints, random: np.random.Gen
 
     Boxes of one image resemble each other, so they are resampled together.
     """
-    mean = float(np.average(rise, weights=weight))
+    mean = float(rise @ weight / max(weight.sum(), 1e-300))
     images, image = np.unique(image, return_inverse=True)
     if len(images) < LEAST_IMAGES:
         return Gain(mean, None, None)
     # Groups of images are as independent as images are, and they bound the work.
     sums, totals = (np.bincount(image % _GROUPS, each) for each in (rise * weight, weight))
     drawn = random.integers(len(sums), size=(_RESAMPLES, len(sums)))
-    low, high = np.quantile(sums[drawn].sum(1) / totals[drawn].sum(1), [0.025, 0.975]).tolist()
+    means = sums[drawn].sum(1) / np.maximum(totals[drawn].sum(1), 1e-300)
+    low, high = np.quantile(means, [0.025, 0.975]).tolist()
     return Gain(mean, low, high)

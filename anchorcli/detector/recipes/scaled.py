@@ -113,7 +113,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
     def more_sizes(self, factor: float) -> Changes:
         def extended(values: Sequence[float], whole: bool) -> tuple[float, ...]:
             new = min(values) * factor
-            return tuple(sorted((*values, max(round(new), 1) if whole else float(f"{new:.3g}"))))
+            return tuple(sorted((*values, max(round(new, 0), 1) if whole else float(f"{new:.3g}"))))
 
         if self.scales:
             return {"scales": extended(self.scales, False)}

@@ -61,12 +61,15 @@ def test_a_table_finds_planted_clusters_and_deals_them_by_stride():
 
 
 @pytest.mark.usefixtures("short_search")
-def test_figures_are_those_of_the_returned_detector():
-    test = about([(60, 14), (150, 20)], 150, seed=1)
-    result = fit(load("torchvision-retinanet"), TEXT_LINES, test=test)
+@pytest.mark.parametrize("preset", ["detectron2-retinanet", "yolov5"])
+def test_figures_are_those_of_the_returned_detector(preset):
+    # YOLOv5's loader drops the thinnest of these.
+    test = about([(60, 14), (150, 20), (30, 2)], 150, seed=1)
+    result = fit(load(preset), TEXT_LINES, test=test)
     checked = coverage(result.detector, test)
-    for key in ("evaluated", "covered", "forced", "unmatched", "positives", "mean_best_iou"):
-        assert getattr(result.after, key) == pytest.approx(getattr(checked, key))
+    for ours, theirs in ((result.after, checked), (result.inference.after, checked.inference)):
+        for key in ("evaluated", "covered", "forced", "unmatched", "positives", "mean_best_iou"):
+            assert getattr(ours, key) == pytest.approx(getattr(theirs, key))
     assert (result.refitted, result.notes) == (None, ())
 
 

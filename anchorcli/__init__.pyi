@@ -8,6 +8,10 @@ from .analysis.fitting.harm import Harm as Harm
 from .analysis.fitting.verdict import Comparison as Comparison
 from .analysis.fitting.verdict import Figures as Figures
 from .analysis.fitting.verdict import Gain as Gain
+from .analysis.predictions.conclusion import Gap as Gap
+from .analysis.predictions.recall import Found as Found
+from .analysis.predictions.recall import Recall as Recall
+from .analysis.predictions.recall import recall as recall
 from .analysis.views import Augmented as Augmented
 from .analysis.views import LevelUse as LevelUse
 from .analysis.views import UnusedAnchor as UnusedAnchor

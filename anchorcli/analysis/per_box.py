@@ -5,14 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.predictions.recall import Recall
 from anchorcli.base.files import PathLike
 from anchorcli.io.csv_writer import Columns, Words, write_columns
 from anchorcli.matching import REASONS, STATUSES
 
 
-def write_per_box(results: Mapping[str, Coverage], path: PathLike) -> None:
+def write_per_box(
+    results: Mapping[str, Coverage], path: PathLike, recall: Recall | None = None
+) -> None:
     """Write a CSV with one row per box and detector. `results` is keyed by the detector's name."""
-    write_columns(map(_columns, results, results.values()), path)
+    more: Columns = {"found": recall.found.astype(np.intp)} if recall else {}
+    write_columns(({**_columns(*named), **more} for named in results.items()), path)
 
 
 def _columns(name: str, result: Coverage) -> Columns:

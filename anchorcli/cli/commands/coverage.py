@@ -1,6 +1,7 @@
 """`anchorcli coverage`."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,6 +17,8 @@ from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
 from anchorcli.detector.model import known
+
+_predictions = partial(parameter, panel="Predictions")
 
 
 def coverage(
@@ -65,6 +68,26 @@ def coverage(
         parameter("--per-box FILE", "Also write each box's outcome, as .csv or .json."),
     ] = None,
     plot: PlotOption = None,
+    predictions: Annotated[
+        Path | None,
+        _predictions(
+            "--predictions FILE",
+            "A trained model's detections: COCO results, or a folder of YOLO files with scores. "
+            "Shows whether it misses the boxes that are not covered.",
+        ),
+    ] = None,
+    prediction_classes: Annotated[
+        list[str] | None,
+        _predictions(
+            "--prediction-classes NAMES",
+            "The model's classes in order from 0, such as background,cat,dog. "
+            "Defaults to the dataset's.",
+        ),
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        _predictions("--min-score NUMBER", "Count only the detections with at least this score."),
+    ] = None,
     fail_under: Annotated[
         float | None,
         number(
@@ -83,13 +106,13 @@ def coverage(
     Example: anchorcli coverage instances.json -p torchvision-retinanet --what-if
     """
     from anchorcli.analysis.per_box import write_per_box
-    from anchorcli.cli.output.coverage import describe
-    from anchorcli.cli.output.coverage_screen import Run
     from anchorcli.matching import rule_of
+    from anchorcli.reports.coverage import describe
+    from anchorcli.reports.coverage_screen import Run
     from anchorcli.training.tiles import DEFAULT_OVERLAP
 
     chosen = [detectors.apply(source) for source in detectors.sources(required=True)]
-    outputs = Outputs(path, *detectors.files, as_json=as_json)
+    outputs = Outputs(path, predictions, *detectors.files, as_json=as_json)
     outputs.add_text(per_box, ".csv", ".json")
     outputs.add_chart(plot)
     if overlap is not None and not tiles:
@@ -98,6 +121,8 @@ def coverage(
     slicings = [None if text.lower() == "none" else as_shape(text) for text in tiles or ["none"]]
     sizes: Sequence[Shape | None] = shapes or (None,)
     columns = list(product(chosen, sizes, slicings))
+    _check_predictions(predictions, len(columns), prediction_classes, min_score)
+    classes = prediction_classes and ",".join(prediction_classes).split(",")
     for (name, detector), shape, _ in columns:
         # Reading can take a while, so mistakes that show without the dataset are refused first.
         known(detector.sized().resize, "resize")
@@ -123,14 +148,17 @@ def coverage(
                 seed=seed,
                 progress=advance,
             )
+            recall = predictions and anchorcli.recall(
+                result, predictions, classes=classes, min_score=min_score
+            )
             remedies = anchorcli.what_if(result, advance) if what_if else None
-        runs.append(Run(name, " ".join(setting), result, remedies))
-    note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.result.notes))
+        runs.append(Run(name, " ".join(setting), result, remedies, recall))
+    note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.notes))
     if augment:
         note(f"{runs[0].result.dataset.notes[-1]}.")
     results = {run.label: run.result for run in runs}
     if per_box:
-        write_per_box(results, per_box)
+        write_per_box(results, per_box, runs[0].recall)
     if plot:
         anchorcli.draw_coverage(results).save(plot)
     outputs.print(describe(runs))
@@ -142,6 +170,19 @@ def coverage(
     ]:
         note(*shortfalls)
         raise typer.Exit(1)
+
+
+def _check_predictions(path: Path | None, columns: int, *settings: object) -> None:
+    if path and columns > 1:
+        raise InputError(
+            "--predictions come from one trained model, so they cannot be part of a comparison.",
+            "Give the one detector, --shape and --tile that it was trained with.",
+        )
+    if not path and any(setting is not None for setting in settings):
+        raise InputError(
+            "--prediction-classes and --min-score apply to predictions.",
+            "Add --predictions FILE, or leave them out.",
+        )
 
 
 def _short(shape: Shape) -> str:

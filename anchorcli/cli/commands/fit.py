@@ -2,31 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM
-from anchorcli.base.text import counted, percent
 from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output, parameter
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
-from anchorcli.cli.output.report import Report, Styled, Table, Verbatim, share
-from anchorcli.detector.file import to_tables
-
-_DETAILS = (
-    *("augmented", "inference", "gain", "overall_gain", "needed_gain", "coverage_gain"),
-    *("by_size", "by_class", "harms", "addition"),
-)
-_MOST_CLASSES = 8
-_MEASURES = (
-    ("best IoU", "mean_best_iou", 3),
-    ("concentric IoU", "mean_concentric_iou", 3),
-    ("fitness", "fitness", 3),
-    ("positives per box", "positives_per_box", 1),
-)
 
 
 def fit(
@@ -73,6 +58,7 @@ def fit(
     Example: anchorcli fit instances.json -p torchvision-retinanet -o fitted.toml
     """
     from anchorcli.analysis.fitting.fit import check_fit
+    from anchorcli.reports.fit import describe
 
     name, detector = detectors.one(required=True)
     check_fit(detector, shape, per_cell, add)
@@ -111,88 +97,3 @@ def fit(
         print(*snippet.lines, sep="\n")
     else:
         outputs.print(describe(name, result, snippet))
-
-
-def describe(name: str, result: "anchorcli.Fit", snippet: "anchorcli.Snippet") -> Report:
-    """The report on a fit of the detector called `name`, with the lines for its config."""
-    stages = {stage: getattr(result, stage) for stage in ("before", "after", "refitted")}
-    verdict = {"held_out_images": result.held_out_images, "recommendation": result.recommendation}
-    data = {
-        **verdict,
-        "worse": result.worse,
-        **stages,
-        **{key: _plain(getattr(result, key)) for key in _DETAILS},
-        "anchors": to_tables(result.detector)["anchors"],
-        "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
-    }
-    stages = {stage: figures for stage, figures in stages.items() if figures}
-    # Newer columns come last, so that a script can go on counting fields.
-    *keys, last = vars(result.after)
-    rows = (
-        [stage, *(getattr(each, key) for key in keys), *verdict.values(), getattr(each, last)]
-        for stage, each in stages.items()
-    )
-    table = Table(["anchors", *keys, *verdict, last], rows)
-    screen: list[Table | str] = [_comparison(name, result, stages)]
-    if result.refitted not in (None, result.after):
-        screen.append("`after` never saw these images. `refitted`, the result, saw all images.")
-    screen.append(_groups("size, px", result.by_size))
-    if len(result.by_class) > 1:
-        screen.append(_groups("class", dict(sorted(result.by_class.items(), key=_change))))
-    if result.worse:
-        return Report(data, table, [*screen, *result.advice], result.advice)
-    lead = "For" if result.recommendation == "change" else "To change them anyway, for"
-    heading, lines = f"{lead} {snippet.place}:", [*map(Verbatim, snippet.lines)]
-    screen += [*result.advice, "", heading, "", *lines]
-    return Report(data, table, screen, [*result.advice, Verbatim(heading), *lines])
-
-
-def _plain(value: Any) -> object:
-    """`value` with its named tuples as dicts, which JSON would otherwise print as lists."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [*map(_plain, value)] if isinstance(value, tuple) else value
-
-
-def _comparison(
-    name: str, result: "anchorcli.Fit", stages: dict[str, "anchorcli.Figures"]
-) -> Table:
-    rows: list[list[object]] = [
-        [status, *(share(getattr(each, status), each.evaluated) for each in stages.values())]
-        for status in ("covered", "forced", "unmatched")
-    ]
-    for label, key, decimals in _MEASURES:
-        values = [getattr(each, key) for each in stages.values()]
-        if None not in values:
-            rows.append([label, *(Styled(value, f"{value:.{decimals}f}") for value in values)])
-    for label, view in (("augmented", result.augmented), ("at inference", result.inference)):
-        if view and view.after != result.after:
-            cells = [share(each.share) for each in view if each]
-            rows.append([f"covered, {label}", *cells, *[None] * (len(stages) - len(cells))])
-    images = counted(result.held_out_images, "held-out image")
-    if not result.held_out_images:
-        images = "the images fitted to, since none can be held out"
-    title = f"{name} on {counted(result.after.evaluated, 'box')} in {images}"
-    return Table(["", *stages], rows, title)
-
-
-def _groups(heading: str, groups: dict[str, "anchorcli.Comparison"]) -> Table:
-    rows = []
-    for name, pair in groups.items():
-        stages = [figures for figures in pair if figures]
-        covered = (percent(each.share, 0) for each in stages)
-        positives = (f"{each.positives_per_box:.1f}" for each in stages)
-        stride = (f"{each.mean_stride:.0f}" if each.mean_stride else "-" for each in stages)
-        rows.append([name, pair.after.evaluated, *map(" to ".join, (covered, positives, stride))])
-    title = "The current anchors and the result, on all the images fitted to"
-    if heading == "class":
-        title = "The classes that gain least" if len(rows) > _MOST_CLASSES else "By class"
-    columns = [heading, "boxes", "covered", "positives per box", "mean stride"]
-    return Table(columns, rows[:_MOST_CLASSES], title)
-
-
-def _change(group: tuple[str, "anchorcli.Comparison"]) -> int:
-    before, after = group[1]
-    return after.covered - (before.covered if before else 0)

@@ -8,7 +8,7 @@ import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM, check_ending, check_output, is_stream
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Report
+from anchorcli.reports.description import Report
 
 _NEVER_DATA = (".toml", ".svg", ".pdf", ".html", ".md")
 _YOLO_SIDE_FILES = (".txt", ".yaml", ".yml", ".names", ".data", ".labels")

@@ -13,7 +13,7 @@ import msgspec
 
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.text import inert_cell, printable
-from anchorcli.cli.output.report import Report, Table, Verbatim, cell_text
+from anchorcli.reports.description import Report, Table, Verbatim, cell_text
 
 
 def print_report(report: Report, as_json: bool) -> None:

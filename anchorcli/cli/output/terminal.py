@@ -10,7 +10,7 @@ from rich.text import Text
 
 from anchorcli.base.results import Progress
 from anchorcli.base.text import printable
-from anchorcli.cli.output.report import Parts, Table, Verbatim
+from anchorcli.reports.description import Parts, Table, Verbatim
 
 
 def show(parts: Parts) -> None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import counted, percent, short_number
-from anchorcli.cli.output.report import Parts, Styled, Table, Verbatim, share
 from anchorcli.matching import REASONS, rule_of
+from anchorcli.reports.description import Parts, Styled, Table, Verbatim, share
 
 _ADVICE = {
     "crowded-out": "A neighbor took its anchor. Add a finer level.",
@@ -36,11 +37,17 @@ class Run(NamedTuple):
     """The shape and the tiles in words, where the columns differ in them."""
     result: Coverage
     remedies: Sequence[Remedy] | None
+    recall: Recall | None = None
 
     @property
     def label(self) -> str:
         """What tells this column from the others."""
         return f"{self.name} {self.setting}".rstrip()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the figures assume or leave out."""
+        return (*self.result.notes, *(self.recall.notes if self.recall else ()))
 
 
 def screen(runs: Sequence[Run]) -> Parts:
@@ -50,7 +57,12 @@ def screen(runs: Sequence[Run]) -> Parts:
         yield from _side_by_side(runs)
     else:
         yield from _headline(run)
-        if run.remedies is None:
+        if run.recall:
+            yield from [_found(run.recall)] if run.remedies is None else []
+            yield " ".join(run.recall.advice)
+            if run.remedies is None and run.recall.conclusion == "anchors":
+                yield from _next_steps(result)
+        elif run.remedies is None:
             yield from [_crop_effect(result, result.plain)] if result.plain else _breakdown(result)
             yield from (*_reasons(result), *_next_steps(result))
         elif ranked := _ranked(result):
@@ -126,6 +138,22 @@ def _breakdown(result: Coverage) -> Parts:
     yield f"{'Positives' if result.boxes.known else 'Candidates'} by level: {levels}."
     if result.unused:
         yield _unused(result)
+
+
+def _found(recall: Recall) -> Table:
+    def row(name: str, groups: dict[str, Found]) -> list[object]:
+        cells = [
+            each and Styled(each.share, f"{percent(each.share, 0)} of {each.evaluated:,}")
+            for each in map(groups.get, recall.by_status)
+        ]
+        whole = Found.total(groups)
+        return [name, whole.evaluated, share(whole.share), *cells]
+
+    return Table(
+        ["size, px", "boxes", "found", *(f"if {status}" for status in recall.by_status)],
+        [row(*group) for group in recall.by_size.items()],
+        total=row("all", recall.by_status),
+    )
 
 
 def _unused(result: Coverage) -> str:

@@ -5,11 +5,12 @@ from typing import Any, TypeAlias
 
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.views import Augmented, View
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.cli.output.coverage_screen import Run, screen
-from anchorcli.cli.output.report import Report, Table
 from anchorcli.matching import rule_of
+from anchorcli.reports.coverage_screen import Run, screen
+from anchorcli.reports.description import Report, Table
 
 Record: TypeAlias = dict[str, Any]
 
@@ -20,14 +21,16 @@ _PLANNING = ("pixels", "median_size", "under_8_px")
 
 def describe(runs: Sequence[Run]) -> Report:
     """The report on one detector, or on several columns side by side."""
+    keys = (*_COLUMNS, *_PLANNING, *(["found"] if runs[0].recall else []))
     rows = (
-        [run.label, group, name, *map(record.get, _COLUMNS + _PLANNING)]
+        [run.label, group, name, *map(record.get, keys)]
         for run in runs
         for group, name, record in _groups(run)
     )
     data = _run_record(runs[0]) if len(runs) == 1 else {"detectors": map(_run_record, runs)}
-    table = Table(["detector", "group", "name", *_COLUMNS, *_PLANNING], rows)
+    table = Table(["detector", "group", "name", *keys], rows)
     advice = [f"{run.label}: {sentence}" for run in runs for sentence in run.result.advice]
+    advice += runs[0].recall.advice if runs[0].recall else ()
     return Report(data, table, screen(runs), advice)
 
 
@@ -50,7 +53,29 @@ def _run_record(run: Run) -> Record:
         record["without_augment"] = _view(result.plain, result.plain)
     if run.remedies is not None:
         record["what_if"] = (_remedy(result, remedy) for remedy in run.remedies)
+    if run.recall:
+        record["predictions"] = _recall(run.recall)
     return record
+
+
+def _recall(recall: Recall) -> Record:
+    def figures(found: Found) -> Record:
+        return found._asdict() | {"recall": found.share}
+
+    def statuses(groups: dict[str, Found]) -> list[Record]:
+        return [{"status": status, **figures(found)} for status, found in groups.items()]
+
+    return {
+        **figures(recall.total),
+        "by_status": statuses(recall.by_status),
+        "by_size": [
+            {"size": size, **figures(Found.total(groups)), "by_status": statuses(groups)}
+            for size, groups in recall.by_size.items()
+        ],
+        "gap": recall.gap and recall.gap._asdict(),
+        "conclusion": recall.conclusion,
+        "advice": recall.advice,
+    }
 
 
 def _view(result: Coverage, view: View) -> Record:
@@ -87,6 +112,11 @@ def _groups(run: Run) -> Iterator[tuple[str, str, Record]]:
         # A spreadsheet would take a cell that begins with a dash for a formula.
         how = f"add {remedy.options}" if remedy.options else remedy.change
         yield "what-if", remedy.name, _remedy(result, remedy) | {"how": how}
+    if recall := run.recall:
+        yield "recall", "all", recall.total._asdict() | {"how": recall.conclusion}
+        for size, statuses in {"": recall.by_status, **recall.by_size}.items():
+            for status, found in statuses.items():
+                yield "recall", f"{status} {size}".rstrip(), found._asdict()
 
 
 def _levels(view: View) -> Iterator[Record]:

@@ -1,0 +1,1 @@
+"""What a trained model finds, set beside what its anchors cover."""

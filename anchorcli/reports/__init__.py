@@ -1,0 +1,1 @@
+"""Results in words and tables, described once for the terminal, pipes, JSON and pages."""

@@ -2,7 +2,7 @@ import json
 import sys
 
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Column, Form, Report, Table, share
+from anchorcli.reports.description import Column, Form, Report, Table, share
 
 NAMES = ["[/bold]", "=1+1", "\x1b[31m猫\tx"]
 TABLE = Table(["name", "boxes", "share"], [[name, 1200, share(1, 8)] for name in NAMES])

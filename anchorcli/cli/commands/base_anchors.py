@@ -3,8 +3,8 @@
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import print_report
-from anchorcli.cli.output.report import Report, Table
 from anchorcli.detector.schema import UNIT_WORDS
+from anchorcli.reports.description import Report, Table
 
 
 def base_anchors(

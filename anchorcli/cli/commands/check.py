@@ -12,8 +12,8 @@ from anchorcli.base.text import counted
 from anchorcli.cli.options import JsonOption, ShapeOption, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Parts, Report, Table
 from anchorcli.detector.source import Line
+from anchorcli.reports.description import Parts, Report, Table
 
 _COLUMNS = ("rule", "severity", "path", "line", "message", "remedy")
 

@@ -8,8 +8,8 @@ from anchorcli.base.files import STANDARD_STREAM
 from anchorcli.cli.options import JsonOption, ShapeOption, output
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
-from anchorcli.cli.output.report import Report
 from anchorcli.detector.file import to_tables
+from anchorcli.reports.description import Report
 
 
 def config(

@@ -6,7 +6,7 @@ from anchorcli.cli.commands.grid import ceil_figures
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import print_report
-from anchorcli.cli.output.report import Report, Table, share
+from anchorcli.reports.description import Report, Table, share
 
 
 def count(

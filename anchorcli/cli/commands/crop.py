@@ -18,7 +18,7 @@ from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Report, Table, share
+from anchorcli.reports.description import CORNERS, Column, Columns, Form, Report, Table, share
 
 _COLUMNS: Columns = (
     Column("crop", Form.TABLES),

@@ -15,9 +15,9 @@ from anchorcli.cli.options.models import ModelOptions
 from anchorcli.cli.options.tensors import TensorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import CORNERS, Column, Form, Report, Table
 from anchorcli.detector.coders import YoloDecoding
 from anchorcli.detector.output_rules import Activation
+from anchorcli.reports.description import CORNERS, Column, Form, Report, Table
 
 _ON_SCREEN = 50
 _COLUMNS = (

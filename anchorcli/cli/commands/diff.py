@@ -13,10 +13,10 @@ from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options import JsonOption, ShapeOption, ToleranceOption, parameter
 from anchorcli.cli.options.detectors import Overrides
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Parts, Report, Table
 from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import find_source
+from anchorcli.reports.description import Parts, Report, Table
 
 _SIDE = "A preset, a config, or saved anchors: NPY, NPZ, CSV, text, JSON or source code."
 

@@ -4,8 +4,8 @@ from anchorcli.base.text import short_number
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Report, Table
 from anchorcli.detector.lattice import Lattice, Level, ceil_lattice, rounding_note
+from anchorcli.reports.description import Report, Table
 
 
 def grid(

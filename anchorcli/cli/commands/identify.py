@@ -14,7 +14,7 @@ from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.models import ModelOptions, PhotoOption
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import Column, Form, Parts, Report, Styled, Table, Verbatim
+from anchorcli.reports.description import Column, Form, Parts, Report, Styled, Table, Verbatim
 
 _COLUMNS = (
     *("rank", "preset", "shape"),

@@ -6,8 +6,8 @@ from anchorcli.base.errors import InputError
 from anchorcli.cli.options import JsonOption, LevelsOption, ShapeOption, Values, numbers, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.cli.output.report import CORNERS, Column, Report, Table
 from anchorcli.detector.lattice import rounding_note
+from anchorcli.reports.description import CORNERS, Column, Report, Table
 
 
 def locate(

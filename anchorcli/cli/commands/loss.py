@@ -19,7 +19,7 @@ from anchorcli.cli.options import (
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import Column, Report, Styled, Table
+from anchorcli.reports.description import Column, Report, Styled, Table
 
 
 def loss(

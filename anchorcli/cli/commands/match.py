@@ -11,7 +11,16 @@ from anchorcli.cli.options import JsonOption, ShapeOption, Values, numbers, outp
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import CORNERS, Column, Columns, Form, Parts, Report, Styled, Table
+from anchorcli.reports.description import (
+    CORNERS,
+    Column,
+    Columns,
+    Form,
+    Parts,
+    Report,
+    Styled,
+    Table,
+)
 
 _ON_SCREEN = 40
 _FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")

@@ -3,7 +3,7 @@
 import anchorcli
 from anchorcli.cli.options import JsonOption
 from anchorcli.cli.output.printing import print_report
-from anchorcli.cli.output.report import Column, Form, Report, Table
+from anchorcli.reports.description import Column, Form, Report, Table
 
 
 def presets(as_json: JsonOption = False) -> None:

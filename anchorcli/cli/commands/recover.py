@@ -13,9 +13,9 @@ from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.models import ModelOptions, PhotoOption
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import Column, Columns, Form, Report, Table
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.diagnosis.dumps import TOLERANCE
+from anchorcli.reports.description import Column, Columns, Form, Report, Table
 
 _COLUMNS: Columns = (
     *("level", "stride", "rows", "columns", "per_cell"),

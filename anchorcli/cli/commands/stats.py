@@ -8,7 +8,7 @@ from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options import JsonOption
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.output.printing import print_report
-from anchorcli.cli.output.report import Parts, Report, Styled, Table, share
+from anchorcli.reports.description import Parts, Report, Styled, Table, share
 
 _CLASSES_SHOWN = 10
 

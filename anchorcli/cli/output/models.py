@@ -2,8 +2,8 @@
 
 import anchorcli
 from anchorcli.base.text import counted
-from anchorcli.cli.output.report import Column, Columns, Form, Parts, Report, Styled, Table
 from anchorcli.diagnosis.identify.candidates import grids_text, option_list
+from anchorcli.reports.description import Column, Columns, Form, Parts, Report, Styled, Table
 
 _STYLES = {"embedded": "green", "confirmed": "green", "dimensions": "", "refuted": "dim"}
 _OUTPUTS: Columns = (

@@ -39,7 +39,7 @@ _HELPS = {
 
 _SAMPLE = 20_000
 """About as many boxes as it takes to choose among the variants of one remedy."""
-_ENOUGH = 0.75
+_ENOUGH = 2 / 3
 """Smaller tiles cost more, so the largest that give this share of the best gain are chosen."""
 _LOSS = 0.01
 """A size whose covered share falls by this much is named."""

@@ -41,8 +41,8 @@ def test_remedies_are_ranked_and_priced():
     assert (before.covered, found["smaller sizes"].cost) == (0, 1)
     assert found["finer level"].anchors == before.anchors_per_image + 200 * 200 * 9
     assert found["larger input"].pixels == 4 * before.pixels_per_image
-    # Only tiles of 480 px or less enlarge these boxes to the 23 px that an anchor of 32 needs.
-    assert (found["tiles"].options, found["tiles"].cost) == ("--tile 480", 16)
+    # Tiles of 896 px would not enlarge these boxes to the 23 px that an anchor of 32 needs.
+    assert (found["tiles"].options, found["tiles"].cost) == ("--tile 640", 9)
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,20 @@ def growth() -> Iterator[Comparison]:
             yield Comparison(job, whole, "a tenth of it, times ten", 10 * tenth)
 
 
+def copies() -> Iterator[Comparison]:
+    """Copies of one box all want the same anchors, which is the worst case for Caffe's pairing."""
+    anchors = load("ssd300").anchors()
+    whole, tenth = (
+        seconds(partial(match, anchors, np.tile([100, 100, 160, 180], (count, 1))))
+        for count in (20_000, 2000)
+    )
+    yield Comparison(
+        "`match()`, ssd300, 20,000 copies of a box", whole, "a tenth of it, times ten", 10 * tenth
+    )
+
+
 def run() -> Iterator[Comparison]:
     yield from whole_process()
     yield from one_image()
     yield from growth()
+    yield from copies()

@@ -120,11 +120,20 @@ def _renumbered(image: Ints) -> tuple[Ints, Ints]:
     return image[new], np.cumsum(new) - 1
 
 
+def check_pixels(boxes: Floats, shape: Shape, surface: str) -> None:
+    """Refuse (M, 4) `boxes` that are mostly fractions of the `surface`, and not its pixels."""
+    # A fraction may pass 1 where a box crosses the edge.
+    small = boxes[np.abs(boxes).max(1, initial=0) < 1.5]
+    if 2 * len(small) > len(boxes) and (small % 1).any():
+        raise InputError(
+            f"boxes are pixels of the {shape} {surface}, not fractions, as these seem to be.",
+            f"Multiply x by {shape.width} and y by {shape.height}.",
+        )
+
+
 def box_notes(boxes: Floats, shape: Shape, surface: str) -> list[str]:
-    """Signs that (M, 4) xyxy `boxes` are not in the pixels of the `surface` that has `shape`."""
+    """A note if some of the (M, 4) `boxes` lie outside the `surface` that has `shape`."""
     notes = []
-    if len(boxes) and np.abs(boxes).max() <= 1:
-        notes.append(f"every box is within one pixel: give the {surface}'s pixels, not fractions")
     centers = from_xyxy(boxes, "cxcywh")[:, :2]
     if outside := np.count_nonzero(((centers < 0) | (centers > shape[::-1])).any(1)):
         notes.append(

@@ -21,7 +21,7 @@ from anchorcli.detector.lattice import rounding_note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
-from anchorcli.matching.inputs import DROPS, Inputs, box_notes
+from anchorcli.matching.inputs import DROPS, Inputs, box_notes, check_pixels
 from anchorcli.matching.rule import REASONS, Assignment, Outcomes
 from anchorcli.matching.rules import rule_of
 from anchorcli.matching.windows import every_base
@@ -121,12 +121,13 @@ def match(anchors: Anchors, boxes: ArrayLike, *, filled: ShapeLike | None = None
 
     `filled` is the height and width that the image reaches, if the rest of the input is padding.
     """
-    boxes = as_boxes(boxes)
+    check_pixels(boxes := as_boxes(boxes), anchors.shape, "input")
     return _match(anchors, boxes, np.zeros(len(boxes), np.intp), None, filled)
 
 
 def match_placed(anchors: Anchors, boxes: Floats, placement: Placement) -> Match:
     """Match one image's boxes, in its own pixels, as `coverage` does: without the dropped ones."""
+    check_pixels(boxes, Shape(int(placement.image_height), int(placement.image_width)), "image")
     inputs = Inputs.of_placed(placement, boxes, np.zeros(len(boxes), np.intp))
     dropped, filled = inputs.dropped(anchors.detector), inputs.filled[0]
     whole, kept = (
@@ -151,6 +152,7 @@ def match_batch(anchors: Anchors, boxes: ArrayLike, image: ArrayLike, images: in
             "the boxes' images do not fit the batch.",
             f"Give each box a whole number from 0 to {images - 1}.",
         )
+    check_pixels(boxes, anchors.shape, "input")
     return _match(anchors, boxes, image.astype(np.intp), images, None)
 
 

@@ -20,6 +20,7 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Stretch
 from anchorcli.detector.training import SsdCrop, SsdPaperCrop, Training
+from anchorcli.matching.inputs import check_pixels
 from anchorcli.training.draws import Loader, generator
 from anchorcli.training.patches import PAPER_TRIES, PATCH_TRIES
 
@@ -136,7 +137,8 @@ def sample_crops(
     They are the training draws of `detector`, or else the SSD paper's crops at 300x300. `shape`
     sets another input size. With `every_object`, not just one object must reach the minimum IoU.
     """
-    objects = as_boxes(boxes)
+    objects, image_shape = as_boxes(boxes), as_image_shape(image_shape)
+    check_pixels(objects, image_shape, "image")
     most = min(MAX_CROPS, MAX_CROPPED_BOXES // max(len(objects), 1))
     if not 1 <= count <= most:
         raise InputError(
@@ -148,9 +150,7 @@ def sample_crops(
         loader = _own_loader(detector, shape, every_object)
     else:
         loader = _paper_loader(SSD_SHAPE if shape is None else as_shape(shape), every_object)
-    crops = _crop_each(
-        loader, objects[source], crop, np.tile(as_image_shape(image_shape), (count, 1)), seed
-    )
+    crops = _crop_each(loader, objects[source], crop, np.tile(image_shape, (count, 1)), seed)
     return replace(crops, objects=source[crops.objects])
 
 

@@ -176,9 +176,14 @@ def test_an_anchor_that_serves_two_boxes_is_labeled_with_the_later():
     assert result.labels[[5, 8, 9, 13]].tolist() == [1, 1, 1, 0]
 
 
-def test_notes_name_boxes_in_the_wrong_units():
+@pytest.mark.parametrize("others", [[], [[0.5, 0.5, 1.02, 0.9], [0, 0, 16, 16]]])
+def test_boxes_that_are_mostly_fractions_are_refused(others):
+    with pytest.raises(InputError, match="Multiply x by 64 and y by 16"):
+        match(squares(), [[0.1, 0.1, 0.5, 0.5], *others])
+
+
+def test_notes_name_boxes_outside_the_input():
     assert match(squares(), [0, 0, 16, 16]).notes == ()
-    assert "not fractions" in match(squares(), [0.1, 0.1, 0.5, 0.5]).notes[0]
     flood, outside = match(squares(low_quality="claim-ties"), [500, 0, 516, 16]).notes
     assert "ties with every anchor" in flood
     assert "1 box centered outside the 16x64" in outside

@@ -214,7 +214,6 @@ def test_other_detectors_are_told_what_they_lack(preset, settings, message):
 @pytest.mark.parametrize(
     ("preset", "boxes", "message"),
     [
-        ("ssd", [[0.1, 0.2, 0.6, 0.9]], "not fractions"),
         ("ssd", [[250, 20, 600, 200]], "1 box centered outside"),
         ("retinaface", [[9, 9, 40, 40], [90, 90, 92, 92]], "1 box got no positive"),
         ("retinaface", [[9, 9, 40, 40]], "keypoints"),

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from anchorcli.analysis.fitting.form import anchor_levels, log_sides
 from anchorcli.analysis.fitting.goal import HALVING_COST, Goal, support_cost
 from anchorcli.analysis.fitting.sample import Sample
-from anchorcli.base.arrays import Floats
+from anchorcli.base.arrays import Floats, Ints
 from anchorcli.detector.faults import find_faults
 from anchorcli.detector.model import Detector
 from anchorcli.matching import match_inputs, rule_of
@@ -50,12 +50,8 @@ class Objective:
         if self.goal.on_grid:
             self._support = np.maximum(self._support, _ENOUGH_SUPPORT)
         self._served = np.flatnonzero(self._support * self._worth > 0)
-        self._unit = unit = np.log(sample.view.unit).mean(-1).take(self._level, 1, mode="clip")
-        self._least = np.log(_LEAST_SIDE) - unit
-        self._bounds = np.log(_size_bounds(current, self.goal))[self._level].T - unit.mean(0)
-        self._faults = _broken_rules(current)
-        reach = current.matching and current.matching.reach()
-        self._reach = log(reach[0]) if reach and "unmatched-sizes" not in self._faults else None
+        self._unit = np.log(sample.view.unit).mean(-1).take(self._level, 1, mode="clip")
+        self.bounds = Bounds(current, self.goal, self._level, self._unit)
 
     def drawn_boxes(self, like: Floats, count: int, random: np.random.Generator) -> Floats:
         """`count` candidates made of boxes of all sizes, ranked by area as the candidate `like`."""
@@ -79,7 +75,7 @@ class Objective:
             support = self.sample.supports(sides, self._level, served)[0].sum(0)
             cost = self._worth * support_cost(self._support[served], support) @ weights[0, served]
             score[k] = (self._smooth(best, weights[:, :boxes]).sum() - cost) / boxes
-        return score - self._penalty(candidates)[0]
+        return score - self.bounds.penalty(candidates)[0]
 
     def score_of(self, detector: Detector, boxes: int | None = None) -> float:
         """The value of a detector's own base anchors."""
@@ -91,10 +87,6 @@ class Objective:
             return 0
         found = match_inputs(replace(detector, matching=unforced), self.sample.few)
         return float(found.positives.mean())
-
-    def passes_check(self, detector: Detector) -> bool:
-        """Whether `check` finds nothing in `detector` that it does not find in the current one."""
-        return _broken_rules(detector) <= self._faults
 
     def gradient(self, candidates: Floats, boxes: int, random: np.random.Generator) -> Floats:
         """(S, 2, A) the slope of each candidate's value, on `boxes` random boxes."""
@@ -113,7 +105,7 @@ class Objective:
             for change in value[::2] - value[1::2]
         ]
         slope = np.reshape(sums, (2, count, anchors)).swapaxes(0, 1) / (2 * _NUDGE * boxes)
-        gradient: Floats = slope + self._penalty(candidates)[1]
+        gradient: Floats = slope + self.bounds.penalty(candidates)[1]
         if len(self._served):
             # Support does not depend on where a box lies, so fewer boxes give a steady slope.
             gradient += self._support_slope(sides, boxes // 8, random)
@@ -137,23 +129,46 @@ class Objective:
         score: Floats = weights[1] * measure + (self._worth * weights[0]) * passes
         return score
 
-    def _penalty(self, candidates: Floats) -> tuple[Floats, Floats]:
-        """(S,) the penalty on anchors out of bounds, and (S, 2, A) the way to lower it."""
+
+class Bounds:
+    """The sizes that anchors may have, whatever the boxes would prefer."""
+
+    def __init__(self, current: Detector, goal: Goal, level: Ints, unit: Floats) -> None:
+        """`level`, (A,), is each anchor's, and `unit`, (2, A), the log pixels in its unit."""
+        self._unit, self._least_side = unit.mean(0), np.log(_LEAST_SIDE) - unit
+        self._sizes = np.log(_size_bounds(current, goal))[level].T - self._unit
+        self._faults, self._side = _broken_rules(current), log(min(current.input.shape))
+        reach = current.matching and current.matching.reach()
+        self._reach = log(reach[0]) if reach and "unmatched-sizes" not in self._faults else None
+
+    def pass_check(self, detector: Detector) -> bool:
+        """Whether `check` finds nothing in `detector` that it does not find in the current one."""
+        return _broken_rules(detector) <= self._faults
+
+    def penalty(self, candidates: Floats) -> tuple[Floats, Floats]:
+        """(S,) the penalty on anchors out of bounds, and (S, 2, A) the direction that lowers it."""
         size = candidates.mean(1)
-        thin, outside = np.maximum(self._least - candidates, 0), size - size.clip(*self._bounds)
+        thin, outside = np.maximum(self._least_side - candidates, 0), size - size.clip(*self._sizes)
         squares = (thin**2).sum((1, 2)) + (outside**2).sum(1)
         if self._reach:
-            # Leave no range of sizes without an anchor, which `check` would warn of.
-            rows, order = np.arange(len(size))[:, None], np.argsort(size + self._unit.mean(0))
-            sizes = (size + self._unit.mean(0))[rows, order]
-            quarter = log(min(self.start.input.shape) / 4)
-            ends = np.full((len(size), 1), quarter)
-            gaps = np.diff(sizes, prepend=ends - self._reach, append=ends + self._reach)
-            gaps[:, 1:-1] *= sizes[:, :-1] + self._reach < quarter + log(4)
-            gaps = np.maximum(gaps - 1.9 * self._reach, 0)
+            rows, order = np.arange(len(size))[:, None], np.argsort(size + self._unit)
+            gaps = self._gaps((size + self._unit)[rows, order], self._reach)
             outside[rows, order] -= np.diff(gaps)
             squares += (gaps**2).sum(1)
         return _STIFFNESS / 2 * squares, _STIFFNESS * (thin - outside[:, None] / 2)
+
+    def _gaps(self, sizes: Floats, reach: float) -> Floats:
+        """(S, A + 1) by how much the gaps around ascending log sizes are too wide for `check`.
+
+        It wants an anchor within `reach` of every size up to the input's side, except beyond the
+        smallest and the largest anchor, which only have to reach a quarter of that side.
+        """
+        quarter = np.full((len(sizes), 1), self._side - log(4))
+        gaps = np.diff(sizes, prepend=quarter - reach, append=quarter + reach)
+        gaps[:, 1:-1] *= sizes[:, :-1] + reach < self._side
+        # A little under twice the reach leaves room for rounding.
+        excess: Floats = np.maximum(gaps - 1.9 * reach, 0)
+        return excess
 
 
 def _sides(candidates: Floats) -> Floats:

@@ -81,7 +81,7 @@ def search(
     for share in (1, 0.9, 0.75, 0.5, 0):
         point = form.tidied(form.current[None] + share * (best - form.current))[0][0]
         detector = form.rounded(point)
-        if is_distinct(detector) and objective.passes_check(detector):
+        if is_distinct(detector) and objective.bounds.pass_check(detector):
             break
     current = objective.current
     as_many = start.base_anchors == current.base_anchors and is_distinct(current)
@@ -95,7 +95,7 @@ def best_extension(current: Detector, sample: Sample) -> Detector | None:
     scores = {}
     for detector in extended_detectors(current):
         objective = Objective(current, detector, sample)
-        if is_distinct(detector) and objective.passes_check(detector):
+        if is_distinct(detector) and objective.bounds.pass_check(detector):
             scores[detector] = objective.score_of(detector, _JUDGING_BOXES)
     return max(scores, key=scores.__getitem__, default=None)
 

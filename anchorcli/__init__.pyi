@@ -67,7 +67,7 @@ from .diagnosis.model_files.recover import recover_model as recover_model
 from .drawing.charts.chart import Chart as Chart
 from .drawing.charts.coverage import draw_coverage as draw_coverage
 from .drawing.charts.coverage import draw_fit as draw_fit
-from .drawing.overlays.boxes import draw_detections as draw_detections
+from .drawing.overlays.detections import draw_detections as draw_detections
 from .drawing.overlays.training import cut_out as cut_out
 from .drawing.overlays.training import draw_crops as draw_crops
 from .drawing.overlays.training import draw_loss as draw_loss

@@ -81,8 +81,9 @@ class Level:
 
     def cell_at(self, x: float, y: float) -> tuple[int, int]:
         """The row and column of the cell whose center is nearest to a point of the input."""
+        # Where a side has more cells than pixels, a floored step is 0.
         row, column = (
-            min(max(int((at / axis.step - axis.offset + 0.5) // 1), 0), axis.cells - 1)
+            min(max(int((at / (axis.step or 1) - axis.offset + 0.5) // 1), 0), axis.cells - 1)
             for axis, at in ((self.y, y), (self.x, x))
         )
         return row, column

@@ -1,29 +1,28 @@
 """A figure with a panel for each level, and an enlarged detail where a level is too fine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
+from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import View
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
-from anchorcli.drawing.overlays.boxes import backdrop
 from anchorcli.drawing.projection import Projection
-from anchorcli.drawing.style import BLANK, PADDING, PAPER
-
-Pixels = Callable[[float], Image.Image | None]
-"""Gives the image with at least this many pixels for each of its own, or None for a blank."""
+from anchorcli.drawing.style import PADDING, PAPER
+from anchorcli.io.images import LazyImage
 
 _SMALLEST_DRAWING = 64
+_CAPTION_EMS = 24  # A caption gets at least this many times its text's size in width.
 
 
 class _Layout(NamedTuple):
@@ -40,11 +39,14 @@ class _Layout(NamedTuple):
     def of(cls, count: int, aspect: float, side: int, heading: Caption) -> "_Layout":
         columns = sheet_columns(count, aspect)
         rows = ceil(count / columns)
-        pen = Pen.suiting(side / max(columns, rows))
-        pen = pen._replace(text=max(pen.text, round(side / 100)))
-        height = side - heading.height(side // 2, pen)
-        gap = pen.text
-        return cls(columns, side // columns - gap, height // rows - gap, pen, heading, side // 2)
+        # A long, narrow panel takes smaller text, or its captions would outweigh it.
+        shorter = min(side / columns / aspect, side / rows * aspect)
+        pen = Pen.suiting(min(side / max(columns, rows), 2.2 * shorter))
+        if count > 1:
+            pen = pen._replace(text=max(pen.text, round(side / 100)))
+        narrowest, gap = min(side // 2, _CAPTION_EMS * pen.text), pen.text
+        height = side - heading.height(narrowest, pen)
+        return cls(columns, side // columns - gap, height // rows - gap, pen, heading, narrowest)
 
     def room(self, captions: Sequence[Caption], width: int) -> int:
         """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
@@ -57,15 +59,14 @@ class _Layout(NamedTuple):
             )
         return height
 
-    def page(self, panels: Sequence[Image.Image]) -> Image.Image:
+    def page(self, panels: Sequence[Figure]) -> Figure:
         body = sheet(panels, self.columns, self.pen.text)
-        whole = self.heading.around(body, self.pen, self.narrowest)
-        return ImageOps.expand(whole, self.pen.text // 2, PAPER)
+        return self.heading.around(body, self.pen, self.narrowest).padded(self.pen.text // 2)
 
 
 def draw_bases(
     projection: Projection, levels: Sequence[Level], title: str, side: int | None
-) -> Image.Image:
+) -> Figure:
     """The base anchors of `levels`, in a figure at most `side` pixels a side."""
     side = side or (SMALL_SIDE if len(levels) == 1 else DEFAULT_SIDE)
     heading = Caption(title, f"input {projection.lattice.shape}, base anchors as width\u00d7height")
@@ -81,11 +82,13 @@ def draw_bases(
     )
 
 
-def draw_views(views: Sequence[View], pixels: Pixels, title: str, side: int | None) -> Image.Image:
+def draw_views(
+    views: Sequence[View], image: LazyImage | None, title: str, side: int | None
+) -> Figure:
     """`views` of one projection over its image, in a figure at most `side` pixels a side."""
     projection = views[0].projection
     windows = [
-        bounds(projection.shape, projection.tensor, view.area, view.reach()) for view in views
+        bounds(projection.shape, projection.input_box, view.area, view.reach()) for view in views
     ]
     sizes = np.array([window[2:] - window[:2] for window in windows])
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
@@ -97,25 +100,25 @@ def draw_views(views: Sequence[View], pixels: Pixels, title: str, side: int | No
     room, width = _room(views, layout, aspect)
     canvases = [Canvas.fitting(window, room, layout.pen) for window in windows]
     details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
-    picture = pixels(max(canvas.scale for canvas in [*canvases, *filter(None, details)]))
-    overview = picture and _reduced(picture, max(room))
-    height = max(canvas.image.height for canvas in canvases)
+    photo = image and image.pixels(max(each.scale for each in [*canvases, *filter(None, details)]))
+    overview = photo and _reduced(photo, max(room))
+    height = max(canvas.height for canvas in canvases)
     panels = []
     for view, canvas, detail in zip(views, canvases, details, strict=True):
-        _paint(view, canvas, overview)
+        view.paint(canvas, overview)
         if detail:
-            _paint(view, detail, picture)
+            view.paint(detail, photo)
             _inset(view, canvas, detail)
         keys = _keys(view, canvas.scale, detail.scale / canvas.scale if detail else None)
-        top, odd = divmod(height - canvas.image.height, 2)
-        drawing = ImageOps.expand(canvas.image, (0, top, 0, top + odd), PAPER)
+        drawing = Figure(canvas.width, height)
+        drawing.place(canvas, 0, (height - canvas.height) // 2)
         panels.append(_caption(view.level, keys).around(drawing, layout.pen, width))
     return layout.page(panels)
 
 
 def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[int, int], int]:
     """The width and height that each drawing may take, and the width of its caption."""
-    least = min(layout.width, 32 * layout.pen.text)
+    least = min(layout.width, _CAPTION_EMS * layout.pen.text)
     # The scale is not known yet, so each caption is measured at its longest.
     captions = [_caption(view.level, _keys(view, 1e-3 / view.step, 100)) for view in views]
     height = layout.room(captions, least)
@@ -135,18 +138,10 @@ def _keys(view: View, scale: float, zoom: float | None) -> list[Swatch]:
     return [*keys, Swatch(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
 
 
-def _reduced(picture: Image.Image, side: int) -> Image.Image:
-    """`picture` shrunk once for all panels, but not below `side` pixels."""
-    factor = max(picture.size) // side
-    return picture.reduce(factor) if factor > 1 else picture
-
-
-def _paint(view: View, canvas: Canvas, picture: Image.Image | None) -> None:
-    canvas.fill(view.area[None], BLANK)
-    if view.projection.padded:
-        canvas.fill(view.projection.tensor[None], PADDING)
-    backdrop(canvas, picture, view.projection.shape, muted=True)
-    view.paint(canvas)
+def _reduced(photo: Image.Image, side: int) -> Image.Image:
+    """`photo` shrunk once for all panels, but not below `side` pixels."""
+    factor = max(photo.size) // side
+    return photo.reduce(factor) if factor > 1 else photo
 
 
 def _focus(view: View) -> Floats:
@@ -159,7 +154,7 @@ def _focus(view: View) -> Floats:
 def _detail(view: View, canvas: Canvas) -> Canvas | None:
     """An empty canvas for the enlarged detail, if the level needs one and it would help."""
     focus = _focus(view)
-    side = min(0.3 * max(canvas.image.size), 0.55 * min(canvas.image.size))
+    side = min(0.3 * max(canvas.size), 0.55 * min(canvas.size))
     zoom = int(side / (focus[2] - focus[0]) / canvas.scale)
     if view.step * canvas.scale >= view.finest or zoom < 2:
         return None
@@ -170,12 +165,12 @@ def _inset(view: View, canvas: Canvas, detail: Canvas) -> None:
     """Frame the detail and its source, and put it in the corner where it hides the least."""
     focus, pen = _focus(view)[None], canvas.pen
     canvas.outline(focus, PAPER, pen.thin)
-    framed = ImageOps.expand(detail.image, pen.line, PAPER)
-    size = np.array(framed.size)
-    far = canvas.image.size - size
+    size = np.array(detail.size)
+    far = canvas.size - size
     corners = np.array([[1, 0], [1, 1], [0, 1], [0, 0]]) * far
     places = np.concatenate([corners, corners + size], 1).astype(np.float64)[:, None]
     anchors = view.projection.anchors(view.level, view.cells).reshape(-1, 4)
-    shown = canvas.at(np.concatenate([anchors, focus])) + np.array([-1, -1, 1, 1]) * pen.line
+    shown = canvas.at(np.concatenate([anchors, focus])) + OUTWARD * pen.line
     hidden = (aligned_iou(places, shown) > 0).sum(1)
-    canvas.image.paste(framed, tuple(corners[hidden.argmin()].tolist()))
+    detail.frame(PAPER)
+    canvas.place(detail, *corners[hidden.argmin()].tolist())

@@ -41,7 +41,7 @@ class Projection:
         return Shape(int(self.placement.image_height), int(self.placement.image_width))
 
     @property
-    def tensor(self) -> Floats:
+    def input_box(self) -> Floats:
         """The input's xyxy box, which is larger than the image where that is padded."""
         return self.placement.to_image(np.array([0.0, 0.0, *self.lattice.shape[::-1]]))
 
@@ -61,7 +61,7 @@ class Projection:
         steps = [f"resized to {resized}"] if resized != self.shape else []
         if self.padded:
             steps.append(f"padded to {self.lattice.shape}")
-        return ", ".join([f"picture {self.shape}", *steps]) if steps else f"input {self.shape}"
+        return ", ".join([f"image {self.shape}", *steps]) if steps else f"input {self.shape}"
 
     def axes(self, level: Level) -> tuple[Axis, Axis]:
         """A level's x and y axes, in the image's pixels."""
@@ -96,7 +96,7 @@ class Projection:
     def squares(self, level: Level, cells: Sequence[Cell]) -> Floats:
         """(C, 4) xyxy areas of `cells`. They start at the input's corner, whatever the offset."""
         steps = np.array([axis.step for axis in self.axes(level)])
-        low = self.tensor[:2] + np.fliplr(cells) * steps
+        low = self.input_box[:2] + np.fliplr(cells) * steps
         return np.concatenate([low, low + steps], -1)
 
     def anchors(self, level: Level, cells: Sequence[Cell]) -> Floats:

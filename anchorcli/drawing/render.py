@@ -1,8 +1,9 @@
 """`render`: from an image's file, through the detector's resize, to a finished figure."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.files import PathLike, is_stream
+from anchorcli.base.files import PathLike, image_ending, is_stream, whole_file
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
@@ -20,22 +21,19 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Level, rounding_note
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
-from anchorcli.drawing import MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
-from anchorcli.drawing.layout import DEFAULT_SIDE
-from anchorcli.drawing.level_panels import draw_bases, draw_views
-from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView
-from anchorcli.drawing.overlays.boxes import draw_boxes
+from anchorcli.drawing import FIGURE_ENDINGS, MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
+from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, View
 from anchorcli.drawing.projection import Pairs, Projection
-from anchorcli.io.images import ImageLike, open_picture, write_image
-
-_VIEWS = {"cells": CellsView, "centers": CentersView, "all": AllView}
+from anchorcli.drawing.samples import FIXED, fixed_cells, middle_cell, spread_cells
+from anchorcli.drawing.scene import Scene, named
+from anchorcli.io.images import ImageLike, LazyImage, write_image
 
 
 @dataclass(frozen=True, eq=False)
 class Rendering(Result):
     """A finished figure, and what it shows."""
 
-    image: Image.Image
     shape: Shape
     """The shape of the network's input."""
     image_shape: Shape
@@ -44,6 +42,29 @@ class Rendering(Result):
     levels: tuple[int, ...]
     notes: tuple[str, ...]
     """What was skipped or drawn differently."""
+    _scene: Scene
+    _figure: Figure
+
+    @cached_property
+    def image(self) -> Image.Image:
+        """The figure as a Pillow image."""
+        return self._figure.image()
+
+    @property
+    def cells(self) -> list[tuple[int, int, int]]:
+        """The level, row and column of each cell whose anchors are singled out."""
+        views = self._scene.views if self.show in ("cells", "all") else ()
+        return [(view.level.number, *cell) for view in views for cell in view.cells]
+
+    def svg(self) -> str:
+        """The figure as an SVG document."""
+        return self._figure.svg()
+
+    def html(self) -> str:
+        """A page on which to explore the anchors. It is one file, and works offline."""
+        from anchorcli.drawing.pages.explore import explore_page
+
+        return explore_page(self._scene, self.notes)
 
     def summary(self) -> str:
         """The view, the levels and the input's shape."""
@@ -53,8 +74,14 @@ class Rendering(Result):
         return self.image._repr_png_()
 
     def save(self, path: PathLike) -> None:
-        """Write the figure as PNG, JPEG or WebP, whole or not at all."""
-        write_image(self.image, path)
+        """Write a PNG, JPEG, WebP, SVG or HTML file by the name's ending, whole or not at all."""
+        document = {"svg": self.svg, "html": self.html}.get(image_ending(path, FIGURE_ENDINGS))
+        if document is None:
+            write_image(self.image, path)
+            return
+        text = document()
+        with whole_file(path) as file:
+            file.write(text.encode())
 
 
 @checked
@@ -67,6 +94,7 @@ def render(
     shape: ShapeLike | None = None,
     at: Pairs = (),
     cells: Pairs = (),
+    samples: int | None = None,
     boxes: ArrayLike | None = None,
     dataset: Dataset | None = None,
     side: int | None = None,
@@ -74,52 +102,58 @@ def render(
 ) -> Rendering:
     """Draw a detector's anchors on an image, or on a blank input, with a panel for each level.
 
-    The input is what the detector's resize makes of the image, unless `shape` fixes it.
-    `at` picks cells by x, y in the image's pixels, and `cells` by row, column.
+    The input is what the detector's resize makes of the image, unless `shape` fixes it. For
+    `matches` that is the resize of training, as in `coverage`.
+    `at` picks cells by x, y in the image's pixels, and `cells` by row, column. Without them,
+    up to five cells are spread so that their anchors do not overlap; `samples`, from 1 to 5,
+    picks that many at fixed places instead.
     Objects make `matches` the default view, in place of `cells`: (M, 4) xyxy `boxes` in the
     image's pixels, and those that `dataset` has for the image's file.
     `side` is the most pixels on the figure's longer side.
     """
     objects = boxes is not None or dataset is not None
     show = show or ("matches" if objects else "cells")
-    _check_request(show, side, picked=bool(len(at) or len(cells)), objects=objects)
-    size, pixels = (None, lambda scale: None) if picture is None else open_picture(picture)
+    picked = bool(len(at) or len(cells))
+    _check_request(show, side, picked=picked, objects=objects)
+    _check_samples(show, samples, picked=picked)
+    image = None if picture is None else LazyImage(picture)
     shape = detector.stated_shape(shape)
-    projection = _projection(detector if show == "centers" else detector.sized(), size, shape)
+    size = image.shape if image else None
+    detector = detector if show == "centers" else detector.sized()
+    projection = _projection(detector, size, shape, training=objects)
     drawn, notes = _levels(projection, levels)
     numbers = tuple(level.number for level in drawn)
     notes += filter(None, [rounding_note(projection.lattice, numbers)])
-    if show == "matches":
-        from anchorcli.drawing.overlays.matches import match_layers
+    if show == "base" and not projection.has_boxes:
+        raise InputError(
+            "this detector has points, not base anchors.", f"Use {option('show', 'centers')}."
+        )
+    if show == "all" and not projection.has_boxes:
+        show = "centers"
+        notes.append("this detector's anchors are points, so their centers are drawn.")
+    matches = None
+    if objects:
+        from anchorcli.drawing.overlays.matches import Matches
 
-        layers = match_layers(
-            projection, drawn, *_objects(boxes, dataset, picture, projection.shape), notes
-        )
-        details = projection.describe()
-        if sum(level.count for level in drawn) < projection.lattice.total:
-            details += f", anchors of {_named(drawn)} only"
-        image = draw_boxes(
-            pixels((side or DEFAULT_SIDE) / max(projection.shape)),
-            layers,
-            title=title,
-            details=details,
-            shape=projection.shape,
-            side=side,
-            muted=True,
-        )
-    elif show == "base":
-        if not projection.has_boxes:
-            raise InputError(
-                "this detector has points, not base anchors.", f"Use {option('show', 'centers')}."
-            )
-        image = draw_bases(projection, drawn, title, side)
-    else:
-        if show == "all" and not projection.has_boxes:
-            show = "centers"
-            notes.append("this detector's anchors are points, so their centers are drawn.")
-        views = [_VIEWS[show](projection, k, projection.chosen_cells(k, at, cells)) for k in drawn]
-        image = draw_views(views, pixels, title, side)
-    return Rendering(image, projection.lattice.shape, projection.shape, show, numbers, tuple(notes))
+        matches = Matches(projection, drawn, *_objects(boxes, dataset, picture, projection.shape))
+        notes += matches.notes()
+    views = [_view(show, projection, level, at, cells, samples) for level in drawn]
+    scene = Scene(show, views, picked or samples is not None, image, matches, title, side)
+    shapes = projection.lattice.shape, projection.shape
+    return Rendering(*shapes, show, numbers, tuple(notes), scene, scene.figure())
+
+
+def _view(
+    show: Show, projection: Projection, level: Level, at: Pairs, cells: Pairs, samples: int | None
+) -> View:
+    chosen = projection.chosen_cells(level, at, cells)
+    if samples:
+        chosen = fixed_cells(level, samples)
+    elif not chosen:
+        spread = show == "cells"
+        chosen = spread_cells(projection, level) if spread else [middle_cell(projection, level)]
+    kind = {"centers": CentersView, "all": AllView}.get(show, CellsView)
+    return kind(projection, level, list(dict.fromkeys(chosen)))
 
 
 def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool) -> None:
@@ -144,11 +178,37 @@ def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool)
         )
 
 
-def _projection(detector: Detector, size: Shape | None, shape: ShapeLike | None) -> Projection:
+def _check_samples(show: Show, samples: int | None, *, picked: bool) -> None:
+    if samples is None:
+        return
+    name = option("samples")
+    if not 1 <= samples <= len(FIXED):
+        raise InputError(
+            f"there cannot be {samples} sample cells.", f"Give {name} from 1 to {len(FIXED)}."
+        )
+    if show not in ("cells", "all"):
+        raise InputError(
+            f"{name} does not apply to {option('show', show)}.",
+            f"Use it with {option('show', 'cells')} or {option('show', 'all')}.",
+        )
+    if picked:
+        raise InputError(
+            f"{name} picks the cells, and so does {option('at')} or "
+            f"{option('cells', flag='--cell')}.",
+            "Use one or the other.",
+        )
+
+
+def _projection(
+    detector: Detector, size: Shape | None, shape: ShapeLike | None, *, training: bool
+) -> Projection:
     if size is None:
         lattice = detector.lattice(shape)
         return Projection(lattice, Placement(*lattice.shape * 3))
-    placement = detector.place(*size, shape)
+    placement = detector.place(*size, shape, training=training)
+    if training and detector.training and detector.training.has_window:
+        # Before its window is cut out, an image need not have the shape that the network takes.
+        detector = detector.at_any_shape()
     try:
         return Projection(detector.lattice(placement.shape, skip_empty=shape is None), placement)
     except InputError as error:
@@ -165,16 +225,11 @@ def _levels(projection: Projection, numbers: Iterable[int] | None) -> tuple[list
     if len(drawn) == len(chosen):
         return drawn, []
     empty = [level for level in chosen if not level.count]
-    cause = f"{projection.lattice.shape} has no cell on {_named(empty)}"
+    cause = f"{projection.lattice.shape} has no cell on {named(empty)}"
     if not drawn:
         shape = option("shape", str(projection.lattice.detector.input.shape))
         raise InputError(f"{cause}.", f"Choose a lower level, or resize with {shape}.")
     return drawn, [f"skipped {counted(len(empty), 'level')}: {cause}."]
-
-
-def _named(levels: Sequence[Level]) -> str:
-    numbers = ", ".join(str(level.number) for level in levels)
-    return f"levels {numbers}" if len(levels) > 1 else f"level {numbers}"
 
 
 def _objects(

@@ -17,6 +17,7 @@ BLUE = "#0072B2"
 VERMILION = "#D55E00"
 PURPLE = "#CC79A7"
 
+BLACK = "#000000"
 INK = "#1A1A1A"
 MUTED = "#5F6368"
 GRAY = "#A6A6A6"
@@ -57,17 +58,34 @@ def nth_color(position: int) -> str:
     return ON_PHOTO[position % len(ON_PHOTO)]
 
 
-def legible(text: str, limit: int = 60) -> str:
-    """`text` on one line, cut to `limit` characters, with escapes for what no font here has."""
+def shortened(text: str, limit: int = 60) -> str:
+    """`text` on one line, cut to `limit` characters."""
     text = printable(text)
-    if _face(text) is None:
-        # An escape still tells two names apart, which a row of empty boxes would not.
-        text = "".join(c if ord(c) in _glyphs(_bundled()) else ascii(c)[1:-1] for c in text)
     return text if len(text) <= limit else text[: limit - 1] + "\u2026"
 
 
+def spelled(text: str) -> str:
+    """`text` on one line, with escapes for what no font here has."""
+    text = printable(text)
+    if _face(text) is None:
+        # An escape still tells two names apart, which a row of empty boxes would not.
+        return "".join(c if ord(c) in _glyphs(_bundled()) else ascii(c)[1:-1] for c in text)
+    return text
+
+
+def legible(text: str, limit: int = 60) -> str:
+    """`text` as it is `spelled`, cut to `limit` characters."""
+    return shortened(spelled(text), limit)
+
+
+def text_width(text: str, size: int, *, bold: bool = False) -> float:
+    """The pixels that `text` takes in a font `size` pixels high."""
+    text = spelled(text)
+    return font(text, size, bold=bold).getlength(text)
+
+
 def font(text: str, size: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
-    """A font `size` pixels high that has every character of the legible `text`."""
+    """A font `size` pixels high that has every character of the spelled `text`."""
     face = _face(text) or _bundled()
     return _sized(_bundled("-Bold") if bold and face == _bundled() else face, size)
 

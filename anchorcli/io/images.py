@@ -4,7 +4,7 @@ import base64
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil, sqrt
 from pathlib import Path
@@ -49,6 +49,7 @@ _WRITE = {
     "jpeg": _JPEG,
     "webp": ("WEBP", {"quality": 90, "method": 2}),
 }
+IMAGE_ENDINGS = tuple(_WRITE)
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -121,12 +122,6 @@ class LazyImage:
         return self._pixels
 
 
-def open_picture(image: ImageLike) -> "tuple[Shape, Callable[[float], Image.Image]]":
-    """An image's upright shape, and a function that gives its pixels at a scale chosen later."""
-    lazy = LazyImage(image)
-    return lazy.shape, lazy.pixels
-
-
 def _from_array(pixels: NDArray[Any]) -> Image.Image:
     if pixels.ndim == 3 and pixels.shape[2] > 4:
         pixels = np.moveaxis(pixels, 0, 2)
@@ -190,11 +185,6 @@ def _stretched(strip: Image.Image, factor: int, low: float, high: float) -> Imag
     values = np.asarray(Image.fromarray(np.asarray(strip, np.float32)).reduce(factor), np.float64)
     gray = (values - low) * (255 / (high - low or 1)) + 0.5
     return Image.fromarray(np.fmin(np.fmax(gray, 0), 255).astype(np.uint8))
-
-
-def check_image_output(path: PathLike) -> None:
-    """Refuse a name that gives no format that we write."""
-    image_ending(path, _WRITE)
 
 
 @checked

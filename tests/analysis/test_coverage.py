@@ -204,7 +204,6 @@ def test_tiles_cost_the_whole_image_and_keep_one_count_per_box():
     assert result.best_anchor_box(2).tolist() == [904, 0, 920, 16]
 
 
-@pytest.mark.xfail(reason="render does not resize as training does yet", run=False)
 @pytest.mark.parametrize("name", preset_names())
 def test_match_coverage_and_render_agree_on_each_box(name, monkeypatch):
     rng, drawn = np.random.default_rng(len(name)), []

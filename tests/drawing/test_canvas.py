@@ -15,7 +15,7 @@ def canvas():
 
 
 def red(canvas):
-    return (np.array(canvas.image) == (255, 0, 0)).all(-1)
+    return (np.array(canvas.image()) == (255, 0, 0)).all(-1)
 
 
 def test_a_line_straddles_its_edge(canvas):
@@ -39,7 +39,7 @@ def test_a_dot_is_centered_on_its_point(canvas):
 
 
 def test_a_reduced_photo_still_fills_its_shape(canvas):
-    canvas.photo(Image.new("RGB", (5, 4), RED), Shape(20, 25))
+    canvas.backdrop(Image.new("RGB", (5, 4), RED), Shape(20, 25))
     assert np.argwhere(red(canvas))[[0, -1]].tolist() == [[3, 3], [42, 52]]
 
 
@@ -47,24 +47,24 @@ def test_a_window_shows_its_own_part_of_the_photo():
     photo = Image.new("RGB", (1000, 1000))
     photo.putpixel((705, 302), (255, 0, 0))
     canvas = Canvas(np.array([700.0, 300, 710, 310]), 10, Pen(12, 2))
-    canvas.photo(photo, Shape(1000, 1000))
+    canvas.backdrop(photo, Shape(1000, 1000))
     assert np.argwhere(red(canvas))[[0, -1]].tolist() == [[23, 53], [32, 62]]
 
 
 def test_a_tag_with_no_free_place_is_left_out(canvas):
-    boxes = np.array([[10.0, 15, 30, 25]] * 3)
-    canvas.labels(boxes, "abc", RED)
-    before = canvas.image.copy()
-    canvas.labels(boxes[:1], "d", "#0000FF")
+    boxes = np.array([[10.0, 15, 30, 25]] * 9)
+    canvas.labels(boxes, "a" * 9, RED)
+    before = canvas.image().copy()
+    canvas.labels(boxes[:1], "a", "#0000FF")
     assert red(canvas).any()
-    assert canvas.image == before
+    assert canvas.image() == before
 
 
 def test_a_crowd_of_areas_is_painted_as_they_are_one_by_one(canvas):
-    corners = np.random.default_rng(0).uniform(-5, 55, (300, 2))
-    boxes = np.c_[corners, corners + 3]
+    corners = np.random.default_rng(0).permutation(np.mgrid[0:44, 0:34].reshape(2, -1).T)[:300]
+    boxes = np.c_[corners, corners + 3.5]
     singly = Canvas(np.array([0.0, 0, 50, 40]), 2, Pen(12, 2))
     for box in boxes:
-        singly.fill(box[None], RED, 0.3)
-    canvas.fill(boxes, RED, 0.3)
-    assert np.abs(np.array(canvas.image, int) - singly.image).max() <= 2
+        singly.outline(box[None], RED, 1, opacity=0.3)
+    canvas.outline(boxes, RED, 1, opacity=0.3)
+    assert np.abs(np.array(canvas.image(), int) - singly.image()).max() <= 2

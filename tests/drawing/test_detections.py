@@ -4,7 +4,7 @@ from PIL import Image, ImageColor
 
 from anchorcli.base.shapes import Shape
 from anchorcli.decoding.detections import Detections
-from anchorcli.drawing.overlays.boxes import MAX_DETECTIONS, draw_detections
+from anchorcli.drawing.overlays.detections import MAX_DETECTIONS, draw_detections
 from anchorcli.drawing.style import nth_color
 
 

@@ -100,7 +100,7 @@ def test_a_covered_object_is_drawn_with_its_positive():
 
 
 def test_a_missed_object_is_drawn_with_its_best_anchor():
-    figure = Figure(squares(), boxes=[[106, 84, 118, 90]])
+    figure = Figure(squares(), boxes=[[97, 84, 127, 90]])
     best = np.argwhere(figure.has(style.PURPLE))[:, ::-1] / figure.scale
     assert np.r_[best.min(0), best.max(0)] == pytest.approx([92, 60, 132, 100], abs=1)
     assert figure.has(style.VERMILION).any()
@@ -115,7 +115,7 @@ def test_base_anchors_are_drawn_to_scale():
 
 def test_the_five_samples_are_spread_through_the_level():
     # Of 4x8 cells they are numbers 1, 8, 12, 22 and 28.
-    figure = Figure(squares(strides="50"))
+    figure = Figure(squares(strides="50"), samples=5)
     corners = [(55, 5), (5, 55), (205, 55), (305, 105), (205, 155)]
     for color, (x, y) in zip(style.ON_PHOTO, corners, strict=False):
         assert figure.box(color) == figure.near([x, y, x + 40, y + 40])

@@ -62,7 +62,7 @@ def crop(
     """
     from anchorcli.base.boxes import as_boxes
     from anchorcli.drawing.overlays.training import MAX_TILES, PICTURE_SIDE
-    from anchorcli.io.images import open_picture
+    from anchorcli.io.images import LazyImage
     from anchorcli.matching.inputs import box_notes
     from anchorcli.training.crop import fallback_summary
 
@@ -75,7 +75,8 @@ def crop(
     outputs = Outputs(image, dataset, *detectors.files, as_json=as_json)
     if path or not as_json:
         path = outputs.add_figure(path, image, "crops")
-    size, pixels = open_picture(image)
+    photo = LazyImage(image)
+    size = photo.shape
     if dataset:
         own = anchorcli.one_image(datasets.read(dataset, outputs, image), image, size)
         objects, classes = own.boxes, [own.classes[label] for label in own.label]
@@ -91,7 +92,7 @@ def crop(
         note(*(f"{message}." for message in detector.training.notes))
     if path:
         sheet = anchorcli.draw_crops(
-            pixels(PICTURE_SIDE / min(size)), crops, classes, title=image.name
+            photo.pixels(PICTURE_SIDE / min(size)), crops, classes, title=image.name
         )
         anchorcli.write_image(sheet, path)
     shape = crops[0].shape if (crops.shapes == crops.shapes[0]).all() else None

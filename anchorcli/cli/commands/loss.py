@@ -88,10 +88,11 @@ def loss(
     outputs = Outputs(deltas, logits, box_file, image, *detectors.files, as_json=as_json)
     outputs.add_text(per_anchor, ".csv", ".json")
     if image:
-        from anchorcli.io.images import open_picture
+        from anchorcli.io.images import LazyImage
 
         path = outputs.add_figure(path, image, "loss")
-        size, pixels = open_picture(image)
+        photo = LazyImage(image)
+        size = photo.shape
     elif path or index is not None:
         raise InputError("-o and --index apply only to an image.", "Add --image FILE.")
     anchors = detector.anchors(detector.place(*size, shape).shape if image else shape)
@@ -110,7 +111,7 @@ def loss(
     if path:
         from anchorcli.drawing.overlays.training import PANEL_SIDE
 
-        reduced, title = pixels(PANEL_SIDE / max(size)), Path(name).name
+        reduced, title = photo.pixels(PANEL_SIDE / max(size)), Path(name).name
         figure = anchorcli.draw_loss(reduced, result, index or 0, shape=size, title=title)
         anchorcli.write_image(figure, path)
     if per_anchor:

@@ -19,8 +19,8 @@ from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.cli.output.report import Report
-from anchorcli.drawing import Show
+from anchorcli.drawing import FIGURE_ENDINGS, Show
+from anchorcli.reports.description import Report
 
 
 def render(
@@ -46,13 +46,25 @@ def render(
     cells: Annotated[
         list[Values] | None, numbers("--cell ROW,COLUMN", "Draw this cell. Repeatable.")
     ] = None,
+    samples: Annotated[
+        int | None,
+        parameter(
+            "--samples N",
+            "Draw N cells at fixed places, from 1 to 5, even if they overlap. "
+            "Defaults to as many as fit apart.",
+        ),
+    ] = None,
     boxes: BoxesOption = None,
     dataset: DatasetOption = None,
     side: Annotated[
         int | None, parameter("--side PIXELS", "Limit the figure's width and height to this.")
     ] = None,
     path: Annotated[
-        Path | None, output("Write this .png, .jpg or .webp file. Defaults to IMAGE.anchors.png.")
+        Path | None,
+        output(
+            "Write this .png, .jpg, .webp or .svg file, or an .html page to explore. "
+            "Defaults to IMAGE.anchors.png."
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -65,7 +77,7 @@ def render(
     """
     name, detector = detectors.one(required=dataset is not None)
     outputs = Outputs(image, dataset, *detectors.files, as_json=as_json)
-    path = outputs.add_figure(path, image, "anchors")
+    path = outputs.add_figure(path, image, "anchors", FIGURE_ENDINGS)
     if dataset is None and datasets != DatasetOptions():
         raise InputError(
             "options such as --split and --images apply only to a dataset.",
@@ -79,6 +91,7 @@ def render(
         shape=shape,
         at=at or (),
         cells=cells or (),
+        samples=samples,
         boxes=boxes or None,
         dataset=datasets.read(dataset, outputs, image) if dataset else None,
         side=side,
@@ -86,5 +99,6 @@ def render(
     )
     result.save(path)
     note(*result.notes)
-    facts = {key: getattr(result, key) for key in ("show", "shape", "image_shape", "levels")}
+    keys = "show", "shape", "image_shape", "levels", "cells"
+    facts = {key: getattr(result, key) for key in keys}
     outputs.print(Report({"path": path, **facts}, str(path)))

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import anchorcli
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import STANDARD_STREAM, check_ending, check_output, is_stream
+from anchorcli.base.files import (
+    STANDARD_STREAM,
+    check_ending,
+    check_output,
+    image_ending,
+    is_stream,
+)
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.reports.description import Report
 
@@ -60,14 +66,19 @@ class Outputs:
             self.add_binary(path)
             check_chart_output(path)
 
-    def add_figure(self, path: Path | None, image: Path | None, kind: str) -> Path:
-        """Add a drawing on `image`, and return its path: `path`, or else `IMAGE.kind.png`."""
-        from anchorcli.io.images import check_image_output
+    def add_figure(
+        self, path: Path | None, image: Path | None, kind: str, endings: tuple[str, ...] = ()
+    ) -> Path:
+        """Add a drawing on `image`, and return its path: `path`, or else `IMAGE.kind.png`.
+
+        `endings` are its formats, if there are more than those of an image.
+        """
+        from anchorcli.io.images import IMAGE_ENDINGS
 
         stem = "" if image is None or is_stream(image) else f"{image.stem}."
         figure = path or Path(f"{stem}{kind}.png")
         self.add_binary(figure)
-        check_image_output(figure)
+        image_ending(figure, endings or IMAGE_ENDINGS)
         if path is None:
             self._named.pop()  # A name that we chose is never one of the dataset's.
         return figure

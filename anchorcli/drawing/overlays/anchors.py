@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, log, log2
+from math import ceil, log2
 
 import numpy as np
+from PIL import Image
 
 from anchorcli.base.arrays import Floats
-from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas
+from anchorcli.drawing.lattice_marks import RepeatedBoxes, RepeatedDots
 from anchorcli.drawing.layout import Swatch
+from anchorcli.drawing.marks import Outline
 from anchorcli.drawing.projection import Cell, Projection
-from anchorcli.drawing.style import GRAY, INK, ON_PHOTO, ORANGE, PAPER, SKY, nth_color
-
-SAMPLES = (0.056, 0.257, 0.395, 0.689, 0.903)
-"""How far through a level, row by row, its sample cells lie."""
+from anchorcli.drawing.style import BLANK, GRAY, ON_PHOTO, ORANGE, PADDING, PAPER, SKY, nth_color
 
 FINEST = 5
 """The fewest canvas pixels between grid lines or dots that still leave the image visible."""
@@ -23,16 +22,11 @@ FINEST = 5
 
 @dataclass(frozen=True)
 class View:
-    """One level of a projection, with the cells that the user chose on it, if any."""
+    """One level of a projection, with the cells that are singled out on it."""
 
     projection: Projection
     level: Level
-    chosen: Sequence[Cell] = ()
-
-    @property
-    def cells(self) -> Sequence[Cell]:
-        """The cells to single out: the chosen ones, or the middle one."""
-        return self.chosen or [(self.level.rows // 2, self.level.columns // 2)]
+    cells: Sequence[Cell]
 
     @property
     def step(self) -> float:
@@ -58,9 +52,25 @@ class View:
         """The legend of a canvas with `scale` pixels for each of the image's."""
         raise NotImplementedError
 
-    def paint(self, canvas: Canvas) -> None:
-        """Draw the level on a canvas that already has the image."""
+    def paint(self, canvas: Canvas, photo: Image.Image | None) -> None:
+        """Draw the image, the level over it, and then the cells."""
+        self.paint_ground(canvas)
+        canvas.backdrop(photo, self.projection.shape, muted=True)
+        self.paint_level(canvas, self._every(canvas.scale))
+        self._paint_cells(canvas)
+
+    def paint_ground(self, canvas: Canvas) -> None:
+        """Draw what lies beside the image: the cells that overhang it, and the padding."""
+        canvas.fill(self.area[None], BLANK)
+        if self.projection.padded:
+            canvas.fill(self.projection.input_box[None], PADDING)
+
+    def paint_level(self, canvas: Canvas, every: int) -> None:
+        """Draw what this view shows of all the cells. Marks may be thinned to one in `every`."""
         raise NotImplementedError
+
+    def _paint_cells(self, canvas: Canvas) -> None:
+        pass
 
     @property
     def finest(self) -> float:
@@ -75,12 +85,6 @@ class View:
 
 class CellsView(View):
     """The grid, and the anchors of a few cells: colored by cell, or by ratio for a lone cell."""
-
-    @property
-    def cells(self) -> Sequence[Cell]:
-        count, columns = self.level.rows * self.level.columns, self.level.columns
-        samples = [divmod(int(part * count), columns) for part in SAMPLES]
-        return list(dict.fromkeys(self.chosen or samples))
 
     @property
     def _by_ratio(self) -> bool:
@@ -105,15 +109,13 @@ class CellsView(View):
         every = self._every(scale)
         return [*keys, Swatch(f"a line every {every} cells", PAPER, "grid")] if every > 1 else keys
 
-    def paint(self, canvas: Canvas) -> None:
-        """Draw the grid, then each cell with its anchors and their center."""
+    def _paint_cells(self, canvas: Canvas) -> None:
         projection, level, cells = self.projection, self.level, self.cells
-        self._paint_grid(canvas)
         anchors = projection.anchors(level, cells)
         extent = projection.sizes(level).max() * canvas.scale
         # Small anchors drown in a busy photo unless they stand on a darker patch of it.
-        if 0 < extent < max(canvas.image.size) / 3:
-            canvas.shade(anchors.reshape(-1, 4))
+        if 0 < extent < max(canvas.size) / 3:
+            canvas.shade(anchors.reshape(-1, 4), 0.45)
         colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
         for square, color in zip(projection.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, 0.4)
@@ -130,15 +132,15 @@ class CellsView(View):
         for center, color in zip(projection.centers(level, cells), colors, strict=True):
             canvas.dots(center[None], color, radius)
 
-    def _paint_grid(self, canvas: Canvas) -> None:
-        every = self._every(canvas.scale)
+    def paint_level(self, canvas: Canvas, every: int) -> None:
         width = canvas.pen.thin if self.step * canvas.scale > 40 * canvas.pen.thin else 1
         opacity = min(0.16 + self.step * every * canvas.scale / 150, 0.6)
         for k, axis in enumerate(self.projection.axes(self.level)):
             places = self.area[k] + np.r_[0 : axis.cells : every, axis.cells] * axis.step
             lines = np.tile(self.area, (len(places), 1))
-            lines[:, k::2] = places[:, None] + np.array([-width, width]) / 2 / canvas.scale
-            canvas.fill(lines, PAPER if canvas.has_photo else GRAY, opacity)
+            lines[:, k::2] = places[:, None]
+            color = PAPER if canvas.photo_area else GRAY
+            canvas.marks.append(Outline(canvas.at(lines), color, width, opacity))
 
 
 class CentersView(View):
@@ -149,18 +151,13 @@ class CentersView(View):
         name = "anchor centers" if every == 1 else f"a center every {every} cells"
         return [Swatch(name, ORANGE, "dot")]
 
-    def paint(self, canvas: Canvas) -> None:
-        """Draw all the dots at once, from each pixel's distance to the nearest."""
-        every = self._every(canvas.scale)
+    def paint_level(self, canvas: Canvas, every: int) -> None:
         x, y = (
-            _distances(axis.center(np.arange(0, axis.cells, every)), canvas, k)
-            for k, axis in enumerate(self.projection.axes(self.level))
+            axis.center(np.arange(0, axis.cells, every)) * canvas.scale + origin
+            for axis, origin in zip(self.projection.axes(self.level), canvas.origin, strict=True)
         )
-        distance = np.sqrt(y[:, None] ** 2 + x**2)
         radius = min(0.3 + self.step * every * canvas.scale / 8, canvas.pen.text / 3.5)
-        rim = min(radius / 2, 1)
-        canvas.tint(np.clip(radius + rim + 0.5 - distance, 0, 0.6), INK)
-        canvas.tint(np.clip(radius + 0.5 - distance, 0, 1), ORANGE)
+        canvas.marks.append(RepeatedDots(x, y, ORANGE, radius))
 
 
 class AllView(View):
@@ -177,18 +174,22 @@ class AllView(View):
     def keys(self, scale: float) -> list[Swatch]:
         return [Swatch("every anchor", SKY), Swatch(_named(self.cells), ORANGE)]
 
-    def paint(self, canvas: Canvas) -> None:
-        """Draw each distinct edge once, at a cost that does not grow with the cells.
-
-        A base anchor's upright edges are a set of columns times the rows that it spans.
-        """
-        x, y = self.projection.axes(self.level)
-        widths, heights = np.unique(self.projection.sizes(self.level), axis=0).T
-        across = np.concatenate([_profiles(x, width, canvas, 0) for width in widths])
-        down = np.concatenate([_profiles(y, height, canvas, 1)[::-1] for height in heights])
+    def paint_level(self, canvas: Canvas, every: int) -> None:
+        sizes = np.unique(self.projection.sizes(self.level), axis=0)
+        x, y = (
+            [
+                np.array(axis.span(np.arange(axis.cells), size)) * canvas.scale + origin
+                for size in own
+            ]
+            for axis, own, origin in zip(
+                self.projection.axes(self.level), sizes.T, canvas.origin, strict=True
+            )
+        )
         # Lines fade as they crowd, so that the image always shows through.
-        opacity = min(0.14 * max(self.step * canvas.scale, 1) / len(widths), 0.95)
-        canvas.tint(1 - np.exp((down.T * np.float32(log(1 - opacity))) @ across), SKY)
+        opacity = min(0.14 * max(self.step * canvas.scale, 1) / len(sizes), 0.95)
+        canvas.marks.append(RepeatedBoxes(x, y, SKY, opacity))
+
+    def _paint_cells(self, canvas: Canvas) -> None:
         anchors = self.projection.anchors(self.level, self.cells)
         canvas.outline(anchors.reshape(-1, 4), ORANGE, _line_width(canvas, anchors))
 
@@ -201,24 +202,3 @@ def _line_width(canvas: Canvas, anchors: Floats) -> int:
     """The pen's width for (C, A, 4) anchors, or less where they are small or would hide much."""
     apart = (anchors[..., 2:] - anchors[..., :2]).max() * canvas.scale / (8 * anchors.shape[1])
     return int(np.clip(round(min(apart, 0.11 / canvas.crowding(anchors))), 1, canvas.pen.line))
-
-
-def _distances(centers: Floats, canvas: Canvas, k: int) -> Floats:
-    """From each pixel along canvas axis `k` to the nearest of the ascending `centers`."""
-    # Dots that sit mid-pixel all look alike.
-    places = np.floor(centers * canvas.scale + canvas.origin[k])
-    pixels = np.arange(canvas.image.size[k])
-    nearest = places[np.searchsorted((places[1:] + places[:-1]) / 2, pixels)]
-    return np.asarray(pixels - nearest, np.float32)
-
-
-def _profiles(axis: Axis, size: float, canvas: Canvas, k: int) -> Floats:
-    """(2, P) for each pixel along canvas axis `k`: whether it has an edge, and is in an anchor."""
-    count = canvas.image.size[k]
-    low, high = (
-        np.floor(edges * canvas.scale + canvas.origin[k])
-        for edges in axis.span(np.arange(axis.cells), size)
-    )
-    pixels = np.arange(count)
-    inside = np.searchsorted(low, pixels, "right") > np.searchsorted(high, pixels, "left")
-    return np.array([np.isin(pixels, [low, high]), inside], np.float32)

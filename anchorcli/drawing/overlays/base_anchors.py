@@ -3,14 +3,15 @@
 from math import floor, log10
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen
+from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import Swatch
+from anchorcli.drawing.marks import Text
 from anchorcli.drawing.projection import Projection
-from anchorcli.drawing.style import FAINT, GRAY, INK, MUTED, PAPER, font
+from anchorcli.drawing.style import FAINT, GRAY, INK, MUTED
 
 
 def base_keys(projection: Projection, level: Level) -> list[Swatch]:
@@ -22,7 +23,7 @@ def base_keys(projection: Projection, level: Level) -> list[Swatch]:
     return keys
 
 
-def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Image.Image:
+def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Figure:
     """The plot, `side` pixels square. Its axes are in input pixels, with y running down."""
     half = np.array(level.wh, np.float64) / 2
     limit = 1.12 * float(half.max())
@@ -38,19 +39,20 @@ def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Imag
         canvas.outline(np.c_[-half[bases], half[bases]], color, pen.line)
     canvas.dots(np.zeros((1, 2)), INK, pen.line)
 
-    plot = canvas.image.width
-    image = Image.new("RGB", (left + plot, plot + bottom), PAPER)
-    image.paste(canvas.image, (left, 0))
-    draw, face = ImageDraw.Draw(image), font("", round(pen.text * 0.85))
+    plot, size = canvas.width, round(pen.text * 0.85)
+    figure = Figure(left + plot, plot + bottom)
+    figure.place(canvas, left)
     for tick in ticks:
         place, text = float(canvas.at(np.full(2, tick))[0]), f"{tick:g}".replace("-", "\u2212")
-        draw.text((left + place, plot), text, MUTED, face, "ma")
-        draw.text((left - 2, place), text, MUTED, face, "rm")
-    draw.text((left + plot / 2, plot + 1.3 * pen.text), "x (tensor pixels)", INK, face, "ma")
-    upright = Image.new("RGB", (plot, round(1.2 * pen.text)), PAPER)
-    ImageDraw.Draw(upright).text((plot / 2, 0), "y (tensor pixels)", INK, face, "ma")
-    image.paste(upright.transpose(Image.Transpose.ROTATE_90))
-    return image
+        figure.marks += [
+            Text(left + place, plot + size, text, size, MUTED, anchor="middle"),
+            Text(left - 2, place + 0.35 * size, text, size, MUTED, anchor="end"),
+        ]
+    figure.marks += [
+        Text(left + plot / 2, plot + 2.5 * size, "x (input pixels)", size, INK, anchor="middle"),
+        Text(size, plot / 2, "y (input pixels)", size, INK, anchor="middle", turned=True),
+    ]
+    return figure
 
 
 def _ticks(limit: float) -> list[float]:

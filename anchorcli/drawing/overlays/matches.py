@@ -1,68 +1,197 @@
 """The `matches` view: each object with the anchors that training gives it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import box_area, from_xyxy
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.overlays.boxes import Layer
+from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
+from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.layout import Caption, Frame
+from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
+from anchorcli.drawing.overlays.close_ups import Strip, Subject
 from anchorcli.drawing.projection import Projection
-from anchorcli.drawing.style import GRAY, PURPLE, SKY, STATUS, legible
-from anchorcli.matching import match, rule_of
+from anchorcli.drawing.style import BLUE, GRAY, ORANGE, PAPER, PURPLE, SKY, STATUS, shortened
+from anchorcli.io.images import LazyImage
+from anchorcli.matching import REASONS, Match, rule_of
 from anchorcli.matching.inputs import box_notes
+from anchorcli.matching.match import match_placed
+
+CROWD = 12
+"""With more objects than this, labels and anchors would hide them."""
+
+_THRONG = 150  # With more objects than this, even one anchor each is only noise.
+
+# A status's most common reason has the status's own color, and its others have these.
+_FURTHER_COLORS = {"covered": (), "forced": (ORANGE, PAPER), "unmatched": (BLUE,)}
 
 
-def match_layers(
-    projection: Projection,
-    levels: Sequence[Level],
-    boxes: Floats,
-    names: Sequence[str],
-    notes: list[str],
-) -> list[Layer]:
-    """Match (M, 4) `boxes` on every level, and lay them out with their anchors on `levels`."""
-    if not len(boxes):
-        notes.append("this image has no objects to match.")
-    anchors = Anchors.of(projection.lattice)
-    found = match(anchors, projection.placement.to_input(boxes))
-    messages = *box_notes(boxes, projection.shape, "image"), *rule_of(anchors.detector).notes(found)
-    notes += [f"{message}." for message in messages]
+class Group(NamedTuple):
+    """The objects that share a status and a reason, and so a color."""
 
-    def shown(indices: Ints) -> Floats:
-        within = [(level.start <= indices) & (indices < level.stop) for level in levels]
-        corners = anchors.boxes[np.unique(indices[np.any(within, 0)])]
-        corners[:, 2:] += anchors.detector.recipe.inclusive
-        return projection.placement.to_image(corners)
+    status: str
+    reason: str | None
+    color: str
+    rows: Ints
 
-    def objects(noun: str, status: str, keep: Bools, tags: Sequence[str], end: str = "") -> Layer:
-        # Small objects need their label nearest, so their labels are placed first.
-        rows = np.flatnonzero(keep)[np.argsort(box_area(boxes[keep]))]
-        name = counted(len(rows), noun) + end
-        return Layer(name, boxes[rows], STATUS[status], [tags[row] for row in rows])
+    @property
+    def verdict(self) -> str:
+        """The status, and the reason if there is one."""
+        return f"{self.status} ({self.reason})" if self.reason else self.status
 
-    positives = shown(found.pairs[:, 0])
-    if found.known:
-        ignored, best = shown(found.ignored[:, 0]), shown(found.best_anchor[~found.covered])
-        if len(boxes) > 1 and len(set(names)) == 1:
-            names = [""] * len(boxes)
-        tags = [
-            ": ".join(filter(None, (legible(name, 24), reason)))
-            for name, reason in zip(names, found.reason, strict=True)
-        ]
-        layers = [
-            Layer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
-            Layer(counted(len(positives), "positive anchor"), positives, SKY, thin=True),
-            Layer("best anchor of a miss", best, PURPLE, dashed=True),
-            *(objects(f"{s} object", s, np.array(found.status, str) == s, tags) for s in STATUS),
-        ]
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """An image's M objects, matched on every level."""
+
+    projection: Projection
+    levels: Sequence[Level]
+    """The levels whose anchors are drawn."""
+    boxes: Floats
+    """(M, 4) xyxy, in the image's pixels."""
+    names: Sequence[str]
+
+    @cached_property
+    def found(self) -> Match:
+        """What the detector's matcher makes of the objects."""
+        projection = self.projection
+        return match_placed(Anchors.of(projection.lattice), self.boxes, projection.placement)
+
+    def notes(self) -> list[str]:
+        """What the figure alone does not say."""
+        rule = rule_of(self.projection.lattice.detector)
+        notes = [] if len(self.boxes) else ["this image has no objects to match"]
+        notes += [*box_notes(self.boxes, self.projection.shape, "image"), *rule.notes(self.found)]
+        return [f"{note}." for note in notes]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The objects by status, and within each status by reason, the most common first."""
+        found, groups = self.found, []
+        if not found.known:
+            inside = np.flatnonzero(found.covered), np.flatnonzero(~found.covered)
+            groups = [
+                Group("with a center", None, STATUS["covered"], inside[0]),
+                Group("without a center", None, STATUS["unmatched"], inside[1]),
+            ]
+            return [group for group in groups if len(group.rows)]
+        for status, first in STATUS.items():
+            own, further = found.status == status, _FURTHER_COLORS[status]
+            codes, counts = np.unique(found.reason_code[own], return_counts=True)
+            colors = chain([first], further, repeat((first, *further)[-1]))
+            for code, color in zip(codes[np.argsort(-counts, kind="stable")], colors, strict=False):
+                rows = np.flatnonzero(own & (found.reason_code == code))
+                groups.append(Group(status, REASONS[code] if code >= 0 else None, color, rows))
+        return groups
+
+    def object_layers(self) -> list[Layer]:
+        """A layer for each group, in which each object is labeled with its class and reason."""
+        alike = len(self.boxes) > 1 and len(set(self.names)) == 1
+        layers = []
+        for group in self.groups:
+            # Small objects need their label nearest, so their labels are placed first.
+            rows = group.rows[np.argsort(box_area(self.boxes[group.rows]))]
+            names = ("" if alike else shortened(self.names[row], 24) for row in rows)
+            labels = [": ".join(filter(None, (name, group.reason))) for name in names]
+            name = f"{counted(len(rows), 'object')} {group.verdict}"
+            layers.append(Layer(name, self.boxes[rows], group.color, labels))
+        return layers
+
+    def anchor_layers(self) -> list[Layer]:
+        """The objects' anchors: all of them for a few objects, and one each in a crowd."""
+        found, count = self.found, len(self.boxes)
+        if not found.known:
+            centers = from_xyxy(self._drawn(found.pairs[:, 0]), "cxcywh")[:, :2]
+            name = counted(len(centers), "cell center")
+            return [Layer(name, self.boxes[:0], SKY, points=centers, thin=True)]
+        if count > _THRONG:
+            return []
+        best = self._drawn(found.best_anchor[~found.covered])
+        if count > CROWD:
+            anchor, box = found.pairs[found.strongest].T
+            strongest = self._drawn(anchor[found.covered[box]])
+            layers = [Layer("best positive anchor", strongest, SKY, thin=True)]
+        else:
+            ignored, positives = self._drawn(found.ignored[:, 0]), self._drawn(found.pairs[:, 0])
+            layers = [
+                Layer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
+                Layer(counted(len(positives), "positive anchor"), positives, SKY, thin=True),
+            ]
+        name = "best anchor, if not covered"
+        layers.append(Layer(name, best, PURPLE, thin=count > CROWD, dashed=True))
+        return [layer for layer in layers if len(layer.boxes)]
+
+    def uncovered(self) -> list[Subject]:
+        """The objects that are not covered, the worst of each group first."""
+        found, ranked = self.found, []
+        for group in self.groups:
+            rows = group.rows[~found.covered[group.rows]]
+            for rank, row in enumerate(rows[np.argsort(found.best_iou[rows], kind="stable")]):
+                ranked.append((rank, row, group.color))
+        return [self._subject(row, color) for _, row, color in sorted(ranked)]
+
+    def _subject(self, row: int, color: str) -> Subject:
+        box, name, found = self.boxes[row], self.names[row], self.found
+        if not found.known:
+            return Subject(box, None, color, name, "no center inside")
+        (anchor,) = self._on_image(found.best_anchor[[row]])
+        verdict = f"{found.reason[row]}, IoU {found.best_iou[row]:.2f}"
+        return Subject(box, anchor if found.best_anchor[row] >= 0 else None, color, name, verdict)
+
+    def _drawn(self, indices: Ints) -> Floats:
+        within = [(level.start <= indices) & (indices < level.stop) for level in self.levels]
+        return self._on_image(np.unique(indices[np.any(within, 0)]))
+
+    def _on_image(self, indices: Ints) -> Floats:
+        corners = self.found.anchors.boxes[indices]
+        corners[:, 2:] += self.projection.lattice.detector.recipe.inclusive
+        return self.projection.placement.to_image(corners)
+
+
+def draw_matches(
+    matches: Matches, image: LazyImage | None, title: str, details: str, side: int | None
+) -> Figure:
+    """The objects on their image, with close-ups of the small ones that are not covered."""
+    shape = matches.projection.shape
+    anchors, objects = matches.anchor_layers(), matches.object_layers()
+    frame = Frame.of(Caption(title, details, legend([*objects, *anchors])), shape, side)
+    window = window_around(shape, [*anchors, *objects])
+    strip = Strip.plan(matches.uncovered(), frame, window)
+    canvas = strip.overview
+    photo = image and image.pixels(strip.scale)
+    if len(matches.boxes) > CROWD:
+        # The objects keep their own colors, and the rest of the image steps back.
+        canvas.backdrop(photo, shape)
+        with canvas.behind(matches.boxes):
+            canvas.shade(bounds(shape)[None], 0.45)
+            for layer in anchors:
+                layer.draw(canvas)
+            strip.outline_sources()
+        for layer in objects:
+            _surround(canvas, layer)
+        canvas.keep_clear(matches.boxes)
+        strip.number_sources()
     else:
-        centers = from_xyxy(positives, "cxcywh")[:, :2]
-        layers = [
-            Layer(counted(len(centers), "cell center"), boxes[:0], SKY, points=centers, thin=True),
-            objects("object", "covered", found.covered, names, " with a center"),
-            objects("object", "unmatched", ~found.covered, names, " without"),
-        ]
-    return [layer for layer in layers if len(layer.boxes) or layer.points is not None]
+        canvas.backdrop(photo, shape, muted=True)
+        strip.outline_sources()
+        # A label on a large object hides little of it, and the face in a person needs one too.
+        sides = np.sqrt(box_area(matches.boxes)) * canvas.scale
+        canvas.keep_clear(matches.boxes[sides < frame.side / 6])
+        draw_layers(canvas, [*anchors, *objects])
+        strip.number_sources()
+    return frame.around(strip.beside_overview(photo, shape, objects))
+
+
+def _surround(canvas: Canvas, layer: Layer) -> None:
+    """Outline a layer's boxes from the outside, more finely the smaller they are."""
+    typical = np.median(np.sqrt(box_area(layer.boxes))) * canvas.scale
+    width = int(np.clip(round(typical**0.5 / 2.5), 1, canvas.pen.line))
+    canvas.outline(layer.boxes + OUTWARD * width / 2 / canvas.scale, layer.color, width)

@@ -11,9 +11,9 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted, percent
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import Caption, Swatch, sheet
-from anchorcli.drawing.overlays.boxes import backdrop
-from anchorcli.drawing.style import GREEN, ON_PHOTO, ORANGE, PAPER, SKY, YELLOW, nth_color
+from anchorcli.drawing.style import GREEN, ON_PHOTO, ORANGE, SKY, YELLOW, nth_color
 from anchorcli.io.images import ImageLike, as_image
 from anchorcli.training.crop import Crop, Crops
 from anchorcli.training.loss import Loss
@@ -52,35 +52,40 @@ def draw_crops(
         _captioned(_tile(reduced, crop, own, colors), _map(thumbnail, crop), number, crop)
         for number, (crop, own) in enumerate(zip(shown, names, strict=True))
     ]
-    details = f"{counted(len(crops), 'crop')} stretched to {shown[0].shape}"
+    details = counted(len(crops), "crop")
+    if (crops.shapes == crops.shapes[0]).all():
+        details += f" for an input of {shown[0].shape}"
     if len(shown) < len(crops):
         details = f"the first {len(shown)} of {details}"
     # With more classes than colors, labels on the boxes replace the legend.
     keys = [Swatch(*entry) for entry in colors.items() if len(colors) <= len(ON_PHOTO)]
     page = sheet(tiles)
     pen = Pen.suiting(max(page.size))
-    return ImageOps.expand(Caption(title, details, keys).around(page, pen), pen.text // 2, PAPER)
+    return Caption(title, details, keys).around(page, pen).padded(pen.text // 2).image()
 
 
 @checked
 def cut_out(picture: ImageLike, crop: Crop, shape: Shape | None = None) -> Image.Image:
-    """A crop's window of `picture`, stretched to `shape` or to its own, and perhaps flipped."""
+    """The input that a crop makes of `picture`, at `shape` or at its own. Padding is gray."""
     picture = as_image(picture)
     height, width = crop.image_shape
     window = np.multiply(crop.window, picture.size * 2) / ((width, height) * 2)
     size = (shape or crop.shape)[::-1]
-    part = picture.resize(size, Image.Resampling.BILINEAR, tuple(window))
-    return ImageOps.mirror(part) if crop.flipped else part
+    placed = np.multiply(crop.placed, size * 2) / (crop.shape[::-1] * 2)
+    x1, y1, x2, y2 = np.rint(placed).astype(int)
+    whole = Image.new(picture.mode, size, "gray")
+    if x2 > x1 and y2 > y1 and crop.area:
+        part = picture.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR, tuple(window))
+        whole.paste(part, (x1, y1))
+    return ImageOps.mirror(whole) if crop.flipped else whole
 
 
-def _tile(
-    picture: Image.Image, crop: Crop, names: Sequence[str], colors: dict[str, str]
-) -> Image.Image:
+def _tile(picture: Image.Image, crop: Crop, names: Sequence[str], colors: dict[str, str]) -> Figure:
     scale = _TILE / max(crop.shape)
     canvas = Canvas(bounds(crop.shape), scale, _PEN)
     size = Shape(*(max(round(side * scale), 1) for side in crop.shape))
     few = len(names) <= _FEW_BOXES
-    backdrop(canvas, cut_out(picture, crop, size), crop.shape, muted=not few)
+    canvas.backdrop(cut_out(picture, crop, size), crop.shape, muted=not few)
     rows: dict[str, list[int]] = {name: [] for name in names}
     for row, name in enumerate(names):
         rows[name].append(row)
@@ -88,24 +93,27 @@ def _tile(
         canvas.outline(crop.boxes[own], colors[name], _PEN.line if len(names) <= _CROWD else 1)
     for name, own in rows.items() if few and len(colors) > len(ON_PHOTO) else ():
         canvas.labels(crop.boxes[own], [name] * len(own), colors[name])
-    return canvas.image
+    return canvas
 
 
-def _map(thumbnail: Image.Image, crop: Crop) -> Image.Image:
+def _map(thumbnail: Image.Image, crop: Crop) -> Figure:
     canvas = Canvas.fitting(bounds(crop.image_shape), _MAP_ROOM, _PEN)
-    backdrop(canvas, thumbnail, crop.image_shape, muted=True)
+    canvas.backdrop(thumbnail, crop.image_shape, muted=True)
     canvas.outline(np.array([crop.window], np.float64), YELLOW, _PEN.line)
-    return canvas.image
+    return canvas
 
 
-def _captioned(tile: Image.Image, small_map: Image.Image, number: int, crop: Crop) -> Image.Image:
+def _captioned(tile: Figure, small_map: Figure, number: int, crop: Crop) -> Figure:
     mode = {"whole": "whole image", "free": "free patch", "min-iou": f"IoU \u2265 {crop.min_iou}"}
     outcome = "no patch passed" if crop.fallback else f"{percent(crop.area, 0)} of the area"
+    if crop.mode == "whole":
+        outcome = f"at {crop.shape}"
     if crop.flipped:
         outcome += ", flipped"
-    for caption in (Caption(details=outcome), Caption(f"{number}: {mode[crop.mode]}")):
+    heading = f"{number}: {mode.get(crop.mode, crop.mode)}"
+    for caption in (Caption(details=outcome), Caption(heading)):
         tile = caption.around(tile, _PEN, _TILE)
-    tile.paste(small_map, (tile.width - small_map.width, 0))
+    tile.place(small_map, tile.width - small_map.width)
     return tile
 
 
@@ -140,11 +148,11 @@ def draw_loss(
     drawn = []
     for heading, color, boxes in panels:
         canvas = Canvas.fitting(window, (PANEL_SIDE, PANEL_SIDE), pen)
-        backdrop(canvas, picture, shape, muted=True)
+        canvas.backdrop(picture, shape, muted=True)
         canvas.outline(boxes, color, pen.thin if len(boxes) < MAX_DRAWN // 2 else 1)
         canvas.outline(objects, GREEN, pen.line + 1)
-        drawn.append(Caption(details=heading).around(canvas.image, pen, PANEL_SIDE // 2))
+        drawn.append(Caption(details=heading).around(canvas, pen, PANEL_SIDE // 2))
     details = f"image {index} of a batch with a loss of {loss.total:.5g}"
     keys = [Swatch("object", GREEN), *(Swatch(*kind) for kind in _KINDS.items())]
     caption = Caption(title, details, keys)
-    return ImageOps.expand(caption.around(sheet(drawn), pen), pen.text // 2, PAPER)
+    return caption.around(sheet(drawn), pen).padded(pen.text // 2).image()

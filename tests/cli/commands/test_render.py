@@ -43,6 +43,7 @@ def test_without_a_picture_a_blank_is_drawn(cli):
         "shape": [96, 128],
         "image_shape": [96, 128],
         "levels": [4],
+        "cells": [[4, 3, 4]],
     }
 
 
@@ -68,7 +69,7 @@ def test_a_dataset_gives_only_this_pictures_objects(cli):
 
 def test_points_have_centers_in_place_of_matches(cli):
     run = cli("render", "in/写真.jpg", "-p", "yolov8", "--box", "9,9,50,50", *QUICK, "-o", "a.png")
-    assert "matching is not known" in run.err
+    assert "counts candidates" in run.err
     assert has("a.png", style.STATUS["covered"])
 
 
@@ -93,7 +94,12 @@ def test_a_picture_goes_through_pipes(tmp_path):
         ("in/tiny.png -l 9", "no level 9", "3, 4, 5, 6, 7"),
         ("in/tiny.png --shape 32", "without a cell", "64x64"),
         ("in/tiny.png -o in/tiny.png", "replace an input", "another name"),
-        ("-o a.svg", "format", ".png, .jpg or .webp"),
+        ("-o a.pdf", "format", ".png, .jpg, .webp, .svg or .html"),
+        ("--show base -o a.html", "a page shows", "--show cells"),
+        ("--samples 6", "cannot be 6", "from 1 to 5"),
+        ("--samples 0", "cannot be 0", "from 1 to 5"),
+        ("--samples 2 --at 1,1", "picks the cells", "one or the other"),
+        ("--samples 2 --show centers", "does not apply", "--show cells"),
         ("-o nowhere/a.png", "no folder", "Create it"),
         ("-o - --json", "standard output", "without --json"),
         ("in/tiny.png --at 34,1", "outside the image", "X from 0 to 33"),

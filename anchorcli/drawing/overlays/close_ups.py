@@ -1,0 +1,149 @@
+"""Enlarged views of single objects with their best anchors, and a strip of them beside a figure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from anchorcli.base.arrays import Floats
+from anchorcli.base.boxes import aligned_iou
+from anchorcli.base.shapes import Shape
+from anchorcli.base.text import short_number
+from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
+from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.layout import Frame, sheet, words
+from anchorcli.drawing.overlays.boxes import Layer
+from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened
+
+_SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
+_TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
+_LEAST_ZOOM = 2
+_LINES = 3  # Of text under a close-up.
+
+
+class Subject(NamedTuple):
+    """An object to enlarge. Its box and its best anchor are xyxy, in the image's pixels."""
+
+    box: Floats
+    anchor: Floats | None
+    color: str
+    name: str = ""
+    verdict: str = ""
+
+    def window(self, most: float = np.inf) -> Floats:
+        """The square about the object that also shows its anchor, at most `most` pixels a side."""
+        center = (self.box[:2] + self.box[2:]) / 2
+        reach = np.abs(self.box - np.tile(center, 2)).max()
+        # Without an anchor, the surroundings are all that gives the object a scale.
+        whole = 3 * reach if self.anchor is None else np.abs(self.anchor - np.tile(center, 2)).max()
+        half = min(max(1.25 * whole, 1.5 * reach, 2), most / 2)
+        return np.concatenate([center - half, center + half])
+
+    def draw(self, canvas: Canvas) -> None:
+        """Outline the anchor in dashes, and the object from the outside."""
+        line = canvas.pen.line
+        if self.anchor is not None:
+            canvas.outline(self.anchor[None], PURPLE, line, dashed=True)
+        canvas.outline(self.box[None] + OUTWARD * line / 2 / canvas.scale, self.color, line)
+
+
+@dataclass(frozen=True, eq=False)
+class Strip:
+    """Numbered close-ups: in a row under a wide overview, or in a column beside a tall one."""
+
+    overview: Canvas
+    subjects: Sequence[Subject] = ()
+    windows: Sequence[Floats] = ()
+    tile: int = 0
+    below: bool = True
+
+    @classmethod
+    def plan(cls, subjects: Sequence[Subject], frame: Frame, window: Floats) -> "Strip":
+        """An empty overview of `window`, and as many of the small `subjects` as fit next to it."""
+        overview = frame.canvas(window)
+        limit = _SMALL * frame.side / overview.scale
+        small = [each for each in subjects if (each.box[2:] - each.box[:2]).max() < limit]
+        if not small:
+            return cls(overview)
+        gap, caption = frame.pen.text // 2, _LINES * round(1.5 * _pen(frame.pen).text)
+        tile, below = round(_TILE * frame.side), overview.width > 0.9 * overview.height
+        overview = frame.canvas(window, (0, tile + caption + gap) if below else (tile + gap, 0))
+        length, extra = (overview.width, gap) if below else (overview.height, caption + gap)
+        slots = ceil((length + gap) / (tile + extra))
+        tile = max((length + gap) // slots - extra, tile // 2)
+        chosen, windows = [], np.empty((0, 4))
+        for subject in small:
+            square = subject.window(tile / (_LEAST_ZOOM * overview.scale))
+            if len(chosen) < slots and not aligned_iou(windows, square).any():
+                chosen.append(subject)
+                windows = np.vstack([windows, square])
+        order = np.argsort(windows[:, 0 if below else 1])
+        return cls(overview, [chosen[k] for k in order], list(windows[order]), tile, below)
+
+    @property
+    def scale(self) -> float:
+        """The most canvas pixels that the overview or a close-up gives one of the image's."""
+        return max([self.overview.scale, *(self.tile / (w[2] - w[0]) for w in self.windows)])
+
+    def outline_sources(self) -> None:
+        """Frame on the overview what each close-up shows."""
+        self.overview.outline(np.reshape(self.windows, (-1, 4)), PAPER, self.overview.pen.thin)
+
+    def number_sources(self) -> None:
+        """Put each close-up's number at its frame on the overview."""
+        numbers = [str(k + 1) for k in range(len(self.windows))]
+        self.overview.labels(np.reshape(self.windows, (-1, 4)), numbers, PAPER, roam=True)
+
+    def beside_overview(
+        self, photo: Image.Image | None, shape: Shape, objects: Sequence[Layer]
+    ) -> Figure:
+        """The overview and the close-ups, in which the other `objects` have hairlines."""
+        if not self.subjects:
+            return self.overview
+        pen, tiles = _pen(self.overview.pen), []
+        for number, (subject, window) in enumerate(
+            zip(self.subjects, self.windows, strict=True), 1
+        ):
+            canvas = Canvas.fitting(window, (self.tile, self.tile), pen)
+            canvas.backdrop(photo, shape)
+            for layer in objects:
+                near = layer.boxes[aligned_iou(layer.boxes, window) > 0]
+                canvas.outline(near, layer.color, 1, opacity=0.7)
+            subject.draw(canvas)
+            tiles.append(_captioned(canvas, number, subject, self.tile))
+        gap, (width, height) = self.overview.pen.text // 2, self.overview.size
+        strip = sheet(tiles, len(tiles) if self.below else 1, gap)
+        x, y = (0, height + gap) if self.below else (width + gap, 0)
+        whole = Figure(max(width, x + strip.width), max(height, y + strip.height))
+        whole.place(self.overview)
+        whole.place(strip, x, y)
+        return whole
+
+
+def _pen(pen: Pen) -> Pen:
+    return pen._replace(text=max(round(0.8 * pen.text), 9))
+
+
+def _captioned(canvas: Canvas, number: int, subject: Subject, width: int) -> Figure:
+    size = "\u00d7".join(
+        short_number(side, 0 if side >= 3 else 1) for side in subject.box[2:] - subject.box[:2]
+    )
+    lines = [
+        words(
+            f"{number}  {shortened(subject.name)}",
+            canvas.pen,
+            width - canvas.pen.text,
+            INK,
+            bold=True,
+        ),
+        words(f"{size} px", canvas.pen, width, MUTED),
+        words(subject.verdict, canvas.pen, width, MUTED),
+    ]
+    tile = Figure(width, width + _LINES * lines[0].height)
+    tile.place(canvas)
+    for k, line in enumerate(lines):
+        tile.place(line, 0, width + k * line.height)
+    return tile

@@ -132,30 +132,7 @@ class Loader(NamedTuple):
         table, sides = self.table, image_shapes[:, ::-1].astype(np.float64)
         cropped = self._patches(rng, boxes, draw, sides, quantile)
         corner, extent = cropped.windows[:, :2], cropped.windows[:, 2:] - cropped.windows[:, :2]
-        size = None
-        if sizes := table.all_sizes(self.resize, self.default):
-            size = _choose(sizes, rng.random(len(sides)) if table.crop else quantile)
-        found, window = table.place(
-            self.resize, self.default, tuple(extent.T[::-1]), self.shape, size
-        )
-        resized, start, whole = (
-            np.stack(np.broadcast_arrays(x, y, sides[:, 0])[:2], 1).astype(np.float64)
-            for x, y in (
-                (found.resized_width, found.resized_height),
-                (found.left, found.top),
-                window[::-1] if table.has_window else (found.tensor_width, found.tensor_height),
-            )
-        )
-        zoom = _choose(table.zoom or [1], quantile)
-        resized *= zoom[:, None]
-        margin = 0 * whole
-        if isinstance(table.crop, tables.Window):
-            start = rng.random(whole.shape) * (whole - resized)
-        elif isinstance(table.crop, tables.Mosaic):
-            joint = whole * (0.5 + zoom[:, None] * (rng.random(whole.shape) - 0.5))
-            start = joint - resized * (rng.random(whole.shape) < 0.5)
-            # A mosaic is twice as large as the input, so its own edge shows under a zoom of 0.5.
-            margin = whole * np.maximum(0.5 - zoom[:, None], 0)
+        resized, start, whole, margin = self._arrange(rng, extent, quantile)
 
         # A point goes from the image to the input as point * scale + shift.
         scale = np.tile(resized / extent, 2)
@@ -176,8 +153,41 @@ class Loader(NamedTuple):
         reach = whole if isinstance(table.crop, tables.Mosaic) else start + resized
         filled = np.ceil(reach[:, ::-1]).clip(1, shapes).astype(np.intp)
         dropped = drop_codes(table, cut, draw, lost)
-        visible = (placed - shift) / scale
+        visible = ((placed - shift) / scale).clip(0, np.tile(sides, 2))
         return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, visible, placed)
+
+    def _arrange(self, rng: Generator, extent: Floats, quantile: Floats) -> tuple[Floats, ...]:
+        """Resize and zoom images of (D, 2) `extent`, and put each in its input.
+
+        Returns four (D, 2) arrays of x and y: the image's size, its corner, the input's size, and
+        the margin of the input that shows nothing.
+        """
+        table = self.table
+        size = None
+        if sizes := table.all_sizes(self.resize, self.default):
+            size = _choose(sizes, rng.random(len(extent)) if table.crop else quantile)
+        found, window = table.place(
+            self.resize, self.default, tuple(extent.T[::-1]), self.shape, size
+        )
+        resized, start, whole = (
+            np.stack(np.broadcast_arrays(x, y, extent[:, 0])[:2], 1).astype(np.float64)
+            for x, y in (
+                (found.resized_width, found.resized_height),
+                (found.left, found.top),
+                window[::-1] if table.has_window else (found.tensor_width, found.tensor_height),
+            )
+        )
+        zoom = _choose(table.zoom or [1], quantile)
+        resized *= zoom[:, None]
+        margin = 0 * whole
+        if isinstance(table.crop, tables.Window):
+            start = rng.random(whole.shape) * (whole - resized)
+        elif isinstance(table.crop, tables.Mosaic):
+            joint = whole * (0.5 + zoom[:, None] * (rng.random(whole.shape) - 0.5))
+            start = joint - resized * (rng.random(whole.shape) < 0.5)
+            # A mosaic is twice as large as the input, so its own edge shows under a zoom of 0.5.
+            margin = whole * np.maximum(0.5 - zoom[:, None], 0)
+        return resized, start, whole, margin
 
     def _patches(
         self, rng: Generator, boxes: Floats, draw: Ints, sides: Floats, quantile: Floats

@@ -105,6 +105,8 @@ def crop(
         drawn = f", with the first {MAX_TILES}" if len(crops) > MAX_TILES else ""
         if crops.kind in ("ssd-paper", "patch"):
             note(f"{fallback_summary(crops)}.")
+        elif crops.kind == "mosaic":
+            note("the mosaic's other three images are drawn gray.")
         note(f"wrote {path}{drawn}")
 
 

@@ -55,7 +55,7 @@ def test_an_unknown_matching_reports_cell_centers(cli):
     run = cli("match", "-p", "yolov8", "--box", "0,0,32,32", "--json")
     (box,) = run.json["boxes"]
     assert (box["status"], box["centers"], box["by_level"]) == (None, 21, [16, 4, 1])
-    assert "not known" in run.err
+    assert "counts candidates" in run.err
 
 
 def test_a_detector_without_decoding_has_no_targets(cli):

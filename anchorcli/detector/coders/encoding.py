@@ -7,7 +7,8 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints, as_array
 from anchorcli.base.boxes import as_boxes, from_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.detector.anchors import Anchors, places
+from anchorcli.detector.anchors import Anchors, level_of
+from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.model import known
 
 
@@ -32,9 +33,13 @@ def encode(anchors: Anchors, indices: ArrayLike, boxes: ArrayLike) -> Floats:
             "Give the anchors a size, or decode them as distances.",
             key="decoding.kind",
         )
-    at = places(anchors.lattice, chosen)._replace(center=center, size=size)
-    offsets = np.array([(level.x.offset, level.y.offset) for level in anchors.lattice.levels])
-    return coder.encode(wanted + last_pixel, at, offsets[at.level])
+    level = level_of(anchors.lattice, chosen)
+    grids = [
+        [(each.x.step, each.y.step), (each.stride, each.stride), (each.x.offset, each.y.offset)]
+        for each in anchors.lattice.levels
+    ]
+    step, stride, offset = np.array(grids, np.float64)[level].swapaxes(0, 1)
+    return coder.encode(wanted + last_pixel, Places(level, center, size, step, stride), offset)
 
 
 def _as_indices(indices: ArrayLike, boxes: int, anchors: int) -> Ints:

@@ -1,7 +1,7 @@
 """Finding a dataset's image files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -90,12 +90,7 @@ def with_image_shapes(
     if not unknown:
         return dataset
     places = _image_paths(dataset)
-    if images is None:
-        base, sources = "", absolute(list(set(dataset.sources)))
-        image_files = images_near({*(paths[-1] for paths in places), *sources})
-    else:
-        base, files = os.path.join(images, ""), files_under(os.fspath(images))
-        image_files = [path.removeprefix(base) for path in files if is_image(path)]
+    base, image_files = _image_files(dataset, places, images)
     if not image_files:
         return dataset.noting(f"found no images in {images}.") if images else dataset
     index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()
@@ -115,6 +110,35 @@ def with_image_shapes(
         count = counted(len(unread), "image")
         return dataset.noting(f"could not read the size of {count}, such as {unread[0]}.")
     return dataset
+
+
+def image_finder(dataset: Dataset, images: PathLike | None) -> Callable[[int], str | None] | None:
+    """A function from an image's row to its file, in `images` or nearby. None if there are none."""
+    places = _image_paths(dataset)
+    base, files = _image_files(dataset, places, images)
+    if not files and images is None:
+        # COCO keeps the images of annotations/instances_val2017.json in val2017.
+        for source in absolute(list(set(dataset.sources))) if dataset.format == "coco" else ():
+            folder = os.path.join(source, "../..", stem(source).rpartition("_")[2])
+            files += filter(is_image, quiet_listing(os.path.normpath(folder))[0])
+    index = NameIndex(files)
+
+    def find(row: int) -> str | None:
+        file = _image_at(places[row], index, files, base)
+        return file and base + file
+
+    return find if files else None
+
+
+def _image_files(
+    dataset: Annotations, places: list[list[str]], images: PathLike | None
+) -> tuple[str, list[str]]:
+    """A prefix, and the paths after it of the image files in `images`, or else nearby."""
+    if images is None:
+        sources = absolute(list(set(dataset.sources)))
+        return "", images_near({*(paths[-1] for paths in places), *sources})
+    base, files = os.path.join(images, ""), files_under(os.fspath(images))
+    return base, [path.removeprefix(base) for path in files if is_image(path)]
 
 
 def _image_paths(dataset: Annotations) -> list[list[str]]:

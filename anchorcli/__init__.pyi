@@ -90,6 +90,7 @@ from .matching import match as match
 from .matching import match_batch as match_batch
 from .models.model import Model as Model
 from .models.model import read_model as read_model
+from .reports.writing import write_report as write_report
 from .training.crop import Crop as Crop
 from .training.crop import Crops as Crops
 from .training.crop import augment as augment

@@ -63,6 +63,7 @@ class Remedy(Counts):
     median_size: float
     under_8_px: float
     """The boxes' median size in the input, and the share of them under 8 px."""
+    by_class: dict[str, Counts]
     by_size: dict[str, Counts]
     loses: tuple[str, ...]
     """The keys of `by_size` whose covered share falls by a point or more."""
@@ -171,6 +172,7 @@ def _score(before: Coverage, name: str, plan: _Plan, dataset: Dataset) -> Remedy
             cost=after.anchors_per_image / max(before.anchors_per_image, 1),
             median_size=after.median_size,
             under_8_px=after.under_8_px,
+            by_class=after.by_class,
             by_size=after.by_size,
             loses=tuple(
                 size

@@ -54,22 +54,22 @@ def screen(runs: Sequence[Run]) -> Parts:
     """One detector's report, or several columns side by side."""
     run, result = runs[0], runs[0].result
     if len(runs) > 1:
-        yield from _side_by_side(runs)
+        yield from side_by_side(runs)
     else:
-        yield from _headline(run)
+        yield from headline(run)
         if run.recall:
-            yield from [_found(run.recall)] if run.remedies is None else []
+            yield from [recall_table(run.recall)] if run.remedies is None else []
             yield " ".join(run.recall.advice)
             if run.remedies is None and run.recall.conclusion == "anchors":
                 yield from _next_steps(result)
         elif run.remedies is None:
-            yield from [_crop_effect(result, result.plain)] if result.plain else _breakdown(result)
+            yield from [crop_effect(result, result.plain)] if result.plain else breakdown(result)
             yield from (*_reasons(result), *_next_steps(result))
-        elif ranked := _ranked(result):
+        elif ranked := ranked_reasons(result):
             yield f"Not covered: {', '.join(f'{why} {count:,}' for why, count in ranked)}."
     for run in runs:
         if run.remedies is not None:
-            yield from _remedies(run.label if len(runs) > 1 else "", run.result, run.remedies)
+            yield from remedy_table(run.label if len(runs) > 1 else "", run.result, run.remedies)
 
 
 def _test(result: Coverage) -> str:
@@ -80,7 +80,8 @@ def _passing(result: Coverage) -> str:
     return "covered" if result.boxes.known else "with a cell"
 
 
-def _headline(run: Run) -> Parts:
+def headline(run: Run) -> Parts:
+    """The share that is covered, in each view that differs, and what the words mean."""
     result, others = run.result, []
     if result.augmented:
         steps = "crops" if result.detector.training and result.detector.training.crop else "sizes"
@@ -101,14 +102,14 @@ def _headline(run: Run) -> Parts:
         yield "A forced box has only worse positives, and an unmatched box has none."
 
 
-def _figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
+def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     """The figures of any group of boxes, by heading."""
     each = counts.positives / counts.evaluated
     per_box = Styled(each, f"{each:,.1f}")
     if not result.boxes.known:
-        return {_passing(result): share(counts.share), "cells per box": per_box}
+        return {_passing(result): share(counts.share, bar=True), "cells per box": per_box}
     return {
-        "covered": share(counts.share),
+        "covered": share(counts.share, bar=True),
         "forced": share(counts.forced, counts.evaluated),
         "unmatched": share(counts.unmatched, counts.evaluated),
         "best IoU": Styled(counts.mean_best_iou, f"{counts.mean_best_iou:.2f}"),
@@ -116,12 +117,13 @@ def _figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     }
 
 
-def _breakdown(result: Coverage) -> Parts:
+def breakdown(result: Coverage) -> Parts:
+    """The figures by size, and sentences on the classes, the levels and the unused anchors."""
     *rows, total = (
-        [name, counts.evaluated, *_figures(result, counts).values()]
+        [name, counts.evaluated, *group_figures(result, counts).values()]
         for name, counts in (*result.by_size.items(), ("all", result))
     )
-    yield Table(["size, px", "boxes", *_figures(result, result)], rows, total=total)
+    yield Table(["size, px", "boxes", *group_figures(result, result)], rows, total=total)
     worst = sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
     uncovered = [
         f"{name if len(name) <= 20 else name[:17] + '...'} "
@@ -140,14 +142,16 @@ def _breakdown(result: Coverage) -> Parts:
         yield _unused(result)
 
 
-def _found(recall: Recall) -> Table:
+def recall_table(recall: Recall) -> Table:
+    """The share of the boxes that a model finds, by size and by status."""
+
     def row(name: str, groups: dict[str, Found]) -> list[object]:
         cells = [
             each and Styled(each.share, f"{percent(each.share, 0)} of {each.evaluated:,}")
             for each in map(groups.get, recall.by_status)
         ]
         whole = Found.total(groups)
-        return [name, whole.evaluated, share(whole.share), *cells]
+        return [name, whole.evaluated, share(whole.share, bar=True), *cells]
 
     return Table(
         ["size, px", "boxes", "found", *(f"if {status}" for status in recall.by_status)],
@@ -168,12 +172,13 @@ def _unused(result: Coverage) -> str:
     return f"Never positive: {len(result.unused)} of {bases} base anchors ({'; '.join(names)})."
 
 
-def _ranked(result: Coverage) -> list[tuple[str, int]]:
+def ranked_reasons(result: Coverage) -> list[tuple[str, int]]:
+    """The reasons that occur, with their counts, commonest first."""
     return sorted(((why, n) for why, n in result.reasons.items() if n), key=lambda item: -item[1])
 
 
 def _reasons(result: Coverage) -> Parts:
-    ranked = _ranked(result)
+    ranked = ranked_reasons(result)
     rows = [[reason, count, _ADVICE[reason]] for reason, count in ranked]
     if len(rows) > _REASON_ROWS:
         names, counts = zip(*ranked[_REASON_ROWS - 1 :], strict=True)
@@ -200,7 +205,9 @@ def _next_steps(result: Coverage) -> Parts:
         yield "Next, try --what-if to compare a larger input with tiles."
 
 
-def _crop_effect(cropped: Coverage, plain: Coverage) -> Table:
+def crop_effect(cropped: Coverage, plain: Coverage) -> Table:
+    """Coverage by size, without SSD's crops and with them."""
+
     def row(name: str, before: Counts, after: Counts | None) -> list[object]:
         cells = [name, before.evaluated, share(before.share)]
         if after is None:
@@ -219,11 +226,15 @@ def _change(after: Counts, before: Counts) -> Styled:
     return Styled(gain, f"{100 * gain:+z.1f}", "green" if gain > 0 else "red" if gain else "")
 
 
-def _remedies(title: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts:
+def remedy_table(
+    title: str, result: Coverage, remedies: Sequence[Remedy], label: str | None = None
+) -> Parts:
+    """What each remedy covers and costs, and its options. The class `label` gets a column."""
+    labels = [label] if label in result.by_class else []
     known = result.boxes.known
 
     def row(name: str, after: Remedy | Coverage, *costs: float) -> list[object]:
-        figures = _figures(result, after)
+        figures = group_figures(result, after)
         quality = (
             [figures["best IoU"], figures["positives per box"]]
             if known
@@ -233,6 +244,7 @@ def _remedies(title: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts
             name,
             share(after.share),
             _change(after, result),
+            *(share(after.by_class[each].share, bar=True) for each in labels),
             *quality,
             *(Styled(x, f"{x:.1f}x") for x in costs),
         ]
@@ -242,7 +254,7 @@ def _remedies(title: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts
         return
     quality = ["IoU", "positives"] if known else ["under 8 px"]
     yield Table(
-        ["what if", _passing(result), "change", *quality, "anchors", "pixels"],
+        ["what if", _passing(result), "change", *labels, *quality, "anchors", "pixels"],
         [
             row(f"{r.name} ({r.change})", r, r.cost, r.pixels / result.pixels_per_image)
             for r in remedies
@@ -273,10 +285,11 @@ def _remedies(title: str, result: Coverage, remedies: Sequence[Remedy]) -> Parts
     yield "Each needs retraining, and higher coverage does not guarantee higher accuracy."
 
 
-def _side_by_side(runs: Sequence[Run]) -> Parts:
+def side_by_side(runs: Sequence[Run], *, whole_names: bool = False) -> Parts:
+    """A column for each run. Columns are numbered if their names would not fit a terminal."""
     results, alone = [run.result for run in runs], len({run.name for run in runs}) == 1
     labels = [run.setting if alone and run.setting else run.label for run in runs]
-    numbered = sum(max(len(label), 9) + 2 for label in labels) > _NAMES_WIDTH
+    numbered = not whole_names and sum(max(len(label), 9) + 2 for label in labels) > _NAMES_WIDTH
     names = [f"({k})" for k in range(1, len(runs) + 1)] if numbered else labels
     word = "covered" if all(result.boxes.known for result in results) else "passing"
     reasons = [why for why in REASONS if any(r.reasons.get(why) for r in results)]
@@ -300,7 +313,7 @@ def _side_by_side(runs: Sequence[Run]) -> Parts:
 
 def _column(result: Coverage, word: str, reasons: Sequence[str]) -> dict[str, object]:
     """One column of a comparison, by the label of each row. Every column has the same labels."""
-    figures = _figures(result, result) if result.boxes.known else {}
+    figures = group_figures(result, result) if result.boxes.known else {}
     return {
         f"{word} in training": share(result.share),
         **{f"  {size} px": share(counts.share) for size, counts in result.by_size.items()},

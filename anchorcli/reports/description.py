@@ -31,6 +31,8 @@ class Styled(NamedTuple):
     value: Any
     text: str
     style: str = ""
+    bar: bool = False
+    """The value is a share, which a page also draws as a bar."""
 
 
 class Verbatim(str):
@@ -96,6 +98,11 @@ class Table:
                     shown.append((name, [_styled(cell, column.decimals) for cell in cells]))
         return shown
 
+    def holds_words(self, cells: Sequence[Styled]) -> bool:
+        """Whether a column of `for_people` is aligned left, as words are."""
+        body = cells[:-1] if self.total else cells
+        return any(isinstance(cell.value, str | tuple | bool) for cell in body)
+
     def _columns(self, form: Form) -> list[tuple[int, Column]]:
         return [(k, column) for k, column in enumerate(self.columns) if form in column.forms]
 
@@ -116,9 +123,9 @@ class Report(NamedTuple):
     """The sentences of `screen` that must not be missed. Other forms give them as notes."""
 
 
-def share(part: float, whole: float = 1) -> Styled:
+def share(part: float, whole: float = 1, *, bar: bool = False) -> Styled:
     """`part / whole`, which is a percentage for people and a fraction for programs."""
-    return Styled(part / whole, percent(part / whole)) if whole else Styled(None, "")
+    return Styled(part / whole, percent(part / whole), bar=bar) if whole else Styled(None, "")
 
 
 def cell_text(value: Any, decimals: int) -> str:

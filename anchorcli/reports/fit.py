@@ -13,6 +13,7 @@ _DETAILS = (
     *("augmented", "inference", "gain", "overall_gain", "needed_gain", "coverage_gain"),
     *("by_size", "by_class", "harms", "addition"),
 )
+_STAGES = ("before", "after", "refitted")
 _MOST_CLASSES = 8
 _MEASURES = (
     ("best IoU", "mean_best_iou", 3),
@@ -24,36 +25,54 @@ _MEASURES = (
 
 def describe(name: str, result: Fit, snippet: Snippet) -> Report:
     """The report on a fit of the detector called `name`, with the lines for its config."""
-    stages = {stage: getattr(result, stage) for stage in ("before", "after", "refitted")}
     verdict = {"held_out_images": result.held_out_images, "recommendation": result.recommendation}
     data = {
         **verdict,
         "worse": result.worse,
-        **stages,
+        **{stage: getattr(result, stage) for stage in _STAGES},
         **{key: _plain(getattr(result, key)) for key in _DETAILS},
         "anchors": to_tables(result.detector)["anchors"],
         "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
     }
-    stages = {stage: figures for stage, figures in stages.items() if figures}
     # Newer columns come last, so that a script can go on counting fields.
     *keys, last = vars(result.after)
     rows = (
         [stage, *(getattr(each, key) for key in keys), *verdict.values(), getattr(each, last)]
-        for stage, each in stages.items()
+        for stage, each in _stages(result).items()
     )
     table = Table(["anchors", *keys, *verdict, last], rows)
-    screen: list[Table | str] = [_comparison(name, result, stages)]
-    if result.refitted not in (None, result.after):
-        screen.append("`after` never saw these images. `refitted`, the result, saw all images.")
-    screen.append(_groups("size, px", result.by_size))
+    lines = to_paste(result, snippet)
+    spaced = ["", lines[0], "", *lines[1:]] if lines else []
+    screen = [*comparison(name, result), *by_group(result), *result.advice, *spaced]
+    return Report(data, table, screen, [*result.advice, *map(Verbatim, lines)])
+
+
+def comparison(name: str, result: Fit) -> list[Table | str]:
+    """The current and the fitted anchors on the held-out images."""
+    table = _comparison(name, result, _stages(result))
+    if result.refitted in (None, result.after):
+        return [table]
+    return [table, "`after` never saw these images. `refitted`, the result, saw all images."]
+
+
+def by_group(result: Fit) -> list[Table]:
+    """What each size and each class gains or loses."""
+    tables = [_groups("size, px", result.by_size)]
     if len(result.by_class) > 1:
-        screen.append(_groups("class", dict(sorted(result.by_class.items(), key=_change))))
+        tables.append(_groups("class", dict(sorted(result.by_class.items(), key=_change))))
+    return tables
+
+
+def to_paste(result: Fit, snippet: Snippet) -> list[str]:
+    """Where the config's lines go, and then the lines. A fit that is worse offers none."""
     if result.worse:
-        return Report(data, table, [*screen, *result.advice], result.advice)
+        return []
     lead = "For" if result.recommendation == "change" else "To change them anyway, for"
-    heading, lines = f"{lead} {snippet.place}:", [*map(Verbatim, snippet.lines)]
-    screen += [*result.advice, "", heading, "", *lines]
-    return Report(data, table, screen, [*result.advice, Verbatim(heading), *lines])
+    return [f"{lead} {snippet.place}:", *map(Verbatim, snippet.lines)]
+
+
+def _stages(result: Fit) -> dict[str, Figures]:
+    return {stage: figures for stage in _STAGES if (figures := getattr(result, stage))}
 
 
 def _plain(value: Any) -> object:
@@ -67,7 +86,7 @@ def _plain(value: Any) -> object:
 
 def _comparison(name: str, result: Fit, stages: dict[str, Figures]) -> Table:
     rows: list[list[object]] = [
-        [status, *(share(getattr(each, status), each.evaluated) for each in stages.values())]
+        [status, *(share(getattr(f, status), f.evaluated, bar=True) for f in stages.values())]
         for status in ("covered", "forced", "unmatched")
     ]
     for label, key, decimals in _MEASURES:
@@ -76,7 +95,7 @@ def _comparison(name: str, result: Fit, stages: dict[str, Figures]) -> Table:
             rows.append([label, *(Styled(value, f"{value:.{decimals}f}") for value in values)])
     for label, view in (("augmented", result.augmented), ("at inference", result.inference)):
         if view and view.after != result.after:
-            cells = [share(each.share) for each in view if each]
+            cells = [share(each.share, bar=True) for each in view if each]
             rows.append([f"covered, {label}", *cells, *[None] * (len(stages) - len(cells))])
     images = counted(result.held_out_images, "held-out image")
     if not result.held_out_images:

@@ -92,6 +92,8 @@ class Fit(Result):
     """Those with a box. With none, the figures are on the images that were fitted to."""
     notes: tuple[str, ...]
     current: Detector = field(repr=False)
+    dataset: Dataset = field(repr=False)
+    test: Dataset | None = field(repr=False)
     inputs: Inputs = field(repr=False)
     """The images that were fitted to, as the network sees them."""
 
@@ -172,6 +174,7 @@ class _Study:
             seed,
             generator(seed),
         )
+        self.dataset, self.test = dataset, test
         dataset, self.notes = _to_fit(dataset, test, random)
         self.boxes = boxes = Boxes.of(current, dataset, shape, seed)
         self.before = before = (
@@ -252,6 +255,8 @@ class _Study:
             held_out_images=self.held_out_images,
             notes=self.notes,
             current=self.current,
+            dataset=self.dataset,
+            test=self.test,
             inputs=self.boxes.inputs.subset(self.boxes.in_view("training")),
         )
 

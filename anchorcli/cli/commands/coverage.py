@@ -11,7 +11,14 @@ import typer
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape, as_shape
-from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, number, parameter
+from anchorcli.cli.options import (
+    JsonOption,
+    PlotOption,
+    ReportOption,
+    SeedOption,
+    number,
+    parameter,
+)
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
@@ -68,6 +75,7 @@ def coverage(
         parameter("--per-box FILE", "Also write each box's outcome, as .csv or .json."),
     ] = None,
     plot: PlotOption = None,
+    report: ReportOption = None,
     predictions: Annotated[
         Path | None,
         _predictions(
@@ -115,6 +123,7 @@ def coverage(
     outputs = Outputs(path, predictions, *detectors.files, as_json=as_json)
     outputs.add_text(per_box, ".csv", ".json")
     outputs.add_chart(plot)
+    outputs.add_report(report)
     if overlap is not None and not tiles:
         raise InputError("--overlap applies to tiles.", "Add --tile SIZE, or leave it out.")
     overlap = DEFAULT_OVERLAP if overlap is None else overlap
@@ -161,6 +170,11 @@ def coverage(
         write_per_box(results, per_box, runs[0].recall)
     if plot:
         anchorcli.draw_coverage(results).save(plot)
+    if report:
+        from anchorcli.reports.coverage_document import coverage_document
+        from anchorcli.reports.writing import write_document
+
+        write_document(coverage_document(runs, datasets.images), report)
     outputs.print(describe(runs))
     if shortfalls := [
         f"{name} covers {view.covered:,} of {view.evaluated:,} {when}, less than {fail_under:g}."

@@ -7,7 +7,15 @@ from typing import Annotated
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import STANDARD_STREAM
-from anchorcli.cli.options import JsonOption, PlotOption, SeedOption, ShapeOption, output, parameter
+from anchorcli.cli.options import (
+    JsonOption,
+    PlotOption,
+    ReportOption,
+    SeedOption,
+    ShapeOption,
+    output,
+    parameter,
+)
 from anchorcli.cli.options.datasets import DatasetArgument, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
@@ -45,6 +53,7 @@ def fit(
     seed: SeedOption = 0,
     out: Annotated[Path | None, output("Write the fitted detector to this .toml, for -c.")] = None,
     plot: PlotOption = None,
+    report: ReportOption = None,
     lines: Annotated[
         bool, parameter("--lines", "Print only the lines to paste into your framework's config.")
     ] = False,
@@ -73,6 +82,7 @@ def fit(
     outputs.add_text(Path(STANDARD_STREAM) if lines else None)
     outputs.add_text(out, ".toml")
     outputs.add_chart(plot)
+    outputs.add_report(report)
     dataset, tested = datasets.read(path, outputs), None
     if test or test_split:
         tested = replace(datasets, split=test_split).read(test or path, outputs)
@@ -91,6 +101,9 @@ def fit(
         anchorcli.save(result.detector, out)
     if plot:
         anchorcli.draw_fit(result, name).save(plot)
+    if report:
+        original = detectors.source()
+        anchorcli.write_report(result, report, name=name, images=datasets.images, original=original)
     snippet = anchorcli.config_lines(result.detector, detectors.source())
     if lines:
         note(*result.advice)

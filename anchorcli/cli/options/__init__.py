@@ -96,6 +96,14 @@ SeedOption = Annotated[
 PlotOption = Annotated[
     Path | None, parameter("--plot FILE", "Also draw a chart, as .png, .jpg, .webp, .svg or .pdf.")
 ]
+ReportOption = Annotated[
+    Path | None,
+    parameter(
+        "--report FILE",
+        "Also write a report: .html to share, with examples from your images, or .md for a pull "
+        "request.",
+    ),
+]
 ToleranceOption = Annotated[
     float, number("--tolerance PIXELS", "How far apart equal anchors may be.", 1000)
 ]

@@ -37,7 +37,7 @@ class DatasetOptions(OptionGroup):
     ] = None
     images: Annotated[
         Path | None,
-        _option("--images DIR", "Folder of the images, for annotations that lack image sizes."),
+        _option("--images DIR", "Folder of the images, for their sizes or for a report's gallery."),
     ] = None
     image_shape: Annotated[
         Shape | None,

@@ -66,6 +66,14 @@ class Outputs:
             self.add_binary(path)
             check_chart_output(path)
 
+    def add_report(self, path: Path | None) -> None:
+        """Add a report to share."""
+        if path:
+            from anchorcli.reports.writing import check_report_output
+
+            self.add_text(path)
+            check_report_output(path)
+
     def add_figure(
         self, path: Path | None, image: Path | None, kind: str, endings: tuple[str, ...] = ()
     ) -> Path:

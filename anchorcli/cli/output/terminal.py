@@ -45,9 +45,7 @@ def _rich_table(table: Table) -> rich.table.Table:
     )
     columns = table.for_people()
     for heading, cells in columns:
-        body = cells[:-1] if table.total else cells
-        words = any(isinstance(cell.value, str | tuple | bool) for cell in body)
-        justify: rich.console.JustifyMethod = "left" if words else "right"
+        justify: rich.console.JustifyMethod = "left" if table.holds_words(cells) else "right"
         result.add_column(Text(printable(heading)), justify=justify, overflow="fold")
     for row in zip(*(cells for _, cells in columns), strict=True):
         result.add_row(*(Text(printable(cell.text), cell.style) for cell in row))

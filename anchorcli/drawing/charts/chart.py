@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -51,6 +52,17 @@ class Chart(Figure):
                 {} if ending in ("svg", "pdf") else {"pil_kwargs": {"exif": own_mark()}}
             )
             self.savefig(file, format=ending, **mark)
+
+    def inline_svg(self) -> str:
+        """The chart as an element for a page, whose text stays text and takes the page's colors."""
+        # The salt keeps the ids, and so the page, the same from one run to the next.
+        with _styled(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart"}):
+            unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            self.savefig(text := io.StringIO(), format="svg", transparent=True, metadata=unsigned)
+        svg = text.getvalue()
+        for color, name in ((INK, "ink"), (MUTED, "muted"), (FAINT, "rule")):
+            svg = re.sub(f"(fill|stroke): {color.lower()}(?=[^<>]*>)", rf"\1: var(--{name})", svg)
+        return svg[svg.index("<svg") :]
 
     def _repr_png_(self) -> bytes:
         with _styled():

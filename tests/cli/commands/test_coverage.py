@@ -82,11 +82,11 @@ def test_per_box_on_standard_output_stands_alone(cli, small):
     assert [line.split(",")[0] for line in lines] == ["detector", *["retinanet"] * 3]
 
 
-def test_the_chart_has_a_row_for_each_detector(cli, small):
+def test_a_comparison_is_one_compact_chart(cli, small):
     cli("coverage", small, "-p", "ssd300", "--plot", "one.png")
     cli("coverage", small, "-p", "ssd300", "-p", "yolov8", "--plot", "two.png")
     with Image.open("one.png") as one, Image.open("two.png") as two:
-        assert two.height == 2 * one.height
+        assert two.height < one.height
         assert (0, 158, 115) in {color for _, color in one.convert("RGB").getcolors(1 << 20)}
 
 

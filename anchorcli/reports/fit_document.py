@@ -1,0 +1,96 @@
+"""A fit as a report to share: the verdict, before and after, the lines to paste, and examples."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from anchorcli.analysis.coverage import coverage
+from anchorcli.analysis.fitting.fit import Fit
+from anchorcli.base.files import PathLike
+from anchorcli.base.text import percent
+from anchorcli.configs.paste import Snippet
+from anchorcli.detector.file import to_toml
+from anchorcli.matching import rule_of
+from anchorcli.reports import fit as screen
+from anchorcli.reports.document import (
+    Charts,
+    Document,
+    Examples,
+    Section,
+    dataset_name,
+    origin,
+    public_names,
+    sample_of,
+)
+from anchorcli.reports.gallery import Gallery, collect
+
+if TYPE_CHECKING:
+    from anchorcli.drawing.charts.chart import Chart
+
+
+def fit_document(name: str, result: Fit, snippet: Snippet, images: PathLike | None) -> Document:
+    """The report on a fit of the detector called `name`."""
+    [name], (_, *grounds) = public_names([name]), result.advice
+    terms = (
+        f"A covered box {rule_of(result.current).covered_means}. "
+        "A forced box has only worse positives, and an unmatched box has none."
+    )
+    caption = "Each dot is a box after resizing, and each cross is an anchor's size."
+    detectors = {f"{name} before the fit, as a detector file": to_toml(result.current)}
+    return Document(
+        f"Anchors fitted to {dataset_name(result.dataset)} for {name}",
+        _verdict(result),
+        grounds,
+        [
+            Section(
+                "Before and after",
+                [Charts(partial(_draw, result), caption), *screen.comparison(name, result), terms],
+            ),
+            Section("Lines to paste", screen.to_paste(result, snippet)),
+            Section("Who gains and who loses", screen.by_group(result)),
+            Section(
+                f"What the {'current' if _shows_both(result) else 'fitted'} anchors do not cover",
+                [Examples(partial(_gallery, result, images))],
+            ),
+        ],
+        origin(result.dataset, [name])
+        | ({"Tested on": dataset_name(result.test)} if result.test else {}),
+        detectors,
+    )
+
+
+def _verdict(result: Fit) -> str:
+    now = percent(result.after.share)
+    if result.worse:
+        return "Keep the current anchors, because the fitted ones are worse."
+    if result.recommendation == "too-little-data":
+        return "There are too few images to tell whether the fitted anchors are better."
+    if result.before is None:
+        return f"The fitted anchors cover {now} of the boxes."
+    if result.recommendation == "keep":
+        return "Keep the current anchors, because fitted ones gain too little."
+    return f"Change the anchors: coverage goes from {percent(result.before.share)} to {now}."
+
+
+def _shows_both(result: Fit) -> bool:
+    """Whether the gallery shows what the fit does for the boxes that are not covered now."""
+    return result.before is not None and not result.worse
+
+
+def _gallery(result: Fit, images: PathLike | None) -> Gallery:
+    dataset = sample_of(result.dataset)
+    fitted = coverage(result.detector, dataset)
+    if _shows_both(result):
+        gallery = collect(coverage(result.current, dataset), images, fitted)
+    else:
+        gallery = collect(fitted, images)
+    if dataset is result.dataset or not gallery.groups:
+        return gallery
+    sampled = f"These are from a sample of {len(dataset.boxes):,} boxes. {gallery.remark}"
+    return gallery._replace(remark=sampled)
+
+
+def _draw(result: Fit) -> Sequence["Chart"]:
+    from anchorcli.drawing.charts.coverage import draw_apart
+
+    return draw_apart(result)

@@ -2,8 +2,11 @@
 
 import math
 import re
+from typing import Any
 
 from anchorcli.base.errors import InputError
+
+_MAX_DEPTH = 10
 
 
 def printable(text: str) -> str:
@@ -56,3 +59,20 @@ def parse_numbers(text: str) -> list[float]:
     """One or more numbers with commas or spaces between them."""
     words = re.sub(r"[][(),]", " ", text).split()
     return [parse_number(word) for word in words or [text]]
+
+
+def parse_nested(text: str) -> list[Any]:
+    """The numbers in `text`, nested as its brackets and semicolons nest them."""
+    if ";" in text:
+        return [parse_numbers(group) for group in text.split(";") if group.strip()]
+    open_lists: list[list[Any]] = [[]]
+    for token in re.findall(r"[][()]|[^][()\s,]+", text):
+        if token in "[(" and len(open_lists) < _MAX_DEPTH:
+            open_lists[-1].append([])
+            open_lists.append(open_lists[-1][-1])
+        elif token in "])" and len(open_lists) > 1:
+            open_lists.pop()
+        else:
+            open_lists[-1].append(parse_number(token))
+    whole = open_lists[0]
+    return whole[0] if len(whole) == 1 and isinstance(whole[0], list) else whole

@@ -5,6 +5,7 @@ Each test goes by the share of the boxes, so that one odd row neither triggers i
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -45,20 +46,23 @@ def with_units(found: Annotations, error: RowError | None = None) -> Annotations
     raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
 
 
-def holds_corners(found: Annotations) -> bool:
-    """Whether boxes that were read as x, y, width, height are really x1, y1, x2, y2."""
-    point, size, limits = _points_and_sizes(found)
+def misread_as_xywh(found: Annotations) -> Literal["corners", "centers"] | None:
+    """What boxes that were read as left, top, width, height hold instead, if they show it."""
+    step = len(found.boxes) // _SAMPLE + 1
+    boxes, limits = found.boxes[::step], found.shapes[found.image[::step], ::-1].astype(float)
+    if found.normalized:
+        limits[:] = 1
+    known = (limits.min(1) > 0) & (np.abs(boxes) < 1e9).all(1)
+    point, size, limits = boxes[known, :2], boxes[known, 2:] - boxes[known, :2], limits[known]
     far_over = (point + size > 1.1 * limits).any(1)
-    fits = ((size >= point) & (size <= 1.01 * limits)).all(1)
-    return bool(far_over.sum() > max(_FEW, len(point) / 10) and fits.mean() >= 0.9)
-
-
-def holds_centers(found: Annotations) -> bool:
-    """Whether boxes that were read as x, y, width, height really start with their center."""
-    point, size, limits = _points_and_sizes(found)
-    over = (point + size > 1.01 * limits).any(1)
-    over_if_centers = (np.abs(point - limits / 2) + size / 2 > 0.51 * limits).any(1)
-    return bool(over.sum() > max(_FEW, len(point) / 100, 10 * over_if_centers.sum()))
+    fit_as_corners = ((size >= point) & (size <= 1.01 * limits)).all(1)
+    if far_over.sum() > max(_FEW, len(point) / 10) and fit_as_corners.mean() >= 0.9:
+        return "corners"
+    over = np.unique(point[(point + size > 1.01 * limits).any(1)], axis=0)
+    over_as_centers = (np.abs(point - limits / 2) + size / 2 > 0.51 * limits).any(1)
+    if len(over) > max(_FEW, len(point) / 100, 10 * over_as_centers.sum()):
+        return "centers"
+    return None
 
 
 def is_inverted(boxes: Floats) -> Bools:
@@ -114,16 +118,6 @@ def _is_beyond(boxes: Floats, sizes: Ints) -> Bools:
     with np.errstate(invalid="ignore"):
         past = boxes[:, :2] / 2 + boxes[:, 2:] / 2 > sizes
     return past[:, 0] | past[:, 1]
-
-
-def _points_and_sizes(found: Annotations) -> tuple[Floats, Floats, Floats]:
-    """The top left corner, the size and the image's size, each (S, 2), of a sample of the boxes."""
-    step = len(found.boxes) // _SAMPLE + 1
-    boxes, limits = found.boxes[::step], found.shapes[found.image[::step], ::-1].astype(float)
-    if found.normalized:
-        limits[:] = 1
-    known = (limits.min(1) > 0) & (np.abs(boxes) < 1e9).all(1)
-    return boxes[known, :2], boxes[known, 2:] - boxes[known, :2], limits[known]
 
 
 def _error(found: Annotations, row: int, cause: str, remedy: str) -> InputError:

@@ -34,6 +34,7 @@ _DETECTIONS = re.compile(r"(?:^|[\\/])runs[\\/](?:detect|val|segment|pose|obb|tr
 _OTHER_KINDS = {
     "a VGG Image Annotator export": '"shape_attributes"',
     "a list of a model's scored detections": r'(?s)\A\s*\[(?=.*"image_id")(?=.*"score")',
+    "from Label Studio, but not its JSON export": '"(rectangle|polygon)labels"',
     "a VisDrone or MOT file of video tracks": r"\A\d++,-?\d++(?:,-?[\d.]++){7,8}\s",
     "a Keras YOLO list": r"\A\S++ \d++(?:,\d++){4}(?:\s|$)",
 }

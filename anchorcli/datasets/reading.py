@@ -115,6 +115,8 @@ def _with_assumed_shape(found: Annotations, shape: Shape) -> Annotations:
     found = replace(found, shapes=np.where(unknown[:, None], shape, found.shapes))
     if unknown.all():
         return found
+    if not unknown.any():
+        return found.noting(f"every image has its own size, so {option('image_shape')} is unused.")
     count = counted(int(unknown.sum()), "image")
     return found.noting(f"assumed {shape} for {count}; the others have their own size.")
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from anchorcli.base.errors import InputError, worded
 from anchorcli.base.files import read_text
-from anchorcli.base.text import counted, parse_number
+from anchorcli.base.text import counted, parse_nested, parse_number
 
 Pairs: TypeAlias = list[list[float]]
 
@@ -18,9 +18,11 @@ _MAX_BYTES = 1 << 16
 # What surrounds the numbers in a cfg, a YAML file, a CSV file or the repr of a tensor.
 _DECORATION = re.compile(
     r"#.*|\b(?:device|dtype|requires_grad)=[^,)]*|\b(?:\w+\.)?(?:tensor|array)(?=\()"
-    r"|^[ \t]*(?:\w{0,20}anchors\w{0,20} *[=:]|-(?=\s)|w(?:idth)?[,;\t ]+h(?:eight)?\b)",
+    r"|^[ \t]*(?:\w{0,20}anchors\w{0,20} *[=:]|-(?=\s))",
     re.IGNORECASE | re.MULTILINE,
 )
+_WIDTHS = ("width", "w", "anchorwidth", "anchorw")
+_HEIGHTS = ("height", "h", "anchorheight", "anchorh")
 
 
 def anchors_file(value: object) -> str | None:
@@ -40,52 +42,56 @@ def anchor_groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]
     Groups keep their order. A flat list is dealt to the levels, the smallest anchors to the
     smallest stride. `current` is the table that the result replaces.
     """
-    if path := anchors_file(value):
-        try:
-            return _groups(read_text(path, _MAX_BYTES), strides, current)
-        except InputError as error:
-            raise InputError(error.cause, error.remedy, path=path) from None
-    return _groups(value, strides, current)
+    path = anchors_file(value)
+    try:
+        return _groups(read_text(path, _MAX_BYTES) if path else value, strides, current)
+    except InputError as error:
+        raise InputError(error.cause, error.remedy, path=path, line=error.line) from None
 
 
 def _groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
-    separated = isinstance(value, str) and ";" in value
-    items = _parse(value) if isinstance(value, str) else value
+    items = (_table(value) or _parse(value)) if isinstance(value, str) else value
     while (
         isinstance(items, list | tuple) and len(items) == 1 and isinstance(items[0], list | tuple)
     ):
         items = items[0]
     rows = [_flatten(item) for item in (items if isinstance(items, list | tuple) else [items])]
+    separated = isinstance(value, str) and ";" in value
     if any(len(row) > 2 for row in rows) or (separated and len(rows) == len(strides)):
         groups = [_pairs(row) for row in rows]
         return groups if len(strides) > 1 or separated else [_pairs(_flatten(rows))]
     return _dealt(_pairs(_flatten(rows)), strides, current)
 
 
+def _table(text: str) -> list[Pairs]:
+    """The pairs of a table whose header names them, by level if it has that column; or none."""
+    if not re.search(r"(?im)^[^#\n]*(?<![a-z])w(idth)?(?![a-z])", text):
+        return []
+    from anchorcli.io.tables import parse_table  # It needs NumPy, which other lists do not.
+
+    table = parse_table(text.encode(errors="replace"), "")
+    width, height = table.find(*_WIDTHS), table.find(*_HEIGHTS)
+    if width is None or height is None:
+        return []
+    level = table.find("level", "stride")
+    levels = range(len(table)) if level is None else table.texts(level)
+    groups: dict[object, Pairs] = {}
+    for key, pair in zip(levels, table.numbers([width, height]).tolist(), strict=True):
+        groups.setdefault(key, []).append(pair)
+    return list(groups.values())
+
+
 def _parse(text: str) -> list[Any]:
-    """The numbers in `text`, nested as its brackets and semicolons nest them."""
+    """The nested numbers in `text`, without what surrounds them."""
     text = _DECORATION.sub(" ", text.replace('"', " "))
     rest, _, last = text.strip().rpartition("\n")
     # Darknet's gen_anchors.py adds a line with the mean IoU.
-    if re.fullmatch(r"0\.\d+", last) and len(re.findall(r"[^\s,;]+", rest)) % 2 == 0:
+    if re.fullmatch(r"0\.\d+", last) and rest and len(re.findall(r"[^\s,;]+", rest)) % 2 == 0:
         text = rest
-    if ";" in text:
-        return [_flatten(_parse(group)) for group in text.split(";") if group.strip()]
-    open_lists: list[list[Any]] = [[]]
-    for token in re.findall(r"[][()]|[^][()\s,]+", re.sub(r"(?<=\d)[x\u00d7](?=\d)", ",", text)):
-        if token in "[(" and len(open_lists) < 10:
-            open_lists[-1].append([])
-            open_lists.append(open_lists[-1][-1])
-        elif token in "])" and len(open_lists) > 1:
-            open_lists.pop()
-        else:
-            open_lists[-1].append(_number(token))
-    return open_lists[0]
-
-
-def _number(word: str) -> float:
+    # With one pair on each line, a semicolon is between a width and its height.
+    text = re.sub(r"(?m)^([\d.]+);(?=[\d.]+\s*$)", r"\1,", text)
     try:
-        return parse_number(word)
+        return parse_nested(re.sub(r"(?<=\d)[x\u00d7](?=\d)", ",", text))
     except InputError as error:
         raise InputError(
             error.cause,
@@ -97,7 +103,7 @@ def _number(word: str) -> float:
 def _flatten(value: Any) -> list[float]:
     if isinstance(value, list | tuple):
         return [number for item in value for number in _flatten(item)]
-    return [_number(str(value))]
+    return [parse_number(str(value))]
 
 
 def _pairs(numbers: list[float]) -> Pairs:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from anchorcli.base.errors import InputError, option, worded
-from anchorcli.base.text import parse_number, parse_numbers
+from anchorcli.base.text import parse_nested, parse_number, parse_numbers
 from anchorcli.detector.anchor_lists import anchor_groups, anchors_file
 from anchorcli.detector.file import Tables
 from anchorcli.detector.recipes import KINDS
@@ -95,22 +95,17 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
         return _anchors(tables, value)
     if not isinstance(value, str):
         return value
-    groups = [group for group in value.split(";") if group.strip()] or [value]
     match name:
         case "strides":
             return [int(n) if n.is_integer() else n for n in parse_numbers(value)]
         case "scales":
             return parse_numbers(value)
-        case "sizes" if ";" in value:
-            return [parse_numbers(group) for group in groups]
         case "sizes":
-            sizes = parse_numbers(value)
-            return sizes if len(sizes) > 1 else sizes[0]
+            sizes = parse_nested(value)
+            return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], float) else sizes
         case "ratios":
             tall = isinstance(recipe, dict) and recipe.get("ratio_form") == "h/w"
-            pattern = r"\2/\1" if tall else r"\1/\2"
-            ratios = [parse_numbers(re.sub(r"([\d.]+):([\d.]+)", pattern, g)) for g in groups]
-            return ratios if ";" in value else ratios[0]
+            return parse_nested(re.sub(r"([\d.]+):([\d.]+)", r"\2/\1" if tall else r"\1/\2", value))
         case "offset" if not value[:1].isalpha():
             offsets = parse_numbers(value)
             if len(offsets) == 2:

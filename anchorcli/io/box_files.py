@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import as_boxes, to_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import PathLike, read_bytes
+from anchorcli.base.files import PathLike, is_image, read_bytes
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.io.tables import TextTable, parse_table, read_table
 from anchorcli.io.tensors import parse_npy
 
-FRAME_NAMES = ("frame", "frameid", "frameno", "framenum", "framenumber", "frameindex", "frameidx")
+_FRAMES = ("frame", "frameid", "frameno", "framenum", "framenumber", "frameindex", "frameidx")
 IMAGE_NAMES = (
     *("filename", "imagepath", "imagename", "imagefile", "imagefilename", "filepath", "image"),
     *("imgpath", "imgname", "img", "file", "fname", "imageid", "imgid", "path", "frame"),
-    *("patientid", *FRAME_NAMES),
+    *("patientid", *_FRAMES),
 )
-VIDEO_NAMES = ("video", "videoid", "videoname", "sequence", "folder")
-SPLIT_NAMES = ("split", "set", "subset")
+SPLIT_NAMES = ("split", "set", "subset", "partition", "datasplit", "splitname")
 CLASS_NAMES = (
     *("class", "classname", "label", "labelname", "category", "categoryname", "classid"),
     *("categoryid", "labelid", "cls", "classes", "labels"),
@@ -30,8 +30,16 @@ _HEIGHTS = tuple(name.replace("width", "height").replace("w", "h") for name in _
 _LEFTS = ("xmin", "minx", "left", "xtl", "x0", "x1", "x")
 _CENTERS = ("cx", "xc", "xcenter", "centerx", "xcentre")
 _RIGHTS = ("xmax", "maxx", "right", "xbr", "x2", "x1")
-_WITHIN_FILE = (*FRAME_NAMES, "timestamp", "page", "slice")
-_CAMERAS = ("camera", "cameraid", "cam", "dataset")
+_TIMES = ("timestamp", "time", "timems", "seconds")
+_SUFFIXES = ("", "id", "name", "path", "file", "no", "num", "number", "index", "idx")
+_VIDEOS, _GROUPS, _PARTS = (
+    [word + suffix for word in words.split() for suffix in _SUFFIXES]
+    for words in (
+        "video sequence folder",
+        "clip seq scene directory camera cam dataset",
+        "frame page slice",
+    )
+)
 _BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"
 _LABELED = f"image,class,{_CORNERS}"
@@ -81,16 +89,15 @@ def image_names(table: TextTable, column: int) -> list[str]:
     """
     if "" in (names := table.texts(column)):
         raise table.error(names.index(""), "it names no image.", "Fill in the cell on every row.")
-    if (video := table.find(*VIDEO_NAMES)) is not None:
+    if (video := table.find(*_VIDEOS)) is not None:
         names = [f"{a}/{b}" for a, b in zip(table.texts(video), names, strict=True)]
-    for words, form in (
-        (_WITHIN_FILE, "{name}/{part}"),
-        (_CAMERAS, "{part}/{name}"),
-        (SPLIT_NAMES, "{part}/{name}"),
-    ):
-        if (other := table.find(*words)) is not None and other != column:
+    # Beside a still image, a time says when the box was drawn.
+    within = _PARTS if names and is_image(names[0]) else [*_PARTS, *_TIMES]
+    for other, word in enumerate(table.header or ()):
+        if other != column and word in (*within, *_GROUPS, *SPLIT_NAMES):
             pairs = list(zip(names, table.texts(other), strict=True))
             if len(set(pairs)) > len(set(names)):
+                form = "{name}/{part}" if word in within else "{part}/{name}"
                 names = [form.format(name=name, part=part) for name, part in pairs]
     return names
 
@@ -106,6 +113,7 @@ class LabeledBoxes(NamedTuple):
     """(M, 4) float64 xyxy."""
 
 
+@checked
 def read_boxes(path: PathLike) -> Floats:
     """(M, 4) float64 xyxy from an NPY file, or from a table with or without a header."""
     data = read_bytes(path)
@@ -125,6 +133,7 @@ def read_boxes(path: PathLike) -> Floats:
         raise InputError(error.cause, error.remedy, path=path) from None
 
 
+@checked
 def read_labeled_boxes(path: PathLike) -> LabeledBoxes:
     """A table of `image,class,x1,y1,x2,y2`: in that order, or in any under a header."""
     table = read_table(path)

@@ -197,8 +197,11 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     # A file that was made by joining several files repeats its header.
     kept = [i for i in kept[first:] if rows[i] != heading and not rows[i].startswith("# ")]
     rows, lines = [rows[i] for i in kept], [lines[i] for i in kept]
-    if heading is None and len(rows) > 1:
-        rows, lines = _without_numbered_header(rows, lines, separator)
+    if heading is None and len(rows) > 1 and _numbers_columns(rows[0].split(separator)):
+        heading, rows, lines = rows[0], rows[1:], lines[1:]
+    if heading is not None and _numbers_columns(cells := heading.split(separator)):
+        has_index, heading = not cells[0].strip(), None
+        rows = [row.partition(separator)[2] for row in rows] if has_index else rows
     header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
     widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
     width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
@@ -211,15 +214,13 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     return table
 
 
-def _without_numbered_header(
-    rows: list[str], lines: Sequence[int], separator: str
-) -> tuple[list[str], Sequence[int]]:
-    """The rows without the `0,1,2,3` that pandas puts over unnamed columns, or its index."""
-    cells = [cell.strip() for cell in rows[0].split(separator)]
-    numbers = cells if cells[0] else cells[1:]
-    if len(numbers) < 2 or numbers != list(map(str, range(len(numbers)))):
-        return rows, lines
-    return rows[1:] if cells[0] else [row.partition(separator)[2] for row in rows[1:]], lines[1:]
+def _numbers_columns(cells: list[str]) -> bool:
+    """Whether a row is what pandas, Polars or R puts over unnamed columns, such as `0,1,2,3`."""
+    names = [cell.strip() for cell in (cells if cells[0].strip() else cells[1:])]
+    return len(names) > 1 and any(
+        all(name == f"{prefix}{number}" for number, name in enumerate(names, first))
+        for prefix, first in (("", 0), ("column_", 0), ("V", 1))
+    )
 
 
 def _separator(sample: list[str]) -> str:
@@ -265,7 +266,10 @@ def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     )
     first = next((i for i, is_data in enumerate(data) if is_data), len(sample))
     # Of the rows above the data, the header has the most distinct cells. A row of units repeats.
-    names = [len({cell.strip() for cell in cells} - {""}) for cells in sample[:first]]
+    # The first cell always counts, since pandas leaves it empty above its index.
+    names = [
+        1 + len(set(map(str.strip, rest)) - {"", cell.strip()}) for cell, *rest in sample[:first]
+    ]
     needed = max(2, min(4, max(numbers, default=0)), *names)
     title = next((i for i in range(first) if names[i] == needed), None)
     return title, first if title is None else title + 1

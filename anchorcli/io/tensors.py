@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anchorcli.base.arrays import Floats
-from anchorcli.base.errors import InputError
+from anchorcli.base.arguments import checked
+from anchorcli.base.arrays import Floats, as_array
+from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, is_stream, read_bytes, unreadable, whole_file
 
 Tensor: TypeAlias = NDArray[Any]
@@ -23,6 +24,7 @@ MAX_BYTES = 1 << 32
 _NPY, _NPZ = np.lib.format.MAGIC_PREFIX, b"PK\x03\x04"
 
 
+@checked
 def read_tensor(path: PathLike, dtype: str | None = None) -> Tensor:
     """The array in an NPY file. Given `dtype`, any other file is flat little-endian values."""
     suffix = Path(path).suffix.lower()
@@ -98,26 +100,28 @@ def _read_bare_values(path: PathLike, dtype: str | None) -> Tensor:
     if dtype is None or dtype not in DTYPES:
         untyped = "a file of bare values does not say their type."
         cause = f"there is no type {dtype!r}." if dtype else untyped
-        raise InputError(cause, f"Pass --dtype: {', '.join(DTYPES)}.", path=path)
+        raise InputError(cause, f"Pass {option('dtype')}: {', '.join(DTYPES)}.", path=path)
     data, kind = read_bytes(path, MAX_BYTES), np.dtype(dtype).newbyteorder("<")
     if data.startswith(_NPY):
         raise InputError("it is an NPY file, not bare values.", "End its name in .npy.", path=path)
     if not data or len(data) % kind.itemsize:
         cause = f"its {len(data):,} bytes are not a whole number of {dtype} values."
-        raise InputError(cause, "Check --dtype, and that the file is complete.", path=path)
+        remedy = f"Check {option('dtype')}, and that the file is complete."
+        raise InputError(cause, remedy, path=path)
     return np.frombuffer(data, kind)
 
 
+@checked
 def dequantize(tensor: ArrayLike, scale: float, zero: float) -> Floats:
     """The float32 values of a quantized tensor: (value - zero) * scale."""
     if not (0 < scale <= 1e6 and abs(zero) <= 2**31):
         raise InputError(
             f"a scale of {scale:g} and a zero point of {zero:g} are not a valid quantization.",
-            "Give the scale first, above 0, then the zero point: --quant 0.0039,-128.",
+            "Give the scale first, above 0, then the zero point, such as 0.0039,-128.",
         )
     # Values that overflow become infinite, which decoding reports.
     with np.errstate(over="ignore", invalid="ignore"):
-        values: Floats = np.subtract(tensor, zero, dtype=np.float32)
+        values: Floats = np.subtract(as_array(tensor, "`tensor`"), zero, dtype=np.float32)
         values *= scale
     return values
 

@@ -52,6 +52,14 @@ def test_a_list_meant_to_replace_another_is_not_added_to_it(cli):
     assert "share a value" in cli("grid", "--ratios", "1,2", "--ratios", "0.5,1,2").err
 
 
+@pytest.mark.parametrize(
+    ("first", "message"), [("5,6 7,8", "2 groups, but grid.strides has 3"), ("a.txt", "one file")]
+)
+def test_repeated_anchors_must_give_each_level_once(cli, first, message):
+    run = cli("count", "-p", "yolov5", "--anchors", first, "--anchors", "20,30 40,50 60,70 80,90")
+    assert (run.code, message in run.err) == (2, True)
+
+
 def test_check_takes_its_file_bare(cli):
     cli("config", "-p", "ssd", "-o", "mine.toml")
     assert cli("check", "mine.toml", terminal=True).out == "mine.toml: nothing found\n"

@@ -35,6 +35,24 @@ def test_x_y_w_h_is_a_corner_unless_the_boxes_show_otherwise(read, seed):
         read(table(boxes, "x,y,w,h"))
 
 
+@pytest.mark.parametrize("unit", [1, [500, 300, 500, 300]])
+def test_centers_are_refused_where_the_format_has_corners(read, coco, unit):
+    boxes = scattered()
+    sides = boxes[:, 2:] - boxes[:, :2]
+    centered = (np.hstack([boxes[:, :2] + sides / 2, sides]) / unit).tolist()
+    rows = [{"bbox": box} for box in centered]
+    with pytest.raises(InputError, match="starts with its center"):
+        read(coco(*rows, images=[{"id": 7, "height": 300, "width": 500}]))
+    with pytest.raises(InputError, match="x and y are the center"):
+        read(table(centered, "xmin,ymin,w,h"))
+
+
+def test_boxes_that_pass_every_edge_are_not_taken_for_centers(read, coco):
+    boxes = scattered() + np.array([-30, -30, 30, 30])
+    rows = [{"bbox": [x1, y1, x2 - x1, y2 - y1]} for x1, y1, x2, y2 in boxes.tolist()]
+    assert len(read(coco(*rows, images=[{"id": 7, "height": 300, "width": 500}])).boxes) == 200
+
+
 def test_a_mix_of_units_names_the_odd_line(read):
     pixels, fractions = scattered(30).tolist(), (scattered(30) / [500, 300, 500, 300]).tolist()
     with pytest.raises(InputError, match=r"line 32: a box of 30\.jpg is in pixels"):

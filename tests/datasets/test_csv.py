@@ -62,7 +62,24 @@ def test_points_with_boxes_of_one_size_are_not_taken_for_image_sizes(read):
 
 
 def test_a_total_under_bare_ids_is_no_image(read):
-    assert read("image_id,x1,y1,x2,y2\na,1,2,3,4\nTotal,,,,").names == ["a"]
+    assert read("image_id,x1,y1,x2,y2\na,1,2,3,4\nTotal,1,2,3,4").names == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "names"),
+    [
+        ("clip,frame", "a,1 a,2 b,1", ["a/1", "a/2", "b/1"]),
+        ("video_path,frame_idx", "a.mp4,1 b.mp4,1", ["a.mp4/1", "b.mp4/1"]),
+        ("seq_name,camera,frame", "a,x,1 a,y,1 b,x,1", ["x/a/1", "y/a/1", "x/b/1"]),
+        ("directory,filename", "a,1.jpg b,1.jpg", ["a/1.jpg", "b/1.jpg"]),
+        ("partition,filename", "train,1.jpg val,1.jpg", ["train/1.jpg", "val/1.jpg"]),
+        ("filename,time", "a.mp4,1 a.mp4,2", ["a.mp4/1", "a.mp4/2"]),
+        ("filename,timestamp", "a.jpg,1 a.jpg,2", ["a.jpg"]),
+    ],
+)
+def test_what_tells_images_apart(read, columns, rows, names):
+    body = "".join(f"{row},10,20,30,40\n" for row in rows.split())
+    assert read(f"{columns},x1,y1,x2,y2\n{body}").names == names
 
 
 def test_flags_are_counted(read):
@@ -85,7 +102,7 @@ def test_a_numbered_class_is_on_the_side_that_leaves_a_box(read, row):
         (HEADER + ROW + "b.jpg,200,100,x,10,,40,60", "line 3: ymin is empty"),
         (HEADER + ROW + ",200,100,x,10,20,40,60\n" + ROW, "line 3: it names no image"),
         (HEADER + ROW + ROW.replace("200", "300"), "line 3: a.jpg has another width"),
-        (HEADER + ROW + "Total,200,100,,10,20,40,60", "line 3: 'Total' is not an image"),
+        (HEADER + ROW + "Sum,200,100,,10,20,40,60", "line 3: 'Sum' is not an image"),
         ("a.jpg,100,100,20,30,cat\n" * 5, "line 1: 5 of 5 boxes are inverted"),
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,b,90,40,95,70", "pixels in place of fractions"),
         ("a.jpg,1,2,30,40,50", "before or after"),

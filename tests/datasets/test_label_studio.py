@@ -49,3 +49,22 @@ def test_tasks_that_nobody_labeled_are_not_empty_images(read):
 def test_the_minimal_export_is_refused_with_the_one_to_choose(read):
     with pytest.raises(InputError, match="JSON-MIN"):
         read(json.dumps([{"image": "a.jpg", "label": [BOX | {"original_width": 200}]}]))
+
+
+@pytest.mark.parametrize(
+    ("data", "places"),
+    [
+        ({"left": "a.jpg", "right": "b.jpg"}, [{"to_name": "left"}, {"to_name": "right"}]),
+        ({"pages": ["a.jpg", "b.jpg"]}, [{"item_index": 0}, {"item_index": 1}]),
+    ],
+)
+def test_each_image_of_a_task_has_its_own_size(read, data, places):
+    first, second = (result("rectangle", **BOX) | place for place in places)
+    dataset = read(json.dumps([task(first, second | {"original_width": 400}) | {"data": data}]))
+    assert dataset.names == ["a.jpg", "b.jpg"]
+    assert dataset.boxes.round().tolist() == [[10, 20, 40, 60], [20, 20, 80, 60]]
+
+
+def test_the_csv_export_is_refused_with_the_one_to_choose(read):
+    with pytest.raises(InputError, match="not its JSON export"):
+        read('id,image,label\n1,a.jpg,"[{""x"": 5, ""rectanglelabels"": [""cat""]}]"')

@@ -18,6 +18,9 @@ FLAT = "8,9, 12,20, 30,40, 50,35, 90,120, 200,150"
         "200,150 8,9 50,35 12,20 90,120 30,40",
         "8x9 12x20 30x40 50x35 90x120 200x150",
         '"width" "height"\n8 9\n12 20\n30 40\n50 35\n90 120\n200 150\n',
+        "Run 2, k-means\n\nheight;width\n9;8\n20,0;12\n40;30\n35;50\n120;90\n150;200\n",
+        ",anchor_w,anchor_h\n0,8,9\n1,12,20\n2,30,40\n3,50,35\n4,90,120\n5,200,150\n",
+        "8;9\n12;20\n30;40\n50;35\n90;120\n200;150\n",
         "[(8, 9), (12, 20), (30, 40), (50, 35), (90, 120), (200, 150)]",
         "[[8,9, 12,20], [30,40, 50,35], [90,120, 200,150]]",
         "anchors:\n - [8,9, 12,20] # P3/8; small\n - [30,40, 50,35]\n - [90,120, 200,150] # P5/32",
@@ -52,6 +55,12 @@ def test_a_list_sorted_by_width_keeps_the_order_that_darknets_masks_take():
     assert table == (((60, 10), (70, 200)), ((10, 90), (20, 20)))
 
 
+def test_the_levels_that_base_anchors_prints_are_read_back(cli):
+    uneven = ["-p", "yolov5", "--anchors", "8,9; 30,40 12,20 50,35; 90,120 200,150"]
+    printed = cli("base-anchors", *uneven).out
+    assert cli("base-anchors", *uneven[:3], "-", stdin=printed.encode()).out == printed
+
+
 def test_a_single_level_keeps_its_order():
     assert load("yolov2", anchors="5,6, 1,2, 3,4").recipe.wh == (((5, 6), (1, 2), (3, 4)),)
 
@@ -67,7 +76,8 @@ def test_the_stock_list_keeps_the_stock_masks():
         ("10,13 16,30 33,23 30,61", "4 anchors cannot be shared evenly among 3 levels"),
         ("10,13 16", "3 numbers, which do not pair up"),
         ("", "0 numbers"),
-        ("h,w\n13,10\n30,16\n23,33", "'h' is not a number"),
+        ("w,h\n13,10\n30,16\n23,x", "line 4: h is 'x', not a number"),
+        ("10,13 16,30; 30,61 62,45; 59,119; 90,200", "4 groups, but grid.strides has 3 levels"),
         ("missing.txt", "missing.txt: cannot read it"),
         ("[" * 5000, "not a number"),
         ([[1, None]], "'None' is not a number"),

@@ -14,6 +14,9 @@ from anchorcli.loading import load
         ("retinanet", {"scales": np.array([2.0]), "ratios": (1,)}, [(64, 64)]),
         ("retinanet", {"scales": list(np.ones(1)), "ratios": [np.float32(1)]}, [(32, 32)]),
         ("retinaface", {"strides": "8,16", "sizes": "8,16;32,64"}, [(8, 8), (16, 16)]),
+        ("retinaface", {"strides": "8,16", "sizes": "((8, 16), (32,))"}, [(8, 8), (16, 16)]),
+        ("retinaface", {"strides": "8", "sizes": "[[8, 16]]"}, [(8, 8), (16, 16)]),
+        ("retinanet", {"scales": "1", "ratios": "[[4], [1, 2], [1], [1], [1]]"}, [(16, 64)]),
         ("retinaface", {"strides": "8,16", "sizes": "8,16"}, [(8, 8)]),
         ("retinaface", {"strides": "8", "sizes": "8,16;"}, [(8, 8), (16, 16)]),
         ("efficientdet-d0", {"scales": "1", "ratios": "4:1"}, [(64, 16)]),
@@ -50,6 +53,7 @@ def test_set_replaces_a_whole_table(text):
         ("retinanet", {"scales": "1,inf"}, "`scales`: 'inf' is not a number"),
         ("retinanet", {"ratios": "1/0"}, "not a number"),
         ("retinanet", {"strides": ""}, "not a number"),
+        ("retinanet", {"ratios": ""}, "ratios cannot be"),
         ("retinanet", {"sizes": "1,2,3,4,5,6"}, "6 groups, but grid.strides has 5 levels"),
     ],
 )

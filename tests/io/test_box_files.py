@@ -84,3 +84,12 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_a_box(written, text)
 def test_the_frames_of_one_video_are_not_taken_for_one_image(written):
     with pytest.raises(InputError, match="2 images"):
         read_boxes(written("file,frame,x1,y1,x2,y2\nv.mp4,0,1,2,3,4\nv.mp4,1,1,2,3,4"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["column_0,column_1,column_2,column_3\n5,6,70,80", '"","V1","V2","V3","V4"\n"1",5,6,70,80'],
+)
+def test_the_column_numbers_of_polars_and_r_are_no_names(tmp_path, text):
+    (tmp_path / "boxes.csv").write_text(text)
+    assert read_boxes(tmp_path / "boxes.csv").tolist() == [[5, 6, 70, 80]]

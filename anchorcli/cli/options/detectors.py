@@ -1,5 +1,6 @@
 """The options that choose a detector and change its settings."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +11,12 @@ from typing import Annotated, NamedTuple
 
 import anchorcli
 from anchorcli.base.errors import InputError
+from anchorcli.base.files import read_text
+from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.base.shapes import Shape
 from anchorcli.cli.options import OptionGroup, parameter
 from anchorcli.cli.output.printing import note
+from anchorcli.detector.anchor_lists import anchors_file
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
@@ -86,11 +90,13 @@ class Overrides(OptionGroup):
         ),
     ] = None
 
-    @property
+    @cached_property
     def edits(self) -> dict[str, str]:
         """The overrides that were given, as `Source.detector` takes them."""
         given = [(name, _joined(name, getattr(self, name))) for name in SHORTHANDS]
         edits = {name: value for name, value in given if value is not None}
+        if (path := anchors_file(edits.get("anchors"))) and not os.path.isfile(path):
+            edits["anchors"] = read_text(path, MAX_CONFIG_BYTES)  # A pipe can be read only once.
         keys = {SHORTHANDS[name]: value for name, value in edits.items()}
         for setting in self.settings or ():
             name, equals, value = (part.strip() for part in setting.partition("="))
@@ -127,6 +133,8 @@ def _joined(name: str, values: list[str] | str | None) -> str | None:
         raise InputError(
             f"the lists of --{name} add up, and they share a value.", "Give each value once."
         )
+    if name == "anchors" and len(values) > 1 and any(map(anchors_file, values)):
+        raise InputError("--anchors takes one file.", "Put every level's anchors in it.")
     several_pairs = name == "anchors" and any(len(re.findall(r"[\d.]+", v)) > 2 for v in values)
     return (";" if several_pairs or ";" in "".join(values) else ",").join(values)
 

@@ -23,7 +23,7 @@ from anchorcli.datasets.annotations import (
     merged,
     stated_shapes,
 )
-from anchorcli.datasets.checks import holds_corners, with_units
+from anchorcli.datasets.checks import misread_as_xywh, with_units
 from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.datasets.splits import multi_image_files
 from anchorcli.io.json_files import WrongValue, read_json_in_batches
@@ -118,9 +118,10 @@ def _read_file(path: str, request: Request) -> Annotations:
     found = with_units(
         found.skip(orphan=image < 0, crowd=crowd, ignored=ignored, difficult=difficult)
     )
-    if holds_corners(found):
-        cause = "its boxes fit their images only if each bbox is x1, y1, x2, y2."
-        raise InputError(cause, "Write them as COCO does: x, y, width, height.", path=path)
+    if held := misread_as_xywh(found):
+        form = "is x1, y1, x2, y2" if held == "corners" else "starts with its center"
+        cause = f"its boxes fit their images only if each bbox {form}."
+        raise InputError(cause, "Write them as COCO does: left, top, width, height.", path=path)
     if count := sum(without_bbox):
         return found.noting(f"left out {counted(count, 'annotation')} without a bbox.")
     return found

@@ -17,9 +17,7 @@ from anchorcli.datasets.annotations import (
     merged,
     stated_shapes,
 )
-from anchorcli.datasets.checks import (
-    with_units,
-)
+from anchorcli.datasets.checks import with_units
 from anchorcli.datasets.formats import Format, Request
 from anchorcli.datasets.formats.csv_layout import (
     BOX_LISTS,
@@ -120,9 +118,10 @@ def _without_footer(table: TextTable, column: int, box: BoxColumns) -> TextTable
         return table
     first, before, last = map(table.cells, (0, -2, -1))
     odd = "." not in last[column] and is_image(first[column]) and is_image(before[column])
-    if not odd and last[column].lower() not in ("total", "```"):
+    is_total = last[column].lower() == "total"
+    if not (odd or is_total):
         return table
-    if any(last[each] for each in box.columns):
+    if not is_total and any(last[each] for each in box.columns):
         cause = f"{last[column]!r} is not an image's name."
         raise table.error(-1, cause, "Remove the row if it is a total.")
     return table.select(range(len(table) - 1))

@@ -10,23 +10,10 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_image
 from anchorcli.base.shapes import BoxFormat
-from anchorcli.datasets.annotations import (
-    Annotations,
-)
-from anchorcli.datasets.checks import (
-    MAX_FRACTION,
-    check_order,
-    holds_centers,
-    holds_corners,
-    is_inverted,
-)
+from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.checks import MAX_FRACTION, check_order, is_inverted, misread_as_xywh
 from anchorcli.datasets.formats import unsupported
-from anchorcli.io.box_files import (
-    CLASS_NAMES,
-    IMAGE_NAMES,
-    BoxColumns,
-    box_columns,
-)
+from anchorcli.io.box_files import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
 from anchorcli.io.tables import TextTable
 
 _HEADERLESS = {
@@ -139,16 +126,17 @@ def check_layout(layout: Layout, table: TextTable, found: Annotations) -> None:
         cause = "its width and height seem to be the image's, so a box lacks two columns."
         remedy = "Name the box's far corner xmax,ymax, or its own size w,h."
         raise InputError(cause, remedy, path=table.path)
-    if not layout.guessed_corner:
+    if box.format != "xywh":
         return
     remedy = "Say what they are: name the columns cx,cy or xmin,ymin, or a bbox cxcywh or xywh."
-    if found.normalized:
+    if found.normalized and layout.guessed_corner:
         cause = "with fractions, x and y may be a box's center or its corner."
         raise InputError(cause, remedy, path=table.path)
-    if holds_corners(found):
+    held = misread_as_xywh(found)
+    if held == "corners":
         cause = "its boxes fit their images only if the width and height are a second corner."
         raise InputError(cause, "Name the columns xmin,ymin,xmax,ymax.", path=table.path)
-    if holds_centers(found):
+    if held == "centers":
         cause = "its boxes fit their images only if x and y are the center, not the corner."
         raise InputError(cause, remedy, path=table.path)
 

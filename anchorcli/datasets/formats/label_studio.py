@@ -44,6 +44,8 @@ class _Value(Struct, gc=False):
 class _Result(Struct, gc=False):
     type: str = ""
     id: str | int | None = None
+    to_name: str = ""
+    item_index: int | None = None
     value: _Value | None = None
     original_height: float | None = None
     original_width: float | None = None
@@ -75,25 +77,22 @@ def read(request: Request) -> Annotations:
 def _read_file(path: str) -> Annotations:
     tasks = read_json(path, list[_Task])
     names: list[str] = []
-    sides, outlines, image, labels, repeated = [], [], [], [], 0
+    sides, outlines, image, labels, repeated, unlabeled = [], [], [], [], 0, 0
     others: Counter[str] = Counter()
     for task in tasks:
         done = [
             each for each in task.annotations or task.completions or () if not each.was_cancelled
         ]
-        if not done:
-            continue
-        results = [result for each in done for result in each.result or ()]
-        size = next(
-            ((r.original_height, r.original_width) for r in results if r.original_width), (0, 0)
-        )
-        for name, outline in _regions(results, others):
-            outlines.append(outline)
-            image.append(len(names))
-            labels.append(name)
-        names.append(_image_name(task))
-        sides.append(size)
+        unlabeled += not done
         repeated += len(done) > 1
+        for (tag, item), results in _by_image(done).items():
+            for name, outline in _regions(results, others):
+                outlines.append(outline)
+                image.append(len(names))
+                labels.append(name)
+            names.append(_image_name(task, tag, item))
+            sizes = ((r.original_height, r.original_width) for r in results if r.original_width)
+            sides.append(next(sizes, (0, 0)))
     if not names:
         cause = "none of its tasks has annotations. Predictions and JSON-MIN are not read."
         raise InputError(cause, "Export the labeled tasks from Label Studio as JSON.", path=path)
@@ -102,12 +101,21 @@ def _read_file(path: str) -> Annotations:
     shapes = stated_shapes(np.array(sides, float), sources)
     columns = enclosing(outlines) / 100, np.array(image, np.intp), label
     notes = left_out(others)
-    if len(names) < len(tasks):
-        notes.append(f"left out {counted(len(tasks) - len(names), 'task')} that nobody labeled.")
+    if unlabeled:
+        notes.append(f"left out {counted(unlabeled, 'task')} that nobody labeled.")
     if repeated:
         notes.append(f"kept every annotation of {counted(repeated, 'image')} with more than one.")
     found = Annotations("label-studio", names, shapes, *columns, classes, True, sources=sources)
     return found.noting(*notes)
+
+
+def _by_image(annotations: list[_Annotation]) -> dict[tuple[str, int], list[_Result]]:
+    """A task's regions by image. It may show several, in tags of their own or as a tag's items."""
+    images: dict[tuple[str, int], list[_Result]] = {}
+    for result in (result for each in annotations for result in each.result or ()):
+        if result.original_width or result.type.startswith(_OUTLINES + _OTHER_REGIONS):
+            images.setdefault((result.to_name, result.item_index or 0), []).append(result)
+    return {("", 0): []} if annotations and not images else images
 
 
 def _regions(
@@ -138,9 +146,12 @@ def _corners(box: _Value, result: _Result) -> list[tuple[float, float]]:
     ]
 
 
-def _image_name(task: _Task) -> str:
+def _image_name(task: _Task, tag: str, item: int) -> str:
     """The path in the task's URL, such as `/data/local-files/?d=cars/1.jpg` or `s3://b/1.jpg`."""
-    urls = (value for value in (task.data or {}).values() if isinstance(value, str))
+    data = task.data or {}
+    values = [data[tag]] if tag in data else data.values()
+    items = (url for v in values for url in (v[item : item + 1] if isinstance(v, list) else [v]))
+    urls = (url for url in items if isinstance(url, str))
     paths = [url.rpartition("?d=")[2].partition("?")[0] for url in urls if url[:5] != "data:"]
     return next(filter(is_image, paths), paths[0] if paths else str(task.id))
 

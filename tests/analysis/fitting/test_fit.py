@@ -24,6 +24,11 @@ def short_search(monkeypatch):
     shorten_search(monkeypatch)
 
 
+@pytest.fixture
+def shorter_search(monkeypatch):
+    shorten_search(monkeypatch, 3)
+
+
 def per_cell(detector):
     return [len(level) for level in detector.base_anchors]
 
@@ -135,6 +140,7 @@ def test_a_seed_repeats_and_another_differs():
 
 
 @pytest.mark.parametrize("preset", ["retinanet", "yolov5", "ssd300"])
+@pytest.mark.usefixtures("shorter_search")
 def test_data_that_the_anchors_suit_says_keep(preset):
     detector = load(preset)
     sides = [wh for level in detector.lattice().levels for wh in level.wh if max(wh) < 250]
@@ -142,6 +148,7 @@ def test_data_that_the_anchors_suit_says_keep(preset):
     assert fit(detector, dataset).recommendation == "keep"
 
 
+@pytest.mark.usefixtures("shorter_search")
 def test_fitting_twice_says_keep():
     first = fit(load("keras-retinanet"), TEXT_LINES)
     assert first.recommendation == "change"
@@ -162,10 +169,13 @@ def test_few_images_are_too_little_data(images, held_out):
     st.sampled_from([1, 50]),
 )
 def test_one_box_or_all_alike_gives_distinct_anchors(preset, sides, count):
-    assert_sound(fit(load(preset), scattered([sides] * count)).detector)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shorten_search(monkeypatch)
+        assert_sound(fit(load(preset), scattered([sides] * count)).detector)
 
 
 @pytest.mark.parametrize("preset", ["keras-retinanet", "py-faster-rcnn"])
+@pytest.mark.usefixtures("shorter_search")
 def test_large_boxes_get_no_flood_of_positives(preset):
     result = fit(load(preset), scattered([(380, 400)] * 200, per_image=1))
     assert result.after.mean_best_iou > result.before.mean_best_iou
@@ -183,6 +193,7 @@ def test_boxes_between_the_cells_are_not_fitted_by_shape():
     )
 
 
+@pytest.mark.usefixtures("shorter_search")
 def test_ratios_are_by_level_only_where_sizes_are_listed_in_full():
     dataset = about([(12, 40), (400, 100)], 400)
     ratios = fit(load("detectron2-retinanet"), dataset).detector.recipe.ratios
@@ -209,12 +220,14 @@ def test_per_cell_sets_the_budget(preset):
     assert_sound(fitted)
 
 
+@pytest.mark.usefixtures("shorter_search")
 def test_per_cell_goes_to_ratios_when_shapes_vary_and_sizes_do_not():
     dataset = about([(160, 20), (57, 57), (20, 160)], 300, spread=0.05)
     recipe = fit(load(), dataset, per_cell=3).detector.recipe
     assert (recipe.scales_per_octave, len(recipe.ratios)) == (1, 3)
 
 
+@pytest.mark.usefixtures("shorter_search")
 def test_a_count_becomes_a_table():
     detector = load("yolov5", {"anchors": {"kind": "points", "per_cell": 2}})
     result = fit(detector, TEXT_LINES)

@@ -225,3 +225,8 @@ def test_dimensions_are_read_as_frameworks_print_them(text, dimensions):
 def test_other_text_is_refused(text):
     with pytest.raises(InputError, match="neither an anchor count"):
         identify(text)
+
+
+def test_a_count_that_merely_factors_into_one_grid_is_weak():
+    assert all(each.weak for each in identify(1000, among=["yolov2"]).candidates)
+    assert identify((1, 10, 20, 425), among=["yolov2"]).firm

@@ -63,6 +63,8 @@ class AnchorSet:
     unit: str = "pixels"
     sized_by_step: bool = False
     y_first_by_guess: bool = False
+    corner_by_guess: bool = False
+    """Whether this is xywh, although as cxcywh its centers would be at the cells' corners."""
 
     @cached_property
     def by_rows(self) -> list[MeasuredLevel]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import clip_boxes, to_xyxy
 from anchorcli.base.limits import MAX_SIDE
@@ -32,6 +33,16 @@ class Clip(NamedTuple):
         values = to_xyxy(anchors, "cxcywh") if of_corners else anchors
         height, width = (float(values[:, axis::2].max()) for axis in (1, 0))
         return cls(height, width, of_corners) if values.min() >= -tolerance else None
+
+    @property
+    def clamp(self) -> str:
+        """This kind of clip, as a detector file names it."""
+        return "corners" if self.of_corners else "center-size"
+
+    @property
+    def shape(self) -> Shape:
+        """The input's shape, if the clip is in pixels. An odd limit is taken as its last pixel."""
+        return Shape(round_up_to(round(self.height), 2), round_up_to(round(self.width), 2))
 
     def apply(self, anchors: Floats) -> Floats:
         """`anchors`, clipped."""

@@ -19,7 +19,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
 from anchorcli.diagnosis.dumps.causes import AnchorSet, Cause, Changes, explanations
 from anchorcli.diagnosis.dumps.dump import AnchorDump, readings_of
-from anchorcli.diagnosis.dumps.levels import blocks, edge_errors
+from anchorcli.diagnosis.dumps.levels import blocks, edge_errors, find_levels
 from anchorcli.diagnosis.dumps.rows import CenteredRows
 from anchorcli.diagnosis.dumps.size_tables import first_other_size, size_pairs
 from anchorcli.diagnosis.identify.identify import explain_count
@@ -121,9 +121,18 @@ def diff(
 
 
 def _guessed(a: AnchorSet, b: AnchorSet) -> bool:
-    """Whether y is read first only because that fits, as it also would for swapped axes."""
+    """Whether a format is taken only because it fits, and hides a mistake that looks the same.
+
+    y first looks like swapped axes, and xywh can look like cxcywh that is half a cell off.
+    """
     turned = [view.y_first_by_guess for view in (a, b) if view.box_format in Y_FIRST]
-    return bool(turned) and all(turned)
+    return (bool(turned) and all(turned)) or a.corner_by_guess or b.corner_by_guess
+
+
+def _has_no_offset(dump: AnchorDump) -> bool:
+    """Whether the dump starts at 0, 0, and its rows would form whole grids as cxcywh."""
+    starts_at_zero = not dump.values[0, :2].any()
+    return starts_at_zero and find_levels(dump.values, TOLERANCE / 10)[1] == len(dump.values)
 
 
 def _as_side(side: Detector | Anchors | AnchorDump | ArrayLike) -> Operand:
@@ -138,15 +147,17 @@ def _shapes(sides: Sequence[Operand], given: Shape | None) -> tuple[list[Shape],
     if given or stated:
         return [given] * 2 if given else [stated[0], stated[-1]], []
     detectors = [side for side in sides if isinstance(side, Detector)]
-    usual = [detector.input.shape for detector in detectors]
-    for shape in usual:
+    defaults = [detector.input.shape for detector in detectors]
+    for shape in defaults:
         with suppress(InputError):
             for detector in detectors:
                 detector.lattice(shape)
             chosen = [f"compared at {shape}, a default shape. {option('shape')} picks another."]
-            return [shape] * 2, [] if usual == [shape] * 2 else chosen
+            return [shape] * 2, [] if defaults == [shape] * 2 else chosen
     if detectors:
-        return [usual[0], usual[-1]], [f"compared A at {usual[0]} with B at {usual[-1]}."]
+        return [defaults[0], defaults[-1]], [
+            f"compared A at {defaults[0]} with B at {defaults[-1]}."
+        ]
     units = {readings_of(side)[0].unit for side in sides if isinstance(side, AnchorDump)}
     if len(units) == 1:
         nominal = [f"without {option('shape')}, errors are in pixels of a {NOMINAL_SHAPE} input."]
@@ -192,9 +203,15 @@ class _Comparison(NamedTuple):
         for reading in readings_of(side):
             form = reading.box_format, reading.unit
             native = isinstance(other, Detector) and form == astuple(other.native)
-            guess = reading.box_format in Y_FIRST and side.box_format is None and not native
-            anchors = reading.pixels(shape).times(columns)
-            yield AnchorSet(anchors, shape, tolerance, *form, y_first_by_guess=guess)
+            guess = side.box_format is None and not native
+            yield AnchorSet(
+                reading.pixels(shape).times(columns),
+                shape,
+                tolerance,
+                *form,
+                y_first_by_guess=guess and reading.box_format in Y_FIRST,
+                corner_by_guess=guess and reading.box_format == "xywh" and _has_no_offset(side),
+            )
 
     def explanations(self) -> Iterator[_Explanation]:
         pairs = self.pairs()
@@ -250,7 +267,8 @@ class _Comparison(NamedTuple):
             formats = [view.box_format for side, view in sides if isinstance(side, AnchorDump)]
             flags = " ".join(f"--box-format {box_format}" for box_format in formats)
             options = worded(cli=flags, python=f"{' and '.join(formats)} to AnchorDump.of")
-            yield f"if y is meant to come first, they are equivalent: pass {options}."
+            meant = "x and y are the corner" if "xywh" in formats else "y is meant to come first"
+            yield f"if {meant}, they are equivalent: pass {options}."
         counts_differ = len(best.a.anchors) != len(best.b.anchors)
         for k, (side, view) in enumerate(zip(self.sides, best[:2], strict=True)):
             if view.y_first_by_guess and _guessed(best.a, best.b):

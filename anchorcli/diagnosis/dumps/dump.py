@@ -18,7 +18,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels
+from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels, finest_first
 from anchorcli.diagnosis.dumps.rows import CenteredRows, RowFormat, centered
 
 _FORMATS: dict[int, tuple[RowFormat, ...]] = {
@@ -203,7 +203,10 @@ class Reading:
         if not (levels := self._cell_levels):
             cause = "its unit is cells, but its rows do not form a grid of cells."
             raise InputError(cause, "Dump the anchors in pixels.", path=self.dump.path)
-        cells = [level.grid[::-1] * 2 for level in levels]
+        # Where strides double, a level's last cell may reach past the input, as at 416 / 64.
+        cells = np.array([level.grid[::-1] * 2 for level in levels])
+        halved = cells.max(0) / 2.0 ** np.argsort(finest_first(levels))[:, None]
+        cells = halved if (np.ceil(halved) == cells).all() else cells
         fractions = anchors[:] / np.repeat(cells, [level.total for level in levels], 0)
         return CenteredRows.of(fractions, "cxcywh")
 
@@ -227,6 +230,8 @@ def readings_of(dump: AnchorDump) -> list[Reading]:
     if dump.box_format is not None:
         return [Reading(dump, dump.box_format)]
     sample, possible = dump.sample, [f for f in _FORMATS[dump.values.shape[1]] if f != "wh"]
+    if "xywh" in possible and not sample[:, 2:].any():
+        possible.remove("xywh")  # A point's corner is its center.
     # Clipping can leave a few anchors inside out, so the majority decides.
     formats = [f for f in possible if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
     return [Reading(dump, box_format) for box_format in formats or possible[:1]]

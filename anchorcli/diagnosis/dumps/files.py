@@ -20,7 +20,7 @@ from anchorcli.diagnosis.dumps.source_code import array_as_table
 from anchorcli.io.box_files import box_columns
 from anchorcli.io.tables import TextTable, parse_table
 from anchorcli.io.tensors import is_numpy_file, parse_tensors
-from anchorcli.io.text import decode
+from anchorcli.io.text import decode, looks_numeric
 
 SUFFIXES = (
     *(".npy", ".npz", ".csv", ".tsv", ".txt", ".json"),
@@ -34,6 +34,7 @@ _PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
     ("wh", ("w", "width"), ("h", "height")),
 ]
 _MAX_BYTES = MAX_ANCHORS * 4 * 8 + 2**16
+_FEWEST_TO_SUM = 6  # In a shorter table of sizes, the last can be the sum by chance.
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 _OUR_HEADER = re.compile(r"from anchorcli for a (\d+x\d+) .*\s+Each row is (.*), in (.*)\. \*/")
 
@@ -92,13 +93,30 @@ def _from_text(data: bytes, path: PathLike) -> _Stated:
     table = parse_table(data, path)
     if not len(table) and b"\0" in data:
         raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.")
-    stated = _from_table(table)
+    stated = _from_table(_without_footer(table))
     if len(table) == 4 and stated.anchors.shape[1] > 9:
         # TensorFlow Lite's box_priors.txt is y, x, h, w. Only corners all grow from line to line.
         first, last = np.split(stated.anchors, 2)
         if (last < first).any() or (last == last[0, 0]).all():
             stated.box_format = "cycxhw"
     return stated
+
+
+def _without_footer(table: TextTable) -> TextTable:
+    """`table` without a last row that starts with a word such as `Total`, or holds the sums."""
+    if len(table) < _FEWEST_TO_SUM:
+        return table
+    before, last = table.cells(-2), table.cells(-1)
+    body = table.select(range(len(table) - 1))
+    if looks_numeric(before[0]) and re.fullmatch(r"(?i)(total|sum|mean|average)\w*:?", last[0]):
+        return body
+    # Only a row that outgrows the one before it is worth adding up the columns for.
+    columns = [k for k in range(table.width) if looks_numeric(before[k]) and looks_numeric(last[k])]
+    ends = table.select([-2, -1]).numbers(columns[-2:], blanks=True)
+    if not (ends.size and (ends[1] > 2 * ends[0]).all()):
+        return table
+    values = table.numbers(columns[-2:])
+    return body if np.allclose(values[:-1].sum(0), values[-1], rtol=1e-3) else table
 
 
 def _from_json(text: str) -> _Stated | None:
@@ -120,7 +138,8 @@ def _from_table(table: TextTable) -> _Stated:
     if named := box_columns(table):
         x, y, third, fourth = named.columns
         if named.format == "xywh":  # MediaPipe's x, y, w, h is a center, and COCO's a corner.
-            return _Stated(table.numbers(named.columns), None if x == table.find("x") else "xywh")
+            doubtful = x == table.find("x") and table.find("base") is None  # Ours is a corner.
+            return _Stated(table.numbers(named.columns), None if doubtful else "xywh")
         if y < x:
             turned: RowFormat = "yxyx" if named.format == "xyxy" else "cycxhw"
             return _Stated(table.numbers([y, x, fourth, third]), turned)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli.base.arithmetic import Rounding, round_up_to, rounded
+from anchorcli.base.arithmetic import Rounding, rounded
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
@@ -67,11 +67,12 @@ class Measured(NamedTuple):
         defaults = [] if known else [d.input.shape for d in self._presets().values()]
         # The best guess is a shape at which a preset has exactly these anchors.
         of_presets = sorted(filter(self._same_as, set(defaults)))
-        of_presets = of_presets or list(islice(filter(self._same_as, guesses), 1))
-        best = of_presets[0] if of_presets else None
+        best = next(iter(of_presets or filter(self._same_as, guesses)), None)
+        # A preset whose sizes are fractions too has the same ones at the shapes nearby.
+        if best and not of_presets and not self._same_as(Shape(best.height - 1, best.width - 1)):
+            of_presets = [best]
         if self.clip and not guessing:
-            # Clipped pixels end at the input's side or, if they are odd, at its last pixel.
-            best = Shape(*(round_up_to(round(side), 2) for side in self.clip[:2]))
+            best = self.clip.shape
         for shape in ([best] if best else guesses) if guessing else [known]:
             with suppress(InputError):  # Measured values can break the limits of a detector file.
                 for detector, rules in self._detectors(shape, best, guessing):
@@ -81,9 +82,26 @@ class Measured(NamedTuple):
                         return Rebuilt(self, detector, rules, error, self._same_as(chosen), guessed)
         return None
 
+    def as_preset(self, known: Shape | None) -> "Rebuilt | None":
+        """The anchors of a preset that gives the dump once it is clipped. It needs no levels.
+
+        On a small input, clipping can erase a whole level, and then only a preset can restore it.
+        """
+        assert self.clip is not None
+        in_pixels = self.clip.shape if self.reading.unit == "pixels" else None
+        for preset in all_presets().values():
+            shape = known or in_pixels or preset.input.shape
+            if (error := self._error(preset, shape)) is not None:
+                recipe = msgspec.to_builtins(preset.recipe)
+                recipe["clamp"] = preset.recipe.clamp or self.clip.clamp
+                rule = GridRule(preset.grid, *np.array(shape)[:, None])
+                detector = self._detector(shape, preset.grid, recipe)
+                return Rebuilt(self, detector, [rule], error, self._same_as(shape), False)
+        return None
+
     def _presets(self) -> dict[str, Detector]:
         per_cell = tuple(len(level.wh) for level in self.levels)
-        return {name: d for name, d in all_presets().items() if d.per_cell == per_cell}
+        return {name: d for name, d in all_presets().items() if per_cell in (d.per_cell, ())}
 
     def _same_as(self, shape: Shape) -> tuple[str, ...]:
         return tuple(n for n, d in self._presets().items() if self._error(d, shape) is not None)
@@ -131,17 +149,20 @@ class Measured(NamedTuple):
             chosen = Shape(*map(_pick, rules[0][1:], preferred or (0, 0)))
             recipe = _recipe(levels, chosen if guessed else None, tolerance)
             if self.clip:
-                recipe["clamp"] = "corners" if self.clip.of_corners else "center-size"
-            box_format = reading.box_format if reading.has_sizes else "xy"
-            tables = {
-                "version": 1,
-                "description": "Recovered from dumped anchors",
-                "input": chosen._asdict(),
-                "grid": msgspec.to_builtins(rules[0].grid),
-                "anchors": recipe | {"inclusive": inclusive},
-                "native": {"box_format": box_format, "unit": reading.unit},
-            }
-            yield from_tables(tables), rules
+                recipe["clamp"] = self.clip.clamp
+            yield self._detector(chosen, rules[0].grid, recipe | {"inclusive": inclusive}), rules
+
+    def _detector(self, shape: Shape, grid: Grid, recipe: Tables) -> Detector:
+        box_format = self.reading.box_format if self.reading.has_sizes else "xy"
+        tables = {
+            "version": 1,
+            "description": "Recovered from dumped anchors",
+            "input": shape._asdict(),
+            "grid": msgspec.to_builtins(grid),
+            "anchors": recipe,
+            "native": {"box_format": box_format, "unit": self.reading.unit},
+        }
+        return from_tables(tables)
 
 
 class Rebuilt(NamedTuple):
@@ -234,7 +255,7 @@ def _measured_strides(levels: Levels) -> tuple[int, ...]:
 
 
 def _doubling(levels: Levels, sides: tuple[float, float]) -> Iterator[tuple[int, ...]]:
-    """tuple[int, ...] that double from level to level, from those near the finest level's step."""
+    """Strides that double from level to level, from those near the finest level's step."""
     step, order = max(sides) / max(finest(levels).grid), finest_first(levels)
     for first in (1 << max(round(log2(step)), 0), round(step), round(step) + 1):
         yield tuple(first << order.index(position) for position in range(len(levels)))
@@ -260,7 +281,7 @@ def _offsets(level: MeasuredLevel) -> tuple[float, float]:
 
 def _placements(grid: Grid, levels: Levels) -> Iterator[Grid]:
     """`grid` with the common offsets, then with a measured one, then with one per level."""
-    yield from (replace(grid, offset=usual) for usual in (0.5, 0, "half-if-divisible"))
+    yield from (replace(grid, offset=common) for common in (0.5, 0, "half-if-divisible"))
     for digits in _OFFSET_DECIMALS:
         yield replace(grid, offset=_written(*_offsets(finest(levels)), digits))
     for digits in _OFFSET_DECIMALS if grid.step == "stride" else ():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import lcm
 
 import numpy as np
@@ -77,25 +76,32 @@ def recover(
     measured: list[Measured] = []
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
     slacks = sorted({fine, max(fine, 3 * dump.rounding)})
-    for slack, corners in product(slacks, (None, True, False)):
-        whole = [found for reading in readings if (found := _measure(reading, slack, corners))]
-        if options := [rebuilt for option in whole if (rebuilt := option.rebuild(known))]:
-            return _recovery(options, known, tolerance)
-        measured += whole if corners is None else []
+    for slack in slacks:
+        intact = [found for reading in readings if (found := _with_levels(reading, slack))]
+        for attempt in _attempts(intact, readings, slack, known):
+            if options := list(filter(None, attempt)):
+                return _recovery(options, known, tolerance)
+        measured += intact
     problem = _no_rule(measured[0], known) if measured else _no_grids(readings, fine)
     raise InputError(*problem, path=dump.path)
 
 
-def _measure(reading: Reading, slack: float, clip_corners: bool | None) -> Measured | None:
-    """The levels of a reading, if they account for every row.
+def _attempts(
+    intact: Sequence[Measured], readings: Sequence[Reading], slack: float, known: Shape | None
+) -> Iterator[list[Rebuilt | None]]:
+    """A detector for each reading: as it is, with clipped corners, then with clamped sizes."""
+    yield [measured.rebuild(known) for measured in intact]
+    for of_corners in (True, False):
+        clips = {r: Clip.seen_in(r.anchors[:], of_corners, slack) for r in readings if r.has_sizes}
+        clipped = [(reading, clip) for reading, clip in clips.items() if clip]
+        yield [Measured(reading, (), slack, clip).as_preset(known) for reading, clip in clipped]
+        found = (_with_levels(reading, slack, clip) for reading, clip in clipped)
+        yield [measured.rebuild(known) for measured in found if measured]
 
-    `clip_corners` is None for intact anchors, and False for clamped centers and sizes.
-    """
-    anchors, clip = reading.anchors[:], None
-    if clip_corners is not None:
-        clip = Clip.seen_in(anchors, clip_corners, slack) if reading.has_sizes else None
-        if clip is None:
-            return None
+
+def _with_levels(reading: Reading, slack: float, clip: Clip | None = None) -> Measured | None:
+    """The levels of a reading, if they account for every row."""
+    anchors = reading.anchors[:]
     levels, rows = find_levels(anchors, slack, clip.next_level if clip else None)
     return Measured(reading, levels, slack, clip) if rows == len(anchors) else None
 
@@ -142,7 +148,8 @@ def _about_the_rows(best: Rebuilt, known: Shape | None, tolerance: float) -> Ite
     if not reading.has_sizes:
         yield "sizes: the file has only centers."
     if best.measured.clip:
-        yield "clipping: where it hides both edges of a base anchor, took the least size that fits."
+        size = "the least size that fits" if best.measured.levels else f"{best.same_as[0]}'s size"
+        yield f"clipping: where it hides both edges of a base anchor, took {size}."
     if best.error > tolerance:
         yield f"precision: the numbers are rounded, and agree within {best.error:.2g} px."
 

@@ -284,6 +284,8 @@ def _by_chance(
         return False
     if detector is None or tier > Tier.SETTING_CHANGED:
         return True
+    if len(detector.per_cell) == 1 and tier in (Tier.DEFAULT_SIDE, Tier.MULTIPLES_OF_32):
+        return not reading.grids  # Nearly any count is some grid's rows times its columns.
     short, long = sorted(detector.input.shape)
     near = short / 2 <= min(shape) and max(shape) <= 2 * min(long, *shape)
     return tier == Tier.MULTIPLES_OF_32 and not near

@@ -289,3 +289,18 @@ def test_two_tables_of_sizes_are_compared_pair_by_pair():
         "base anchor 0 is 10 by 13 px in A and 20 by 26"
         in diff(YOLOV3, 2 * YOLOV3).details["sizes"]
     )
+
+
+def test_squares_half_a_cell_off_are_not_taken_for_another_box_format():
+    squares = {"anchors": {"kind": "points", "unit": "step", "size": 1}}
+    detector = load("yolov8", squares)
+    ported = from_xyxy(boxes_of("yolov8", squares | {"grid.offset": 0}), "cxcywh")
+    found = diff(detector, ported, SHAPE)
+    assert (found.verdict, found.causes) == ("different", ("box-format", "offset"))
+    assert "x and y are the corner" in found.notes[0]
+    assert diff(detector, AnchorDump.of(ported, None, "xywh"), SHAPE).verdict == "equivalent"
+
+
+def test_centers_in_cells_may_reach_past_the_input():
+    cells = [(x + 0.5, y + 0.5) for n in (52, 26, 13, 7) for y in range(n) for x in range(n)]
+    assert diff(load("picodet"), cells, 416).verdict == "equivalent"

@@ -172,3 +172,18 @@ def test_damaged_files_are_read_or_refused(read):
         except InputError:
             refused += 1
     assert 0 < refused < 200
+
+
+@pytest.mark.parametrize(
+    "footer", ["Total,{},{},{},{}", ",{},{},{},{}", "8,{},{},{},{}", "Average:,1,2,3,4", "sum,,,,"]
+)
+def test_a_totals_row_is_not_an_anchor(tmp_path, footer):
+    rows = [[8 * k - 2, -2, 8 * k + 10, 10] for k in range(8)]
+    lines = ["index,x1,y1,x2,y2", *(",".join(map(str, [k, *row])) for k, row in enumerate(rows))]
+    (tmp_path / "a.csv").write_text("\n".join([*lines, footer.format(*np.sum(rows, 0))]))
+    assert read_anchors(tmp_path / "a.csv").values.tolist() == rows
+
+
+def test_a_last_size_that_is_the_sum_of_a_few_is_kept(tmp_path):
+    (tmp_path / "a.txt").write_text("20,20\n10,10\n30,30\n")
+    assert len(read_anchors(tmp_path / "a.txt").values) == 3

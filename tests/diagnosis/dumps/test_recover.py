@@ -249,3 +249,24 @@ def test_centers_that_are_clamped_to_the_input_keep_their_grid():
 def test_a_shape_that_the_grids_do_not_cover_is_refused():
     with pytest.raises(InputError, match="suit 128x256 and not 256x128"):
         recover(load("yolov5").anchors((128, 256)).boxes, (256, 128))
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("name", ["mmdet-rpn", "retinaface", "scrfd", "yolov5"])
+def test_levels_that_clipping_erases_are_restored_from_a_preset(name, normalized):
+    boxes = clip_boxes(load(name).anchors((96, 128)).boxes, 96, 128)
+    found = recover(dumped(boxes, (96, 128), "xyxy", normalized), (96, 128) if normalized else None)
+    assert found.clipped and name in found.same_as
+    np.testing.assert_allclose(found.detector.anchors().boxes, boxes, atol=1e-3)
+
+
+def test_points_without_a_size_have_no_doubtful_format():
+    boxes = load("yolov8").anchors(64).boxes
+    assert recover(dumped(boxes, (64, 64), "cxcywh", False)).lattice.shape == (64, 64)
+
+
+@pytest.mark.parametrize(("name", "guessed"), [("ssd", True), ("retinaface", False)])
+def test_a_preset_settles_an_odd_shape_only_if_its_sizes_are_pixels(name, guessed):
+    shape = (563, 304) if guessed else (560, 304)
+    boxes = load(name).anchors(shape).boxes
+    assert recover(dumped(boxes, shape, "xyxy", True)).shape_guessed == guessed

@@ -37,9 +37,7 @@ def cases(name):
 def read_back(path, lattice, bare, **form):
     export(lattice, path, bare=bare, **form)
     # Only a file without a header has to be told its format, where that is not the framework's.
-    unnamed = (
-        bare or path.suffix == ".npy" or (path.suffix, form.get("box_format")) == (".csv", "xywh")
-    )
+    unnamed = bare or path.suffix == ".npy"
     return read_anchors(path, form.get("box_format") if unnamed else None)
 
 

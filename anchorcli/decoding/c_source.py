@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from anchorcli import __version__
 from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.base.text import counted
-from anchorcli.decoding.columns import Columns
+from anchorcli.decoding.columns import Columns, dimensions_text
 from anchorcli.decoding.frame import BoxPlan
 from anchorcli.detector.coders import DistanceDecoding, YoloDecoding
 from anchorcli.detector.coders.coder import LARGEST_EXPONENT
@@ -229,7 +229,5 @@ def _comment(decoder: "Decoder", normalization: str | None) -> list[str]:
     lines.append("")
     for position, (tensor, quant) in enumerate(zip(part.tensors, part.quants, strict=True)):
         scaled = f", scale {quant[0]:.9g}, zero point {quant[1]:g}" if quant else ""
-        lines.append(
-            f"outputs[{position}]: {'x'.join(map(str, tensor.shape))} {tensor.dtype}{scaled}"
-        )
+        lines.append(f"outputs[{position}]: {dimensions_text(tensor)} {tensor.dtype}{scaled}")
     return lines

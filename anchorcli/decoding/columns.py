@@ -183,13 +183,8 @@ def _views(runs: list[_Run], tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _continues(run: _Run, following: _Run) -> bool:
-    same = (run.tensor, run.strides, run.shape[1:])
-    end = run.offset + run.shape[0] * run.strides[0]
-    return following.offset == end and same == (
-        following.tensor,
-        following.strides,
-        following.shape[1:],
-    )
+    first, second = ((each.tensor, each.strides, each.shape[1:]) for each in (run, following))
+    return first == second and following.offset == run.offset + run.shape[0] * run.strides[0]
 
 
 def _at_least(values: Tensor, stored: float) -> Ints:
@@ -236,6 +231,11 @@ def _bands(view: Tensor) -> list[Tensor]:
         return [view]
     rows = CHUNK // view[0].size + 1
     return [view[top : top + rows] for top in range(0, len(view), rows)]
+
+
+def dimensions_text(tensor: Tensor) -> str:
+    """A tensor's dimensions as in `1x896x16`."""
+    return "x".join(map(str, tensor.shape))
 
 
 def are_probabilities(columns: Columns) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.errors import InputError, option
+from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.shapes import Shape, ShapeLike, as_image_shape
 from anchorcli.base.text import counted
 from anchorcli.decoding.detections import Decoded, Detections
@@ -32,7 +32,7 @@ from anchorcli.detector.anchors import places
 from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.output_rules import Activation, BoxForm, Layout, Nms
-from anchorcli.detector.resize import Placement
+from anchorcli.detector.resize import NoResize, Placement
 
 _ANY_SCORE = 1e-300
 _LARGEST_TABLE = 1 << 19  # Anchors.
@@ -167,6 +167,17 @@ class Decoder:
         at = Placement(*shape * 3) if image is None else self.detector.place(*image)
         if image and (self.shape_was_given or at.shape != shape):
             at = self.detector.place(*image, shape)
+        # With the input's proportions, every resize puts the image in the same place.
+        distortion = abs(at.scale_x / at.scale_y - 1) * min(shape)
+        if isinstance(self.detector.resize, NoResize) and distortion > 1:
+            raise InputError(
+                f"this detector does not resize, so it is not known how the image, {image}, "
+                f"became an input of {shape}.",
+                f"If you stretched it, use {setting('resize.kind', 'stretch')}. If you kept its "
+                f"proportions, use {setting('resize.kind', 'letterbox')}, "
+                f"{setting('resize.rounding', 'half-up')} and "
+                f"{setting('resize.align', 'center')} or top-left.",
+            )
         return image or shape, Postprocess(self.box_plan, self.nms, self.min_score, at)
 
     def _detect(self, frame: Frame, image_shape: Shape, postprocess: Postprocess) -> Detections:

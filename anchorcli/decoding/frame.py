@@ -137,9 +137,8 @@ class Frame:
             classes, scores = map(np.concatenate, halves)
             return classes, scores
         values = self._classes.rows(anchors)
-        return values.argmax(1), self._activated(
-            np.maximum.reduce(values, 1)[:, None], anchors
-        ).ravel()
+        highest = np.maximum.reduce(values, 1)[:, None]
+        return values.argmax(1), self._activated(highest, anchors).ravel()
 
     def best_scores(self, anchors: Ints | None = None) -> Floats:
         """The highest score of each of these anchors, (M,), or of every anchor."""

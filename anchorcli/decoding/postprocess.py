@@ -62,9 +62,8 @@ class Postprocess:
         if self._clip_after is not None:
             boxes = np.minimum(np.maximum(boxes, 0.0), self._clip_after)
         if keypoints.size:
-            keypoints = (keypoints - self._shift[:2] if self._padded else keypoints) / self._scale[
-                :2
-            ]
+            keypoints = keypoints - self._shift[:2] if self._padded else keypoints
+            keypoints = keypoints / self._scale[:2]
         return Found(found, boxes, keypoints, notes)
 
     def _survivors(self, frame: Frame, nms: Nms) -> Found:
@@ -131,13 +130,9 @@ def _limit_notes(
     """
     beyond = scores[kept[nms.max_detections or len(kept) :]].max(initial=0)
     of_a_class = scores[np.setdiff1d(survivors, kept, assume_unique=True)].max(initial=0)
+    candidates = f"candidates per {nms.candidates_per} before NMS"
     limits = (
-        (
-            "max_candidates",
-            f"candidates per {nms.candidates_per} before NMS",
-            left_out,
-            _WORTH_A_NOTE,
-        ),
+        ("max_candidates", candidates, left_out, _WORTH_A_NOTE),
         ("max_per_class", "detections per class", of_a_class, CONFIDENT),
         ("max_detections", "detections", beyond, CONFIDENT),
     )

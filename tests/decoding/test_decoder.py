@@ -90,7 +90,12 @@ def test_clipping_and_the_way_back_to_the_picture(preset, picture, scores, box):
 def test_assumed_shapes_are_said():
     rows = {0: [*BOX, 0, 1]}
     assert said(detect("ultraface", rows), "assumed the default input, 240x320")
-    assert said(detect("retinaface", rows, shape=64, image_shape=(90, 70)), "was stretched")
+    with pytest.raises(InputError, match=r"not known how the image, 90x70, became"):
+        detect("retinaface", rows, shape=64, image_shape=(90, 70))
+    same_proportions = detect("retinaface", rows, shape=64, image_shape=(128, 128))
+    np.testing.assert_allclose(
+        same_proportions.boxes, 2 * detect("retinaface", rows, shape=64).boxes
+    )
 
 
 @pytest.mark.parametrize("step", [0, 1, 50], ids=["distinct", "quantized", "all-tied"])

@@ -50,3 +50,36 @@ def test_evenly_spaced_objects_never_give_a_wrong_shape(shape, objects):
     deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3)
     with suppress(InputError):
         assert decode(detector, deltas, sigmoid(logits)).shape == shape
+
+
+@pytest.mark.parametrize("activate", [np.asarray, sigmoid])
+@pytest.mark.parametrize("given", ["shape", "image_shape"])
+def test_a_shape_typed_width_first_is_refused(given, activate):
+    detector = load("torchvision-retinanet", LEVELS | {"resize.short": 320})
+    deltas, logits = scene(detector.anchors((320, 512)), 4, 45, classes=3)
+    outputs = [deltas, activate(logits)]
+    assert len(decode(detector, outputs, **{given: (320, 512)})) >= 4
+    with pytest.raises(InputError, match="was 320x512, not 512x320"):
+        decode(detector, outputs, **{given: (512, 320)})
+    assert decode(detector, outputs, layout="channels-last", **{given: (512, 320)}).shape[0] == 512
+
+
+def test_an_export_at_another_shape_with_as_many_anchors_is_refused_for_an_image():
+    detector = load("scrfd", {"decoding.keypoints": 0})
+    deltas, logits = scene(detector.anchors((512, 800)), 5, 60)
+    with pytest.raises(InputError, match="was 512x800, not 640x640"):
+        decode(detector, deltas, logits, image_shape=(1080, 1920))
+
+
+@pytest.mark.parametrize("objects", [*range(8, 32, 3), 60])
+def test_evenly_spaced_objects_never_refute_the_right_shape(objects):
+    detector = load("torchvision-retinanet", LEVELS)
+    deltas, logits = scene(detector.anchors((320, 512)), objects, 38, classes=3)
+    assert len(decode(detector, deltas, logits, shape=(320, 512))) >= objects
+
+
+def test_a_made_up_run_of_scores_does_not_refute_the_shape():
+    detector = load("torchvision-retinanet", LEVELS)
+    logits = np.full((detector.lattice((320, 512)).total, 1), -9.0)
+    logits[:500, 0] = np.linspace(3, 1, 500)
+    assert len(decode(detector, np.zeros((len(logits), 4)), logits, shape=(320, 512)))

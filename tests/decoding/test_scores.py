@@ -7,7 +7,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.decoding import candidates as scoring
 from anchorcli.decoding.decoder import decode
 from anchorcli.loading import load
-from tests.decoding.exports import noise, planted, said, sigmoid, softmax
+from tests.decoding.exports import export, noise, planted, said, sigmoid, softmax
 
 
 def candidates(preset, row, background, **options):
@@ -119,3 +119,30 @@ def test_too_many_candidates_are_refused(monkeypatch):
     monkeypatch.setattr(scoring, "MAX_CANDIDATES", 1000)
     with pytest.raises(InputError, match="Raise `min_score`"):
         candidates("ssd300", [0, 2], [0, 2])
+
+
+@pytest.mark.parametrize("classes", [1, 3, 80])
+@pytest.mark.parametrize(("preset", "box"), [("yolov5", 4), ("yolov8", 64)])
+def test_a_raw_segmentation_head_gives_the_boxes_of_one_without_masks(preset, box, classes):
+    detector, rng = load(preset), np.random.default_rng(0)
+    lattice, scores = detector.lattice(128), classes + (preset == "yolov5")
+    rows = np.hstack([noise(lattice, box), noise(lattice, scores, -7)])
+    rows[70, box : box + 2] = 3
+    masks = rng.normal(0, 0.6, (lattice.total, 32)) + rng.normal(0, 0.5, 32)
+    plain, found = (
+        decode(detector, export(table, lattice, "AC,H,W"), shape=128)
+        for table in (rows, np.hstack([rows, masks]))
+    )
+    assert said(found, "mask coefficients") and found.anchors.tolist()[0] == 70
+    assert (found.classes.tolist(), found.boxes.tolist()) == (
+        plain.classes.tolist(),
+        plain.boxes.tolist(),
+    )
+
+
+@pytest.mark.parametrize(("classes", "mean"), [(80, 0), (36, -4)])
+def test_classes_that_all_look_alike_are_not_masks(classes, mean):
+    lattice = load("yolov5").lattice(128)
+    rows = np.hstack([noise(lattice, 4), noise(lattice, 1, -7), noise(lattice, classes, mean)])
+    rows[70, [4, -1]] = 5
+    assert decode(load("yolov5"), rows, shape=128).classes[0] == classes - 1

@@ -6,10 +6,13 @@ from math import e
 import numpy as np
 
 from anchorcli.base.errors import InputError, option, setting, worded
-from anchorcli.decoding.columns import SLACK, Columns, are_probabilities, spread
+from anchorcli.decoding.columns import SLACK, Columns, are_probabilities, from_0_to_1, spread
 from anchorcli.decoding.frame import BoxPlan, Frame, ScorePlan
-from anchorcli.decoding.layout.head import Head
+from anchorcli.decoding.layout.head import NOISY, Head
 from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
+
+_MASKS = 32  # The mask coefficients per anchor in YOLOv5, YOLOv7, YOLOv8 and YOLACT.
+_FEW_CLASSES = 8
 
 
 def settle_scores(
@@ -31,6 +34,7 @@ def settle_scores(
         if given in (None, "none"):
             head = _without_extras(head, notes)
         head = _without_false_objectness(head, notes)
+    head = _without_masks(head, notes)
     nothing = head.objectness[:0]
     if rules.skip_single_class and head.objectness.width and head.classes.width == 1:
         head = replace(head, objectness=nothing, classes=head.objectness)
@@ -119,6 +123,24 @@ def _without_extras(head: Head, notes: list[str]) -> Head:
         f"{classes.width} class columns, which are not probabilities and may be masks or keypoints"
     )
     return replace(head, classes=kept)
+
+
+def _without_masks(head: Head, notes: list[str]) -> Head:
+    """A segmentation head without the mask coefficients after its classes.
+
+    Coefficients vary about 0. With many classes, most of an anchor's logits are far below that.
+    """
+    classes = head.classes
+    if classes.width <= _MASKS or head.background.width or from_0_to_1(classes.sample):
+        return head
+    own, masks = np.split(classes.sample, [-_MASKS], 1)
+    if abs(masks.mean()) > 1 or not masks.std(0).all():
+        return head
+    trimmed = replace(head, classes=classes[:-_MASKS])
+    if trimmed.firing > NOISY or (own.shape[1] > _FEW_CLASSES and own.mean() > masks.mean() - 1):
+        return head
+    notes.append(f"ignored the last {_MASKS} class columns, whose values are mask coefficients")
+    return trimmed
 
 
 def _without_false_objectness(head: Head, notes: list[str]) -> Head:

@@ -14,7 +14,7 @@ import numpy as np
 from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
-from anchorcli.decoding.columns import Block, Columns, Quant
+from anchorcli.decoding.columns import Block, Columns, Quant, dimensions_text
 from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.output_rules import AnchorCountError, Layout
 from anchorcli.io.tensors import Tensor
@@ -140,7 +140,7 @@ def _misfit(tensor: Tensor, tensors: Sequence[Tensor], lattice: Lattice) -> Inpu
     def fits(candidate: Tensor) -> bool:
         return any(_layouts(candidate, lattice, level) for level in (None, *lattice.levels))
 
-    name = f"the tensor {'x'.join(map(str, tensor.shape))}"
+    name = f"the tensor {dimensions_text(tensor)}"
     if tensor.ndim > 2 and not fits(tensor) and not _is_flat(tensor[0]) and fits(tensor[0]):
         cause = f"{name} is a batch of {len(tensor)} images."
         return InputError(cause, "Decode one image at a time: use tensor[0].")

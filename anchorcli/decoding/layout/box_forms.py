@@ -38,10 +38,8 @@ def settle_form(
 
     plan = BoxPlan(coder, boxes, keypoints, form)
     if form not in UNDECODED:
-        sides, fractions = (
-            (lattice.shape.width, lattice.shape.height),
-            _are_fractions(_filled(boxes)[1]),
-        )
+        sides = lattice.shape.width, lattice.shape.height
+        fractions = _are_fractions(_filled(boxes)[1])
         unit = "fractions of the input" if fractions else "input pixels"
         notes.append(f"the boxes are already decoded, as {form} in {unit}, so no anchors were used")
         # Some exports divide only the boxes by the input's size.
@@ -133,8 +131,7 @@ def _check_raw(rows: Floats, coder: Decoding, notes: list[str]) -> None:
     elif coder.needs_sizes and len(rows) >= 128 and rows.min() >= 0 and rows.std(0).all():
         raise InputError(
             "no box value is negative, unlike a network's raw outputs, but they are not decoded "
-            "boxes "
-            "that lie on this detector's anchors either.",
+            "boxes that lie on this detector's anchors either.",
             f"Name their format, as in {option('boxes', 'xyxy')}, or pass "
             f"{option('boxes', 'raw')}.",
         )

@@ -24,6 +24,8 @@ from anchorcli.io.tensors import Tensor
 Parts = tuple[Part, ...]
 
 _QUIET = 0.02  # The share of anchors that fire on an image with many objects.
+NOISY = 0.15
+"""Columns in which a larger share of anchors fires are not a trained model's scores."""
 _KNOWN_ORDERS: tuple[Parts, ...] = (
     ("box", "keypoints", "objectness", "classes"),
     ("box", "objectness", "classes", "keypoints"),  # Ultralytics' and YOLOv7's pose models.
@@ -48,9 +50,8 @@ class Head:
     @cached_property
     def background(self) -> Columns:
         """The background's column, if there is one."""
-        return self.classes[
-            {"none": slice(0), "first": slice(1), "last": slice(-1, None)}[self._side]
-        ]
+        columns = {"none": slice(0), "first": slice(1), "last": slice(-1, None)}
+        return self.classes[columns[self._side]]
 
     @cached_property
     def foreground(self) -> Columns:
@@ -162,7 +163,7 @@ def _choose(heads: dict[int, Head], part: Part, stated: Parts) -> int:
     if stated or len(heads) == 1:
         return min(heads)
     best, second, *_ = sorted(heads, key=lambda position: _doubt(heads[position]))
-    if heads[second].firing <= max(4 * _doubt(heads[best]), 0.15):
+    if heads[second].firing <= max(4 * _doubt(heads[best]), NOISY):
         raise InputError(
             f"{len(heads)} outputs are as wide as the {part}, and their values look alike.",
             f"Name the scores with {option('scores')}.",
@@ -180,9 +181,8 @@ def _assemble(
 ) -> Head:
     """The head whose boxes are `main`. The first `unnamed` of the rest may be any part."""
     points = coder.keypoint_values * coder.keypoints
-    boxes = main[
-        : coder.box_width if main.width in (coder.box_width, coder.box_width + points) else 4
-    ]
+    has_bins = main.width in (coder.box_width, coder.box_width + points)
+    boxes = main[: coder.box_width if has_bins else 4]
     apart = [k for k in range(unnamed) if rest[k].width == points]
     if main.width > boxes.width or not apart or len(rest) == 1:
         return Head(boxes, main[boxes.width :], *_score_parts(rest, order))
@@ -221,18 +221,14 @@ def _split(main: Columns, coder: Decoding, stated: Parts, notes: list[str]) -> H
         return head
     if not stated and head.firing > _QUIET:
         # A third value per keypoint, its visibility, only occurs with the keypoints last.
-        tries = [(order, coder.keypoint_values) for order in _KNOWN_ORDERS] + [
-            (_KNOWN_ORDERS[1], 3)
-        ]
+        tries = [(order, coder.keypoint_values) for order in _KNOWN_ORDERS]
+        tries.append((_KNOWN_ORDERS[1], 3))
         readings = {names: head for head, names in (_cut(main, coder, *each) for each in tries)}
-        better = {
-            n: h
-            for n, h in readings.items()
-            if h.classes.width and head.firing > 4 * _doubt(h) + _QUIET
-        }
+        most = (head.firing - _QUIET) / 4
+        better = {n: h for n, h in readings.items() if h.classes.width and _doubt(h) < most}
         # Where the objectness leaves a tie, the classes break it if only some are probabilities.
         better = {n: h for n, h in better.items() if are_probabilities(h.classes)} or better
-        if len(better) > 1 or (better and head.firing < 0.15):
+        if len(better) > 1 or (better and head.firing < NOISY):
             raise InputError(
                 f"the {main.width} columns do not look like {names}. "
                 f"They may be {' or '.join(better)}.",
@@ -251,12 +247,8 @@ def _cut(main: Columns, coder: Decoding, order: Parts, values: int) -> tuple[Hea
         points = points if main.width >= 4 + points else 0
         scores = main.width - box - points
         objectness = int(bool(rules and rules.objectness) and scores > 1)
-        widths = {
-            "box": box,
-            "keypoints": points,
-            "objectness": objectness,
-            "classes": scores - objectness,
-        }
+        classes = scores - objectness
+        widths = {"box": box, "keypoints": points, "objectness": objectness, "classes": classes}
         parts, start = {}, 0
         for part in order:
             parts[part] = main[start : start + widths[part]]

@@ -11,17 +11,16 @@ from anchorcli.base.arrays import as_array
 from anchorcli.base.errors import InputError, did_you_mean, option, worded
 from anchorcli.base.shapes import ShapeLike, as_image_shape
 from anchorcli.base.text import counted
-from anchorcli.decoding.columns import Quant
+from anchorcli.decoding.columns import Quant, dimensions_text
 from anchorcli.decoding.frame import BoxPlan
 from anchorcli.decoding.layout.box_forms import settle_form
 from anchorcli.decoding.layout.head import Head, read_head
-from anchorcli.decoding.layout.input_shape import settle_shape
+from anchorcli.decoding.layout.input_shape import check_shape, settle_shape
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.coders.coder import Part
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.output_rules import BoxForm, Layout
-from anchorcli.detector.resize import NoResize
 from anchorcli.io.tensors import Tensor, dequantize
 
 Tensors: TypeAlias = ArrayLike | Sequence[ArrayLike]
@@ -37,9 +36,8 @@ _AS_THEY_ARE = frozenset(map(np.dtype, "fdbB"))
 
 def flattened(*groups: Tensors) -> list[Any]:
     """A caller's tensors and lists of tensors as one list."""
-    return [
-        t for group in groups for t in (group if isinstance(group, (list, tuple)) else (group,))
-    ]
+    lists = (group if isinstance(group, (list, tuple)) else (group,) for group in groups)
+    return [tensor for tensors in lists for tensor in tensors]
 
 
 def as_tensors(*groups: Tensors) -> list[Tensor]:
@@ -78,19 +76,17 @@ def settle_boxes(
         check_count(lattice.total)
         return read_head(lattice, tensors, quants, len(named), layout, order, notes)
 
-    if image_shape is not None:
-        image = as_image_shape(image_shape)
-        at = detector.place(*image, shape)
-        if (at.scale_x, at.scale_y) != (1, 1) and isinstance(detector.resize, NoResize):
-            notes.append(f"assumed that the image, {image}, was stretched to {at.shape}")
-        head = read(detector.lattice(at.shape), notes)
-    elif detector.stated_shape(shape) or detector.input.fixed:
-        head = read(detector.lattice(shape), notes)
-    else:
+    stated = bool(detector.stated_shape(shape) or detector.input.fixed)
+    if image_shape is None and not stated:
         head = settle_shape(detector, read, notes)
-    return head, settle_form(head.boxes, head.keypoints, head.classes, form, notes)._replace(
-        rows=head.rows
-    )
+    else:
+        if image_shape is not None:
+            shape = detector.place(*as_image_shape(image_shape), shape).shape
+        head = read(detector.lattice(shape), notes)
+        if layout is None and not detector.input.fixed:
+            check_shape(head, read, stated=stated)
+    plan = settle_form(head.boxes, head.keypoints, head.classes, form, notes)
+    return head, plan._replace(rows=head.rows)
 
 
 def per_tensor(quant: Quants | None, tensors: Sequence[Tensor]) -> list[Quant | None]:
@@ -125,8 +121,7 @@ def _as_quant(given: Any, tensor: Tensor) -> Quant | None:
     if tensor.dtype.kind != "f":
         how = worded(cli="--quant SCALE,ZERO", python="`quant`, its (scale, zero point)")
         raise InputError(
-            f"the tensor {'x'.join(map(str, tensor.shape))} holds {tensor.dtype}, so it is "
-            "quantized.",
+            f"the tensor {dimensions_text(tensor)} holds {tensor.dtype}, so it is quantized.",
             f"Pass {how}, from the model's description of that output.",
         )
     return None

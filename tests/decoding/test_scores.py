@@ -133,7 +133,8 @@ def test_a_raw_segmentation_head_gives_the_boxes_of_one_without_masks(preset, bo
         decode(detector, export(table, lattice, "AC,H,W"), shape=128)
         for table in (rows, np.hstack([rows, masks]))
     )
-    assert said(found, "mask coefficients") and found.anchors.tolist()[0] == 70
+    assert said(found, "mask coefficients")
+    assert found.anchors.tolist()[0] == 70
     assert (found.classes.tolist(), found.boxes.tolist()) == (
         plain.classes.tolist(),
         plain.boxes.tolist(),

@@ -256,7 +256,8 @@ def test_a_shape_that_the_grids_do_not_cover_is_refused():
 def test_levels_that_clipping_erases_are_restored_from_a_preset(name, normalized):
     boxes = clip_boxes(load(name).anchors((96, 128)).boxes, 96, 128)
     found = recover(dumped(boxes, (96, 128), "xyxy", normalized), (96, 128) if normalized else None)
-    assert found.clipped and name in found.same_as
+    assert found.clipped
+    assert name in found.same_as
     np.testing.assert_allclose(found.detector.anchors().boxes, boxes, atol=1e-3)
 
 

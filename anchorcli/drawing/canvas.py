@@ -16,8 +16,8 @@ from anchorcli.drawing.figure import Behind, Figure
 from anchorcli.drawing.marks import FAR, Dots, Fill, Outline, Photo, Text
 from anchorcli.drawing.style import BLACK, BLANK, GRAY, INK, PAPER, shortened, text_width
 
-# Keeps 60% of the saturation and 80% of the range, so that colored lines stand out on any photo.
-_MUTING = np.c_[0.8 * (0.6 * np.eye(3) + 0.4 * np.array([0.3, 0.59, 0.11])), [12] * 3]
+# Keeps 60% of the saturation and 75% of the range, so that colored lines stand out on any photo.
+_MUTING = np.c_[0.75 * (0.6 * np.eye(3) + 0.4 * np.array([0.3, 0.59, 0.11])), [12] * 3]
 
 OUTWARD = np.array([-1, -1, 1, 1])
 """Adding this to an xyxy box moves each of its edges out by one."""

@@ -96,12 +96,12 @@ class Behind:
 class _Inset:
     """A figure inside another. Its marks end at its own edges."""
 
-    x: int
-    y: int
+    x: float
+    y: float
     figure: Figure
 
     def paint(self, image: Image.Image) -> None:
-        image.paste(self.figure.image(), (self.x, self.y))
+        image.paste(self.figure.image(), (round(self.x), round(self.y)))
 
     def svg(self) -> str:
         width, height = self.figure.size

@@ -12,7 +12,7 @@ from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
+from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import View
@@ -22,7 +22,7 @@ from anchorcli.drawing.style import PADDING, PAPER
 from anchorcli.io.images import LazyImage
 
 _SMALLEST_DRAWING = 64
-_CAPTION_EMS = 24  # A caption gets at least this many times its text's size in width.
+_CAPTION_EMS = 20  # A caption gets at least this many times its text's size in width.
 
 
 class _Layout(NamedTuple):
@@ -37,7 +37,7 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, count: int, aspect: float, side: int, heading: Caption) -> "_Layout":
-        columns = sheet_columns(count, aspect)
+        columns = sheet_columns(count, 1 / (1 / aspect + 0.15))  # Captions add to the height.
         rows = ceil(count / columns)
         # A long, narrow panel takes smaller text, or its captions would outweigh it.
         shorter = min(side / columns / aspect, side / rows * aspect)
@@ -87,9 +87,7 @@ def draw_views(
 ) -> Figure:
     """`views` of one projection over its image, in a figure at most `side` pixels a side."""
     projection = views[0].projection
-    windows = [
-        bounds(projection.shape, projection.input_box, view.area, view.reach()) for view in views
-    ]
+    windows = [view.window() for view in views]
     sizes = np.array([window[2:] - window[:2] for window in windows])
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     if side is None:
@@ -100,8 +98,9 @@ def draw_views(
     room, width = _room(views, layout, aspect)
     canvases = [Canvas.fitting(window, room, layout.pen) for window in windows]
     details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
-    photo = image and image.pixels(max(each.scale for each in [*canvases, *filter(None, details)]))
-    overview = photo and _reduced(photo, max(room))
+    scale = max(each.scale for each in [*canvases, *filter(None, details)])
+    photo = image.pixels(scale) if image else None
+    overview = _reduced(photo, max(room)) if photo else None
     height = max(canvas.height for canvas in canvases)
     panels = []
     for view, canvas, detail in zip(views, canvases, details, strict=True):
@@ -146,7 +145,7 @@ def _reduced(photo: Image.Image, side: int) -> Image.Image:
 
 def _focus(view: View) -> Floats:
     """The square that a detail shows: one cell's anchors and some cells around them."""
-    center = view.projection.centers(view.level, [view.cells[len(view.cells) // 2]])[0]
+    center = view.projection.centers(view.level, view.cells[:1])[0]
     half = max(0.62 * view.projection.sizes(view.level).max(), 4 * view.step)
     return np.concatenate([center - half, center + half])
 

@@ -214,7 +214,7 @@ def box_path(boxes: Floats) -> str:
 def snapped(points: Floats, image: Image.Image) -> Ints:
     """Points or boxes on the nearest whole pixels, at most `FAR` outside `image`."""
     limit = np.tile(image.size, points.shape[-1] // 2) + FAR
-    return np.clip(np.floor(points + 0.5), -FAR, limit).astype(np.int64)
+    return np.asarray(np.clip(np.floor(points + 0.5), -FAR, limit), np.int64)
 
 
 def tint(image: Image.Image, opacity: Floats, color: str) -> None:

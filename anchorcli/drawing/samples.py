@@ -33,8 +33,9 @@ def middle_cell(projection: Projection, level: Level) -> Cell:
 def spread_cells(projection: Projection, level: Level) -> list[Cell]:
     """As many cells as fit on the image, up to five, without their anchors overlapping."""
     axes, middle = projection.axes(level), middle_cell(projection, level)
-    # With this margin two cells' anchors do not even touch, and bare points keep a cell apart.
-    size = projection.sizes(level).max(0) + np.array([axis.step for axis in axes]) / 4
+    size = projection.sizes(level).max(0)
+    # With this margin two cells' anchors do not even touch, and bare points need a cell each.
+    apart = size + np.array([axis.step for axis in axes]) / 4
     sides = projection.shape[::-1]
     for pattern in _patterns():
         for spread in _SPREADS:
@@ -44,7 +45,7 @@ def spread_cells(projection: Projection, level: Level) -> list[Cell]:
             )
             cells = sorted(zip(rows.tolist(), columns.tolist(), strict=True))
             centers = projection.centers(level, cells)
-            overlapping = (np.abs(centers[:, None] - centers) < size).all(-1)
+            overlapping = (np.abs(centers[:, None] - centers) < apart).all(-1)
             if overlapping.sum() == len(cells):  # Each overlaps only itself.
                 return cells
     return [middle]

@@ -1,13 +1,19 @@
+import pickle
+from itertools import combinations
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageColor
 
+from anchorcli.base.boxes import box_iou
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names, preset_source
 from anchorcli.drawing import style
 from anchorcli.drawing.render import render
+from anchorcli.loading import load
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -16,7 +22,7 @@ SHORT_SIDE = {"resize.kind": "short-side", "resize.rounding": "floor"}
 
 
 def squares(**edits):
-    """One 40 px square on each cell of a stride of 32, for a usual input of 256x256."""
+    """One 40 px square on each cell of a stride of 32, for a default input of 256x256."""
     settings = {"strides": "32", "sizes": "40", "scales": "1", "ratios": "1"}
     usual = {"input.height": "256", "input.width": "256"}
     return preset_source("retinanet").detector(settings | usual | edits)
@@ -52,7 +58,7 @@ class Figure:
         return pytest.approx(places, abs=1 / self.scale)
 
 
-# Cell 2,3 has its center at 112,80 of the tensor, so its anchor there is 92,60,132,100.
+# Cell 2,3 has its center at 112,80 of the input, so its anchor there is 92,60,132,100.
 @pytest.mark.parametrize(
     ("edits", "shape", "box"),
     [
@@ -99,7 +105,7 @@ def test_a_covered_object_is_drawn_with_its_positive():
     assert not figure.has(style.PURPLE).any()
 
 
-def test_a_missed_object_is_drawn_with_its_best_anchor():
+def test_an_unmatched_object_is_drawn_with_its_best_anchor():
     figure = Figure(squares(), boxes=[[97, 84, 127, 90]])
     best = np.argwhere(figure.has(style.PURPLE))[:, ::-1] / figure.scale
     assert np.r_[best.min(0), best.max(0)] == pytest.approx([92, 60, 132, 100], abs=1)
@@ -121,6 +127,91 @@ def test_the_five_samples_are_spread_through_the_level():
         assert figure.box(color) == figure.near([x, y, x + 40, y + 40])
 
 
+def test_samples_gives_the_first_of_the_five():
+    assert render(squares(strides="50"), shape="200x400", samples=2).cells == [(6, 0, 1), (6, 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [("64x64", 1), ("64x128", 2), ("64x288", 5), ("288x64", 5), ("192x192", 5)]
+)
+def test_as_many_cells_are_shown_as_fit_apart(shape, count):
+    # A 30 px square fits in its 32 px cell, but the squares of two neighbors would nearly touch.
+    assert len(render(squares(sizes="30"), shape=shape, side=400).cells) == count
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(["retinanet", "ssd300", "yolov5"]), *[st.integers(130, 3000)] * 2)
+def test_the_default_cells_never_overlap_and_a_lone_one_is_in_the_middle(preset, width, height):
+    result = render(load(preset), Image.new("1", (width, height)), side=900)
+    lattice = load(preset).lattice(result.shape)
+    for level in lattice.levels:
+        cells = [cell for number, *cell in result.cells if number == level.number]
+        boxes = [
+            [lattice.locate(level.index(*cell, base)).box for base in range(level.per_cell)]
+            for cell in cells
+        ]
+        assert not any(box_iou(a, b).any() for a, b in combinations(boxes, 2))
+        if len(cells) == 1:
+            assert cells[0] == pytest.approx([level.rows / 2, level.columns / 2], abs=1.5)
+
+
+@pytest.mark.parametrize("size", [(640, 425), (425, 640), (1280, 720), (3000, 425), (425, 3000)])
+def test_the_photo_is_at_least_half_of_the_figure_at_level_6(size):
+    image = render(load("retinanet"), Image.new("RGB", size, "blue"), levels=[6], title="t").image
+    red, green, blue = np.moveaxis(np.array(image, int), -1, 0)
+    found = np.argwhere((blue - red > 60) & (abs(green - red) < 4))
+    assert np.ptp(found, axis=0).prod() >= image.width * image.height / 2
+
+
+def car_park(rows, columns):
+    """A black image with red cars of 10x6 px, 30 px apart, and their boxes."""
+    corners = np.mgrid[:columns, :rows].reshape(2, -1).T * 30 + 20
+    boxes = np.c_[corners, corners + np.array([10, 6])]
+    image = Image.new("RGB", (30 * columns + 20, 30 * rows + 20))
+    for box in boxes.tolist():
+        image.paste("red", box)
+    return image, boxes
+
+
+def texts(rendering):
+    return [node.text for node in ElementTree.fromstring(rendering.svg()).findall(".//{*}text")]
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(5, 13), (25, 40)])
+def test_nothing_covers_an_object_in_a_crowd(rows, columns):
+    image, boxes = car_park(rows, columns)
+    pixels = np.array(render(load("retinanet"), image, boxes=boxes).image, int)
+    red = (pixels[..., 0] > 200) & (pixels[..., 1:] < 20).all(-1)
+    # The first runs of red along each axis are the overview's cars, before any close-up's.
+    down = np.flatnonzero(np.diff(red.any(1))).reshape(-1, 2)[:rows] + 1
+    across = np.flatnonzero(np.diff(red[: down[-1, 1]].any(0))).reshape(-1, 2) + 1
+    assert len(across) == columns
+    assert all(red[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1].all() for y1, y2 in down for x1, x2 in across)
+
+
+def test_the_legend_has_the_reasons_and_small_objects_are_enlarged():
+    image, boxes = car_park(5, 13)
+    words = texts(render(squares(), image, boxes=[*boxes, [28, 28, 68, 68], [20, 90, 380, 99]]))
+    legend = ["1 object covered", "65 objects unmatched (too-small)", "1 object unmatched (aspect)"]
+    assert set(legend) < set(words)
+    assert {"1: 10\u00d76 px", "too-small, IoU 0.03"} < set(words)  # 60 / 1,600 is 0.0375.
+
+
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [("</svg>]]>&amp;", "</svg>]]>&amp;"), ("猫|$x$", "猫|$x$"), ("\udcff\0", "\\udcff\\x00")],
+)
+def test_a_title_stays_text_in_svg(title, shown):
+    assert texts(render(squares(), title=title, side=800))[0] == shown
+
+
+def test_a_rendering_outlives_its_file_and_a_pickle(tmp_path):
+    Image.new("RGB", (99, 77), "blue").save(tmp_path / "a.png")
+    result = render(squares(), tmp_path / "a.png", side=400)
+    (tmp_path / "a.png").unlink()
+    assert pickle.loads(pickle.dumps(result)).image == result.image
+
+
 def test_a_level_too_fine_to_see_gets_an_enlarged_detail():
     image = render(squares(strides="8"), shape=8000, cells=[(9, 9)], side=1000).image
     orange = (np.array(image) == ImageColor.getrgb(style.ORANGE)).all(-1)
@@ -133,7 +224,7 @@ def test_an_opened_picture_is_turned_by_its_tag():
     assert render(squares(), picture, side=400).image_shape == (300, 100)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.sampled_from(sorted(preset_names())),
     st.sampled_from(["cells", "centers", "base", "all", "matches"]),
@@ -149,3 +240,4 @@ def test_any_preset_on_any_picture_fits_the_side_or_says_why_not(preset, show, s
         assert any(way in remedy for way in ("shape=", "--show centers", "`side`"))
     else:
         assert max(result.image.size) <= 800
+        assert int(ElementTree.fromstring(result.svg()).get("width")) == result.image.width

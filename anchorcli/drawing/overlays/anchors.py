@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from anchorcli.base.arrays import Floats
+from anchorcli.base.boxes import box_area
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import Canvas
+from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
 from anchorcli.drawing.lattice_marks import RepeatedBoxes, RepeatedDots
 from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.marks import Outline
@@ -43,6 +44,15 @@ class View:
         """The xyxy box that the cells cover, which may end short of the input or past it."""
         first, last = self.projection.squares(self.level, self.corners)
         return np.concatenate([first[:2], last[2:]])
+
+    def window(self) -> Floats:
+        """The xyxy box to draw. Padding that would outweigh the image is cut to a margin."""
+        shape, padded = self.projection.shape, self.projection.input_box
+        whole = bounds(shape, padded, self.area)
+        if box_area(padded) > 2 * shape.height * shape.width:
+            near = bounds(shape) + OUTWARD * min(shape) / 8
+            whole = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
+        return bounds(shape, whole, self.reach())
 
     def reach(self) -> Floats:
         """(..., 2) points or (..., 4) boxes that must be on the canvas."""
@@ -114,11 +124,12 @@ class CellsView(View):
         anchors = projection.anchors(level, cells)
         extent = projection.sizes(level).max() * canvas.scale
         # Small anchors drown in a busy photo unless they stand on a darker patch of it.
-        if 0 < extent < max(canvas.size) / 3:
+        if 0 < extent < max(projection.shape) * canvas.scale / (3 if len(cells) == 1 else 2):
             canvas.shade(anchors.reshape(-1, 4), 0.45)
         colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
+        wash = min(0.4, 0.03 * max(canvas.size) / max(self.step * canvas.scale, 1))
         for square, color in zip(projection.squares(level, cells), colors, strict=True):
-            canvas.fill(square[None], color, 0.4)
+            canvas.fill(square[None], color, wash)
         width = _line_width(canvas, anchors)
         if self._by_ratio:
             for group in projection.ratio_groups(level):
@@ -199,6 +210,6 @@ def _named(cells: Sequence[Cell]) -> str:
 
 
 def _line_width(canvas: Canvas, anchors: Floats) -> int:
-    """The pen's width for (C, A, 4) anchors, or less where they are small or would hide much."""
+    """A bold line for (C, A, 4) anchors, or a finer one where they are small or would hide much."""
     apart = (anchors[..., 2:] - anchors[..., :2]).max() * canvas.scale / (8 * anchors.shape[1])
-    return int(np.clip(round(min(apart, 0.11 / canvas.crowding(anchors))), 1, canvas.pen.line))
+    return int(np.clip(round(min(apart, 0.11 / canvas.crowding(anchors))), 1, canvas.pen.line + 1))

@@ -12,6 +12,7 @@ from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.style import PAPER
 
 _MAX_KEYS = 21
+_FEW = 30  # More anchors than this lie so close together that only hairlines stay apart.
 _CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to fade.
 
 
@@ -43,7 +44,8 @@ class Layer:
         width, opacity = pen.line, 1.0
         if self.thin:
             room = _CROWD_INK / canvas.crowding(boxes)
-            width, opacity = min(max(round(room), 1), pen.thin), min(max(room**0.6, 0.15), 1)
+            widest = pen.thin if len(boxes) <= _FEW else (pen.thin + 1) // 2
+            width, opacity = min(max(round(room), 1), widest), min(max(room**0.6, 0.15), 1)
         canvas.outline(boxes, self.color, width, dashed=self.dashed, opacity=opacity)
         if self.points is not None:
             points = self.points.reshape(-1, 2)

@@ -21,7 +21,7 @@ from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened
 _SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
 _TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
 _LEAST_ZOOM = 2
-_LINES = 3  # Of text under a close-up.
+_LINES = 2  # Of text under a close-up.
 
 
 class Subject(NamedTuple):
@@ -34,13 +34,15 @@ class Subject(NamedTuple):
     verdict: str = ""
 
     def window(self, most: float = np.inf) -> Floats:
-        """The square about the object that also shows its anchor, at most `most` pixels a side."""
-        center = (self.box[:2] + self.box[2:]) / 2
-        reach = np.abs(self.box - np.tile(center, 2)).max()
-        # Without an anchor, the surroundings are all that gives the object a scale.
-        whole = 3 * reach if self.anchor is None else np.abs(self.anchor - np.tile(center, 2)).max()
-        half = min(max(1.25 * whole, 1.5 * reach, 2), most / 2)
-        return np.concatenate([center - half, center + half])
+        """A square with the object, and with its anchor if that fits in `most` pixels a side."""
+        own = (self.box[2:] - self.box[:2]).max()
+        both = self.box.reshape(2, 2)
+        if self.anchor is not None:
+            both = np.vstack([both, self.anchor.reshape(2, 2)])
+        side = max(1.3 * np.ptp(both, axis=0).max(), (3 if self.anchor is None else 1.6) * own, 4)
+        if side > most:
+            side, both = most, both[:2]
+        return np.asarray(np.tile(both.min(0) + both.max(0), 2) / 2 + OUTWARD * side / 2)
 
     def draw(self, canvas: Canvas) -> None:
         """Outline the anchor in dashes, and the object from the outside."""
@@ -55,8 +57,8 @@ class Strip:
     """Numbered close-ups: in a row under a wide overview, or in a column beside a tall one."""
 
     overview: Canvas
-    subjects: Sequence[Subject] = ()
-    windows: Sequence[Floats] = ()
+    subjects: Sequence[Subject]
+    windows: Floats
     tile: int = 0
     below: bool = True
 
@@ -67,21 +69,26 @@ class Strip:
         limit = _SMALL * frame.side / overview.scale
         small = [each for each in subjects if (each.box[2:] - each.box[:2]).max() < limit]
         if not small:
-            return cls(overview)
+            return cls(overview, [], np.empty((0, 4)))
         gap, caption = frame.pen.text // 2, _LINES * round(1.5 * _pen(frame.pen).text)
-        tile, below = round(_TILE * frame.side), overview.width > 0.9 * overview.height
+        # A row that is mostly empty would waste more room than a short column.
+        below = overview.width > (1.2 if len(small) > 2 else 2) * overview.height
+        tile = round(_TILE * frame.side)
         overview = frame.canvas(window, (0, tile + caption + gap) if below else (tile + gap, 0))
         length, extra = (overview.width, gap) if below else (overview.height, caption + gap)
         slots = ceil((length + gap) / (tile + extra))
         tile = max((length + gap) // slots - extra, tile // 2)
-        chosen, windows = [], np.empty((0, 4))
+        chosen: list[Subject] = []
+        windows = np.empty((0, 4))
         for subject in small:
             square = subject.window(tile / (_LEAST_ZOOM * overview.scale))
-            if len(chosen) < slots and not aligned_iou(windows, square).any():
+            if not aligned_iou(windows, square).any():
                 chosen.append(subject)
                 windows = np.vstack([windows, square])
+            if len(chosen) == slots:
+                break
         order = np.argsort(windows[:, 0 if below else 1])
-        return cls(overview, [chosen[k] for k in order], list(windows[order]), tile, below)
+        return cls(overview, [chosen[k] for k in order], windows[order], tile, below)
 
     @property
     def scale(self) -> float:
@@ -90,12 +97,13 @@ class Strip:
 
     def outline_sources(self) -> None:
         """Frame on the overview what each close-up shows."""
-        self.overview.outline(np.reshape(self.windows, (-1, 4)), PAPER, self.overview.pen.thin)
+        self.overview.outline(self.windows, PAPER, self.overview.pen.thin)
+        self.overview.keep_clear(self.windows)
 
     def number_sources(self) -> None:
         """Put each close-up's number at its frame on the overview."""
         numbers = [str(k + 1) for k in range(len(self.windows))]
-        self.overview.labels(np.reshape(self.windows, (-1, 4)), numbers, PAPER, roam=True)
+        self.overview.labels(self.windows, numbers, PAPER, roam=True)
 
     def beside_overview(
         self, photo: Image.Image | None, shape: Shape, objects: Sequence[Layer]
@@ -124,22 +132,15 @@ class Strip:
 
 
 def _pen(pen: Pen) -> Pen:
-    return pen._replace(text=max(round(0.8 * pen.text), 9))
+    return pen._replace(text=max(round(0.75 * pen.text), 9))
 
 
 def _captioned(canvas: Canvas, number: int, subject: Subject, width: int) -> Figure:
-    size = "\u00d7".join(
-        short_number(side, 0 if side >= 3 else 1) for side in subject.box[2:] - subject.box[:2]
-    )
+    sides = subject.box[2:] - subject.box[:2]
+    size = "\u00d7".join(short_number(side, 0 if side >= 3 else 1) for side in sides)
+    name = f"{shortened(subject.name, 11)}, " if subject.name else ""
     lines = [
-        words(
-            f"{number}  {shortened(subject.name)}",
-            canvas.pen,
-            width - canvas.pen.text,
-            INK,
-            bold=True,
-        ),
-        words(f"{size} px", canvas.pen, width, MUTED),
+        words(f"{number}: {name}{size} px", canvas.pen, width, INK),
         words(subject.verdict, canvas.pen, width, MUTED),
     ]
     tile = Figure(width, width + _LINES * lines[0].height)

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.boxes import box_area, from_xyxy
+from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.boxes import aligned_iou, box_area, from_xyxy
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
+from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.layout import Caption, Frame
+from anchorcli.drawing.layout import SMALL_SIDE, Caption, Frame, Swatch
 from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
 from anchorcli.drawing.overlays.close_ups import Strip, Subject
 from anchorcli.drawing.projection import Projection
@@ -28,10 +27,14 @@ from anchorcli.matching.match import match_placed
 CROWD = 12
 """With more objects than this, labels and anchors would hide them."""
 
+_TANGLE = 0.15  # Anchors are a tangle if their hairlines would cover this share of a figure.
+_UNTANGLED = 3  # How many positives of each object are drawn instead.
+_GOLDEN = 0.618034  # Its multiples, less their whole parts, spread evenly from 0 to 1.
+_BEST = "best anchor, if not covered"
 _THRONG = 150  # With more objects than this, even one anchor each is only noise.
 
-# A status's most common reason has the status's own color, and its others have these.
-_FURTHER_COLORS = {"covered": (), "forced": (ORANGE, PAPER), "unmatched": (BLUE,)}
+# A status's most common reason has the status's own color, and other reasons take these.
+_SPARE_COLORS = (ORANGE, PAPER, BLUE)
 
 
 class Group(NamedTuple):
@@ -83,13 +86,14 @@ class Matches:
                 Group("without a center", None, STATUS["unmatched"], inside[1]),
             ]
             return [group for group in groups if len(group.rows)]
-        for status, first in STATUS.items():
-            own, further = found.status == status, _FURTHER_COLORS[status]
+        spare = iter(_SPARE_COLORS)
+        for status, color in STATUS.items():
+            own = found.status == status
             codes, counts = np.unique(found.reason_code[own], return_counts=True)
-            colors = chain([first], further, repeat((first, *further)[-1]))
-            for code, color in zip(codes[np.argsort(-counts, kind="stable")], colors, strict=False):
+            for nth, code in enumerate(codes[np.argsort(-counts, kind="stable")]):
                 rows = np.flatnonzero(own & (found.reason_code == code))
-                groups.append(Group(status, REASONS[code] if code >= 0 else None, color, rows))
+                reason = REASONS[code] if code >= 0 else None
+                groups.append(Group(status, reason, next(spare, color) if nth else color, rows))
         return groups
 
     def object_layers(self) -> list[Layer]:
@@ -106,7 +110,7 @@ class Matches:
         return layers
 
     def anchor_layers(self) -> list[Layer]:
-        """The objects' anchors: all of them for a few objects, and one each in a crowd."""
+        """The objects' anchors: all of them, or fewer the more they would hide."""
         found, count = self.found, len(self.boxes)
         if not found.known:
             centers = from_xyxy(self._drawn(found.pairs[:, 0]), "cxcywh")[:, :2]
@@ -115,27 +119,33 @@ class Matches:
         if count > _THRONG:
             return []
         best = self._drawn(found.best_anchor[~found.covered])
+        ignored, positives = self._drawn(found.ignored[:, 0]), self._drawn(found.pairs[:, 0])
+        name = counted(len(positives), "positive anchor")
         if count > CROWD:
-            anchor, box = found.pairs[found.strongest].T
-            strongest = self._drawn(anchor[found.covered[box]])
+            strongest = self._strongest(found.pairs[found.covered[found.pairs[:, 1]]], 1)
             layers = [Layer("best positive anchor", strongest, SKY, thin=True)]
+        elif self._is_tangle(np.concatenate([ignored, positives])):
+            name = f"each object's best {_UNTANGLED} of {name}"
+            layers = [Layer(name, self._strongest(found.pairs, _UNTANGLED), SKY, thin=True)]
         else:
-            ignored, positives = self._drawn(found.ignored[:, 0]), self._drawn(found.pairs[:, 0])
             layers = [
                 Layer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
-                Layer(counted(len(positives), "positive anchor"), positives, SKY, thin=True),
+                Layer(name, positives, SKY, thin=True),
             ]
-        name = "best anchor, if not covered"
-        layers.append(Layer(name, best, PURPLE, thin=count > CROWD, dashed=True))
+        layers.append(Layer(_BEST, best, PURPLE, thin=count > CROWD, dashed=True))
         return [layer for layer in layers if len(layer.boxes)]
 
     def uncovered(self) -> list[Subject]:
-        """The objects that are not covered, the worst of each group first."""
+        """The objects that are not covered, in an order whose first few are a fair sample.
+
+        The groups take turns. Each starts with its lowest IoU, then skips about over its range.
+        """
         found, ranked = self.found, []
         for group in self.groups:
             rows = group.rows[~found.covered[group.rows]]
-            for rank, row in enumerate(rows[np.argsort(found.best_iou[rows], kind="stable")]):
-                ranked.append((rank, row, group.color))
+            rows = rows[np.argsort(found.best_iou[rows], kind="stable")]
+            sample = np.argsort(np.arange(len(rows)) * _GOLDEN % 1)
+            ranked += [(turn, row, group.color) for turn, row in enumerate(rows[sample])]
         return [self._subject(row, color) for _, row, color in sorted(ranked)]
 
     def _subject(self, row: int, color: str) -> Subject:
@@ -143,12 +153,29 @@ class Matches:
         if not found.known:
             return Subject(box, None, color, name, "no center inside")
         (anchor,) = self._on_image(found.best_anchor[[row]])
-        verdict = f"{found.reason[row]}, IoU {found.best_iou[row]:.2f}"
+        # Rounding up would show an IoU just under the threshold as the threshold.
+        verdict = f"{found.reason[row]}, IoU {found.best_iou[row] // 0.01 / 100:.2f}"
         return Subject(box, anchor if found.best_anchor[row] >= 0 else None, color, name, verdict)
 
-    def _drawn(self, indices: Ints) -> Floats:
+    def _is_tangle(self, anchors: Floats) -> bool:
+        room = SMALL_SIDE, SMALL_SIDE
+        canvas = Canvas.fitting(bounds(self.projection.shape), room, Pen.suiting(SMALL_SIDE))
+        return canvas.crowding(anchors) > _TANGLE
+
+    def _strongest(self, pairs: Ints, most: int) -> Floats:
+        """The anchors with the `most` highest IoUs for each box of (P, 2) anchors and boxes."""
+        anchor, box = pairs[self._on_levels(pairs[:, 0])].T
+        iou = aligned_iou(self.found.anchors.boxes[anchor], self.found.boxes[box])
+        order = np.lexsort((-iou, box))
+        rank = np.arange(len(box)) - np.searchsorted(box[order], box[order])
+        return self._drawn(anchor[order[rank < most]])
+
+    def _on_levels(self, indices: Ints) -> Bools:
         within = [(level.start <= indices) & (indices < level.stop) for level in self.levels]
-        return self._on_image(np.unique(indices[np.any(within, 0)]))
+        return np.asarray(np.any(within, 0))
+
+    def _drawn(self, indices: Ints) -> Floats:
+        return self._on_image(np.unique(indices[self._on_levels(indices)]))
 
     def _on_image(self, indices: Ints) -> Floats:
         corners = self.found.anchors.boxes[indices]
@@ -162,11 +189,16 @@ def draw_matches(
     """The objects on their image, with close-ups of the small ones that are not covered."""
     shape = matches.projection.shape
     anchors, objects = matches.anchor_layers(), matches.object_layers()
-    frame = Frame.of(Caption(title, details, legend([*objects, *anchors])), shape, side)
+    caption = Caption(title, details, legend([*objects, *anchors]))
+    best = Swatch(_BEST, PURPLE, "dashed")  # Close-ups have it even if the overview has not.
+    keys = list(dict.fromkeys([*caption.keys, best])) if matches.found.known else caption.keys
+    frame = Frame.of(caption._replace(keys=keys), shape, side)
     window = window_around(shape, [*anchors, *objects])
     strip = Strip.plan(matches.uncovered(), frame, window)
+    if not strip.subjects:
+        frame = frame._replace(caption=caption)
     canvas = strip.overview
-    photo = image and image.pixels(strip.scale)
+    photo = image.pixels(strip.scale) if image else None
     if len(matches.boxes) > CROWD:
         # The objects keep their own colors, and the rest of the image steps back.
         canvas.backdrop(photo, shape)
@@ -193,5 +225,5 @@ def draw_matches(
 def _surround(canvas: Canvas, layer: Layer) -> None:
     """Outline a layer's boxes from the outside, more finely the smaller they are."""
     typical = np.median(np.sqrt(box_area(layer.boxes))) * canvas.scale
-    width = int(np.clip(round(typical**0.5 / 2.5), 1, canvas.pen.line))
-    canvas.outline(layer.boxes + OUTWARD * width / 2 / canvas.scale, layer.color, width)
+    width = int(np.clip(round(typical**0.5 / 2.5), canvas.pen.thin, canvas.pen.line))
+    canvas.outline(layer.boxes + OUTWARD * (width / 2 + 1) / canvas.scale, layer.color, width)

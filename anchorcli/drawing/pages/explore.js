@@ -82,7 +82,8 @@ const sides = ([x1, y1, x2, y2]) => `${short(x2 - x1)} × ${short(y2 - y1)}`;
 
 function anchorPaths(anchors) {
   if (!data.hasBoxes) return anchors.map(({ center, color }) => dot(center, color));
-  const rim = path(anchors.map(({ area }) => around(area)).join(""), "rim");
+  // A dark rim keeps a line visible on a light photo, but would swallow the positives' hairlines.
+  const rim = path(anchors.map(({ area, kind }) => (kind === "positive" ? "" : around(area))).join(""), "rim");
   return [rim, ...anchors.map(({ area, kind, color }) => path(around(area), kind ?? "anchor", color))];
 }
 
@@ -101,7 +102,7 @@ function describe(heading, details, legend, anchors) {
   const rows = anchors.map((anchor) => {
     const row = element("tr", ...columns.map(([, , value]) => element("td", value(anchor))));
     row.firstChild.prepend(swatch(anchor.color));
-    row.onpointerenter = () => singleOut([anchor]);
+    row.onpointerenter = () => singleOut([{ ...anchor, kind: "anchor" }]);
     row.onpointerleave = () => singleOut([]);
     return row;
   });
@@ -146,7 +147,8 @@ function showObject({ name, verdict, color, box, size, count, positives, best })
     anchors.unshift(anchor);
     legend.push([`best anchor, ${place < 0 ? "not " : ""}a positive`, anchor.color]);
   }
-  byId("chosen").replaceChildren(...anchorPaths(anchors.toReversed()), path(around(box), "object", color));
+  byId("chosen").replaceChildren(...anchorPaths(anchors.toReversed()));
+  byId("chosen").append(path(around(box), "object", color));
   const details = `${sides([0, 0, ...size])} px in the image, ${sides(box)} in the input`;
   describe(`${name || "Object"}: ${verdict}`, details, legend, anchors);
 }
@@ -155,6 +157,7 @@ function update(change) {
   Object.assign(state, change);
   byId("objects").selectedIndex = data.objects.indexOf(state.object) + 1;
   byId("outlines").style.opacity = byId("show-objects").checked ? (state.object ? 0.45 : 1) : 0;
+  byId("lattices").style.opacity = state.object ? 0 : 1;
   singleOut([]);
   if (state.object) showObject(state.object);
   else showCell();
@@ -163,10 +166,10 @@ function update(change) {
 // A grid fades out when it gets too fine for the screen.
 function fadeGrid() {
   const { a: across, d: down } = byId("input").getScreenCTM();
-  for (const layer of document.querySelectorAll(".lattice")) {
+  for (const layer of byId("lattices").children) {
     const { x, y } = data.levels[layer.dataset.level];
     const step = Math.min(x.edges[1] * across, y.edges[1] * down);
-    layer.style.opacity = Math.max(Math.min((step - 3) / 12, 1), 0);
+    layer.style.opacity = Math.max(Math.min((step - 3) / 16, 0.75), 0);
   }
   byId("stage").classList.toggle("blocky", viewport.scale >= 6);
 }

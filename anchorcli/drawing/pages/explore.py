@@ -58,7 +58,7 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
         draw(*arguments)
         return Markup(svg_of(canvas.marks))
 
-    photo = scene.image and scene.image.pixels(scale)
+    photo = scene.image.pixels(scale) if scene.image else None
     backdrop = drawn(lambda: canvas.backdrop(photo, shape, muted=True))
     layers = [
         (view.level, drawn(view.paint_ground, canvas), drawn(view.paint_level, canvas, 1))
@@ -91,10 +91,22 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
         projection=projection,
         backdrop=backdrop,
         layers=layers,
+        first=_first(scene),
         objects=objects,
         from_input=f"matrix({(right - left) / width} 0 0 {(bottom - top) / height} {left} {top})",
         notes=notes,
         data=data,
+    )
+
+
+def _first(scene: Scene) -> int:
+    """Which view the page opens on: the one with the most positives, or else the middle one."""
+    if scene.matches is None:
+        return len(scene.views) // 2
+    anchors = scene.matches.found.pairs[:, 0]
+    levels = [view.level for view in scene.views]
+    return int(
+        np.argmax([((each.start <= anchors) & (anchors < each.stop)).sum() for each in levels])
     )
 
 
@@ -177,7 +189,7 @@ def _objects(matches: "Matches") -> list[dict[str, Any]]:
             "positives": sorted(positives[row], key=lambda entry: -entry[4])[:MAX_POSITIVES],
             "best": best[row] if found.known and found.best_anchor[row] >= 0 else None,
         }
-        for row in everyone
+        for row in everyone.tolist()
     ]
 
 

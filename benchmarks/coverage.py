@@ -11,7 +11,7 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.anchors import Anchors
 from anchorcli.loading import load
 from anchorcli.matching import Inputs, match
-from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
+from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
 from benchmarks.inputs import TRAIN2017, coco_file, synthetic
 
 PRESET = "torchvision-retinanet"
@@ -62,6 +62,9 @@ def whole_process() -> Iterator[Comparison]:
     ours = process(ANCHORCLI, "coverage", path, "-p", PRESET, repeats=3)
     estimate = dense_estimate(synthetic(*TRAIN2017))
     yield Comparison(job, ours.seconds, f"{PEER}, scaled from {SAMPLE} images", estimate, 300)
+    page = SCRATCH / "report.html"
+    shared = process(ANCHORCLI, "coverage", path, "-p", PRESET, "--report", page, repeats=3)
+    yield Comparison(f"{job}, with `--report`", shared.seconds, "without it", ours.seconds, 1 / 2)
     script = "import sys; from pycocotools.coco import COCO; COCO(sys.argv[1])"
     theirs = process(sys.executable, "-c", script, path, repeats=1)
     yield Comparison(job, ours.seconds, "pycocotools, loading only", theirs.seconds, 2)

@@ -26,7 +26,7 @@ from anchorcli.reports.document import (
     sample_of,
 )
 from anchorcli.reports.gallery import collect
-from anchorcli.reports.reasons import CAUSES
+from anchorcli.reports.reasons import cause, glossary
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart
@@ -49,6 +49,7 @@ def coverage_document(runs: Sequence[Run], images: PathLike | None) -> Document:
         f"Anchor coverage of {dataset_name(dataset)} with {name}",
         verdict,
         lead,
+        glossary(runs[0].result.detector) if len(runs) == 1 else "",
         [*sections, Section("Notes", list(notes))],
         origin(dataset, map(_with_settings, runs)),
         {f"{run.name} as a detector file": to_toml(run.result.detector) for run in runs},
@@ -70,7 +71,10 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
     if weak.share < 1:
         reason = max(weak.reasons, key=weak.reasons.__getitem__)
         whom = f"For {weak_class}, the" if weak_class else "The"
-        lead.insert(0, f"{whom} main cause is that {CAUSES[reason]}.")
+        sizes = (
+            f" {screen.how_small(result)}" if reason == "too-small" and result.boxes.known else ""
+        )
+        lead.insert(0, f"{whom} commonest problem is that {cause(result, reason)}.{sizes}")
     if recall:
         lead.insert(0, " ".join(recall.advice))
     if recall and recall.conclusion == "not-anchors":
@@ -85,7 +89,6 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         to_try.append("`anchorcli fit` fits new anchors, and says whether they are worth it.")
     rule = "As in COCO, a box is found by a detection of its class with an IoU of 0.5 or more."
     found: list[Part] = [screen.recall_table(recall), rule] if recall else []
-    _, *terms = screen.headline(run._replace(remedies=None))
     crops = [screen.crop_effect(result, result.plain)] if result.plain else []
     caption = (
         "Each dot is a box after resizing. Boxes far from every cross have no anchor of their size."
@@ -93,7 +96,7 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         else "Each dot is a box after resizing."
     )
     figures: list[Part] = [
-        " ".join(str(term) for term in terms if term not in result.advice),
+        " ".join(_views(result)),
         Charts(partial(_draw, result), caption),
         *screen.breakdown(result),
         *crops,
@@ -106,6 +109,14 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         Section("By class", [*_classes(result)]),
     ]
     return verdict, lead, sections
+
+
+def _views(result: Coverage) -> Iterator[str]:
+    yield "The figures are for each image as training resizes it."
+    if result.augmented:
+        yield f"With its random zooms and crops, the share is {percent(result.augmented.share)}."
+    if result.inference.covered != result.covered:
+        yield f"At inference it is {percent(result.inference.share)}."
 
 
 def _weakest(whole: Counts, groups: Mapping[str, Counts]) -> str | None:
@@ -125,8 +136,8 @@ def _verdict(result: Coverage, weak_class: str | None) -> str:
             f"{percent(result.under_8_px)} are under 8 px in the network's input."
         )
     if result.share == 1:
-        return "Every box gets a good anchor."
-    verdict = f"{percent(result.share)} of the boxes get a good anchor"
+        return "Every box is covered by an anchor."
+    verdict = f"{percent(result.share)} of the boxes are covered by an anchor"
     if weak_class:
         weak, whom = result.by_class[weak_class], f"the class {weak_class}"
     elif size := _weakest(result, result.by_size):
@@ -156,7 +167,7 @@ def _best_remedies(base: Coverage, remedies: Sequence[Remedy], weak: str | None)
         return each.by_class[weak].share if weak else each.share
 
     def effect(remedy: Remedy) -> str:
-        shares = f"{percent(abs(measure(base)), 0)} to {percent(abs(measure(remedy)), 0)}"
+        shares = f"{percent(abs(measure(base)))} to {percent(abs(measure(remedy)))}"
         what = f"the coverage of {weak}" if weak else "coverage"
         what = f"raises {what}" if base.boxes.known else "lowers the share under 8 px"
         pixels, anchors = remedy.pixels / base.pixels_per_image, remedy.cost
@@ -179,9 +190,11 @@ def _best_remedies(base: Coverage, remedies: Sequence[Remedy], weak: str | None)
 def _causes(result: Coverage, images: PathLike | None) -> Iterator[Part]:
     if ranked := screen.ranked_reasons(result):
         total = result.evaluated - result.covered
-        rows = [[why, CAUSES[why], n, share(n, total, bar=True)] for why, n in ranked]
-        yield Table(["reason", "meaning", "boxes", "share"], rows)
+        rows = [[why, cause(result, why), n, share(n, total, bar=True)] for why, n in ranked]
         yield Examples(partial(collect, result, images))
+        yield Table(["reason", "meaning", "boxes", "share"], rows)
+    else:
+        yield "Nothing: every box is covered, so there is no gallery of cases."
 
 
 def _classes(result: Coverage) -> Iterator[Part]:
@@ -199,22 +212,6 @@ def _classes(result: Coverage) -> Iterator[Part]:
 
 def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[str], list[Section]]:
     first, results = runs[0], {run.label: run.result for run in runs}
-    if len({rule_of(result.detector).covered_means for result in results.values()}) == 1:
-        best = max(runs, key=lambda run: (run.result.share, -run.result.pixels_per_image))
-        least = min(result.share for result in results.values())
-        shares = percent(best.result.share), percent(least)
-        verdict = f"{best.label} covers the most boxes: {shares[0]}, against {shares[1]} at worst."
-        if least == best.result.share:
-            verdict = f"Each of them covers {shares[0]} of the boxes."
-    else:
-        best = max(runs, key=lambda run: run.result.median_size)
-        verdict = (
-            f"These detectors match by different rules, and {best.label} sees the boxes largest: "
-            f"{best.result.median_size:.0f} px at the median."
-        )
-    cheapest = min(runs, key=lambda run: run.result.pixels_per_image)
-    factor = best.result.pixels_per_image / cheapest.result.pixels_per_image
-    cost = f"It takes {short_number(factor, 1)} times the input pixels of {cheapest.label}."
     chart = Charts(partial(_draw, results), "Each row is one detector, input size or tile size.")
     sections = [
         Section("Side by side", [chart, *screen.side_by_side(runs, whole_names=True)]),
@@ -228,7 +225,29 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
             if (tried := run.remedies)
         ),
     ]
-    return verdict, [cost] if factor >= 1.05 else [], sections
+    verdict, *lead = _ranking(runs)
+    return verdict, lead, sections
+
+
+def _ranking(runs: Sequence[Run]) -> Iterator[str]:
+    """The verdict on a comparison, and what the leader costs."""
+    best = max(runs, key=lambda run: (run.result.share, -run.result.pixels_per_image))
+    worst = min(runs, key=lambda run: run.result.share)
+    most, least = percent(best.result.share), percent(worst.result.share)
+    if best.result.share == worst.result.share:
+        yield f"Each of them covers {most} of the boxes."
+    else:
+        yield f"Coverage ranges from {least} with {worst.label} to {most} with {best.label}."
+    if len({rule_of(run.result.detector).covered_means for run in runs}) > 1:
+        best = max(runs, key=lambda run: run.result.median_size)
+        yield (
+            "Each detector matches by its own rule, so a higher share need not be better. What "
+            f"they have in common is the boxes' size in the input, which is largest with "
+            f"{best.label}: {best.result.median_size:.0f} px at the median."
+        )
+    cheapest = min(runs, key=lambda run: run.result.pixels_per_image)
+    if (factor := best.result.pixels_per_image / cheapest.result.pixels_per_image) >= 1.05:
+        yield f"{best.label} takes {short_number(factor, 1)} times the pixels of {cheapest.label}."
 
 
 def _draw(results: Coverage | Mapping[str, Coverage]) -> Sequence["Chart"]:

@@ -8,6 +8,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import counted, percent, short_number
+from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, rule_of
 from anchorcli.reports.description import Parts, Styled, Table, Verbatim, share
 
@@ -56,7 +57,7 @@ def screen(runs: Sequence[Run]) -> Parts:
     if len(runs) > 1:
         yield from side_by_side(runs)
     else:
-        yield from headline(run)
+        yield from _headline(run)
         if run.recall:
             yield from [recall_table(run.recall)] if run.remedies is None else []
             yield " ".join(run.recall.advice)
@@ -80,8 +81,7 @@ def _passing(result: Coverage) -> str:
     return "covered" if result.boxes.known else "with a cell"
 
 
-def headline(run: Run) -> Parts:
-    """The share that is covered, in each view that differs, and what the words mean."""
+def _headline(run: Run) -> Parts:
     result, others = run.result, []
     if result.augmented:
         steps = "crops" if result.detector.training and result.detector.training.crop else "sizes"
@@ -97,9 +97,18 @@ def headline(run: Run) -> Parts:
     if tiles := result.tiles:
         yield f"An image is sliced into {short_number(tiles.per_image, 1)} tiles of {tiles.shape}."
     yield from result.advice
-    yield f"{'A covered box' if result.boxes.known else 'Such a box'} {_test(result)}."
-    if result.boxes.known and run.remedies is None:
-        yield "A forced box has only worse positives, and an unmatched box has none."
+    yield from terms(result.detector)[: None if run.remedies is None else 1]
+
+
+def terms(detector: Detector) -> list[str]:
+    """Sentences that say what the statuses mean under the detector's rule."""
+    rule = rule_of(detector)
+    if not rule.known:
+        return [f"Such a box {rule.covered_means}."]
+    return [
+        f"A covered box {rule.covered_means}.",
+        "A forced box has only worse positives, and an unmatched box has none.",
+    ]
 
 
 def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
@@ -191,14 +200,19 @@ def _pixels(size: float) -> str:
     return f"{short_number(size, int(size < 10))} px"
 
 
+def how_small(result: Coverage) -> str:
+    """The size of the boxes that are too small, beside that of the smallest anchor."""
+    typical = _pixels(result.typical_size("too-small"))
+    least = _pixels(min(w * h for each in result.lattice.levels for w, h in each.wh) ** 0.5)
+    return f"Resized, the median too-small box is {typical}. The smallest anchor is {least}."
+
+
 def _next_steps(result: Coverage) -> Parts:
     if not result.boxes.known:
         median, tiny = _pixels(result.median_size), percent(result.under_8_px, 0)
         yield f"Size in the input is what matters: median {median}, and {tiny} under 8 px."
     elif 2 * result.reasons["too-small"] > result.evaluated - result.covered:
-        typical = _pixels(result.typical_size("too-small"))
-        least = _pixels(min(w * h for each in result.lattice.levels for w, h in each.wh) ** 0.5)
-        yield f"Resized, the median too-small box is {typical}. The smallest anchor is {least}."
+        yield how_small(result)
     if result.boxes.known and result.share < 1:
         yield "Next, try --what-if to compare remedies, or `anchorcli fit` to fit new anchors."
     elif not result.boxes.known and (result.share < 1 or result.under_8_px):
@@ -315,7 +329,7 @@ def _column(result: Coverage, word: str, reasons: Sequence[str]) -> dict[str, ob
     """One column of a comparison, by the label of each row. Every column has the same labels."""
     figures = group_figures(result, result) if result.boxes.known else {}
     return {
-        f"{word} in training": share(result.share),
+        f"{word} in training": share(result.share, bar=True),
         **{f"  {size} px": share(counts.share) for size, counts in result.by_size.items()},
         "without the crop": result.plain and share(result.plain.share),
         "augmented": result.augmented and share(result.augmented.share),

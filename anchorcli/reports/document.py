@@ -66,6 +66,7 @@ class Document(NamedTuple):
     verdict: str
     lead: Sequence[str]
     """The few sentences that a reader who stops there should have read."""
+    glossary: str
     sections: Sequence[Section]
     origin: dict[str, str]
     """What made the report."""

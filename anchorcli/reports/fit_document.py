@@ -10,7 +10,6 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.text import percent
 from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_toml
-from anchorcli.matching import rule_of
 from anchorcli.reports import fit as screen
 from anchorcli.reports.document import (
     Charts,
@@ -23,6 +22,7 @@ from anchorcli.reports.document import (
     sample_of,
 )
 from anchorcli.reports.gallery import Gallery, collect
+from anchorcli.reports.reasons import glossary
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart
@@ -31,27 +31,24 @@ if TYPE_CHECKING:
 def fit_document(name: str, result: Fit, snippet: Snippet, images: PathLike | None) -> Document:
     """The report on a fit of the detector called `name`."""
     [name], (_, *grounds) = public_names([name]), result.advice
-    terms = (
-        f"A covered box {rule_of(result.current).covered_means}. "
-        "A forced box has only worse positives, and an unmatched box has none."
-    )
-    caption = "Each dot is a box after resizing, and each cross is an anchor's size."
+    caption = "Each dot is a resized box of the images that were fitted to. Crosses are anchors."
     detectors = {f"{name} before the fit, as a detector file": to_toml(result.current)}
     return Document(
         f"Anchors fitted to {dataset_name(result.dataset)} for {name}",
         _verdict(result),
         grounds,
+        glossary(result.detector),
         [
             Section(
                 "Before and after",
-                [Charts(partial(_draw, result), caption), *screen.comparison(name, result), terms],
+                [Charts(partial(_draw, result), caption), *screen.comparison(name, result)],
             ),
-            Section("Lines to paste", screen.to_paste(result, snippet)),
-            Section("Who gains and who loses", screen.by_group(result)),
+            Section("By size and class", screen.by_group(result)),
             Section(
                 f"What the {'current' if _shows_both(result) else 'fitted'} anchors do not cover",
                 [Examples(partial(_gallery, result, images))],
             ),
+            Section("Lines to paste", screen.to_paste(result, snippet)),
         ],
         origin(result.dataset, [name])
         | ({"Tested on": dataset_name(result.test)} if result.test else {}),
@@ -68,8 +65,8 @@ def _verdict(result: Fit) -> str:
     if result.before is None:
         return f"The fitted anchors cover {now} of the boxes."
     if result.recommendation == "keep":
-        return "Keep the current anchors, because fitted ones gain too little."
-    return f"Change the anchors: coverage goes from {percent(result.before.share)} to {now}."
+        return "Keep the current anchors, because fitted ones do not gain enough."
+    return f"Change the anchors: fitted ones cover {now} of the held-out boxes."
 
 
 def _shows_both(result: Fit) -> bool:

@@ -23,12 +23,13 @@ from anchorcli.io.images import read_image
 from anchorcli.matching import REASONS
 from anchorcli.reports.coverage_screen import ranked_reasons
 from anchorcli.reports.document import public_names
-from anchorcli.reports.reasons import CAUSES, main_classes
+from anchorcli.reports.reasons import cause, main_classes
 
 SIDE = 320
 """A cutout's side in pixels, at most."""
 
 _WORST, _TYPICAL = 4, 2
+_MINOR = 0.05
 _LEAST_WINDOW = 48
 _MOST_TRIES = 5_000
 """Images that are looked for. Many datasets come with only some of theirs."""
@@ -56,6 +57,8 @@ class Group(NamedTuple):
     reason: str
     cause: str
     extent: str
+    minor: bool
+    """So few boxes have this reason that the page folds it away."""
     cases: list[Case]
 
 
@@ -94,7 +97,9 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
             rows = np.flatnonzero(result.boxes.reason_code == REASONS.index(reason))
             cases = pool.map(partial(_case, views), _chosen(result, rows, file_of))
             extent = f"{counted(count, 'box')}{main_classes(result, reason)}"
-            groups.append(Group(reason, CAUSES[reason], extent, [*filter(None, cases)]))
+            minor = count < _MINOR * (result.evaluated - result.covered)
+            cut = [*filter(None, cases)]
+            groups.append(Group(reason, cause(result, reason), extent, minor, cut))
     shown = [group for group in groups if group.cases]
     if len(shown) == len(groups):
         return Gallery(shown, "")

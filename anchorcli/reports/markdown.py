@@ -23,6 +23,8 @@ def _blocks(document: Document) -> Iterator[str]:
     yield f"## {_text(document.subject)}"
     yield f"**{_text(document.verdict).strip()}**"
     yield from map(_prose, document.lead)
+    if document.glossary:
+        yield f"> {_text(document.glossary)}"
     for section in document.sections:
         blocks = []
         for part in section.blocks():

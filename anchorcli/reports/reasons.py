@@ -1,9 +1,13 @@
-"""Why a box is not covered, in words for a reader who has not seen the manual."""
+"""Statuses and reasons, in words for a reader who has not seen the manual."""
 
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import percent
+from anchorcli.detector.model import Detector
+from anchorcli.matching import rule_of
+from anchorcli.matching.inputs import DROPS
+from anchorcli.reports.coverage_screen import terms
 
-CAUSES = {
+_CAUSES = {
     "crowded-out": "a neighbor takes the anchor that fits",
     "image-edge": "the anchor that fits crosses the edge, so it is discarded",
     "between-cells": "an anchor would fit, but the grid has none close enough",
@@ -17,6 +21,21 @@ CAUSES = {
 }
 
 
+def cause(result: Coverage, reason: str) -> str:
+    """A reason as a clause."""
+    if result.boxes.known or reason in DROPS:
+        return _CAUSES[reason]
+    return "no cell's center lies close enough to the box"
+
+
+def glossary(detector: Detector) -> str:
+    """What the words of a report mean under the detector's rule."""
+    if not rule_of(detector).known:
+        test = rule_of(detector).covered_means
+        return f"This detector has no anchor sizes. A box has a candidate cell if it {test}."
+    return " ".join(["A positive is an anchor that is trained to find a box.", *terms(detector)])
+
+
 def main_classes(result: Coverage, reason: str) -> str:
     """A phrase, with its leading comma, on the classes that have this reason most."""
     if len(result.by_class) < 2:
@@ -26,4 +45,6 @@ def main_classes(result: Coverage, reason: str) -> str:
     first, second, *_ = sorted(counts, key=counts.__getitem__, reverse=True)
     if counts[first] == total:
         return f", {'all ' if total > 1 else ''}of the class {first}"
+    if counts[first] >= 0.9 * total:
+        return f", nearly all of the class {first}"
     return ", " + " and ".join(f"{percent(counts[k] / total, 0)} {k}" for k in (first, second))

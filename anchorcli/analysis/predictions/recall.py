@@ -1,5 +1,6 @@
 """A trained model's recall by status and size, and whether the anchors explain what it misses."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -80,10 +81,14 @@ def recall(
         remedy = f"Leave out {option('augment')}."
         raise InputError("predictions are for whole images, not for crops.", remedy)
     dataset, read = coverage.dataset, read_predictions(predictions)
-    image, notes = image_rows(read, dataset)
-    check_boxes(read, dataset, image, partial(coverage.detector.place, shape=coverage.shape))
-    xywh = in_pixels(read, dataset, image)
-    label, about_classes = class_rows(read, dataset, image, xywh, classes)
+    try:
+        image, notes = image_rows(read, dataset)
+        check_boxes(read, dataset, image, partial(coverage.detector.place, shape=coverage.shape))
+        xywh = in_pixels(read, dataset, image)
+        label, about_classes = class_rows(read, dataset, image, xywh, classes)
+    except InputError as error:
+        error.path = predictions if isinstance(predictions, str | os.PathLike) else None
+        raise
     if min_score is not None:
         label[read.scores < min_score] = -1
     found, capped = found_boxes(dataset, image, label, xywh, read.scores)

@@ -24,13 +24,13 @@ def draw_comparison(named: Mapping[str, Coverage]) -> Chart:
     names = [n if len(n) <= _NAME_LENGTH else f"\u2026{n[1 - _NAME_LENGTH :]}" for n in named]
     sizes = sorted({size for each in results for size in each.by_size}, key=_lower_edge)
     known = [each.boxes.known for each in results]
-    widths = [2.3, max(0.5 * len(sizes), 2.2), 2.5]
+    widths = [2.5, max(0.5 * len(sizes), 2.2), 2.5]
     with chart(
         sum(widths) + 0.5 + 0.075 * max(map(len, names)), 1.65 + 0.32 * len(named)
     ) as figure:
         bars, grid, costs = figure.subplots(1, 3, width_ratios=widths)
         plot_shares(bars, [label_text(name, 2 * _NAME_LENGTH) for name in names], results)
-        bars.set(title="All boxes", xticks=[0, 0.5, 1])
+        bars.set_title("Covered, of all boxes")
         _plot_by_size(grid, results, sizes)
         _plot_costs(costs, results)
         title = f"Coverage of {counted(results[0].evaluated, 'box')} in training"

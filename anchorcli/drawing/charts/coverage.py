@@ -133,6 +133,7 @@ def _plot_shapes(
 def _plot_sizes(result: Coverage, axes: Axes) -> None:
     groups = result.by_size
     names = [f"{size} px\n{counted(counts.evaluated, 'box')}" for size, counts in groups.items()]
+    passing = "Covered" if result.boxes.known else "With a cell"
     plot_shares(axes, names, list(groups.values()))
-    axes.set(xlabel="share of the boxes", title="By size in the original image")
+    axes.set(xlabel="share of the boxes", title=f"{passing}, by size in the image")
     axes.tick_params(axis="y", labelsize=8)

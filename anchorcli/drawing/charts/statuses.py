@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import percent
-from anchorcli.drawing.style import GREEN, INK, ORANGE, PAPER, VERMILION
+from anchorcli.drawing.style import GREEN, INK, ORANGE, VERMILION
 from anchorcli.matching import STATUSES
 
 COLORS = to_rgba_array([GREEN, ORANGE, VERMILION])
@@ -37,18 +37,18 @@ def add_legend(figure: Figure, words: Sequence[str], *, anchors: bool = False) -
 
 
 def plot_shares(axes: Axes, names: Sequence[str], groups: Sequence[Counts]) -> None:
-    """A bar for each of `groups`, from the top down, that is divided by status."""
+    """A bar for each of `groups`, from the top down, divided by status, after its covered share."""
     counts = np.array([(each.covered, each.forced, each.unmatched) for each in groups])
     shares, rows = counts / counts.sum(1, keepdims=True), np.arange(len(groups))
     starts = shares.cumsum(1) - shares
     for k, color in enumerate(COLORS):
-        bars = axes.barh(rows, shares[:, k], 0.72, starts[:, k], color=color)
-        labels = [percent(share, 0) if share >= 0.15 else "" for share in shares[:, k]]
-        ink = "black" if STATUSES[k] == "forced" else PAPER
-        axes.bar_label(bars, labels, label_type="center", color=ink, fontsize=8, weight="bold")
+        axes.barh(rows, shares[:, k], 0.72, starts[:, k], color=color)
+    for row, share in enumerate(shares[:, 0]):
+        axes.text(-0.03, row, percent(share, 0), weight="bold", ha="right", va="center")
     axes.set_yticks(rows, names)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
+    axes.set(xlim=(-0.24, 1), xticks=[0, 0.5, 1], ylim=(len(groups) - 0.5, -0.5))
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.spines["left"].set_visible(False)
+    axes.spines["bottom"].set_bounds(0, 1)
     axes.grid(False)

@@ -1,0 +1,124 @@
+import base64
+import io
+import json
+import re
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from PIL import Image
+
+import anchorcli
+from anchorcli.reports.document import public_names
+from anchorcli.reports.gallery import collect
+from tests.reports.conftest import SECRET, TABLE, TAG
+
+
+def inline_texts(markdown):
+    """The text of each paragraph and cell. Nothing in them may be a link, a tag or emphasis."""
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown)
+    inlines = [token.children for token in tokens if token.type == "inline"]
+    kinds = {child.type for children in inlines for child in children}
+    assert kinds <= {"text", "code_inline", "strong_open", "strong_close"}
+    return ["".join(c.content for c in children).replace("\u2060", "") for children in inlines]
+
+
+def test_markdown_has_the_verdict_and_keeps_names_as_text(cli, folder):
+    run = cli("coverage", folder / "set.json", "-p", "ssd300", "--report", "-")
+    texts = inline_texts(run.out)
+    assert texts[1] == f"50.0% of the boxes are covered by an anchor, but none of the class {TAG}."
+    assert {TAG, TABLE, f"Version: anchorcli {anchorcli.__version__}"} <= set(texts)
+    assert "Dataset: set.json (COCO, 24 images, 48 boxes, 2 classes)" in texts
+    assert str(folder.parent) not in run.out
+    assert "@d" not in run.out
+
+
+@pytest.mark.parametrize("name", ["- a", "1. a", "# a", "> a", "---", "<!-- a", "www.a.org", "a\\"])
+def test_a_name_that_starts_a_line_starts_no_block(result, tmp_path, name):
+    anchorcli.write_report({name: result, "b": result}, tmp_path / "a.md")
+    text = (tmp_path / "a.md").read_text()
+    assert inline_texts(text).count(name) == 1
+    assert "www.a" not in text.partition("<details>")[0]
+
+
+def test_a_page_has_no_path_and_no_metadata(page, folder):
+    text = page.read_text()
+    assert folder.name not in text
+    photos = [base64.b64decode(data) for data in re.findall(r'<image x[^>]*base64,([^"]*)', text)]
+    assert len(photos) == 6
+    for data in photos:
+        assert SECRET[:8].encode() not in data
+        assert not Image.open(io.BytesIO(data)).getexif()
+
+
+@pytest.mark.parametrize("tile", [None, 200])
+def test_a_case_shows_its_box_on_the_object_and_its_best_anchor(result, tile):
+    result = anchorcli.coverage(result.detector, result.dataset, 600, tile=tile)
+    cases = [case for group in collect(result, None).groups for case in group.cases]
+    assert min(cases, key=lambda case: case.ious).size == "6\u00d76"
+    for case in cases:
+        photo, box, anchor = (np.array(case.rectangles[key]) for key in ("photo", "box", "anchor"))
+        middle = (box[:2] + box[2:] / 2 - photo[:2]) / photo[2:] * case.photo.size
+        assert np.argmax(case.photo.getpixel(tuple(middle))) == (0 if case.label == TAG else 2)
+        corners = (np.r_[each[:2], each[:2] + each[2:]] for each in (box, anchor))
+        assert anchorcli.box_iou(*corners) == pytest.approx(case.ious[0], abs=0.005)
+
+
+def test_without_the_right_images_there_is_no_gallery_and_a_reason(result, folder, tmp_path):
+    assert "images were not found" in collect(result, tmp_path).remark
+    first = next(folder.glob("0*.jpg"))
+    (tmp_path / first.name).write_bytes(first.read_bytes()[:900])
+    assert "cannot be read" in collect(result, tmp_path).remark
+    Image.new("RGB", (150, 150)).save(tmp_path / first.name)
+    gallery = collect(result, tmp_path)
+    assert not gallery.groups
+    assert "is 150x150, but its boxes were drawn on 300x300" in gallery.remark
+
+
+def test_images_are_found_in_cocos_own_layout(result, folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "val2017")
+    (tmp_path / "annotations").mkdir()
+    path = tmp_path / "annotations/instances_val2017.json"
+    path.write_text((folder / "set.json").read_text().replace(f"{folder}/", ""))
+    assert collect(anchorcli.coverage(result.detector, anchorcli.read_dataset(path)), None).groups
+
+
+def test_a_fit_offers_its_lines_unless_it_is_worse(cli, folder, result, tmp_path):
+    run = cli("fit", folder, "-p", "ssd300", "--report", "fit.html", "--json")
+    text = (tmp_path / "fit.html").read_text()
+    assert run.json["config"]["text"].splitlines()[1] in text
+    assert "its best fitted anchor" in text
+    worse = replace(anchorcli.fit(result.detector, result.dataset), gain=anchorcli.Gain(-1, -1, -1))
+    anchorcli.write_report(worse, tmp_path / "fit.md")
+    text = (tmp_path / "fit.md").read_text()
+    assert "the fitted ones are worse" in text
+    assert "min_size:" not in text
+
+
+def test_predictions_and_remedies_are_in_the_report(cli, folder, tmp_path):
+    boxes = json.loads((folder / "set.json").read_text())["annotations"]
+    (tmp_path / "p.json").write_text(json.dumps([{**box, "score": 1} for box in boxes[1::2]]))
+    command = "coverage", folder, "-p", "ssd300", "--predictions", "p.json", "--what-if"
+    remedy = cli(*command, "--report", "a.md", "--json").json["what_if"][0]
+    text = (tmp_path / "a.md").read_text()
+    assert "The model finds 50.0% of the boxes" in text
+    assert f"{remedy['remedy']}: {remedy['options']}" in text
+
+
+def test_a_comparison_is_one_chart_whose_names_stay_text(result):
+    svg = anchorcli.draw_coverage({TAG: result, TABLE: result}).inline_svg()
+    assert {TAG, TABLE} <= set(ElementTree.fromstring(svg).itertext())
+
+
+def test_a_name_that_gives_no_format_is_refused_before_the_work(cli, tmp_path):
+    assert ".md for a pull" in cli("coverage", "none.json", "-p", "ssd", "--report", "a.pdf").err
+    assert not list(tmp_path.iterdir())
+
+
+def test_paths_are_cut_to_what_tells_them_apart():
+    names = ["/home/ada/v1/m.yaml", r"C:\Users\ada\v2\m.yaml", "configs/m.yaml"]
+    assert public_names(names) == ["v1/m.yaml", "v2/m.yaml", "configs/m.yaml"]
+    assert public_names(["../ada/m.yaml"]) == ["m.yaml"]

@@ -30,8 +30,8 @@ _YOLO_FORM = "Give the class, center x, center y, width, height and score, as --
 class Keys(NamedTuple):
     """What P predictions call their images, or their classes."""
 
-    distinct: list[int | str]
-    index: Ints
+    distinct: Sequence[int | str]
+    place: Ints
     """(P,) each prediction's place in `distinct`."""
 
 
@@ -87,7 +87,7 @@ def _checked(found: Predictions, path: str | None) -> Predictions:
     # NaN fails both comparisons.
     if not (np.abs(found.values).max() <= 1e9 and np.abs(found.scores).max() < np.inf):
         row = ((np.abs(found.values) <= 1e9).all(1) & np.isfinite(found.scores)).argmin()
-        image = found.images.distinct[found.images.index[row]]
+        image = found.images.distinct[found.images.place[row]]
         cause = f"a prediction for image {image} has a number that is huge or not finite."
         raise InputError(cause, "Remove it, or check whether training diverged.", path=path)
     return found

@@ -23,7 +23,9 @@ def folder(tmp_path_factory):
         pixels, side = np.full((300, 300, 3), 128, np.uint8), 6 + k // 4
         for label, x, size, color in (1, 40 + k, side, (255, 0, 0)), (2, 120, 110, (0, 0, 255)):
             pixels[x + 20 : x + 20 + size, x : x + size] = color
-            annotations.append({"image_id": k, "category_id": label, "bbox": [x, x + 20, size, size]})
+            annotations.append(
+                {"image_id": k, "category_id": label, "bbox": [x, x + 20, size, size]}
+            )
         path = root / f'{k}"><i>|.jpg'
         Image.fromarray(pixels).save(path, exif=exif, comment=SECRET, quality=95)
         images.append({"id": k, "file_name": str(path), "height": 300, "width": 300})

@@ -47,7 +47,7 @@ def test_a_name_that_starts_a_line_starts_no_block(result, tmp_path, name):
 def test_a_page_has_no_path_and_no_metadata(page, folder):
     text = page.read_text()
     assert folder.name not in text
-    photos = [base64.b64decode(data) for data in re.findall(r'<image x[^>]*base64,([^"]*)', text)]
+    photos = [base64.b64decode(data) for data in re.findall(r'<image x=[^>]*base64,([^"]*)', text)]
     assert len(photos) == 6
     for data in photos:
         assert SECRET[:8].encode() not in data
@@ -56,7 +56,7 @@ def test_a_page_has_no_path_and_no_metadata(page, folder):
 
 @pytest.mark.parametrize("tile", [None, 200])
 def test_a_case_shows_its_box_on_the_object_and_its_best_anchor(result, tile):
-    result = anchorcli.coverage(result.detector, result.dataset, 600, tile=tile)
+    result = anchorcli.coverage(result.detector, result.dataset, tile=tile)
     cases = [case for group in collect(result, None).groups for case in group.cases]
     assert min(cases, key=lambda case: case.ious).size == "6\u00d76"
     for case in cases:
@@ -79,9 +79,9 @@ def test_without_the_right_images_there_is_no_gallery_and_a_reason(result, folde
 
 
 def test_images_are_found_in_cocos_own_layout(result, folder, tmp_path):
-    shutil.copytree(folder, tmp_path / "val2017")
-    (tmp_path / "annotations").mkdir()
-    path = tmp_path / "annotations/instances_val2017.json"
+    shutil.copytree(folder, tmp_path / "data/coco/val2017")
+    (tmp_path / "data/coco/annotations").mkdir()
+    path = tmp_path / "data/coco/annotations/instances_val2017.json"
     path.write_text((folder / "set.json").read_text().replace(f"{folder}/", ""))
     assert collect(anchorcli.coverage(result.detector, anchorcli.read_dataset(path)), None).groups
 

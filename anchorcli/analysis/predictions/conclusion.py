@@ -86,7 +86,7 @@ def _gap(covered: Bools, found: Bools, size: Ints, image: Ints) -> tuple[Gap | N
     """Mantel and Haenszel's difference over the sizes, and (M,) the boxes that went into it."""
     cell, cells = 2 * size + covered, 2 * int(size.max(initial=0)) + 2
     boxes, hits = (np.bincount(cell, weights, cells).reshape(-1, 2) for weights in (None, found))
-    both = boxes.all(1)
+    both = boxes.min(1) > 0
     if boxes[both].sum(0).min() < _LEAST_BOXES:
         return None, both[size]
     weight = boxes.prod(1) / boxes.sum(1).clip(1)

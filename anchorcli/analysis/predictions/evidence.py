@@ -132,7 +132,7 @@ def _readings(
 ) -> Iterator[tuple[str, Floats]]:
     """The sample's (S, 4) xyxy pixels as the format defines them, then under each mistake."""
     values, (own_format, own_unit) = predictions.values[sample.rows], _STATED[predictions.format]
-    scales = {"pixels": np.ones(4), "fractions": shapes[:, [1, 0, 1, 0]]}
+    scales = {"pixels": np.ones(4), "fractions": shapes[:, [1, 0, 1, 0]].astype(np.float64)}
     yield "", (stated := to_xyxy(values, own_format) * scales[own_unit])
     for box_format, words in _FORMATS.items():
         for unit, scale in scales.items():

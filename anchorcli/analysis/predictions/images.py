@@ -32,7 +32,7 @@ def image_rows(predictions: Predictions, dataset: Dataset) -> tuple[Ints, list[s
         raise InputError(f"{first} and {second} are for one image.", "Give the folder of one run.")
     seen = np.zeros(len(dataset.names), bool)
     seen[rows] = True
-    return rows[predictions.images.index], _check_extent(seen, dataset)
+    return rows[predictions.images.place], _check_extent(seen, dataset)
 
 
 def _by_id(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:

@@ -157,9 +157,9 @@ def coverage(
                 seed=seed,
                 progress=advance,
             )
-            recall = predictions and anchorcli.recall(
-                result, predictions, classes=classes, min_score=min_score
-            )
+            recall = None
+            if predictions:
+                recall = anchorcli.recall(result, predictions, classes=classes, min_score=min_score)
             remedies = anchorcli.what_if(result, advance) if what_if else None
         runs.append(Run(name, " ".join(setting), result, remedies, recall))
     note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.notes))

@@ -115,8 +115,10 @@ def _plot_shapes(
     shown = np.random.default_rng(0).choice(count, min(count, _MOST_DOTS), replace=False)
     colors, area = COLORS[status[shown]], 6 if count > 300 else 18
     sides = boxes[shown, 2:] - boxes[shown, :2]
-    axes.scatter(*sides.T, s=area, c=colors, alpha=0.7, linewidths=0, rasterized=True)
-    axes.scatter(*anchors.T, s=30, c=INK, marker="+", linewidths=1.1)
+    axes.scatter(
+        sides[:, 0], sides[:, 1], s=area, c=colors, alpha=0.7, linewidths=0, rasterized=True
+    )
+    axes.scatter(anchors[:, 0], anchors[:, 1], s=30, c=INK, marker="+", linewidths=1.1)
     every = np.vstack([sides.clip(0.5), in_view])
     low, high = every.min() / 1.3, every.max() * 1.3
     powers = np.arange(np.ceil(np.log2(low)), np.log2(high))

@@ -73,6 +73,7 @@ class Rendering(Result):
     def _repr_png_(self) -> bytes | None:
         return self.image._repr_png_()
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write a PNG, JPEG, WebP, SVG or HTML file by the name's ending, whole or not at all."""
         document = {"svg": self.svg, "html": self.html}.get(image_ending(path, FIGURE_ENDINGS))

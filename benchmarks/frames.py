@@ -1,7 +1,8 @@
 """One frame through a `Decoder` and through its C file, beside a script of NumPy and OpenCV.
 
 The outputs are synthetic, with each export's dimensions and types, and two objects. The scripts do
-the least that works: one NMS for all classes, and no mapping back to the image.
+the least that works: one NMS for all classes, and no mapping back to the image. Those for faces
+also decode the keypoints, and BlazeFace's averages overlapping detections, as MediaPipe does.
 """
 
 import tempfile
@@ -27,7 +28,8 @@ def run() -> Iterator[Comparison]:
         boxes = np.hstack([centers - sizes / 2, sizes])
         return boxes[cv2.dnn.NMSBoxes(boxes, scores, MIN_SCORE, 0.45)]
 
-    cases = [_ultraface(nms), _ssd(nms), _yolov5(nms), _yolov8(nms, False), _yolov8(nms, True)]
+    cases = [_blazeface(), _retinaface(), _ultraface(nms), _ssd(nms), _yolov5(nms)]
+    cases += [_yolov8(nms, False), _yolov8(nms, True)]
     for job, preset, outputs, quant, script in cases:
         decoder = Decoder(
             load(preset), outputs, quant=quant, image_shape=IMAGE, min_score=MIN_SCORE
@@ -45,11 +47,55 @@ def _each(call):
     return seconds(lambda: [call() for _ in range(CALLS)], 1) / CALLS
 
 
-def _anchored(preset, size, classes):
-    anchors = load(preset).anchors()
+def _anchored(preset, size, classes, shape=None):
+    anchors = load(preset).anchors(shape)
     deltas, logits = scene(anchors, 2, size, classes)
     low, high = anchors.boxes[:, :2], anchors.boxes[:, 2:]
     return deltas, sigmoid(logits - 1.5).astype("f"), (low + high) / 2, high - low
+
+
+def _blazeface():
+    centers = load("mediapipe-face-short").anchors().boxes.reshape(-1, 2, 2).mean(1)
+    rng = np.random.default_rng(0)
+    values, logits = rng.normal(0, 2, (896, 16)).astype("f"), np.full((896, 1), -6, "f")
+    values[:, 2:4] += 40
+    logits[[*range(140, 144), *range(370, 374)], 0] = rng.uniform(1, 3, 8)
+
+    def script():
+        kept = np.flatnonzero(logits[:, 0] > -0.4)
+        kept = kept[np.argsort(-logits[kept, 0])]
+        scores, rows = sigmoid(logits[kept, 0]), values[kept].reshape(-1, 8, 2)
+        points, half = rows + centers[kept, None], rows[:, 1] / 2
+        low, high, area = points[:, 0] - half, points[:, 0] + half, rows[:, 1].prod(1)
+        table = np.hstack([low, high, points[:, 2:].reshape(-1, 12)])
+        left, faces = np.ones(len(kept), bool), []
+        while left.any():
+            best = left.argmax()
+            both = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(1)
+            near = left & (both / (area + area[best] - both) > 0.3)
+            faces.append(scores[near] @ table[near] / scores[near].sum())
+            left &= ~near
+        return faces
+
+    return "BlazeFace, 896", "mediapipe-face-short", [values, logits], None, script
+
+
+def _retinaface():
+    import cv2
+
+    deltas, face, centers, sizes = _anchored("retinaface", 110, 1, IMAGE)
+    scores, marks = np.hstack([1 - face, face]), np.tile(deltas[:, :2], 5)
+
+    def script():
+        kept = np.flatnonzero(scores[:, 1] > MIN_SCORE)
+        d, c, s = deltas[kept], centers[kept], sizes[kept]
+        size = s * np.exp(d[:, 2:] * 0.2)
+        boxes = np.hstack([c + d[:, :2] * 0.1 * s - size / 2, size])
+        best = cv2.dnn.NMSBoxes(boxes, scores[kept, 1], MIN_SCORE, 0.4)
+        points = c[best, None] + marks[kept[best]].reshape(-1, 5, 2) * 0.1 * s[best, None]
+        return np.hstack([boxes[best], points.reshape(-1, 10)])
+
+    return "RetinaFace, 12,600", "retinaface", [deltas, scores, marks], None, script
 
 
 def _ultraface(nms):

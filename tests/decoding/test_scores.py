@@ -135,10 +135,8 @@ def test_a_raw_segmentation_head_gives_the_boxes_of_one_without_masks(preset, bo
     )
     assert said(found, "mask coefficients")
     assert found.anchors.tolist()[0] == 70
-    assert (found.classes.tolist(), found.boxes.tolist()) == (
-        plain.classes.tolist(),
-        plain.boxes.tolist(),
-    )
+    assert found.classes.tolist() == plain.classes.tolist()
+    assert found.boxes.tolist() == plain.boxes.tolist()
 
 
 @pytest.mark.parametrize(("classes", "mean"), [(80, 0), (36, -4)])

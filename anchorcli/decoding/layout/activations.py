@@ -9,9 +9,9 @@ from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.decoding.columns import SLACK, Columns, are_probabilities, from_0_to_1, spread
 from anchorcli.decoding.frame import BoxPlan, Frame, ScorePlan
 from anchorcli.decoding.layout.head import NOISY, Head
+from anchorcli.decoding.layout.spare_outputs import MASKS
 from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
 
-_MASKS = 32  # The mask coefficients per anchor in YOLOv5, YOLOv7, YOLOv8 and YOLACT.
 _FEW_CLASSES = 8
 
 
@@ -131,15 +131,15 @@ def _without_masks(head: Head, notes: list[str]) -> Head:
     Coefficients vary about 0. With many classes, most of an anchor's logits are far below that.
     """
     classes = head.classes
-    if classes.width <= _MASKS or head.background.width or from_0_to_1(classes.sample):
+    if classes.width <= MASKS or head.background.width or from_0_to_1(classes.sample):
         return head
-    own, masks = np.split(classes.sample, [-_MASKS], 1)
+    own, masks = np.split(classes.sample, [-MASKS], 1)
     if abs(masks.mean()) > 1 or not masks.std(0).all():
         return head
-    trimmed = replace(head, classes=classes[:-_MASKS])
+    trimmed = replace(head, classes=classes[:-MASKS])
     if trimmed.firing > NOISY or (own.shape[1] > _FEW_CLASSES and own.mean() > masks.mean() - 1):
         return head
-    notes.append(f"ignored the last {_MASKS} class columns, whose values are mask coefficients")
+    notes.append(f"ignored the last {MASKS} class columns, whose values are mask coefficients")
     return trimmed
 
 

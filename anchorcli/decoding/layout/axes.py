@@ -99,7 +99,9 @@ class Output:
         return found if (np.diff(found) < 0).any() else None
 
 
-def group_outputs(tensors: Sequence[Tensor], chosen: range, lattice: Lattice) -> list[Output]:
+def group_outputs(
+    tensors: Sequence[Tensor], chosen: Sequence[int], lattice: Lattice
+) -> list[Output]:
     """The outputs that the `chosen` ones of `tensors` form, in the order given."""
     outputs, left = [], {position: tensors[position] for position in chosen}
     while left:

@@ -132,8 +132,8 @@ def _check_raw(rows: Floats, coder: Decoding, notes: list[str]) -> None:
         raise InputError(
             "no box value is negative, unlike a network's raw outputs, but they are not decoded "
             "boxes that lie on this detector's anchors either.",
-            f"Name their format, as in {option('boxes', 'xyxy')}, or pass "
-            f"{option('boxes', 'raw')}.",
+            f"If they are quantized, check that they got their own {option('quant')}. Otherwise "
+            f"name their format, as in {option('boxes', 'xyxy')}, or {option('boxes', 'raw')}.",
         )
 
 

@@ -14,6 +14,7 @@ from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
 from anchorcli.decoding.layout.axes import group_outputs, settle_layouts, settle_levels
 from anchorcli.decoding.layout.box_forms import followed_format
+from anchorcli.decoding.layout.spare_outputs import needed_outputs
 from anchorcli.detector.coders import Decoding
 from anchorcli.detector.coders.coder import Part
 from anchorcli.detector.lattice import Lattice
@@ -99,7 +100,7 @@ def read_head(
     """The parts of `tensors`, of which the last `named` are known to be scores."""
     detector = lattice.detector
     coder = known(detector.decoding, "decoding")
-    unsorted = group_outputs(tensors, range(len(tensors) - named), lattice)
+    unsorted = needed_outputs(tensors, range(len(tensors) - named), lattice, notes)
     outputs = unsorted + group_outputs(tensors, range(len(tensors) - named, len(tensors)), lattice)
     if not unsorted:
         raise InputError("no tensor was given.", "Pass the model's outputs.")

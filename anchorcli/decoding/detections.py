@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
@@ -65,6 +66,7 @@ class Detections(Decoded):
     image_shape: Shape
     """The image's size, or the input's if none was given."""
 
+    @checked
     def above(self, min_score: float = CONFIDENT) -> Self:
         """The detections that score at least `min_score`."""
         kept = self.scores >= min_score

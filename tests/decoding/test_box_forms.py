@@ -163,3 +163,25 @@ def test_one_bad_number_is_refused(value):
     rows[4001, 2] = value
     with pytest.raises(InputError, match="NaN, infinity"):
         decode_all(load("ssd300"), rows)
+
+
+def test_one_large_box_in_fractions_among_zeros_is_not_taken_for_a_sigmoid():
+    rows = planted(load("yolov5").lattice(128), {7: [0.5, 0.5, 0.5, 0.25, 0.9, 0.8]}, [0] * 6)
+    found = decode(load("yolov5"), rows, shape=128)
+    assert found.boxes.tolist() == [[32, 48, 96, 80]]
+    assert found.scores == pytest.approx([0.72])  # Rows of zeros do not show a product.
+
+
+def test_small_boxes_in_fractions_are_not_taken_for_a_sigmoid_in_any_order():
+    detector = load("yolov5")
+    boxes = np.random.default_rng(0).permutation(finished(detector, 640).clip(0, 640))
+    rows = np.hstack([from_xyxy(boxes / 640, "cxcywh"), np.full((len(boxes), 2), 0.01)])
+    np.testing.assert_allclose(decode_all(detector, rows).boxes, boxes, atol=1e-6)
+
+
+@pytest.mark.parametrize(("background", "found"), [([0.1, 0.05], [0.9, 0.8]), ([0, 0], [0.8, 0.9])])
+def test_boxes_in_pixels_keep_their_objectness_if_an_object_raises_both(background, found):
+    detector = load("yolov5")
+    scores = planted(detector.lattice(128), {7: found}, background)
+    rows = np.hstack([from_xyxy(finished(detector, 128), "cxcywh"), scores])
+    assert decode(detector, rows, shape=128).scores == pytest.approx([0.72])

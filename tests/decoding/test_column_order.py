@@ -115,3 +115,28 @@ def test_a_finished_export_without_an_objectness_is_not_given_one():
 def test_a_bad_order_is_refused(columns, words):
     with pytest.raises(InputError, match=words):
         decode(load("mediapipe-face-short"), np.hstack([*face().values()]), columns=columns)
+
+
+def test_scores_that_fire_a_little_more_than_other_columns_need_their_order_stated():
+    parts = face()
+    parts["classes"][::12] = 2
+    parts["box"][:, 0] = -np.abs(parts["box"][:, 0]) - 3
+    rows = np.hstack([*parts.values()])
+    with pytest.raises(InputError, match="State their order"):
+        decode(load("mediapipe-face-short"), rows)
+    assert len(decode(load("mediapipe-face-short"), rows, columns="box,classes")) > 1
+
+
+def test_columns_of_zeros_are_no_better_scores_than_those_of_a_crowd():
+    rows = np.zeros((896, 17))
+    rows[:, 2:4], rows[:, 16] = 4, np.where(np.arange(896) % 4, -8, 2)
+    assert said(decode(load("mediapipe-face-short"), rows), "4 box, 12 keypoint, 1 class")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_of_two_single_scores_the_objectness_is_low_on_the_background(step):
+    lattice = load("yolov7").lattice(128)
+    objectness, classes = noise(lattice, 1, -7), noise(lattice, 1, 4)
+    objectness[70] = 2
+    found = decode(load("yolov7"), [noise(lattice, 4), *[objectness, classes][::step]], shape=128)
+    assert found.anchors.tolist() == [70]

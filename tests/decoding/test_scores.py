@@ -145,3 +145,10 @@ def test_classes_that_all_look_alike_are_not_masks(classes, mean):
     rows = np.hstack([noise(lattice, 4), noise(lattice, 1, -7), noise(lattice, classes, mean)])
     rows[70, [4, -1]] = 5
     assert decode(load("yolov5"), rows, shape=128).classes[0] == classes - 1
+
+
+def test_zeros_and_an_untrained_models_classes_are_not_masks():
+    lattice = load("yolov5").lattice(128)
+    rows = planted(lattice, {70: [0] * 4 + [5] + [0] * 35 + [5]}, [0] * 4 + [-7] + [0] * 36)
+    assert decode(load("yolov5"), rows, shape=128).classes[0] == 35
+    assert not said(decode(load("yolov5"), noise(lattice, 41), shape=128), "mask")

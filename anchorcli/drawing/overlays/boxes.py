@@ -30,6 +30,7 @@ class Layer:
     """(..., 2) x and y of dots, such as each box's keypoints."""
     thin: bool = False
     """Whether to draw fine lines that fade as they get more numerous, which suits anchors."""
+    bold: bool = False
     dashed: bool = False
 
     def key(self) -> Swatch:
@@ -41,7 +42,7 @@ class Layer:
     def draw(self, canvas: Canvas) -> None:
         """Draw the boxes and the points, but not the labels."""
         pen, boxes = canvas.pen, self.boxes[~np.isnan(self.boxes).any(1)]
-        width, opacity = pen.line, 1.0
+        width, opacity = pen.line + self.bold, 1.0
         if self.thin:
             room = _CROWD_INK / canvas.crowding(boxes)
             widest = pen.thin if len(boxes) <= _FEW else (pen.thin + 1) // 2

@@ -70,14 +70,17 @@ class Strip:
         small = [each for each in subjects if (each.box[2:] - each.box[:2]).max() < limit]
         if not small:
             return cls(overview, [], np.empty((0, 4)))
-        gap, caption = frame.pen.text // 2, _LINES * round(1.5 * _pen(frame.pen).text)
+        gap, tile = frame.pen.text // 2, round(_TILE * frame.side)
+        caption = _LINES * round(1.5 * _pen(frame.pen, tile).text)
         # A row that is mostly empty would waste more room than a short column.
-        below = overview.width > (1.2 if len(small) > 2 else 2) * overview.height
-        tile = round(_TILE * frame.side)
-        overview = frame.canvas(window, (0, tile + caption + gap) if below else (tile + gap, 0))
-        length, extra = (overview.width, gap) if below else (overview.height, caption + gap)
-        slots = ceil((length + gap) / (tile + extra))
-        tile = max((length + gap) // slots - extra, tile // 2)
+        if below := overview.width > (1.2 if len(small) > 2 else 2) * overview.height:
+            overview = frame.canvas(window, (0, tile + caption + gap))
+            slots = ceil((overview.width + gap) / (tile + gap))
+            tile = (overview.width + gap) // slots - gap
+        else:
+            overview = frame.canvas(window, (tile + gap, 0))
+            slots = max(round(overview.height / (tile + caption + gap)), 1)
+            tile = min(tile, (overview.height + gap) // slots - caption - gap)
         chosen: list[Subject] = []
         windows = np.empty((0, 4))
         for subject in small:
@@ -97,7 +100,8 @@ class Strip:
 
     def outline_sources(self) -> None:
         """Frame on the overview what each close-up shows."""
-        self.overview.outline(self.windows, PAPER, self.overview.pen.thin)
+        color = PAPER if self.overview.photo_area else MUTED
+        self.overview.outline(self.windows, color, self.overview.pen.thin)
         self.overview.keep_clear(self.windows)
 
     def number_sources(self) -> None:
@@ -111,7 +115,7 @@ class Strip:
         """The overview and the close-ups, in which the other `objects` have hairlines."""
         if not self.subjects:
             return self.overview
-        pen, tiles = _pen(self.overview.pen), []
+        pen, tiles = _pen(self.overview.pen, self.tile), []
         for number, (subject, window) in enumerate(
             zip(self.subjects, self.windows, strict=True), 1
         ):
@@ -131,8 +135,9 @@ class Strip:
         return whole
 
 
-def _pen(pen: Pen) -> Pen:
-    return pen._replace(text=max(round(0.75 * pen.text), 9))
+def _pen(pen: Pen, tile: int) -> Pen:
+    """A pen whose text fits the longest reason, with its IoU, under a close-up."""
+    return pen._replace(text=max(min(round(0.75 * pen.text), tile // 13), 7))
 
 
 def _captioned(canvas: Canvas, number: int, subject: Subject, width: int) -> Figure:

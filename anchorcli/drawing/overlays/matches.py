@@ -1,7 +1,7 @@
 """The `matches` view: each object with the anchors that training gives it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -82,8 +82,8 @@ class Matches:
         if not found.known:
             inside = np.flatnonzero(found.covered), np.flatnonzero(~found.covered)
             groups = [
-                Group("with a center", None, STATUS["covered"], inside[0]),
-                Group("without a center", None, STATUS["unmatched"], inside[1]),
+                Group("with a candidate", None, STATUS["covered"], inside[0]),
+                Group("without a candidate", None, STATUS["unmatched"], inside[1]),
             ]
             return [group for group in groups if len(group.rows)]
         spare = iter(_SPARE_COLORS)
@@ -114,7 +114,7 @@ class Matches:
         found, count = self.found, len(self.boxes)
         if not found.known:
             centers = from_xyxy(self._drawn(found.pairs[:, 0]), "cxcywh")[:, :2]
-            name = counted(len(centers), "cell center")
+            name = counted(len(centers), "candidate cell")
             return [Layer(name, self.boxes[:0], SKY, points=centers, thin=True)]
         if count > _THRONG:
             return []
@@ -145,17 +145,18 @@ class Matches:
             rows = group.rows[~found.covered[group.rows]]
             rows = rows[np.argsort(found.best_iou[rows], kind="stable")]
             sample = np.argsort(np.arange(len(rows)) * _GOLDEN % 1)
-            ranked += [(turn, row, group.color) for turn, row in enumerate(rows[sample])]
-        return [self._subject(row, color) for _, row, color in sorted(ranked)]
+            ranked += [(turn, row, group) for turn, row in enumerate(rows[sample])]
+        anchors = self._on_image(found.best_anchor)
+        return [self._subject(row, group, anchors[row]) for _, row, group in sorted(ranked)]
 
-    def _subject(self, row: int, color: str) -> Subject:
+    def _subject(self, row: int, group: Group, anchor: Floats) -> Subject:
         box, name, found = self.boxes[row], self.names[row], self.found
-        if not found.known:
-            return Subject(box, None, color, name, "no center inside")
-        (anchor,) = self._on_image(found.best_anchor[[row]])
+        if not found.known or found.best_anchor[row] < 0:
+            return Subject(box, None, group.color, name, group.verdict)
         # Rounding up would show an IoU just under the threshold as the threshold.
-        verdict = f"{found.reason[row]}, IoU {found.best_iou[row] // 0.01 / 100:.2f}"
-        return Subject(box, anchor if found.best_anchor[row] >= 0 else None, color, name, verdict)
+        iou = int(100 * found.best_iou[row]) / 100
+        verdict = f"{group.reason}, IoU {iou:.2f}" if iou else f"{group.reason}, IoU < 0.01"
+        return Subject(box, anchor, group.color, name, verdict)
 
     def _is_tangle(self, anchors: Floats) -> bool:
         room = SMALL_SIDE, SMALL_SIDE
@@ -217,7 +218,7 @@ def draw_matches(
         # A label on a large object hides little of it, and the face in a person needs one too.
         sides = np.sqrt(box_area(matches.boxes)) * canvas.scale
         canvas.keep_clear(matches.boxes[sides < frame.side / 6])
-        draw_layers(canvas, [*anchors, *objects])
+        draw_layers(canvas, [*anchors, *(replace(layer, bold=True) for layer in objects)])
         strip.number_sources()
     return frame.around(strip.beside_overview(photo, shape, objects))
 

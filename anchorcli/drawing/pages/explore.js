@@ -94,7 +94,7 @@ function describe(heading, details, legend, anchors) {
   const columns = [
     ["Index", true, ({ index }) => index],
     ["Level", state.object || state.levels.length > 1, ({ level }) => level],
-    ["Size", data.hasBoxes, ({ area }) => sides(area)],
+    ["Width × height", data.hasBoxes, ({ area }) => sides(area)],
     ["IoU", data.hasBoxes && state.object, ({ iou }) => iou.toFixed(3)],
     ["x1, y1, x2, y2", data.hasBoxes && !state.object, ({ box }) => box.map(short).join(", ")],
     ["Center", !data.hasBoxes, ({ center }) => center.map(short).join(", ")],
@@ -137,7 +137,7 @@ function showCell() {
 
 function showObject({ name, verdict, color, box, size, count, positives, best }) {
   const anchors = positives.map((entry) => ({ ...anchorOf(...entry), kind: "positive", color: data.colors.positive }));
-  const noun = `${data.hasBoxes ? "positive anchor" : "cell center"}${count === 1 ? "" : "s"}`;
+  const noun = `${data.hasBoxes ? "positive anchor" : "candidate cell"}${count === 1 ? "" : "s"}`;
   const listed = count > positives.length ? `, of which ${positives.length} are shown` : "";
   const legend = [[`${count} ${noun}${listed}`, data.colors.positive]];
   if (best) {

@@ -13,7 +13,7 @@ import numpy as np
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.errors import InputError, option, setting
+from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.base.shapes import Shape, ShapeLike, as_image_shape
 from anchorcli.base.text import counted
 from anchorcli.decoding.detections import Decoded, Detections
@@ -36,6 +36,7 @@ from anchorcli.detector.resize import NoResize, Placement
 
 _ANY_SCORE = 1e-300
 _LARGEST_TABLE = 1 << 19  # Anchors.
+_LETTERBOX = """--set 'resize={kind="letterbox",align="center",rounding="half-up"}'"""
 # Tensors are looked at before their NaNs and infinities are reported as an error.
 _quietly = np.errstate(invalid="ignore", over="ignore")
 
@@ -174,9 +175,7 @@ class Decoder:
                 f"this detector does not resize, so it is not known how the image, {image}, "
                 f"became an input of {shape}.",
                 f"If you stretched it, use {setting('resize.kind', 'stretch')}. If you kept its "
-                f"proportions, use {setting('resize.kind', 'letterbox')}, "
-                f"{setting('resize.rounding', 'half-up')} and "
-                f"{setting('resize.align', 'center')} or top-left.",
+                f"proportions, use {worded(cli=_LETTERBOX, python='a letterbox as its resize')}.",
             )
         return image or shape, Postprocess(self.box_plan, self.nms, self.min_score, at)
 

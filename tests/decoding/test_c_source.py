@@ -25,7 +25,7 @@ CASES = [
     ("pytorch-ssd-mobilenet", FEW, "N,C", "uint8", "scores"),
     ("matterport-mask-rcnn", {}, "N,C", "float32", ""),
     ("mediapipe-palm", {}, "N,C", "uint8", ""),
-    ("retinaface", {}, "N,C", "float32", "scores"),
+    ("retinaface", {"resize.kind": "stretch"}, "N,C", "float32", "scores"),
     ("yunet", FEW, "n,C", "float32", "scores"),
     ("picodet", FEW, "n,C", "int8", "scores"),
     ("yolov2", {}, "AC,H,W", "float32", ""),

@@ -71,11 +71,12 @@ def test_an_export_at_another_shape_with_as_many_anchors_is_refused_for_an_image
         decode(detector, deltas, logits, image_shape=(1080, 1920))
 
 
-@pytest.mark.parametrize("objects", [*range(8, 32, 3), 60])
-def test_evenly_spaced_objects_never_refute_the_right_shape(objects):
+@pytest.mark.parametrize("objects", [6, 10, 24, 60])
+@pytest.mark.parametrize("shape", [(320, 512), (256, 640)])
+def test_evenly_spaced_objects_never_refute_the_right_shape(shape, objects):
     detector = load("torchvision-retinanet", LEVELS)
-    deltas, logits = scene(detector.anchors((320, 512)), objects, 38, classes=3)
-    assert len(decode(detector, deltas, logits, shape=(320, 512))) >= objects
+    deltas, logits = scene(detector.anchors(shape), objects, 38, classes=3)
+    assert len(decode(detector, deltas, logits, shape=shape)) >= objects
 
 
 def test_a_made_up_run_of_scores_does_not_refute_the_shape():

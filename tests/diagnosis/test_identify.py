@@ -230,3 +230,16 @@ def test_other_text_is_refused(text):
 def test_a_count_that_merely_factors_into_one_grid_is_weak():
     assert all(each.weak for each in identify(1000, among=["yolov2"]).candidates)
     assert identify((1, 10, 20, 425), among=["yolov2"]).firm
+
+
+def test_a_fixed_input_gets_no_finer_level_that_ties():
+    assert identify(2944).tied == 1  # The short-range face model with stride 4 has these grids.
+
+
+def test_a_square_detector_is_letterboxed_only_to_multiples_of_32():
+    def basis(height):
+        count = load("ssd").lattice((height, 300)).total
+        return identify(count, among=["ssd"]).candidates[0].basis
+
+    assert basis(288) == "one usual side"
+    assert basis(272) != "one usual side"

@@ -1,5 +1,6 @@
 """`anchorcli diff`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -44,13 +45,9 @@ def diff(
 
     Example: anchorcli diff ssd300 priors.npy
     """
-    from anchorcli.diagnosis.dumps.files import SUFFIXES
-
     if is_stream(a) and is_stream(b):
         raise InputError("both A and B are standard input.", "Name a file for one of them.")
-    saved = [
-        is_stream(n) or Path(n).suffix.lower() in SUFFIXES or Path(n).is_fifo() for n in (a, b)
-    ]
+    saved = [_holds_anchors(a), _holds_anchors(b)]
     if overrides.edits and all(saved):
         raise InputError("an override needs a detector to change.", "Name a preset or a config.")
     if box_formats and len(box_formats) > sum(saved):
@@ -69,6 +66,20 @@ def diff(
     note(*result.notes)
     if result.verdict == "different":
         raise typer.Exit(1)
+
+
+def _holds_anchors(name: str) -> bool:
+    """Whether `name` is saved anchors, and not a preset or a config."""
+    from anchorcli.diagnosis.dumps.files import SUFFIXES
+
+    suffix = Path(name).suffix.lower()
+    if suffix in (".py", ".yaml", ".yml"):  # These may be either.
+        try:
+            find_source(name)
+        except InputError:
+            with suppress(InputError):
+                return bool(anchorcli.read_anchors(name))
+    return is_stream(name) or suffix in SUFFIXES or Path(name).is_fifo()
 
 
 def _screen(result: "anchorcli.Difference") -> Parts:

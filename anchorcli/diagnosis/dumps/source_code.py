@@ -11,7 +11,7 @@ from anchorcli.base.errors import InputError
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|(?://|#(?!define))[^\n]*", re.DOTALL)
 _ONE_VALUE = re.compile(r"[(\[]([^][(){},\s]*+)[)\]]")  # Float(0.5), (float) or a size: [896]
 _ROW = re.compile(r"[\[({]([^][(){}]*+)[\])}]")
-_BETWEEN_ROWS = re.compile(r"[\s\])}\\]*+(?:,[^;=\])}]*+|,[\s\])}]*+,[^;=]*+|[\s\[({]*+)")
+_BETWEEN_ROWS = re.compile(r"[\s\])}\\]*+(?:,[^;=\])}]*+|,[\s\])}]*+,[^;=]*+|[-\s\[({]*+)")
 _LABEL = re.compile(r"""(?<![\w.])["'.]?([A-Za-z_]\w*+)["']?\s*+[:=]""")
 # A name, or a suffix as in 0.5f. Starting with the letter makes the search several times faster.
 _NAME_OR_SUFFIX = re.compile(r"[A-Za-z_](?:(?<![\w.].)[\w.]*+|(?<=[\d.][fFdD_])f?(?:32|64)?\b)")

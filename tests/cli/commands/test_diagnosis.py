@@ -119,3 +119,13 @@ def test_bad_usage_exits_2(cli, arguments, words):
     run = cli(*arguments.split())
     assert run.code == 2
     assert words in run.err
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("a.py", "A = np.array([{}])"), ("a.yaml", "anchors:\n{}")]
+)
+def test_diff_reads_an_array_in_a_file_that_could_be_a_config(cli, name, pattern):
+    row = "[{},{},1,1]," if name == "a.py" else "- [{}, {}, 1, 1]\n"
+    cells = [row.format((x + 0.5) / 48, (y + 0.5) / 48) for y in range(48) for x in range(48)]
+    Path(name).write_text(pattern.format("".join(cells)))
+    assert cli("diff", "mediapipe-face-full", name).rows[0]["verdict"] == "equivalent"

@@ -14,7 +14,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
 from anchorcli.base.results import unreported
 from anchorcli.base.text import counted
-from anchorcli.datasets.files import files_under, head_of, label_texts
+from anchorcli.datasets.files import files_under, label_texts
 from anchorcli.datasets.formats import Request, yolo
 from anchorcli.datasets.formats.label_files import read_rows
 from anchorcli.datasets.reading import on_disk
@@ -70,8 +70,8 @@ def read_predictions(source: PredictionsLike) -> Predictions:
     """The detections in a file, a folder or a list. There is at least one, and all are finite."""
     if isinstance(source, str | os.PathLike):
         with on_disk(source) as path:
-            is_json = os.path.isfile(path) and head_of(path).lstrip().startswith(("[", "{"))
-            return _checked(_read_coco(path) if is_json else _read_yolo(path), path)
+            is_yolo = os.path.isdir(path) or path.lower().endswith(".txt")
+            return _checked(_read_yolo(path) if is_yolo else _read_coco(path), path)
     try:
         plain = msgspec.to_builtins(source, enc_hook=lambda value: value.tolist())
         results = msgspec.convert(plain, list[_Result], strict=False)

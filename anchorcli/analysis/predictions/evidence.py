@@ -38,8 +38,6 @@ _BOX_PAIRS, _CLASS_PAIRS = 40_000, 200_000
 """The pairs of a prediction and a box that a sample has. Rare classes need the larger one."""
 _ENOUGH = 30
 _FEW = 5
-_PRECISE = 0.75
-"""Chance overlaps are loose. A mean IoU this high is real, even if all the images look alike."""
 
 
 def in_pixels(predictions: Predictions, dataset: Dataset, image: Ints) -> Floats:
@@ -107,10 +105,22 @@ def check_boxes(predictions: Predictions, dataset: Dataset, image: Ints, place: 
     if fits[best] > 1.1 * stated.sum() + stated.any():
         raise InputError(f"the predictions fit the boxes {best}.", _convention(predictions))
     if len(stated) >= _ENOUGH and len(sample.counts) > 1:
-        lead = stated - sample.overlap(corners, len(sample.counts) // 2)
-        beats_chance = lead.sum() > 3 * np.linalg.norm(lead)
-        if not beats_chance and stated.sum() < _PRECISE * np.count_nonzero(stated):
+        elsewhere = sample.overlap(corners, len(sample.counts) // 2)
+        if not _beats_chance(stated, elsewhere, dataset.image[sample.box_rows]):
             raise unrelated(predictions)
+
+
+def _beats_chance(stated: Floats, elsewhere: Floats, image: Ints) -> bool:
+    """Whether (B,) overlaps are more than the same predictions have in other images."""
+    lead, hits = stated - elsewhere, stated[stated > 0]
+    # The lead in standard errors, which must not be owed to one lucky image.
+    if lead.sum() > max(3 * np.linalg.norm(lead), 2 * np.linalg.norm(np.bincount(image, lead))):
+        return True
+    # Chance overlaps are loose. Tight ones are real, even if a fixed camera makes images alike.
+    if len(hits) > 0.4 * len(stated) and hits.mean() > 0.75:
+        return True
+    # A few images prove nothing by the first test.
+    return bool(len(hits) > 0.15 * len(stated) and stated.sum() > 4 * elsewhere.sum())
 
 
 def unrelated(predictions: Predictions) -> InputError:

@@ -93,6 +93,20 @@ def test_classes_can_be_named_and_low_scores_left_out(scene):
         anchorcli.recall(scene.coverage, results, classes=names, min_score=0.95)
 
 
+def test_a_fixed_camera_is_not_taken_for_other_images(scene):
+    boxes = np.tile(scene.xywh[:12], (20, 1, 1))
+    dataset = anchorcli.Dataset.from_arrays(boxes, (480, 640), box_format="xywh")
+    rows = [(image, box) for image in range(20) for box in boxes[image, :8]]
+    results = [{"image_id": k, "category_id": 0, "bbox": box, "score": 1} for k, box in rows]
+    assert anchorcli.recall(scene.covering(dataset), results).total == (240, 160)
+
+
+def test_a_weak_model_on_three_images_is_not_taken_for_chance(scene):
+    few = scene.covering(scene.coverage.dataset.subset(np.arange(120) < 3))
+    keep = (scene.image < 3) & (np.arange(len(scene.image)) % 4 == 0)
+    assert anchorcli.recall(few, scene.results(keep)).total == (36, 9)
+
+
 def shifted(xywh, share):
     return np.hstack([xywh[:, :2] + xywh[:, 2:] * share, xywh[:, 2:]])
 
@@ -149,11 +163,11 @@ def test_damaged_files_give_a_result_or_an_input_error(scene, tmp_path):
     inserts = b'- 0 e308 e-320 NaN null " , [ } \xff \n 99999999999999999999 true'.split(b" ")
     random, read = np.random.default_rng(0), 0
     for k in range(120):
-        data = samples[k % 2]
+        data, path = samples[k % 2], (tmp_path / "p.json", text)[k % 2]
         at, insert = random.integers(len(data)), inserts[random.integers(len(inserts))]
-        text.write_bytes(data[:at] + insert + data[at + random.integers(4) :])
+        path.write_bytes(data[:at] + insert + data[at + random.integers(4) :])
         with suppress(InputError):
-            read += anchorcli.recall(one, text).total.found >= 9
+            read += anchorcli.recall(one, path).total.found >= 9
     assert 0 < read < 120
 
 

@@ -74,7 +74,7 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         sizes = (
             f" {screen.how_small(result)}" if reason == "too-small" and result.boxes.known else ""
         )
-        lead.insert(0, f"{whom} commonest problem is that {cause(result, reason)}.{sizes}")
+        lead.insert(0, f"{whom} most common problem is that {cause(result, reason)}.{sizes}")
     if recall:
         lead.insert(0, " ".join(recall.advice))
     if recall and recall.conclusion == "not-anchors":

@@ -32,7 +32,7 @@ def glossary(detector: Detector) -> str:
     """What the words of a report mean under the detector's rule."""
     if not rule_of(detector).known:
         test = rule_of(detector).covered_means
-        return f"This detector has no anchor sizes. A box has a candidate cell if it {test}."
+        return f"This counts candidates, not positives. A box has a candidate cell if it {test}."
     return " ".join(["A positive is an anchor that is trained to find a box.", *terms(detector)])
 
 

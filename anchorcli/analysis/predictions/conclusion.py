@@ -38,38 +38,42 @@ class Gap(NamedTuple):
 def conclude(coverage: Coverage, found: Bools) -> tuple[Gap | None, Conclusion, str]:
     """The gap if it can be measured, the conclusion, and both in words."""
     if not coverage.boxes.known:
-        return None, "unclear", "This detector has no anchor sizes to blame, so go by size."
+        return None, "unclear", "How this detector picks positives is not modeled, so go by size."
     # A box that the loader drops says nothing about anchors.
     kept = ~np.isin(coverage.boxes.reason_code, [REASONS.index(why) for why in DROPS])
     covered, lost, dataset = coverage.boxes.covered[kept], ~found[kept], coverage.dataset
     octaves = np.log2(box_area(dataset.boxes)[kept].clip(1)) / 2
-    size = (_SIZES_PER_OCTAVE * octaves).astype(np.intp)
-    gap, comparable = _gap(covered, ~lost, size, dataset.image[kept])
+    size, image = (_SIZES_PER_OCTAVE * octaves).astype(np.intp), dataset.image[kept]
+    gap, comparable = _gap(covered, ~lost, size, image)
     misses, at_stake = counted(int((~found).sum()), "miss"), lost & ~covered
     cleared, bound = "The anchors are not the problem", f"{at_stake.sum():,} of its {misses}"
     if gap and gap.low > 0 and gap.mean >= _NOTICEABLE:
         cost = min(round(gap.mean * gap.compared), int(at_stake.sum()))
         sentence = (
             f"The anchors matter: at the same size, it finds covered boxes more often "
-            f"({_points(gap)}). The difference comes to about {cost:,} of its {misses}."
+            f"({_points(gap)}). That comes to about {cost:,} of its {misses}."
         )
         return gap, "anchors", sentence
     if found.all():
         return gap, "unclear", "There is no miss to explain."
     if covered.all() and lost.sum() >= _LEAST_BOXES:
         return gap, "not-anchors", f"{cleared}: every box that it trains on is covered."
-    if at_stake.sum() >= _LEAST_BOXES and comparable[at_stake].mean() < 0.5:
-        sentence = (
-            f"Boxes that are not covered make up {bound}. Too few covered boxes have their size "
-            "to tell whether the anchors or the size is to blame."
-        )
-        return gap, "unclear", sentence
+    alike = ""
     if gap and gap.high < _RULED_OUT:
+        alike = f"covered boxes are lost about as often as the others, or more ({_points(gap)})"
+    # Sizes without covered boxes matter only if they are lost more often than the rest.
+    overall, _ = _gap(covered, ~lost, np.zeros_like(size), image)
+    apart = int((at_stake & ~comparable).sum())
+    if apart > max(_LEAST_BOXES, at_stake.sum() / 2) and not (
+        overall and overall.high < _RULED_OUT
+    ):
         sentence = (
-            f"{cleared}: at the same size, covered boxes are lost about as often as the others, "
-            f"or more ({_points(gap)})."
+            f"{apart:,} of its {misses} are of sizes that have no covered box, so it is unclear "
+            "whether the anchors or the size is to blame."
         )
-        return gap, "not-anchors", sentence
+        return gap, "unclear", f"{sentence} At other sizes, {alike}." if alike else sentence
+    if alike:
+        return gap, "not-anchors", f"{cleared}: at the same size, {alike}."
     sentence = (
         f"There are too few boxes to tell whether the anchors matter"
         f"{f' ({_points(gap)})' if gap else ''}. Boxes that are not covered make up {bound}."
@@ -78,8 +82,8 @@ def conclude(coverage: Coverage, found: Bools) -> tuple[Gap | None, Conclusion, 
 
 
 def _points(gap: Gap) -> str:
-    mean, low, high = (f"{100 * value:+z.0f}" for value in gap[:3])
-    return f"{mean} points of recall; 95% interval: {low} to {high}"
+    mean, low, high = (100 * value for value in gap[:3])
+    return f"a gap of {mean:z.1f} points; 95% interval: {low:z.0f} to {high:z.0f}"
 
 
 def _gap(covered: Bools, found: Bools, size: Ints, image: Ints) -> tuple[Gap | None, Bools]:

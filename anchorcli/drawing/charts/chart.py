@@ -11,6 +11,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.files import PathLike, image_ending, whole_file
 from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
 from anchorcli.io.images import own_mark
@@ -44,6 +45,7 @@ _STYLE = {
 class Chart(Figure):
     """A matplotlib figure that saves itself in our style, and shows itself in a notebook."""
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write the chart in the format of the name's ending, whole or not at all."""
         ending = image_ending(path, _FORMATS)

@@ -39,7 +39,7 @@ def draw_comparison(named: Mapping[str, Coverage]) -> Chart:
         figure.suptitle(title, x=0.01, ha="left")
         words = STATUSES if all(known) else status_words(results[0])
         if any(known) and not all(known):
-            words = ("covered (if anchor-free: has a candidate cell)", *STATUSES[1:])
+            words = ("covered, or has a candidate cell", *STATUSES[1:])
         add_legend(figure, words)
     return figure
 

@@ -59,6 +59,18 @@ def test_small_boxes_that_are_hard_to_see_do_not_count_against_the_anchors():
     assert found.gap.low < 0 < found.gap.high
 
 
+@pytest.mark.parametrize(("tiny_recall", "conclusion"), [(0.9, "not-anchors"), (0.2, "unclear")])
+def test_a_size_without_covered_boxes_is_an_open_question_if_it_is_lost(
+    scene, tiny_recall, conclusion
+):
+    boxes, tiny = scene.xywh.copy(), scene.thin & chance(scene, 0.6, seed=2)
+    boxes[tiny, 2:] = 5
+    dataset = anchorcli.Dataset.from_arrays(boxes.reshape(-1, 12, 4), (480, 640), box_format="xywh")
+    keep = chance(scene, np.where(tiny, tiny_recall, 0.9))
+    results = scene.results(keep, image_id=scene.image, category_id=0 * scene.label, bbox=boxes)
+    assert anchorcli.recall(scene.covering(dataset), results).conclusion == conclusion
+
+
 def test_every_way_to_write_the_same_predictions_finds_the_same_boxes(scene, tmp_path):
     keep = chance(scene, 0.7)
     labels = scene.yolo_files(tmp_path / "data/labels", score="")

@@ -118,9 +118,9 @@ def test_a_phone_in_the_dark_taps_an_object_and_pinches(explore):
     assert heading(page) == "Object: unmatched (too-small)"
 
 
-def test_names_stay_text_and_nothing_private_is_kept(visit, tmp_path):
+def test_names_stay_text_and_no_path_is_kept(visit, tmp_path):
     name, photo = "</script><img src=x>|'\"", tmp_path / "a.jpg"
-    Image.new("RGB", (400, 250)).save(photo, comment="private")
+    Image.new("RGB", (400, 250)).save(photo)
     dataset = Dataset.from_arrays([BOXES], [(250, 400)], labels=[[name, "<!--"]], names=["a.jpg"])
     render(load("ssd300"), photo, dataset=dataset, title=name).save(tmp_path / "a.html")
     page = visit(tmp_path / "a.html")

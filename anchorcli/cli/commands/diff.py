@@ -73,7 +73,7 @@ def _holds_anchors(name: str) -> bool:
     from anchorcli.diagnosis.dumps.files import SUFFIXES
 
     suffix = Path(name).suffix.lower()
-    if suffix in (".py", ".yaml", ".yml"):  # These may be either.
+    if suffix == ".py":  # It may be either.
         try:
             find_source(name)
         except InputError:

@@ -121,11 +121,7 @@ def test_bad_usage_exits_2(cli, arguments, words):
     assert words in run.err
 
 
-@pytest.mark.parametrize(
-    ("name", "pattern"), [("a.py", "A = np.array([{}])"), ("a.yaml", "anchors:\n{}")]
-)
-def test_diff_reads_an_array_in_a_file_that_could_be_a_config(cli, name, pattern):
-    row = "[{},{},1,1]," if name == "a.py" else "- [{}, {}, 1, 1]\n"
-    cells = [row.format((x + 0.5) / 48, (y + 0.5) / 48) for y in range(48) for x in range(48)]
-    Path(name).write_text(pattern.format("".join(cells)))
-    assert cli("diff", "mediapipe-face-full", name).rows[0]["verdict"] == "equivalent"
+def test_diff_reads_an_array_in_a_python_file(cli):
+    cells = [[(x + 0.5) / 48, (y + 0.5) / 48, 1, 1] for y in range(48) for x in range(48)]
+    Path("a.py").write_text(f"ANCHORS = np.array({cells})")
+    assert cli("diff", "mediapipe-face-full", "a.py").rows[0]["verdict"] == "equivalent"

@@ -271,3 +271,27 @@ def test_a_preset_settles_an_odd_shape_only_if_its_sizes_are_pixels(name, guesse
     shape = (563, 304) if guessed else (560, 304)
     boxes = load(name).anchors(shape).boxes
     assert recover(dumped(boxes, shape, "xyxy", True)).shape_guessed == guessed
+
+
+def test_a_clipped_level_follows_the_strides_where_cells_do_not_divide_the_input():
+    anchors = load("mmdet-retinanet", {"anchors.sizes": 3.5}).anchors((200, 232))
+    found = recover(clip_boxes(anchors.boxes, 200, 232), (200, 232))
+    assert found.detector.grid.strides == (8, 16, 32, 64, 128)
+
+
+def test_the_rest_of_a_row_that_was_cut_short_is_not_a_level():
+    with pytest.raises(InputError, match="do not form whole grids"):
+        recover(load("mediapipe-face-short").anchors().boxes[:-6])
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{0}\n{1}\n{2}\n{2}\n", "anchors:\n{3}"], ids=["four lines", "YAML"]
+)
+def test_anchors_of_one_size_as_ports_store_them(tmp_path, pattern):
+    y, x = (np.indices((4, 6)).reshape(2, -1) + 0.5) / [[4], [6]]
+    lines = [" ".join(map(str, values)) for values in (y, x, np.ones(24))]
+    rows = "".join(f"- [{cx}, {cy}, 1, 1]\n" for cx, cy in zip(x, y, strict=True))
+    (tmp_path / "a.txt").write_text(pattern.format(*lines, rows))
+    dump = read_anchors(tmp_path / "a.txt")
+    assert dump.box_format == (None if "anchors" in pattern else "cycxhw")
+    assert recover(dump, (64, 96)).detector.grid.strides == (16,)

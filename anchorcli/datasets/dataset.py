@@ -1,6 +1,6 @@
 """A dataset's images and boxes, checked and read-only."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints, as_array, stable_sort
 from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError, option
+from anchorcli.base.files import PathLike
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted
@@ -58,14 +59,14 @@ class Dataset(Result, Annotations):
         shapes: ArrayLike,
         labels: Sequence[ArrayLike] | None = None,
         *,
-        names: Sequence[str] | None = None,
-        classes: Sequence[str] | None = None,
+        names: Sequence[PathLike] | None = None,
+        classes: Sequence[str] | Mapping[int, str] | None = None,
         box_format: BoxFormat = "xyxy",
     ) -> "Dataset":
         """A dataset from one (N, 4) array of `boxes` per image, in pixels or in fractions.
 
         `shapes` is each image's height and width, or one pair for all. `labels` has one (N,) array
-        per image, of class names or of indices into `classes`. Unusable boxes are skipped and
+        per image, of class names or of indices or keys of `classes`. Unusable boxes are skipped and
         counted, as when a file is read.
         """
         parts = [_rows_of_four(each, f"`boxes[{i}]`") for i, each in enumerate(boxes)]
@@ -148,17 +149,21 @@ def _rows_of_four(values: Any, name: str) -> Floats:
 
 
 def _labels_and_classes(
-    labels: Sequence[Any] | None, classes: Sequence[str] | None, counts: list[int]
+    labels: Sequence[Any] | None,
+    classes: Sequence[str] | Mapping[int, str] | None,
+    counts: list[int],
 ) -> tuple[Ints, list[str]]:
     """Each box's class and the classes' names, from one array of names or indices per image."""
-    known = [] if classes is None else _texts(classes, "classes")
+    by_key = classes if isinstance(classes, Mapping) else {}
+    known = [] if classes is None else _texts(by_key.values() or classes, "classes")
     if labels is None:
         return np.zeros(sum(counts), np.intp), known or [UNNAMED]
     parts = [np.ravel(np.asarray(each)).tolist() for each in labels]
     if list(map(len, parts)) != counts:
         raise InputError("`labels` must have one array per image, with one label per box.")
     flat = [label for part in parts for label in part]
-    if known and not any(isinstance(label, str) for label in flat):
+    flat = [by_key.get(label, label) for label in flat] if by_key else flat
+    if known and not by_key and not any(isinstance(label, str) for label in flat):
         return _whole_numbers(flat, "labels", (len(flat),), len(known)), known
     # Loaders keep a class number in the same float array as its box.
     written = (f"{label:.12g}" if isinstance(label, float) else str(label) for label in flat)

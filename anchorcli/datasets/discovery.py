@@ -13,6 +13,7 @@ from anchorcli.datasets.files import (
     files_under,
     head_of,
     is_image_list,
+    is_own_output,
     is_split_list,
     label_texts,
     path_parts,
@@ -24,10 +25,6 @@ from anchorcli.datasets.formats.yolo_layout import configs_among, is_config
 FORMATS = {name: load_format(name) for name in TITLES}
 
 _SAMPLE = 10
-_OWN_OUTPUT = re.compile(
-    r"detector,image,class,x1,|image,anchor,level,kind,"
-    r'|\[\s*\{"(detector"|image": ?\d+, ?"anchor"):'
-)
 # Ultralytics saves a model's detections here, in the form of labels.
 _DETECTIONS = re.compile(r"(?:^|[\\/])runs[\\/](?:detect|val|segment|pose|obb|track)[\\/]")
 # Files that people take for a dataset that we read, each with a pattern for its start.
@@ -48,11 +45,6 @@ class Found(NamedTuple):
     """The folder's files that are neither annotations nor images."""
     strays: Sequence[str] = ()
     """Those of `others` that have the format's suffix."""
-
-
-def is_own_output(path: str) -> bool:
-    """Whether a file is a table of results per box or per anchor that this program wrote."""
-    return _OWN_OUTPUT.match(head_of(path)) is not None
 
 
 def find_in_file(path: str, wanted: str | None) -> dict[str, Found]:

@@ -25,6 +25,10 @@ _NOT_LABELS = re.compile(
     r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|(class_?)?(labels|names)"
     r"|label_colors)\.txt"
 )
+_OWN_OUTPUT = re.compile(
+    r"detector,image,class,x1,|image,anchor,level,kind,"
+    r'|\[\s*\{"(detector"|image": ?\d+, ?"anchor"):'
+)
 
 
 def listing(folder: str) -> tuple[list[str], list[str]]:
@@ -87,7 +91,7 @@ def images_near(places: Iterable[str]) -> list[str]:
         homes.add(folder)
         parts = folder.split("/")
         labels = [i for i, part in enumerate(parts) if _is_one_of(part, LABEL_FOLDERS)]
-        parents |= {"/".join(parts[:i]) + "/" for i in labels[-1:]}
+        parents |= {"/".join(parts[:i]) + "/" for i in labels[-2:]}
     for parent in sorted(homes | parents):
         for folder in quiet_listing(parent)[1]:
             name = split_path(folder)[1]
@@ -98,9 +102,10 @@ def images_near(places: Iterable[str]) -> list[str]:
 
 
 def _is_one_of(name: str, usual: frozenset[str]) -> bool:
-    """Whether a folder has one of the `usual` names, alone or after a split's: `train_images`."""
-    split, _, rest = name.lower().partition("_")
-    return (rest if split_named(split) else name.lower()) in usual
+    """Whether a folder has one of the `usual` names, perhaps as `train_images` or `labels-v2`."""
+    name = re.sub(r"[-_]v[\d.]+$", "", name.lower())
+    split, _, rest = name.partition("_")
+    return (rest if split_named(split) else name) in usual
 
 
 def label_texts(paths: Iterable[str]) -> list[str]:
@@ -210,6 +215,11 @@ def whole_bytes(path: str, limit: int = MAX_LABEL_BYTES) -> bytes:
     """The content of one image's annotation file, which is usually small."""
     data = first_bytes(path)
     return data if len(data) < _HEAD_BYTES else read_bytes(path, limit)
+
+
+def is_own_output(path: str) -> bool:
+    """Whether a file is a table of results per box or per anchor that this program wrote."""
+    return _OWN_OUTPUT.match(head_of(path)) is not None
 
 
 def is_image_list(head: str) -> bool:

@@ -22,6 +22,7 @@ from anchorcli.datasets.files import (
     distinguishing_folders,
     files_under,
     images_near,
+    path_parts,
     quiet_listing,
     split_named,
     split_path,
@@ -71,9 +72,14 @@ def _is_namesake(path: str, places: list[str]) -> bool:
     return own is not None and path in files and split_path(own)[0] != split_path(path)[0]
 
 
+def _has_label_files(dataset: Annotations) -> bool:
+    """Whether the dataset's format has one annotation file per image."""
+    return dataset.format in TITLES and load_format(dataset.format).per_image
+
+
 def _is_unlabeled(path: str, dataset: Dataset) -> bool:
     """Whether the image at `path` is in the dataset's folders, and has no label file there."""
-    if dataset.format not in TITLES or not load_format(dataset.format).per_image:
+    if not _has_label_files(dataset):
         return False
     folders = {split_path(source)[0] + "/" for source in absolute(dataset.sources)}
     key = distinguishing_folders(split_path(path)[0])
@@ -94,11 +100,13 @@ def with_image_shapes(
     if not image_files:
         return dataset.noting(f"found no images in {images}.") if images else dataset
     index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()
-    unread = []
+    unread, labeled = [], dict[str, int]()
     for done, i in enumerate(unknown):
         if done % 1000 == 0:
             progress(done, len(unknown))
         if file := _image_at(places[i], index, image_files, base):
+            if (first := labeled.setdefault(file, i)) != i:
+                _refuse_second_version(dataset, first, i, base + file)
             try:
                 sides[i] = read_shape(base + file)
             except InputError:
@@ -110,6 +118,24 @@ def with_image_shapes(
         count = counted(len(unread), "image")
         return dataset.noting(f"could not read the size of {count}, such as {unread[0]}.")
     return dataset
+
+
+def _refuse_second_version(dataset: Annotations, first: int, second: int, image: str) -> None:
+    """Refuse label files in two folders for one `image`, as DOTA's versions 1.0 and 1.5 have."""
+    if not _has_label_files(dataset):
+        return
+    paths = absolute([dataset.sources[first], dataset.sources[second]])
+    folders = [split_path(path)[0].lower() for path in paths]
+    # An image in a folder named like only one of them, such as a sequence's, belongs to that one.
+    home = set(distinguishing_folders(split_path(image)[0])[-1:])
+    if folders[0] == folders[1] or _splits_differ(*paths):
+        return
+    if all(home <= set(path_parts(folder)) for folder in folders):
+        raise InputError(
+            f"this file and {dataset.sources[first]} both label the same image, {image}.",
+            "Name the folder of the labels that you use.",
+            path=dataset.sources[second],
+        )
 
 
 def image_finder(dataset: Dataset, images: PathLike | None) -> Callable[[int], str | None] | None:

@@ -23,7 +23,7 @@ from anchorcli.datasets.discovery import FORMATS, Found, find_in_file, find_in_f
 from anchorcli.datasets.files import stem
 from anchorcli.datasets.formats import Request, csv
 from anchorcli.datasets.image_files import with_image_shapes
-from anchorcli.io.tables import DataFrame, frame_table
+from anchorcli.io.frames import DataFrame, frame_table
 
 
 @checked

@@ -9,6 +9,7 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import as_boxes, to_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike, is_image, read_bytes
+from anchorcli.base.results import read_only
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.io.tables import TextTable, parse_table, read_table
 from anchorcli.io.tensors import parse_npy
@@ -142,11 +143,12 @@ def read_labeled_boxes(path: PathLike) -> LabeledBoxes:
     if image is None or label is None or columns is None:
         image, label, *corners = _unnamed(table, _LABELED)
         columns = BoxColumns(corners, "xyxy")
-    return LabeledBoxes(
+    found = LabeledBoxes(
         _whole(table, image, "image", 0, "Give its index in the batch, from 0."),
         _whole(table, label, "class", 1, "Count classes from 1: 0 is the background."),
         _boxes(table, columns),
     )
+    return read_only(found)
 
 
 def _unnamed(table: TextTable, layout: str) -> list[int]:

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Any, Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from anchorcli.io.text import (
 )
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_UNQUOTED = "\x1f"
+UNQUOTED = "\x1f"
 """The separator that replaces a file's own once its quotes have been removed."""
 _SAMPLE = 200
 """How many rows are examined to work out a table's layout."""
@@ -132,46 +132,6 @@ class TextTable:
         return self.error(row, cause, "Correct the row, or remove it.")
 
 
-class DataFrame(Protocol):
-    """A table in memory, of pandas or Polars, or a dict of columns."""
-
-    def __getitem__(self, name: Any, /) -> Any: ...
-
-
-class _FrameTable(TextTable):
-    def error(self, row: int, cause: str, remedy: str) -> InputError:
-        return InputError(cause, remedy, path=f"{self.path}, row {self.lines[row]}")
-
-
-def frame_table(frame: DataFrame) -> TextTable:
-    """A data frame as a table, whose rows count from 0."""
-    names = frame if isinstance(frame, Mapping) else getattr(frame, "columns", None)
-    if names is None:
-        remedy = (
-            "Pass a path, a data frame or a dict of columns. For arrays, use Dataset.from_arrays."
-        )
-        raise InputError(f"a dataset cannot be read from this {type(frame).__name__}.", remedy)
-    try:
-        columns = [frame[name] for name in names]
-        cells = (_as_cells(c.to_list() if hasattr(c, "to_list") else c) for c in columns)
-        rows = list(map(_UNQUOTED.join, zip(*cells, strict=True)))
-    except (TypeError, ValueError):
-        cause = "the data frame's columns must have distinct names and one value per row."
-        raise InputError(cause) from None
-    header = _names(map(str, names)) if any(isinstance(name, str) for name in names) else None
-    lines = range(len(rows))
-    return _FrameTable("the data frame", header, len(columns), lines, rows, _UNQUOTED, False)
-
-
-def _as_cells(values: Iterable[Any]) -> list[str]:
-    """`values` as text. A missing value is empty, and a box in one cell is its numbers."""
-    values = list(values)
-    if not {list, tuple, np.ndarray}.isdisjoint(map(type, values)):
-        return [" ".join(map(str, value if np.ndim(value) else [value])) for value in values]
-    cells = (str(value).replace(_UNQUOTED, " ").replace("\n", " ") for value in values)
-    return ["" if cell in ("nan", "None", "<NA>") else cell for cell in cells]
-
-
 def read_table(path: PathLike) -> TextTable:
     """The table in a CSV, TSV or space-separated file, or in standard input for `-`."""
     return parse_table(read_bytes(path), path)
@@ -187,7 +147,7 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     semicolons = separator == ";"
     lines: Sequence[int] = range(1, len(rows) + 1)
     if '"' in text:
-        (rows, lines), separator = _unquoted(rows, separator, path), _UNQUOTED
+        (rows, lines), separator = _unquoted(rows, separator, path), UNQUOTED
     elif separator == " ":
         rows = [" ".join(row.split()) for row in rows]
     filler = separator + " \t\xa0"
@@ -202,7 +162,7 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     if heading is not None and _numbers_columns(cells := heading.split(separator)):
         has_index, heading = not cells[0].strip(), None
         rows = [row.partition(separator)[2] for row in rows] if has_index else rows
-    header = None if heading is None else _names(heading.removeprefix("# ").split(separator))
+    header = None if heading is None else column_names(heading.removeprefix("# ").split(separator))
     widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
     width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
     if width * len(rows) > _SAMPLE**2 + 8 * len(text):
@@ -247,7 +207,7 @@ def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str
     records, lines = [], [1]
     try:
         for cells in reader:
-            records.append(_UNQUOTED.join(cells).replace("\n", " "))
+            records.append(UNQUOTED.join(cells).replace("\n", " "))
             lines.append(reader.line_num + 1)
     except csv.Error:
         cause = "a quote is not closed where its cell ends."
@@ -275,8 +235,8 @@ def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     return title, first if title is None else title + 1
 
 
-def _names(cells: Iterable[str]) -> list[str]:
-    # A unit in brackets is not part of the name.
+def column_names(cells: Iterable[str]) -> list[str]:
+    """A header's cells in the form of `TextTable.header`. A unit in brackets is left out."""
     return [re.sub(r"\([^()]*\)|\[[a-z]*\]|[\W_]", "", cell.lower()) for cell in cells]
 
 

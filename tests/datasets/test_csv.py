@@ -200,3 +200,15 @@ def test_a_wrong_data_frame_is_refused(frame, message):
 def test_both_ways_to_store_an_accent_are_one_class_and_one_image(read):
     dataset = read("\xe9.jpg,1,2,3,4,caf\xe9\ne\u0301.jpg,1,2,3,4,cafe\u0301")
     assert (dataset.names, dataset.classes) == (["\xe9.jpg"], ["caf\xe9"])
+
+
+def test_columns_may_be_dicts_of_rows_and_others_may_hold_anything():
+    columns = {
+        "image": {7: "a.jpg", 9: "b.jpg"},
+        "class": [3.0, "None"],
+        "xyxy": [(1, 2, 30, 40), (5, 6, 70, 80.5)],
+        "segmentation": [[[1, 2], [3]], None],
+    }
+    dataset = read_dataset(columns)
+    assert (dataset.names, dataset.classes) == (["a.jpg", "b.jpg"], ["3", "None"])
+    assert dataset.boxes.tolist() == [[1, 2, 30, 40], [5, 6, 70, 80.5]]

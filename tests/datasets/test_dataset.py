@@ -104,3 +104,9 @@ def test_from_arrays_takes_fractions_and_any_kind_of_label(labels, name):
 def test_from_arrays_refuses_what_does_not_fit_together(change, message):
     with pytest.raises(InputError, match=message):
         Dataset.from_arrays(**{"boxes": [[[1, 2, 3, 4]]], "shapes": (99, 99)} | change)
+
+
+def test_classes_may_be_a_dict_by_id_as_ultralytics_has_them():
+    boxes = [[[1, 2, 30, 40]] * 2]
+    dataset = Dataset.from_arrays(boxes, (50, 50), [[5, 1]], classes={1: "cat", 5: "dog"})
+    assert [dataset.classes[k] for k in dataset.label] == ["dog", "cat"]

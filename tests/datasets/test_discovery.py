@@ -172,3 +172,8 @@ def test_our_own_outputs_are_not_read_as_data(tree, cli):
         read_dataset(folder / "out.csv")
     tree({"anchors.csv": "level,x1,y1,x2,y2\n3,0,0,8,8"})
     assert len(read_dataset(folder).boxes) == 1
+
+
+def test_our_own_table_among_label_files_needs_no_note(tree):
+    table = "detector,image,class,x1,y1,x2,y2\nssd,a.jpg,0,1,2,3,4"
+    assert read_dataset(tree({"a.txt": "0 .5 .5 .2 .2", "out.txt": table})).notes == ()

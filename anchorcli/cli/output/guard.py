@@ -128,7 +128,7 @@ class Outputs:
 
 
 def _is_ours(file: Path) -> bool:
-    from anchorcli.datasets.discovery import is_own_output
+    from anchorcli.datasets.files import is_own_output
     from anchorcli.io.images import is_own_image
 
     return file.suffix.lower() in _NEVER_DATA or is_own_output(str(file)) or is_own_image(file)

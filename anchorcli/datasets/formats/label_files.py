@@ -15,6 +15,7 @@ from anchorcli.datasets.files import (
     MAX_LABEL_BYTES,
     absolute,
     images_near,
+    is_own_output,
     split_path,
     stem,
     whole_bytes,
@@ -47,7 +48,11 @@ def label_contents(
     for path in request.reporting(files, every=1000):
         data = whole_bytes(path, limit)
         # The first bytes settle nearly every file.
-        if not recognizes(data[:200].decode("latin-1")) and is_stray(path, decode_text(data)):
+        if recognizes(data[:200].decode("latin-1")) or not data:
+            yield path, data
+        elif is_own_output(path):
+            continue
+        elif is_stray(path, decode_text(data)):
             request.strays.append(path)
         else:
             yield path, data

@@ -26,6 +26,7 @@ from .configs.paste import Snippet as Snippet
 from .datasets.dataset import Dataset as Dataset
 from .datasets.image_files import one_image as one_image
 from .datasets.reading import read_dataset as read_dataset
+from .datasets.statistics import ClassStats as ClassStats
 from .datasets.statistics import Stats as Stats
 from .datasets.statistics import stats as stats
 from .decoding.decoder import Decoder as Decoder
@@ -73,6 +74,7 @@ from .drawing.overlays.training import draw_crops as draw_crops
 from .drawing.overlays.training import draw_loss as draw_loss
 from .drawing.render import Rendering as Rendering
 from .drawing.render import render as render
+from .io.box_files import LabeledBoxes as LabeledBoxes
 from .io.box_files import read_boxes as read_boxes
 from .io.box_files import read_labeled_boxes as read_labeled_boxes
 from .io.images import read_image as read_image
@@ -88,6 +90,7 @@ from .matching import DatasetMatch as DatasetMatch
 from .matching import Match as Match
 from .matching import match as match
 from .matching import match_batch as match_batch
+from .matching.inputs import Inputs as Inputs
 from .models.model import Model as Model
 from .models.model import read_model as read_model
 from .reports.writing import write_report as write_report

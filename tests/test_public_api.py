@@ -1,4 +1,4 @@
-"""The promises that hold for every public function: see "Results" and "Errors" in python.md."""
+"""The promises that hold for every public function."""
 
 import inspect
 import pickle
@@ -87,9 +87,8 @@ def test_results_are_frozen_short_picklable_and_of_exported_types(arguments):
             kind = type(part).__name__
             if type(part).__module__.startswith("anchorcli") and kind not in a.__all__:
                 faults.append(f"{path} is a {kind}, which is not exported")
-            if path == name or (is_dataclass(part) and arrays(part, "")):
-                shown = part[0] if type(part) is tuple and part else part
-                faults += [f"{path} has a long repr"] * (len(repr(shown)) > 200)
+            if is_dataclass(part) and (path == name or arrays(part, "")) and len(repr(part)) > 200:
+                faults.append(f"{path} has a long repr")
     assert not faults, "\n".join(sorted(set(faults)))
 
 

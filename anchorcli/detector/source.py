@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted, printable
@@ -80,6 +81,7 @@ class Source(Result):
         """The name, and how much was assumed."""
         return f"{printable(self.name)}, {counted(len(self.assumed), 'assumption')}"
 
+    @checked
     def detector(self, overrides: Mapping[str, Any] | None = None) -> Detector:
         """The checked detector, with `overrides` as `apply_overrides` takes them."""
         for key, unsettled in self.needs.items():

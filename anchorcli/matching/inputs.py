@@ -11,6 +11,7 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import from_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_SIDE
+from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
@@ -23,7 +24,7 @@ DROPS = ("cropped-out", "under-min-side", "over-max-boxes")
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Inputs(Result):
     """M boxes in I network inputs, each of which may have its own shape."""
 
     boxes: Floats
@@ -34,6 +35,10 @@ class Inputs:
     """(I, 2) each input's height and width."""
     filled: Ints
     """(I, 2) how far down and across the image reaches; the rest is padding."""
+
+    def summary(self) -> str:
+        """The numbers of boxes and inputs."""
+        return f"{counted(len(self.boxes), 'box')} in {counted(len(self.shapes), 'input')}"
 
     @classmethod
     def of_dataset(

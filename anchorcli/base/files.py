@@ -1,7 +1,7 @@
 """File names, reading text, and writing files that appear whole or not at all."""
 
 import io
-import json
+import math
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".ppm", ".pgm", ".jp2", ".avif", ".jfif", ".mpo"),
 )
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _FORMAT_ENDINGS = """
     .csv .tsv .json .jsonl .ndjson .xml .yaml .yml .toml .ini .cfg .conf .config .pbtxt .prototxt
     .names .data .npy .npz .bin .pkl .pickle .parquet .feather .h5 .hdf5 .mat .xls .xlsx .ods .db
@@ -99,8 +100,22 @@ def read_text(path: PathLike, limit: int | None = None) -> str:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8 or UTF-16 as text. Other bytes stay visible, as escapes."""
-    return data.decode(json.detect_encoding(data), "backslashreplace")
+    """Text in UTF-8, UTF-16, UTF-32 or, as Excel and Notepad save it, Windows-1252."""
+    if data.isascii():  # The library gives the same, but takes longer than reading a label file.
+        return data.decode()
+    from charset_normalizer import from_bytes
+
+    # A sample of one character and no threshold keep the library from judging by how the text
+    # looks, so bytes that are valid UTF-8 are always read as UTF-8.
+    matches = from_bytes(
+        data,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    return str(matches.best() or "")
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:

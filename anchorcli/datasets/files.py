@@ -1,5 +1,6 @@
 """A dataset's files: listing them, matching their names, and reading many small ones fast."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -208,7 +209,8 @@ def first_bytes(path: str) -> bytes:
 
 def head_of(path: str) -> str:
     """The start of a file's text, enough to tell its format."""
-    return decode_text(first_bytes(path))
+    # The cut may fall inside a character, and the text then no longer counts as UTF-8.
+    return decode_text(first_bytes(path).removeprefix(codecs.BOM_UTF8))
 
 
 def whole_bytes(path: str, limit: int = MAX_LABEL_BYTES) -> bytes:

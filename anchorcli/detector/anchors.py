@@ -105,16 +105,16 @@ def split_by_axis(
         axes = [(level.x, [w for w, _ in level.wh]) for level in alike]
         axes += [(level.y, [h for _, h in level.wh]) for level in alike]
         cells = [axis.cells for axis, _ in axes]
-        settings = np.array(
-            [(axis.step, axis.offset, axis.side, *sizes) for axis, sizes in axes], float
-        )
-        settings = settings.T.repeat(cells, axis=1)
-        edges = Axis(cells, settings[0], settings[1], alike[0].x.clamp, settings[2]).edge(
-            np.concatenate([np.arange(count) for count in cells]), settings[3:] * _LOW_AND_HIGH
-        )
+        starts = [0, *accumulate(cells)]
+        rows = [
+            (start, axis.step, axis.offset, axis.side, *sizes)
+            for start, (axis, sizes) in zip(starts, axes, strict=False)
+        ]
+        settings = np.array(rows, float).T.repeat(cells, axis=1)
+        joined = Axis(cells, settings[1], settings[2], alike[0].x.clamp, settings[3])
+        edges = joined.edge(np.arange(starts[-1]) - settings[0], settings[4:] * _LOW_AND_HIGH)
         if inclusive:
             edges[1] -= 1
-        starts = [0, *accumulate(cells)]
         boxes, middle = np.zeros((starts[-1], per_cell, 4), dtype), starts[len(alike)]
         boxes.T[0::2, :, :middle] = edges[..., :middle]
         boxes.T[1::2, :, middle:] = edges[..., middle:]

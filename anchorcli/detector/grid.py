@@ -97,7 +97,7 @@ class Grid(Table, frozen=True, kw_only=True, dict=True):
             else:
                 count = (counts[-1] + 2 * conv.padding - conv.kernel) // conv.stride + 1
                 counts.append(larger(count, 0) * (counts[-1] > 0))
-        return [c.astype(int) if hasattr(c, "astype") else int(c) for c in counts]
+        return [c.astype(int) for c in counts] if hasattr(side, "astype") else [*map(int, counts)]
 
     def axes(
         self, side: Numbers, name: Literal["x", "y"], clamp: Clamp | None = None

@@ -108,6 +108,9 @@ class Lattice(Result):
     shape: Shape
     levels: tuple[Level, ...]
 
+    def __post_init__(self) -> None:
+        """There is no array to protect, and looking for one takes a twentieth of the time."""
+
     @property
     def total(self) -> int:
         """The number of anchors."""
@@ -230,7 +233,7 @@ def build_lattice(detector: "Detector", shape: Shape, *, skip_empty: bool = Fals
     """The lattice of `detector` at `shape`, once the network is known to take that shape."""
     check_shape(detector, shape, skip_empty=skip_empty)
     grid, clamp = detector.grid, detector.recipe.clamp
-    levels: list[Level] = []
+    levels, start, base_first = [], 0, grid.order == "base,row,column"
     for number, stride, y, x, bases in zip(
         grid.numbers,
         grid.strides,
@@ -240,8 +243,8 @@ def build_lattice(detector: "Detector", shape: Shape, *, skip_empty: bool = Fals
         strict=True,
     ):
         wh = pixel_sizes(detector.recipe, bases, *shape, y, x)
-        start = levels[-1].stop if levels else 0
-        levels.append(Level(number, stride, y, x, wh, start, grid.order == "base,row,column"))
+        levels.append(Level(number, stride, y, x, wh, start, base_first))
+        start += y.cells * x.cells * len(wh)
     return Lattice(detector, shape, tuple(levels))
 
 

@@ -11,8 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import read_bytes
-from anchorcli.io.text import decode
+from anchorcli.base.files import decode_text, read_bytes
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -94,7 +93,7 @@ def parse_json(data: bytes, kind: type[T], path: str) -> T:
     # Nearly every file is strict JSON in UTF-8, which needs no pass over its text.
     with suppress(UnicodeError, msgspec.DecodeError, RecursionError):
         return decoder.decode(data)
-    data = decode(data).encode(errors="replace")
+    data = decode_text(data).encode(errors="replace")
     if b"NaN" in data or b"Infinity" in data:
         data = _NOT_FINITE.sub(b"null", data)
     try:

@@ -12,12 +12,11 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import PathLike, is_image, read_bytes
+from anchorcli.base.files import PathLike, decode_text, is_image, read_bytes
 from anchorcli.base.text import counted
 from anchorcli.io.text import (
     could_be_thousands,
     decimal_mark,
-    decode,
     looks_numeric,
     split_lines,
     to_floats,
@@ -139,7 +138,7 @@ def read_table(path: PathLike) -> TextTable:
 
 def parse_table(data: bytes, path: PathLike) -> TextTable:
     """The table in the content of a file. `path` is for error messages."""
-    text = decode(data).rstrip("\x1a")
+    text = decode_text(data).rstrip("\x1a")
     if "\0" in text:
         raise InputError("it is not text.", "Save the table as CSV, in UTF-8.", path=path)
     rows = split_lines(text)

@@ -1,4 +1,4 @@
-"""Text as people save it: its encoding, its line endings, and numbers in any locale."""
+"""Text as people save it: its line endings, and numbers in any locale."""
 
 import math
 import re
@@ -9,8 +9,6 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-
 _NUMBER = re.compile(r"\s*[-+\u2212]?(?:\d[\d.,'\xa0\u202f]*+|[.,]\d++)(?:[eE][-+]?\d+)?\s*")
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -18,18 +16,6 @@ _OTHER_MARK = {".": ",", ",": "."}
 # thousands mark is only recognized with one or two digits before it and three after it.
 _GROUPED = r"(?m)^(-?[1-9]\d?)[{0}](\d{{3}})(?=$|[.,])"
 _DECIMAL = r"(?m)^(?!-?[1-9]\d?[{0}]\d{{3}}$)[-+]?[\d{1}]*+[{0}]\d+(?:[eE][-+]?\d+)?$"
-
-
-def decode(data: bytes) -> str:
-    """The text of a table or a JSON file: UTF-8, UTF-16, UTF-32 or, from Excel, Windows-1252."""
-    from charset_normalizer import from_bytes
-
-    # With a sample of one character the library cannot judge by how the text looks, so bytes
-    # that are valid UTF-8 are always read as UTF-8.
-    matches = from_bytes(
-        data, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    return str(matches.best() or "")
 
 
 def split_lines(text: str) -> list[str]:
@@ -64,7 +50,7 @@ def to_floats(cells: Sequence[str], mark: str | None = None) -> Floats:
     """
     if mark != ",":
         with suppress(ValueError):
-            return np.array(cells, np.float64)
+            return np.fromiter(map(float, cells), np.float64, len(cells))
     mark = mark or decimal_mark(cells)
     grouping = " '\xa0\u202f" + _OTHER_MARK.get(mark or "", "")
     text = re.sub(_GROUPED.format(grouping), r"\1\2", _joined(cells))

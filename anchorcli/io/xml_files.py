@@ -1,11 +1,11 @@
 """The text of XML files, made safe to parse."""
 
+import json
 import re
 from contextlib import suppress
 from xml.parsers.expat import errors
 
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import decode_text
 
 _CODE_PAGE = re.compile(
     rb"""\s*<\?xml[^>]*encoding=["']((?:gb|big5|shift|euc|iso|windows|cp|koi|latin)[-\w]*)""", re.I
@@ -15,7 +15,7 @@ _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 def xml_text(data: bytes, path: str) -> str:
     """An XML file's text, in the encoding that it declares. Entities are refused."""
-    text = decode_text(data)
+    text = data.decode(json.detect_encoding(data), "backslashreplace")  # The default is Unicode.
     # Files that were saved again as UTF-8 keep their declaration. A code page's bytes may be valid
     # UTF-8 by chance, but hardly ever as its three-byte characters, such as Chinese ones.
     declared = None if data.isascii() else _CODE_PAGE.match(data)

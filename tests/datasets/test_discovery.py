@@ -177,3 +177,9 @@ def test_our_own_outputs_are_not_read_as_data(tree, cli):
 def test_our_own_table_among_label_files_needs_no_note(tree):
     table = "detector,image,class,x1,y1,x2,y2\nssd,a.jpg,0,1,2,3,4"
     assert read_dataset(tree({"a.txt": "0 .5 .5 .2 .2", "out.txt": table})).notes == ()
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_long_file_is_recognized_wherever_its_start_is_cut(tree, shift):
+    text = '\ufeff{"shapes": [], "imagePath": "' + "a" * shift + "猫" * 30_000 + '"}'
+    assert read_dataset(tree({"a.json": text})).format == "labelme"

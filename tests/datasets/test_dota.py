@@ -24,7 +24,9 @@ def test_a_broken_row_is_named_by_its_line(read, row):
 def test_two_versions_of_the_labels_are_not_added_up(tree):
     row = "10 10 50 12 48 40 8 38 plane 0"
     versions = "labelTxt-v1.0/labelTxt", "labelTxt-v1.5/DOTA-v1.5_val"
-    folder = tree({f"{v}/P1.txt": f"gsd:{v}\n{row}" for v in versions} | {"images/P1.png": (60, 80)})
+    folder = tree(
+        {f"{v}/P1.txt": f"gsd:{v}\n{row}" for v in versions} | {"images/P1.png": (60, 80)}
+    )
     with pytest.raises(InputError, match="both label the same image"):
         read_dataset(folder)
     assert read_dataset(folder / versions[1]).shapes.tolist() == [[60, 80]]

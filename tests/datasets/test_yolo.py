@@ -183,3 +183,8 @@ def test_of_a_trainers_many_configs_only_one_that_leads_to_labels_is_used(tree):
     assert read_dataset(folder).classes == ["1"]
     tree({"data/mine.yaml": "train: ../mine/images\nnames: [dog, cat]"})
     assert read_dataset(folder).classes == ["dog", "cat"]
+
+
+def test_class_names_that_notepad_saved_keep_their_accents(tree):
+    folder = tree({"a.txt": "0 .5 .5 .2 .2", "classes.txt": "café".encode("cp1252")})
+    assert read_dataset(folder).classes == ["café"]

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchorcli.io.text import decode
+from anchorcli.base.files import decode_text as decode
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
-@pytest.mark.parametrize("text", ["class\ncafé €5 Größe œuf", "é", "a,1\n" * 5000 + "naïve"])
+@pytest.mark.parametrize("text", ["class\ncafé €5 Größe œuf", "é", "# é", "a,1\n" * 5000 + "naïve"])
 def test_what_windows_saves_is_read(text, encoding):
     assert decode(text.encode(encoding)) == text
 

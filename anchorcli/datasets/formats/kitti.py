@@ -12,13 +12,13 @@ from anchorcli.datasets.formats import Format, Request
 from anchorcli.datasets.formats.label_files import read_rows
 from anchorcli.datasets.splits import per_image_files
 
-_NUMBER = r"[ \t]++(?:[-+.\d][-+.,\deE]*+|nan)"
+_NUMBER = r"[ \t]++[-+.,0-9eEna]++"  # It may be `nan`.
 # Tracking puts the frame and the track first. After the class, which may hold spaces, come
 # truncation, occlusion, angle, the box, seven numbers of the 3D box, and perhaps a score.
 _ROW = re.compile(
     r"(?:(\d{1,9})[ \t]++-?\d++[ \t]++)?+"
     r"([^\s\d.+-]\S*+(?:[ \t]++\S++){0,7}?|\d++[^\s\d.,]\S*+)"
-    rf"(?:{_NUMBER}){{3}}((?:{_NUMBER}){{4}})(?:{_NUMBER}){{7,8}}\s*"
+    rf"{_NUMBER * 3}({_NUMBER * 4}){_NUMBER * 7}(?:{_NUMBER})?+"
 )
 
 

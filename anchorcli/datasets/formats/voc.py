@@ -21,12 +21,13 @@ MAX_DEPTH = 1_000
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ABSENT = ("",) * 4
 _NO_MARKS = bytes(set(range(256)) - {1, ord("<")})
+_ROOT = re.compile(r"<annotation[\s>/]", re.IGNORECASE)
 _CAPITAL = re.compile(r"</[A-Z]")
 
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a VOC annotation."""
-    return head.lstrip().startswith("<") and re.search(r"(?i)<annotation[\s>/]", head) is not None
+    return head.lstrip().startswith("<") and _ROOT.search(head) is not None
 
 
 def read(request: Request) -> Annotations:

@@ -9,7 +9,7 @@ import numpy as np
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import PathLike, read_bytes
+from anchorcli.base.files import PathLike, decode_text, read_bytes
 from anchorcli.base.limits import MAX_ANCHORS
 from anchorcli.base.shapes import as_shape
 from anchorcli.detector.export import COLUMNS
@@ -20,7 +20,7 @@ from anchorcli.diagnosis.dumps.source_code import array_as_table
 from anchorcli.io.box_files import box_columns
 from anchorcli.io.tables import TextTable, parse_table
 from anchorcli.io.tensors import is_numpy_file, parse_tensors
-from anchorcli.io.text import decode, looks_numeric
+from anchorcli.io.text import looks_numeric
 
 SUFFIXES = (
     *(".npy", ".npz", ".csv", ".tsv", ".txt", ".json"),
@@ -75,7 +75,7 @@ def _from_arrays(data: bytes, path: PathLike) -> _Stated:
 
 
 def _from_text(data: bytes, path: PathLike) -> _Stated:
-    text = decode(data)
+    text = decode_text(data)
     if stated := _from_json(text):
         return stated
     if (array := array_as_table(text)) is not None:

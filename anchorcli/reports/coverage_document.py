@@ -211,8 +211,9 @@ def _classes(result: Coverage) -> Iterator[Part]:
 
 
 def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[str], list[Section]]:
-    first, results = runs[0], {run.label: run.result for run in runs}
-    chart = Charts(partial(_draw, results), "Each row is one detector, input size or tile size.")
+    first = next((run for run in runs if run.result.share < 1), runs[0])
+    results = {run.label: run.result for run in runs}
+    chart = Charts(partial(_draw, results), "")
     sections = [
         Section("Side by side", [chart, *screen.side_by_side(runs, whole_names=True)]),
         Section(
@@ -231,13 +232,15 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
 
 def _ranking(runs: Sequence[Run]) -> Iterator[str]:
     """The verdict on a comparison, and what the leader costs."""
+    if len({run.name for run in runs}) == 1 and all(run.setting for run in runs):
+        runs = [run._replace(name=run.setting, setting="") for run in runs]
     best = max(runs, key=lambda run: (run.result.share, -run.result.pixels_per_image))
     worst = min(runs, key=lambda run: run.result.share)
     most, least = percent(best.result.share), percent(worst.result.share)
     if best.result.share == worst.result.share:
         yield f"Each of them covers {most} of the boxes."
     else:
-        yield f"Coverage ranges from {least} with {worst.label} to {most} with {best.label}."
+        yield f"Coverage ranges from {least} ({worst.label}) to {most} ({best.label})."
     if len({rule_of(run.result.detector).covered_means for run in runs}) > 1:
         best = max(runs, key=lambda run: run.result.median_size)
         yield (
@@ -247,7 +250,8 @@ def _ranking(runs: Sequence[Run]) -> Iterator[str]:
         )
     cheapest = min(runs, key=lambda run: run.result.pixels_per_image)
     if (factor := best.result.pixels_per_image / cheapest.result.pixels_per_image) >= 1.05:
-        yield f"{best.label} takes {short_number(factor, 1)} times the pixels of {cheapest.label}."
+        times = short_number(factor, 1)
+        yield f"That one takes {times} times the pixels of the cheapest ({cheapest.label})."
 
 
 def _draw(results: Coverage | Mapping[str, Coverage]) -> Sequence["Chart"]:

@@ -12,7 +12,7 @@ import numpy as np
 from anchorcli import __version__
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.files import folders_above, path_parts
+from anchorcli.datasets.files import LABEL_FOLDERS, folders_above, path_parts
 from anchorcli.datasets.formats import TITLES
 from anchorcli.reports.description import Table, Verbatim
 
@@ -111,10 +111,11 @@ def dataset_name(dataset: Dataset) -> str:
     if len(paths) > 1:
         paths = set(map(os.path.dirname, paths))
     shared = os.path.commonpath(list(map(os.path.abspath, paths)))
-    if not os.path.isdir(shared):
-        return os.path.basename(shared)
+    if not os.path.isdir(shared) or shared == os.path.dirname(shared):
+        return os.path.basename(shared) or "several folders"
     *_, top = folders_above(shared)
-    return os.path.relpath(shared, os.path.dirname(top)).removesuffix(f"{os.sep}Annotations")
+    root, *below = path_parts(os.path.relpath(shared, os.path.dirname(top)))
+    return "/".join([root, *(name for name in below if name.lower() not in LABEL_FOLDERS)])
 
 
 def public_names(names: Sequence[str]) -> list[str]:

@@ -113,6 +113,13 @@ def test_a_comparison_is_one_chart_whose_names_stay_text(result):
     assert {TAG, TABLE} <= set(ElementTree.fromstring(svg).itertext())
 
 
+def test_a_comparison_of_shapes_names_the_best_and_its_cost(cli, folder):
+    command = "coverage", folder, "-p", "yolov5", "--shape", 64, "--shape", 640, "--report", "-"
+    verdict, cost = inline_texts(cli(*command).out)[1:3]
+    assert verdict == "Coverage ranges from 50.0% (at 64) to 100.0% (at 640)."
+    assert cost == "That one takes 100 times the pixels of the cheapest (at 64)."
+
+
 def test_a_name_that_gives_no_format_is_refused_before_the_work(cli, tmp_path):
     assert ".md for a pull" in cli("coverage", "none.json", "-p", "ssd", "--report", "a.pdf").err
     assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """One chart that compares detectors, input sizes or tiles, with a row for each."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,9 +20,12 @@ _SHADES = LinearSegmentedColormap.from_list("covered", ["#FBE3C4", "#EDF0DC", "#
 
 def draw_comparison(named: Mapping[str, Coverage]) -> Chart:
     """Each result's statuses, its covered share by size, and its cost."""
-    results = list(named.values())
+    results, names, subject = list(named.values()), list(named), ""
+    first, _, rests = zip(*(name.partition(" ") for name in names), strict=True)
+    if len(set(first)) == 1 and all(rests):  # One detector, at several sizes or in tiles.
+        names, subject = list(rests), f" by {label_text(Path(first[0]).name, _NAME_LENGTH)}"
     # The end of a long name is what tells it from the others.
-    names = [n if len(n) <= _NAME_LENGTH else f"\u2026{n[1 - _NAME_LENGTH :]}" for n in named]
+    names = [n if len(n) <= _NAME_LENGTH else f"\u2026{n[1 - _NAME_LENGTH :]}" for n in names]
     sizes = sorted({size for each in results for size in each.by_size}, key=_lower_edge)
     known = [each.boxes.known for each in results]
     widths = [2.5, max(0.5 * len(sizes), 2.2), 2.5]
@@ -33,7 +37,7 @@ def draw_comparison(named: Mapping[str, Coverage]) -> Chart:
         bars.set_title("Covered, of all boxes")
         _plot_by_size(grid, results, sizes)
         _plot_costs(costs, results)
-        title = f"Coverage of {counted(results[0].evaluated, 'box')} in training"
+        title = f"Coverage of {counted(results[0].evaluated, 'box')}{subject} in training"
         if len({rule_of(each.detector).covered_means for each in results}) > 1:
             title += ", each by its own matching rule"
         figure.suptitle(title, x=0.01, ha="left")

@@ -251,7 +251,7 @@ def _ranking(runs: Sequence[Run]) -> Iterator[str]:
     cheapest = min(runs, key=lambda run: run.result.pixels_per_image)
     if (factor := best.result.pixels_per_image / cheapest.result.pixels_per_image) >= 1.05:
         times = short_number(factor, 1)
-        yield f"That one takes {times} times the pixels of the cheapest ({cheapest.label})."
+        yield f"That takes {times} times the pixels of the cheapest ({cheapest.label})."
 
 
 def _draw(results: Coverage | Mapping[str, Coverage]) -> Sequence["Chart"]:

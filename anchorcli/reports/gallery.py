@@ -1,11 +1,11 @@
 """The worst cases of each reason, cut from their images."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache, partial
-from itertools import islice
-from typing import NamedTuple
+from functools import cache
+from itertools import chain, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -25,7 +25,7 @@ from anchorcli.reports.coverage_screen import ranked_reasons
 from anchorcli.reports.document import public_names
 from anchorcli.reports.reasons import cause, main_classes
 
-SIDE = 320
+_SIDE = 320
 """A cutout's side in pixels, at most."""
 
 _WORST, _TYPICAL = 4, 2
@@ -33,7 +33,7 @@ _MINOR = 0.05
 _LEAST_WINDOW = 48
 _MOST_TRIES = 5_000
 """Images that are looked for. Many datasets come with only some of theirs."""
-_THREADS = 4
+_THREADS, _PIXELS_AT_ONCE = 4, 100_000_000
 
 
 class Case(NamedTuple):
@@ -91,15 +91,19 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
             faults["damage"] = f"{name} cannot be read"
         return None
 
-    groups, views = [], [result, *([fitted] if fitted else [])]
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for reason, count in ranked_reasons(result):
-            rows = np.flatnonzero(result.boxes.reason_code == REASONS.index(reason))
-            cases = pool.map(partial(_case, views), _chosen(result, rows, file_of))
-            extent = f"{counted(count, 'box')}{main_classes(result, reason)}"
-            minor = count < _MINOR * (result.evaluated - result.covered)
-            cut = [*filter(None, cases)]
-            groups.append(Group(reason, cause(result, reason), extent, minor, cut))
+    counts = dict(ranked_reasons(result))
+    chosen = {reason: _chosen(result, reason, file_of) for reason in counts}
+    cases = _cases([result, *([fitted] if fitted else [])], chain(*chosen.values()))
+    groups = [
+        Group(
+            reason,
+            cause(result, reason),
+            extent=f"{counted(count, 'box')}{main_classes(result, reason)}",
+            minor=count < _MINOR * sum(counts.values()),
+            cases=[cases[choice] for choice in chosen[reason] if choice in cases],
+        )
+        for reason, count in counts.items()
+    ]
     shown = [group for group in groups if group.cases]
     if len(shown) == len(groups):
         return Gallery(shown, "")
@@ -115,9 +119,10 @@ class _Choice(NamedTuple):
     path: str
 
 
-def _chosen(result: Coverage, rows: Ints, file_of: Callable[[int], str | None]) -> list[_Choice]:
-    """The worst of `rows`, and then some from the middle, since the worst are often mislabeled."""
+def _chosen(result: Coverage, reason: str, file_of: Callable[[int], str | None]) -> list[_Choice]:
+    """A reason's worst boxes, then some from the middle, since the worst are often mislabeled."""
     dataset, taken = result.dataset, set()
+    rows = np.flatnonzero(result.boxes.reason_code == REASONS.index(reason))
     badness = result.boxes.best_iou[rows] if result.boxes.known else box_area(dataset.boxes[rows])
     ranked = rows[np.argsort(badness, kind="stable")]
 
@@ -134,44 +139,67 @@ def _chosen(result: Coverage, rows: Ints, file_of: Callable[[int], str | None]) 
     return chosen + list(islice(available("typical", ranked[len(ranked) // 2 :]), _TYPICAL))
 
 
-def _case(views: Sequence[Coverage], choice: _Choice) -> Case | None:
-    (kind, row, path), result = choice, views[0]
-    dataset, box = result.dataset, result.dataset.boxes[row]
-    matched = [view for view in views if view.boxes.known]
-    shapes = {
-        name: anchor
-        for name, view in zip(("anchor", "fitted"), matched, strict=False)
-        if (anchor := view.best_anchor_box(row)) is not None
-    } | {"box": box}
-    points = np.concatenate(list(shapes.values())).reshape(-1, 2)
-    side = max(1.3 * np.ptp(points, axis=0).max(), _LEAST_WINDOW)
-    corner = np.tile((points.min(0) + points.max(0) - side) / 2, 2)
-    window, size = corner + np.array([0, 0, side, side]), dataset.shapes[dataset.image[row], ::-1]
-    with suppress(InputError):
-        photo, covered = _cut(path, window, size)
-        width, height = (short_number(n, int(n < 10)) for n in box[2:] - box[:2])
-        return Case(
-            kind,
-            label=dataset.classes[dataset.label[row]],
-            image=public_names([dataset.names[dataset.image[row]]])[0],
-            corners=", ".join(short_number(n, 1) for n in box),
-            size=f"{width}\u00d7{height}",
-            ious=[float(view.boxes.best_iou[row]) for view in matched],
-            photo=photo,
-            rectangles={
-                name: from_xyxy((shape - corner) * 100 / side, "xywh").round(2).tolist()
-                for name, shape in ({"photo": covered} | shapes).items()
-            },
-        )
-    return None
+def _cases(views: Sequence[Coverage], choices: Iterable[_Choice]) -> dict[_Choice, Case]:
+    """The case of each choice whose image can be read. An image is decoded once."""
+    dataset, by_path = views[0].dataset, defaultdict(list)
+    for choice in choices:
+        by_path[choice.path].append(choice)
+
+    def from_image(path: str, own: list[_Choice]) -> dict[_Choice, Case]:
+        frames = {choice: _Frame.of(views, choice.row) for choice in own}
+        try:
+            image = read_image(path, scale=max(frame.scale for frame in frames.values()))
+        except InputError:
+            return {}
+        return {choice: _case(views, choice, frame, image) for choice, frame in frames.items()}
+
+    threads = int(np.clip(_PIXELS_AT_ONCE // dataset.shapes.prod(1).max(), 1, _THREADS))
+    with ThreadPoolExecutor(threads) as pool:
+        return dict(ChainMap(*pool.map(from_image, by_path, by_path.values())))
 
 
-def _cut(path: str, window: Floats, size: Ints) -> tuple[Image.Image, Floats]:
-    """The pixels in an xyxy `window` of an image of `size` (width, height), and where they lie."""
-    scale = min(SIDE / (window[2] - window[0]), 1)
-    low = np.floor(window[:2]).clip(0, size - 1)
-    covered = np.r_[low, np.ceil(window[2:]).clip(low + 1, size)]
-    image = read_image(path, scale=scale)
-    x1, y1, x2, y2 = covered * (image.size * 2) / np.tile(size, 2)
-    width, height = np.ceil((covered[2:] - covered[:2]) * scale).astype(int).tolist()
-    return image.resize((width, height), box=(x1, y1, x2, y2), reducing_gap=2), covered
+class _Frame(NamedTuple):
+    """A box and its best anchors, and a square window around them: all xyxy in image pixels."""
+
+    shapes: dict[str, Floats]
+    window: Floats
+
+    @classmethod
+    def of(cls, views: Sequence[Coverage], row: int) -> Self:
+        shapes = {
+            name: anchor
+            for name, view in zip(("anchor", "fitted"), views, strict=False)
+            if view.boxes.known and (anchor := view.best_anchor_box(row)) is not None
+        } | {"box": views[0].dataset.boxes[row]}
+        points = np.concatenate(list(shapes.values())).reshape(-1, 2)
+        side = max(1.3 * np.ptp(points, axis=0).max(), _LEAST_WINDOW)
+        middle = (points.min(0) + points.max(0)) / 2
+        return cls(shapes, np.r_[middle - side / 2, middle + side / 2])
+
+    @property
+    def scale(self) -> float:
+        return min(_SIDE / float(self.window[2] - self.window[0]), 1)
+
+    def placed(self, box: Floats) -> list[float]:
+        """An xyxy `box` as xywh in hundredths of the window."""
+        inside = (box - np.tile(self.window[:2], 2)) * 100 / (self.window[2] - self.window[0])
+        return [round(float(number), 2) for number in from_xyxy(inside, "xywh")]
+
+
+def _case(views: Sequence[Coverage], choice: _Choice, frame: _Frame, image: Image.Image) -> Case:
+    dataset, row, box = views[0].dataset, choice.row, frame.shapes["box"]
+    size = dataset.shapes[dataset.image[row], ::-1]
+    low = np.floor(frame.window[:2]).clip(0, size - 1)
+    visible = np.r_[low, np.ceil(frame.window[2:]).clip(low + 1, size)]
+    x1, y1, x2, y2 = visible * (image.size * 2) / np.tile(size, 2)
+    across, down = np.ceil((visible[2:] - visible[:2]) * frame.scale).astype(int).tolist()
+    return Case(
+        choice.kind,
+        label=dataset.classes[dataset.label[row]],
+        image=public_names([dataset.names[dataset.image[row]]])[0],
+        corners=", ".join(short_number(n, 1) for n in box),
+        size="\u00d7".join(short_number(n, int(n < 10)) for n in box[2:] - box[:2]),
+        ious=[float(view.boxes.best_iou[row]) for view in views if view.boxes.known],
+        photo=image.resize((across, down), box=(x1, y1, x2, y2), reducing_gap=2),
+        rectangles={k: frame.placed(v) for k, v in ({"photo": visible} | frame.shapes).items()},
+    )

@@ -47,4 +47,5 @@ def main_classes(result: Coverage, reason: str) -> str:
         return f", {'all ' if total > 1 else ''}of the class {first}"
     if counts[first] >= 0.9 * total:
         return f", nearly all of the class {first}"
-    return ", " + " and ".join(f"{percent(counts[k] / total, 0)} {k}" for k in (first, second))
+    leaders = (f"{name} ({percent(counts[name] / total, 0)})" for name in (first, second))
+    return f", led by the classes {' and '.join(leaders)}"

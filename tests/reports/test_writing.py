@@ -117,7 +117,7 @@ def test_a_comparison_of_shapes_names_the_best_and_its_cost(cli, folder):
     command = "coverage", folder, "-p", "yolov5", "--shape", 64, "--shape", 640, "--report", "-"
     verdict, cost = inline_texts(cli(*command).out)[1:3]
     assert verdict == "Coverage ranges from 50.0% (at 64) to 100.0% (at 640)."
-    assert cost == "That one takes 100 times the pixels of the cheapest (at 64)."
+    assert cost == "That takes 100 times the pixels of the cheapest (at 64)."
 
 
 def test_a_name_that_gives_no_format_is_refused_before_the_work(cli, tmp_path):

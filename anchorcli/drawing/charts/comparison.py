@@ -28,7 +28,7 @@ def draw_comparison(named: Mapping[str, Coverage]) -> Chart:
     names = [n if len(n) <= _NAME_LENGTH else f"\u2026{n[1 - _NAME_LENGTH :]}" for n in names]
     sizes = sorted({size for each in results for size in each.by_size}, key=_lower_edge)
     known = [each.boxes.known for each in results]
-    widths = [2.5, max(0.5 * len(sizes), 2.2), 2.5]
+    widths = [2.5, max(0.5 * len(sizes), 2.5), 2.5]
     with chart(
         sum(widths) + 0.5 + 0.075 * max(map(len, names)), 1.65 + 0.32 * len(named)
     ) as figure:
@@ -61,7 +61,7 @@ def _plot_by_size(axes: Axes, results: Sequence[Coverage], sizes: Sequence[str])
                 column, row, percent(counts.share, 0), c=ink, size=8, ha="center", va="center"
             )
     labels = [size.replace("-", "\u2013\n").replace(" ", "\n") for size in sizes]
-    _as_table(axes, "Covered, by size in the image (px)", labels, len(results))
+    _as_table(axes, "By size in the image, in px", labels, len(results))
 
 
 def _plot_costs(axes: Axes, results: Sequence[Coverage]) -> None:

@@ -39,6 +39,11 @@ class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types(super().get_params(ctx))
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """The usage line without Typer's braces around required arguments, or doubled dots."""
+        pieces = super().collect_usage_pieces(ctx)
+        return [re.sub(r"[{}]|\.\.\.(?=.\.\.\.)", "", piece) for piece in pieces]
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse two values for an option that is not a list. Typer would keep only the last."""
         parser = self.make_parser(ctx)

@@ -37,11 +37,11 @@ def with_units(found: Annotations, error: RowError | None = None) -> Annotations
     if not pixels.any():
         note = "read the boxes as fractions of the image, since no coordinate reaches 2."
         return replace(found, normalized=True).noting(note)
-    odd, unit, usual = (pixels, "pixels", "fractions")
+    odd, unit, common = pixels, "pixels", "fractions"
     if fractions.sum() < pixels.sum():
-        odd, unit, usual = (fractions, "fractions", "pixels")
+        odd, unit, common = fractions, "fractions", "pixels"
     row = int(odd.argmax())
-    cause = f"a box of {found.names[found.image[row]]} is in {unit}, but most are in {usual}."
+    cause = f"a box of {found.names[found.image[row]]} is in {unit}, but most are in {common}."
     remedy = f"Give all boxes in one unit. {odd.sum():,} of {len(odd):,} are in {unit}."
     raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
 

@@ -20,11 +20,9 @@ def judge_overrides(
     `before` is None if the file forms no detector without the overrides.
     """
     tables = {key_of(name).partition(".")[0] for name in overrides}
-    notes = (
-        list(_training_notes(after))
-        if tables & {"resize", "input"} and "training" not in tables
-        else []
-    )
+    notes: list[str] = []
+    if tables & {"resize", "input"} and "training" not in tables:
+        notes += _training_notes(after)
     if not tables & {"anchors", "grid"}:
         return notes
     if before and "scales" in overrides and "sizes" not in overrides:
@@ -110,9 +108,8 @@ def _per_cell_notes(
     if old == new or (len(old) != len(new) and {*old} == {*new}):
         return
     sizes = _values(before, "size")
-    if "sizes" in overrides and len(sizes) > 1 == len(_values(after, "size")) == len(
-        _values(after, "scale")
-    ):
+    one_size_left = len(_values(after, "size")) == len(_values(after, "scale")) == 1
+    if "sizes" in overrides and len(sizes) > 1 and one_size_left:
         scales = ",".join(short_number(size / sizes[0], 4) for size in sizes)
         way = f"give {len(sizes)} sizes per level or add {option('scales', scales)}"
     else:

@@ -22,7 +22,7 @@ def xml_text(data: bytes, path: str) -> str:
     if declared and ("\\x" in text or max(text) < "\u0800"):
         with suppress(LookupError):
             text = data.decode(declared[1].decode(), "backslashreplace")
-    if "<!ENTITY" in text or "<!ATTLIST" in text:
+    if "!" in text and ("<!ENTITY" in text or "<!ATTLIST" in text):
         cause = "it declares XML entities or defaults, which can expand without bound."
         raise InputError(cause, "Remove its DOCTYPE.", path=path)
     # Scripts that print XML leave the & in a path as it is.

@@ -147,7 +147,8 @@ class _Sources(OptionGroup):
         list[str] | None,
         _option(
             "--preset -p NAME",
-            "A built-in detector. `anchorcli presets` lists them.",
+            f"A built-in detector, as listed by `anchorcli presets`. Defaults to {DEFAULT_PRESET} "
+            "where a command does not need yours.",
             autocompletion=preset_names,
         ),
     ] = None
@@ -163,7 +164,7 @@ class _Sources(OptionGroup):
         Path | None,
         _option(
             "--hyp FILE",
-            "Your training settings, beside -p or -c: a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, "
+            "Training settings to add to -p or -c: a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, "
             "or Ultralytics' args.yaml.",
         ),
     ] = None

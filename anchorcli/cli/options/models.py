@@ -39,7 +39,7 @@ class ModelOptions(OptionGroup):
     ] = None
     std: Annotated[
         Values | None,
-        _option("--std LIST", "Then divides them, such as 255 for inputs from 0 to 1.", _values),
+        _option("--std LIST", "Divisor after --mean, such as 255 for inputs from 0 to 1.", _values),
     ] = None
     channels: Annotated[
         Literal["rgb", "bgr"] | None,

@@ -45,7 +45,7 @@ def read(request: Request) -> Annotations:
             # A `part`, such as a hand, has a bndbox of its own further down.
             boxless += not (bndboxes := item.findall("bndbox"))
             for box in bndboxes:
-                labels.append(item.findtext("name", "").strip() or UNNAMED)
+                labels.append(item.findtext("name", ""))
                 corners += map(box.findtext, _CORNERS, _ABSENT)
                 flags.append(item.findtext("difficult", ""))
         counts.append(len(labels))
@@ -57,9 +57,10 @@ def read(request: Request) -> Annotations:
         raise _no_number(files[image[row]], number, _CORNERS[corner], corners[wrong[0]])
     if boxless:
         request.notes.append(f"left out {counted(boxless, 'object')} without a bndbox.")
-    classes, label = indexed(labels)
+    written, label = indexed(labels)
+    classes, position = indexed([name.strip() or UNNAMED for name in written])
     shapes = stated_shapes(to_floats(sides).reshape(-1, 2), files)
-    found = Annotations("voc", names, shapes, boxes, image, label, classes, sources=files)
+    found = Annotations("voc", names, shapes, boxes, image, position[label], classes, sources=files)
     return with_units(found).skip(difficult=request.to_skip(are_set(flags)))
 
 
@@ -77,7 +78,7 @@ def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
 def _parse(text: str, path: str) -> Element:
     _check_depth(text, path)
     try:
-        root = fromstring(text.lstrip())
+        root = fromstring(text.lstrip().replace("\t\t", ""))  # Indentation is slow to parse.
     except ParseError as error:
         raise invalid_xml(error.code, error.position[0], text, path) from None
     if root.tag != "annotation" or _CAPITAL.search(text):

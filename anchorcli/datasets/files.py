@@ -38,13 +38,15 @@ def listing(folder: str) -> tuple[list[str], list[str]]:
     try:
         with os.scandir(folder or ".") as entries:
             for entry in entries:
-                if entry.name[0] == "." or entry.name == "__MACOSX":
+                if (name := entry.name)[0] == "." or name == "__MACOSX":
                     continue
-                if entry.is_dir():
-                    folders.append(entry.name)
+                if entry.is_file():
+                    files.append(name)
+                elif entry.is_dir():
+                    folders.append(name)
                 # Reading a pipe would hang. A broken link is kept for the reader to report.
-                elif entry.is_file() or not os.path.exists(entry.path):
-                    files.append(entry.name)
+                elif not os.path.exists(entry.path):
+                    files.append(name)
     except OSError as error:
         raise unreadable(folder, error) from error
     prefix = os.path.join(folder, "")

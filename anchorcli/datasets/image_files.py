@@ -203,8 +203,8 @@ def _image_at(
 
 def _splits_differ(path: str, other: str) -> bool:
     """Whether two files are in folders of different splits, as `val/1.jpg` and `train/1.txt`."""
-    first, second = _split_of(split_path(path)[0]), _split_of(split_path(other)[0])
-    return bool(first and second) and first != second
+    first = _split_of(split_path(path)[0])
+    return first is not None and _split_of(split_path(other)[0]) not in (None, first)
 
 
 @lru_cache(maxsize=1024)

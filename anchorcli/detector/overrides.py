@@ -105,7 +105,11 @@ def _shorthand(tables: Tables, name: str, value: Any) -> Any:
             return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], float) else sizes
         case "ratios":
             tall = isinstance(recipe, dict) and recipe.get("ratio_form") == "h/w"
-            return parse_nested(re.sub(r"([\d.]+):([\d.]+)", r"\2/\1" if tall else r"\1/\2", value))
+            ratios = parse_nested(
+                re.sub(r"([\d.]+):([\d.]+)", r"\2/\1" if tall else r"\1/\2", value)
+            )
+            # Detectron2 nests the one list that all levels share.
+            return ratios[0] if len(ratios) == 1 and isinstance(ratios[0], list) else ratios
         case "offset" if not value[:1].isalpha():
             offsets = parse_numbers(value)
             if len(offsets) == 2:

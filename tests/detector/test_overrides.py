@@ -9,6 +9,7 @@ from anchorcli.loading import load
     ("name", "overrides", "first_level"),
     [
         ("retinanet", {"scales": "1", "ratios": "4"}, [(16, 64)]),
+        ("retinanet", {"scales": "1", "ratios": "[[4]]"}, [(16, 64)]),
         ("retinanet", {"scales": "1", "ratios": "4:1"}, [(64, 16)]),
         ("retinanet", {"scales": "1/2, 1", "ratios": "1/4"}, [(32, 8), (64, 16)]),
         ("retinanet", {"scales": np.array([2.0]), "ratios": (1,)}, [(64, 64)]),

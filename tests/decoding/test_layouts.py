@@ -32,7 +32,7 @@ def test_every_layout_gives_the_same_boxes_in_any_order_of_levels(preset, form, 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize(
     ("preset", "form"),
-    [*product(["yolov5", "yolov3"], ["H,W,AC", "A,H,W,C"]), ("yolov5", "AC,H,W")],
+    [*product(["yolov5", "yolov3", "retinaface"], ["H,W,AC", "A,H,W,C", "AC,H,W"])],
 )
 def test_levels_joined_in_either_order_with_rows_by_cell_or_by_base(preset, form, reverse):
     detector = load(preset)

@@ -7,6 +7,7 @@ little from one cell to the next, so the right reading is the smoothest one.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
 from math import prod, sqrt
 
 import numpy as np
@@ -158,14 +159,31 @@ def _misfit(tensor: Tensor, tensors: Sequence[Tensor], lattice: Lattice) -> Inpu
     return AnchorCountError(cause, remedy, (np.atleast_2d(t).shape for t in tensors), lattice.shape)
 
 
-def settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]) -> list[Layout]:
+def settle_axes(
+    outputs: list[Output], channels_first: bool, notes: list[str]
+) -> tuple[list[Output], list[Layout]]:
+    """The outputs, with joined ones cut into levels as their values show, and their layouts."""
+    own_notes: list[str] = []
+    layouts = _settle_layouts(outputs, channels_first, own_notes)
+    if not (cut := _smoother_cut(outputs, layouts)):
+        notes += own_notes
+        return outputs, layouts
+    layout, reverse = cut
+    order = "in reverse order" if reverse else "one after another"
+    notes.append(
+        f"read the levels {order}, as {layout}, by their values; {option('layout')} stops this"
+    )
+    return [replace(o, stacked=True, reverse=reverse) for o in outputs], [layout] * len(outputs)
+
+
+def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]) -> list[Layout]:
     """Each output's layout: by its dimensions, then by its values, then as in the framework."""
     lattice = outputs[0].lattice
     several = any(level.per_cell > 1 for level in lattice.levels)
     # Frameworks join levels as rows, unless a cell's single anchor lets them just flatten each.
     channels_first = channels_first and not (several and outputs[0].joined)
     default: Layout = "channels-first" if channels_first else row_layout(lattice)
-    preferred = list(dict.fromkeys((default, row_layout(lattice), *_FORMS)))
+    preferred = list(dict.fromkeys((default, *_row_layout_first(lattice))))
     preferred = preferred if several else preferred[:2]
     allowed = [output.layouts for output in outputs]
     common = set(preferred).intersection(*allowed)
@@ -192,31 +210,45 @@ def settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]
     return chosen
 
 
-def settle_levels(outputs: list[Output], layouts: list[Layout], notes: list[str]) -> list[Output]:
-    """The outputs, with joined ones cut into levels another way if only that makes them smooth."""
-    widest, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
-    planes, levels = "channels-first" in layouts, widest.lattice.levels
-    if not all(o.joined and (_is_flat(o.tensors[o.members[0]]) or not planes) for o in outputs):
-        return outputs
-    # The largest level keeps most of its rows however the tensor is cut, so test the next one.
-    probed = sorted(range(len(levels)), key=lambda position: levels[position].count)[-2]
+def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout, bool] | None:
+    """A layout, and whether the last level is first, in which joined maps are far smoother."""
+    flat = all(_is_flat(output.tensors[output.members[0]]) for output in outputs)
+    if not all(output.joined for output in outputs) or ("channels-first" in layouts and not flat):
+        return None
+    output, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
+    current = _roughness(output.columns(layout))
 
-    def smoothness(output: Output, *, same_row: bool = False) -> float:
-        """By how many standard errors the cell above is more alike than a far one."""
-        grid = output.columns(layout).grid(probed)
-        near, far = _differences(grid, same_row=same_row)
-        return float(np.sign(far - near).mean()) * sqrt(min(SAMPLE_SIZE, grid.size))
+    def lead(cut: tuple[Layout, bool]) -> float:
+        columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
+        return _lead(_roughness(columns), current)
 
-    if min(levels[probed].rows, levels[probed].columns) < 8 or smoothness(widest) > 3:
-        return outputs
-    for reverse in (False, True) if planes else (True,):
-        cut = replace(widest, stacked=True, reverse=reverse)
-        # A wrong cut that spans two unlike levels also makes far cells differ, but not in one row.
-        if smoothness(cut) > 7 and smoothness(cut, same_row=True) > 4:
-            order = "in reverse order" if reverse else "one after another"
-            notes.append(f"read the levels {order}, by their values; {option('layout')} stops this")
-            return [replace(output, stacked=True, reverse=reverse) for output in outputs]
-    return outputs
+    forms = [x for x in _row_layout_first(output.lattice) if flat or x != "channels-first"]
+    cuts = (cut for cut in product(forms, (False, True)) if flat or cut != (layout, False))
+    leads = {cut: lead(cut) for cut in cuts}
+    best = max(leads, key=leads.__getitem__)
+    return best if leads[best] > 4 else None
+
+
+def _roughness(columns: Columns) -> Floats:
+    """How much a sample of all the values differs from the cell above, in ascending order.
+
+    Levels count by their size, so that every way to cut a tensor is judged on the same values.
+    """
+    levels = columns.lattice.levels
+    most = max(level.count for level in levels)
+    size = min(SAMPLE_SIZE, most * columns.width)
+    parts = (
+        _differences(columns.grid(position))[0, : size * level.count // most]
+        for position, level in enumerate(levels)
+        if level.count > most / 32
+    )
+    return np.sort(np.concatenate(list(parts)))
+
+
+def _lead(smooth: Floats, rough: Floats) -> float:
+    """By how many standard errors one sorted sample lies below another, as in a rank-sum test."""
+    below = (smooth.searchsorted(rough, "left") + smooth.searchsorted(rough, "right")).mean() / 2
+    return float(below / len(smooth) - 0.5) * sqrt(6 * len(smooth))
 
 
 def _smoother_layout(
@@ -238,20 +270,19 @@ def _smoother_layout(
     return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
 
 
-def _differences(grid: Tensor, *, same_row: bool = False) -> Floats:
+def _differences(grid: Tensor) -> Floats:
     """How much P values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
-    values = grid[_probes(grid.shape, same_row)]
+    values = grid[_probes(grid.shape)]
     # The bound also stands in for NaN and infinity, which are reported later.
     return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
 
 
 @lru_cache(64)
-def _probes(shape: tuple[int, ...], same_row: bool) -> tuple[Ints, ...]:
+def _probes(shape: tuple[int, ...]) -> tuple[Ints, ...]:
     """Indices of (3, P) values: a sample, the same in the cell above, and in a far cell."""
     row, column, *slot = np.unravel_index(sample_rows(prod(shape)), shape)
     # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
-    far = (row, column - shape[1] // 2) if same_row else (row[::-1], column[::-1])
-    return np.array([row, row - 1, far[0]]), np.array([column, column, far[1]]), *slot
+    return np.array([row, row - 1, row[::-1]]), np.array([column, column, column[::-1]]), *slot
 
 
 def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> set[Layout]:
@@ -281,6 +312,10 @@ def _fitting(
 def row_layout(lattice: Lattice) -> Layout:
     """The layout of plain rows, one per anchor in the detector's order."""
     return "bases-first" if lattice.levels[0].base_first else "channels-last"
+
+
+def _row_layout_first(lattice: Lattice) -> list[Layout]:
+    return list(dict.fromkeys((row_layout(lattice), *_FORMS)))
 
 
 def _long_axes(dimensions: Sequence[int]) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
-from anchorcli.decoding.layout.axes import group_outputs, settle_layouts, settle_levels
+from anchorcli.decoding.layout.axes import group_outputs, settle_axes
 from anchorcli.decoding.layout.box_forms import followed_format
 from anchorcli.decoding.layout.spare_outputs import needed_outputs
 from anchorcli.detector.coders import Decoding
@@ -107,8 +107,7 @@ def read_head(
     if layout:
         layouts = [layout] * len(outputs)
     else:
-        layouts = settle_layouts(outputs, coder.channels_first, notes)
-        outputs = settle_levels(outputs, layouts, notes)
+        outputs, layouts = settle_axes(outputs, coder.channels_first, notes)
 
     def columns(position: int, *, scores: bool = False) -> Columns:
         major = scores and bool(detector.scores and detector.scores.class_major)

@@ -238,9 +238,9 @@ def _roughness(columns: Columns) -> Floats:
     most = max(level.count for level in levels)
     size = min(SAMPLE_SIZE, most * columns.width)
     parts = (
-        _differences(columns.grid(position))[0, : size * level.count // most]
+        _differences(columns.grid(position), size * level.count // most)[0]
         for position, level in enumerate(levels)
-        if level.count > most / 32
+        if level.count > most / 20
     )
     return np.sort(np.concatenate(list(parts)))
 
@@ -270,17 +270,17 @@ def _smoother_layout(
     return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
 
 
-def _differences(grid: Tensor) -> Floats:
-    """How much P values of an (H, W, A, C) level differ in the cell above and a far one: (2, P)."""
-    values = grid[_probes(grid.shape)]
+def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
+    """(2, `size`): how much an (H, W, A, C) level's values differ in the cell above and far off."""
+    values = grid[_probes(grid.shape, size)]
     # The bound also stands in for NaN and infinity, which are reported later.
     return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
 
 
 @lru_cache(64)
-def _probes(shape: tuple[int, ...]) -> tuple[Ints, ...]:
-    """Indices of (3, P) values: a sample, the same in the cell above, and in a far cell."""
-    row, column, *slot = np.unravel_index(sample_rows(prod(shape)), shape)
+def _probes(shape: tuple[int, ...], size: int) -> tuple[Ints, ...]:
+    """Indices of (3, `size`) values: a sample, the same in the cell above, and in a far cell."""
+    row, column, *slot = np.unravel_index(sample_rows(prod(shape))[:size], shape)
     # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
     return np.array([row, row - 1, row[::-1]]), np.array([column, column, column[::-1]]), *slot
 

@@ -30,7 +30,7 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
     default, own_notes = detector.lattice(), list[str]()
     head, shape = read(default, own_notes), default.shape
     others = _shapes_with_equal_counts(default)
-    if not others or _proves_its_shape(head):
+    if not others or _states_a_grid(head) or _follows_its_anchors(head):
         notes += own_notes
         return head
     evidence = _Neighbors(head, read)
@@ -58,11 +58,13 @@ def check_shape(head: Head, read: Callable[..., Head], *, stated: bool) -> None:
     lattice = head.boxes.lattice
     shape, others = lattice.shape, _shapes_with_equal_counts(lattice)
     others = [each for each in others if each == shape[::-1] or not stated]
-    if not others or _proves_its_shape(head):
+    if not others or _states_a_grid(head):
         return
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
-    if best != shape and evidence.beats_chance(best) and not evidence.supports(shape, best):
+    if best == shape or not evidence.beats_chance(best) or evidence.supports(shape, best):
+        return
+    if not _follows_its_anchors(head):
         raise InputError(
             f"the values show that the input was {best}, not {shape}.",
             f"Pass {option('shape', str(best))}: shapes are height, then width. "
@@ -92,12 +94,14 @@ def _shapes_with_equal_counts(lattice: Lattice) -> list[Shape]:
     )
 
 
-def _proves_its_shape(head: Head) -> bool:
-    """Whether a tensor's dimensions state a grid, or decoded boxes lie on their anchors."""
+def _states_a_grid(head: Head) -> bool:
     level = head.boxes.lattice.levels[0]
     pairs = (zip(tensor.shape, tensor.shape[1:], strict=False) for tensor in head.boxes.tensors)
-    if any((level.rows, level.columns) in pair for pair in pairs):
-        return True
+    return any((level.rows, level.columns) in pair for pair in pairs)
+
+
+def _follows_its_anchors(head: Head) -> bool:
+    """Whether the boxes are decoded and lie on their anchors, which proves the shape."""
     return head.rows is None and followed_format(head.boxes[:4]) is not None
 
 

@@ -35,6 +35,8 @@ _PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
 ]
 _MAX_BYTES = MAX_ANCHORS * 4 * 8 + 2**16
 _FEWEST_TO_SUM = 6  # In a shorter table of sizes, the last can be the sum by chance.
+_DARKNET_KEY = re.compile(rb"\Aanchors *=")
+_FOOTER = re.compile(r"(total|sum|mean|average)\w*:?|```", re.IGNORECASE)
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 _OUR_HEADER = re.compile(r"from anchorcli for a (\d+x\d+) .*\s+Each row is (.*), in (.*)\. \*/")
 
@@ -90,7 +92,7 @@ def _from_text(data: bytes, path: PathLike) -> _Stated:
             units: dict[str, Any] = {words: unit for unit, words in UNIT_WORDS.items()}
             return _Stated(stated.anchors, formats.get(columns), units.get(unit), as_shape(shape))
         return stated
-    table = parse_table(data, path)
+    table = parse_table(_DARKNET_KEY.sub(b"", data, 1), path)
     if not len(table) and b"\0" in data:
         raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.")
     stated = _from_table(_without_footer(table))
@@ -108,7 +110,7 @@ def _without_footer(table: TextTable) -> TextTable:
         return table
     before, last = table.cells(-2), table.cells(-1)
     body = table.select(range(len(table) - 1))
-    if looks_numeric(before[0]) and re.fullmatch(r"(?i)(total|sum|mean|average)\w*:?", last[0]):
+    if looks_numeric(before[0]) and _FOOTER.fullmatch(last[0]):
         return body
     # Only a row that outgrows the one before it is worth adding up the columns for.
     columns = [k for k in range(table.width) if looks_numeric(before[k]) and looks_numeric(last[k])]

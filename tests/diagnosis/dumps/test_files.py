@@ -187,3 +187,8 @@ def test_a_totals_row_is_not_an_anchor(tmp_path, footer):
 def test_a_last_size_that_is_the_sum_of_a_few_is_kept(tmp_path):
     (tmp_path / "a.txt").write_text("20,20\n10,10\n30,30\n")
     assert len(read_anchors(tmp_path / "a.txt").values) == 3
+
+
+def test_a_line_copied_from_a_darknet_cfg_is_a_table_of_sizes(tmp_path):
+    (tmp_path / "a.txt").write_text("anchors = 10,14,  23,27,  37,58\n")
+    assert read_anchors(tmp_path / "a.txt").values.tolist() == [[10, 14], [23, 27], [37, 58]]

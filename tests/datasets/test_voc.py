@@ -98,3 +98,8 @@ def test_difficult_boxes_are_skipped_on_request_in_every_format_that_marks_them(
         assert len(read(text).boxes) == 1
         assert read(text, skip_difficult=True).skipped == {"difficult": 1}
     assert "no box is marked" in read(voc(), skip_difficult=True).notes[0]
+
+
+def test_a_line_break_may_come_before_an_attribute(read, voc):
+    text = voc().replace("<object>", '<object\n\tverified="yes">')
+    assert read(text).boxes.tolist() == [[10, 20, 40, 60]]

@@ -116,9 +116,9 @@ def read_rows(
     texts: list[str] = []
     paths, counts = [], []
     for path, data in label_contents(request, files, recognizes):
-        rows = [
-            line for line in _lines(decode_text(data)) if line and not line.startswith(comments)
-        ]
+        rows = list(filter(None, _lines(text := decode_text(data))))
+        if any(map(text.__contains__, comments)):
+            rows = [row for row in rows if not row.startswith(comments)]
         texts += rows
         paths.append(path)
         counts.append(len(rows))

@@ -77,10 +77,13 @@ def _no_number(path: str, number: int, tag: str, value: str) -> InputError:
 
 def _parse(text: str, path: str) -> Element:
     _check_depth(text, path)
-    try:
-        root = fromstring(text.lstrip().replace("\t\t", ""))  # Indentation is slow to parse.
-    except ParseError as error:
-        raise invalid_xml(error.code, error.position[0], text, path) from None
+    try:  # Line breaks and indentation take a quarter of the parser's time.
+        root = fromstring(text.replace("\t", "").replace("\n", ""))
+    except ParseError:
+        try:  # They may separate attributes, and an error needs its line.
+            root = fromstring(text.lstrip())
+        except ParseError as error:
+            raise invalid_xml(error.code, error.position[0], text, path) from None
     if root.tag != "annotation" or _CAPITAL.search(text):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()

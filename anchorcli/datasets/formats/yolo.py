@@ -78,9 +78,8 @@ def _boxes(
         _check_track_last(rows, numbers, starts, widths)
         notes.append(f"the sixth number of {counted(scored, 'row')}, a score or track, is unused.")
     _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
-    notes += _training_notes(
-        rows, np.where(outlined[:, None], from_xyxy(boxes, "cxcywh"), first), outlined
-    )
+    first[outlined] = from_xyxy(boxes[outlined], "cxcywh")
+    notes += _training_notes(rows, first, outlined)
     return boxes
 
 
@@ -97,15 +96,14 @@ def _training_notes(rows: Rows, values: Floats, outlined: Bools) -> list[str]:
     """Notes on the files that YOLOv5's loader drops or misreads, given (R, 4) cxcywh `values`."""
     as_loaded, notes = values.astype(np.float32), []
     dropped = np.unique(rows.file[((as_loaded < 0) | (as_loaded > 1)).any(1)])
-    mixed = np.unique(rows.file[~outlined & np.isin(rows.file, rows.file[outlined])])
+    mixed = np.intersect1d(rows.file[outlined], rows.file[~outlined])
     for files, fate in (
         (dropped, "drops {} whole, for values outside 0 to 1"),
         (mixed, "misreads the boxes of {} with both boxes and polygons"),
     ):
         if len(files):
-            names = ", ".join(rows.files[i] for i in files[:5]) + (
-                ", ..." if len(files) > 5 else "."
-            )
+            names = ", ".join(rows.files[i] for i in files[:5])
+            names += ", ..." if len(files) > 5 else "."
             notes.append(f"YOLOv5's loader {fate.format(counted(len(files), 'file'))}: {names}")
     return notes
 

@@ -17,7 +17,7 @@ from anchorcli.detector.output_rules import UNDECODED, Activation, BoxForm, Scor
 from anchorcli.io.tensors import Tensor
 
 LARGEST_VALUE = 1e9
-CHECK_THE_INPUT = "Check the tensors' type and quantization, and that the input was normalized."
+_CHECK_THE_INPUT = "Check the tensors' type and quantization, and that the input was normalized."
 
 
 class BoxPlan(NamedTuple):
@@ -188,9 +188,14 @@ def _log_sum_exp(logits: Floats) -> Floats:
     return np.asarray(highest + np.log(total, dtype=np.float64))
 
 
+def bad_boxes() -> InputError:
+    """The error for box or keypoint values that no working network gives."""
+    return InputError("the boxes hold NaN, infinity or huge numbers.", _CHECK_THE_INPUT)
+
+
 def _checked(values: Floats) -> Floats:
     if values.size and not abs(values.item(np.abs(values).argmax())) < LARGEST_VALUE:
-        raise InputError("the boxes hold NaN, infinity or huge numbers.", CHECK_THE_INPUT)
+        raise bad_boxes()
     return values
 
 
@@ -199,6 +204,6 @@ def _checked_scores(values: Floats) -> Floats:
     if values.size and not values.item(values.argmax()) < LARGEST_VALUE:
         count = counted(int((~(values < LARGEST_VALUE)).any(1).sum()), "anchor")
         raise InputError(
-            f"the scores hold NaN, infinity or huge numbers, at {count}.", CHECK_THE_INPUT
+            f"the scores hold NaN, infinity or huge numbers, at {count}.", _CHECK_THE_INPUT
         )
     return values

@@ -169,10 +169,8 @@ def settle_axes(
         notes += own_notes
         return outputs, layouts
     layout, reverse = cut
-    order = "in reverse order" if reverse else "one after another"
-    notes.append(
-        f"read the levels {order}, as {layout}, by their values; {option('layout')} stops this"
-    )
+    order = " in reverse order" if reverse else ""
+    notes.append(f"read the levels{order} as {layout}, by their values; {option('layout')} sets it")
     return [replace(o, stacked=True, reverse=reverse) for o in outputs], [layout] * len(outputs)
 
 
@@ -211,9 +209,10 @@ def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str
 
 
 def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout, bool] | None:
-    """A layout, and whether the last level is first, in which joined maps are far smoother."""
+    """A layout, and whether the last level is first, in which the levels are far smoother."""
     flat = all(_is_flat(output.tensors[output.members[0]]) for output in outputs)
-    if not all(output.joined for output in outputs) or ("channels-first" in layouts and not flat):
+    joined = all(output.joined for output in outputs)
+    if not flat and (not joined or "channels-first" in layouts):
         return None
     output, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
     current = _roughness(output.columns(layout))
@@ -223,8 +222,8 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
         return _lead(_roughness(columns), current)
 
     forms = [x for x in _row_layout_first(output.lattice) if flat or x != "channels-first"]
-    cuts = (cut for cut in product(forms, (False, True)) if flat or cut != (layout, False))
-    leads = {cut: lead(cut) for cut in cuts}
+    cuts = product(forms, (False, True) if joined else (False,))
+    leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
     best = max(leads, key=leads.__getitem__)
     return best if leads[best] > 4 else None
 

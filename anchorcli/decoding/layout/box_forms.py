@@ -7,7 +7,7 @@ from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.decoding.columns import Columns, from_0_to_1, spread
-from anchorcli.decoding.frame import CHECK_THE_INPUT, LARGEST_VALUE, BoxPlan
+from anchorcli.decoding.frame import LARGEST_VALUE, BoxPlan, bad_boxes
 from anchorcli.detector.anchors import places
 from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.model import known
@@ -24,7 +24,7 @@ def settle_form(
     lattice = boxes.lattice
     coder = known(lattice.detector.decoding, "decoding")
     if not all(p.within(-LARGEST_VALUE, LARGEST_VALUE) for p in (boxes, keypoints) if p.width):
-        raise InputError("the boxes hold NaN, infinity or huge numbers.", CHECK_THE_INPUT)
+        raise bad_boxes()
     if form is None and boxes.width == 4:
         rows = _filled(boxes)[1]
         form = followed_format(boxes) or _form_by_range(boxes, rows, coder, classes)

@@ -47,8 +47,14 @@ class TfliteGraph:
         self.metadata = self._metadata()
 
     def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
-        # Allocating settles every shape, so the network need not run.
         _allocate(self._reference, [image])
+        try:
+            return self._tensors(names)
+        except ValueError:  # Some of the shapes are only known once the network has run.
+            _run(self._reference, [image])
+            return self._tensors(names)
+
+    def _tensors(self, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
         details = {str(d["index"]): d for d in self._reference.get_tensor_details()}
         return [(_tensor(details[n]), self._reference.get_tensor(int(n))) for n in names]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -21,7 +22,7 @@ from anchorcli.diagnosis.model_files.measuring import (
     sight,
     views_of,
 )
-from anchorcli.diagnosis.model_files.readings import Reading
+from anchorcli.diagnosis.model_files.readings import Reading, likely
 from anchorcli.models.photo import Photo, View
 
 Evidence: TypeAlias = Literal["embedded", "confirmed", "dimensions", "refuted"]
@@ -29,9 +30,16 @@ Evidence: TypeAlias = Literal["embedded", "confirmed", "dimensions", "refuted"]
 _WORTH_TESTING = 0.3
 """The score from which a detection is tested. With a guessed normalization it must be higher."""
 _WORTH_A_GUESS = 0.5
-_MOST_TRIALS, _MOST_FULL_TRIALS = 8, 3
-_AGREES, _DISAGREES = 0.78, 0.68
-"""Median IoUs with the consensus. Right detectors were measured at 0.8 to 0.96."""
+_MOST_LOOKS = 8
+MOST_TRIALS = 3
+_AGREES_WELL, _AGREES, _DISAGREES = 0.85, 0.78, 0.62
+"""Median IoUs with the consensus. Right detectors were measured at 0.8 to 0.99.
+
+A preset that had to be changed is held to the first, since there are many of those to try.
+"""
+_CLOSE, _ROUGH = 1.14, 1.2
+"""Factors by which a measured scale may be off. Right detectors were mostly within 1.1."""
+_LARGEST_SHIFT = 0.06
 
 _RANGES = (
     (0, 255),
@@ -91,6 +99,11 @@ class Verdict(NamedTuple):
     normalization: Normalization | None = None
 
     @property
+    def merit(self) -> float:
+        """How well the reading agrees with the photo, less the doubt that it started with."""
+        return self.agreement - self.reading.doubt
+
+    @property
     def evidence(self) -> Evidence:
         """The strongest thing that is known of the reading."""
         if self.outcome != "refuted" and self.reading.embedded:
@@ -100,21 +113,25 @@ class Verdict(NamedTuple):
 
 def examine(photo: Photo, readings: Sequence[Reading], stated: Stated) -> list[Verdict]:
     """A verdict for each reading. If any is confirmed, the first is the best of those."""
-    nothing = "it finds nothing in the image with enough confidence"
+    nothing = "it finds no object in the image that it is sure of"
     verdicts = [Verdict(reading, "inconclusive", nothing) for reading in readings]
     count, span = _extent(readings)
-    for trial in find_trials(photo, readings, stated):
+    for trial in islice(find_trials(photo, readings, stated), MOST_TRIALS):
         run = partial(photo.outputs, trial.normalization)
         views = views_of(trial.target, photo.model, count, span=span)
         undecided = [k for k, verdict in enumerate(verdicts) if verdict.outcome == "inconclusive"]
         seen = {k: sight(readings[k], run, views, trial.target) for k in undecided}
         for k in undecided:
             verdicts[k] = _judge(readings[k], seen[k], count, trial)
+        # A reading is not right just because a better one fails another test.
+        bar = max(verdict.merit for verdict in verdicts) - 0.02
+        for k in undecided:
+            if verdicts[k].outcome == "confirmed" and verdicts[k].merit < bar:
+                verdicts[k] = verdicts[k]._replace(outcome="inconclusive")
         # Cuts take further runs, so they go to the best readings only, until one passes.
         for k in sorted(undecided, key=lambda k: _rank(verdicts[k])):
             if verdicts[k].outcome == "confirmed":
-                target = trial.target._replace(box=seen[k].consensus)
-                verdicts[k] = _judge_cuts(verdicts[k], run, photo, target)
+                verdicts[k] = _judge_cuts(verdicts[k], seen[k], run, photo, trial)
             if verdicts[k].outcome == "confirmed":
                 best = verdicts.pop(k)
                 others = [_beside(verdict, best, photo, trial) for verdict in verdicts]
@@ -126,20 +143,24 @@ def examine(photo: Photo, readings: Sequence[Reading], stated: Stated) -> list[V
 
 
 def find_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
-    """A few different objects and normalizations to test with, the most promising first."""
-    tried, passed = list[Trial](), 0
+    """Different objects and normalizations to test with, the most promising first."""
+    tried, doubtful = list[Trial](), list[Trial]()
     for trial in _possible_trials(photo, readings, stated):
         if any(_is_same(trial, other) for other in tried):
             continue
         tried.append(trial)
         # A misread output gives objects that are not there, which a few views are enough to show.
-        run = partial(photo.outputs, trial.normalization)
         views = views_of(trial.target, photo.model, 4, span=_extent(readings)[1])
-        if len(np.unique(sight(trial.reading, run, views, trial.target).view)) > 2:
-            passed += 1
+        seen = sight(
+            trial.reading, partial(photo.outputs, trial.normalization), views, trial.target
+        )
+        if len(np.unique(seen.view)) > 2 and np.median(seen.ious) >= _AGREES:
             yield trial
-        if passed == _MOST_FULL_TRIALS or len(tried) == _MOST_TRIALS:
-            return
+        elif len(np.unique(seen.view)) > 2:
+            doubtful.append(trial)
+        if len(tried) == _MOST_LOOKS:
+            break
+    yield from doubtful
 
 
 def _extent(readings: Sequence[Reading]) -> tuple[int, float]:
@@ -156,7 +177,7 @@ def _possible_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) 
 
     own = [
         trial
-        for reading in readings
+        for reading in likely(readings)
         if (normalization := own_normalization(photo, reading, stated))
         for trial in _trials(photo, reading, normalization, View.of(reading.placement(photo)))
     ]
@@ -196,6 +217,7 @@ def _trials(
     """The two best objects."""
     found = reading.read(photo.outputs(normalization, view))
     boxes, left = boxes_in_image(found, view), found.scores >= _WORTH_TESTING
+    left &= (boxes[:, 2:] * view.zoom >= 1).all(1)
     for _ in range(2):
         if left.any():
             row = left.argmax()
@@ -220,59 +242,68 @@ def _preferred(photo: Photo, reading: Reading, trial: Trial, stated: Stated) -> 
 
 
 def _judge(reading: Reading, seen: Sightings, views: int, trial: Trial) -> Verdict:
+    """The verdict from the views that hold the whole object."""
     verdict = partial(Verdict, reading, normalization=trial.normalization)
-    if len(np.unique(seen.view)) < max(views / 2, 6):
+    plain, mirrored = (len(np.unique(seen.view[seen.zoom[:, 0] * k > 0])) for k in (1, -1))
+    if plain + mirrored < max(views / 2, 6) or min(plain, mirrored) < 2:
         return verdict("inconclusive", "it loses the object when the image is moved or zoomed")
     ious = seen.ious
-    agreement = float(np.median(ious))
+    verdict = partial(verdict, agreement=(agreement := float(np.median(ious))))
     if reading.lattice and agreement > _DISAGREES:
-        gains = seen.center_gain()
-        if fault := _scale_fault(float(np.sqrt(gains.prod())), reading):
-            return verdict(*fault, agreement)
-    if agreement < _AGREES:
-        outcome: Literal["refuted", "inconclusive"] = "inconclusive"
-        if agreement < _DISAGREES and trial.score >= 0.6:
-            outcome = "refuted"
-        return verdict(
-            outcome, f"its box does not follow the object (IoU {agreement:.2f})", agreement
-        )
+        gain, limit = seen.center_gain(), _CLOSE if reading.has_trained_sizes else _ROUGH
+        if gain.low.max() > limit or gain.high.min() < 1 / _ROUGH or gain.estimate < 1 / limit:
+            # Where neighboring anchors agree poorly, the bounds are too far apart to be trusted.
+            sharp = (gain.high < _CLOSE * gain.low).all()
+            sharp &= gain.low.max() > _ROUGH or gain.estimate < 1 / _ROUGH
+            worst = gain.low.max() if gain.low.max() > limit else gain.high.min()
+            return verdict("refuted" if sharp else "inconclusive", _wrong_size(worst, reading))
+    if agreement < (_AGREES_WELL if reading.changes else _AGREES):
+        lost = agreement < _DISAGREES and trial.score >= 0.6
+        reason = f"its box does not follow the object (IoU {agreement:.2f})"
+        return verdict("refuted" if lost else "inconclusive", reason)
+    if abs(seen.shift) > _LARGEST_SHIFT:
+        return verdict("inconclusive", "its box shifts when the image is mirrored")
     for base in np.unique(seen.bases) if reading.has_trained_sizes else ():
         own = seen.bases == base
         if len(np.unique(seen.view[own])) >= 4 and np.quantile(ious[own], 0.75) < 0.65:
-            return verdict(
-                "refuted", "some of its anchors give other boxes than the rest", agreement
-            )
-    return verdict("confirmed", f"its box follows the object (IoU {agreement:.2f})", agreement)
+            return verdict("refuted", "some of its anchors give other boxes than the rest")
+    return verdict("confirmed", f"its box follows the object (IoU {agreement:.2f})")
 
 
-def _judge_cuts(verdict: Verdict, run: Run, photo: Photo, target: Target) -> Verdict:
+def _judge_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial: Trial) -> Verdict:
+    """`verdict`, unless the boxes of a cut object show that their size is wrong."""
     reading = verdict.reading
     coder = reading.detector and reading.detector.decoding
     if coder and (reading.embedded or not coder.needs_sizes):
         return verdict
-    needed = reading.has_trained_sizes and not reading.centers_show_sizes
-    cuts = edge_scales(reading, run, photo.model, target, (1, 0.5) if needed else (1,))
-    scales = cuts[cuts[:, 2] < 0.8, 1]
-    if len(scales) < 3:
+    # Trained sizes can be off by any amount, so one of the two measurements must show the scale.
+    needed = reading.has_trained_sizes and not (
+        reading.centers_show_sizes and seen.center_gain().estimate < _CLOSE
+    )
+    cuts = edge_scales(reading, run, photo.model, trial.target, (1, 0.5) if needed else (1,))
+    # A box that stays nearly whole says nothing: its model predicts the hidden part too.
+    axes, scales, _ = cuts[cuts[:, 2] < 0.8 * seen.consensus[2 + cuts[:, 0].astype(int)]].T
+    if len(scales) < 3 or len(set(axes)) < 2:
         reason = "it loses the object when the input's edge cuts it, so the sizes are untested"
         return verdict._replace(outcome="inconclusive", reason=reason) if needed else verdict
-    if fault := _scale_fault(float(np.median(scales)), reading if needed else None):
-        return verdict._replace(outcome=fault[0], reason=fault[1])
-    return verdict
+    if needed:
+        worst = max((np.median(scales[axes == k]) for k in (0, 1)), key=lambda s: abs(np.log(s)))
+        sure = abs(np.log(worst)) > np.log(_ROUGH)
+    else:
+        # A model that predicts some of the hidden part only ever makes a measurement larger.
+        worst = np.median(scales) if np.median(scales) < 1 else max(scales.min(), 1)
+        sure = worst < 1 / _ROUGH
+        worst = scales.min() if scales.min() < 0.7 else worst
+    if abs(np.log(worst)) <= np.log(_CLOSE):
+        return verdict
+    reason = f"its boxes measure {worst:.2f} times the object's size"
+    return verdict._replace(outcome="refuted" if sure else "inconclusive", reason=reason)
 
 
-def _scale_fault(
-    scale: float, reading: Reading | None
-) -> tuple[Literal["refuted", "inconclusive"], str] | None:
-    """What is wrong with boxes that are `scale` times too large, if anything."""
-    # Trained sizes can be off by any amount. Other mistakes are gross, such as a wrong stride.
-    error, tolerance = abs(np.log(scale)), 0.11 if reading and reading.has_trained_sizes else 0.22
-    if error <= tolerance:
-        return None
-    outcome: Literal["refuted", "inconclusive"] = (
-        "refuted" if error > 1.4 * tolerance else "inconclusive"
-    )
-    return outcome, f"its boxes measure {scale:.2f} times the object's size"
+def _wrong_size(gain: float, reading: Reading) -> str:
+    if reading.has_trained_sizes and reading.centers_show_sizes:
+        return f"its boxes measure {gain:.2f} times the object's size"
+    return f"its box moves {gain:.2f} times as far as the object"
 
 
 def _beside(verdict: Verdict, best: Verdict, photo: Photo, trial: Trial) -> Verdict:
@@ -293,4 +324,4 @@ def _beside(verdict: Verdict, best: Verdict, photo: Photo, trial: Trial) -> Verd
 
 def _rank(verdict: Verdict) -> tuple[int, float]:
     order = ("confirmed", "inconclusive", "refuted").index(verdict.outcome)
-    return order, verdict.reading.doubt - verdict.agreement
+    return order, -verdict.merit

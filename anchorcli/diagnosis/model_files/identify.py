@@ -26,7 +26,7 @@ from anchorcli.diagnosis.model_files.evidence import (
     own_normalization,
 )
 from anchorcli.diagnosis.model_files.final_boxes import possible_tables
-from anchorcli.diagnosis.model_files.readings import Reading, Readings
+from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model, read_model
 from anchorcli.models.photo import Photo
@@ -149,14 +149,15 @@ def inspect(
     if photo and readings:
         variants = [variant for reading in readings for variant in maker.variants(reading)]
         verdicts = examine(photo, readings + variants, stated)
-        # A variant is of interest only if it turns out to be the right one.
-        verdicts = [
-            verdict
-            for rank, verdict in enumerate(verdicts)
-            if verdict.reading in readings or (rank, verdict.outcome) == (0, "confirmed")
-        ]
     else:
         verdicts = [Verdict(reading, "inconclusive", "") for reading in readings]
+    # A variant or an unlikely reading is of interest only if it turns out to be the right one.
+    shown = likely(readings)
+    verdicts = [
+        verdict
+        for rank, verdict in enumerate(verdicts)
+        if verdict.reading in shown or (rank, verdict.outcome) == (0, "confirmed")
+    ]
     best = verdicts[0] if verdicts and verdicts[0].outcome == "confirmed" else None
     normalization, notes = (best and best.normalization) or model.normalization, []
     if photo and best and normalization != own_normalization(photo, best.reading, stated):
@@ -182,28 +183,30 @@ def unsettled(
     recover = worded(cli="`anchorcli recover MODEL --image PHOTO`", python="`recover_model`")
     name_it = worded(cli="name its detector with -p or -c", python="pass its `detector`")
     better_photo = f"Give {option('image')} a photo with a large, clear object that it detects"
-    refuted = [verdict for verdict in verdicts if verdict.outcome == "refuted"]
+    nearest = max(verdicts, key=lambda verdict: verdict.merit, default=None)
     if not has_photo and (verdicts or model.tail.selects):
         cause = "the file does not hold its anchors, and its dimensions do not prove them."
         remedy = f"{better_photo}, or {name_it}."
     elif model.tail.selects:
         cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
         remedy = f"{better_photo}, or export it without NMS."
-    elif not verdicts:
+    elif not nearest:
         cause = "no detector that we know has its grids and outputs."
         remedy = f"If you have its config, {name_it}."
         if has_starts:
             remedy += f" Otherwise, {recover} may be able to estimate its anchors."
-    elif refuted:
-        first = min(refuted, key=lambda verdict: verdict.reading.doubt)
-        cause = f"the image refutes {first.reading.name}: {first.reason}."
+    elif nearest.outcome == "refuted":
+        cause = f"the image refutes {nearest.reading.name}: {nearest.reason}."
         remedy = (
             f"The model may use a formula that we do not know. If you have its config, {name_it}."
         )
-        if first.reading.has_trained_sizes:
+        if nearest.reading.has_trained_sizes:
             remedy = f"It may have other anchor sizes, which {recover} estimates. {remedy}"
     else:
-        cause = f"inconclusive: as {verdicts[0].reading.name}, {verdicts[0].reason}."
+        first = nearest.reading
+        cause = f"inconclusive: read as {first.name}, {nearest.reason}."
+        if first.changes and not first.embedded:
+            cause = "inconclusive: no preset fits it as it is, and no near one passes the test."
         remedy = (
             f"{better_photo}. If this is one, state the normalization with {option('mean')}, "
             f"{option('std')} and {option('channels')}, or {name_it}."

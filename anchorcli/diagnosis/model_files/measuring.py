@@ -36,6 +36,15 @@ class Target(NamedTuple):
     view: View
 
 
+class Gain(NamedTuple):
+    """Bounds along x and y on a gain, which are the two lines of regression, and an estimate."""
+
+    low: Floats
+    high: Floats
+    estimate: float
+    """`high` over both axes. A network hedges, so the truth is on average what it predicts."""
+
+
 class Sightings(NamedTuple):
     """The M boxes that a reading gives for one object over several views, in the image's pixels."""
 
@@ -44,7 +53,7 @@ class Sightings(NamedTuple):
     boxes: Floats
     """(M, 4) cxcywh."""
     zoom: Floats
-    """(M, 2) input pixels per image pixel."""
+    """(M, 2) input pixels per image pixel. Across, it is negative in a mirrored view."""
     origins: Floats
     """(M, 2) the center of each box's anchor."""
     bases: Ints
@@ -59,32 +68,35 @@ class Sightings(NamedTuple):
     def ious(self) -> Floats:
         """(M,) each box's IoU with the consensus."""
         boxes = self.boxes
-        sizes = boxes[:, 2:] * self.zoom
+        sizes = boxes[:, 2:] * np.abs(self.zoom)
         if (np.ptp(sizes, axis=0) < 0.02 * sizes.mean(0)).all():
             # MediaPipe's pose model always predicts the same size, so only centers can be tested.
             boxes = np.c_[boxes[:, :2], np.broadcast_to(self.consensus[2:], sizes.shape)]
         return aligned_iou(to_xyxy(boxes, "cxcywh"), to_xyxy(self.consensus, "cxcywh"))
 
-    def center_gain(self) -> Floats:
-        """Along x and y, how many times too far a box's center lies from its anchor's.
+    @property
+    def shift(self) -> float:
+        """How far the boxes lie to the right, as a share of their width. Mirroring reverses it."""
+        mirrored = self.zoom[:, 0] < 0
+        plain, other = (np.median(self.boxes[side, 0]) for side in (~mirrored, mirrored))
+        return float((plain - other) / 2 / self.consensus[2])
+
+    def center_gain(self) -> Gain:
+        """How many times too far the boxes' centers lie from their anchors' centers.
 
         Where the center's shift is a multiple of the anchor's size, this is also how many times
         too large the consensus is.
         """
         box = self.consensus
-        true = (box[:2] - self.origins) / box[2:]
-        predicted = (self.boxes[:, :2] - self.origins) / self.boxes[:, 2:]
+        errors = np.abs(self.boxes[:, :2] - box[:2]) / box[2:]
+        kept = errors.max(1) <= np.quantile(errors.max(1), 0.8)
+        true = (box[:2] - self.origins[kept]) / box[2:]
+        predicted = (self.boxes[kept, :2] - self.origins[kept]) / self.boxes[kept, 2:]
         true, predicted = true - true.mean(0), predicted - predicted.mean(0)
-        kept = np.ones(true.shape, bool)
-        for _ in range(3):
-            # A network hedges its predictions, so that the truth is on average what it predicts.
-            # The slope is therefore that of the truth on the prediction, and not the reverse.
-            slope = (kept * true * predicted).sum(0) / np.maximum(
-                (kept * predicted**2).sum(0), 1e-12
-            )
-            errors = np.abs(true - slope * predicted)
-            kept = errors <= np.quantile(errors, 0.8, axis=0)
-        return np.asarray(1 / np.clip(slope, 0.01, 100))
+        both = np.maximum((true * predicted).sum(0), 1e-9)
+        squares = (predicted**2).sum(0)
+        low = both / np.maximum((true**2).sum(0), 1e-9)
+        return Gain(low, squares / both, float(squares.sum() / both.sum()))
 
 
 def views_of(
@@ -125,12 +137,13 @@ def sight(
             (found.scores[rows] >= share * found.scores[rows[0]]) & (found.classes[rows] == label)
         ]
         centers, bases = _anchors(reading.lattice, found.anchors[rows])
-        zoom = np.tile(view.zoom, (len(rows), 1))
+        zoom = np.tile(view[:2], (len(rows), 1))
         parts.append(
             (np.full(len(rows), position), boxes[rows], zoom, view.to_image(centers), bases)
         )
     if not parts:
-        return Sightings(np.zeros(0, int), *(np.zeros((0, n)) for n in (4, 2, 2)), np.zeros(0, int))
+        none = np.zeros((0, 4))
+        return Sightings(np.zeros(0, int), none, none[:, 2:], none[:, 2:], np.zeros(0, int))
     return Sightings(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -146,8 +159,7 @@ def edge_scales(
     """(K, 3) measurements of an object that the input's edge cuts, on each of its sides.
 
     Its box should then end at that edge. A row holds the axis, how many times too large the box
-    is, and its side as a share of the whole object's. A share near 1 means that this model
-    predicts the hidden part too, as face detectors do, and then the row says nothing.
+    is, and its side on that axis in the image's pixels.
     """
     rows = []
     for axis, edge, view, visible in _cuts(target, np.array(model.shape[::-1]), zooms):
@@ -155,8 +167,7 @@ def edge_scales(
         on_it = np.flatnonzero(aligned_iou(found.boxes, visible) > 0.4)
         if len(on_it):
             center, side = from_xyxy(found.boxes[on_it[0]], "cxcywh")[axis::2]
-            whole = target.box[2 + axis] * view.zoom[axis]
-            rows.append((axis, side / 2 / max(abs(center - edge), 1e-6), side / whole))
+            rows.append((axis, side / 2 / max(abs(center - edge), 1e-6), side / view.zoom[axis]))
     return np.array(rows).reshape(-1, 3)
 
 

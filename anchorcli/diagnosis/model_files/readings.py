@@ -29,8 +29,10 @@ from anchorcli.models.photo import Photo
 
 _FIRING = 0.25
 """The score from which an anchor's box is used in a measurement."""
-_CROWD = 0.1
+_CROWD = 0.35
 """No image makes this share of the anchors fire. If they seem to, the scores are misread."""
+_UNLIKELY = 0.1
+_SIGMOIDS = {"sigmoid", "logistic"}
 _LETTERBOX = Letterbox(align="center", rounding="half-even")
 
 
@@ -136,7 +138,7 @@ class Readings:
         for count in range(max((len(mean) // 5 for mean in means), default=0), 1, -1):
             if all(len(mean) % count == 0 for mean in means):
                 groups = [mean.reshape(count, -1) for mean in means]
-                if sum(g.var(0).mean() for g in groups) < 0.25 * sum(g.var() for g in groups):
+                if all(group.var(0).mean() < 0.25 * group.var() for group in groups):
                     return (count,) * len(model.levels)
         return None
 
@@ -147,7 +149,8 @@ class Readings:
         if final := postprocess_outputs(model):
             return Reading(name, detector, final, embedded=True)
         options = {"quant": [tensor.quant for tensor in model.outputs], **self.options}
-        if not model.decodes and not model.tail.ops & {"sigmoid", "logistic"}:
+        squashed = isinstance(detector.decoding, YoloDecoding) and model.tail.ops & _SIGMOIDS
+        if not model.decodes and not squashed:
             options = {"boxes": "raw", **options}
         decoder = Decoder(detector, *self.sample, shape=model.shape, **options)
         if model.decodes == (decoder.box_form in UNDECODED):
@@ -206,9 +209,9 @@ class Readings:
                     doubt = 0.002 * (detector.input.shape != model.shape) + 0.004 * len(changes)
                     reading = self.of(name, detector, changes=changes, is_guess=is_guess)
                     if model.classes and class_names(model, reading) is None:
-                        doubt += 1
+                        doubt += 2 * _UNLIKELY
                     if self.per_cell and sorted(self.per_cell) != sorted(detector.per_cell):
-                        doubt += 0.1
+                        doubt += _UNLIKELY
                     yield replace(reading, doubt=doubt)
                     break
 
@@ -243,8 +246,14 @@ class Readings:
                 recovered.append(
                     self.of(reading.name, detector, changes=changes, doubt=reading.doubt)
                 )
-        unknown = [replace(reading, detector=None, is_guess=False) for reading in readings]
-        return [reading for reading in recovered if self._decodes_alike(reading)] or unknown
+        if alike := [reading for reading in recovered if self._decodes_alike(reading)]:
+            return alike
+        # The boxes need no anchors from us, so all that is left to tell apart is the scores.
+        unknown = {r.rules and r.rules.scores: r for r in reversed(readings)}
+        return [
+            Reading(self.model.name, None, reading.reader, embedded=True, doubt=reading.doubt)
+            for reading in sorted(unknown.values(), key=lambda reading: reading.doubt)
+        ]
 
     def _decodes_alike(self, reading: Reading) -> bool:
         decoder = reading.reader
@@ -256,11 +265,19 @@ class Readings:
             theirs = decoder.read(*self.model.run_tail(value)).boxes(anchors)
             values = np.full((len(anchors), coder.box_width), float(value))
             ours = coder.decode(values, places(decoder.lattice, anchors))
-            # A quantized graph also rounds the factors of its sizes.
+            if steps:  # Quantization also cuts off boxes that reach far past the input.
+                inside = ((ours >= 0) & (ours <= self.model.shape[::-1] * 2)).all(1)
+                ours, theirs = ours[inside], theirs[inside]
             slack = 0.05 + 2 * step + (ours[:, 2:] - ours[:, :2]) * (0.05 if steps else 0.002)
             if (np.abs(theirs - ours) > np.tile(slack, 2)).any():
                 return False
         return True
+
+
+def likely(readings: Sequence[Reading]) -> list[Reading]:
+    """The readings that the outputs' values and the file's class names do not speak against."""
+    least = min((reading.doubt for reading in readings), default=0)
+    return [reading for reading in readings if reading.doubt < least + _UNLIKELY / 2]
 
 
 def class_names(model: Model, reading: Reading) -> tuple[str, ...] | None:

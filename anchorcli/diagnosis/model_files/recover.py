@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from msgspec import structs
@@ -16,7 +17,13 @@ from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
-from anchorcli.diagnosis.model_files.evidence import Stated, Trial, examine, find_trials
+from anchorcli.diagnosis.model_files.evidence import (
+    MOST_TRIALS,
+    Stated,
+    Trial,
+    examine,
+    find_trials,
+)
 from anchorcli.diagnosis.model_files.identify import (
     Channels,
     PerChannel,
@@ -32,7 +39,7 @@ from anchorcli.diagnosis.model_files.measuring import (
     sight,
     views_of,
 )
-from anchorcli.diagnosis.model_files.readings import Reading, Readings
+from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model
 from anchorcli.models.photo import Photo
@@ -92,10 +99,15 @@ def recover_model(
         note = f"the image confirms the anchors of {best.preset}, so nothing had to be estimated."
         return ModelRecovery(found.detector, False, (), (*found.notes, note))
     maker = readings_for(model, photo, {})
-    starts = [maker.of(*named)] if named else maker.all()
-    starts = [start for start in starts if start.has_trained_sizes]
+    starts = [start for start in likely(maker.all()) if start.has_trained_sizes]
+    if named:
+        # Sizes that are far off find nothing to measure, so its rules also get the presets' sizes.
+        own = maker.of(*named)
+        alike = [_sizes(start) for start in starts if _levels(start) == _levels(own)]
+        starts = [own, *(_with_sizes(maker, own, sizes / _sizes(own)) for sizes in alike)]
+        starts = [start for start in starts if own.has_trained_sizes]
     starts += [variant for start in starts for variant in maker.variants(start)]
-    for trial in find_trials(photo, starts, stated) if starts else ():
+    for trial in islice(find_trials(photo, starts, stated), MOST_TRIALS if starts else 0):
         if recovery := _estimate(maker, photo, starts, trial):
             return recovery
     if not any(verdict.outcome == "refuted" for verdict in found.verdicts) or not starts:
@@ -162,7 +174,7 @@ def _corrected(
     """The reading with the sizes that give every anchor the same box, and which were measured."""
     box = seen.consensus
     if reading.centers_show_sizes:
-        box[2:] /= seen.center_gain()
+        box[2:] /= seen.center_gain().high.clip(0.1, 10)
     factors = np.ones((len(_sizes(reading)), 2))
     measured = np.zeros(len(factors), bool)
     for base in np.unique(seen.bases):
@@ -183,6 +195,10 @@ def _scaled_to_edges(
             reading = _with_sizes(maker, reading, 1 / scale)
             target = target._replace(box=target.box / np.r_[1, 1, scale])
     return reading, target
+
+
+def _levels(reading: Reading) -> list[tuple[int, int]]:
+    return [(k.stride, k.per_cell) for k in reading.lattice.levels] if reading.lattice else []
 
 
 def _sizes(reading: Reading) -> Floats:

@@ -91,6 +91,8 @@ from .matching import Match as Match
 from .matching import match as match
 from .matching import match_batch as match_batch
 from .matching.inputs import Inputs as Inputs
+from .models.graph import Tensor as Tensor
+from .models.model import HeadLevel as HeadLevel
 from .models.model import Model as Model
 from .models.model import read_model as read_model
 from .reports.writing import write_report as write_report

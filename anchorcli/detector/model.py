@@ -80,7 +80,10 @@ class Detector(Table, frozen=True, kw_only=True, dict=True):
         if self.only_counts and self.decoding is None:
             raise InputError(
                 "this model file shows its grids, but does not hold its anchors.",
-                "`anchorcli identify MODEL --image PHOTO -o detector.toml` finds them.",
+                worded(
+                    cli="`anchorcli identify MODEL --image PHOTO -o detector.toml` finds them.",
+                    python="`identify_model(path, image).detector` finds them.",
+                ),
             )
         if self.only_counts:
             raise InputError(

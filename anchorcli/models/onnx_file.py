@@ -30,6 +30,8 @@ class OnnxGraph:
                 path=path,
             ) from error
         graph = self._model.graph
+        if not (graph.output and self._model.opset_import):
+            raise ValueError("it has no graph")
         weights = {tensor.name for tensor in graph.initializer}
         self.nodes: Sequence[Node] = [
             Node(op_name(node.op_type), tuple(node.input), tuple(node.output))

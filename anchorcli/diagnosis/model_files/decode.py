@@ -70,7 +70,7 @@ def decode_model(
     photo = Photo(model, image)
     found = inspect(model, photo, (name, detector) if detector else None, stated, options)
     rank, normalization, notes = _settled(found, photo, stated, named=detector is not None)
-    reading = found.verdicts[rank].reading
+    reading = found._verdicts[rank].reading
     if min_score is None:
         own = reading.rules and reading.rules.scores and reading.rules.scores.min
         min_score = max(own or 0, CONFIDENT)
@@ -113,7 +113,7 @@ def _settled(
     found: ModelIdentification, photo: Photo, stated: Stated, *, named: bool
 ) -> tuple[int, Normalization, list[str]]:
     """The rank of the candidate that may be used, its normalization, and notes on any doubt."""
-    verdicts, model = found.verdicts, photo.model
+    verdicts, model = found._verdicts, photo.model
     rank = 0
     if named and not model.tail.selects:
         rank = next(k for k, verdict in enumerate(verdicts) if not verdict.reading.changes)
@@ -125,7 +125,7 @@ def _settled(
         trusted = named and not model.tail.selects
         known = model.normalization or stated.mean is not None or stated.std is not None
         own = own_normalization(photo, verdict.reading, stated) or verdict.normalization
-        if own and (trusted or (verdict.reading.embedded and known and len(verdicts) == 1)):
+        if own and (trusted or (verdict.reading.is_certain and known and len(verdicts) == 1)):
             return rank, own, [f"the test on this image was inconclusive: {verdict.reason}."]
     error = unsettled(model, verdicts[rank:], has_photo=True, has_starts=True)
     if rank:

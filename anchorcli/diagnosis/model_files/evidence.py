@@ -150,13 +150,16 @@ def find_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> It
             continue
         tried.append(trial)
         # A misread output gives objects that are not there, which a few views are enough to show.
+        run = partial(photo.outputs, trial.normalization)
         views = views_of(trial.target, photo.model, 4, span=_extent(readings)[1])
-        seen = sight(
-            trial.reading, partial(photo.outputs, trial.normalization), views, trial.target
+        seen = (
+            sight(reading, run, views, trial.target)
+            for reading in {trial.reading, *likely(readings)}
         )
-        if len(np.unique(seen.view)) > 2 and np.median(seen.ious) >= _AGREES:
+        agreements = [np.median(s.ious) for s in seen if len(np.unique(s.view)) > 2]
+        if max(agreements, default=0) >= _AGREES:
             yield trial
-        elif len(np.unique(seen.view)) > 2:
+        elif agreements:
             doubtful.append(trial)
         if len(tried) == _MOST_LOOKS:
             break
@@ -258,7 +261,7 @@ def _judge(reading: Reading, seen: Sightings, views: int, trial: Trial) -> Verdi
             worst = gain.low.max() if gain.low.max() > limit else gain.high.min()
             return verdict("refuted" if sharp else "inconclusive", _wrong_size(worst, reading))
     if agreement < (_AGREES_WELL if reading.changes else _AGREES):
-        lost = agreement < _DISAGREES and trial.score >= 0.6
+        lost = agreement < _DISAGREES and trial.score >= 0.6 and not reading.is_certain
         reason = f"its box does not follow the object (IoU {agreement:.2f})"
         return verdict("refuted" if lost else "inconclusive", reason)
     if abs(seen.shift) > _LARGEST_SHIFT:
@@ -274,7 +277,7 @@ def _judge_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial
     """`verdict`, unless the boxes of a cut object show that their size is wrong."""
     reading = verdict.reading
     coder = reading.detector and reading.detector.decoding
-    if coder and (reading.embedded or not coder.needs_sizes):
+    if reading.is_certain or (coder and not coder.needs_sizes) or seen.has_one_size:
         return verdict
     # Trained sizes can be off by any amount, so one of the two measurements must show the scale.
     needed = reading.has_trained_sizes and not (

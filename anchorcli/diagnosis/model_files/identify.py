@@ -67,7 +67,7 @@ class ModelIdentification(Result):
     notes: tuple[str, ...]
     problem: InputError | None
     """Why no candidate is settled, and what to try."""
-    verdicts: Sequence[Verdict] = field(repr=False)
+    _verdicts: Sequence[Verdict] = field(repr=False)
 
     def summary(self) -> str:
         """The best candidate and its evidence."""
@@ -75,7 +75,7 @@ class ModelIdentification(Result):
         return ", ".join([counted(len(self.candidates), "candidate"), *best])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"verdicts": ()}
+        return vars(self) | {"_verdicts": ()}
 
     @property
     def detector(self) -> Detector:
@@ -85,7 +85,7 @@ class ModelIdentification(Result):
         if (detector := self.candidates[0].detector) is None:
             raise InputError(
                 "the model's boxes can be read, but no detector file describes its anchors.",
-                "`decode` needs none.",
+                "Decoding the model file needs none.",
                 path=self.model.path,
             )
         return detector
@@ -226,7 +226,7 @@ def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
     elif not (per_cell := maker.per_cell):
         raise InputError(
             "the file does not show how many anchors each cell has.",
-            "`anchorcli identify MODEL --image PHOTO -o detector.toml` finds its detector.",
+            f"{_identify()} finds its detector.",
             path=path,
         )
     else:
@@ -240,11 +240,15 @@ def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
         if [(level.rows, level.columns) for level in grids] != [k[:2] for k in model.levels]:
             raise InputError(
                 "its grids do not follow from strides alone.",
-                "`anchorcli identify MODEL` shows them, and the presets that have them.",
+                f"{_identify()} shows them, and the presets that have them.",
                 path=path,
             )
     tables["description"] = f"Read from {model.name}"
     return Source(model.path, tables, files=(model.path,))
+
+
+def _identify() -> str:
+    return worded(cli="`anchorcli identify MODEL --image PHOTO`", python="`identify_model`")
 
 
 def _final_readings(

@@ -65,13 +65,21 @@ class Sightings(NamedTuple):
         return np.asarray(np.median(self.boxes, 0))
 
     @property
+    def has_one_size(self) -> bool:
+        """Whether every box has the same size in the input, as MediaPipe's pose model gives."""
+        sizes = self.boxes[:, 2:] * np.abs(self.zoom)
+        return bool((np.ptp(sizes, axis=0) < 0.02 * sizes.mean(0)).all())
+
+    @property
+    def sizes(self) -> Floats:
+        """(M, 2) the sizes to compare. If they are not predicted, only centers can be tested."""
+        sizes = self.boxes[:, 2:]
+        return np.broadcast_to(self.consensus[2:], sizes.shape) if self.has_one_size else sizes
+
+    @property
     def ious(self) -> Floats:
         """(M,) each box's IoU with the consensus."""
-        boxes = self.boxes
-        sizes = boxes[:, 2:] * np.abs(self.zoom)
-        if (np.ptp(sizes, axis=0) < 0.02 * sizes.mean(0)).all():
-            # MediaPipe's pose model always predicts the same size, so only centers can be tested.
-            boxes = np.c_[boxes[:, :2], np.broadcast_to(self.consensus[2:], sizes.shape)]
+        boxes = np.hstack([self.boxes[:, :2], self.sizes])
         return aligned_iou(to_xyxy(boxes, "cxcywh"), to_xyxy(self.consensus, "cxcywh"))
 
     @property
@@ -91,7 +99,7 @@ class Sightings(NamedTuple):
         errors = np.abs(self.boxes[:, :2] - box[:2]) / box[2:]
         kept = errors.max(1) <= np.quantile(errors.max(1), 0.8)
         true = (box[:2] - self.origins[kept]) / box[2:]
-        predicted = (self.boxes[kept, :2] - self.origins[kept]) / self.boxes[kept, 2:]
+        predicted = (self.boxes[kept, :2] - self.origins[kept]) / self.sizes[kept]
         true, predicted = true - true.mean(0), predicted - predicted.mean(0)
         both = np.maximum((true * predicted).sum(0), 1e-9)
         squares = (predicted**2).sum(0)
@@ -144,7 +152,7 @@ def sight(
     if not parts:
         none = np.zeros((0, 4))
         return Sightings(np.zeros(0, int), none, none[:, 2:], none[:, 2:], np.zeros(0, int))
-    return Sightings(*map(np.concatenate, zip(*parts, strict=True)))
+    return Sightings._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def boxes_in_image(found: Found, view: View) -> Floats:

@@ -19,7 +19,15 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.output_rules import UNDECODED
 from anchorcli.detector.overrides import apply_overrides
 from anchorcli.detector.presets import preset_names, preset_tables
-from anchorcli.detector.resize import Input, Letterbox, Normalization, Placement, place
+from anchorcli.detector.resize import (
+    Input,
+    Letterbox,
+    NoResize,
+    Normalization,
+    Placement,
+    Stretch,
+    place,
+)
 from anchorcli.diagnosis.dumps.dump import AnchorDump
 from anchorcli.diagnosis.dumps.recover import recover
 from anchorcli.diagnosis.model_files.final_boxes import FinalBoxes, Found, postprocess_outputs
@@ -69,6 +77,11 @@ class Reading:
         """The anchors that we apply to the outputs, unless the model has done that itself."""
         applies = isinstance(self.reader, Decoder) and self.reader.box_form in UNDECODED
         return self.reader.lattice if isinstance(self.reader, Decoder) and applies else None
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the file alone settles what the boxes mean, so that no photo can refute it."""
+        return self.embedded and (self.detector is not None or isinstance(self.reader, FinalBoxes))
 
     @property
     def has_trained_sizes(self) -> bool:
@@ -146,6 +159,8 @@ class Readings:
         """The reading of one detector. It is an error if the outputs do not fit it."""
         model = self.model
         detector = structs.replace(detector, input=_input(model, detector.input))
+        if isinstance(detector.resize, NoResize):  # The model has only one input size.
+            detector = structs.replace(detector, resize=Stretch())
         if final := postprocess_outputs(model):
             return Reading(name, detector, final, embedded=True)
         options = {"quant": [tensor.quant for tensor in model.outputs], **self.options}
@@ -158,7 +173,7 @@ class Readings:
                 "the model decodes its boxes, but not into a form that is known."
                 if model.decodes
                 else "the outputs do not look like this detector's raw boxes.",
-                "`anchorcli identify MODEL` lists the detectors that fit.",
+                "Leave the detector out, so that those which fit are tried.",
                 path=model.path,
             )
         return Reading(name, detector, decoder, embedded=model.decodes, **details)

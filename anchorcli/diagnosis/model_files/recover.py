@@ -110,7 +110,7 @@ def recover_model(
     for trial in islice(find_trials(photo, starts, stated), MOST_TRIALS if starts else 0):
         if recovery := _estimate(maker, photo, starts, trial):
             return recovery
-    if not any(verdict.outcome == "refuted" for verdict in found.verdicts) or not starts:
+    if not any(verdict.outcome == "refuted" for verdict in found._verdicts) or not starts:
         raise found.problem
     raise InputError(
         "no anchor sizes make its boxes follow the object in this image.",

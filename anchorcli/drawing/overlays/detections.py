@@ -20,15 +20,16 @@ def draw_detections(
 ) -> Image.Image:
     """The best `MAX_DETECTIONS` detections on an image or a blank, with a color per class."""
     classes = detections.classes[:MAX_DETECTIONS]
-    layers = []
+    names, layers = getattr(detections, "class_names", ()), []  # A model file may name them.
     for position, number in enumerate(dict.fromkeys(classes.tolist())):
         rows = np.flatnonzero(classes == number)
+        name = names[number] if 0 <= number < len(names) else None
         layers.append(
             Layer(
-                f"class {number}",
+                name or f"class {number}",
                 detections.boxes[rows],
                 nth_color(position),
-                labels=[f"{number}: {score:.2f}" for score in detections.scores[rows]],
+                labels=[f"{name or number}: {score:.2f}" for score in detections.scores[rows]],
                 points=detections.keypoints[rows],
             )
         )

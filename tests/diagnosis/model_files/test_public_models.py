@@ -1,0 +1,60 @@
+"""Real exported detectors against the boxes that their makers' code gives."""
+
+import json
+
+import numpy as np
+import pytest
+
+import anchorcli
+
+pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+pytest.importorskip("ai_edge_litert", reason="needs the tflite extra")
+
+MODELS = """
+    mp_face_short.tflite mp_face_full.tflite mp_pose.tflite ssd_v1_quant_postprocess.tflite
+    ssd_v1_quant_raw.tflite ultraface_decoded.onnx ultraface_raw.onnx yunet_320.onnx
+    yunet_dynamic.onnx nanodet_m_320.onnx picodet_layout.onnx yolox_nano_fp16.tflite
+    yolov5n_int8.tflite yolov5n_decoded.onnx yolov5n_raw.onnx yolov8n_full_int8.tflite
+"""
+
+
+@pytest.fixture
+def folder(shared):
+    return shared / "data/models"
+
+
+def worst_iou(folder, name, detector=None):
+    facts = json.loads((folder / "models.json").read_text())[name]
+    photo, boxes = list(facts["boxes"].items())[-1]
+    shape = facts["input"]["shape"] if "dynamic" in name else None
+    found = anchorcli.decode_model(folder / name, folder / "photos" / photo, detector, shape=shape)
+    return anchorcli.box_iou(np.array(boxes)[:, :4], found.boxes).max(1).min()
+
+
+@pytest.mark.parametrize("name", MODELS.split())
+def test_a_photo_is_all_that_it_takes(folder, name):
+    assert worst_iou(folder, name) >= 0.8
+
+
+def test_a_retrained_retinaface_is_refused_until_its_sizes_are_measured(folder):
+    name = "retinaface_1mb.onnx"
+    with pytest.raises(anchorcli.InputError, match="refutes retinaface"):
+        worst_iou(folder, name)
+    detector = anchorcli.recover_model(folder / name, folder / "photos/astronaut.jpg").detector
+    sizes = np.array([level.wh for level in detector.lattice().levels]).reshape(6, 2)
+    assert np.median(np.abs(sizes.T / [10, 20, 32, 64, 128, 256] - 1)) < 0.05
+    assert worst_iou(folder, name, detector) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "tolerance"),
+    [
+        ("ssd_v1_quant_postprocess.tflite", "tf-ssd-mobilenet/300x300", 5),
+        ("ultraface_decoded.onnx", "ultraface/240x320", 0.002),
+        ("yolov5n_int8.tflite", "yolov5/640x640", 0.002),
+    ],
+)
+def test_embedded_anchors_are_the_frameworks(shared, folder, name, reference, tolerance):
+    expected = np.load(shared / f"reference/anchors/{reference}.npz")["boxes"]
+    boxes = anchorcli.load(folder / name).anchors().boxes
+    np.testing.assert_allclose(boxes, expected, rtol=0, atol=tolerance)

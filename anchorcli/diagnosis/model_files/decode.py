@@ -14,7 +14,6 @@ from anchorcli.decoding.decoder import Decoder
 from anchorcli.decoding.detections import CONFIDENT, Detections
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Normalization
-from anchorcli.diagnosis.model_files.evidence import Stated, own_normalization
 from anchorcli.diagnosis.model_files.final_boxes import FinalBoxes
 from anchorcli.diagnosis.model_files.identify import (
     Channels,
@@ -25,6 +24,7 @@ from anchorcli.diagnosis.model_files.identify import (
     inspect,
     unsettled,
 )
+from anchorcli.diagnosis.model_files.normalizations import Stated, own_normalization
 from anchorcli.diagnosis.model_files.readings import Readings, class_names
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model

@@ -17,15 +17,9 @@ from anchorcli.detector.file import Tables, to_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Normalization
 from anchorcli.detector.source import Source
-from anchorcli.diagnosis.model_files.evidence import (
-    Evidence,
-    Stated,
-    Verdict,
-    examine,
-    normalizations,
-    own_normalization,
-)
+from anchorcli.diagnosis.model_files.evidence import Evidence, Verdict, examine
 from anchorcli.diagnosis.model_files.final_boxes import possible_tables
+from anchorcli.diagnosis.model_files.normalizations import Stated, normalizations, own_normalization
 from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model, read_model

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 from msgspec import structs
@@ -17,13 +16,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
-from anchorcli.diagnosis.model_files.evidence import (
-    MOST_TRIALS,
-    Stated,
-    Trial,
-    examine,
-    find_trials,
-)
+from anchorcli.diagnosis.model_files.evidence import examine
 from anchorcli.diagnosis.model_files.identify import (
     Channels,
     PerChannel,
@@ -39,7 +32,9 @@ from anchorcli.diagnosis.model_files.measuring import (
     sight,
     views_of,
 )
+from anchorcli.diagnosis.model_files.normalizations import Stated
 from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
+from anchorcli.diagnosis.model_files.trials import Trial, find_trials
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model
 from anchorcli.models.photo import Photo
@@ -107,7 +102,7 @@ def recover_model(
         starts = [own, *(_with_sizes(maker, own, sizes / _sizes(own)) for sizes in alike)]
         starts = [start for start in starts if own.has_trained_sizes]
     starts += [variant for start in starts for variant in maker.variants(start)]
-    for trial in islice(find_trials(photo, starts, stated), MOST_TRIALS if starts else 0):
+    for trial in find_trials(photo, starts, stated) if starts else ():
         if recovery := _estimate(maker, photo, starts, trial):
             return recovery
     if not any(verdict.outcome == "refuted" for verdict in found._verdicts) or not starts:

@@ -1,1 +1,1 @@
-"""Timings. A module's `run` yields comparisons with peers; its `report` prints other tables."""
+"""Timings beside peers. See `__main__.py` for what a module provides."""

@@ -1,14 +1,27 @@
-"""Generating and exporting anchors, and how quickly the arithmetic commands start."""
+"""Generating and exporting anchors, and how quickly the arithmetic commands start.
+
+polars starts from a finished table, while our CSV times include building the anchors. With
+fractional corners, formatting the distinct values and placing each line's pieces set our floor,
+and a second thread does not lower it. The torchvision script imports torch, builds the anchors and
+writes them with polars.
+"""
 
 import os
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 
 from anchorcli.detector.export import export
 from anchorcli.loading import load
-from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
+from benchmarks.harness import (
+    ANCHORCLI,
+    SCRATCH,
+    Comparison,
+    process,
+    script,
+    seconds,
+    torch_seconds,
+)
 
 PRESET = "torchvision-retinanet"
 SHAPES = [(800, 1344), (1056, 992), (2080, 3360)]
@@ -42,15 +55,14 @@ def generating(shape: tuple[int, int]) -> Comparison:
     maps = [torch.empty(1, 1, level.rows, level.columns) for level in anchors.lattice.levels]
     assert np.array_equal(generator(images, maps)[0], anchors.boxes)
     return Comparison(
-        f"`anchors()`, {len(anchors):,} at {anchors.shape}",
+        f"`anchors()`, {len(anchors):,} anchors at {anchors.shape}",
         seconds(lambda: detector.anchors(shape), 200),
         "torchvision `AnchorGenerator`",
-        seconds(lambda: generator(images, maps), 200),
-        3,
+        torch_seconds(lambda: generator(images, maps), 200),
     )
 
 
-def formatting(preset: str, shape: tuple[int, int], bare: bool) -> Comparison:
+def formatting(preset: str, shape: tuple[int, int], bare: bool = False) -> Comparison:
     import polars
 
     lattice, file = load(preset).lattice(shape), SCRATCH / "anchors.csv"
@@ -58,42 +70,55 @@ def formatting(preset: str, shape: tuple[int, int], bare: bool) -> Comparison:
     corners = dict.fromkeys(["x1", "y1", "x2", "y2"], polars.Float32)
     frame = polars.read_csv(file, schema_overrides=corners, columns=list(corners) if bare else None)
     frame = frame.rechunk()
+    boxes = load(preset).anchors(shape).boxes
+    np.testing.assert_allclose(frame.select(list(corners)).to_numpy(), boxes, atol=1e-3)
+    kind = "whole-number" if (boxes == boxes.round()).all() else "fractional"
     return Comparison(
-        f"{'bare ' * bare}CSV, `{preset}` at {lattice.shape}",
+        f"`export()`, {'bare ' if bare else ''}CSV of {len(boxes):,} {kind} anchors",
         seconds(lambda: export(lattice, os.devnull, "csv", bare=bare), 25),
         "polars `write_csv`",
         seconds(lambda: frame.write_csv(os.devnull), 25),
-        2,
     )
 
 
-def run() -> Iterator[Comparison]:
-    yield from map(generating, SHAPES)
+def exporting(shape: str) -> Comparison:
+    import polars
+
+    files = SCRATCH / "anchors.csv", SCRATCH / "their-anchors.csv"
+    ours = process(ANCHORCLI, "export", "-p", PRESET, "--shape", shape, "-o", files[0])
+    theirs = script(TORCHVISION_SCRIPT, shape, files[1])
+    corners = polars.read_csv(files[0], columns=["x1", "y1", "x2", "y2"])
+    assert np.array_equal(corners.to_numpy(), polars.read_csv(files[1]).to_numpy())
+    job = f"`export`, CSV of {len(corners):,} anchors"
+    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds)
+
+
+def starting(command: str) -> Comparison:
+    ours, empty = process(ANCHORCLI, *command.split(), repeats=15), script(EMPTY_APP, repeats=15)
+    return Comparison(f"`{command}`", ours.seconds, "an empty Typer app", empty.seconds)
+
+
+def page() -> Iterator[Comparison]:
+    yield starting("grid --shape 640x832")
+    yield generating(SHAPES[0])
+    yield exporting("800x1344")
     # torchvision's anchors are whole numbers, which polars writes more slowly than fractions.
-    fractional = [("retinanet", SHAPES[1]), ("efficientdet-d0", SHAPES[2])]
-    for preset, shape in [(PRESET, SHAPES[0]), (PRESET, SHAPES[1]), *fractional]:
-        yield from (formatting(preset, shape, bare) for bare in (False, True))
-    file = SCRATCH / "anchors.csv"
-    for shape in ("x".join(map(str, sides)) for sides in SHAPES[:2]):
-        ours = process(ANCHORCLI, "export", "-p", PRESET, "--shape", shape, "-o", file)
-        theirs = process(sys.executable, "-c", TORCHVISION_SCRIPT, shape, file, repeats=3)
-        yield Comparison(
-            f"`export` at {shape}", ours.seconds, "torchvision script", theirs.seconds, 10
-        )
-    empty = process(sys.executable, "-c", EMPTY_APP, repeats=15).seconds
-    for command in (
-        "grid --shape 640x832",
-        "grid --shape 65536",
-        "count --shape 65536",
-        "base-anchors",
-        "locate 4711",
-        "presets",
-        "config",
-    ):
-        ours = process(ANCHORCLI, *command.split(), repeats=15)
-        yield Comparison(f"`{command}`", ours.seconds, "an empty Typer app", empty, 1 / 1.5)
+    yield formatting(PRESET, SHAPES[0])
+    yield formatting("retinanet", SHAPES[1])
+
+
+def run() -> Iterator[Comparison]:
+    yield from map(generating, SHAPES[1:])
+    yield exporting("1056x992")
+    yield formatting(PRESET, SHAPES[0], bare=True)
+    yield formatting("retinanet", SHAPES[1], bare=True)
+    yield from (formatting("efficientdet-d0", SHAPES[2], bare) for bare in (False, True))
+    yield from map(starting, ("grid --shape 65536", "count --shape 65536", "base-anchors"))
+    yield from map(starting, ("locate 4711", "presets", "config"))
     for kind in ("csv", "npy"):
-        ours = process(ANCHORCLI, "export", "--shape", "10368", "--to", kind, repeats=1)
-        yield Comparison(
-            f"`export` of 20 million, {kind}", ours.mebibytes, "the limit", 300, 1, "MiB"
+        large, small = (
+            process(ANCHORCLI, "export", "--shape", side, "--to", kind, repeats=1).mebibytes
+            for side in (10368, 1024)
         )
+        job = f"`export` of 20 million anchors as {kind.upper()}, memory"
+        yield Comparison(job, large, "a hundredth of them", small, "MiB")

@@ -116,7 +116,9 @@ def report() -> None:
         small, large = jobs(1), jobs(10)
         for command, size in small:
             lines, calls = zip(small[command, size], large[command, size], strict=True)
-            runs = [process(ANCHORCLI, *shlex.split(line), repeats=3) for line in lines]
+            runs = [
+                process(ANCHORCLI, *shlex.split(line), repeats=3, codes=(0, 1)) for line in lines
+            ]
             cells = [figure(run.seconds, "s") for run in runs]
             cells += [figure(run.mebibytes, "MiB") for run in runs]
             cells += [figure(seconds(call, 3), "s") for call in calls]

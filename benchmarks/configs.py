@@ -38,4 +38,4 @@ def run() -> Iterator[Comparison]:
     for path, preset in files.items():
         ours = process(ANCHORCLI, "grid", "-c", path, repeats=9).seconds
         theirs = process(ANCHORCLI, "grid", "-p", preset, repeats=9).seconds
-        yield Comparison(f"`grid -c {path.name}`", ours, f"`grid -p {preset}`", theirs, 1 / 1.5)
+        yield Comparison(f"`grid -c {path.name}`", ours, f"`grid -p {preset}`", theirs)

@@ -1,6 +1,9 @@
-"""`coverage` and `match` against torchvision's dense matcher, and against pycocotools' loading."""
+"""`coverage` and `match` against torchvision's dense matcher, and how they grow.
 
-import sys
+torchvision's `box_iou` and `Matcher` get their anchors already built. For a dataset they are timed
+on a sample of its images, and the time is scaled by the number of boxes.
+"""
+
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,15 +11,25 @@ import numpy as np
 
 from anchorcli.analysis.coverage import coverage
 from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.reading import read_dataset
 from anchorcli.detector.anchors import Anchors
 from anchorcli.loading import load
 from anchorcli.matching import Inputs, match
-from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
+from benchmarks.harness import (
+    ANCHORCLI,
+    SCRATCH,
+    SHARED,
+    Comparison,
+    figure,
+    process,
+    seconds,
+    torch_seconds,
+)
 from benchmarks.inputs import TRAIN2017, coco_file, synthetic
 
 PRESET = "torchvision-retinanet"
-PEER = "box_iou and Matcher"
-SAMPLE = 200
+PEER = "torchvision `Matcher`"
+SAMPLE = 100
 
 RULES = (
     PRESET,
@@ -33,6 +46,12 @@ RULES = (
 )
 """A preset for each kind of matcher."""
 
+REAL = (
+    "visdrone-50/instances.json",
+    "voc2007-test/pascal_test2007.json",
+    "sroie-text-lines/labels.csv",
+)
+
 
 def dense_seconds(anchors: Anchors, boxes: np.ndarray, repeats: int = 2) -> float:
     """The time that torchvision takes to match one image, with its anchors already built."""
@@ -41,8 +60,12 @@ def dense_seconds(anchors: Anchors, boxes: np.ndarray, repeats: int = 2) -> floa
     from torchvision.ops import box_iou
 
     matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
-    theirs, objects = torch.from_numpy(anchors.boxes), torch.from_numpy(boxes).float()
-    return seconds(lambda: matcher(box_iou(objects, theirs)), repeats)
+    theirs, objects = torch.tensor(anchors.boxes), torch.tensor(boxes).float()
+    iou, found = box_iou(objects, theirs), match(anchors, boxes)
+    np.testing.assert_allclose(found.best_iou, iou.amax(1), atol=1e-4)
+    # float32 breaks ties between equally good anchors differently.
+    assert np.mean(matcher(iou).numpy() != found.labels) < 0.002
+    return torch_seconds(lambda: matcher(box_iou(objects, theirs)), repeats)
 
 
 def dense_estimate(dataset: Dataset) -> float:
@@ -57,27 +80,15 @@ def dense_estimate(dataset: Dataset) -> float:
     return spent * len(inputs.boxes) / int(np.isin(inputs.image, images).sum())
 
 
-def whole_process() -> Iterator[Comparison]:
-    path, job = coco_file(*TRAIN2017), "`coverage` process, 860,000 boxes"
-    ours = process(ANCHORCLI, "coverage", path, "-p", PRESET, repeats=3)
-    estimate = dense_estimate(synthetic(*TRAIN2017))
-    yield Comparison(job, ours.seconds, f"{PEER}, scaled from {SAMPLE} images", estimate, 300)
-    page = SCRATCH / "report.html"
-    shared = process(ANCHORCLI, "coverage", path, "-p", PRESET, "--report", page, repeats=3)
-    yield Comparison(f"{job}, with `--report`", shared.seconds, "without it", ours.seconds, 1 / 2)
-    script = "import sys; from pycocotools.coco import COCO; COCO(sys.argv[1])"
-    theirs = process(sys.executable, "-c", script, path, repeats=1)
-    yield Comparison(job, ours.seconds, "pycocotools, loading only", theirs.seconds, 2)
-    yield Comparison(job, ours.mebibytes, "pycocotools, loading only", theirs.mebibytes, 3, "MiB")
-
-
-def one_image() -> Iterator[Comparison]:
+def one_image(count: int) -> Comparison:
     anchors = load(PRESET).anchors()
-    for count in (7, 300):
-        boxes = Inputs.of_dataset(anchors.detector, synthetic(1, count), anchors.shape).boxes
-        ours = seconds(lambda boxes=boxes: match(anchors, boxes).labels)
-        theirs = dense_seconds(anchors, boxes)
-        yield Comparison(f"`match()`, {count} boxes", ours, PEER, theirs, 2)
+    boxes = Inputs.of_dataset(anchors.detector, synthetic(1, count), anchors.shape).boxes
+    return Comparison(
+        f"`match()`, {count} boxes and {len(anchors):,} anchors",
+        seconds(lambda: match(anchors, boxes).labels, 15),
+        PEER,
+        dense_seconds(anchors, boxes, 15 if count < 100 else 2),
+    )
 
 
 def growth() -> Iterator[Comparison]:
@@ -112,8 +123,35 @@ def copies() -> Iterator[Comparison]:
     )
 
 
+def page() -> Iterator[Comparison]:
+    yield one_image(7)
+    ours = process(ANCHORCLI, "coverage", coco_file(*TRAIN2017), "-p", PRESET, repeats=3)
+    peer = f"{PEER}, scaled from {SAMPLE} images"
+    estimate = dense_estimate(synthetic(*TRAIN2017))
+    yield Comparison("`coverage`, 860,000 boxes", ours.seconds, peer, estimate)
+
+
 def run() -> Iterator[Comparison]:
-    yield from whole_process()
-    yield from one_image()
+    yield one_image(300)
+    command = ANCHORCLI, "coverage", coco_file(*TRAIN2017), "-p", PRESET
+    plain = process(*command, repeats=2).seconds
+    for options in (["--report", SCRATCH / "report.html"], ["--tile", 320], ["--what-if"]):
+        ours = process(*command, *options, repeats=2).seconds
+        yield Comparison(f"`coverage {options[0]}`, 860,000 boxes", ours, "without it", plain)
     yield from growth()
     yield from copies()
+
+
+def report() -> None:
+    """The three views. No peer has them; the first preset has only one, for comparison."""
+    print("\n| Dataset | Detector | Views | Process | Memory | Python |\n|---|---|" + "--:|" * 4)
+    real = [SHARED / "datasets" / name for name in REAL] if SHARED.is_dir() else []
+    for path in [*real, coco_file(*TRAIN2017)]:
+        dataset = read_dataset(path)
+        title = f"{path.parent.name if path in real else 'synthetic'}, {len(dataset.boxes):,} boxes"
+        for name in (PRESET, "detectron2-retinanet", "ssd300", "yolov5", "yolov8"):
+            call = partial(coverage, load(name), dataset)
+            views = 1 + (result := call()).inference_differs + (result.augmented is not None)
+            whole = process(ANCHORCLI, "coverage", path, "-p", name, repeats=2)
+            cells = figure(whole.seconds), figure(whole.mebibytes, "MiB"), figure(seconds(call, 1))
+            print(f"| {title} | `{name}` | {views} | {' | '.join(cells)} |", flush=True)

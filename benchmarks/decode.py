@@ -1,6 +1,9 @@
-"""Decoding and suppression beside torchvision's post-processing, on one thread each."""
+"""Decoding and suppression beside torchvision's post-processing, which must keep the same boxes.
 
-import sys
+On a small head, a fixed cost for checking the tensors and for NumPy's calls on each level is most
+of our time.
+"""
+
 from collections.abc import Iterator
 from types import SimpleNamespace
 
@@ -9,7 +12,15 @@ import numpy as np
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.decoding.decoder import decode
 from anchorcli.loading import load
-from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
+from benchmarks.harness import (
+    ANCHORCLI,
+    SCRATCH,
+    Comparison,
+    process,
+    script,
+    seconds,
+    torch_seconds,
+)
 
 # The mean and deviation of the background's logits. About 0, 0.003%, 15% and all reach 0.05.
 SCORES = {"sparse": (-9, 1), "typical": (-7, 1), "dense": (-4, 1), "untrained": (0, 1)}
@@ -18,30 +29,42 @@ _SCRIPT = """
 import sys, numpy, torch
 from types import SimpleNamespace
 from torchvision.models.detection import RetinaNet, _utils
-torch.set_num_threads(1)
 counts = [151200, 37800, 9450, 2457, 693]
 deltas, logits, anchors = (torch.from_numpy(numpy.load(path)) for path in sys.argv[1:])
 model = SimpleNamespace(score_thresh=0.05, topk_candidates=1000, nms_thresh=0.5,
     detections_per_img=300, box_coder=_utils.BoxCoder((1, 1, 1, 1)))
 deltas, logits = deltas[None].split(counts, 1), logits[None].split(counts, 1)
 head = {"bbox_regression": deltas, "cls_logits": logits}
-print(RetinaNet.postprocess_detections(model, head, [anchors.split(counts)], [(800, 1344)]))
+[found] = RetinaNet.postprocess_detections(model, head, [anchors.split(counts)], [(800, 1344)])
+print(*found["scores"].tolist())
 """
 
 
-def run() -> Iterator[Comparison]:
-    import torch
+def page() -> Iterator[Comparison]:
+    yield _retinanet("typical", (800, 1344), 80)
+    yield _ssd()
 
-    torch.set_num_threads(1)
-    for scores in SCORES:
+
+def run() -> Iterator[Comparison]:
+    for scores in ("sparse", "dense", "untrained"):
         yield _retinanet(scores, (800, 1344), 80)
     yield _retinanet("typical", (800, 1344), 80, minimum=0)
     yield _retinanet("typical", (800, 1344), 80, by_level=True)
-    yield _retinanet("typical", (320, 416), 20, target=None)
+    yield _retinanet("typical", (320, 416), 20)
     yield _retinanet("typical", (2528, 4256), 80)
-    yield _ssd()
     yield _rpn()
     yield _process()
+
+
+def _compare(job, ours, theirs):
+    """Both calls return detections, best first."""
+    found, expected = ours(), theirs()
+    np.testing.assert_allclose(found.scores, expected["scores"], rtol=1e-4)
+    # Scores that float32 cannot tell apart may come in either order.
+    np.testing.assert_allclose(np.sort(found.boxes, 0), np.sort(expected["boxes"], 0), atol=0.01)
+    return Comparison(
+        f"`decode()`, {job}", seconds(ours, 9), "torchvision", torch_seconds(theirs, 5)
+    )
 
 
 def _outputs(anchors, classes, scores):
@@ -64,7 +87,7 @@ def _model(weights, **settings):
     return SimpleNamespace(box_coder=BoxCoder(weights), **settings)
 
 
-def _retinanet(scores, shape, classes, *, minimum=0.05, by_level=False, target=2):
+def _retinanet(scores, shape, classes, *, minimum=0.05, by_level=False):
     import torch
     from torchvision.models.detection import RetinaNet
 
@@ -82,20 +105,19 @@ def _retinanet(scores, shape, classes, *, minimum=0.05, by_level=False, target=2
     )
     deltas, logits = (torch.from_numpy(tensor)[None].split(counts, 1) for tensor in raw)
     head = {"bbox_regression": deltas, "cls_logits": logits}
-    theirs = [torch.from_numpy(anchors.boxes).split(counts)]
+    theirs = [torch.tensor(anchors.boxes).split(counts)]
     if by_level:
         raw = [
             tensor[v.start : v.stop].reshape(v.rows, v.columns, -1).transpose(2, 0, 1).copy()
             for tensor in raw
             for v in levels
         ]
-    details = ", no minimum" * (not minimum) + ", channels first" * by_level
-    return Comparison(
-        f"decode {len(anchors):,} x {classes}, {scores} scores{details}",
-        seconds(lambda: decode(detector, raw, shape=shape, min_score=minimum), 5),
-        "torchvision",
-        seconds(lambda: RetinaNet.postprocess_detections(model, head, theirs, [shape]), 3),
-        target,
+    details = [f"{scores} scores"] if scores != "typical" else []
+    details += ["no minimum"] if not minimum else ["channels first"] if by_level else []
+    return _compare(
+        ", ".join([f"RetinaNet, {len(anchors):,} anchors x {classes} classes", *details]),
+        lambda: decode(detector, raw, shape=shape, min_score=minimum),
+        lambda: RetinaNet.postprocess_detections(model, head, theirs, [shape])[0],
     )
 
 
@@ -118,13 +140,11 @@ def _ssd():
         "bbox_regression": torch.from_numpy(deltas)[None],
         "cls_logits": torch.from_numpy(logits)[None],
     }
-    theirs = [torch.from_numpy(anchors.boxes)]
-    return Comparison(
-        "decode SSD300, softmax over 91",
-        seconds(lambda: decode(detector, deltas, logits)),
-        "torchvision",
-        seconds(lambda: SSD.postprocess_detections(model, head, theirs, [(300, 300)])),
-        2,
+    theirs = [torch.tensor(anchors.boxes)]
+    return _compare(
+        f"SSD300, {len(anchors):,} anchors x 91 classes",
+        lambda: decode(detector, deltas, logits),
+        lambda: SSD.postprocess_detections(model, head, theirs, [(300, 300)])[0],
     )
 
 
@@ -138,32 +158,32 @@ def _rpn():
     top = {"testing": 1000}
     rpn = RegionProposalNetwork(None, None, 0.7, 0.3, 256, 0.5, top, top, 0.7).eval()
     counts = [level.count for level in anchors.lattice.levels]
+    corners = [torch.tensor(anchors.boxes)]
 
     def theirs():
-        boxes = rpn.box_coder.decode(torch.from_numpy(deltas), [torch.from_numpy(anchors.boxes)])
-        rpn.filter_proposals(boxes.view(1, -1, 4), torch.from_numpy(logits), [(800, 1344)], counts)
+        boxes = rpn.box_coder.decode(torch.from_numpy(deltas), corners).view(1, -1, 4)
+        [kept], [scores] = rpn.filter_proposals(
+            boxes, torch.from_numpy(logits), [(800, 1344)], counts
+        )
+        return {"boxes": kept, "scores": scores}
 
-    return Comparison(
-        f"decode an RPN's {len(anchors):,}, no minimum",
-        seconds(lambda: decode(detector, deltas, logits, shape=anchors.shape)),
-        "torchvision",
-        seconds(theirs),
-        2,
+    return _compare(
+        f"an RPN, {len(anchors):,} anchors",
+        lambda: decode(detector, deltas, logits, shape=anchors.shape),
+        theirs,
     )
 
 
 def _process():
     anchors = load("torchvision-retinanet").anchors()
-    SCRATCH.mkdir(exist_ok=True)
     paths = [SCRATCH / f"decode-{name}.npy" for name in ("deltas", "logits", "anchors")]
     for path, array in zip(paths, (*_outputs(anchors, 80, "typical"), anchors.boxes), strict=True):
         np.save(path, array)
-    return Comparison(
-        "the whole decode process, 201,600 x 80",
-        process(
-            ANCHORCLI, "decode", *paths[:2], "-p", "torchvision-retinanet", "--shape", "800x1344"
-        ).seconds,
-        "a torchvision script",
-        process(sys.executable, "-c", _SCRIPT, *paths, repeats=2).seconds,
-        2,
+    ours = process(
+        ANCHORCLI, "decode", *paths[:2], "-p", "torchvision-retinanet", "--shape", "800x1344"
     )
+    theirs = script(_SCRIPT, *paths)
+    scores = np.loadtxt(ours.output.splitlines(), skiprows=1, usecols=2)
+    np.testing.assert_allclose(scores, np.array(theirs.output.split(), float), atol=1e-5)
+    job = "`decode`, RetinaNet, 201,600 anchors x 80 classes"
+    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds)

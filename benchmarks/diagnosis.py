@@ -26,13 +26,15 @@ SIZES = [("tf-ssd-mobilenet", "320"), ("mmdet-retinanet", "800x1344"), ("mmdet-r
 def run() -> Iterator[Comparison]:
     grid = process(ANCHORCLI, "grid").seconds
     for outputs in OUTPUTS:
-        ours = process(ANCHORCLI, "identify", *outputs.split()).seconds
-        yield Comparison(f"`identify {outputs}`", ours, "`grid`", grid, 1 / 3)
+        ours = process(ANCHORCLI, "identify", *outputs.split(), codes=(0, 1)).seconds
+        yield Comparison(f"`identify {outputs}`", ours, "`grid`", grid)
     yield Comparison("`identify(2034)` in Python", seconds(partial(identify, 2034)), "`grid`", grid)
     for preset, shape in SIZES:
         yield from _files(preset, shape)
     small, large = map(_shuffled_diff, (692, 2190))
-    yield Comparison("`diff()` of 900,000 shuffled rows", large, "10 times 90,000", 10 * small, 1)
+    yield Comparison(
+        "`diff()` of 900,000 shuffled rows", large, "a tenth of it, times ten", 10 * small
+    )
 
 
 def _shuffled_diff(side: int) -> float:
@@ -45,7 +47,7 @@ def _files(preset: str, shape: str) -> Iterator[Comparison]:
     detector = load(preset)
     anchors = detector.anchors(shape)
     size, (height, width) = f"{len(anchors):,} anchors", anchors.shape
-    target, repeats = (1 / 5, 5) if len(anchors) < 10**6 else (None, 1)
+    repeats = 5 if len(anchors) < 10**6 else 1
     shifted = load(preset, offset=0.25).anchors(shape).boxes
     arrays = {
         "plain": anchors.boxes,
@@ -61,14 +63,16 @@ def _files(preset: str, shape: str) -> Iterator[Comparison]:
         export(anchors, files[kind.upper()])
 
     def timed(*arguments: object) -> float:
-        return process(ANCHORCLI, *arguments, "--shape", shape, repeats=repeats).seconds
+        return process(
+            ANCHORCLI, *arguments, "--shape", shape, repeats=repeats, codes=(0, 1)
+        ).seconds
 
     peer = ("`export`", timed("export", "-p", preset))
     for name in ("plain", "normalized", "shifted and clipped", "CSV", "JSON", "H"):
         ours = timed("recover", files[name], "-o", SCRATCH / "recovered.toml")
-        yield Comparison(f"`recover`, {size}, {name}", ours, *peer, target)
+        yield Comparison(f"`recover`, {size}, {name}", ours, *peer)
     for name, file in files.items():
-        yield Comparison(f"`diff`, {size}, {name}", timed("diff", preset, file), *peer, target)
+        yield Comparison(f"`diff`, {size}, {name}", timed("diff", preset, file), *peer)
     for name, call in (
         ("recover", partial(recover, shifted)),
         ("diff", partial(diff, detector, shifted, shape)),

@@ -7,7 +7,6 @@ fifth, starting with the first, is the test split. Each figure is the mean of th
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from anchorcli.analysis.fitting.verdict import Figures
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.reading import read_dataset
 from anchorcli.loading import load
-from benchmarks.harness import ANCHORCLI, Comparison, process, seconds
+from benchmarks.harness import ANCHORCLI, SHARED, Comparison, process, seconds
 from benchmarks.inputs import coco_file, synthetic
 
-DATASETS = Path(__file__).parents[2] / "shared" / "data" / "datasets"
+DATASETS = SHARED / "datasets"
 SEEDS = range(3)
 
 # The file; anchor-optimization ea21e60's miss rate and IoU; kmean_anchors' fitness, at yolov5
@@ -79,13 +78,13 @@ def run() -> Iterator[Comparison]:
     for preset in ("torchvision-retinanet", "keras-retinanet", "ssd300", "yolov5"):
         ours, theirs = (process(ANCHORCLI, job, path, "-p", preset) for job in ("fit", "coverage"))
         job = f"`fit` process, {preset}, 200,000 boxes"
-        yield Comparison(job, ours.seconds, "`coverage` process", theirs.seconds, 1 / 2)
+        yield Comparison(job, ours.seconds, "`coverage` process", theirs.seconds)
     # One small test set for both sizes leaves little to time but the search.
     fitting = partial(fit, load("torchvision-retinanet"), test=synthetic(20, 140, seed=1))
     large, small = (seconds(partial(fitting, synthetic(n // 7, n)), 3) for n in (200_000, 20_000))
     yield Comparison("`fit()` with a fixed test set, 200,000 boxes", large, "20,000 boxes", small)
     few, many = (seconds(partial(fitting, synthetic(500, 3500), per_cell=n), 1) for n in (9, 64))
-    yield Comparison("`fit()`, 64 anchors per cell", many, "9 per cell", few, 9 / 64)
+    yield Comparison("`fit()`, 64 anchors per cell", many, "9 per cell", few)
 
 
 def report() -> None:

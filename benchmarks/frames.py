@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from anchorcli import Decoder, load
@@ -16,31 +17,40 @@ from benchmarks.harness import Comparison, seconds
 from tests.decoding.compiled import Compiled
 from tests.decoding.exports import quantized, scene, sigmoid
 
+PEER = "a NumPy and OpenCV script"
 MIN_SCORE, IMAGE, CALLS = 0.4, (480, 640), 50
 
 
+def page() -> Iterator[Comparison]:
+    yield from _compare(*_ssd())
+
+
 def run() -> Iterator[Comparison]:
-    import cv2
+    for case in (
+        _blazeface(),
+        _retinaface(),
+        _ultraface(),
+        _yolov5(),
+        _yolov8(False),
+        _yolov8(True),
+    ):
+        yield from _compare(*case)
 
-    cv2.setNumThreads(1)
 
-    def nms(centers, sizes, scores):
-        boxes = np.hstack([centers - sizes / 2, sizes])
-        return boxes[cv2.dnn.NMSBoxes(boxes, scores, MIN_SCORE, 0.45)]
+def _compare(job, preset, outputs, quant, script):
+    decoder = Decoder(load(preset), outputs, quant=quant, image_shape=IMAGE, min_score=MIN_SCORE)
+    with tempfile.TemporaryDirectory() as folder:
+        in_c, _ = Compiled(decoder, Path(folder), "-O2").bound(outputs, IMAGE, MIN_SCORE)
+    assert in_c() == len(decoder(outputs)) >= len(script()) > 0
+    calls = (lambda: decoder(outputs), in_c, script)
+    python, c, theirs = np.min([[*map(_each, calls)] for _ in range(10)], 0)
+    yield Comparison(f"`Decoder()`, one frame of {job}", python, PEER, theirs)
+    yield Comparison(f"Generated C, one frame of {job}", c, PEER, theirs)
 
-    cases = [_blazeface(), _retinaface(), _ultraface(nms), _ssd(nms), _yolov5(nms)]
-    cases += [_yolov8(nms, False), _yolov8(nms, True)]
-    for job, preset, outputs, quant, script in cases:
-        decoder = Decoder(
-            load(preset), outputs, quant=quant, image_shape=IMAGE, min_score=MIN_SCORE
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            in_c, _ = Compiled(decoder, Path(folder), "-O2").bound(outputs, IMAGE, MIN_SCORE)
-        assert in_c() == len(decoder(outputs)) >= len(script()) > 0
-        calls = (lambda decoder=decoder, outputs=outputs: decoder(outputs), in_c, script)
-        python, c, theirs = np.min([[*map(_each, calls)] for _ in range(10)], 0)
-        yield Comparison(f"a Decoder, {job}", python, "NumPy and OpenCV", theirs, 1 / 3)
-        yield Comparison(f"its C, {job}", c, "NumPy and OpenCV", theirs, 1 if "YOLO" in job else 2)
+
+def nms(centers, sizes, scores):
+    boxes = np.hstack([centers - sizes / 2, sizes])
+    return boxes[cv2.dnn.NMSBoxes(boxes, scores, MIN_SCORE, 0.45)]
 
 
 def _each(call):
@@ -81,8 +91,6 @@ def _blazeface():
 
 
 def _retinaface():
-    import cv2
-
     deltas, face, centers, sizes = _anchored("retinaface", 110, 1, IMAGE)
     scores, marks = np.hstack([1 - face, face]), np.tile(deltas[:, :2], 5)
 
@@ -98,7 +106,7 @@ def _retinaface():
     return "RetinaFace, 12,600", "retinaface", [deltas, scores, marks], None, script
 
 
-def _ultraface(nms):
+def _ultraface():
     deltas, face, centers, sizes = _anchored("ultraface", 110, 1)
     scores = np.hstack([1 - face, face])
 
@@ -110,7 +118,7 @@ def _ultraface(nms):
     return "UltraFace, 4,420", "ultraface", [scores, deltas], None, script
 
 
-def _ssd(nms):
+def _ssd():
     deltas, scores, centers, sizes = _anchored("tf-ssd-mobilenet", 110, 90)
     (deltas, (scale, zero)), (scores, (unit, _)) = (
         quantized(tensor, np.uint8) for tensor in (deltas, np.hstack([scores[:, :1] * 0, scores]))
@@ -139,7 +147,7 @@ def _decoded(preset, scores):
     return rows
 
 
-def _yolov5(nms):
+def _yolov5():
     rows = _decoded("yolov5", 81)
 
     def script():
@@ -150,7 +158,7 @@ def _yolov5(nms):
     return "YOLOv5, 25,200 x 85", "yolov5", [rows], None, script
 
 
-def _yolov8(nms, int8):
+def _yolov8(int8):
     columns, (scale, zero) = np.ascontiguousarray(_decoded("yolov8", 80).T), (1, 0)
     if int8:
         columns[:4] /= 640

@@ -198,6 +198,47 @@ def labelme_folder(dataset: Dataset, path: Path) -> None:
         (path / f"{name}.json").write_text(json.dumps(content, indent=2))
 
 
+@_cached("")
+def dota_folder(dataset: Dataset, path: Path) -> None:
+    """A folder of DOTA's `labelTxt` files, whose boxes are all upright."""
+    path.mkdir()
+    for name, _, _, objects in _images(dataset):
+        rows = (
+            f"{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} class_{label} 0\n"
+            for label, x1, y1, x2, y2 in objects
+        )
+        (path / f"{name}.txt").write_text("".join(["imagesource:GoogleEarth\ngsd:0.15\n", *rows]))
+
+
+@_cached("")
+def visdrone_folder(dataset: Dataset, path: Path) -> None:
+    """A folder of VisDrone's annotations, in whole pixels and ten categories."""
+    path.mkdir()
+    for name, _, _, objects in _images(dataset):
+        rows = (
+            f"{int(x1)},{int(y1)},{x2 - x1:.0f},{y2 - y1:.0f},1,{label % 10 + 1},0,0\n"
+            for label, x1, y1, x2, y2 in objects
+        )
+        (path / f"{name}.txt").write_text("".join(rows))
+
+
+@_cached(".json")
+def label_studio_file(dataset: Dataset, path: Path) -> None:
+    """Label Studio's export, with one annotation per task."""
+    tasks = []
+    for name, height, width, objects in _images(dataset):
+        region = {"original_width": width, "original_height": height, "type": "rectanglelabels"}
+        region |= {"from_name": "label", "to_name": "image"}
+        regions = []
+        for label, x1, y1, x2, y2 in objects:
+            value = {"x": 100 * x1 / width, "y": 100 * y1 / height, "rotation": 0}
+            value |= {"width": 100 * (x2 - x1) / width, "height": 100 * (y2 - y1) / height}
+            regions.append(region | {"value": value | {"rectanglelabels": [f"class_{label}"]}})
+        annotations = [{"completed_by": 1, "result": regions}]
+        tasks.append({"annotations": annotations, "data": {"image": f"{name}.jpg"}})
+    path.write_text(json.dumps(tasks))
+
+
 def _images(dataset: Dataset) -> Iterator[tuple[str, int, int, list[tuple[float, ...]]]]:
     """Each image's stem, height, width, and its objects as class, x1, y1, x2, y2."""
     objects = list(zip(dataset.label.tolist(), *dataset.boxes.T.tolist(), strict=True))

@@ -74,11 +74,27 @@ def theirs(peer: str, annotations: Path, results: Path) -> set[int]:
     }
 
 
-def check_agreement(annotations: Path, results: Path) -> None:
+def check_agreement(peer: str, annotations: Path, results: Path) -> None:
     ids = np.array(in_dataset_order(json.loads(annotations.read_text())))
-    differing = set(ids[ours(annotations, results)]) ^ theirs("pycocotools", annotations, results)
+    differing = set(ids[ours(annotations, results)]) ^ theirs(peer, annotations, results)
     if differing:
-        sys.exit(f"pycocotools differs on {len(differing)} boxes of {annotations}.")
+        sys.exit(f"{peer} differs on {len(differing)} boxes of {annotations}.")
+
+
+def compare(peer: str) -> Comparison:
+    """The peer is timed without listing the boxes that it found, which it does slowly."""
+    files = coco_file(*VAL2017), results_file()
+    check_agreement(peer, *files)
+    return Comparison(
+        f"`coverage()` and `recall()`, {VAL2017[1]:,} boxes and {DETECTIONS:,} detections",
+        seconds(partial(ours, *files), 3),
+        peer,
+        seconds(partial(evaluated, peer, *files), 3 if peer == "hotcoco" else 1),
+    )
+
+
+def page() -> Iterator[Comparison]:
+    yield compare("hotcoco")
 
 
 def run() -> Iterator[Comparison]:
@@ -86,12 +102,5 @@ def run() -> Iterator[Comparison]:
     for seed in range(60):
         for path, content in zip(tied, tied_scene(seed), strict=True):
             path.write_text(json.dumps(content))
-        check_agreement(*tied)
-    files = coco_file(*VAL2017), results_file()
-    check_agreement(*files)
-    job = f"Which of {VAL2017[1]:,} boxes {DETECTIONS:,} detections find, from files, with coverage"
-    spent = seconds(partial(ours, *files), 3)
-    for peer in ("pycocotools", "hotcoco"):
-        yield Comparison(job, spent, peer, seconds(partial(theirs, peer, *files), 1), 2)
-    bare = seconds(partial(evaluated, "hotcoco", *files), 3)
-    yield Comparison(job, spent, "hotcoco, without listing the boxes", bare)
+        check_agreement("pycocotools", *tied)
+    yield compare("pycocotools")

@@ -1,6 +1,9 @@
-"""SSD's loss and crop, against torchvision's on one thread."""
+"""SSD's loss and crop, against torchvision's.
 
-import sys
+For one image, a fixed cost for checking the tensors and for NumPy's calls is most of our time. The
+crops are random and follow slightly different rules, so only their number is the same.
+"""
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +12,15 @@ from PIL import Image
 from anchorcli.loading import load
 from anchorcli.training.crop import crop_dataset, sample_crops
 from anchorcli.training.loss import multibox_loss
-from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, seconds
+from benchmarks.harness import (
+    ANCHORCLI,
+    SCRATCH,
+    Comparison,
+    process,
+    script,
+    seconds,
+    torch_seconds,
+)
 from benchmarks.inputs import synthetic
 
 LOSS_SCRIPT = """
@@ -24,7 +35,6 @@ SHEET_SCRIPT = """
 import sys, numpy as np, torch
 from torchvision import io, tv_tensors, utils
 from torchvision.transforms import v2
-torch.set_num_threads(1)
 picture = io.decode_image(sys.argv[1])
 corners = np.loadtxt(sys.argv[2], delimiter=",", skiprows=1, usecols=range(4, 8))
 boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=picture.shape[1:])
@@ -61,7 +71,6 @@ def torchvision_loss(boxes, labels, image, deltas, logits):
     from torchvision.models.detection import _utils, ssd
     from torchvision.ops import box_iou
 
-    torch.set_num_threads(1)
     coder, matcher = _utils.BoxCoder((10, 10, 5, 5)), _utils.SSDMatcher(0.5)
     model = SimpleNamespace(box_coder=coder, neg_to_pos_ratio=3)
     anchors = torch.from_numpy(load("torchvision-ssd300").anchors().boxes.copy())
@@ -93,8 +102,10 @@ def loss_in_python(images, classes, per_image, dtype=np.float32):
 
     # The two break ties between equal anchors in different precisions.
     assert abs(ours() / theirs() - 1) < 0.02
-    job = f"batch {images}, {classes} classes, {per_image} boxes each, {np.dtype(dtype)}"
-    return Comparison(f"match and loss: {job}", seconds(ours), "torchvision", seconds(theirs), 2)
+    job = f"`multibox_loss()`, batch of {images}, {classes} classes, {per_image} boxes each"
+    job += "" if dtype is np.float32 else f", {np.dtype(dtype)}"
+    repeats = 7 if images > 1 else 100
+    return Comparison(job, seconds(ours, repeats), "torchvision", torch_seconds(theirs, repeats))
 
 
 def loss_as_command(images, classes):
@@ -107,9 +118,9 @@ def loss_as_command(images, classes):
     ours = process(
         ANCHORCLI, "loss", *files[:2], "--box-file", files[2], "-p", "torchvision-ssd300"
     )
-    theirs = process(sys.executable, "-c", LOSS_SCRIPT, *files, repeats=2)
+    theirs = script(LOSS_SCRIPT, *files, repeats=2)
     job = f"`loss`: batch {images}, {classes} classes"
-    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds, 2)
+    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds)
 
 
 def torchvision_windows(data, images):
@@ -118,7 +129,6 @@ def torchvision_windows(data, images):
     from torchvision import tv_tensors
     from torchvision.transforms.v2 import RandomIoUCrop
 
-    torch.set_num_threads(1)
     torch.manual_seed(0)
     crop, samples = RandomIoUCrop(), []
     for index in images:
@@ -126,7 +136,7 @@ def torchvision_windows(data, images):
         corners = torch.tensor(data.boxes[data.image == index]).float()
         boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=shape)
         samples.append([torch.zeros(1, 1, 1).expand(3, *shape), boxes])
-    return seconds(lambda: [crop.make_params(sample) for sample in samples], 2)
+    return torch_seconds(lambda: [crop.make_params(sample) for sample in samples], 1)
 
 
 def windows_of_dataset(images, boxes):
@@ -134,14 +144,14 @@ def windows_of_dataset(images, boxes):
     job = f"crop windows: {images:,} images, {boxes:,} boxes"
     # Its search is slowest for an image without boxes, which training would skip.
     theirs = torchvision_windows(data, np.unique(data.image))
-    return Comparison(job, seconds(lambda: crop_dataset(data)), "RandomIoUCrop", theirs, 10)
+    return Comparison(job, seconds(lambda: crop_dataset(data)), "RandomIoUCrop", theirs)
 
 
 def windows_of_picture(count):
     data = synthetic(1, 7)
     ours = seconds(lambda: sample_crops(data.boxes, tuple(data.shapes[0]), count))
     theirs = torchvision_windows(data, [0] * count)
-    return Comparison(f"crop windows: {count} of one picture", ours, "RandomIoUCrop", theirs, 10)
+    return Comparison(f"crop windows: {count} of one picture", ours, "RandomIoUCrop", theirs)
 
 
 def sheet_as_command(height, width, count):
@@ -155,18 +165,21 @@ def sheet_as_command(height, width, count):
     ]
     table.write_text("".join(["filename,width,height,class,xmin,ymin,xmax,ymax\n", *rows]))
     ours = process(ANCHORCLI, "crop", picture, "--dataset", table, "-n", count, "-o", sheet)
-    theirs = process(sys.executable, "-c", SHEET_SCRIPT, picture, table, count, sheet, repeats=2)
+    theirs = script(SHEET_SCRIPT, picture, table, count, sheet, repeats=2)
     job = f"`crop`: a sheet of {count} from {height}x{width}"
-    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds, 2)
+    return Comparison(job, ours.seconds, "a torchvision script", theirs.seconds)
+
+
+def page() -> Iterator[Comparison]:
+    yield loss_in_python(32, 81, 7)
+    yield loss_in_python(1, 21, 3)
 
 
 def run() -> Iterator[Comparison]:
-    yield loss_in_python(32, 81, 7)
     yield loss_in_python(32, 81, 7, np.float16)
     yield loss_in_python(32, 21, 3)
     yield loss_in_python(8, 2, 300)
     yield loss_in_python(4, 1001, 7)
-    yield loss_in_python(1, 21, 3)
     yield loss_as_command(1, 21)
     yield loss_as_command(32, 81)
     yield windows_of_dataset(2000, 14_000)

@@ -2,7 +2,8 @@
 
 A page's `console` and `python` blocks run in order, in a scratch copy of `docs/samples`. Commands
 get an 80-column terminal, and one that should fail ends in `# exit N`. The tests compare the
-output with the page's, except in a `console varies` block.
+output with the page's, except in a `console varies` block. A `console models` block needs the
+public model files in `../shared`, and is left as it is without them.
 """
 
 import contextlib
@@ -15,9 +16,12 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+MODELS = ROOT.parent / "shared/data/models"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-_BLOCK = re.compile(r"^```(console|console varies|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(
+    r"^```(console(?: varies)?(?: models)?|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL
+)
 _COMMAND = re.compile(r"^\$ ((?:.*<<'?(\w+)'?\n(?:.*\n)*?\2$)|(?:.*\\\n)*.*)", re.MULTILINE)
 
 
@@ -65,8 +69,13 @@ def run_page(page: Path, folder: Path, *, keep_varying: bool = False) -> str:
         if language == "python":
             exec(compile(body, page.name, "exec"), variables)
             return block[0]
+        if "models" in language:
+            if not MODELS.is_dir():
+                return block[0]
+            for name in re.findall(r"\w+\.(?:onnx|tflite)", body):
+                shutil.copyfile(MODELS / name, name)
         fresh = f"```{language}\n{transcript(body)}```"
-        return block[0] if keep_varying and language == "console varies" else fresh
+        return block[0] if keep_varying and "varies" in language else fresh
 
     text = page.read_text("utf-8")
     with contextlib.chdir(folder):

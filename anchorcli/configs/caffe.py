@@ -84,9 +84,8 @@ def _input(net: Settings, layers: list[Settings]) -> tuple[list[str], int, int]:
     """The input's names, height and width, in whichever of four ways they are stated."""
     first = layers[0]
     names = net.read("input", WORDS, []) or first.read("top", WORDS)
-    for shape in (*net.blocks("input_shape"), *first.block("input_param").blocks("shape")):
-        net.put("input_dim", shape.get("dim"), shape.start)
-        break
+    if shapes := net.blocks("input_shape") or first.block("input_param").blocks("shape"):
+        net.put("input_dim", shapes[0].get("dim"), shapes[0].start)
     if len(dims := net.read("input_dim", SIDES, [])) >= 4:
         return names, dims[2], dims[3]
     resize = first.block("transform_param", "resize_param")
@@ -156,7 +155,9 @@ def _after_window(layer: Settings, kind: str, before: _Map) -> _Map:
             "ceil_mode", SWITCH, options.get("round_mode") != "FLOOR"
         ):
             cells = -((kernel - side - 2 * pad) // stride) + 1
-            cells -= bool(pad) and (cells - 1) * stride >= side + pad
+            # Caffe drops a last window that would start in the padding.
+            if pad and (cells - 1) * stride >= side + pad:
+                cells -= 1
         else:
             cells = (side + 2 * pad - kernel) // stride + 1
         sides.append(min(max(cells, 0), 2**20))
@@ -283,6 +284,19 @@ def _rules(reading: Reading, by_type: dict[str, list[Settings]], options: list[S
     empty = [Settings(reading.start)]
     loss = by_type.get("MultiBoxLoss", empty)[0].block("multibox_loss_param")
     output = by_type.get("DetectionOutput", empty)[0].block("detection_output_param")
+    _matching(reading, loss)
+    _decoding(reading, loss, output, options)
+    sigmoids = by_type.get("Sigmoid", [])
+    logistic = loss.get("conf_loss_type") == "LOGISTIC" or any(
+        "conf" in str(layer.get("bottom")) for layer in sigmoids
+    )
+    background = "first" if (output or loss).read("background_label_id", WHOLE, 0) == 0 else "none"
+    reading.table("scores", activation="sigmoid" if logistic else "softmax", background=background)
+    reading.table("scores", output.start, min=output.read("confidence_threshold", NUMBER, 0.01))
+    _nms(reading, output)
+
+
+def _matching(reading: Reading, loss: Settings) -> None:
     if loss.read("match_type", WORD, "PER_PREDICTION") == "PER_PREDICTION":
         iou = loss.read("overlap_threshold", NUMBER, 0.5)
         negative = min(loss.read("neg_overlap", NUMBER, 0.5), iou)
@@ -302,6 +316,9 @@ def _rules(reading: Reading, by_type: dict[str, list[Settings]], options: list[S
         reading.assume(
             "SSD's matching at an IoU of 0.5, since there is no MultiBoxLoss", "matching"
         )
+
+
+def _decoding(reading: Reading, loss: Settings, output: Settings, options: list[Settings]) -> None:
     coder = output or loss
     variances = {tuple(each.read("variance", POSITIVES, [0.1])) for each in options}
     weights = [1 / variance for variance in next(iter(variances))]
@@ -321,17 +338,12 @@ def _rules(reading: Reading, by_type: dict[str, list[Settings]], options: list[S
             kind="deltas",
             weights=weights if weights[1:] else weights * 4,
         )
-    logistic = loss.get("conf_loss_type") == "LOGISTIC" or any(
-        "conf" in str(s.get("bottom")) for s in by_type.get("Sigmoid", [])
-    )
-    background = "first" if coder.read("background_label_id", WHOLE, 0) == 0 else "none"
-    reading.table("scores", activation="sigmoid" if logistic else "softmax", background=background)
-    reading.table("scores", output.start, min=output.read("confidence_threshold", NUMBER, 0.01))
+
+
+def _nms(reading: Reading, output: Settings) -> None:
     nms = output.block("nms_param")
-    cap, most = (
-        nms.read("top_k", WHOLE, -1 if output else 400),
-        output.read("keep_top_k", WHOLE, -1 if output else 200),
-    )
+    cap = nms.read("top_k", WHOLE, -1 if output else 400)
+    most = output.read("keep_top_k", WHOLE, -1 if output else 200)
     reading.table(
         "nms",
         nms.start,

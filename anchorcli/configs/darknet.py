@@ -24,11 +24,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     typed,
 )
-from anchorcli.configs.paste import (
-    Change,
-    require,
-    separated,
-)
+from anchorcli.configs.paste import Change, require, separated
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.recipes import TableRecipe
 from anchorcli.detector.source import Line, MistakeError
@@ -44,10 +40,11 @@ _SAME_SIZE = (
 _FORK_KEYS = {
     *("letter_box", "mosaic", "scale_x_y", "nms_kind", "iou_loss", "new_coords", "group_id"),
     *("iou_normalizer", "cls_normalizer", "iou_thresh", "max_delta", "counters_per_class"),
+    *("blur", "cutmix", "mixup", "resize", "dilation", "obj_normalizer", "objectness_smooth"),
+    *("beta_nms", "label_smooth_eps", "ema_alpha"),
 }
-
-
-_FORK_LAYERS = ("gaussian_yolo", "sam", "scale_channels", "conv_lstm", "reorg3d")
+_FORK_LAYERS = ("gaussian_yolo", "sam", "scale_channels", "conv_lstm", "reorg3d", "local_avgpool")
+_FORK_ACTIVATIONS = ("mish", "swish")
 
 
 class _Section(NamedTuple):
@@ -83,8 +80,7 @@ def read(reading: Reading) -> None:
     reading.table("anchors", first.settings.line("anchors"), kind="table", unit=unit, wh=wh)
     reading.table("native", box_format="wh", unit=unit)
     _matching(reading, heads)
-    fork = any(_FORK_KEYS & section.settings.keys() for section in (net, *layers))
-    fork = fork or any(layer.kind in _FORK_LAYERS for layer in layers)
+    fork = any(map(_needs_fork, (net, *layers)))
     if fork and not net.settings.read("letter_box", SWITCH, False):
         reading.table("resize", kind="stretch")
         reading.table("normalization", mean=0, std=255)
@@ -102,6 +98,15 @@ def read(reading: Reading) -> None:
     with reading.optional("training"):
         _training(reading, net.settings, heads[-1], fork)
     reading.details["channels"] = _channels(first)
+
+
+def _needs_fork(section: _Section) -> bool:
+    kind, settings = section
+    return (
+        kind in _FORK_LAYERS
+        or settings.get("activation") in _FORK_ACTIVATIONS
+        or not _FORK_KEYS.isdisjoint(settings)
+    )
 
 
 def _sections(reading: Reading) -> list[_Section]:

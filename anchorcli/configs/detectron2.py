@@ -24,11 +24,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
     Unreadable,
 )
-from anchorcli.configs.paste import (
-    Change,
-    literal,
-    require,
-)
+from anchorcli.configs.paste import Change, literal, require
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import Tagged, YamlFile, parse_yaml

@@ -41,12 +41,17 @@ NOT_READ = {
     "a Detectron2 LazyConfig": (
         "detectron2-rpn",
         r"from \S+ import .{0,99}\b(LazyCall|dataloader|lr_multiplier|model_zoo)\b"
-        r"|from \.\S+ import .{0,99}\bmodel\b",
+        r"|from \.\S+ import [\w\s(,]{0,199}\bmodel\b",
     ),
-    "a Matterport Mask R-CNN config": ("matterport-mask-rcnn", r"RPN_ANCHOR_SCALES *=|from mrcnn"),
+    "a Matterport Mask R-CNN config": (
+        "matterport-mask-rcnn",
+        r"(RPN_ANCHOR_SCALES|IMAGES_PER_GPU) *=|from mrcnn",
+    ),
     "a NanoDet config": ("nanodet", r"name *: *(NanoDet|OneStageDetector\s+backbone)"),
     "a PaddleDetection config": ("NAME", r"architecture *:|_BASE_ *:\s*+[-\[]"),
     "a pytorch-ssd config": ("pytorch-ssd-mobilenet", r"SSDSpec\("),
+    "a RetinaFace config": ("retinaface", r"cfg_(mnet|re50) *="),
+    "a YOLACT config": ("yolact", r"yolact_\w{0,40}config *="),
     "a Yet-Another-EfficientDet project": ("efficientdet-d0", r"anchors_(scales|ratios) *:"),
     "a YOLOv6 config": ("yolov8", r"(model *= *dict\(\s*+)?type *= *.YOLOv6[nstml]"),
     "a YOLOX experiment": ("yolox", r"class Exp\("),

@@ -15,11 +15,7 @@ from anchorcli.configs.parsers.settings import (
     list_of,
     typed,
 )
-from anchorcli.configs.paste import (
-    Change,
-    require,
-    separated,
-)
+from anchorcli.configs.paste import Change, require, separated
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 

@@ -8,12 +8,7 @@ from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import printable, short_number
 from anchorcli.detector.file import to_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.recipes import (
-    ScaledRecipe,
-    SsdRecipe,
-    TableRecipe,
-    TfSsdRecipe,
-)
+from anchorcli.detector.recipes import ScaledRecipe, SsdRecipe, TableRecipe, TfSsdRecipe
 from anchorcli.detector.recipes.kind import WithRatios
 from anchorcli.detector.schema import Unit
 
@@ -227,7 +222,7 @@ def literal(value: Nested, brackets: str = "[]") -> str:
     """A number or nested lists of them, as both Python and YAML write it."""
     if not isinstance(value, Sequence):
         return short_number(value, 10)
-    comma = "," * (brackets == "()" and len(value) == 1)
+    comma = "," if brackets == "()" and len(value) == 1 else ""
     return f"{brackets[0]}{', '.join(literal(v, brackets) for v in value)}{comma}{brackets[1]}"
 
 

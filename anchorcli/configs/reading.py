@@ -154,12 +154,17 @@ class Reading:
             raise InputError(
                 "it holds one set of anchors.", f"Leave out #{self.choice}.", path=self.path
             )
-        defaults = (
-            [f"the framework's defaults {' '.join(self._defaults)}"] if self._defaults else []
-        )
-        assumed, findings = (*defaults, *self._assumed), tuple(self._findings)
+        assumed = list(self._assumed)
+        if self._defaults:
+            assumed.insert(0, f"the framework's defaults {' '.join(self._defaults)}")
         return Source(
-            *(self.name, self.tables, assumed, findings, self.lines, tuple(self._files), fatal),
+            self.name,
+            self.tables,
+            assumed=tuple(assumed),
+            findings=tuple(self._findings),
+            lines=self.lines,
+            files=tuple(self._files),
+            fatal=fatal,
             needs=self._needs,
             settled_by=self._assumed,
             details=self.details,

@@ -17,6 +17,11 @@ def efficientdet(change: Change) -> None:
         lines.append(f"config.image_size = {literal(change.detector.input.shape, '()')}")
     change.write("the model's config", lines)
     change.say("Set them before the model and its anchor labeler are built from the config.")
+    if change.detector.per_cell[0] != 9 or change.restrides():
+        change.say(
+            "The published detector weights no longer fit. In effdet, create the model with "
+            "pretrained=False, which still loads the backbone's."
+        )
 
 
 def model_maker(change: Change) -> None:
@@ -35,6 +40,17 @@ def model_maker(change: Change) -> None:
         spec += keywords(input_image_shape=[*change.detector.input.shape, 3])
     if spec:
         change.write("your model's spec in its model_spec.py", spec)
+    # Its loader insists that every weight that it names is in the checkpoint, at the same shape.
+    if change.restrides():
+        change.say(
+            "The pretrained pyramid and head no longer fit. In load_checkpoint in model.py, keep "
+            "only 'backbone' in ckpt_items, unless include_last_layer is set."
+        )
+    elif change.detector.per_cell[0] != 9:
+        change.say(
+            "The pretrained box layer has 9 anchors per cell. In load_checkpoint in model.py, "
+            "remove '_box_regressor' from head_items."
+        )
     change.say(
         "Training and the exported metadata use the preprocessor's anchors, and the head and the "
         "exported graph use the model's. Edit the installed package, then restart Python."

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from anchorcli.decoding.decoder import decode_all
+from anchorcli.detector.file import to_tables
 
 CFG = "two-levels.cfg"
 SMALL, LARGE = ((12, 16), (24, 18)), ((48, 64), (120, 90))
@@ -40,6 +41,12 @@ def test_darknet_follows_the_layers_and_masks(edited, differences):
 def test_darknet_takes_any_case_comments_and_the_first_of_a_repeated_key(edited):
     changes = ("[yolo]", "; a note\n[YOLO]", "mask=2,3", "Mask = 2, 3, ; large\nmask=0,1")
     assert edited(CFG, *changes).detector() == edited(CFG).detector()
+
+
+@pytest.mark.parametrize("line", ["cutmix=1", "obj_normalizer=1", "activation=mish"])
+def test_what_only_the_fork_has_shows_that_images_are_stretched(edited, line):
+    detector = edited(CFG, "letter_box=1", line).detector()
+    assert to_tables(detector)["resize"] == {"kind": "stretch"}
 
 
 def test_the_forks_keys_give_its_rules(edited, differences):
@@ -80,10 +87,12 @@ def test_darknets_own_mistakes_are_found_on_their_lines(edited, old, new, found)
 
 
 def test_the_original_trains_at_fixed_sizes_and_the_fork_around_its_own(edited, training):
-    random = ("mask=0,1", "mask=0,1\nrandom=1\njitter=.3\nresize=1.5")
+    random = ("mask=0,1", "mask=0,1\nrandom=1\njitter=.3")
     original = training(edited(CFG, "letter_box=1", "", *random))
     assert original == {"sizes": {"min": 320, "max": 608}, "max_boxes": 90}
-    fork = training(edited(CFG, "letter_box=1", "mosaic=1", *random))
+    fork = training(
+        edited(CFG, "letter_box=1", "mosaic=1", *random, "jitter", "resize=1.5\njitter")
+    )
     # 320 / 1.4 + 32 and 320 x 1.4 + 32, in steps of 32.
     assert (fork["sizes"], fork["max_boxes"]) == ({"min": 256, "max": 480}, 200)
     assert (fork["zoom"], fork["unmodeled"]) == ({"min": 0.6, "max": 1.4}, ["mosaic"])

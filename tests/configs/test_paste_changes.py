@@ -207,6 +207,22 @@ def test_caffe():
     assert_same("new", detector)
 
 
+@pytest.mark.parametrize(
+    ("preset", "overrides", "step"),
+    [
+        ("mediapipe-model-maker", {"ratios": [0.5, 1, 2, 3]}, "remove '_box_regressor'"),
+        ("mediapipe-model-maker", {"strides": [4, 8, 16, 32, 64]}, "only 'backbone'"),
+        ("efficientdet-d0", {"strides": [4, 8, 16, 32, 64]}, "pretrained=False"),
+    ],
+)
+def test_the_lines_say_what_to_do_where_pretrained_weights_no_longer_load(preset, overrides, step):
+    def comments(**changes):
+        return " ".join(line[2:] for line in config_lines(load(preset, **changes)).lines)
+
+    assert step in comments(**overrides)
+    assert step not in comments()
+
+
 def test_model_maker_gets_the_anchors_of_its_labels_and_of_its_model():
     place, lines = config_lines(load("mediapipe-model-maker", sizes=2).with_shape(384))
     assert "preprocessor.py" in place

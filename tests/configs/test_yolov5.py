@@ -114,9 +114,27 @@ def network(*rows, head="[[2, 3, 4], 1, Detect, [nc]]", top=""):
 ANCHORED = {"head": "[[2, 3, 5], 1, Detect, [nc, anchors]]", "top": "anchors: 3"}
 
 
-@pytest.mark.parametrize("module", ["Mine, [8, 3, 2]", "MyDownsample, [8]", "CARAFE, [3, 5]"])
+@pytest.mark.parametrize(
+    "module", ["Mine, [8, 3, 2]", "MyDownsample, [8]", "CARAFE, [3, 5]", "Wavelet, [16]"]
+)
 def test_an_unknown_module_that_may_resize_is_not_guessed(written, refusal, module):
     assert "are not known" in refusal(written, network(f"[-1, 1, {module}]", **ANCHORED))
+
+
+@pytest.mark.parametrize("module", ["Attention, [8]", "C3_Mine, [16]"])
+def test_a_module_keeps_the_size_if_it_keeps_the_channels_or_is_a_known_block(written, module):
+    source = written(network(f"[-1, 1, {module}]", **ANCHORED))
+    assert source.detector().grid.strides == (8, 16, 32)
+
+
+@pytest.mark.parametrize(
+    ("top", "argument"),
+    [("", "{0}"), ("anchors: &mine {0}", "*mine"), ("anchors_mine: {0}", "anchors_mine")],
+)
+def test_a_head_has_anchors_however_it_is_given_them(written, top, argument):
+    text = network(head=f"[[3, 4], 1, Detect, [nc, {argument}]]", top=top)
+    source = written(text.format([[20, 30], [80, 90]]))
+    assert source.detector().recipe.wh == (((20, 30),), ((80, 90),))
 
 
 @pytest.mark.parametrize(("joined", "stride"), [(3, 16), (4, 32)])
@@ -144,6 +162,9 @@ def test_anchors_without_layers_have_default_strides_only_if_those_are_clear(wri
     groups = "[[4, 4], [8, 8], [16, 16], [32, 32]]"
     assert "no layers to give their strides" in refusal(written, f"anchors: {groups}")
     assert written(f"anchors_p6_640: {groups}").detector().grid.strides == (8, 16, 32, 64)
+    three = "[[4, 4], [8, 8], [16, 16]]"
+    assert "no layers to give their strides" in refusal(written, f"anchors_p4: {three}")
+    assert written(f"anchors: {three}\nstrides: [4, 8, 16]").detector().grid.strides == (4, 8, 16)
 
 
 def test_an_ultralytics_model_is_the_yolov8_preset_with_its_own_levels(written, differences):
@@ -193,6 +214,7 @@ def test_a_hyp_file_sets_the_matching_and_the_input_too():
     tables = trained(YAML, "imgsz: 1270\nhyp: {anchor_t: 2.9}")
     assert (tables["input"]["width"], tables["matching"]["max_ratio"]) == (1280, 2.9)
     assert trained(YAML, "scale: 0.5\nanchors: 3.9")["anchors"] == {"kind": "points", "per_cell": 4}
+    assert trained("yolov8", "scale: 0.5\nanchors: 3")["anchors"] == {"kind": "points"}
 
 
 @pytest.mark.usefixtures("edited")
@@ -203,6 +225,8 @@ def test_hyp_on_the_command_line(cli):
         "max_ratio = 5"
         in cli("config", "-p", "yolov5", "--hyp", "hyp.yaml", "--set", "matching.max_ratio=5").out
     )
+    Path("opt.yaml").write_text("hyp: mine.yaml\nimgsz: 320")
+    assert "mine.yaml, which is not read" in cli("config", "-p", "yolov5", "--hyp", "opt.yaml").err
     assert "which ssd300 is not" in cli("config", "-p", "ssd300", "--hyp", "hyp.yaml").err
     assert "none of the training settings" in cli("config", "-p", "yolov5", "--hyp", YAML).err
     assert (

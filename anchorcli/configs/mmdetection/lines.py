@@ -38,7 +38,9 @@ def write(change: Change) -> None:
         change.write(f"the {change.details['head']}", lines)
     else:
         change.write("anchor_generator=dict(...)", lines)
-    if change.details.get("head", "").startswith("YOLOv") and detector.per_cell[0] != 3:
+    # MMYOLO's heads do not take this number from the generator.
+    counts = {len(group) for group in change.before.get("anchors.wh", ())}
+    if change.details.get("head", "").startswith("YOLOv") and counts != set(detector.per_cell):
         change.write("head_module=dict(...)", keywords(num_base_priors=detector.per_cell[0]))
     if change.restrides():
         _network(change)
@@ -107,10 +109,8 @@ def _network(change: Change) -> None:
 
 
 def _pipelines(change: Change) -> None:
-    (height, width), older = (
-        change.detector.input.shape,
-        change.details.get("older", change.detector.framework == "scrfd"),
-    )
+    height, width = change.detector.input.shape
+    older = change.details.get("older", change.detector.framework == "scrfd")
     key, kind = "img_scale" if older else "scale", change.after.get("resize.kind")
     scale = (width, height) if change.fixes_shape() else change.sides()[::-1]
     if change.after.get("resize.align") == "center" or change.after.get("training.zoom"):
@@ -121,11 +121,9 @@ def _pipelines(change: Change) -> None:
         change.say("Some steps name it img_scale, size or crop_size. A border is minus half of it.")
         return
     keep_ratio = kind != "stretch"
-    pad = (
-        [f"dict(type='Pad', size={scale[::-1] if older else scale}),"]
-        if keep_ratio and change.fixes_shape()
-        else []
-    )
+    pad = []
+    if keep_ratio and change.fixes_shape():
+        pad.append(f"dict(type='Pad', size={scale[::-1] if older else scale}),")
     step = f"dict(type='Resize', {key}={scale}, keep_ratio={keep_ratio}),"
     if older:
         change.write("the test pipeline's MultiScaleFlipAug", [f"img_scale={scale},"])
@@ -146,3 +144,8 @@ def _pipelines(change: Change) -> None:
             step = f"dict(type='RandomChoiceResize', scales={scales}, keep_ratio=True),"
     change.write("the train pipeline, in place of its resize", [step, *pad])
     change.say("An inherited pipeline has to be written out whole, and given to its dataset.")
+    if pad and height != width:
+        change.say(
+            "Resize fits an image's long side to the larger number, so only images that are "
+            f"oriented like {change.detector.input.shape} fit into this Pad."
+        )

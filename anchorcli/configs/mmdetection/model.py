@@ -288,14 +288,8 @@ def _nms(reading: Reading, head: _Head) -> bool:
     nms, test = head.test.block("nms"), head.test
     if not test:
         return _from_preset(reading, head.kind, "nms")
-    block, key = next(
-        (
-            (b, k)
-            for b, k in ((nms, "iou_threshold"), (nms, "iou_thr"), (test, "nms_thr"))
-            if b.has(k)
-        ),
-        (nms, ""),
-    )
+    places = ((nms, "iou_threshold"), (nms, "iou_thr"), (test, "nms_thr"))
+    block, key = next(((block, key) for block, key in places if block.has(key)), (nms, ""))
     if head.kind not in _PLAIN_SCORES or type_of(nms, "nms") != "nms" or not key:
         return False
     most = test.read("max_per_img", WHOLE, test.read("max_num", WHOLE, -1))

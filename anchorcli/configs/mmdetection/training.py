@@ -63,7 +63,7 @@ def _crop(reading: Reading, train: Pipeline) -> list[str]:
         zooms = [1 / choice for choice in step.read("crop_choice", POSITIVES)]
         reading.table("training", step.start, zoom=zooms, crop={"kind": "window"}, min_visible=0.5)
         return ["RandomSquareCrop"]
-    for kind in train.by_type.keys() & {"YOLOv5RandomAffine", "RandomAffine"}:
+    if kind := next((k for k in ("YOLOv5RandomAffine", "RandomAffine") if k in train.by_type), ""):
         _affine(reading, train.by_type[kind], "Mosaic" in train.by_type, kind != "RandomAffine")
         return [kind, "Mosaic"]
     step, scales = train.by_type.get("RandomCrop"), train.scales()

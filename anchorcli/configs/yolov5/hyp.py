@@ -7,6 +7,7 @@ from dataclasses import replace
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import option
 from anchorcli.base.files import PathLike
+from anchorcli.base.text import printable
 from anchorcli.configs.levels import zoom_range
 from anchorcli.configs.parsers.settings import (
     NUMBER,
@@ -18,12 +19,11 @@ from anchorcli.configs.parsers.settings import (
 )
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.yolov5.model import settings_of
-from anchorcli.detector.file import from_tables
+from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.source import Source
 from anchorcli.io.yaml_files import parse_yaml
 
 _UNMODELED = ("degrees", "shear", "perspective", "mixup", "cutmix", "copy_paste", "paste_in")
-_CROPS = ("mosaic", "window")
 _KEYS = ("scale", "mosaic", "anchor_t", "imgsz", "img_size", "multi_scale", "rect", *_UNMODELED)
 
 
@@ -45,10 +45,7 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     # A detector file may be wrong in any way, so its tables are checked before they are edited.
     from_tables(source.tables)
     reading.tables = deepcopy(source.tables)
-    if (
-        reading.tables.get("training", {}).get("crop", {}).get("kind") not in ("mosaic", "window")
-        and reading.tables.get("framework") != "yolov5"
-    ) or reading.tables.get("framework") not in (None, "yolov5", "ultralytics"):
+    if not _trains_like_yolov5(reading.tables):
         raise reading.start.error(
             f"these are settings of YOLOv5, YOLOv7 or Ultralytics, which {source.name} is not.",
             f"Leave out {option('hyp')}, and override the keys of the training table instead.",
@@ -57,7 +54,8 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     _augmentation(reading, hyp, source.details.get("preset", source.name) == "yolov7")
     if hyp.has("anchor_t") and reading.tables.get("matching", {}).get("kind") == "side-ratio":
         reading.table("matching", hyp.line("anchor_t"), max_ratio=hyp.read("anchor_t", POSITIVE))
-    if hyp.has("anchors") and (count := round(hyp.read("anchors", NUMBER))):
+    anchored = reading.tables.get("framework") == "yolov5"
+    if anchored and (count := round(hyp.read("anchors", NUMBER, 0))):
         # Training throws the model's anchors away, and computes this many per level.
         reading.tables["anchors"] = {}
         reading.table("anchors", hyp.line("anchors"), kind="points", per_cell=count)
@@ -65,6 +63,9 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
             f"no sizes, since training computes its own anchors; {option('anchors')} gives them",
             "anchors.wh",
         )
+    if isinstance(hyp.get("hyp"), str):
+        name = printable(hyp["hyp"][:100])
+        reading.assume(f"the preset's values for the settings in {name}, which is not read")
     own = reading.source()
     settled = "input" if "input" in own.lines else None
     return replace(
@@ -80,6 +81,14 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     )
 
 
+def _trains_like_yolov5(tables: Tables) -> bool:
+    """Whether it is a YOLOv5, or has a loader like YOLOv5's and no other framework."""
+    framework, crop = tables.get("framework"), tables.get("training", {}).get("crop", {})
+    if framework in (None, "ultralytics"):
+        return crop.get("kind") in ("mosaic", "window")
+    return bool(framework == "yolov5")
+
+
 def _input(reading: Reading, hyp: Settings) -> None:
     """Training is square, at the longer side. YOLOv7 lists a training and a test size."""
     shape, multiple = reading.tables["input"], reading.tables["input"].get("multiple_of", 32)
@@ -90,8 +99,10 @@ def _input(reading: Reading, hyp: Settings) -> None:
         reading.table("input", hyp.line(key), height=tested, width=tested)
         reading.table("training", sizes=[trained] if trained != tested else None)
     # This was a switch for 50% either way, until Ultralytics made it the share itself.
-    switch = hyp.get("multi_scale")
-    spread = 0.5 * switch if isinstance(switch, bool) else hyp.read("multi_scale", NUMBER, 0)
+    if isinstance(switch := hyp.get("multi_scale"), bool):
+        spread = 0.5 if switch else 0
+    else:
+        spread = hyp.read("multi_scale", NUMBER, 0)
     if spread > 0:
         low, high = (max(int(trained * f) // multiple, 1) for f in (1 - spread, 1 + spread))
         sizes = {"min": low * multiple, "max": high * multiple}
@@ -116,6 +127,6 @@ def _augmentation(reading: Reading, hyp: Settings, yolov7: bool) -> None:
     # The file replaces whatever the preset's own settings had left unmodeled.
     named = [step for step in training.pop("unmodeled", []) if step.replace("-", "_") not in hyp]
     named += [key for key in _UNMODELED if hyp.read(key, NUMBER, 0)]
-    reading.unmodeled(
-        *named, *([f"mosaic in {chance:.0%} of the images"] if 0 < chance < 1 else [])
-    )
+    if 0 < chance < 1:
+        named.append(f"mosaic in {chance:.0%} of the images")
+    reading.unmodeled(*named)

@@ -1,6 +1,7 @@
 """The stride of each layer in a model YAML, including modules that people add themselves."""
 
 import re
+from contextlib import suppress
 from fractions import Fraction
 from itertools import product
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ _FOLLOW_THE_LAST = ("CBFuse", "ImagePoolingAttn")
 _RESIZING_NAME = re.compile(
     r"(?i)down|(?<!gro)up|pool|stem|patch|embed|merg|focus|depth|spd|stride|carafe|sample|reorg"
 )
+# Forks name their versions of a block after it, as in C3_CBAM or SimSPPF.
+_BLOCK_NAME = re.compile(r"C3|C2f|CSP|ELAN|SPP")
 _FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
 MAX_UNSETTLED = 3
 
@@ -64,6 +67,12 @@ class Layer(NamedTuple):
         """The module and where it has a 2 among its arguments. Equal ones resize alike."""
         return self.module, tuple(k for k, argument in enumerate(self.arguments) if argument == 2)
 
+    @property
+    def channels(self) -> int | None:
+        """Its output channels, which come first. A small number there is an axis or a kernel."""
+        first = self.arguments[0] if self.arguments else None
+        return first if isinstance(first, int) and first >= 8 else None
+
     def inputs(self, before: list[Fraction]) -> list[Fraction]:
         """The strides of the layers that it reads."""
         numbers = [self.reads] if isinstance(self.reads, int) else self.reads
@@ -73,30 +82,22 @@ class Layer(NamedTuple):
 def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     """Each layer's stride, or no strides if the file does not settle the head's.
 
-    An unknown module, such as an attention block, is taken to keep the size, unless it is the
-    first layer, has a 2 among its arguments, or is named like a resizing one. Then each factor
-    is tried, and the layers that are joined later have to leave only one answer.
+    An unknown module, such as an attention block, is taken to keep the size, unless something
+    suggests that it does not. Then each factor is tried, and the layers that are joined later
+    have to leave only one answer.
     """
     unknown = [layer for layer in layers if not layer.known]
     if not unknown:
         return _strides(layers, {})
     suspects = [
-        u
-        for u in unknown
-        if u is layers[0] or u.signature[1] or _RESIZING_NAME.search(u.module[:80])
+        layer
+        for before, layer in zip([None, *layers], layers, strict=False)
+        if not layer.known and _may_resize(layer, before)
     ]
     signatures = list(dict.fromkeys(layer.signature for layer in suspects))
-    answers = {}
-    for factors in (
-        product(_FACTORS, repeat=len(signatures)) if len(signatures) <= MAX_UNSETTLED else ()
-    ):
-        try:
-            strides = _strides(layers, dict(zip(signatures, factors, strict=True)))
-            answers[tuple(head.inputs(strides))] = strides
-        except InputError:
-            continue
+    answers = _answers(layers, head, signatures)
     # A network that stops short of stride 32 has most likely halved the size unnoticed.
-    if len(answers) != 1 or max(strides := answers.popitem()[1]) < 32:
+    if len(answers) != 1 or max(answers[0]) < 32:
         blamed = suspects or unknown
         reading.unknown_strides(
             blamed[0].line, f"the strides after {_names(blamed)} are not known."
@@ -104,7 +105,32 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
         return []
     if kept := [layer for layer in unknown if layer.signature not in signatures]:
         reading.assume(f"that the size is not changed by {_names(kept)}", "grid.strides")
-    return strides
+    return answers[0]
+
+
+def _may_resize(layer: Layer, before: Layer | None) -> bool:
+    """Whether an unknown module is the stem, has a 2 among its arguments or is named so.
+
+    One that adds channels may resize too, since backbones double them as they halve the size.
+    """
+    name = layer.module[:80]
+    if before is None or layer.signature[1] or _RESIZING_NAME.search(name):
+        return True
+    if layer.reads != -1 or not (layer.channels and before.channels):
+        return False
+    return layer.channels > before.channels and not _BLOCK_NAME.search(name)
+
+
+def _answers(layers: list[Layer], head: Layer, signatures: list[Any]) -> list[list[Fraction]]:
+    """The layers' strides, once for each set of head strides that some factors make possible."""
+    if len(signatures) > MAX_UNSETTLED:
+        return []
+    answers = {}
+    for factors in product(_FACTORS, repeat=len(signatures)):
+        with suppress(InputError):
+            strides = _strides(layers, dict(zip(signatures, factors, strict=True)))
+            answers[tuple(head.inputs(strides))] = strides
+    return list(answers.values())
 
 
 def _names(layers: list[Layer]) -> str:

@@ -77,15 +77,18 @@ def settings_of(file: YamlFile, path: str, *keys: str) -> Settings:
 
 
 def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
-    """The strides of a file without layers. Its sets may be named for their last level."""
+    """The strides of a file without layers. A set may be named for its last level, as in _p6."""
     if not isinstance(model[name], list):
         raise model.line(name).error(
             "this is only part of a config: it has neither the anchors' sizes nor the layers.",
             "Pass the model's YAML, which has backbone and head.",
         )
+    if key := next(filter(model.has, ("strides", "stride")), None):
+        return model.read(key, SIDES)
     count = len(model.read(name, GROUPS))
     strides = [8 << level for level in range(min(count, 14))]
-    if count == 3 or f"_p{count + 2}" in name:
+    last = re.search(r"_p(\d)", name)
+    if count + 2 == (int(last[1]) if last else 5):
         reading.assume(f"strides {listed(strides)}, since no layers are listed", "grid.strides")
     else:
         cause = f"it has {counted(count, 'group')} of anchors, but no layers to give their strides."
@@ -96,7 +99,14 @@ def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
 def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> list[int]:
     """Start from the preset that the layers belong to, and return the head's strides."""
     *layers, head = _layers(reading, file, model)
-    anchored = head.arguments[1:2] == ["anchors"]
+    match head.arguments:
+        case [_, [list(), *_] as written_out, *_]:
+            model.put(name, written_out, head.line)
+            anchored = True
+        case [_, str(key), *_]:
+            anchored = key.startswith("anchors")
+        case _:
+            anchored = False
     if anchored:
         yolov7 = any(layer.module in _YOLOV7_MODULES for layer in (*layers, head))
         reading.start_from("yolov7" if yolov7 else "yolov5")
@@ -110,17 +120,16 @@ def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> li
     reading.lines["grid"] = head.line
     reading.details["bracketed"] = not re.search(r"(?m)^ *- *\[.*anchors *[],]", reading.text)
     groups = model.get(name) if anchored else None
+    count = len(groups) if isinstance(groups, list) else None
     try:
-        if strides := _head_strides(
-            reading, layers, head, len(groups) if isinstance(groups, list) else None
-        ):
+        if strides := _head_strides(reading, layers, head, count):
             return strides
     except MistakeError as mistake:
         reading.need_strides(mistake)
     except InputError as error:
         reading.unknown_strides(Line(reading.path, error.line), error.cause)
     # Stand-ins for the strides that the user has to state.
-    return [8 << level for level in range(min(len(groups), 14) if isinstance(groups, list) else 3)]
+    return [8 << level for level in range(min(count or 3, 14))]
 
 
 def _layers(reading: Reading, file: YamlFile, model: Settings) -> list[Layer]:

@@ -53,8 +53,8 @@ class Remedy(Counts):
     change: str
     """What was changed, in words."""
     options: str
-    """The options that give these figures, in place of any of the same name. It is empty if the
-    images themselves have to change."""
+    """The options that give these figures, in place of any that set the same thing. It is empty
+    if the images themselves have to change."""
     anchors: float
     pixels: float
     """The mean anchors and input pixels per image."""
@@ -124,7 +124,11 @@ def _plans(before: Coverage) -> Iterator[tuple[str, list[_Plan]]]:
     # The tiles that span a typical image's longer side 2 to 6 times, in steps of 32 px.
     longer = np.median(dataset.shapes[np.unique(dataset.image)].max(1))
     stretch = 1 - (before.tiles.overlap if before.tiles else DEFAULT_OVERLAP)
-    sides = {32 * ceil(longer / (1 + stretch * more) / 32) for more in (1, 2, 3, 5)}
+    spans = [longer / (1 + stretch * more) for more in (1, 2, 3, 5)]
+    # On a slide even those dwarf the input, so they are halved until they are smaller than it.
+    while spans[-1] > max(shape or detector.input.shape):
+        spans.append(spans[-1] / 2)
+    sides = {32 * ceil(span / 32) for span in spans}
     yield "tiles", [_Plan(f"{s} px", tile=Shape(s, s)) for s in sorted(sides, reverse=True)]
 
 

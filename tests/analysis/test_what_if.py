@@ -82,3 +82,10 @@ def test_aerial_boxes_between_two_sizes_call_for_more_scales(shared):
     data = read_dataset(shared / "data/aerial/nwpu.json")
     best = what_if(coverage(load("torchvision-fasterrcnn"), data))[0]
     assert (best.options, round(best.share, 2)) == ("--scales 1,1.414", 0.93)
+
+
+def test_a_slide_gets_tiles_near_the_size_of_the_input():
+    corners = np.random.default_rng(0).uniform(0, 79_000, (50, 2))
+    slide = dataset(np.c_[corners, corners + 40], [(80_000, 100_000)])
+    best = what_if(coverage(load("torchvision-retinanet"), slide))[0]
+    assert (best.name, best.covered) == ("tiles", 50)

@@ -7,22 +7,27 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from anchorcli.base.arrays import Floats
-from anchorcli.base.boxes import aligned_iou
+from anchorcli.base.arrays import Bools, Floats
+from anchorcli.base.boxes import aligned_iou, box_area
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
+from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
-from anchorcli.drawing.overlays.anchors import View
+from anchorcli.drawing.overlays.anchors import CellsView, View
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import PADDING, PAPER
 from anchorcli.io.images import LazyImage
 
 _SMALLEST_DRAWING = 64
+_LEAST_PHOTO = 0.51  # Of a figure with one level and the default cells.
 _CAPTION_EMS = 20  # A caption gets at least this many times its text's size in width.
+
+
+class TooSmallError(InputError):
+    """The figure's side leaves no room for its panels."""
 
 
 class _Layout(NamedTuple):
@@ -52,7 +57,7 @@ class _Layout(NamedTuple):
         """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
         height = self.height - max(caption.height(width, self.pen) for caption in captions)
         if min(height, width) < _SMALLEST_DRAWING:
-            raise InputError(
+            raise TooSmallError(
                 f"the figure is too small for {counted(len(captions), 'panel')}.",
                 f"Give a larger {option('side')}, or choose fewer levels with "
                 f"{option('levels', flag='--level')}.",
@@ -83,18 +88,61 @@ def draw_bases(
 
 
 def draw_views(
-    views: Sequence[View], image: LazyImage | None, title: str, side: int | None
+    views: Sequence[View], image: LazyImage | None, title: str, side: int | None, *, picked: bool
 ) -> Figure:
-    """`views` of one projection over its image, in a figure at most `side` pixels a side."""
-    projection = views[0].projection
+    """`views` of one projection over its image, in a figure at most `side` pixels a side.
+
+    Cells that the user `picked` always show their anchors whole.
+    """
     windows = [view.window() for view in views]
+    if image and len(views) == 1 and isinstance(views[0], CellsView) and not picked:
+        windows = [_close_window(views[0], title, side)]
+    return _sheet(views, windows, image, title, side)[0]
+
+
+def _close_window(view: CellsView, title: str, side: int | None) -> Floats:
+    """The widest window that leaves half of the figure to the photo.
+
+    It is the whole window if that would hide one of the anchors altogether.
+    """
+    whole, photo = view.window(), bounds(view.projection.shape)
+    anchors = view.reach().reshape(-1, 4)
+    for margin in np.linspace(np.abs(whole - photo).max(), 0, 25):
+        near = photo + OUTWARD * margin
+        window = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
+        if _beyond(anchors, window).all(1).any():
+            break
+        # Captions take at least an eighth, so a wider window need not be laid out to be refused.
+        if box_area(photo) * 7 / 8 >= _LEAST_PHOTO * box_area(window):
+            figure, scale = _sheet([view], [window], None, title, side)
+            if box_area(photo) * scale**2 >= _LEAST_PHOTO * figure.width * figure.height:
+                return window
+    return whole
+
+
+def _beyond(boxes: Floats, window: Floats) -> Bools:
+    """(..., 4) whether each edge of each box lies outside `window`."""
+    return (boxes - window) * OUTWARD > 0
+
+
+def _sheet(
+    views: Sequence[View],
+    windows: Sequence[Floats],
+    image: LazyImage | None,
+    title: str,
+    side: int | None,
+) -> tuple[Figure, float]:
+    """The figure, and its first panel's pixels for each of the image's."""
     sizes = np.array([window[2:] - window[:2] for window in windows])
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     if side is None:
         # A lone level's cells get room for their marks, even on a small image.
         wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * views[0].finest / views[0].step))
         side = round(min(wanted, DEFAULT_SIDE)) if len(views) == 1 else DEFAULT_SIDE
-    layout = _Layout.of(len(views), aspect, side, Caption(title, projection.describe()))
+    words = views[0].projection.describe()
+    if _beyond(bounds(views[0].projection.shape, views[0].reach()), windows[0]).any():
+        words += ", anchors reach past the figure"
+    layout = _Layout.of(len(views), aspect, side, Caption(title, words))
     room, width = _room(views, layout, aspect)
     canvases = [Canvas.fitting(window, room, layout.pen) for window in windows]
     details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
@@ -112,7 +160,7 @@ def draw_views(
         drawing = Figure(canvas.width, height)
         drawing.place(canvas, 0, (height - canvas.height) // 2)
         panels.append(_caption(view.level, keys).around(drawing, layout.pen, width))
-    return layout.page(panels)
+    return layout.page(panels), canvases[0].scale
 
 
 def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[int, int], int]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.drawing import FIGURE_ENDINGS, MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.level_panels import TooSmallError
 from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, View
 from anchorcli.drawing.projection import Pairs, Projection
 from anchorcli.drawing.samples import FIXED, fixed_cells, middle_cell, spread_cells
@@ -43,7 +45,11 @@ class Rendering(Result):
     notes: tuple[str, ...]
     """What was skipped or drawn differently."""
     _scene: Scene
-    _figure: Figure
+    _drawn: Figure | None
+
+    @property
+    def _figure(self) -> Figure:
+        return self._drawn or self._scene.figure()
 
     @cached_property
     def image(self) -> Image.Image:
@@ -141,7 +147,11 @@ def render(
     views = [_view(show, projection, level, at, cells, samples) for level in drawn]
     scene = Scene(show, views, picked or samples is not None, image, matches, title, side)
     shapes = projection.lattice.shape, projection.shape
-    return Rendering(*shapes, show, numbers, tuple(notes), scene, scene.figure())
+    figure = None
+    # A `side` that is too small for the panels still suits a page, so its error waits for a figure.
+    with suppress(TooSmallError):
+        figure = scene.figure()
+    return Rendering(*shapes, show, numbers, tuple(notes), scene, figure)
 
 
 def _view(

@@ -40,7 +40,7 @@ class Scene:
         if self.show == "base":
             return draw_bases(self.projection, levels, self.title, self.side)
         if self.matches is None:
-            return draw_views(self.views, self.image, self.title, self.side)
+            return draw_views(self.views, self.image, self.title, self.side, picked=self.picked)
         from anchorcli.drawing.overlays.matches import draw_matches
 
         details = self.projection.describe()

@@ -155,12 +155,44 @@ def test_the_default_cells_never_overlap_and_a_lone_one_is_in_the_middle(preset,
             assert cells[0] == pytest.approx([level.rows / 2, level.columns / 2], abs=1.5)
 
 
-@pytest.mark.parametrize("size", [(640, 425), (425, 640), (1280, 720), (3000, 425), (425, 3000)])
-def test_the_photo_is_at_least_half_of_the_figure_at_level_6(size):
-    image = render(load("retinanet"), Image.new("RGB", size, "blue"), levels=[6], title="t").image
-    red, green, blue = np.moveaxis(np.array(image, int), -1, 0)
-    found = np.argwhere((blue - red > 60) & (abs(green - red) < 4))
-    assert np.ptp(found, axis=0).prod() >= image.width * image.height / 2
+def photo_share(name, size, level=6, **options):
+    photo = Image.new("RGB", size, "blue")
+    image = render(load(name), photo, levels=[level], title=name, **options).image
+    red, green, blue = np.moveaxis(np.array(image)[::2, ::2].astype(np.int16), -1, 0)
+    found = (blue - red > 60) & (abs(green - red) < 4)
+    rows, columns = (np.ptp(np.flatnonzero(found.any(axis))) + 1 for axis in (1, 0))
+    return rows * columns / found.size
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in preset_names() if 6 in (v.number for v in load(name).lattice().levels)],
+)
+def test_the_photo_is_at_least_half_of_the_figure_at_level_6(name):
+    assert photo_share(name, (640, 425)) >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("retinanet", (425, 3000)), ("mmdet-rpn", (3000, 425)), ("efficientdet-d0", (425, 900))],
+)
+def test_so_is_a_long_photo(name, size):
+    assert photo_share(name, size) >= 0.5
+
+
+def test_anchors_are_cut_only_if_each_still_shows_and_the_cell_is_a_default():
+    photo, cut = Image.new("RGB", (640, 425)), "anchors reach past the figure"
+    assert cut in texts(render(load("efficientdet-d0"), photo, levels=[6]))
+    assert cut not in texts(render(load("efficientdet-d0"), photo, levels=[6], cells=[(2, 4)]))
+    # Level 7 has a square anchor of 813 px, around an image of 340x512.
+    assert cut not in texts(render(load("efficientdet-d0"), photo, levels=[7]))
+
+
+def test_a_side_too_small_for_the_panels_still_makes_a_page():
+    rendering = render(load("ssd512"), Image.new("RGB", (640, 425)), side=400)
+    assert "<svg" in rendering.html()
+    with pytest.raises(InputError, match="too small for 7 panels"):
+        rendering.svg()
 
 
 def car_park(rows, columns):
@@ -235,9 +267,10 @@ def test_any_preset_on_any_picture_fits_the_side_or_says_why_not(preset, show, s
     detector = preset_source(preset).detector()
     try:
         result = render(detector, Image.new("L", size), show=show, boxes=boxes, side=800)
+        size = result.image.size
     except InputError as error:
         remedy = error.remedy
         assert any(way in remedy for way in ("shape=", "--show centers", "`side`"))
     else:
-        assert max(result.image.size) <= 800
+        assert max(size) <= 800
         assert int(ElementTree.fromstring(result.svg()).get("width")) == result.image.width

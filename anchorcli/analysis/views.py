@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from anchorcli.analysis.counts import (
     count_groups,
 )
 from anchorcli.base.arithmetic import Numbers
-from anchorcli.base.arrays import Ints
+from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape
@@ -22,11 +23,14 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, DatasetMatch, Inputs, match_inputs
 from anchorcli.matching.match import match_dropping
-from anchorcli.training.draws import Loader, draw_training
+from anchorcli.training.draws import Draws, Loader, draw_training
 from anchorcli.training.tiles import Tiles
 
 _TINY = 8
 """Input pixels. Every detector finds an object that is smaller than this hard to see."""
+_PILOT_BOXES, _PILOT_REPEATS = 40_000, 4
+_CLOSE_ENOUGH = 0.004
+"""The standard error of the augmented share at which a pilot sample is kept."""
 
 
 @dataclass(frozen=True)
@@ -131,12 +135,25 @@ class Study(NamedTuple):
         inference = training if same and whole is training.boxes else self._view(inputs, whole)
         augmented = None
         if Loader.of(detector, self.shape).table.is_random:
-            draws = draw_training(detector, self._images, self.shape, seed=seed)
-            view = self._view(
-                draws.inputs, match_inputs(detector, draws.inputs, progress), draws.objects
-            )
+            draws, found = self._matched_draws(seed, progress)
+            view = self._view(draws.inputs, found, draws.objects)
             augmented = Augmented(**vars(view), draws=draws.count, skipped=draws.skipped)
         return training, inference, augmented
+
+    def _matched_draws(self, seed: int, progress: Progress) -> tuple[Draws, DatasetMatch]:
+        """A few crowded images are slow to match, so a smaller sample of draws is tried first."""
+        detector, dataset = self.detector, self._images
+        draw = partial(draw_training, detector, dataset, self.shape, seed=seed)
+        boxes, images = len(dataset.boxes), np.count_nonzero(np.bincount(dataset.image))
+        wanted = boxes * Loader.of(detector, self.shape).repeats(images)
+        if boxes * _PILOT_REPEATS <= _PILOT_BOXES < wanted / 2:
+            pilot = draw(most_boxes=_PILOT_BOXES)
+            found = match_inputs(detector, pilot.inputs, progress)
+            error = _standard_error(found.covered, pilot, dataset.image[pilot.objects], images)
+            if error <= _CLOSE_ENOUGH:
+                return pilot, found
+        draws = draw()
+        return draws, match_inputs(detector, draws.inputs, progress)
 
     def _view(self, inputs: Inputs, found: DatasetMatch, rows: Ints | None = None) -> View:
         """Count `found`, whose boxes are those of the dataset at `rows`, or all of them."""
@@ -176,3 +193,13 @@ class Study(NamedTuple):
             median_size=float(np.median(areas)) ** 0.5 if len(areas) else math.nan,
             under_8_px=np.count_nonzero(areas < _TINY**2) / max(len(areas), 1),
         )
+
+
+def _standard_error(covered: Bools, draws: Draws, image: Ints, images: int) -> float:
+    """That of the covered share, from how the draws of each `image`, (M,), differ."""
+    if not len(covered):
+        return math.inf
+    excess, repeats = covered - covered.mean(), draws.count / images
+    by_draw, by_image = np.bincount(draws.inputs.image, excess), np.bincount(image, excess)
+    variance = (repeats * by_draw @ by_draw - by_image @ by_image) / (repeats - 1)
+    return math.sqrt(max(variance, 0)) / len(covered)

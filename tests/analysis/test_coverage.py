@@ -234,3 +234,15 @@ def test_render_does_not_take_padding_for_image():
     found = match_placed(detector.anchors((600, 600)), box, detector.place(300, 600, (600, 600)))
     assert found.reason.tolist() == ["image-edge"]
     assert match(detector.anchors((600, 600)), box).covered.all()
+
+
+def test_crowded_images_are_drawn_more_often_only_while_the_share_is_uncertain():
+    corners = np.random.default_rng(0).uniform(0, 560, (2000, 2))
+
+    def appearances(side):
+        crowds = dataset(np.c_[corners, corners + side], [(640, 640)] * 10, np.arange(2000) // 200)
+        view = coverage(load("yolov5", {"training.min_side": 0}), crowds).augmented
+        return view.draws * 200
+
+    # Boxes of 40 px are covered at any zoom, and those of 3.5 px only at some.
+    assert appearances(40) <= 40_000 < appearances(3.5)

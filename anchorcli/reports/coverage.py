@@ -110,7 +110,7 @@ def _groups(run: Run) -> Iterator[tuple[str, str, Record]]:
     yield "view", "inference", _totals(result, result.inference)
     for remedy in run.remedies or ():
         # A spreadsheet would take a cell that begins with a dash for a formula.
-        how = f"add {remedy.options}" if remedy.options else remedy.change
+        how = f"use {remedy.options}" if remedy.options else remedy.change
         yield "what-if", remedy.name, _remedy(result, remedy) | {"how": how}
     if recall := run.recall:
         yield "recall", "all", recall.total._asdict() | {"how": recall.conclusion}

@@ -1,6 +1,7 @@
 """Coverage for people: one screen that leads with training, and ends with what to do next."""
 
 from collections.abc import Sequence
+from textwrap import wrap
 from typing import NamedTuple
 
 from anchorcli.analysis.counts import Counts
@@ -26,6 +27,7 @@ _ADVICE = {
 }
 _NAMED = 3  # How many classes or unused anchors a sentence names.
 _NAMES_WIDTH = 56
+_PAGE_LINES, _PAGE_WIDTH = 28, 80
 _REASON_ROWS = 4
 _WORTHWHILE = 0.005
 
@@ -56,6 +58,8 @@ def screen(runs: Sequence[Run]) -> Parts:
     run, result = runs[0], runs[0].result
     if len(runs) > 1:
         yield from side_by_side(runs)
+    elif run.remedies is None and not run.recall:
+        yield from _one_page(run)
     else:
         yield from _headline(run)
         if run.recall:
@@ -63,14 +67,28 @@ def screen(runs: Sequence[Run]) -> Parts:
             yield " ".join(run.recall.advice)
             if run.remedies is None and run.recall.conclusion == "anchors":
                 yield from _next_steps(result)
-        elif run.remedies is None:
-            yield from [crop_effect(result, result.plain)] if result.plain else breakdown(result)
-            yield from (*_reasons(result), *_next_steps(result))
         elif ranked := ranked_reasons(result):
             yield f"Not covered: {', '.join(f'{why} {count:,}' for why, count in ranked)}."
     for run in runs:
         if run.remedies is not None:
             yield from remedy_table(run.label if len(runs) > 1 else "", run.result, run.remedies)
+
+
+def _one_page(run: Run) -> Parts:
+    """The default screen. The sentences under its first table give way if it grows too long."""
+    result = run.result
+    above, below = [*_headline(run)], [*_reasons(result), *_next_steps(result)]
+    middle = [crop_effect(result, result.plain)] if result.plain else [*breakdown(result)]
+    while len(middle) > 1 and sum(map(_lines, above + middle + below)) > _PAGE_LINES:
+        middle.pop()
+    return above + middle + below
+
+
+def _lines(part: Table | str) -> int:
+    if isinstance(part, str):
+        return len(wrap(part, _PAGE_WIDTH))
+    _, cells = part.for_people()[0]
+    return len(cells) + 4  # A table has a heading, a rule, and a blank line on each side.
 
 
 def _test(result: Coverage) -> str:
@@ -83,19 +101,24 @@ def _passing(result: Coverage) -> str:
 
 def _headline(run: Run) -> Parts:
     result, others = run.result, []
-    if result.augmented:
-        steps = "crops" if result.detector.training and result.detector.training.crop else "sizes"
-        others.append(f"With random {steps}: {percent(result.augmented.share)}.")
+    if (augmented := result.augmented) and augmented.evaluated:
+        kept = " of the boxes kept" if any(augmented.skipped.values()) else ""
+        others.append(f"Augmented: {percent(augmented.share)}{kept}.")
     if result.inference.covered != result.covered:
         others.append(f"At inference: {percent(result.inference.share)}.")
     images = counted(result.images, "crop" if result.plain else "image")
     boxes = f"{percent(result.share)} of {counted(result.evaluated, 'box')} in {images}"
-    passes = "are covered" if result.boxes.known else "have a candidate cell"
-    yield f"{run.name}: {boxes} {passes}{' in training' if others else ''}."
+    if not result.boxes.known:
+        yield f"{run.name}: {boxes} have a candidate cell{' in training' if others else ''}."
+    elif others:
+        yield f"{run.name}: training covers {boxes}."
+    else:
+        yield f"{run.name}: {boxes} are covered."
     if others:
-        yield f"Training matters most. {' '.join(others)}"
+        yield f"Go by this figure. {' '.join(others)}"
     if tiles := result.tiles:
-        yield f"An image is sliced into {short_number(tiles.per_image, 1)} tiles of {tiles.shape}."
+        count = f"{tiles.per_image:,.1f}".removesuffix(".0")
+        yield f"Tiles of {tiles.shape} per image: {count}."
     yield from result.advice
     yield from terms(result.detector)[: None if run.remedies is None else 1]
 
@@ -104,7 +127,7 @@ def terms(detector: Detector) -> list[str]:
     """Sentences that say what the statuses mean under the detector's rule."""
     rule = rule_of(detector)
     if not rule.known:
-        return [f"Such a box {rule.covered_means}."]
+        return [f"A box has a cell if it {rule.covered_means}."]
     return [
         f"A covered box {rule.covered_means}.",
         "A forced box has only worse positives, and an unmatched box has none.",
@@ -141,7 +164,7 @@ def breakdown(result: Coverage) -> Parts:
         if counts.share < 1
     ]
     if uncovered and len(worst) > 1:
-        yield f"Most boxes not covered: {', '.join(uncovered)}."
+        yield f"Not covered, by class: {', '.join(uncovered)}."
     levels = ", ".join(
         f"{use.level}: {percent(use.positives / max(result.positives, 1), 0)}"
         for use in result.by_level
@@ -294,7 +317,7 @@ def remedy_table(
         for r in helpful
         if r.loses
     )
-    yield "To try one, pass its options in place of any with the same name:"
+    yield "To try one, pass its options in place of any that set the same thing:"
     yield from (Verbatim(f"{r.name}: {r.options}") for r in helpful if r.options)
     yield "Each needs retraining, and higher coverage does not guarantee higher accuracy."
 
@@ -310,6 +333,8 @@ def side_by_side(runs: Sequence[Run], *, whole_names: bool = False) -> Parts:
     columns = [_column(result, word, reasons) for result in results]
     rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
     rows = [row for row in rows if any(cell is not None for cell in row[1:])]
+    if all(result.inference.covered == result.covered for result in results):
+        rows = [row for row in rows if row[0] != "at inference"]
     yield Table([counted(results[0].evaluated, "box"), *names], rows, runs[0].name if alone else "")
     if numbered:
         yield ", ".join(f"{name} {label}" for name, label in zip(names, labels, strict=True))
@@ -333,7 +358,7 @@ def _column(result: Coverage, word: str, reasons: Sequence[str]) -> dict[str, ob
         **{f"  {size} px": share(counts.share) for size, counts in result.by_size.items()},
         "without the crop": result.plain and share(result.plain.share),
         "augmented": result.augmented and share(result.augmented.share),
-        "at inference": share(result.inference.share) if result.inference_differs else None,
+        "at inference": share(result.inference.share),
         **{
             key: figures.get(key)
             for key in ("forced", "unmatched", "best IoU", "positives per box")

@@ -202,11 +202,19 @@ def test_a_remedys_options_give_its_figures(cli, drones, detector):
             assert applied[key] == remedy[key]
 
 
+def test_the_least_useful_sentences_give_way_to_keep_one_page(cli, drones):
+    command = "coverage", drones, "-p", "efficientdet-d0"
+    assert "Positives by level" in cli(*command, terminal=True).out
+    crowded = cli(*command, "--tile", 96, "--set", "training.min_side=30", terminal=True).out
+    assert "Training never sees" in crowded
+    assert len(crowded.splitlines()) <= 28
+
+
 def test_visdrone_fits_one_screen_and_ranks_the_remedies(cli, shared):
     command = ("coverage", shared / "data/datasets/visdrone-50", "-p", "torchvision-retinanet")
     for extra, advice in [([], "--what-if"), (["--what-if"], "smaller sizes: --sizes")]:
         out = cli(*command, *extra, terminal=True).out
-        assert len(out.splitlines()) <= 32
+        assert len(out.splitlines()) <= 28
         assert "too-small" in out
         assert advice in out
     result = cli(*command, "--what-if", "--json").json

@@ -104,8 +104,14 @@ class Dataset(Result, Annotations):
             )
         return self
 
-    def subset(self, keep: Bools) -> Self:
+    def subset(self, keep: ArrayLike) -> Self:
         """The images for which `keep`, (I,), is true, with their boxes."""
+        keep = as_array(keep, "keep")
+        if keep.dtype != bool or keep.shape != (len(self.names),):
+            raise InputError(
+                f"`keep` is {keep.shape} {keep.dtype}, which is not a mask of the images.",
+                f"Pass True or False for each of the {len(self.names):,} images.",
+            )
         rows, kept = keep[self.image], np.flatnonzero(keep).tolist()
         return replace(
             self,

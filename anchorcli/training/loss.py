@@ -108,9 +108,9 @@ def multibox_loss(
     `boxes` is (M, 4) xyxy in input pixels, and `labels` (M,) their classes, counted from 1.
     `image` (M,) is each box's index in the batch, and is optional for a single image. `deltas` is
     (B, N, 4) and `logits` (B, N, 1 + classes), with the background in the detector's own column;
-    B is optional too, and N may come last. Without them,
-    all outputs are zero, for `classes` classes (by default, the
-    highest label). Each image mines `negative_ratio` negatives per positive, rounded down.
+    B is optional too, and N may come last. Without them, all outputs are zero, for `classes`
+    classes (by default, the highest label). Each image mines `negative_ratio` negatives per
+    positive, rounded down.
     """
     background = _background_column(anchors.detector)
     if not (0 <= alpha <= 1e6 and negative_ratio >= 0):

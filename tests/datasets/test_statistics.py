@@ -1,7 +1,9 @@
 from dataclasses import astuple, replace
 
 import numpy as np
+import pytest
 
+from anchorcli.base.errors import InputError
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.statistics import stats
 
@@ -38,3 +40,9 @@ def test_fractions_are_measured_in_pixels_where_any_are_known():
 def test_a_dataset_without_boxes_has_no_quantiles():
     result = stats(DATASET.subset(np.array([False, False, True])))
     assert (result.images, result.classes, result.size["median"]) == (1, (), None)
+
+
+@pytest.mark.parametrize("keep", [None, "a", [0, 1, 1], [True]])
+def test_a_subset_needs_a_mask_of_the_images(keep):
+    with pytest.raises(InputError, match="keep"):
+        DATASET.subset(keep)

@@ -102,6 +102,11 @@ def recall(
             f"left out {counted(capped, 'prediction')} past the best {MOST_DETECTIONS} of an image "
             "and class, as COCO does"
         )
+    if ignored := dataset.skipped.get("ignored"):
+        notes.append(
+            f"the recall leaves out {counted(ignored, 'box')} marked to be ignored, as training "
+            "does. pycocotools counts such boxes, since it heeds only `iscrowd`"
+        )
 
     status, sizes = coverage.boxes.status_code, size_groups(dataset)
     names = STATUSES if coverage.boxes.known else ("has-center", "", "no-center")

@@ -172,7 +172,7 @@ def _pair_by_offers(batch: Batch, best: Pairs, least: float) -> Pairs:
 
 
 def _pair_by_cutoffs(batch: Batch, best: Pairs, least: float) -> Pairs:
-    """The same pairs, for a crowd. Those above a cutoff are final, and leave the find_overlaps."""
+    """The same pairs, for a crowd. Those above a cutoff are final, and leave the search."""
     held, cutoff, waiting = NO_PAIRS, 1.0, np.arange(len(batch))
     # Copies of one box want the same anchors, so only the first looks, on behalf of them all.
     next_copy = _next_copies(batch)

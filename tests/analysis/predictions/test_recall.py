@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +21,14 @@ def test_recall_is_counted_by_status_and_size(scene):
     for status, rows in ("covered", ~scene.thin), ("forced", scene.thin):
         assert found.by_status[status] == (rows.sum(), (rows & keep).sum())
         assert found.by_size["16-32"][status] == ((rows & small).sum(), (rows & small & keep).sum())
+
+
+def test_boxes_marked_ignore_get_a_note_on_pycocotools(scene):
+    dataset = replace(scene.coverage.dataset, skipped={"ignored": 2})
+    found = anchorcli.recall(
+        replace(scene.coverage, dataset=dataset), scene.results(chance(scene, 0.7))
+    )
+    assert any("leaves out 2 boxes" in note for note in found.notes)
 
 
 def test_equal_losses_clear_the_anchors_and_unequal_ones_blame_them(scene):

@@ -81,13 +81,15 @@ def _too_small(lattice: Lattice) -> _Problem:
     levels = sorted(lattice.levels, key=lambda level: level.stride)
     largest = [max(_sizes(level)) for level in levels]
     cells = [min(level.x.step, level.y.step) for level in levels]
+    side = max(lattice.shape)
     # Sizes in pixels grow with the stride, however small. Sizes in cells are alike on all levels.
     overlap = sum(a >= min(_sizes(b)) for a, b in zip(largest, levels[1:], strict=False))
     alike = levels[-1].stride > levels[0].stride and overlap > (len(levels) - 1) / 2
     if all(size < cell / 2 for size, cell in zip(largest, cells, strict=True)):
         seen = f"every anchor is under half a cell, the largest {_px(max(largest))} px"
-    # The last cell of an SSD is the whole input, so being smaller than that says nothing.
-    elif alike and max(largest) < min(cells[-1], max(lattice.shape) / 4):
+    # The last cell of an SSD is the whole input, so being smaller than that says nothing. Nor can
+    # they be cells if that would make anchors far larger than the input.
+    elif alike and max(largest) < min(cells[-1], side / 4) and largest[-1] * cells[-1] < 2 * side:
         seen = f"the anchors do not grow with the stride, and the largest is {_px(max(largest))} px"
     else:
         return None

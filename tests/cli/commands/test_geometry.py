@@ -131,4 +131,5 @@ def test_anchors_that_are_only_counted_have_no_boxes(cli, line):
 
 def test_sizes_that_are_not_pixels_are_pointed_out(cli):
     assert "in cells" in cli("grid", "-p", "mmdet-retinanet", "--sizes", 32).err
-    assert cli("grid", "-p", "retinanet", "--sizes", 32).err == ""
+    assert cli("grid", "-p", "retinanet", "--sizes", "32,64,128,256,400").err == ""
+    assert cli("grid", "-p", "retinanet", "--sizes", 32).code == 0

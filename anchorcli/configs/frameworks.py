@@ -106,7 +106,7 @@ def _reader(reading: Reading) -> str:
         if (suffix != ".py" or reader.startswith("mmdetection")) and has_line(start):
             return reader
     raise reading.start.error(
-        "it is not a config that anchorcli knows.",
+        "it is not a config that anchorcli knows." if reading.text.strip() else "it is empty.",
         f"Pass one of these: {', '.join(title for title, _ in READERS.values())}.",
     )
 

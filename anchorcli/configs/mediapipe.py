@@ -25,11 +25,7 @@ from anchorcli.configs.parsers.settings import (
     WORDS,
     Settings,
 )
-from anchorcli.configs.paste import (
-    Change,
-    proto_fields,
-    require,
-)
+from anchorcli.configs.paste import Change, proto_fields, require
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.tensorflow.generators import (
     MULTISCALE_KEYS,
@@ -206,8 +202,8 @@ def _check_count(reading: Reading, decoder: Settings) -> None:
     except InputError:
         # Whoever uses the source builds its detector too, and reports this with its line.
         return
-    reading.details["num_boxes"] = decoder.read("num_boxes", WHOLE, total)
-    if (rows := decoder.read("num_boxes", WHOLE, total)) != total:
+    rows = reading.details["num_boxes"] = decoder.read("num_boxes", WHOLE, total)
+    if rows != total:
         reading.find(
             "counts",
             "error",

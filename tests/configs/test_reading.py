@@ -147,6 +147,7 @@ def test_anything_else_lists_the_formats(written, refusal, text):
         ("a.py", "class Mine(Config):\n    IMAGES_PER_GPU = 2", "Matterport"),
         ("a.py", "cfg_mnet = {'steps': [8, 16, 32]}", "RetinaFace"),
         ("a.py", "yolact_base_config = base.copy({})", "YOLACT"),
+        ("a.yaml", "\n", "it is empty"),
         ("a.py", "from ..common.models.rcnn import model\nmodel.x = 1", "LazyConfig"),
         ("a.py", "class Exp(MyExp):\n    pass", "YOLOX"),
         ("a.yaml", "lr0: 0.01\nanchor_t: 4\nmosaic: 1", "holds training settings"),

@@ -162,7 +162,7 @@ def _detections(reading: Reading, model: Settings) -> None:
             min=_as_written(nms.read("score_threshold", NUMBER, 0)),
         )
     if nms.read("soft_nms_sigma", NUMBER, 0) or nms.read("use_class_agnostic_nms", SWITCH, False):
-        reading.leave_out("NMS", "soft and class-agnostic NMS are not modeled")
+        reading.leave_out("nms", "soft and class-agnostic NMS are not modeled")
         return
     most = nms.read("max_total_detections", SIDE, 100)
     per_class = nms.read("max_detections_per_class", SIDE, 100)

@@ -47,9 +47,9 @@ def save(detector: Detector, path: PathLike) -> None:
 def find_source(source: PathLike | TorchModule) -> Source:
     """A preset, unless `source` is a model, or is no preset's name and looks like a path."""
     if not isinstance(source, str | os.PathLike):
-        from anchorcli.configs.torchvision_model import read_model
+        from anchorcli.configs.torchvision_model import read_torchvision_model
 
-        return read_model(source)
+        return read_torchvision_model(source)
     if isinstance(source, str) and (
         source in preset_names() or not (os.path.exists(source) or set(source) & set("./\\#"))
     ):

@@ -34,7 +34,7 @@ class _Run(NamedTuple):
     anchors: Any
 
 
-def read_model(module: Any) -> Source:
+def read_torchvision_model(module: Any) -> Source:
     """The first torchvision detector in `module`, which may be a wrapper such as DataParallel."""
     model = next(filter(_is_detector, getattr(module, "modules", list)()), None)
     if model is None:

@@ -14,6 +14,7 @@ from anchorcli.decoding.decoder import Decoder
 from anchorcli.decoding.detections import CONFIDENT, Detections
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Normalization
+from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.final_boxes import FinalBoxes
 from anchorcli.diagnosis.model_files.identify import (
     Channels,
@@ -25,7 +26,7 @@ from anchorcli.diagnosis.model_files.identify import (
     unsettled,
 )
 from anchorcli.diagnosis.model_files.normalizations import Stated, own_normalization
-from anchorcli.diagnosis.model_files.readings import Readings, class_names
+from anchorcli.diagnosis.model_files.reading import class_names
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model
 from anchorcli.models.photo import Photo, View
@@ -91,7 +92,7 @@ def decode_model(
     else:
         options |= {"image_shape": photo.shape, "min_score": min_score}
         rules = structs.replace(reading.reader.detector, normalization=normalization)
-        reader = Readings(model, outputs, options).of("", rules).reader
+        reader = Candidates(model, outputs, options).of("", rules).reader
         assert isinstance(reader, Decoder)
         decoder, detections = reader, reader(*outputs)
         # The graph and the photo have settled what the decoder's own notes would call inferred.

@@ -15,7 +15,7 @@ from anchorcli.diagnosis.model_files.measuring import (
     views_of,
 )
 from anchorcli.diagnosis.model_files.normalizations import Stated
-from anchorcli.diagnosis.model_files.readings import Reading
+from anchorcli.diagnosis.model_files.reading import Reading
 from anchorcli.diagnosis.model_files.trials import (
     AGREES,
     Trial,

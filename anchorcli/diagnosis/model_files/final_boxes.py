@@ -1,6 +1,7 @@
 """Reading the outputs of a model that selects its own detections, usually by NMS."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -78,24 +79,24 @@ def postprocess_outputs(model: Model) -> FinalBoxes | None:
 
 def possible_tables(model: Model, sample: Sequence[Array]) -> Iterator[FinalBoxes]:
     """Each way to read a `sample` with detections: a score is a fraction, and a class is whole."""
-    wide = [k for k, output in enumerate(sample) if output.ndim > 1 and 4 <= output.shape[-1] <= 7]
-    first = max(wide, key=lambda k: (sample[k].ndim, sample[k].size), default=None)
-    if first is None or not sample[first].size:
-        return
-    rows = sample[first].size // sample[first].shape[-1]
-    others = [k for k, output in enumerate(sample) if k != first and output.size == rows]
-    count = next((k for k, o in enumerate(sample) if o.size == 1 and k not in others), None)
-    table = _table(model, sample, (first, *others), count)
-    for box in range(sample[first].shape[-1] - 3) if len(table) else ():
-        rest = [k for k in range(table.shape[1]) if not box <= k < box + 4]
-        whole = [k for k in rest if (table[:, k] % 1 == 0).all()]
-        scores = [k for k in rest if k not in whole]
-        if len(scores) == 1 and table[:, scores[0]].max() <= 1:
-            # A batch index, where there is one, comes before the class.
-            label, fractions = max(whole, default=None), table[:, box : box + 4].max() <= 2
-            for box_format in _FORMATS:
-                columns = box, scores[0], label
-                yield FinalBoxes(model, (first, *others), count, *columns, box_format, fractions)
+    counter = next((k for k, output in enumerate(model.outputs) if prod(output.shape) == 1), None)
+    for first, boxes in enumerate(sample):
+        width = boxes.shape[-1] if boxes.ndim > 1 else 0
+        if not (4 <= width <= 7 and boxes.size):
+            continue
+        rows = boxes.size // width
+        others = [k for k, o in enumerate(sample) if k not in (first, counter) and o.size == rows]
+        table = _table(model, sample, (first, *others), counter)
+        for box in range(width - 3) if len(table) else ():
+            rest = [k for k in range(table.shape[1]) if not box <= k < box + 4]
+            whole = [k for k in rest if (table[:, k] % 1 == 0).all()]
+            scores = [k for k in rest if k not in whole]
+            # A batch index is always 0, and comes before the class.
+            labels = [k for k in whole if table[:, k].any()] or whole[-1:]
+            if len(scores) == 1 and table[:, scores[0]].max() <= 1 and len(labels) < 2:
+                columns = (first, *others), counter, box, scores[0], max(labels, default=None)
+                fractions = bool(table[:, box : box + 4].max() <= 2)
+                yield from (FinalBoxes(model, *columns, form, fractions) for form in _FORMATS)
 
 
 def _table(

@@ -13,14 +13,13 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.base.text import counted
-from anchorcli.detector.file import Tables, to_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Normalization
-from anchorcli.detector.source import Source
+from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.evidence import Evidence, Verdict, examine
 from anchorcli.diagnosis.model_files.final_boxes import possible_tables
 from anchorcli.diagnosis.model_files.normalizations import Stated, normalizations, own_normalization
-from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
+from anchorcli.diagnosis.model_files.reading import Reading, likely
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model, read_model
 from anchorcli.models.photo import Photo
@@ -116,12 +115,12 @@ def as_model(model: Model | PathLike, shape: ShapeLike | None) -> Model:
     return read_model(model, shape)
 
 
-def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> Readings:
+def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> Candidates:
     """The maker of a model's readings, with a sample of its outputs on the photo or on gray."""
     normalization = model.normalization or Normalization(mean=0, std=255)
     if photo is None:
-        return Readings(model, model.run(np.full((*model.shape, 3), 114), normalization), options)
-    return Readings(model, photo.outputs(normalization, photo.stretched), options)
+        return Candidates(model, model.run(np.full((*model.shape, 3), 114), normalization), options)
+    return Candidates(model, photo.outputs(normalization, photo.stretched), options)
 
 
 def inspect(
@@ -206,43 +205,6 @@ def unsettled(
             f"{option('std')} and {option('channels')}, or {name_it}."
         )
     return InputError(cause, remedy, path=model.path)
-
-
-def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
-    """A model file as a config: its own anchors if it holds them, and otherwise only its grids."""
-    model = read_model(path, shape)
-    maker = readings_for(model, None, {})
-    readings = maker.all()
-    if known := [to_tables(r.detector) for r in readings if r.embedded and r.detector]:
-        # Where several families decode alike, only what they share is known.
-        tables: Tables = {k: v for k, v in known[0].items() if all(t.get(k) == v for t in known)}
-        tables |= {key: known[0][key] for key in ("input", "grid", "anchors")}
-    elif not (per_cell := maker.per_cell):
-        raise InputError(
-            "the file does not show how many anchors each cell has.",
-            f"{_identify()} finds its detector.",
-            path=path,
-        )
-    else:
-        tables = {
-            "version": 1,
-            "input": {"height": model.shape.height, "width": model.shape.width},
-            "grid": {"strides": list(model.strides), "rounding": "ceil", "offset": 0.5},
-            "anchors": {"kind": "points", "per_cell": list(per_cell), "only_counts": True},
-        }
-        grids = Source(model.path, tables).detector().lattice().levels
-        if [(level.rows, level.columns) for level in grids] != [k[:2] for k in model.levels]:
-            raise InputError(
-                "its grids do not follow from strides alone.",
-                f"{_identify()} shows them, and the presets that have them.",
-                path=path,
-            )
-    tables["description"] = f"Read from {model.name}"
-    return Source(model.path, tables, files=(model.path,))
-
-
-def _identify() -> str:
-    return worded(cli="`anchorcli identify MODEL --image PHOTO`", python="`identify_model`")
 
 
 def _final_readings(

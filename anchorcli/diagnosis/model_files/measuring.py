@@ -17,7 +17,7 @@ from anchorcli.base.boxes import aligned_iou, from_xyxy, to_xyxy
 from anchorcli.detector.anchors import places
 from anchorcli.detector.lattice import Lattice
 from anchorcli.diagnosis.model_files.final_boxes import Found
-from anchorcli.diagnosis.model_files.readings import Reading
+from anchorcli.diagnosis.model_files.reading import Reading
 from anchorcli.models.graph import Array
 from anchorcli.models.model import Model
 from anchorcli.models.photo import View

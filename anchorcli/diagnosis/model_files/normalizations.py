@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.resize import Normalization
-from anchorcli.diagnosis.model_files.readings import Reading
+from anchorcli.diagnosis.model_files.reading import Reading
 from anchorcli.models.photo import Photo
 
 _RANGES = (

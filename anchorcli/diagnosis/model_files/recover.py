@@ -16,6 +16,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
+from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.evidence import examine
 from anchorcli.diagnosis.model_files.identify import (
     Channels,
@@ -33,7 +34,7 @@ from anchorcli.diagnosis.model_files.measuring import (
     views_of,
 )
 from anchorcli.diagnosis.model_files.normalizations import Stated
-from anchorcli.diagnosis.model_files.readings import Reading, Readings, likely
+from anchorcli.diagnosis.model_files.reading import Reading, likely
 from anchorcli.diagnosis.model_files.trials import Trial, find_trials
 from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model
@@ -116,7 +117,7 @@ def recover_model(
 
 
 def _estimate(
-    maker: Readings, photo: Photo, starts: list[Reading], trial: Trial
+    maker: Candidates, photo: Photo, starts: list[Reading], trial: Trial
 ) -> ModelRecovery | None:
     """Correct every start roughly on the same runs, then measure the best one closely."""
     model, run = photo.model, partial(photo.outputs, trial.normalization)
@@ -164,7 +165,7 @@ def _estimate(
 
 
 def _corrected(
-    maker: Readings, reading: Reading, seen: Sightings, target: Target
+    maker: Candidates, reading: Reading, seen: Sightings, target: Target
 ) -> tuple[Reading, Target, Bools]:
     """The reading with the sizes that give every anchor the same box, and which were measured."""
     box = seen.consensus
@@ -180,7 +181,7 @@ def _corrected(
 
 
 def _scaled_to_edges(
-    maker: Readings, reading: Reading, run: Run, target: Target
+    maker: Candidates, reading: Reading, run: Run, target: Target
 ) -> tuple[Reading, Target]:
     """A YOLO's anchors, scaled together until a cut object's box ends at the input's edge."""
     for _ in range(0 if reading.centers_show_sizes else 2):
@@ -201,7 +202,7 @@ def _sizes(reading: Reading) -> Floats:
     return np.array([pair for level in reading.lattice.levels for pair in level.wh], float)
 
 
-def _with_sizes(maker: Readings, reading: Reading, factors: Floats) -> Reading:
+def _with_sizes(maker: Candidates, reading: Reading, factors: Floats) -> Reading:
     assert reading.detector
     pairs = iter((_sizes(reading) * factors).round(1).clip(0.1, 65536).tolist())
     wh = tuple(tuple(tuple(next(pairs)) for _ in range(n)) for n in reading.detector.per_cell)

@@ -16,7 +16,7 @@ from anchorcli.diagnosis.model_files.measuring import (
     views_of,
 )
 from anchorcli.diagnosis.model_files.normalizations import Stated, normalizations, own_normalization
-from anchorcli.diagnosis.model_files.readings import Reading, likely
+from anchorcli.diagnosis.model_files.reading import Reading, likely
 from anchorcli.models.photo import Photo, View
 
 _WORTH_TESTING = 0.3

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 
-from anchorcli import config_lines, load, read_config
+from anchorcli import Dataset, config_lines, fit, load, read_config
 from anchorcli.detector.presets import preset_names, preset_source
 from tests.configs.test_caffe import ssd300
 from tests.configs.test_mmdetection import KEEP, MM, RPN, VERSION_1, pipelines
@@ -221,6 +221,12 @@ def test_the_lines_say_what_to_do_where_pretrained_weights_no_longer_load(preset
 
     assert step in comments(**overrides)
     assert step not in comments()
+
+
+def test_a_config_of_squares_can_hold_the_anchors_that_a_fit_adds():
+    wide = Dataset.from_arrays([[[10, 10, 130, 30]]] * 10, [(240, 320)] * 10)
+    detector = fit(load("ultraface"), wide, add=True).detector
+    assert config_lines(detector).place == "fd_config.py"
 
 
 def test_model_maker_gets_the_anchors_of_its_labels_and_of_its_model():

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.model import Detector
+from anchorcli.detector.recipes import ScaledRecipe
 from anchorcli.detector.recipes.kind import BaseAnchor, Series, Task
 
 MAX_FITTED_PER_CELL = 64
@@ -37,7 +38,8 @@ def extended_detectors(detector: Detector) -> list[Detector]:
     """The detector with one more size on each level, or with two more ratios, in several ways."""
     recipe, levels = detector.recipe, len(detector.per_cell)
     changes = [recipe.more_sizes(factor) for factor in (0.35, 0.42, 0.5, 0.6, 0.7, 1.4)]
-    changes += [recipe.more_ratios(ratio, levels) for ratio in (2, 4, 8)]
+    if not (isinstance(recipe, ScaledRecipe) and recipe.squares_only):
+        changes += [recipe.more_ratios(ratio, levels) for ratio in (2, 4, 8)]
     return [replace(detector, recipe=replace(recipe, **change)) for change in changes if change]
 
 

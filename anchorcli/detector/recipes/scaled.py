@@ -50,10 +50,10 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
     @property
     def has_free_levels(self) -> bool:
         shared = self.scales or self.scales_per_octave or self.factors
-        return self.sized_by_level and not shared and not self._squares_only
+        return self.sized_by_level and not shared and not self.squares_only
 
     @property
-    def _squares_only(self) -> bool:
+    def squares_only(self) -> bool:
         """True for face detectors, whose configs have no ratios to set."""
         return self.ratios == (1,)
 
@@ -140,7 +140,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         ]
 
     def _splits(self, per_cell: int, levels: int) -> Iterator[Self]:
-        if self._squares_only:
+        if self.squares_only:
             yield self._with_sizes(per_cell, levels)
             return
         for count in range(1, per_cell + 1):
@@ -171,7 +171,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         else:
             yield Series(self.places("scales"))
         yield Series(self.places("factors"), width=2)
-        if not self._squares_only:
+        if not self.squares_only:
             yield from self.free_ratios()
 
     def with_numbers(self, places: Sequence[Place], values: Sequence[float]) -> Self:

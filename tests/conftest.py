@@ -56,6 +56,7 @@ def cli(capsys, monkeypatch, tmp_path):
 
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--no-pings"]
+NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated one is slow.
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +67,7 @@ def browser():
     if program is None:
         pytest.skip("needs `chromium` on the PATH")
     with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=program, args=OFFLINE)
+        chromium = driver.chromium.launch(executable_path=program, args=[*OFFLINE, *NO_GPU])
         yield chromium
         chromium.close()
 

@@ -283,7 +283,7 @@ def remedy_table(
             _change(after, result),
             *(share(after.by_class[each].share, bar=True) for each in labels),
             *quality,
-            *(Styled(x, f"{x:.1f}x") for x in costs),
+            *(Styled(x, f"{x:,.{int(x < 100)}f}x") for x in costs),
         ]
 
     if not remedies:

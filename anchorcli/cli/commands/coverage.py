@@ -129,7 +129,7 @@ def coverage(
     overlap = DEFAULT_OVERLAP if overlap is None else overlap
     slicings = [None if text.lower() == "none" else as_shape(text) for text in tiles or ["none"]]
     sizes: Sequence[Shape | None] = shapes or (None,)
-    columns = list(product(chosen, sizes, slicings))
+    columns = list(product(chosen, dict.fromkeys(sizes), dict.fromkeys(slicings)))
     _check_predictions(predictions, len(columns), prediction_classes, min_score)
     classes = prediction_classes and ",".join(prediction_classes).split(",")
     for (name, detector), shape, _ in columns:

@@ -28,16 +28,24 @@ def explore(visit, tmp_path):
     return open_page
 
 
+def read(page, selector, part):
+    """A property of an element. A locator would load Playwright's large script into each page."""
+    return page.evaluate(f"document.querySelector('{selector}').{part}")
+
+
+def rectangle(page, selector):
+    return read(page, selector, "getBoundingClientRect().toJSON()")
+
+
 def on_screen(page, x, y):
     """Where a pixel of the image is, going by the photo alone."""
-    photo = page.locator("image").bounding_box()
+    photo = rectangle(page, "image")
     return photo["x"] + x / 400 * photo["width"], photo["y"] + y / 250 * photo["height"]
 
 
 def table(page):
-    return page.eval_on_selector_all(
-        "tbody tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    )
+    rows = "[...document.querySelectorAll('tbody tr')]"
+    return page.evaluate(f"{rows}.map(row => [...row.cells].map(cell => cell.textContent))")
 
 
 def numbers(text):
@@ -45,7 +53,7 @@ def numbers(text):
 
 
 def heading(page):
-    return page.text_content("#heading")
+    return read(page, "#heading", "textContent")
 
 
 def test_the_anchors_at_a_point_are_those_of_locate_after_each_kind_of_resize(explore, cli):
@@ -59,7 +67,7 @@ def compare_with_locate(page, cli, preset):
     page.keyboard.type("]]]]]+")
     for pixel in np.random.default_rng(0).uniform((140, 90), (260, 160), (2, 2)):
         page.mouse.move(*on_screen(page, *pixel))
-        x, y = numbers(page.text_content("#details"))
+        x, y = numbers(read(page, "#details", "textContent"))
         assert (x, y) == pytest.approx(placement.to_input(pixel), abs=1)
         expected = cli("locate", "-p", preset, "--shape", placement.shape, "--at", f"{x},{y}").rows
         rows = table(page)
@@ -68,11 +76,8 @@ def compare_with_locate(page, cli, preset):
         assert np.array([numbers(row[-1]) for row in rows]) == pytest.approx(
             np.array(corners), abs=0.051
         )
-        drawn = page.eval_on_selector(
-            "#chosen .anchor",
-            "path => { const r = path.getBoundingClientRect(); return [r.x, r.y] }",
-        )
-        assert drawn == pytest.approx(
+        drawn = rectangle(page, "#chosen .anchor")
+        assert (drawn["x"], drawn["y"]) == pytest.approx(
             on_screen(page, *placement.to_image(np.array(corners[0][:2]))), abs=1
         )
 
@@ -92,9 +97,9 @@ def test_a_click_pins_a_cell_and_the_keyboard_does_all_that_the_mouse_does(explo
     ]:
         page.keyboard.press(key)
         assert heading(page) == expected
-    before = page.locator("image").bounding_box()["width"]
+    before = rectangle(page, "image")["width"]
     page.keyboard.press("+")
-    assert page.locator("image").bounding_box()["width"] == pytest.approx(1.5 * before, abs=1)
+    assert rectangle(page, "image")["width"] == pytest.approx(1.5 * before, abs=1)
 
 
 def test_a_phone_in_the_dark_taps_an_object_and_pinches(explore):
@@ -108,13 +113,13 @@ def test_a_phone_in_the_dark_taps_an_object_and_pinches(explore):
     assert [(int(row[0]), row[-1]) for row in table(page)] == [(found.best_anchor[1], "0.094")]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-    before, (x, y) = page.locator("image").bounding_box()["width"], on_screen(page, 200, 125)
+    before, (x, y) = rectangle(page, "image")["width"], on_screen(page, 200, 125)
     session = page.context.new_cdp_session(page)
     for kind, apart in [("touchStart", 50), ("touchMove", 100)]:
         fingers = [{"x": x, "y": y, "id": 0}, {"x": x + apart, "y": y, "id": 1}]
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    assert page.locator("image").bounding_box()["width"] == pytest.approx(2 * before, abs=2)
+    assert rectangle(page, "image")["width"] == pytest.approx(2 * before, abs=2)
     assert heading(page) == "Object: unmatched (too-small)"
 
 

@@ -144,7 +144,7 @@ class Study(NamedTuple):
         """A few crowded images are slow to match, so a smaller sample of draws is tried first."""
         detector, dataset = self.detector, self._images
         draw = partial(draw_training, detector, dataset, self.shape, seed=seed)
-        boxes, images = len(dataset.boxes), np.count_nonzero(np.bincount(dataset.image))
+        boxes, images = len(dataset.boxes), int(np.count_nonzero(np.bincount(dataset.image)))
         wanted = boxes * Loader.of(detector, self.shape).repeats(images)
         if boxes * _PILOT_REPEATS <= _PILOT_BOXES < wanted / 2:
             pilot = draw(most_boxes=_PILOT_BOXES)

@@ -122,7 +122,8 @@ def _close_window(view: CellsView, title: str, side: int | None) -> Floats:
 
 def _beyond(boxes: Floats, window: Floats) -> Bools:
     """(..., 4) whether each edge of each box lies outside `window`."""
-    return (boxes - window) * OUTWARD > 0
+    outside: Bools = (boxes - window) * OUTWARD > 0
+    return outside
 
 
 def _sheet(

@@ -85,7 +85,7 @@ def visit(browser):
         page, address = contexts[-1].new_page(), path.resolve().as_uri()
         page.set_default_timeout(20_000)
         page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url == address or faults.append(request.url))
         page.goto(address)
         return page

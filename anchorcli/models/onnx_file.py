@@ -55,7 +55,12 @@ class OnnxGraph:
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         kept = [self._model.graph.node[position] for position in nodes]
-        return list(self._session(kept, feeds, self.outputs, once=True).run(None, feeds))
+        # An output that is itself a head must not go through ONNX Runtime, which may free it.
+        values, made = dict(feeds), [name for name in self.outputs if name not in feeds]
+        if made:
+            session = self._session(kept, feeds, made, once=True)
+            values.update(zip(made, session.run(made, feeds), strict=True))
+        return [values[name] for name in self.outputs]
 
     def _session(
         self,

@@ -5,7 +5,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.drawing import style
 from anchorcli.drawing.charts.chart import chart, label_text
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("PDF", b"%PDF")])

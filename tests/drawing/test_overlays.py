@@ -8,7 +8,7 @@ from anchorcli.drawing.layout import Caption, Frame, sheet, sheet_columns
 from anchorcli.drawing.marks import Photo
 from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 def draw_boxes(photo, layers, shape, side, title=""):

@@ -15,7 +15,7 @@ from anchorcli.drawing import style
 from anchorcli.drawing.render import render
 from anchorcli.loading import load
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 LETTERBOX = {"resize.kind": "letterbox", "resize.rounding": "floor"}
 SHORT_SIDE = {"resize.kind": "short-side", "resize.rounding": "floor"}
@@ -270,7 +270,7 @@ def test_any_preset_on_any_picture_fits_the_side_or_says_why_not(preset, show, s
         size = result.image.size
     except InputError as error:
         remedy = error.remedy
-        assert any(way in remedy for way in ("shape=", "--show centers", "`side`"))
+        assert any(way in remedy for way in ("shape=", "show='centers'", "`side`"))
     else:
         assert max(size) <= 800
         assert int(ElementTree.fromstring(result.svg()).get("width")) == result.image.width

@@ -151,7 +151,8 @@ def _judge_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial
         # A model that predicts some of the hidden part only ever makes a measurement larger.
         worst = np.median(scales) if np.median(scales) < 1 else max(scales.min(), 1)
         sure = worst < 1 / _ROUGH
-        worst = scales.min() if scales.min() < 0.7 else worst
+        if scales.min() < 0.7:  # It ends far short on one side.
+            worst = scales.min()
     if abs(np.log(worst)) <= np.log(_CLOSE):
         return verdict
     reason = f"its boxes measure {worst:.2f} times the object's size"

@@ -1,7 +1,7 @@
 """Every command, as a process and as a Python call, on an input and on one ten times as large."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image
 import anchorcli
 from anchorcli import load, read_dataset
 from benchmarks import inputs
-from benchmarks.harness import ANCHORCLI, SCRATCH, figure, process, seconds
+from benchmarks.harness import ANCHORCLI, SCRATCH, SHARED, Comparison, figure, process, seconds
 
 Jobs = dict[tuple[str, str], tuple[str, Callable[[], object]]]
 """By a command and its input: its command line, and the Python call that does the same."""
@@ -107,6 +107,16 @@ def dataset_jobs(scale: int) -> Jobs:
             lambda job=job, path=path: job(read_dataset(path, image_shape=640)),
         )
     return jobs
+
+
+def page() -> Iterator[Comparison]:
+    """`fit` is beside `coverage`. Other fitters find other anchors, so only quality compares."""
+    if (path := SHARED / "datasets/voc2007-test/pascal_test2007.json").exists():
+        fit, coverage = (
+            process(ANCHORCLI, command, path, "-p", "torchvision-retinanet").seconds
+            for command in ("fit", "coverage")
+        )
+        yield Comparison("`fit`, VOC 2007 test, 14,976 boxes", fit, "our `coverage`", coverage)
 
 
 def report() -> None:

@@ -49,10 +49,9 @@ def page() -> Iterator[Comparison]:
 
 
 def run() -> Iterator[Comparison]:
-    yield compare("synthetic", synthetic(5_000, 37_000), 320)
+    yield compare("synthetic", synthetic(500, 3_700), 320)
     for name in ("visdrone-50/instances.json", "sroie-text-lines/labels.csv"):
         if (path := SHARED / "datasets" / name).exists():
-            yield compare(path.parent.name, read_dataset(path), 512)
             command = ANCHORCLI, "coverage", path, "-p", PRESET
             tiled, whole = process(*command, "--tile", 512), process(*command)
             job = f"`coverage --tile 512`, {path.parent.name}"

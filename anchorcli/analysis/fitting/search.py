@@ -1,6 +1,7 @@
 """The search: stochastic gradient ascent from many starts, of which the best go on."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,9 @@ def most_promising(objectives: Sequence[Objective], random: np.random.Generator)
 
     def reached(objective: Objective) -> float:
         form = Form(objective.start, _GAPS[0])
+        # `search` falls back on the start, in which many sizes or ratios may round alike.
+        if not is_distinct(form.rounded(form.tidied(form.current[None])[0][0])):
+            return -np.inf
         points = _starts(form, objective, random)[:: _ROUNDS[0].points // 3]
         points = _ascend(form, objective, points, _ROUNDS[0], random)
         return float(_scores(form, objective, points).max())
@@ -77,10 +81,11 @@ def search(
         if is_distinct(detector) and objective.positives(detector) <= most:
             break
         near, stages = best, _ROUNDS[-1:]
-    # If `check` would object, go back toward the start until it does not.
-    for share in (1, 0.9, 0.75, 0.5, 0):
-        point = form.tidied(form.current[None] + share * (best - form.current))[0][0]
-        detector = form.rounded(point)
+    # If `check` would object, go back toward the start until it does not. Wide gaps can shrink the
+    # smallest of many anchors to nothing all along the way, so the narrowest are tried next.
+    for each, share in product((form, Form(start, _GAPS[0])), (1, 0.9, 0.75, 0.5, 0)):
+        point = each.tidied(each.current[None] + share * (best - each.current))[0][0]
+        detector = each.rounded(point)
         if is_distinct(detector) and objective.bounds.pass_check(detector):
             break
     current = objective.current

@@ -273,3 +273,9 @@ def test_progress_reaches_its_total():
 def test_what_cannot_be_fitted_is_refused(preset, options, message):
     with pytest.raises(InputError, match=message):
         fit(load(preset), TEXT_LINES, **options)
+
+
+@pytest.mark.usefixtures("shorter_search")
+def test_many_rounded_anchors_keep_an_area_and_differ():
+    dataset = about([(20, 20)], 4)
+    assert_sound(fit(load("torchvision-retinanet"), dataset, per_cell=64).detector)

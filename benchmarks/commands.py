@@ -1,4 +1,7 @@
-"""Every command, as a process and as a Python call, on an input and on one ten times as large."""
+"""Every command, as a process and as a Python call, on an input and on one ten times as large.
+
+On a small input, a process is mostly the start of Python, Typer and NumPy.
+"""
 
 import shlex
 from collections.abc import Callable, Iterator

@@ -2,6 +2,9 @@
 
 torchvision's `box_iou` and `Matcher` get their anchors already built. For a dataset they are timed
 on a sample of its images, and the time is scaled by the number of boxes.
+
+`ssd300` pairs boxes and anchors one to one, so it slows in images that are crowded. The augmented
+view draws a small dataset many times and samples a large one, so its time hardly follows the size.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
 """Reading datasets, against the fastest of hotcoco, globox and supervision for each format.
 
 The peers only load a file. For COCO, our process also computes the statistics. hotcoco keeps the
-polygons, which we skip.
+polygons, which we skip. For VOC and CVAT, Python's XML parser alone takes longer than hotcoco's
+whole reading.
 """
 
 import json

@@ -8,7 +8,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Recall
 from anchorcli.base.files import PathLike
 from anchorcli.io.csv_writer import Columns, Words, write_columns
-from anchorcli.matching import REASONS, STATUSES
+from anchorcli.matching import REASONS
 
 
 def write_per_box(
@@ -22,7 +22,6 @@ def write_per_box(
 def _columns(name: str, result: Coverage) -> Columns:
     dataset, boxes, resized = result.dataset, result.boxes, result.inputs.boxes
     width, height = (resized[:, 2:] - resized[:, :2]).round(3).T
-    statuses = STATUSES if boxes.known else ("has-center", "", "no-center")
     return {
         "detector": Words(np.zeros(result.evaluated, np.int8), [name]),
         "image": Words(dataset.image, dataset.names),
@@ -33,6 +32,6 @@ def _columns(name: str, result: Coverage) -> Columns:
         "best_iou": boxes.best_iou.round(6),
         "best_anchor": boxes.best_anchor,
         "positives": boxes.positives,
-        "status": Words(boxes.status_code, statuses),
+        "status": Words(boxes.status_code, boxes.status_names),
         "reason": Words(boxes.reason_code, [*REASONS, ""]),
     }

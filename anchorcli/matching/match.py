@@ -22,7 +22,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
 from anchorcli.matching.inputs import DROPS, Inputs, box_notes, check_pixels
-from anchorcli.matching.rule import REASONS, Assignment, Outcomes
+from anchorcli.matching.rule import REASONS, STATUSES, Assignment, Outcomes
 from anchorcli.matching.rules import rule_of
 from anchorcli.matching.windows import every_base
 
@@ -187,6 +187,11 @@ class DatasetMatch(Outcomes):
     """(K,) the positives on each base anchor."""
     level_boxes: Ints
     """(L,) the boxes that have a positive on each level."""
+
+    @property
+    def status_names(self) -> tuple[str, ...]:
+        """What files and JSON call each `status_code`. Holding a center is not being matched."""
+        return STATUSES if self.known else ("has-center", "", "no-center")
 
 
 def match_inputs(

@@ -20,7 +20,6 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted, percent
 from anchorcli.datasets.predictions import PredictionsLike, read_predictions
-from anchorcli.matching import STATUSES
 
 
 class Found(NamedTuple):
@@ -109,12 +108,11 @@ def recall(
         )
 
     status, sizes = coverage.boxes.status_code, size_groups(dataset)
-    names = STATUSES if coverage.boxes.known else ("has-center", "", "no-center")
     cells = (sizes.group * 3 + status) * 2 + found
     table = np.bincount(cells, minlength=6 * len(sizes.names)).reshape(-1, 3, 2)
 
     def by_status(counts: Ints) -> dict[str, Found]:
-        rows = zip(names, counts.tolist(), strict=True)
+        rows = zip(coverage.boxes.status_names, counts.tolist(), strict=True)
         return {name: Found(lost + hit, hit) for name, (lost, hit) in rows if lost + hit}
 
     total = Found(len(found), int(found.sum()))

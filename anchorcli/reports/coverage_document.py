@@ -26,7 +26,7 @@ from anchorcli.reports.document import (
     sample_of,
 )
 from anchorcli.reports.gallery import collect
-from anchorcli.reports.reasons import cause, glossary
+from anchorcli.reports.reasons import cause, glossary, ranked_reasons
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart
@@ -188,7 +188,7 @@ def _best_remedies(base: Coverage, remedies: Sequence[Remedy], weak: str | None)
 
 
 def _causes(result: Coverage, images: PathLike | None) -> Iterator[Part]:
-    if ranked := screen.ranked_reasons(result):
+    if ranked := ranked_reasons(result):
         total = result.evaluated - result.covered
         rows = [[why, cause(result, why), n, share(n, total, bar=True)] for why, n in ranked]
         yield Examples(partial(collect, result, images))

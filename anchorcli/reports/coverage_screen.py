@@ -9,22 +9,10 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import counted, percent, short_number
-from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, rule_of
 from anchorcli.reports.description import Parts, Styled, Table, Verbatim, share
+from anchorcli.reports.reasons import WHAT_HELPS, ranked_reasons, terms
 
-_ADVICE = {
-    "crowded-out": "A neighbor took its anchor. Add a finer level.",
-    "image-edge": "Edge anchors are discarded. Use smaller sizes.",
-    "between-cells": "Cells are too far apart. Add a finer level.",
-    "aspect": "No anchor has its shape. Add aspect ratios.",
-    "too-small": "Use smaller sizes, a larger input or tiles.",
-    "too-large": "Use larger sizes or a smaller input.",
-    "between-sizes": "It falls between two sizes. Add scales.",
-    "cropped-out": "It is far larger than a tile. Use larger tiles.",
-    "under-min-side": "The loader drops it. Use a larger input or tiles.",
-    "over-max-boxes": "The loader drops it. Raise the cap, or use tiles.",
-}
 _NAMED = 3  # How many classes or unused anchors a sentence names.
 _NAMES_WIDTH = 56
 _PAGE_LINES, _PAGE_WIDTH = 28, 80
@@ -123,17 +111,6 @@ def _headline(run: Run) -> Parts:
     yield from terms(result.detector)[: None if run.remedies is None else 1]
 
 
-def terms(detector: Detector) -> list[str]:
-    """Sentences that say what the statuses mean under the detector's rule."""
-    rule = rule_of(detector)
-    if not rule.known:
-        return [f"A box has a cell if it {rule.covered_means}."]
-    return [
-        f"A covered box {rule.covered_means}.",
-        "A forced box has only worse positives, and an unmatched box has none.",
-    ]
-
-
 def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     """The figures of any group of boxes, by heading."""
     each = counts.positives / counts.evaluated
@@ -204,14 +181,9 @@ def _unused(result: Coverage) -> str:
     return f"Never positive: {len(result.unused)} of {bases} base anchors ({'; '.join(names)})."
 
 
-def ranked_reasons(result: Coverage) -> list[tuple[str, int]]:
-    """The reasons that occur, with their counts, commonest first."""
-    return sorted(((why, n) for why, n in result.reasons.items() if n), key=lambda item: -item[1])
-
-
 def _reasons(result: Coverage) -> Parts:
     ranked = ranked_reasons(result)
-    rows = [[reason, count, _ADVICE[reason]] for reason, count in ranked]
+    rows = [[reason, count, WHAT_HELPS[reason]] for reason, count in ranked]
     if len(rows) > _REASON_ROWS:
         names, counts = zip(*ranked[_REASON_ROWS - 1 :], strict=True)
         rows[_REASON_ROWS - 1 :] = [["others", sum(counts), ", ".join(names)]]

@@ -21,9 +21,8 @@ from anchorcli.datasets.image_files import image_finder
 from anchorcli.datasets.image_headers import read_shape
 from anchorcli.io.images import read_image
 from anchorcli.matching import REASONS
-from anchorcli.reports.coverage_screen import ranked_reasons
 from anchorcli.reports.document import public_names
-from anchorcli.reports.reasons import cause, main_classes
+from anchorcli.reports.reasons import cause, main_classes, ranked_reasons
 
 _SIDE = 320
 """A cutout's side in pixels, at most."""

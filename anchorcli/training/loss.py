@@ -17,7 +17,6 @@ from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, level_of
 from anchorcli.detector.coders import DeltaDecoding
-from anchorcli.detector.coders.encoding import encode
 from anchorcli.detector.model import Detector, known
 from anchorcli.io.csv_writer import Words, write_columns
 from anchorcli.matching import BACKGROUND, match_batch, rule_of
@@ -131,7 +130,7 @@ def multibox_loss(
     negative = matched.labels == BACKGROUND
     anchor, box = matched.pairs.T
     matches = np.stack([owner[box], anchor, box], 1)
-    targets = encode(anchors, anchor, boxes[box])
+    targets = matched.targets
     if outputs is None:
         errors, entropy = targets, np.full(negative.shape, math.log(classes + 1))
     else:

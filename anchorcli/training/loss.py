@@ -142,7 +142,7 @@ def multibox_loss(
     starts = np.array([level.start for level in anchors.lattice.levels])
 
     def by_level(anchor: Ints, values: Floats | None = None) -> Floats | Ints:
-        return np.bincount(starts.searchsorted(anchor, "right") - 1, values, len(starts))
+        return np.bincount(level_of(anchors.lattice, anchor), values, len(starts))
 
     sums = np.array(
         [

@@ -9,7 +9,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from anchorcli import __version__
-from anchorcli.base.text import counted, percent, printable, short_number
+from anchorcli.base.text import counted, printable
 from anchorcli.io.images import data_url
 
 
@@ -30,9 +30,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals["version"] = __version__
-    environment.filters.update(
-        counted=counted, data_url=data_url, percent=percent, short_number=short_number
-    )
+    environment.filters.update(counted=counted, data_url=data_url)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 

@@ -12,6 +12,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 SAMPLE_SIZE = 1_000
+GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, less their whole parts, spread evenly from 0 to 1."""
 
 
 def as_array(
@@ -51,5 +53,4 @@ def stable_sort(key: Ints) -> tuple[Ints, Ints]:
 
 def sample_rows(count: int) -> Ints:
     """`SAMPLE_SIZE` indices below `count`. A fixed step could meet one base anchor every time."""
-    golden_ratio = (1 + 5**0.5) / 2
-    return (np.arange(SAMPLE_SIZE) * golden_ratio % 1 * count).astype(np.intp)
+    return (np.arange(SAMPLE_SIZE) * (1 + GOLDEN) % 1 * count).astype(np.intp)

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
 
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import GOLDEN, Floats, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape, ShapeLike
@@ -22,8 +22,6 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Resize
 from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes
 from anchorcli.training import patches
-
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ def draw_training(
         images = images[((np.arange(wanted) + rng.random()) * len(images) / wanted).astype(int)]
     elif total and loader.table.is_random:
         repeats = min(loader.repeats(len(images)), most_boxes // total)
-    offsets = (_GOLDEN * np.arange(len(images)) + rng.random()) % 1
+    offsets = (GOLDEN * np.arange(len(images)) + rng.random()) % 1
     quantile = (np.arange(repeats) + offsets[:, None]).ravel() / repeats
     source = images.repeat(repeats)
     draw = np.repeat(np.arange(len(source)), counts[source])

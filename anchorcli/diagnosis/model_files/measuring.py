@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import GOLDEN, Floats, Ints
 from anchorcli.base.boxes import aligned_iou, from_xyxy, to_xyxy
 from anchorcli.detector.anchors import places
 from anchorcli.detector.lattice import Lattice
@@ -24,7 +24,6 @@ from anchorcli.models.photo import View
 
 Run: TypeAlias = Callable[[View], list[Array]]
 
-_GOLDEN = (5**0.5 - 1) / 2
 _CUT_AT = 0.15
 """How far from an object's center the input's edge cuts it, as a share of its side."""
 
@@ -120,7 +119,7 @@ def views_of(
     low = max(high / span, min(least, high / 2))
     views = []
     for k in range(count):
-        zoom = low * (high / low) ** ((k * _GOLDEN + 0.8) % 1)
+        zoom = low * (high / low) ** ((k * GOLDEN + 0.8) % 1)
         zoom = zoom * np.exp(random.uniform(-stretch, 0, 2))
         at = frame / 2 + random.uniform(-0.5, 0.5, 2) * (frame - 1.1 * size * zoom)
         views.append(View.putting(target.box[:2], at, target.view.zoom * zoom * ((-1) ** k, 1)))

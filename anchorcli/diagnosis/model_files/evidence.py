@@ -100,7 +100,7 @@ def examine(photo: Photo, readings: Sequence[Reading], stated: Stated) -> list[V
 def _judge(reading: Reading, seen: Sightings, views: int, trial: Trial) -> Verdict:
     """The verdict from the views that hold the whole object."""
     verdict = partial(Verdict, reading, normalization=trial.normalization)
-    plain, mirrored = (len(np.unique(seen.view[seen.zoom[:, 0] * k > 0])) for k in (1, -1))
+    plain, mirrored = (seen.count_views(seen.zoom[:, 0] * k > 0) for k in (1, -1))
     if plain + mirrored < max(views / 2, 6) or min(plain, mirrored) < 2:
         return verdict("inconclusive", "it loses the object when the image is moved or zoomed")
     ious = seen.ious
@@ -121,7 +121,7 @@ def _judge(reading: Reading, seen: Sightings, views: int, trial: Trial) -> Verdi
         return verdict("inconclusive", "its box shifts when the image is mirrored")
     for base in np.unique(seen.bases) if reading.has_trained_sizes else ():
         own = seen.bases == base
-        if len(np.unique(seen.view[own])) >= 4 and np.quantile(ious[own], 0.75) < 0.65:
+        if seen.count_views(own) >= 4 and np.quantile(ious[own], 0.75) < 0.65:
             return verdict("refuted", "some of its anchors give other boxes than the rest")
     return verdict("confirmed", f"its box follows the object (IoU {agreement:.2f})")
 

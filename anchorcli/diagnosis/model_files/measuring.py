@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from anchorcli.base.arrays import GOLDEN, Floats, Ints
+from anchorcli.base.arrays import GOLDEN, Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou, from_xyxy, to_xyxy
 from anchorcli.detector.anchors import places
 from anchorcli.detector.lattice import Lattice
@@ -87,6 +87,10 @@ class Sightings(NamedTuple):
         mirrored = self.zoom[:, 0] < 0
         plain, other = (np.median(self.boxes[side, 0]) for side in (~mirrored, mirrored))
         return float((plain - other) / 2 / self.consensus[2])
+
+    def count_views(self, boxes: Bools | None = None) -> int:
+        """How many views gave a box, or one of `boxes`."""
+        return len(np.unique(self.view if boxes is None else self.view[boxes]))
 
     def center_gain(self) -> Gain:
         """How many times too far the boxes' centers lie from their anchors' centers.

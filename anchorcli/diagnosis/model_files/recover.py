@@ -127,7 +127,7 @@ def _estimate(
         reading, target = start, trial.target
         for _ in range(2):  # The second round finds the boxes that were too far off at first.
             seen = sight(reading, run, views, target)
-            if len(np.unique(seen.view)) < _FIRST_VIEWS / 3:
+            if seen.count_views() < _FIRST_VIEWS / 3:
                 break
             reading, target, _ = _corrected(maker, reading, seen, target)
         else:
@@ -175,7 +175,7 @@ def _corrected(
     measured = np.zeros(len(factors), bool)
     for base in np.unique(seen.bases):
         own = seen.bases == base
-        measured[base] = len(np.unique(seen.view[own])) >= _ENOUGH_VIEWS
+        measured[base] = seen.count_views(own) >= _ENOUGH_VIEWS
         factors[base] = box[2:] / np.median(seen.boxes[own, 2:], 0)
     return _with_sizes(maker, reading, factors), target._replace(box=box), measured
 

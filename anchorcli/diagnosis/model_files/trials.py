@@ -55,7 +55,7 @@ def _steady_first(photo: Photo, readings: Sequence[Reading], stated: Stated) -> 
             sight(reading, run, views, trial.target)
             for reading in {trial.reading, *likely(readings)}
         )
-        agreements = [np.median(s.ious) for s in seen if len(np.unique(s.view)) > 2]
+        agreements = [np.median(s.ious) for s in seen if s.count_views() > 2]
         if max(agreements, default=0) >= AGREES:
             yield trial
         elif agreements:

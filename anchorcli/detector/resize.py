@@ -12,6 +12,8 @@ from anchorcli.detector.schema import Positive, Side, Table
 if TYPE_CHECKING:
     from anchorcli.base.arrays import Floats
 
+Channels = Literal["rgb", "bgr"]
+
 
 class Input(Table, frozen=True):
     """The default input size, and which others the network takes."""
@@ -38,7 +40,7 @@ class Normalization(Table, frozen=True):
 
     mean: _Mean | Annotated[tuple[_Mean, ...], _THREE]
     std: Positive | Annotated[tuple[Positive, ...], _THREE]
-    channels: Literal["rgb", "bgr"] = "rgb"
+    channels: Channels = "rgb"
     pad: Annotated[int, Meta(ge=0, le=255)] = 0
     """The gray of the padding, before it is normalized."""
 

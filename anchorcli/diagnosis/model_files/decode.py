@@ -13,11 +13,10 @@ from anchorcli.base.shapes import ShapeLike
 from anchorcli.decoding.decoder import Decoder
 from anchorcli.decoding.detections import CONFIDENT, Detections
 from anchorcli.detector.model import Detector
-from anchorcli.detector.resize import Normalization
+from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.final_boxes import FinalBoxes
 from anchorcli.diagnosis.model_files.identify import (
-    Channels,
     ModelCandidate,
     ModelIdentification,
     PerChannel,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -14,7 +14,7 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.detector.model import Detector
-from anchorcli.detector.resize import Normalization
+from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.evidence import Evidence, Verdict, examine
 from anchorcli.diagnosis.model_files.final_boxes import possible_tables
@@ -24,7 +24,6 @@ from anchorcli.io.images import ImageLike
 from anchorcli.models.model import Model, read_model
 from anchorcli.models.photo import Photo
 
-Channels = Literal["rgb", "bgr"]
 PerChannel = float | Sequence[float]
 
 

@@ -1,7 +1,7 @@
 """The normalization to run a model with: the user's, the file's, a preset's or a common one."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from anchorcli.base.errors import InputError, option
-from anchorcli.detector.resize import Normalization
+from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.diagnosis.model_files.reading import Reading
 from anchorcli.models.photo import Photo
 
@@ -28,7 +28,7 @@ class Stated(NamedTuple):
 
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
-    channels: Literal["rgb", "bgr"] | None = None
+    channels: Channels | None = None
 
     def over(self, guess: Normalization) -> Normalization:
         """`guess`, changed to what was stated. Of mean and deviation, one alone replaces both."""

@@ -10,16 +10,17 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike
+from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
+from anchorcli.detector.resize import Channels
 from anchorcli.diagnosis.model_files.candidates import Candidates
 from anchorcli.diagnosis.model_files.evidence import examine
 from anchorcli.diagnosis.model_files.identify import (
-    Channels,
     PerChannel,
     as_model,
     inspect,
@@ -100,8 +101,8 @@ def recover_model(
         # Sizes that are far off find nothing to measure, so its rules also get the presets' sizes.
         own = maker.of(*named)
         alike = [_sizes(start) for start in starts if _levels(start) == _levels(own)]
-        starts = [own, *(_with_sizes(maker, own, sizes / _sizes(own)) for sizes in alike)]
-        starts = [start for start in starts if own.has_trained_sizes]
+        resized = (_with_sizes(maker, own, sizes / _sizes(own)) for sizes in alike)
+        starts = [own, *resized] if own.has_trained_sizes else []
     starts += [variant for start in starts for variant in maker.variants(start)]
     for trial in find_trials(photo, starts, stated) if starts else ():
         if recovery := _estimate(maker, photo, starts, trial):
@@ -204,7 +205,7 @@ def _sizes(reading: Reading) -> Floats:
 
 def _with_sizes(maker: Candidates, reading: Reading, factors: Floats) -> Reading:
     assert reading.detector
-    pairs = iter((_sizes(reading) * factors).round(1).clip(0.1, 65536).tolist())
+    pairs = iter((_sizes(reading) * factors).round(1).clip(0.1, MAX_SIDE).tolist())
     wh = tuple(tuple(tuple(next(pairs)) for _ in range(n)) for n in reading.detector.per_cell)
     detector = structs.replace(reading.detector, recipe=TableRecipe(wh=wh))
     return maker.of(reading.name, detector, changes=reading.changes)

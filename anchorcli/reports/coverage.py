@@ -9,7 +9,8 @@ from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.views import Augmented, View
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.matching import rule_of
-from anchorcli.reports.coverage_screen import Run, screen
+from anchorcli.reports.coverage_screen import screen
+from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.description import Report, Table
 
 Record: TypeAlias = dict[str, Any]

@@ -11,8 +11,8 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.text import counted, percent, short_number
 from anchorcli.detector.file import to_toml
 from anchorcli.matching import rule_of
-from anchorcli.reports import coverage_screen as screen
-from anchorcli.reports.coverage_screen import Run
+from anchorcli.reports import coverage_tables as tables
+from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.description import Table, share
 from anchorcli.reports.document import (
     Charts,
@@ -72,7 +72,7 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         reason = max(weak.reasons, key=weak.reasons.__getitem__)
         whom = f"For {weak_class}, the" if weak_class else "The"
         sizes = (
-            f" {screen.how_small(result)}" if reason == "too-small" and result.boxes.known else ""
+            f" {tables.how_small(result)}" if reason == "too-small" and result.boxes.known else ""
         )
         lead.insert(0, f"{whom} most common problem is that {cause(result, reason)}.{sizes}")
     if recall:
@@ -82,14 +82,14 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
     else:
         lead += _best_remedies(base, remedies, weak_class)
 
-    to_try: list[Part] = [*screen.remedy_table("", base, remedies, weak_class)] if remedies else []
+    to_try: list[Part] = [*tables.remedy_table("", base, remedies, weak_class)] if remedies else []
     if base is not result and remedies:
         to_try.insert(0, f"These are scored on a sample of {counted(base.evaluated, 'box')}.")
     if result.boxes.known and result.share < 1:
         to_try.append("`anchorcli fit` fits new anchors, and says whether they are worth it.")
     rule = "As in COCO, a box is found by a detection of its class with an IoU of 0.5 or more."
-    found: list[Part] = [screen.recall_table(recall), rule] if recall else []
-    crops = [screen.crop_effect(result, result.plain)] if result.plain else []
+    found: list[Part] = [tables.recall_table(recall), rule] if recall else []
+    crops = [tables.crop_effect(result, result.plain)] if result.plain else []
     caption = (
         "Each dot is a box after resizing. Boxes far from every cross have no anchor of their size."
         if result.boxes.known
@@ -98,7 +98,7 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
     figures: list[Part] = [
         " ".join(_views(result)),
         Charts(partial(_draw, result), caption),
-        *screen.breakdown(result),
+        *tables.breakdown(result),
         *crops,
     ]
     sections = [
@@ -202,12 +202,12 @@ def _classes(result: Coverage) -> Iterator[Part]:
         return
     worst = sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
     rows = [
-        [name, counts.evaluated, *screen.group_figures(result, counts).values()]
+        [name, counts.evaluated, *tables.group_figures(result, counts).values()]
         for name, counts in worst[:_MOST_CLASSES]
     ]
     if len(worst) > _MOST_CLASSES:
         yield f"Of {len(worst):,} classes, these have the most boxes that are not covered."
-    yield Table(["class", "boxes", *screen.group_figures(result, result)], rows)
+    yield Table(["class", "boxes", *tables.group_figures(result, result)], rows)
 
 
 def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[str], list[Section]]:
@@ -215,13 +215,13 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
     results = {run.label: run.result for run in runs}
     chart = Charts(partial(_draw, results), "")
     sections = [
-        Section("Side by side", [chart, *screen.side_by_side(runs, whole_names=True)]),
+        Section("Side by side", [chart, *tables.side_by_side(runs, whole_names=True)]),
         Section(
             f"What goes wrong with {first.label}",
             [*_causes(first.result.plain or first.result, images)],
         ),
         *(
-            Section(f"What to try with {run.label}", [*screen.remedy_table("", run.result, tried)])
+            Section(f"What to try with {run.label}", [*tables.remedy_table("", run.result, tried)])
             for run in runs
             if (tried := run.remedies)
         ),

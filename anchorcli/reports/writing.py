@@ -12,7 +12,7 @@ from anchorcli.base.files import PathLike, is_stream, whole_file
 from anchorcli.configs.frameworks import config_lines
 from anchorcli.detector.source import Source
 from anchorcli.reports.coverage_document import coverage_document
-from anchorcli.reports.coverage_screen import Run
+from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.document import Document, split_code
 from anchorcli.reports.fit_document import fit_document
 from anchorcli.reports.markdown import to_markdown

@@ -116,7 +116,7 @@ def coverage(
     from anchorcli.analysis.per_box import write_per_box
     from anchorcli.matching import rule_of
     from anchorcli.reports.coverage import describe
-    from anchorcli.reports.coverage_screen import Run
+    from anchorcli.reports.coverage_tables import Run
     from anchorcli.training.tiles import DEFAULT_OVERLAP
 
     chosen = [detectors.apply(source) for source in detectors.sources(required=True)]

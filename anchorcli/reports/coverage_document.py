@@ -200,7 +200,7 @@ def _causes(result: Coverage, images: PathLike | None) -> Iterator[Part]:
 def _classes(result: Coverage) -> Iterator[Part]:
     if len(result.by_class) < 2:
         return
-    worst = sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
+    worst = tables.worst_classes(result)
     rows = [
         [name, counts.evaluated, *tables.group_figures(result, counts).values()]
         for name, counts in worst[:_MOST_CLASSES]

@@ -60,6 +60,11 @@ def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     }
 
 
+def worst_classes(result: Coverage) -> list[tuple[str, Counts]]:
+    """Every class with its figures, starting with the one that has the most uncovered boxes."""
+    return sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
+
+
 def breakdown(result: Coverage) -> Parts:
     """The figures by size, and sentences on the classes, the levels and the unused anchors."""
     *rows, total = (
@@ -67,7 +72,7 @@ def breakdown(result: Coverage) -> Parts:
         for name, counts in (*result.by_size.items(), ("all", result))
     )
     yield Table(["size, px", "boxes", *group_figures(result, result)], rows, total=total)
-    worst = sorted(result.by_class.items(), key=lambda item: item[1].covered - item[1].evaluated)
+    worst = worst_classes(result)
     uncovered = [
         f"{name if len(name) <= 20 else name[:17] + '...'} "
         f"{counts.evaluated - counts.covered:,} ({percent(1 - counts.share, 0)})"

@@ -340,9 +340,7 @@ def _options(block: Settings) -> Settings:
     options = Settings(block.start)
     for wrapping in (*block.blocks("options"), *block.blocks("node_options")):
         for name in wrapping:
-            inner = wrapping.block(name)
-            options.update(inner)
-            options.lines.update(inner.lines)
+            options.put_all(wrapping.block(name))
     if len(options) > MAX_OPTIONS:
         raise block.start.error(f"this node has over {MAX_OPTIONS} options.", "Check the file.")
     return options

@@ -233,8 +233,7 @@ class Evaluator:
                 result.put(name, value, self.line(item))
             elif isinstance(value, Settings):
                 self.spend(len(value))
-                result.update(value)
-                result.lines.update(value.lines)
+                result.put_all(value)
             else:
                 raise self.refusal(item)
         return result

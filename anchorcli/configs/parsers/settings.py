@@ -70,6 +70,11 @@ class Settings(dict[Any, Any]):
         """Set a key, and where it was written."""
         self[key], self.lines[key] = value, line
 
+    def put_all(self, other: "Settings") -> None:
+        """Set every key of `other`, and where it was written."""
+        self.update(other)
+        self.lines.update(other.lines)
+
     def line(self, key: str) -> Line:
         """Where `key` was written, or else where the block starts."""
         return self.lines.get(key, self.start)

@@ -32,9 +32,8 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     reading = Reading(os.fspath(path))
     file = parse_yaml(reading.text, reading.path)
     # opt.yaml has the command line's options, with the hyp file's under `hyp`.
-    hyp, inner = settings_of(file, reading.path), settings_of(file, reading.path, "hyp")
-    hyp.update(inner)
-    hyp.lines.update(inner.lines)
+    hyp = settings_of(file, reading.path)
+    hyp.put_all(settings_of(file, reading.path, "hyp"))
     if not any(map(hyp.has, _KEYS)):
         raise reading.start.error(
             "it has none of the training settings that affect anchors, such as scale or mosaic.",

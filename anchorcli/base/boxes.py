@@ -28,6 +28,14 @@ def as_boxes(values: ArrayLike) -> Floats:
     return boxes
 
 
+def bounded(values: Floats) -> Floats:
+    """Unchecked float64 coordinates, cut to where sums and products cannot overflow.
+
+    Those that are cut stay far too large for any box, and NaN stays NaN.
+    """
+    return values.clip(-1e30, 1e30)
+
+
 def from_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
     """`boxes` in another format."""
     low, high = boxes[..., :2], boxes[..., 2:]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints, as_array, stable_sort
-from anchorcli.base.boxes import to_xyxy
+from anchorcli.base.boxes import bounded, to_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike
 from anchorcli.base.results import Result
@@ -80,7 +80,7 @@ class Dataset(Result, Annotations):
             "arrays",
             names,
             _whole_numbers(sides, "shapes", (len(parts), 2), _MAX_COORDINATE),
-            to_xyxy(np.concatenate([np.empty((0, 4)), *parts]).clip(-1e30, 1e30), box_format),
+            to_xyxy(bounded(np.concatenate([np.empty((0, 4)), *parts])), box_format),
             np.repeat(np.arange(len(parts)), counts),
             *_labels_and_classes(labels, classes, counts),
         )
@@ -136,7 +136,7 @@ def usable(found: Annotations) -> Dataset:
     before = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
     after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
     if found.normalized:  # A box must also be proper once it is in pixels.
-        boxes = boxes.clip(-1e30, 1e30) * found.shapes.clip(1)[:, [1, 0, 1, 0]].take(found.image, 0)
+        boxes = bounded(boxes) * found.shapes.clip(1)[:, [1, 0, 1, 0]].take(found.image, 0)
     return Dataset(**vars(found.skip(degenerate=~_is_proper(boxes), outside=before | after)))
 
 

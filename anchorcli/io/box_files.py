@@ -6,7 +6,7 @@ import numpy as np
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.boxes import as_boxes, to_xyxy
+from anchorcli.base.boxes import as_boxes, bounded, to_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike, is_image, read_bytes
 from anchorcli.base.results import read_only
@@ -54,7 +54,7 @@ class BoxColumns(NamedTuple):
 
     def read(self, table: TextTable, *, blanks: bool = False) -> Floats:
         """(R, 4) xyxy, in the table's units."""
-        return to_xyxy(table.numbers(self.columns, blanks=blanks).clip(-1e30, 1e30), self.format)
+        return to_xyxy(bounded(table.numbers(self.columns, blanks=blanks)), self.format)
 
 
 def box_columns(table: TextTable) -> BoxColumns | None:

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from anchorcli.base.boxes import to_xyxy
+from anchorcli.base.boxes import bounded, to_xyxy
 from anchorcli.datasets.annotations import Annotations
 from anchorcli.datasets.formats import Format, Request, label_file
 from anchorcli.datasets.formats.label_files import Rows, read_rows
@@ -46,7 +46,7 @@ def read(request: Request) -> Annotations:
     if len(wrong := np.flatnonzero(~np.isin(values[:, 5], range(len(_CLASSES) + 1)))):
         raise rows.error(wrong[0], f"it is not a VisDrone row: categories end at {len(_CLASSES)}.")
     score, category = values[:, 4], values[:, 5]
-    boxes, label = to_xyxy(values[:, :4].clip(-1e30, 1e30), "xywh"), category.astype(np.intp) - 1
+    boxes, label = to_xyxy(bounded(values[:, :4]), "xywh"), category.astype(np.intp) - 1
     found = rows.annotations("visdrone", request, boxes, label, _CLASSES)
     return found.skip(ignored=(score == 0) | (category == 0))
 

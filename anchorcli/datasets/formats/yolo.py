@@ -8,7 +8,7 @@ from unicodedata import normalize
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.boxes import from_xyxy, to_xyxy
+from anchorcli.base.boxes import bounded, from_xyxy, to_xyxy
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Annotations, Id, indexed
 from anchorcli.datasets.checks import MAX_FRACTION
@@ -64,7 +64,7 @@ def _boxes(
         row = int(short.argmax())
         cause = f"it has {counted(int(widths[row]), 'number')}, but a box takes 5."
         raise rows.error(row, cause, "Give the class, center x, center y, width and height.")
-    first = numbers[starts[:, None] + np.arange(1, _BOX)].clip(-1e30, 1e30)
+    first = bounded(numbers[starts[:, None] + np.arange(1, _BOX)])
     boxes, outlined = to_xyxy(first, "cxcywh"), widths > _SCORED_BOX
     if outlined.any() and _has_keypoints(rows, numbers, starts, widths, config):
         outlined[:] = False

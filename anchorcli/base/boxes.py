@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import Y_FIRST, BoxFormat
 
 _SWAP_AXES = [1, 0, 3, 2]
 
@@ -43,12 +43,12 @@ def from_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
         boxes = np.concatenate([low, high - low], -1)
     elif box_format in ("cxcywh", "cycxhw"):
         boxes = np.concatenate([(low + high) / 2, high - low], -1)
-    return boxes[..., _SWAP_AXES] if box_format in ("yxyx", "cycxhw") else boxes
+    return boxes[..., _SWAP_AXES] if box_format in Y_FIRST else boxes
 
 
 def to_xyxy(boxes: Floats, box_format: BoxFormat) -> Floats:
     """`boxes`, which are in `box_format`, as corners."""
-    if box_format in ("yxyx", "cycxhw"):
+    if box_format in Y_FIRST:
         boxes = boxes[..., _SWAP_AXES]
     point, size = boxes[..., :2], boxes[..., 2:]
     if box_format == "xywh":

@@ -8,6 +8,8 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_IMAGE_SIDE, MAX_SIDE
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
+Y_FIRST = ("yxyx", "cycxhw", "yx")
+"""The formats of a box, or of a center alone, in which y comes before x."""
 
 
 class Shape(NamedTuple):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from anchorcli import __version__
 from anchorcli.base.errors import InputError, option, setting, worded
+from anchorcli.base.shapes import Y_FIRST
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import Columns, dimensions_text
 from anchorcli.decoding.frame import BoxPlan
@@ -126,7 +127,7 @@ def _box_values(plan: BoxPlan) -> dict[str, Any]:
         if coder.keypoint_gain or coder.keypoint_shift:
             gain = f" * {coder.keypoint_gain or 1} + {coder.keypoint_shift}"
     else:
-        x, y = (1, 0) if plan.form in ("yxyx", "cycxhw") else (0, 1)
+        x, y = (1, 0) if plan.form in Y_FIRST else (0, 1)
         low, high = "v[{0}]", "v[{1}]"
         if plan.form == "xywh":
             high = "(v[{0}] + v[{1}])"

@@ -9,6 +9,7 @@ import numpy as np
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError
+from anchorcli.base.shapes import Y_FIRST
 from anchorcli.base.text import counted
 from anchorcli.decoding.columns import CHUNK, Columns, row_maximum
 from anchorcli.detector.coders import Decoding, YoloDecoding
@@ -118,7 +119,7 @@ class Frame:
         values = _checked(plan.keypoints.on(self._tensors).rows(anchors))
         points = values.reshape(-1, coder.keypoints, values.shape[1] // coder.keypoints)[..., :2]
         if plan.form not in UNDECODED:
-            swapped = plan.form in ("yxyx", "cycxhw")
+            swapped = plan.form in Y_FIRST
             return (points[..., ::-1] if swapped else points) * constant(plan.keypoint_unit)
         if coder.keypoint_gain or coder.keypoint_shift:
             points = points * (coder.keypoint_gain or 1) + coder.keypoint_shift

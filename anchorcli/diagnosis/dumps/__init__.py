@@ -6,4 +6,3 @@ TOLERANCE = 0.002
 """Two anchors within this many pixels are the same: float32 stores 16,000 px no more exactly."""
 NOMINAL_SHAPE = Shape(1000, 1000)
 """Stands in for an unknown input size, so that a tolerance in pixels also applies to fractions."""
-Y_FIRST = ("yxyx", "cycxhw", "yx")

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.results import Result
-from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import Y_FIRST, Shape, ShapeLike, as_shape
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.model import Detector
-from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
+from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
 from anchorcli.diagnosis.dumps.causes import AnchorSet, Cause, Changes, explanations
 from anchorcli.diagnosis.dumps.dump import AnchorDump, readings_of
 from anchorcli.diagnosis.dumps.levels import blocks, edge_errors, find_levels

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Result
-from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import Y_FIRST, Shape, ShapeLike, as_shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
-from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, Y_FIRST
+from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
 from anchorcli.diagnosis.dumps.clipping import Clip
 from anchorcli.diagnosis.dumps.dump import AnchorDump, Reading, readings_of
 from anchorcli.diagnosis.dumps.levels import find_levels

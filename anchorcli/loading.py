@@ -76,7 +76,7 @@ def read_config(
     for a model file whose input has no fixed size.
     """
     if model_format(path):
-        from anchorcli.diagnosis.model_files.config import model_source
+        from anchorcli.models.evidence.config import model_source
 
         return with_hyp(model_source(path, shape), hyp)
     from anchorcli.configs.frameworks import read_any

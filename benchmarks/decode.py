@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from anchorcli.base.boxes import aligned_iou
-from anchorcli.decoding.decoder import decode
 from anchorcli.loading import load
+from anchorcli.models.decoding.decoder import decode
 from benchmarks.harness import (
     ANCHORCLI,
     SCRATCH,

@@ -14,8 +14,8 @@ import numpy as np
 
 from anchorcli import Decoder, load
 from benchmarks.harness import Comparison, seconds
-from tests.decoding.compiled import Compiled
-from tests.decoding.exports import quantized, scene, sigmoid
+from tests.models.decoding.compiled import Compiled
+from tests.models.decoding.exports import quantized, scene, sigmoid
 
 PEER = "a NumPy and OpenCV script"
 MIN_SCORE, IMAGE, CALLS = 0.4, (480, 640), 50

@@ -1,1 +1,5 @@
-"""Reading and running ONNX and TensorFlow Lite files, through their makers' libraries."""
+"""From a model's file or its saved outputs to detections.
+
+`files` reads and runs a file, `decoding` turns outputs into boxes, and `evidence` finds a file's
+detector.
+"""

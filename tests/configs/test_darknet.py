@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from anchorcli.decoding.decoder import decode_all
 from anchorcli.detector.file import to_tables
+from anchorcli.models.decoding.decoder import decode_all
 
 CFG = "two-levels.cfg"
 SMALL, LARGE = ((12, 16), (24, 18)), ((48, 64), (120, 90))

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.base.shapes import Shape
-from anchorcli.decoding.detections import Detections
 from anchorcli.drawing.overlays.detections import MAX_DETECTIONS, draw_detections
 from anchorcli.drawing.style import nth_color
+from anchorcli.models.decoding.detections import Detections
 
 
 def colors_drawn(classes):

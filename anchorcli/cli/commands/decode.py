@@ -226,8 +226,8 @@ def _write_all(result: "anchorcli.Decoded", path: Path) -> Report:
 def _draw(
     result: "anchorcli.Detections", image: Path | None, path: Path, title: str, *, confident: bool
 ) -> None:
-    from anchorcli.decoding.detections import CONFIDENT
     from anchorcli.drawing.layout import DEFAULT_SIDE
+    from anchorcli.models.decoding.detections import CONFIDENT
 
     if confident and len(result.above(CONFIDENT)) < len(result):
         result = result.above(CONFIDENT)

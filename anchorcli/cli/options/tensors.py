@@ -76,8 +76,8 @@ class TensorOptions(OptionGroup):
 
     def read(self, raw: Sequence[Path]) -> dict[str, Any]:
         """The files' tensors and these options, as keywords of `decode`."""
-        from anchorcli.decoding.layout.plan import per_tensor
         from anchorcli.io.tensors import read_tensors
+        from anchorcli.models.decoding.layout.plan import per_tensor
 
         paths, dtypes = [*raw, *(self.scores or ())], self.dtypes or ()
         if len(dtypes) not in (0, 1, len(paths)):

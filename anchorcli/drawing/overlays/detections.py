@@ -5,11 +5,11 @@ from PIL import Image
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.text import counted
-from anchorcli.decoding.detections import Detections
 from anchorcli.drawing.layout import Caption, Frame
 from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
 from anchorcli.drawing.style import nth_color
 from anchorcli.io.images import ImageLike, as_image
+from anchorcli.models.decoding.detections import Detections
 
 MAX_DETECTIONS = 300
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.decoding.decoder import decode_all
 from anchorcli.detector.coders.encoding import encode
 from anchorcli.loading import load
-from tests.decoding.exports import planted
+from anchorcli.models.decoding.decoder import decode_all
+from tests.models.decoding.exports import planted
 
 BINS = np.log(np.eye(16) + 1e-30)
 

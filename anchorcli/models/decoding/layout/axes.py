@@ -1,0 +1,328 @@
+"""Working out which tensors form one output of a head, and what their axes mean.
+
+The dimensions decide where they can. Otherwise the values do: a convolution's channel changes
+little from one cell to the next, so the right reading is the smoothest one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import product
+from math import prod, sqrt
+
+import numpy as np
+
+from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.text import counted
+from anchorcli.detector.lattice import Lattice, Level
+from anchorcli.detector.output_rules import AnchorCountError, Layout
+from anchorcli.io.tensors import Tensor
+from anchorcli.models.decoding.columns import Block, Columns, Quant, dimensions_text
+
+# The dimensions that a level's tensor may have. Letters that touch are multiplied.
+_FORMS: dict[Layout, tuple[str, ...]] = {
+    "channels-first": ("A C H W", "AC H W", "AC HW", "A C HW", "C AHW"),
+    "channels-last": ("H W A C", "H W AC", "HW AC", "HW A C"),
+    "bases-first": ("A H W C", "A HW C"),
+}
+_WIDEST_LIKELY = 300  # With more values per anchor, nearly any tensor fits a small level.
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One output of a head: the `members` of `tensors`, one per level or one for all levels."""
+
+    lattice: Lattice
+    tensors: Sequence[Tensor]
+    members: Sequence[int]
+    quants: Sequence[Quant | None] = ()
+    stacked: bool = False
+    """Whether a single tensor holds each level's whole map, one after another."""
+    reverse: bool = False
+    """Whether a single tensor starts with the last level."""
+
+    @cached_property
+    def width(self) -> int:
+        """The number of values per anchor."""
+        return sum(self.tensors[member].size for member in self.members) // self.lattice.total
+
+    @property
+    def joined(self) -> bool:
+        """Whether several levels share one tensor."""
+        return len(self.members) < len(self.lattice.levels)
+
+    @cached_property
+    def tabular(self) -> bool:
+        """Whether the anchors lie along one axis, as rows or columns, and not on a grid."""
+        count, axes = self.lattice.levels[0].count, _long_axes(self.tensors[self.members[0]].shape)
+        table = self.joined or axes in ((count, self.width), (self.width, count))
+        return table and not self.stacked
+
+    @cached_property
+    def layouts(self) -> set[Layout]:
+        """The layouts that every tensor's dimensions allow."""
+        pairs = zip(self.members, [None] if self.joined else self.lattice.levels, strict=True)
+        return set.intersection(*(_layouts(self.tensors[m], self.lattice, v) for m, v in pairs))
+
+    def columns(self, layout: Layout, *, class_major: bool = False) -> Columns:
+        """The values read in `layout`. With `class_major`, A * C channels run C first."""
+        width, total, blocks = self.width, self.lattice.total, []
+        axes = _FORMS[layout][0].replace(" ", "")
+        if transposed := self.tabular and layout == "channels-first":
+            axes = "CAHW" if self.lattice.levels[0].base_first else "CHWA"
+        elif class_major and not self.tabular:
+            axes = axes.replace("AC", "CA")
+        inner = [axes.partition(axis)[2] for axis in "WAC"]
+        for position, level in enumerate(self.lattice.levels):
+            sizes = {"H": level.rows, "W": level.columns, "A": level.per_cell, "C": width}
+            steps = [prod(map(sizes.__getitem__, later)) for later in inner]
+            before = total - level.stop if self.reverse else level.start
+            if not self.joined:
+                blocks.append(Block(self.members[position], 0, *steps))
+            elif transposed:
+                blocks.append(Block(self.members[0], before, steps[0], steps[1], total))
+            else:
+                blocks.append(Block(self.members[0], before * width, *steps))
+        return Columns(self.lattice, self.tensors, blocks, width, self.quants)
+
+    def rows(self, layout: Layout) -> Ints | None:
+        """Each anchor's row, (N,), if the tensors store their rows in another order."""
+        in_order = layout == row_layout(self.lattice) and not self.reverse
+        if in_order or layout == "channels-first":
+            return None
+        rows = []
+        for level, block in zip(self.lattice.levels, self.columns(layout).blocks, strict=True):
+            row, column, base = level.position(np.arange(level.start, level.stop))
+            place = block.offset + (row * level.columns + column) * block.cell + base * block.base
+            rows.append(place // self.width + (0 if self.joined else level.start))
+        found = np.concatenate(rows)
+        return found if (np.diff(found) < 0).any() else None
+
+
+def group_outputs(
+    tensors: Sequence[Tensor], chosen: Sequence[int], lattice: Lattice
+) -> list[Output]:
+    """The outputs that the `chosen` ones of `tensors` form, in the order given."""
+    outputs, left = [], {position: tensors[position] for position in chosen}
+    while left:
+        largest = max(left, key=lambda position: left[position].size)
+        tries = _level_sets(largest, left, lattice, len(chosen))
+        members = next((each for each in tries if Output(lattice, tensors, each).layouts), None)
+        if not members and not _layouts(left[largest], lattice, None):
+            raise _misfit(left[largest], [tensors[position] for position in chosen], lattice)
+        outputs.append(Output(lattice, tensors, members or [largest]))
+        left = {p: tensor for p, tensor in left.items() if p not in outputs[-1].members}
+    return sorted(outputs, key=lambda output: min(output.members))
+
+
+def _level_sets(
+    largest: int, left: dict[int, Tensor], lattice: Lattice, total: int
+) -> list[list[int]]:
+    """The ways to pick a tensor for each level so that they are as wide as `left[largest]`."""
+    counts = [level.count for level in lattice.levels]
+    width = left[largest].size // max(counts)
+    options = [
+        [p for p, t in left.items() if t.size == v.count * width and _layouts(t, lattice, v)]
+        for v in lattice.levels
+    ]
+    # Where sizes coincide, the order decides: output by output or level by level, either way up.
+    outputs = total // len(counts)
+    tries = [
+        [largest + step * (k - counts.index(max(counts))) for k in range(len(counts))]
+        for step in (1, outputs, -1, -outputs)
+    ]
+    if all(len(fitting) == 1 for fitting in options):
+        tries.append([fitting[0] for fitting in options])
+    return [t for t in tries if all(map(list.__contains__, options, t)) and len(set(t)) == len(t)]
+
+
+def _misfit(tensor: Tensor, tensors: Sequence[Tensor], lattice: Lattice) -> InputError:
+    """Why `tensor` belongs to no output."""
+
+    def fits(candidate: Tensor) -> bool:
+        return any(_layouts(candidate, lattice, level) for level in (None, *lattice.levels))
+
+    name = f"the tensor {dimensions_text(tensor)}"
+    if tensor.ndim > 2 and not fits(tensor) and not _is_flat(tensor[0]) and fits(tensor[0]):
+        cause = f"{name} is a batch of {len(tensor)} images."
+        return InputError(cause, "Decode one image at a time: use tensor[0].")
+    cause = f"{name} does not fit this detector's {counted(lattice.total, 'anchor')}."
+    for level in () if _is_flat(tensor) else reversed(lattice.levels):
+        if tensor.size <= level.count * _WIDEST_LIKELY and _layouts(tensor, lattice, level):
+            cause = f"{name} fits level {level.number}, but the other levels have no such tensor."
+    grids = ", ".join(f"{v.rows}x{v.columns}x{v.per_cell}" for v in lattice.levels)
+    remedy = (
+        f"At {lattice.shape}, the levels' rows x columns x anchors are {grids}. "
+        f"Pass every level, in order, and check {option('shape')} and the tensors' type."
+    )
+    return AnchorCountError(cause, remedy, (np.atleast_2d(t).shape for t in tensors), lattice.shape)
+
+
+def settle_axes(
+    outputs: list[Output], channels_first: bool, notes: list[str]
+) -> tuple[list[Output], list[Layout]]:
+    """The outputs, with joined ones cut into levels as their values show, and their layouts."""
+    own_notes: list[str] = []
+    layouts = _settle_layouts(outputs, channels_first, own_notes)
+    if not (cut := _smoother_cut(outputs, layouts)):
+        notes += own_notes
+        return outputs, layouts
+    layout, reverse = cut
+    order = " in reverse order" if reverse else ""
+    notes.append(f"read the levels{order} as {layout}, by their values; {option('layout')} sets it")
+    return [replace(o, stacked=True, reverse=reverse) for o in outputs], [layout] * len(outputs)
+
+
+def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]) -> list[Layout]:
+    """Each output's layout: by its dimensions, then by its values, then as in the framework."""
+    lattice = outputs[0].lattice
+    several = any(level.per_cell > 1 for level in lattice.levels)
+    # Frameworks join levels as rows, unless a cell's single anchor lets them just flatten each.
+    channels_first = channels_first and not (several and outputs[0].joined)
+    default: Layout = "channels-first" if channels_first else row_layout(lattice)
+    preferred = list(dict.fromkeys((default, *_row_layout_first(lattice))))
+    preferred = preferred if several else preferred[:2]
+    allowed = [output.layouts for output in outputs]
+    common = set(preferred).intersection(*allowed)
+    chosen = [next(x for x in preferred if x in (common or own)) for own in allowed]
+
+    smoother = _smoother_layout(outputs, chosen, preferred)
+    tables = [layout for output, layout in zip(outputs, chosen, strict=True) if output.tabular]
+    # A table's rows may run cell by cell or base by base: exports of one model have either.
+    rows = tables == chosen and "channels-first" not in (smoother, *chosen)
+    if smoother and (smoother in common or rows):
+        notes.append(f"read the tensors as {smoother}, by their values; {option('layout')} sets it")
+        return [smoother] * len(outputs)
+    if smoother:
+        raise InputError(
+            f"the values lie as in a {smoother} tensor, but the dimensions say {chosen[0]}: "
+            "it may have been reshaped where it should have been transposed.",
+            f"Pass {option('layout', smoother)} to follow the values, "
+            f"or {option('layout', chosen[0])} to follow the dimensions.",
+        )
+    if len(common) > 1 and any(output.width > 1 for output in outputs):
+        notes.append(f"the dimensions allow several layouts: assumed {option('layout', chosen[0])}")
+    elif not channels_first and "channels-first" in tables:
+        notes.append("read a transposed tensor, with one column per anchor")
+    return chosen
+
+
+def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout, bool] | None:
+    """A layout, and whether the last level is first, in which the levels are far smoother."""
+    flat = all(_is_flat(output.tensors[output.members[0]]) for output in outputs)
+    joined = all(output.joined for output in outputs)
+    if not flat and (not joined or "channels-first" in layouts):
+        return None
+    output, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
+    current = _roughness(output.columns(layout))
+
+    def lead(cut: tuple[Layout, bool]) -> float:
+        columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
+        return _lead(_roughness(columns), current)
+
+    forms = [x for x in _row_layout_first(output.lattice) if flat or x != "channels-first"]
+    cuts = product(forms, (False, True) if joined else (False,))
+    leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
+    best = max(leads, key=leads.__getitem__)
+    return best if leads[best] > 4 else None
+
+
+def _roughness(columns: Columns) -> Floats:
+    """How much a sample of all the values differs from the cell above, in ascending order.
+
+    Levels count by their size, so that every way to cut a tensor is judged on the same values.
+    """
+    levels = columns.lattice.levels
+    most = max(level.count for level in levels)
+    size = min(SAMPLE_SIZE, most * columns.width)
+    parts = (
+        _differences(columns.grid(position), size * level.count // most)[0]
+        for position, level in enumerate(levels)
+        if level.count > most / 20
+    )
+    return np.sort(np.concatenate(list(parts)))
+
+
+def _lead(smooth: Floats, rough: Floats) -> float:
+    """By how many standard errors one sorted sample lies below another, as in a rank-sum test."""
+    below = (smooth.searchsorted(rough, "left") + smooth.searchsorted(rough, "right")).mean() / 2
+    return float(below / len(smooth) - 0.5) * sqrt(6 * len(smooth))
+
+
+def _smoother_layout(
+    outputs: list[Output], chosen: list[Layout], layouts: list[Layout]
+) -> Layout | None:
+    """A layout in which a channel varies far less between cells than in the `chosen` ones."""
+    counts = [level.count for level in outputs[0].lattice.levels]
+    largest = counts.index(max(counts))
+    leads = {layout: np.zeros(2) for layout in layouts}
+    for output, layout in zip(outputs, chosen, strict=True):
+        if output.width > 1:
+            found = {x: _differences(output.columns(x).grid(largest)) for x in layouts}
+            for other in layouts:
+                # Counting wins keeps a few objects from outweighing the background.
+                leads[other] += np.sign(found[layout] - found[other]).mean(1)
+    best = max(leads, key=lambda layout: float(leads[layout].sum()))
+    near, far = leads[best] / (len(outputs) / SAMPLE_SIZE) ** 0.5  # In standard errors.
+    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows.
+    return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
+
+
+def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
+    """(2, `size`): how much an (H, W, A, C) level's values differ in the cell above and far off."""
+    values = grid[_probes(grid.shape, size)]
+    # The bound also stands in for NaN and infinity, which are reported later.
+    return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
+
+
+@lru_cache(64)
+def _probes(shape: tuple[int, ...], size: int) -> tuple[Ints, ...]:
+    """Indices of (3, `size`) values: a sample, the same in the cell above, and in a far cell."""
+    row, column, *slot = np.unravel_index(sample_rows(prod(shape))[:size], shape)
+    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
+    return np.array([row, row - 1, row[::-1]]), np.array([column, column, column[::-1]]), *slot
+
+
+def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> set[Layout]:
+    """The layouts that give `tensor`'s dimensions for one level, or for all of them together."""
+    count = level.count if level else lattice.total
+    width, remainder = divmod(tensor.size, count)
+    if remainder or _is_flat(tensor):
+        return set() if remainder else set(_FORMS)
+    grid = level and (level.rows, level.columns, level.per_cell)
+    return _fitting(_long_axes(tensor.shape), count, width, grid, row_layout(lattice))
+
+
+@lru_cache(256)
+def _fitting(
+    axes: tuple[int, ...], count: int, width: int, grid: tuple[int, ...] | None, rows: Layout
+) -> set[Layout]:
+    forms: list[tuple[Layout, Sequence[int]]] = [(rows, (count, width))]
+    if grid:
+        size = dict(zip("HWAC", (*grid, width), strict=True)).__getitem__
+        for layout, spellings in _FORMS.items():
+            forms += [(layout, [prod(map(size, a)) for a in form.split()]) for form in spellings]
+    else:
+        forms.append(("channels-first", (width, count)))
+    return {layout for layout, form in forms if _long_axes(form) == axes}
+
+
+def row_layout(lattice: Lattice) -> Layout:
+    """The layout of plain rows, one per anchor in the detector's order."""
+    return "bases-first" if lattice.levels[0].base_first else "channels-last"
+
+
+def _row_layout_first(lattice: Lattice) -> list[Layout]:
+    return list(dict.fromkeys((row_layout(lattice), *_FORMS)))
+
+
+def _long_axes(dimensions: Sequence[int]) -> tuple[int, ...]:
+    """The dimensions other than 1, which say nothing about order."""
+    return tuple(length for length in dimensions if length != 1)
+
+
+def _is_flat(tensor: Tensor) -> bool:
+    """Whether a tensor has lost its dimensions. (N, 1) has not: it is one column."""
+    column = tensor.ndim > 1 and tensor.shape[-1] == 1 and tensor.shape[-2] > 1
+    return len(_long_axes(tensor.shape)) <= 1 and not column

@@ -1,0 +1,165 @@
+"""Working out the input's shape from the outputs, or testing the one that was given.
+
+Rows of anchors do not show their grid: 800x1344 and 1344x800 have equally many, and so have 640x640
+and 512x800. But an object raises the scores of neighboring cells, and only the right shape makes
+those rows neighbors.
+"""
+
+from collections.abc import Callable, Sequence
+from operator import mul
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.anchors import level_of
+from anchorcli.detector.lattice import Lattice
+from anchorcli.detector.model import Detector
+from anchorcli.models.decoding.columns import from_0_to_1
+from anchorcli.models.decoding.layout.axes import row_layout
+from anchorcli.models.decoding.layout.box_forms import followed_format
+from anchorcli.models.decoding.layout.head import Head
+
+_PROBED = 200  # The anchors with the highest scores, whose neighbors are looked at.
+_TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5  # In standard errors.
+
+
+def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]) -> Head:
+    """The head, as `read(lattice, notes)` gives it at the shape that the values show."""
+    default, own_notes = detector.lattice(), list[str]()
+    head, shape = read(default, own_notes), default.shape
+    others = _shapes_with_equal_counts(default)
+    if not others or _states_a_grid(head) or _follows_its_anchors(head):
+        notes += own_notes
+        return head
+    evidence = _Neighbors(head, read)
+    best = evidence.best([shape, *others])
+    if best != shape:
+        rivals = [each for each in (shape, *others) if each != best]
+        rivals = [each for each in rivals if evidence.lead(best, each) < _TO_CONFIRM]
+        if rivals := [shape] if evidence.supports(shape, best) else rivals:
+            raise _undecided(best, rivals[0])
+        notes.append(f"the values show that the input was {best}, not the default {shape}")
+        return read(detector.lattice(best), notes)
+    # A network mostly keeps its default shape, unless it has to turn with the image.
+    turns = detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape
+    rivals = [s for s in others if s == shape[::-1] or (turns and evidence.lead(s, shape) > 0)]
+    if rivals := [each for each in rivals if evidence.lead(shape, each) < _TO_CONFIRM]:
+        if turns:
+            raise _undecided(shape, rivals[0])
+        notes.append(f"assumed the default input, {shape}; {option('shape')} gives another")
+    notes += own_notes
+    return head
+
+
+def check_shape(head: Head, read: Callable[..., Head], *, stated: bool) -> None:
+    """Refuse a shape that the values contradict. A `stated` one can only have been turned."""
+    lattice = head.boxes.lattice
+    shape, others = lattice.shape, _shapes_with_equal_counts(lattice)
+    others = [each for each in others if each == shape[::-1] or not stated]
+    if not others or _states_a_grid(head):
+        return
+    evidence = _Neighbors(head, read)
+    best = evidence.best([shape, *others])
+    if best == shape or not evidence.beats_chance(best) or evidence.supports(shape, best):
+        return
+    if not _follows_its_anchors(head):
+        raise InputError(
+            f"the values show that the input was {best}, not {shape}.",
+            f"Pass {option('shape', str(best))}: shapes are height, then width. "
+            f"To keep {shape} anyway, state {option('layout', row_layout(lattice))}.",
+        )
+
+
+def _undecided(one: Shape, other: Shape) -> InputError:
+    return InputError(
+        f"an input of {one} and one of {other} have equally many anchors, "
+        "and the values do not show which it was.",
+        f"Pass {option('shape', str(one))} or {option('shape', str(other))}.",
+    )
+
+
+def _shapes_with_equal_counts(lattice: Lattice) -> list[Shape]:
+    """The other shapes, up to four times as long as wide, with as many cells on each level."""
+    (height, width), detector = lattice.shape, lattice.detector
+    cells = [level.rows * level.columns for level in lattice.levels]
+    step, area = max(detector.input.multiple_of, 32), height * width
+    heights = [h for h in range(step, int(2 * area**0.5) + 1, step) if area % (h * step) == 0]
+    shapes = {Shape(width, height), *(Shape(h, area // h) for h in heights if 4 * h * h >= area)}
+    return sorted(
+        shape
+        for shape in shapes - {lattice.shape}
+        if list(map(mul, *map(detector.grid.cells, shape))) == cells
+    )
+
+
+def _states_a_grid(head: Head) -> bool:
+    level = head.boxes.lattice.levels[0]
+    pairs = (zip(tensor.shape, tensor.shape[1:], strict=False) for tensor in head.boxes.tensors)
+    return any((level.rows, level.columns) in pair for pair in pairs)
+
+
+def _follows_its_anchors(head: Head) -> bool:
+    """Whether the boxes are decoded and lie on their anchors, which proves the shape."""
+    return head.rows is None and followed_format(head.boxes[:4]) is not None
+
+
+class _Neighbors:
+    """The scores just above and below a head's best anchors, were the input of another shape."""
+
+    def __init__(self, head: Head, read: Callable[..., Head]) -> None:
+        self._lattice = lattice = head.boxes.lattice
+        # A wrong shape can make the rows seem to be in another order, so try the plain one too.
+        heads = [head] if head.rows is None else [head, read(lattice, [], row_layout(lattice))]
+        self._probes = [_probe(each) for each in heads]
+
+    def best(self, shapes: Sequence[Shape]) -> Shape:
+        """The first of `shapes`, unless another is clearly better."""
+        best = max(shapes, key=lambda shape: self._around(shape).sum())
+        return best if self.lead(best, shapes[0]) > _TO_OVERTURN else shapes[0]
+
+    def lead(self, one: Shape, other: Shape) -> float:
+        """By how many standard errors `one` gives the best anchors higher neighbors."""
+        gain = self._around(one) - self._around(other)
+        return float(gain.sum() / (np.linalg.norm(gain) or 1))
+
+    def beats_chance(self, shape: Shape) -> bool:
+        """Whether `shape` is clearly better than widths that have nothing to do with the input."""
+        return all(self.lead(shape, other) > _TO_CONFIRM for other in _unrelated(shape))
+
+    def supports(self, shape: Shape, best: Shape) -> bool:
+        """Whether `shape` is nearer to `best` than to chance.
+
+        Evenly spaced objects can favor a wrong shape, but the right one then still does well.
+        """
+        by_chance = np.mean([self._around(other).sum() for other in _unrelated(best)])
+        return bool(self._around(shape).sum() > (self._around(best).sum() + by_chance) / 2)
+
+    def _around(self, shape: Shape) -> Floats:
+        """(P,) for each probed anchor, its two neighbors' logits, in the likelier order of rows."""
+        levels, sums = self._lattice.levels, []
+        spans = [(v.start, v.rows * v.columns, 1 if v.base_first else v.per_cell) for v in levels]
+        columns = np.array(self._lattice.detector.grid.cells(shape.width))
+        for signal, best, activated in self._probes:
+            level = level_of(self._lattice, best)
+            start, cells, per_cell = np.array(spans)[level].T
+            # The top row's neighbor is the bottom row of the same base anchor.
+            down, plane = columns[level] * per_cell, cells * per_cell
+            inside = (best - start) % plane
+            values = signal[best - inside + (inside + np.array([-down, down])) % plane]
+            values = np.fmin(np.fmax(values, -1e9), 1e9)  # NaN and infinity are reported later.
+            sums.append((np.log(np.maximum(values, 0) + 1e-3) if activated else values).sum(0))
+        return np.asarray(max(sums, key=lambda each: each.sum()))
+
+
+def _probe(head: Head) -> tuple[Floats, Ints, bool]:
+    """Each anchor's best score, (N,), the best P in order, and whether they are probabilities."""
+    column = head.gate if head.gate.width else head.boxes
+    signal = column.highest()
+    best = np.argpartition(-signal, min(_PROBED, len(signal) - 1))[:_PROBED]
+    return signal, best[signal[best].argsort()], from_0_to_1(column.sample)
+
+
+def _unrelated(shape: Shape) -> list[Shape]:
+    return [Shape(1, int(shape.width * factor)) for factor in (0.61, 1.37)]

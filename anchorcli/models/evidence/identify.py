@@ -1,0 +1,233 @@
+"""Which detector a model file is, and how strong the evidence for that is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from anchorcli.base.arguments import checked
+from anchorcli.base.errors import InputError, option, worded
+from anchorcli.base.files import PathLike
+from anchorcli.base.results import Result
+from anchorcli.base.shapes import ShapeLike
+from anchorcli.base.text import counted
+from anchorcli.detector.model import Detector
+from anchorcli.detector.resize import Channels, Normalization
+from anchorcli.io.images import ImageLike
+from anchorcli.models.evidence.candidates import Candidates
+from anchorcli.models.evidence.evidence import Evidence, Verdict, examine
+from anchorcli.models.evidence.final_boxes import possible_tables
+from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
+from anchorcli.models.evidence.reading import Reading, likely
+from anchorcli.models.files.model import Model, read_model
+from anchorcli.models.files.photo import Photo
+
+PerChannel = float | Sequence[float]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelCandidate(Result):
+    """A detector that fits a model file."""
+
+    preset: str
+    """The preset that it comes from, or else the name of the user's detector or of the model."""
+    changes: str
+    """What was changed in the preset to make it fit, such as `offset 0`."""
+    evidence: Evidence
+    reason: str
+    """What the photo showed, if there was one."""
+    detector: Detector | None
+    """At the model's input size. None if the model's boxes can be read but not its anchors."""
+
+    def summary(self) -> str:
+        """The detector and its evidence."""
+        return f"{self.preset} ({self.evidence})"
+
+
+@dataclass(frozen=True, eq=False)
+class ModelIdentification(Result):
+    """A model file's candidates, best first."""
+
+    model: Model
+    candidates: tuple[ModelCandidate, ...]
+    normalization: Normalization | None
+    """The one that worked on the photo, or else the one that the file states."""
+    roles: tuple[str, ...]
+    """What each of the model's outputs holds, as the first candidate reads it."""
+    notes: tuple[str, ...]
+    problem: InputError | None
+    """Why no candidate is settled, and what to try."""
+    _verdicts: Sequence[Verdict] = field(repr=False)
+
+    def summary(self) -> str:
+        """The best candidate and its evidence."""
+        best = [f"first {c.summary()}" for c in self.candidates[:1]]
+        return ", ".join([counted(len(self.candidates), "candidate"), *best])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_verdicts": ()}
+
+    @property
+    def detector(self) -> Detector:
+        """The detector that is embedded or confirmed. It is an error if there is none."""
+        if self.problem:
+            raise self.problem
+        if (detector := self.candidates[0].detector) is None:
+            raise InputError(
+                "the model's boxes can be read, but no detector file describes its anchors.",
+                "Decoding the model file needs none.",
+                path=self.model.path,
+            )
+        return detector
+
+
+@checked
+def identify_model(
+    model: Model | PathLike,
+    image: ImageLike | None = None,
+    detector: Detector | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    mean: PerChannel | None = None,
+    std: PerChannel | None = None,
+    channels: Channels | None = None,
+    name: str = "this detector",
+) -> ModelIdentification:
+    """Find the detectors that fit an ONNX or TFLite file, and test them on `image` if given.
+
+    With `detector`, only that one and its close variants are tested. `mean` and `std` are on a
+    scale of 0 to 255, in the order of `channels`. Without them, a normalization that works on the
+    image is looked for.
+    """
+    model = as_model(model, shape)
+    photo = None if image is None else Photo(model, image)
+    named = (name, detector) if detector else None
+    return inspect(model, photo, named, Stated(mean, std, channels), {})
+
+
+def as_model(model: Model | PathLike, shape: ShapeLike | None) -> Model:
+    """A model that has been read, from its path or as it is."""
+    if isinstance(model, Model):
+        return model if shape is None else read_model(model.path, shape)
+    return read_model(model, shape)
+
+
+def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> Candidates:
+    """The maker of a model's readings, with a sample of its outputs on the photo or on gray."""
+    normalization = model.normalization or Normalization(mean=0, std=255)
+    if photo is None:
+        return Candidates(model, model.run(np.full((*model.shape, 3), 114), normalization), options)
+    return Candidates(model, photo.outputs(normalization, photo.stretched), options)
+
+
+def inspect(
+    model: Model,
+    photo: Photo | None,
+    named: tuple[str, Detector] | None,
+    stated: Stated,
+    options: Mapping[str, Any],
+) -> ModelIdentification:
+    """`identify_model`, with options for each `Decoder`."""
+    maker = readings_for(model, photo, options)
+    own = [] if named and not model.tail.selects else maker.all()
+    if model.tail.selects and not own:
+        readings = list(_final_readings(photo, named, stated)) if photo else []
+    elif named and not model.tail.selects:
+        readings = [maker.of(*named, doubt=-0.03)]
+    else:
+        readings = [reading for reading in own if not reading.is_guess]
+    if photo and readings:
+        variants = [variant for reading in readings for variant in maker.variants(reading)]
+        verdicts = examine(photo, readings + variants, stated)
+    else:
+        verdicts = [Verdict(reading, "inconclusive", "") for reading in readings]
+    # A variant or an unlikely reading is of interest only if it turns out to be the right one.
+    shown = likely(readings)
+    verdicts = [
+        verdict
+        for rank, verdict in enumerate(verdicts)
+        if verdict.reading in shown or (rank, verdict.outcome) == (0, "confirmed")
+    ]
+    best = verdicts[0] if verdicts and verdicts[0].outcome == "confirmed" else None
+    normalization, notes = (best and best.normalization) or model.normalization, []
+    if photo and best and normalization != own_normalization(photo, best.reading, stated):
+        notes.append(
+            f"the normalization ({normalization}) works on this image, but may not be the one "
+            f"that the model was trained with. If you know it, give {option('mean')}, "
+            f"{option('std')} and {option('channels')}."
+        )
+    candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
+    problem = None
+    if not candidates or candidates[0].evidence not in ("embedded", "confirmed"):
+        problem = unsettled(model, verdicts, has_photo=bool(photo), has_starts=bool(own))
+    roles = verdicts[0].reading.roles if verdicts else ("",) * len(model.outputs)
+    return ModelIdentification(
+        model, candidates, normalization, roles, tuple(notes), problem, verdicts
+    )
+
+
+def unsettled(
+    model: Model, verdicts: Sequence[Verdict], *, has_photo: bool, has_starts: bool
+) -> InputError:
+    """The error for a model whose detector the evidence does not settle."""
+    recover = worded(cli="`anchorcli recover MODEL --image PHOTO`", python="`recover_model`")
+    name_it = worded(cli="name its detector with -p or -c", python="pass its `detector`")
+    better_photo = f"Give {option('image')} a photo with a large, clear object that it detects"
+    nearest = max(verdicts, key=lambda verdict: verdict.merit, default=None)
+    if not has_photo and (verdicts or model.tail.selects):
+        cause = "the file does not hold its anchors, and its dimensions do not prove them."
+        remedy = f"{better_photo}, or {name_it}."
+    elif model.tail.selects:
+        cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
+        remedy = f"{better_photo}, or export it without NMS."
+    elif not nearest:
+        cause = "no detector that we know has its grids and outputs."
+        remedy = f"If you have its config, {name_it}."
+        if has_starts:
+            remedy += f" Otherwise, {recover} may be able to estimate its anchors."
+    elif nearest.outcome == "refuted":
+        cause = f"the image refutes {nearest.reading.name}: {nearest.reason}."
+        remedy = (
+            f"The model may use a formula that we do not know. If you have its config, {name_it}."
+        )
+        if nearest.reading.has_trained_sizes:
+            remedy = f"It may have other anchor sizes, which {recover} estimates. {remedy}"
+    else:
+        first = nearest.reading
+        cause = f"inconclusive: read as {first.name}, {nearest.reason}."
+        if first.changes and not first.embedded:
+            cause = "inconclusive: no preset fits it as it is, and no near one passes the test."
+        remedy = (
+            f"{better_photo}. If this is one, state the normalization with {option('mean')}, "
+            f"{option('std')} and {option('channels')}, or {name_it}."
+        )
+    return InputError(cause, remedy, path=model.path)
+
+
+def _final_readings(
+    photo: Photo, named: tuple[str, Detector] | None, stated: Stated
+) -> list[Reading]:
+    """The ways to read a model's own detections, from the first run that has any."""
+    model = photo.model
+    for normalization in filter(None, [model.normalization, *normalizations(stated)]):
+        sample = photo.outputs(normalization, photo.stretched)
+        if tables := list(possible_tables(model, sample)):
+            name, detector = named or (model.name, None)
+            return [Reading(f"{name} as {t.box_format}", detector, t) for t in tables]
+    return []
+
+
+def _candidate(
+    model: Model, verdict: Verdict, normalization: Normalization | None
+) -> ModelCandidate:
+    reading, detector = verdict.reading, verdict.reading.detector
+    if detector and verdict.evidence in ("embedded", "confirmed"):
+        detector = structs.replace(detector, normalization=normalization or detector.normalization)
+    changes = ", ".join(
+        f"{key} {value}".replace(", ", ",")
+        for key, value in reading.changes.items()
+        if value is not None
+    )
+    return ModelCandidate(reading.name, changes, verdict.evidence, verdict.reason, detector)

@@ -1,0 +1,129 @@
+"""Choosing the objects and normalizations with which readings are tested."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from anchorcli.base.boxes import aligned_iou, to_xyxy
+from anchorcli.detector.resize import Normalization
+from anchorcli.models.evidence.measuring import (
+    Target,
+    boxes_in_image,
+    sight,
+    views_of,
+)
+from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
+from anchorcli.models.evidence.reading import Reading, likely
+from anchorcli.models.files.photo import Photo, View
+
+_WORTH_TESTING = 0.3
+"""The score from which a detection is tested. With a guessed normalization it must be higher."""
+_WORTH_A_GUESS = 0.5
+_MOST_LOOKS = 8
+_MOST_TRIALS = 3
+AGREES = 0.78
+"""The median IoU with the consensus that passes. Right detectors were measured at 0.8 to 0.99."""
+
+
+class Trial(NamedTuple):
+    """An object that a reading finds with a normalization."""
+
+    reading: Reading
+    normalization: Normalization
+    target: Target
+    score: float
+
+
+def find_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+    """A few different objects and normalizations to test with, the most promising first."""
+    return islice(_steady_first(photo, readings, stated), _MOST_TRIALS)
+
+
+def _steady_first(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+    tried, doubtful = list[Trial](), list[Trial]()
+    for trial in _possible_trials(photo, readings, stated):
+        if any(_is_same(trial, other) for other in tried):
+            continue
+        tried.append(trial)
+        # A misread output gives objects that are not there, which a few views are enough to show.
+        run = partial(photo.outputs, trial.normalization)
+        views = views_of(trial.target, photo.model, 4, span=extent(readings)[1])
+        seen = (
+            sight(reading, run, views, trial.target)
+            for reading in {trial.reading, *likely(readings)}
+        )
+        agreements = [np.median(s.ious) for s in seen if s.count_views() > 2]
+        if max(agreements, default=0) >= AGREES:
+            yield trial
+        elif agreements:
+            doubtful.append(trial)
+        if len(tried) == _MOST_LOOKS:
+            break
+    yield from doubtful
+
+
+def extent(readings: Sequence[Reading]) -> tuple[int, float]:
+    """How many views to take, and how many times apart their sizes may be."""
+    # Trained sizes differ from level to level, so they take more views over a wider range.
+    return (24, 6) if any(reading.has_trained_sizes for reading in readings) else (10, 4)
+
+
+def _possible_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+    """Each reading's objects with its own normalization, and then with the common ones."""
+
+    def promise(trial: Trial) -> float:
+        return 10 * trial.reading.doubt - trial.score
+
+    own = [
+        trial
+        for reading in likely(readings)
+        if (normalization := own_normalization(photo, reading, stated))
+        for trial in best_objects(photo, reading, normalization, View.of(reading.placement(photo)))
+    ]
+    yield from sorted(own, key=promise)
+    if not photo.model.normalization:
+        # One view serves all readings, since each new pair of view and normalization is a run.
+        view = View.of(readings[0].placement(photo))
+        guesses = [
+            trial
+            for normalization in normalizations(stated)
+            for reading in readings
+            for trial in best_objects(photo, reading, normalization, view)
+        ]
+        yield from sorted((t for t in guesses if t.score >= _WORTH_A_GUESS), key=promise)
+
+
+def best_objects(
+    photo: Photo, reading: Reading, normalization: Normalization, view: View
+) -> Iterator[Trial]:
+    """The two best objects that a reading finds in one view."""
+    found = reading.read(photo.outputs(normalization, view))
+    boxes, left = boxes_in_image(found, view), found.scores >= _WORTH_TESTING
+    left &= (boxes[:, 2:] * view.zoom >= 1).all(1)
+    for _ in range(2):
+        if left.any():
+            row = left.argmax()
+            yield Trial(reading, normalization, Target(boxes[row], view), found.scores[row])
+            left &= aligned_iou(found.boxes, found.boxes[row]) < 0.3
+
+
+def _is_same(a: Trial, b: Trial) -> bool:
+    return a.normalization == b.normalization and target_iou(a.target, b.target) > 0.5
+
+
+def target_iou(a: Target, b: Target) -> float:
+    """The IoU of two objects' boxes."""
+    return float(aligned_iou(to_xyxy(a.box, "cxcywh"), to_xyxy(b.box, "cxcywh")))
+
+
+def preferred_normalization(
+    photo: Photo, reading: Reading, trial: Trial, stated: Stated
+) -> Normalization:
+    """The reading's own normalization if it finds the object about as well, or else the trial's."""
+    own, view = own_normalization(photo, reading, stated), View.of(reading.placement(photo))
+    if own and any(t.score >= trial.score - 0.2 for t in best_objects(photo, reading, own, view)):
+        return own
+    return trial.normalization

@@ -1,0 +1,1 @@
+"""Reading and running ONNX and TensorFlow Lite files, through their makers' libraries."""

@@ -1,0 +1,115 @@
+"""What model files state about themselves: class names, normalization and anchors."""
+
+import ast
+import io
+import json
+import struct
+import zipfile
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anchorcli.models.files.graph import Metadata
+
+_MAX_LABEL_BYTES = 1 << 20
+_LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS.
+_NORMALIZATION_OPTIONS = 1
+_ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt", "meta.txt")
+
+
+def class_names(text: str) -> tuple[str, ...]:
+    """Names, one per line, or as a list or a dict that may itself be under `names`."""
+    if not text.startswith(("[", "{")):
+        return tuple(line.strip() for line in text.strip().splitlines())
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            names = parse(text[:_MAX_LABEL_BYTES])
+            if isinstance(names, dict):
+                names = names.get("names", names)
+            return tuple(map(str, names.values() if isinstance(names, dict) else names))
+    return ()
+
+
+def tflite_metadata(block: bytes, file: bytes) -> Metadata:
+    """Read a TFLITE_METADATA `block`, and the label files that are zipped onto the model `file`.
+
+    Fields are numbered as in TensorFlow Lite's metadata_schema.fbs.
+    """
+    found, labels = Metadata(), list(_ULTRALYTICS_FILES)
+    for graph in _Table.root(block).tables(3)[:1] if block else ():
+        for unit in (unit for tensor in graph.tables(2) for unit in tensor.tables(4)):
+            if unit.number(0, "b") == _NORMALIZATION_OPTIONS and (options := unit.table(1)):
+                mean, std = (np.frombuffer(options.vector(k, 4), "<f4").squeeze() for k in (0, 1))
+                found = found._replace(normalization={"mean": mean.tolist(), "std": std.tolist()})
+        attached = [entry for tensor in graph.tables(3) for entry in tensor.tables(6)]
+        labels += [e.vector(0).decode() for e in attached if e.number(2, "b") in _LABEL_FILES]
+        for custom in graph.tables(9):
+            if custom.vector(0) == b"DETECTOR_METADATA":
+                found = _with_mediapipe_anchors(found, _Table.root(custom.vector(1)))
+    with suppress(zipfile.BadZipFile, StopIteration), zipfile.ZipFile(io.BytesIO(file)) as archive:
+        with archive.open(next(name for name in labels if name in archive.namelist())) as entry:
+            text = entry.read(_MAX_LABEL_BYTES).decode(errors="replace")
+        found = found._replace(classes=class_names(text))
+    return found
+
+
+def _with_mediapipe_anchors(found: Metadata, options: "_Table") -> Metadata:
+    """Fields are numbered as in MediaPipe's object_detector_metadata_schema.fbs."""
+    section, decoding = options.table(1), options.table(2)
+    if not (section and decoding and (fixed := section.table(0))):
+        return found
+    rows = [[anchor.number(k, "f") for k in (1, 0, 3, 2)] for anchor in fixed.tables(0)]
+    rule = {
+        "kind": "deltas",
+        "weights": [decoding.number(k, "f") for k in (6, 7, 8, 9)],
+        "order": "yxhw",
+        "size": "exp" if decoding.number(10, "?") else "linear",
+    }
+    # MediaPipe's detector keeps each anchor's best class, and suppresses across classes.
+    scores = {"activation": "sigmoid", "best_class": True}
+    rules = {"decoding": rule, "scores": scores, "nms": {"iou": 0.3, "across_classes": True}}
+    return found._replace(anchors=np.array(rows, np.float32), rules=rules)
+
+
+class _Table(NamedTuple):
+    """A FlatBuffers table. LiteRT has no generated classes for the metadata's schemas."""
+
+    data: bytes
+    start: int
+
+    @classmethod
+    def root(cls, data: bytes) -> "_Table":
+        return cls(data, cls(data, 0)._follow(0))
+
+    def number(self, field: int, kind: str) -> Any:
+        place = self._place(field)
+        return self._read(kind, place) if place else 0
+
+    def table(self, field: int) -> "_Table | None":
+        place = self._place(field)
+        return _Table(self.data, self._follow(place)) if place else None
+
+    def tables(self, field: int) -> list["_Table"]:
+        return [_Table(self.data, self._follow(place)) for place in self._items(field, 4)]
+
+    def vector(self, field: int, item_size: int = 1) -> bytes:
+        items = self._items(field, item_size)
+        return self.data[items.start : items.stop]
+
+    def _items(self, field: int, size: int) -> range:
+        if not (place := self._place(field)):
+            return range(0)
+        start = self._follow(place) + 4
+        return range(start, start + size * self._read("I", start - 4), size)
+
+    def _place(self, field: int) -> int:
+        index, entry = self.start - self._read("i", self.start), 4 + 2 * field
+        offset = self._read("H", index + entry) if entry < self._read("H", index) else 0
+        return self.start + offset if offset else 0
+
+    def _follow(self, place: int) -> int:
+        return place + int(self._read("I", place))
+
+    def _read(self, kind: str, place: int) -> Any:
+        return struct.unpack_from(f"<{kind}", self.data, place)[0]

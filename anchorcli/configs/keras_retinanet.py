@@ -10,8 +10,8 @@ from anchorcli.configs.parsers.settings import (
     LEVEL,
     POSITIVES,
     SIDES,
-    Kind,
     Settings,
+    SettingType,
     list_of,
     typed,
 )
@@ -23,7 +23,7 @@ MAX_LENGTH = 16_384
 """configparser takes quadratic time over a long file of faulty lines."""
 
 _DEFAULT_LEVELS = [3, 4, 5, 6, 7]
-_LEVELS = Kind[list[int]](list_of(LEVEL.type), "whole numbers from 0 to 16")
+_LEVELS = SettingType[list[int]](list_of(LEVEL.type), "whole numbers from 0 to 16")
 
 
 def read(reading: Reading) -> None:

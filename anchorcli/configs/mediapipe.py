@@ -53,7 +53,7 @@ _RESIZERS = {"ImageToTensorCalculator": "output_tensor", "ImageTransformationCal
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Calculator:
     """A calculator or subgraph. Its inputs and outputs are streams and side packets, by name."""
 
     calculator: str
@@ -92,7 +92,7 @@ def read(reading: Reading) -> None:
         _nms(reading, nms.options)
 
 
-def _chosen(reading: Reading, nodes: list[Node]) -> Node:
+def _chosen(reading: Reading, nodes: list[Calculator]) -> Calculator:
     makers = [node for node in nodes if node.calculator == ANCHORS]
     if not makers:
         raise reading.start.error(
@@ -167,7 +167,7 @@ def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
         reading.table("anchors", line, kind="points", unit="input", per_cell=per_cell, size=1)
 
 
-def _resize(reading: Reading, earlier: list[Node]) -> None:
+def _resize(reading: Reading, earlier: list[Calculator]) -> None:
     sized = (n for n in earlier if n.options.has(f"{_RESIZERS.get(n.calculator)}_height"))
     if not (node := next(sized, None)):
         reading.leave_out("resize", "no node here resizes the image, and graphs differ in how")
@@ -267,7 +267,7 @@ def _nms(reading: Reading, options: Settings) -> None:
     )
 
 
-def _read_nodes(reading: Reading) -> list[Node]:
+def _read_nodes(reading: Reading) -> list[Calculator]:
     """The nodes of the graph, or of its subgraph that makes the anchors."""
     graph = parse_message(reading.text, reading.path)
     if graph.has("node"):
@@ -276,12 +276,14 @@ def _read_nodes(reading: Reading) -> list[Node]:
         return [_node(graph, Settings(reading.start))]
     # The calculator's options alone, with or without their wrapping.
     options = _options(graph) or next((graph.block(k) for k in graph if ANCHORS in k), graph)
-    return [Node(ANCHORS, options, [], [], [])]
+    return [Calculator(ANCHORS, options, [], [], [])]
 
 
-def _connected(nodes: list[Node], start: Node, *, upstream: bool) -> Iterator[Node]:
+def _connected(
+    nodes: list[Calculator], start: Calculator, *, upstream: bool
+) -> Iterator[Calculator]:
     """The nodes that feed `start`, or that it feeds, nearest first."""
-    ends: dict[str, list[Node]] = {}
+    ends: dict[str, list[Calculator]] = {}
     for node in nodes:
         for name in node.outputs if upstream else node.inputs:
             ends.setdefault(name, []).append(node)
@@ -296,7 +298,7 @@ def _connected(nodes: list[Node], start: Node, *, upstream: bool) -> Iterator[No
                     yield other
 
 
-def _with_anchors(reading: Reading, graph: Settings, given: Settings) -> list[Node]:
+def _with_anchors(reading: Reading, graph: Settings, given: Settings) -> list[Calculator]:
     nodes = [_node(block, given) for block in graph.blocks("node")]
     if any(node.calculator == ANCHORS for node in nodes):
         return nodes
@@ -313,7 +315,7 @@ def _with_anchors(reading: Reading, graph: Settings, given: Settings) -> list[No
     return []
 
 
-def _node(block: Settings, given: Settings) -> Node:
+def _node(block: Settings, given: Settings) -> Calculator:
     options, handed = _options(block), []
     # Each rule is "option:options/source", or "OPTIONS:options" to pass them all on.
     rules = dict(rule.partition(":")[::2] for rule in block.read("option_value", WORDS, []))
@@ -332,7 +334,7 @@ def _node(block: Settings, given: Settings) -> Node:
         ]
         for end in ("input", "output")
     )
-    return Node(block.read("calculator", WORD, ""), options, inputs, outputs, handed)
+    return Calculator(block.read("calculator", WORD, ""), options, inputs, outputs, handed)
 
 
 def _options(block: Settings) -> Settings:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import is_stream, read_text
 from anchorcli.base.limits import MAX_CONFIG_BYTES
-from anchorcli.configs.parsers.settings import Kind, Settings
+from anchorcli.configs.parsers.settings import Settings, SettingType
 from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, parse_tables
 from anchorcli.detector.presets import preset_tables
@@ -98,7 +98,7 @@ class Reading:
             self.lines.setdefault(name, line)
             self.lines.update((f"{name}.{key}", line) for key in keys)
 
-    def setting(self, block: Settings, key: str, kind: Kind[T], default: T) -> T:
+    def setting(self, block: Settings, key: str, kind: SettingType[T], default: T) -> T:
         """A setting that shapes the anchors. If the framework's default is used, a note says so."""
         if not block.has(key):
             written = ",".join(map(str, default)) if isinstance(default, list) else default

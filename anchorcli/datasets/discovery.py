@@ -37,7 +37,7 @@ _OTHER_KINDS = {
 }
 
 
-class Found(NamedTuple):
+class FormatFiles(NamedTuple):
     """The annotation files of one format."""
 
     files: Sequence[str]
@@ -47,7 +47,7 @@ class Found(NamedTuple):
     """Those of `others` that have the format's suffix."""
 
 
-def find_in_file(path: str, wanted: str | None) -> dict[str, Found]:
+def find_in_file(path: str, wanted: str | None) -> dict[str, FormatFiles]:
     """One file under the name of its format, which is `wanted` if that is given."""
     head = head_of(path)
     if is_own_output(path):
@@ -56,19 +56,19 @@ def find_in_file(path: str, wanted: str | None) -> dict[str, Found]:
     # A file that no format recognizes goes to the nearest reader, which says what is wrong.
     nearest = "voc" if head.lstrip().startswith("<") else "coco" if is_json else "csv"
     if nearest == "csv" and (is_config(head) or is_image_list(head)):
-        return {wanted or "yolo": Found([path])}
+        return {wanted or "yolo": FormatFiles([path])}
     names = [wanted] if wanted else [name for name in FORMATS if name != "csv" or nearest == "csv"]
     if name := _recognized(head, names):
-        return {name: Found([path])}
+        return {name: FormatFiles([path])}
     if not wanted and not head.strip():
         raise unsupported("it is empty.", path)
     if not wanted and "\0" in head:
         raise unsupported("it is not text: unpack an archive, and save a spreadsheet as CSV.", path)
     _refuse_other_kinds(path)
-    return {wanted or nearest: Found([path])}
+    return {wanted or nearest: FormatFiles([path])}
 
 
-def find_in_folder(folder: str, wanted: str | None) -> dict[str, Found]:
+def find_in_folder(folder: str, wanted: str | None) -> dict[str, FormatFiles]:
     """The files in `folder` and below, for each format that is there or only for `wanted`."""
     everything = [path for path in files_under(folder) if not is_image(path)]
     groups = _groups(everything)
@@ -79,7 +79,7 @@ def find_in_folder(folder: str, wanted: str | None) -> dict[str, Found]:
     }
     claimed = {path for each in found.values() for paths in each.values() for path in paths}
 
-    def collect(name: str) -> Found:
+    def collect(name: str) -> FormatFiles:
         files: list[str] = []
         strays: list[str] = []
         for key, paths in groups.items():
@@ -91,7 +91,7 @@ def find_in_folder(folder: str, wanted: str | None) -> dict[str, Found]:
                 files += found.get(key, {}).get(name, [])
                 strays += (path for path in paths if path not in claimed and not _is_known(path))
         taken = claimed.union(files)
-        return Found(files, [path for path in everything if path not in taken], strays)
+        return FormatFiles(files, [path for path in everything if path not in taken], strays)
 
     present = set[str]().union(*found.values()) & ({wanted} if wanted else set(FORMATS))
     if present:
@@ -102,7 +102,7 @@ def find_in_folder(folder: str, wanted: str | None) -> dict[str, Found]:
     if wanted not in (None, "yolo") or not configs_among(everything):
         kind = f"{wanted} annotations" if wanted else "annotations"
         raise unsupported(f"found no {kind} in it.", folder)
-    return {"yolo": Found([], everything)}
+    return {"yolo": FormatFiles([], everything)}
 
 
 def _groups(paths: list[str]) -> dict[tuple[str, str], list[str]]:

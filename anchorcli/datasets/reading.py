@@ -19,7 +19,7 @@ from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Annotations
 from anchorcli.datasets.checks import check_assumed_shape
 from anchorcli.datasets.dataset import Dataset, usable
-from anchorcli.datasets.discovery import FORMATS, Found, find_in_file, find_in_folder
+from anchorcli.datasets.discovery import FORMATS, FormatFiles, find_in_file, find_in_folder
 from anchorcli.datasets.files import stem
 from anchorcli.datasets.formats import Request, csv
 from anchorcli.datasets.image_files import with_image_shapes
@@ -63,7 +63,7 @@ def read_dataset(
     return usable(found if shape is None else _with_assumed_shape(found, shape))
 
 
-def _read_best(formats: Mapping[str, Found], wanted: Request) -> Annotations:
+def _read_best(formats: Mapping[str, FormatFiles], wanted: Request) -> Annotations:
     """The annotations in the first of `formats` that has nearly as many images as any of them."""
 
     @cache

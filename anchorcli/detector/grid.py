@@ -9,14 +9,14 @@ from msgspec import Meta
 from anchorcli.base.arithmetic import Numbers, larger, rounded, smaller
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
-from anchorcli.detector.schema import Count, Side, Table
+from anchorcli.detector.schema import Count, Side, TomlTable
 
 Offset: TypeAlias = Annotated[float, Meta(ge=-1024, le=1024)]
 Clamp: TypeAlias = Literal["corners", "center-size"]
 """Which numbers of an anchor a framework keeps between 0 and the input's side."""
 
 
-class Conv(Table, frozen=True):
+class Conv(TomlTable, frozen=True):
     """A convolution that makes a level from the one before."""
 
     kernel: Side
@@ -24,7 +24,7 @@ class Conv(Table, frozen=True):
     padding: Count = 0
 
 
-class Offsets(Table, frozen=True):
+class Offsets(TomlTable, frozen=True):
     """An offset for each axis."""
 
     x: Offset
@@ -61,7 +61,7 @@ class Axis(NamedTuple):
         return smaller(larger(position, 0), self.side) + 0.0  # Adding 0 turns -0.0 into 0.0.
 
 
-class Grid(Table, frozen=True, kw_only=True, dict=True):
+class Grid(TomlTable, frozen=True, kw_only=True, dict=True):
     """The levels, in the network's output order."""
 
     strides: Annotated[tuple[Side, ...], Meta(min_length=1, max_length=MAX_LEVELS)]

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import InputError
-from anchorcli.detector.schema import Fraction, Positive, Side, Table
+from anchorcli.detector.schema import Fraction, Positive, Side, TomlTable
 
 LowQuality: TypeAlias = Literal[
     "none", "promote-ties", "claim-ties", "best-last-wins", "best-first-wins", "bipartite"
@@ -22,7 +22,7 @@ class Reach(NamedTuple):
     test: str
 
 
-class _Matching(Table, frozen=True, tag_field="kind"):
+class _Matching(TomlTable, frozen=True, tag_field="kind"):
     @property
     def discards(self) -> EdgeRule | None:
         """Which anchors at the image's edge are left out of matching."""

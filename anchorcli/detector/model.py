@@ -17,7 +17,7 @@ from anchorcli.detector.matching_rules import IouMatching, Matching
 from anchorcli.detector.output_rules import Nms, Scores
 from anchorcli.detector.recipes import BaseAnchor, PointsRecipe, Recipe
 from anchorcli.detector.resize import Input, Normalization, Placement, Resize, place
-from anchorcli.detector.schema import Table, Unit
+from anchorcli.detector.schema import TomlTable, Unit
 from anchorcli.detector.training import Training
 
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Native(Table, frozen=True):
+class Native(TomlTable, frozen=True):
     """The form in which the framework itself holds its anchors."""
 
     box_format: BoxFormat | Literal["xy", "wh"] = "xyxy"
     unit: Unit = "pixels"
 
 
-class Detector(Table, frozen=True, kw_only=True, dict=True):
+class Detector(TomlTable, frozen=True, kw_only=True, dict=True):
     """The tables of a detector file. One that is None is not known.
 
     The file's `anchors` table is `recipe` here, since `anchors()` builds the boxes.

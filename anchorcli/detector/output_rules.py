@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import BoxFormat, Shape
-from anchorcli.detector.schema import Fraction, NonNegative, Positive, Table
+from anchorcli.detector.schema import Fraction, NonNegative, Positive, TomlTable
 
 Activation: TypeAlias = Literal["sigmoid", "softmax", "none"]
 Layout: TypeAlias = Literal["channels-first", "channels-last", "bases-first"]
@@ -19,7 +19,7 @@ Limit: TypeAlias = Annotated[int, Meta(ge=1, le=1_000_000)]
 UNDECODED: tuple[BoxForm, ...] = ("raw", "sigmoid")
 
 
-class Scores(Table, frozen=True):
+class Scores(TomlTable, frozen=True):
     """How logits become class scores."""
 
     activation: Activation
@@ -32,7 +32,7 @@ class Scores(Table, frozen=True):
     min: Fraction | None = None
 
 
-class Nms(Table, frozen=True, kw_only=True):
+class Nms(TomlTable, frozen=True, kw_only=True):
     """How overlapping detections are suppressed."""
 
     kind: Literal["greedy", "weighted", "fast"] = "greedy"

@@ -7,7 +7,7 @@ from msgspec import Meta
 from anchorcli.base.arithmetic import Numbers, choose, larger, round_up_to, rounded, smaller
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
-from anchorcli.detector.schema import Positive, Side, Table
+from anchorcli.detector.schema import Positive, Side, TomlTable
 
 if TYPE_CHECKING:
     from anchorcli.base.arrays import Floats
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Channels = Literal["rgb", "bgr"]
 
 
-class Input(Table, frozen=True):
+class Input(TomlTable, frozen=True):
     """The default input size, and which others the network takes."""
 
     height: Side
@@ -35,7 +35,7 @@ _Mean: TypeAlias = Annotated[float, Meta(ge=-1e6, le=1e6)]
 _THREE = Meta(min_length=3, max_length=3)
 
 
-class Normalization(Table, frozen=True):
+class Normalization(TomlTable, frozen=True):
     """A value from 0 to 255 becomes (value - mean) / std. Lists are in the order of `channels`."""
 
     mean: _Mean | Annotated[tuple[_Mean, ...], _THREE]
@@ -54,15 +54,15 @@ class Normalization(Table, frozen=True):
         return f"{self.channels.upper()}, (value - {mean}) / {std}"
 
 
-class NoResize(Table, frozen=True, tag_field="kind", tag="none"):
+class NoResize(TomlTable, frozen=True, tag_field="kind", tag="none"):
     """The image is the input."""
 
 
-class Stretch(Table, frozen=True, tag_field="kind", tag="stretch"):
+class Stretch(TomlTable, frozen=True, tag_field="kind", tag="stretch"):
     """The image is stretched to the input."""
 
 
-class _KeepRatio(Table, frozen=True, kw_only=True, tag_field="kind"):
+class _KeepRatio(TomlTable, frozen=True, kw_only=True, tag_field="kind"):
     rounding: Literal["floor", "half-up", "half-even", "none"]
     pad_to: Side | None = None
     always_pad: bool = False

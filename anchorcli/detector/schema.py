@@ -29,12 +29,12 @@ UNIT_WORDS = {
 }
 
 
-class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class TomlTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One TOML table. Those that come in several kinds are told apart by their `kind` key."""
 
 
 def explain(
-    error: msgspec.ValidationError, tables: dict[str, Any], schema: type[Table]
+    error: msgspec.ValidationError, tables: dict[str, Any], schema: type[TomlTable]
 ) -> InputError:
     """An error that msgspec raised on `tables`, reworded to name the key and what it takes."""
     problem, _, where = str(error).partition(" - at `$")

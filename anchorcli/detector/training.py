@@ -13,48 +13,48 @@ from anchorcli.base.arithmetic import Numbers, round_up_to
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import Input, NoResize, Placement, Resize, ShortSide, place
-from anchorcli.detector.schema import Fraction, NonNegative, Positive, Positives, Side, Table
+from anchorcli.detector.schema import Fraction, NonNegative, Positive, Positives, Side, TomlTable
 
 _SIZE_GAP = 1.5
 """Objects this many times larger or smaller mostly go to other anchors than they trained."""
 
 
-class Range(Table, frozen=True):
+class Range(TomlTable, frozen=True):
     """Any number from `min` to `max`, each as likely."""
 
     min: Positive
     max: Positive
 
 
-class SideRange(Table, frozen=True):
+class SideRange(TomlTable, frozen=True):
     """Any whole number of pixels from `min` to `max` that the network takes, each as likely."""
 
     min: Side
     max: Side
 
 
-class Window(Table, frozen=True, tag_field="kind", tag="window"):
+class Window(TomlTable, frozen=True, tag_field="kind", tag="window"):
     """After the zoom, the image lands at a random offset in an input of a set shape."""
 
 
-class Mosaic(Table, frozen=True, tag_field="kind", tag="mosaic"):
+class Mosaic(TomlTable, frozen=True, tag_field="kind", tag="mosaic"):
     """After the zoom, one of the image's corners lands at a random place near the center."""
 
 
-class SsdCrop(Table, frozen=True, tag_field="kind", tag="ssd"):
+class SsdCrop(TomlTable, frozen=True, tag_field="kind", tag="ssd"):
     """The frameworks' SSD crop: perhaps a larger canvas, then a patch with a minimum IoU."""
 
     zoom_out: Annotated[float, Meta(ge=1, le=100)] = 1
     every_object: bool = False
 
 
-class SsdPaperCrop(Table, frozen=True, tag_field="kind", tag="ssd-paper"):
+class SsdPaperCrop(TomlTable, frozen=True, tag_field="kind", tag="ssd-paper"):
     """The SSD paper's crop, which falls back to the whole image and flips half the time."""
 
     every_object: bool = False
 
 
-class Patch(Table, frozen=True, tag_field="kind", tag="patch"):
+class Patch(TomlTable, frozen=True, tag_field="kind", tag="patch"):
     """TensorFlow's crop: a patch with a share of the image's `area` and a w/h in `ratios`."""
 
     area: Range | tuple[Positive, Positive]
@@ -72,7 +72,7 @@ def bounds(values: Range | SideRange | Sequence[float]) -> tuple[float, float]:
     return min(values), max(values)
 
 
-class Training(Table, frozen=True):
+class Training(TomlTable, frozen=True):
     """What the loader does to an image. An empty table resizes it as inference does."""
 
     resize: Resize | None = None

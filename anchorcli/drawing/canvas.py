@@ -13,7 +13,7 @@ from PIL import Image, ImageColor
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.shapes import Shape
 from anchorcli.drawing.figure import Behind, Figure
-from anchorcli.drawing.marks import FAR, Dots, Fill, Outline, Photo, Text
+from anchorcli.drawing.marks import FAR, Bitmap, Dots, Fill, Outline, Text
 from anchorcli.drawing.style import BLACK, BLANK, GRAY, INK, PAPER, shortened, text_width
 
 # Keeps 60% of the saturation and 75% of the range, so that colored lines stand out on any photo.
@@ -97,7 +97,7 @@ class Canvas(Figure):
         method = Image.Resampling.NEAREST if blocky else Image.Resampling.BICUBIC
         part = photo.resize((x2 - x1, y2 - y1), method, tuple(source), reducing_gap=1.5)
         self.marks.append(
-            Photo(x1, y1, part.convert("RGB", tuple(_MUTING.flat)) if muted else part)
+            Bitmap(x1, y1, part.convert("RGB", tuple(_MUTING.flat)) if muted else part)
         )
 
     def fill(self, boxes: Floats, color: str, opacity: float = 1) -> None:

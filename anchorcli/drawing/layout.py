@@ -57,7 +57,7 @@ class Caption(NamedTuple):
         return _flow(heading, width, pen.text // 3), _flow(entries, width, pen.text * 2 // 3)
 
 
-class Frame(NamedTuple):
+class Surround(NamedTuple):
     """The caption and margin of a figure that has one panel and is at most `side` pixels a side."""
 
     caption: Caption
@@ -65,7 +65,7 @@ class Frame(NamedTuple):
     pen: Pen
 
     @classmethod
-    def of(cls, caption: Caption, shape: Shape, side: int | None = None) -> "Frame":
+    def of(cls, caption: Caption, shape: Shape, side: int | None = None) -> "Surround":
         """The frame for an image of `shape`. By default its side is near the image's own."""
         side = side or min(max(*shape, SMALL_SIDE), DEFAULT_SIDE)
         return cls(caption, side, Pen.suiting(side))

@@ -15,7 +15,7 @@ from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
-from anchorcli.drawing.overlays.anchors import CellsView, View
+from anchorcli.drawing.overlays.anchors import CellsView, ShownLevel
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import PADDING, PAPER
@@ -88,7 +88,12 @@ def draw_bases(
 
 
 def draw_views(
-    views: Sequence[View], image: LazyImage | None, title: str, side: int | None, *, picked: bool
+    views: Sequence[ShownLevel],
+    image: LazyImage | None,
+    title: str,
+    side: int | None,
+    *,
+    picked: bool,
 ) -> Figure:
     """`views` of one projection over its image, in a figure at most `side` pixels a side.
 
@@ -127,7 +132,7 @@ def _beyond(boxes: Floats, window: Floats) -> Bools:
 
 
 def _sheet(
-    views: Sequence[View],
+    views: Sequence[ShownLevel],
     windows: Sequence[Floats],
     image: LazyImage | None,
     title: str,
@@ -164,7 +169,9 @@ def _sheet(
     return layout.page(panels), canvases[0].scale
 
 
-def _room(views: Sequence[View], layout: _Layout, aspect: float) -> tuple[tuple[int, int], int]:
+def _room(
+    views: Sequence[ShownLevel], layout: _Layout, aspect: float
+) -> tuple[tuple[int, int], int]:
     """The width and height that each drawing may take, and the width of its caption."""
     least = min(layout.width, _CAPTION_EMS * layout.pen.text)
     # The scale is not known yet, so each caption is measured at its longest.
@@ -179,7 +186,7 @@ def _caption(level: Level, keys: Sequence[Swatch]) -> Caption:
     return Caption(f"Level {level.number}", f"stride {level.stride}, {details}", keys)
 
 
-def _keys(view: View, scale: float, zoom: float | None) -> list[Swatch]:
+def _keys(view: ShownLevel, scale: float, zoom: float | None) -> list[Swatch]:
     keys = view.keys(scale)
     if view.projection.padded:
         keys.append(Swatch("padding", PADDING, "fill"))
@@ -192,14 +199,14 @@ def _reduced(photo: Image.Image, side: int) -> Image.Image:
     return photo.reduce(factor) if factor > 1 else photo
 
 
-def _focus(view: View) -> Floats:
+def _focus(view: ShownLevel) -> Floats:
     """The square that a detail shows: one cell's anchors and some cells around them."""
     center = view.projection.centers(view.level, view.cells[:1])[0]
     half = max(0.62 * view.projection.sizes(view.level).max(), 4 * view.step)
     return np.concatenate([center - half, center + half])
 
 
-def _detail(view: View, canvas: Canvas) -> Canvas | None:
+def _detail(view: ShownLevel, canvas: Canvas) -> Canvas | None:
     """An empty canvas for the enlarged detail, if the level needs one and it would help."""
     focus = _focus(view)
     side = min(0.3 * max(canvas.size), 0.55 * min(canvas.size))
@@ -209,7 +216,7 @@ def _detail(view: View, canvas: Canvas) -> Canvas | None:
     return Canvas(focus, zoom * canvas.scale, canvas.pen)
 
 
-def _inset(view: View, canvas: Canvas, detail: Canvas) -> None:
+def _inset(view: ShownLevel, canvas: Canvas, detail: Canvas) -> None:
     """Frame the detail and its source, and put it in the corner where it hides the least."""
     focus, pen = _focus(view)[None], canvas.pen
     canvas.outline(focus, PAPER, pen.thin)

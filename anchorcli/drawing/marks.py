@@ -37,7 +37,7 @@ class Mark(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Photo:
+class Bitmap:
     """Pixels, one for each of the figure's, with their top left corner at `x`, `y`."""
 
     x: int

@@ -25,7 +25,7 @@ from anchorcli.detector.resize import Placement
 from anchorcli.drawing import FIGURE_ENDINGS, MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.level_panels import TooSmallError
-from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, View
+from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, ShownLevel
 from anchorcli.drawing.projection import Pairs, Projection
 from anchorcli.drawing.samples import FIXED, fixed_cells, middle_cell, spread_cells
 from anchorcli.drawing.scene import Scene, named
@@ -156,7 +156,7 @@ def render(
 
 def _view(
     show: Show, projection: Projection, level: Level, at: Pairs, cells: Pairs, samples: int | None
-) -> View:
+) -> ShownLevel:
     chosen = projection.chosen_cells(level, at, cells)
     if samples:
         chosen = fixed_cells(level, samples)

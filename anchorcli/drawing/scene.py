@@ -8,7 +8,7 @@ from anchorcli.detector.lattice import Level
 from anchorcli.drawing import Show
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.level_panels import draw_bases, draw_views
-from anchorcli.drawing.overlays.anchors import View
+from anchorcli.drawing.overlays.anchors import ShownLevel
 from anchorcli.drawing.projection import Projection
 from anchorcli.io.images import LazyImage
 
@@ -21,7 +21,7 @@ class Scene:
     """A view of each chosen level, over an image or a blank, and any objects."""
 
     show: Show
-    views: Sequence[View]
+    views: Sequence[ShownLevel]
     picked: bool
     """Whether the user chose the views' cells."""
     image: LazyImage | None

@@ -14,7 +14,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import percent, short_number
 
 
-class Form(Flag):
+class Medium(Flag):
     """The forms that a result takes. `SCREEN` is any form for people."""
 
     SCREEN = auto()
@@ -43,7 +43,7 @@ class Column(NamedTuple):
     """A column of a table. Its `key` is the pipe's header and the key in JSON."""
 
     key: str
-    forms: Form = Form.ALL
+    forms: Medium = Medium.ALL
     heading: str | None = None
     """What people see in place of the key."""
     decimals: int | None = None
@@ -76,12 +76,12 @@ class Table:
 
     def records(self) -> list[dict[str, Any]]:
         """The rows for JSON."""
-        keys = [(k, column.key) for k, column in self._columns(Form.JSON)]
+        keys = [(k, column.key) for k, column in self._columns(Medium.JSON)]
         return [{key: _value(row[k]) for k, key in keys} for row in self.rows]
 
     def values(self) -> Iterator[Sequence[Any]]:
         """The header and the rows for a pipe."""
-        columns = self._columns(Form.PIPE)
+        columns = self._columns(Medium.PIPE)
         yield [key for _, column in columns for key in column.parts or [column.key]]
         for row in self.rows:
             yield [_value(cell) for k, column in columns for cell in _spread(row[k], column)]
@@ -90,7 +90,7 @@ class Table:
         """Each column's heading and cells, with the total last. Empty columns are left out."""
         rows = [*islice(self.rows, self.limit), *([self.total] if self.total else [])]
         shown = []
-        for k, column in self._columns(Form.SCREEN):
+        for k, column in self._columns(Medium.SCREEN):
             heading = column.key.replace("_", " ") if column.heading is None else column.heading
             for part, name in enumerate(column.parts or [heading]):
                 cells = [_spread(row[k], column)[part] for row in rows]
@@ -103,7 +103,7 @@ class Table:
         body = cells[:-1] if self.total else cells
         return any(isinstance(cell.value, str | tuple | bool) for cell in body)
 
-    def _columns(self, form: Form) -> list[tuple[int, Column]]:
+    def _columns(self, form: Medium) -> list[tuple[int, Column]]:
         return [(k, column) for k, column in enumerate(self.columns) if form in column.forms]
 
 

@@ -50,7 +50,7 @@ class Case(NamedTuple):
     """Of the `photo`, the `box` and, where there is one, the `anchor` and the `fitted` anchor."""
 
 
-class Group(NamedTuple):
+class ReasonCases(NamedTuple):
     """The cases of one reason."""
 
     reason: str
@@ -64,7 +64,7 @@ class Group(NamedTuple):
 class Gallery(NamedTuple):
     """The groups that have cases, and a sentence on what is left out, and why."""
 
-    groups: list[Group]
+    groups: list[ReasonCases]
     remark: str
 
 
@@ -94,7 +94,7 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
     chosen = {reason: _chosen(result, reason, file_of) for reason in counts}
     cases = _cases([result, *([fitted] if fitted else [])], chain(*chosen.values()))
     groups = [
-        Group(
+        ReasonCases(
             reason,
             cause(result, reason),
             extent=f"{counted(count, 'box')}{main_classes(result, reason)}",

@@ -21,7 +21,7 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.io.csv_writer import Words, write_columns
 from anchorcli.matching import BACKGROUND, match_batch, rule_of
 from anchorcli.matching.inputs import box_notes
-from anchorcli.training.loss_inputs import Outputs, check_batch
+from anchorcli.training.loss_inputs import BatchOutputs, check_batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ def multibox_loss(
             f"alpha is {alpha:g} and the negative ratio {negative_ratio:g}.",
             "Neither can be negative. SSD uses 1 and 3.",
         )
-    outputs = Outputs.of(deltas, logits, anchors.lattice)
+    outputs = BatchOutputs.of(deltas, logits, anchors.lattice)
     boxes = as_boxes(boxes)
     images, classes, owner, label = check_batch(outputs, len(boxes), image, labels, classes)
     if images * len(anchors) > MAX_ANCHORS:

@@ -19,7 +19,7 @@ _SAFE_LOGIT = 70  # Up to this magnitude, sums of exponentials do not overflow f
 
 
 @dataclass(frozen=True, eq=False)
-class Outputs:
+class BatchOutputs:
     """The raw outputs of B images for N anchors and C classes, the background included."""
 
     deltas: Floats
@@ -84,7 +84,7 @@ class Outputs:
 
 
 def check_batch(
-    outputs: Outputs | None,
+    outputs: BatchOutputs | None,
     boxes: int,
     image: ArrayLike | None,
     labels: ArrayLike,

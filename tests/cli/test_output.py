@@ -2,7 +2,7 @@ import json
 import sys
 
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.reports.description import Column, Form, Report, Table, share
+from anchorcli.reports.description import Column, Medium, Report, Table, share
 
 NAMES = ["[/bold]", "=1+1", "\x1b[31m猫\tx"]
 TABLE = Table(["name", "boxes", "share"], [[name, 1200, share(1, 8)] for name in NAMES])
@@ -39,7 +39,7 @@ def test_a_terminal_breaks_a_note_between_words_but_not_within_a_command(capsys,
 
 
 def test_one_table_gives_every_form(capsys, monkeypatch):
-    columns = ["id", Column("box", decimals=1, parts=["x", "y"]), Column("extra", Form.JSON)]
+    columns = ["id", Column("box", decimals=1, parts=["x", "y"]), Column("extra", Medium.JSON)]
     table = Table(columns, [[1, (0.25, 2.0), [7]], [2, (3.0, 4.0), []]], "Title", limit=1)
     print_report(Report(table, table), as_json=True)
     assert json.loads(capsys.readouterr().out)[0] == {"id": 1, "box": [0.25, 2], "extra": [7]}

@@ -10,7 +10,7 @@ from anchorcli.analysis.fitting.boxes import Boxes, Grouping, View
 from anchorcli.analysis.fitting.goal import goal_of
 from anchorcli.analysis.fitting.objective import Objective
 from anchorcli.analysis.fitting.sample import Sample
-from anchorcli.analysis.fitting.search import Found, most_promising, search
+from anchorcli.analysis.fitting.search import Solution, most_promising, search
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, Figures, Matched, box_gains, support
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.text import percent
@@ -80,7 +80,7 @@ def harmless_search(
     random: np.random.Generator,
     near: Floats | None = None,
     weight: Floats | None = None,
-) -> tuple[Found, Effect, Floats]:
+) -> tuple[Solution, Effect, Floats]:
     """Search, and while the result harms a group, search again with more weight on that group.
 
     The boxes' final weights are returned too. `near` and `weight` resume from an earlier search.

@@ -36,7 +36,7 @@ _ENOUGH_POSITIVES = 100
 """A box may get this many, or twice what it gets now."""
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     """Rounded anchors, with the start whose form they have and their point in that form."""
 
     detector: Detector
@@ -61,7 +61,7 @@ def most_promising(objectives: Sequence[Objective], random: np.random.Generator)
 
 def search(
     objective: Objective, random: np.random.Generator, near: Floats | None = None, rounds: int = 1
-) -> Found:
+) -> Solution:
     """The best anchors found, at a cost that does not depend on the number of boxes.
 
     `near` is a point that suits a similar objective, and gets only the last so many `rounds`.
@@ -92,7 +92,7 @@ def search(
     as_many = start.base_anchors == current.base_anchors and is_distinct(current)
     if as_many and objective.score_of(current) >= objective.score_of(detector):
         detector = current
-    return Found(detector, start, point)
+    return Solution(detector, start, point)
 
 
 def best_extension(current: Detector, sample: Sample) -> Detector | None:

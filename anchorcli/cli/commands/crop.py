@@ -18,18 +18,18 @@ from anchorcli.cli.options.datasets import DatasetOption, DatasetOptions
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
-from anchorcli.reports.description import CORNERS, Column, Columns, Form, Report, Table, share
+from anchorcli.reports.description import CORNERS, Column, Columns, Medium, Report, Table, share
 
 _COLUMNS: Columns = (
-    Column("crop", Form.TABLES),
+    Column("crop", Medium.TABLES),
     "mode",
     Column("min_iou", heading="min IoU"),
     "fallback",
     Column("window", parts=CORNERS),
-    Column("area", Form.TABLES),
+    Column("area", Medium.TABLES),
     "flipped",
-    Column("boxes", Form.TABLES),
-    *(Column(key, Form.JSON) for key in ("boxes", "objects", "classes", "shape", "placed")),
+    Column("boxes", Medium.TABLES),
+    *(Column(key, Medium.JSON) for key in ("boxes", "objects", "classes", "shape", "placed")),
 )
 
 

@@ -17,7 +17,7 @@ from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.coders import YoloDecoding
 from anchorcli.detector.output_rules import Activation
-from anchorcli.reports.description import CORNERS, Column, Form, Report, Table
+from anchorcli.reports.description import CORNERS, Column, Medium, Report, Table
 
 _ON_SCREEN = 50
 _COLUMNS = (
@@ -25,9 +25,9 @@ _COLUMNS = (
     "class",
     Column("score", decimals=3),
     Column("box", decimals=1, parts=CORNERS),
-    Column("keypoints", Form.JSON),
-    Column("keypoints", Form.PIPE),
-    Column("row", Form.PROGRAMS),
+    Column("keypoints", Medium.JSON),
+    Column("keypoints", Medium.PIPE),
+    Column("row", Medium.PROGRAMS),
 )
 
 

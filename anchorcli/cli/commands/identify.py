@@ -14,16 +14,16 @@ from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.models import ModelOptions, PhotoOption
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, print_report
-from anchorcli.reports.description import Column, Form, Parts, Report, Styled, Table, Verbatim
+from anchorcli.reports.description import Column, Medium, Parts, Report, Styled, Table, Verbatim
 
 _COLUMNS = (
     *("rank", "preset", "shape"),
-    Column("grids", Form.PIPE),
+    Column("grids", Medium.PIPE),
     "per_cell",
-    Column("anchors", Form.PIPE),
+    Column("anchors", Medium.PIPE),
     "basis",
-    Column("weak", Form.PIPE),
-    Column("command", Form.PIPE),
+    Column("weak", Medium.PIPE),
+    Column("command", Medium.PIPE),
 )
 
 

@@ -15,7 +15,7 @@ from anchorcli.reports.description import (
     CORNERS,
     Column,
     Columns,
-    Form,
+    Medium,
     Parts,
     Report,
     Styled,
@@ -25,14 +25,14 @@ from anchorcli.reports.description import (
 _ON_SCREEN = 40
 _FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")
 _COLORS = {"covered": "green", "forced": "yellow", "unmatched": "red"}
-_NUMBER = Column("box", Form.TABLES)
+_NUMBER = Column("box", Medium.TABLES)
 _COLUMNS = (
     _NUMBER,
-    Column("box", Form.PROGRAMS, parts=CORNERS),
-    Column("w x h", Form.SCREEN),
+    Column("box", Medium.PROGRAMS, parts=CORNERS),
+    Column("w x h", Medium.SCREEN),
     Column("best_iou", heading="best IoU"),
     *_FIELDS[1:],
-    Column("target", Form.PIPE, parts=("anchor", *(f"target_{k}" for k in "1234"))),
+    Column("target", Medium.PIPE, parts=("anchor", *(f"target_{k}" for k in "1234"))),
 )
 
 
@@ -136,7 +136,7 @@ def _centers(title: str, result: "anchorcli.Match") -> Report:
     columns: Columns = (
         _NUMBER,
         Column("box", parts=CORNERS),
-        *(Column(field, Form.JSON) for field in _FIELDS),
+        *(Column(field, Medium.JSON) for field in _FIELDS),
         "centers",
         Column("by_level", parts=[f"level_{level}" for level in levels]),
     )

@@ -3,7 +3,7 @@
 import anchorcli
 from anchorcli.cli.options import JsonOption
 from anchorcli.cli.output.printing import print_report
-from anchorcli.reports.description import Column, Form, Report, Table
+from anchorcli.reports.description import Column, Medium, Report, Table
 
 
 def presets(as_json: JsonOption = False) -> None:
@@ -13,7 +13,7 @@ def presets(as_json: JsonOption = False) -> None:
 
     Example: anchorcli presets
     """
-    columns = ("name", "shape", "anchors", Column("strides", Form.JSON), "description")
+    columns = ("name", "shape", "anchors", Column("strides", Medium.JSON), "description")
     table = Table(columns, map(_row, anchorcli.preset_names()))
     print_report(Report({"presets": table}, table), as_json)
 

@@ -15,15 +15,15 @@ from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.reports.description import Column, Columns, Form, Report, Table
+from anchorcli.reports.description import Column, Columns, Medium, Report, Table
 
 _COLUMNS: Columns = (
     *("level", "stride", "rows", "columns", "per_cell"),
-    Column("offset", Form.TABLES),
-    Column("base_anchors", Form.TABLES),
-    Column("wh", Form.JSON),
-    Column("fractions", Form.JSON),
-    *(Column(key, Form.PIPE) for key in ("shape", "box_format", "unit")),
+    Column("offset", Medium.TABLES),
+    Column("base_anchors", Medium.TABLES),
+    Column("wh", Medium.JSON),
+    Column("fractions", Medium.JSON),
+    *(Column(key, Medium.PIPE) for key in ("shape", "box_format", "unit")),
 )
 
 
@@ -113,7 +113,7 @@ def _describe(result: "anchorcli.Recovery") -> Report:
 
 def _describe_model(result: "anchorcli.ModelRecovery") -> Report:
     lattice = result.lattice
-    columns = (*_COLUMNS[:-2], Column("estimated", Form.PROGRAMS))
+    columns = (*_COLUMNS[:-2], Column("estimated", Medium.PROGRAMS))
     rows = ([*_row(k, lattice.shape), lattice.shape, result.estimated] for k in lattice.levels)
     title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}"
     table = Table(columns, rows, f"{title}, with estimated sizes" if result.estimated else title)

@@ -3,21 +3,21 @@
 import anchorcli
 from anchorcli.base.text import counted
 from anchorcli.diagnosis.identify.candidates import grids_text, option_list
-from anchorcli.reports.description import Column, Columns, Form, Parts, Report, Styled, Table
+from anchorcli.reports.description import Column, Columns, Medium, Parts, Report, Styled, Table
 
 _STYLES = {"embedded": "green", "confirmed": "green", "dimensions": "", "refuted": "dim"}
 _OUTPUTS: Columns = (
     Column("name", heading="output"),
     Column("dimensions"),
     Column("dtype", heading="type"),
-    Column("quant", Form.JSON),
+    Column("quant", Medium.JSON),
     "holds",
 )
 _CANDIDATES: Columns = (
     "rank",
     "preset",
     Column("changes"),
-    *(Column(key, Form.PROGRAMS) for key in ("shape", "grids", "per_cell", "anchors")),
+    *(Column(key, Medium.PROGRAMS) for key in ("shape", "grids", "per_cell", "anchors")),
     "evidence",
     Column("reason", heading="on the image"),
 )

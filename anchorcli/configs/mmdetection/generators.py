@@ -19,9 +19,9 @@ from anchorcli.configs.parsers.settings import (
     SWITCH,
     WHOLE,
     WHOLES,
-    Kind,
     Number,
     Settings,
+    SettingType,
     list_of,
 )
 from anchorcli.configs.reading import Reading
@@ -30,12 +30,18 @@ from anchorcli.detector.source import Line
 
 # msgspec 0.23 crashes on a union of a bounded number and a tuple of fixed length.
 _Pair = Annotated[list[Positive], Meta(min_length=2, max_length=2)]
-_STRIDES = Kind[list[Any]](list_of(Positive | _Pair), "numbers above 0")
-_CENTERS = Kind[list[tuple[float, float]]](list_of(tuple[Number, Number]), "pairs of x and y")
-_SIZES = Kind[list[list[Any]]](list_of(list_of(Positive | _Pair)), "lists of (width, height)")
-_RATIOS = Kind[list[list[float]]](list_of(list[Positive]), "a list of numbers for each level")
+_STRIDES = SettingType[list[Any]](list_of(Positive | _Pair), "numbers above 0")
+_CENTERS = SettingType[list[tuple[float, float]]](
+    list_of(tuple[Number, Number]), "pairs of x and y"
+)
+_SIZES = SettingType[list[list[Any]]](
+    list_of(list_of(Positive | _Pair)), "lists of (width, height)"
+)
+_RATIOS = SettingType[list[list[float]]](
+    list_of(list[Positive]), "a list of numbers for each level"
+)
 _Share = Annotated[float, Meta(gt=0, le=10)]
-_RANGE = Kind[tuple[float, float]](tuple[_Share, _Share], "two fractions of the input")
+_RANGE = SettingType[tuple[float, float]](tuple[_Share, _Share], "two fractions of the input")
 
 _COMMON_KEYS = ["type", "strides", "use_box_type", "_scope_"]
 _RESNETS = re.compile(r"(DetectoRS_|Trident)?Res(Net(V1d)?|NeXt|NeSt|2Net)")
@@ -175,7 +181,9 @@ def _last_convs(
     return convs
 
 
-def _per_level(options: Settings, key: str, kind: Kind[list[Any]], default: list[Any]) -> list[Any]:
+def _per_level(
+    options: Settings, key: str, kind: SettingType[list[Any]], default: list[Any]
+) -> list[Any]:
     values = options.read(key, kind, default)
     if len(values) != len(default):
         message = f"{key} has {len(values)} entries, but strides has {len(default)}."

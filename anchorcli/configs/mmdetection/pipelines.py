@@ -7,7 +7,7 @@ from typing import Any
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.configs.levels import short_side, typical_shape
 from anchorcli.configs.parsers.mmengine import type_of
-from anchorcli.configs.parsers.settings import SIDE, SIDES, SWITCH, Kind, Settings, list_of
+from anchorcli.configs.parsers.settings import SIDE, SIDES, SWITCH, Settings, SettingType, list_of
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.schema import Side
 
@@ -15,7 +15,7 @@ RESIZERS = ("Resize", "FixScaleResize", "RandomResize", "RandomChoiceResize", "B
 LETTERBOXES = ("YOLOv5KeepRatioResize", "LetterResize")
 TOP_LEFT_LETTERBOX = {"kind": "letterbox", "align": "top-left", "rounding": "half-up"}
 
-_SCALES = Kind[list[list[int]]](list_of(list_of(Side)), "pairs of whole sizes")
+_SCALES = SettingType[list[list[int]]](list_of(list_of(Side)), "pairs of whole sizes")
 _CHOICES = ("RandomChoice", "AutoAugment")
 # Steps that leave the boxes' sizes and shapes alone, or only hold other steps.
 _HARMLESS = re.compile(

@@ -19,7 +19,7 @@ MAX_DEPTH = 64
 
 
 @dataclass(frozen=True)
-class Kind(Generic[T]):
+class SettingType(Generic[T]):
     """What a setting may hold: a type for msgspec, and the same in words."""
 
     type: object
@@ -36,19 +36,19 @@ def list_of(item: object) -> object:
 Number = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Whole = Annotated[int, Meta(ge=-(2**31), le=2**31)]
 
-NUMBER = Kind[float](Number, "a number")
-POSITIVE = Kind[float](Positive, "a number above 0")
-WHOLE = Kind[int](Whole, "a whole number")
-SIDE = Kind[int](Side, f"a whole number from 1 to {MAX_SIDE:,}")
-LEVEL = Kind[int](Annotated[int, Meta(ge=0, le=16)], "a whole number from 0 to 16")
-SWITCH = Kind[bool](bool, "true or false")
-WORD = Kind[str](str, "text")
-NUMBERS = Kind[list[float]](list_of(Number), "numbers", listed=True)
-POSITIVES = Kind[list[float]](list_of(Positive), "numbers above 0", listed=True)
-WHOLES = Kind[list[int]](list_of(Whole), "whole numbers", listed=True)
-SIDES = Kind[list[int]](list_of(Side), f"whole numbers from 1 to {MAX_SIDE:,}", listed=True)
-WORDS = Kind[list[str]](list_of(str), "names", listed=True)
-GROUPS = Kind[list[list[float]]](list_of(list_of(Positive)), "lists of numbers above 0")
+NUMBER = SettingType[float](Number, "a number")
+POSITIVE = SettingType[float](Positive, "a number above 0")
+WHOLE = SettingType[int](Whole, "a whole number")
+SIDE = SettingType[int](Side, f"a whole number from 1 to {MAX_SIDE:,}")
+LEVEL = SettingType[int](Annotated[int, Meta(ge=0, le=16)], "a whole number from 0 to 16")
+SWITCH = SettingType[bool](bool, "true or false")
+WORD = SettingType[str](str, "text")
+NUMBERS = SettingType[list[float]](list_of(Number), "numbers", listed=True)
+POSITIVES = SettingType[list[float]](list_of(Positive), "numbers above 0", listed=True)
+WHOLES = SettingType[list[int]](list_of(Whole), "whole numbers", listed=True)
+SIDES = SettingType[list[int]](list_of(Side), f"whole numbers from 1 to {MAX_SIDE:,}", listed=True)
+WORDS = SettingType[list[str]](list_of(str), "names", listed=True)
+GROUPS = SettingType[list[list[float]]](list_of(list_of(Positive)), "lists of numbers above 0")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Settings(dict[Any, Any]):
         """Whether `key` is set."""
         return self.get(key) is not None
 
-    def read(self, key: str, kind: Kind[T], default: T | None = None) -> T:
+    def read(self, key: str, kind: SettingType[T], default: T | None = None) -> T:
         """The checked value of `key`, which is required unless it has a `default`."""
         value = self.get(key)
         if value is None:

@@ -14,8 +14,8 @@ from anchorcli.configs.parsers.settings import (
     SIDE,
     SIDES,
     SWITCH,
-    Kind,
     Settings,
+    SettingType,
     list_of,
 )
 from anchorcli.configs.reading import Reading
@@ -24,7 +24,7 @@ from anchorcli.detector.source import Line, MistakeError
 from anchorcli.io.yaml_files import YamlFile, parse_yaml
 
 _Row = tuple[int | list[int], int, str, list[Any]]
-_ROWS = Kind[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
+_ROWS = SettingType[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
 _PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
 _ANCHOR_FREE_HEADS = re.compile(
     r"(World|YOLOE|v10|D|Dual|DualD)?Detect|(YOLOE)?(Segment|Pose|OBB)(26)?"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias
 
 from msgspec import Meta
 
-from anchorcli.detector.schema import Count, Positive, Table
+from anchorcli.detector.schema import Count, Positive, TomlTable
 
 if TYPE_CHECKING:
     from anchorcli.base.arrays import Floats as Floats
@@ -33,7 +33,7 @@ class Places(NamedTuple):
     stride: Floats
 
 
-class Coder(Table, frozen=True, kw_only=True, tag_field="kind"):
+class Coder(TomlTable, frozen=True, kw_only=True, tag_field="kind"):
     """The keys and methods that all kinds share. Boxes are (M, 4) xyxy in input pixels."""
 
     keypoints: Count = 0

@@ -13,7 +13,7 @@ from anchorcli.base.limits import MAX_PER_CELL
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted
 from anchorcli.detector.grid import Clamp
-from anchorcli.detector.schema import Positive, Table, Unit
+from anchorcli.detector.schema import Positive, TomlTable, Unit
 
 T = TypeVar("T")
 
@@ -107,7 +107,7 @@ class Kind(Protocol):
         """The numbers that `fit` may move, which are those that the framework's config has."""
 
 
-class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
+class Common(TomlTable, frozen=True, kw_only=True, tag_field="kind"):
     """The keys that every kind has, and the behavior that suits most kinds."""
 
     has_sizes: ClassVar[bool] = True

@@ -9,12 +9,30 @@ from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_PER_CELL
-from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Lists, Pairs, Place, Series
+from anchorcli.detector.recipes.kind import (
+    BaseAnchor,
+    Changes,
+    FinerLevel,
+    Keys,
+    Levels,
+    Lists,
+    Pairs,
+    Place,
+    Series,
+    Task,
+    WithRatios,
+    check_per_cell,
+    conflict,
+    octave,
+    per_level,
+    starting_ratios,
+    times,
+    wide_and_tall,
+)
 from anchorcli.detector.schema import Positive, Positives
 
 
-class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
+class ScaledRecipe(WithRatios, frozen=True, tag="scaled"):
     """Each size is multiplied by each scale, and shaped by each ratio or pair of factors."""
 
     size_keys: ClassVar[Keys] = ("sizes",)
@@ -36,7 +54,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
     @property
     def all_scales(self) -> tuple[float, ...]:
         """The scales, whichever key gives them."""
-        return self.scales or kind.octave(1, self.scales_per_octave or 1)
+        return self.scales or octave(1, self.scales_per_octave or 1)
 
     @property
     def ratio_direction(self) -> Literal["h/w", "w/h"]:
@@ -59,31 +77,31 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
 
     def level_sizes(self, levels: int) -> list[tuple[float, ...]]:
         sizes = self.sizes if isinstance(self.sizes, tuple) else (self.sizes,) * levels
-        return [s if isinstance(s, tuple) else (s,) for s in kind.per_level(sizes, levels, "sizes")]
+        return [s if isinstance(s, tuple) else (s,) for s in per_level(sizes, levels, "sizes")]
 
-    def base_anchors(self, levels: int) -> kind.Levels:
+    def base_anchors(self, levels: int) -> Levels:
         self._check()
         ratios, sizes = self.level_ratios(levels), self.level_sizes(levels)
         return [self._level(s, self.factors or r) for s, r in zip(sizes, ratios, strict=True)]
 
     def _check(self) -> None:
         if self.scales and self.scales_per_octave:
-            raise kind.conflict("scales", "scales_per_octave")
+            raise conflict("scales", "scales_per_octave")
         for key in ("ratios", "ratio_form", "snap"):
             if self.factors and getattr(self, key):
-                raise kind.conflict(key, "factors")
+                raise conflict(key, "factors")
         if not self.factors and not self.ratios:
             raise _missing("ratios", "Write ratios = [1] for squares, or give factors.")
         if self.ratios and not self.ratio_form:
             raise _missing("ratio_form", 'Frameworks disagree: say "h/w" or "w/h".')
         if self.snap and self.unit != "pixels":
-            raise kind.conflict("snap", "unit")
+            raise conflict("snap", "unit")
 
     def _level(
         self, sizes: Sequence[float], forms: Sequence[float | tuple[float, float]]
     ) -> list[BaseAnchor]:
         scales = self.all_scales
-        kind.check_per_cell(len(sizes) * len(scales) * len(forms))
+        check_per_cell(len(sizes) * len(scales) * len(forms))
         scaled = [(size, scale) for size in sizes for scale in scales]
         if self.outer == "ratio":
             return [self._anchor(size, scale, form) for form in forms for size, scale in scaled]
@@ -107,7 +125,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
 
     def more_ratios(self, ratio: int, levels: int) -> Changes:
         if self.factors:
-            return {"factors": self.factors + kind.wide_and_tall(ratio)}
+            return {"factors": self.factors + wide_and_tall(ratio)}
         return self.adding_ratios(levels, ratio, 1 / ratio)
 
     def more_sizes(self, factor: float) -> Changes:
@@ -125,12 +143,12 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
     def more_scales(self, factor: float) -> Changes:
         if self.scales_per_octave:
             return {"scales_per_octave": 2 * self.scales_per_octave}
-        return {"scales": tuple(sorted(self.all_scales + kind.times(self.all_scales, factor)))}
+        return {"scales": tuple(sorted(self.all_scales + times(self.all_scales, factor)))}
 
-    def finer_level(self, new: kind.FinerLevel) -> Changes:
+    def finer_level(self, new: FinerLevel) -> Changes:
         return {"sizes": new.shrink(self.sizes), "ratios": new.repeat(self.ratios_by_level)}
 
-    def fit_starts(self, task: kind.Task) -> list[Self]:
+    def fit_starts(self, task: Task) -> list[Self]:
         """One recipe for each way to split the anchors of a cell into sizes and ratios."""
         levels = len(task.strides)
         starts = self._splits(task.per_cell[0], levels) if task.per_cell else [self]
@@ -146,7 +164,7 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         for count in range(1, per_cell + 1):
             if per_cell % count == 0:
                 sized = self._with_sizes(per_cell // count, levels)
-                ratios = kind.starting_ratios(count)
+                ratios = starting_ratios(count)
                 if self.factors:
                     yield replace(sized, factors=tuple((r**0.5, r**-0.5) for r in ratios))
                 else:
@@ -156,13 +174,13 @@ class ScaledRecipe(kind.WithRatios, frozen=True, tag="scaled"):
         """This recipe with `count` sizes per level, over an octave, under the key that has them."""
         smallest = tuple(min(sizes) for sizes in self.level_sizes(levels))
         if self.sized_by_level and not (self.scales or self.scales_per_octave):
-            return replace(self, sizes=tuple(kind.octave(size, count) for size in smallest))
+            return replace(self, sizes=tuple(octave(size, count) for size in smallest))
         sizes = smallest if self.sized_by_level else self.sizes
         if self.scales_per_octave:
             return replace(self, sizes=sizes, scales_per_octave=count)
-        return replace(self, sizes=sizes, scales=kind.octave(min(self.all_scales), count))
+        return replace(self, sizes=sizes, scales=octave(min(self.all_scales), count))
 
-    def free_numbers(self, task: kind.Task) -> Iterator[Series]:
+    def free_numbers(self, task: Task) -> Iterator[Series]:
         """Sizes, scales and factors multiply, so only one of them sets the overall size."""
         if self.sized_by_level or not (self.scales or self.factors):
             yield Series(self.finest_first("sizes", task.strides), whole_from=self.whole_from)

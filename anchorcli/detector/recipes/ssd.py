@@ -8,12 +8,25 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from anchorcli.base.errors import InputError, option
-from anchorcli.detector.recipes import kind
-from anchorcli.detector.recipes.kind import BaseAnchor, Changes, Keys, Lists, Place, Series
+from anchorcli.detector.recipes.kind import (
+    BaseAnchor,
+    Changes,
+    FinerLevel,
+    Keys,
+    Levels,
+    Lists,
+    Place,
+    Series,
+    Task,
+    WithRatios,
+    check_per_cell,
+    conflict,
+    per_level,
+)
 from anchorcli.detector.schema import NonNegative, Positive, Positives
 
 
-class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
+class SsdRecipe(WithRatios, frozen=True, tag="ssd"):
     """Each level has a min and a max size, listed or evenly spaced, and some ratios."""
 
     size_keys: ClassVar[Keys] = ("min_sizes", "max_sizes", "min_scale", "max_scale", "final_scale")
@@ -31,9 +44,9 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         if self.min_sizes and self.max_sizes:
             for key in ("min_scale", "max_scale", "final_scale"):
                 if getattr(self, key):
-                    raise kind.conflict(key, "min_sizes")
-            low = kind.per_level(self.min_sizes, levels, "min_sizes")
-            return list(zip(low, kind.per_level(self.max_sizes, levels, "max_sizes"), strict=True))
+                    raise conflict(key, "min_sizes")
+            low = per_level(self.min_sizes, levels, "min_sizes")
+            return list(zip(low, per_level(self.max_sizes, levels, "max_sizes"), strict=True))
         if self.min_sizes or self.max_sizes or not (self.min_scale and self.max_scale):
             raise InputError(
                 "an ssd recipe needs one whole pair of size keys.",
@@ -44,12 +57,12 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         step = (self.max_scale - self.min_scale) / max(levels - 1, 1)
         return list(zip(mins, [*mins[1:], self.final_scale or self.max_scale + step], strict=True))
 
-    def base_anchors(self, levels: int) -> kind.Levels:
+    def base_anchors(self, levels: int) -> Levels:
         """Two squares, or one where the max size is 0, then a wide and a tall box per ratio."""
         result = []
         sizes = self.level_sizes(levels)
         for (low, high), ratios in zip(sizes, self.level_ratios(levels), strict=True):
-            kind.check_per_cell(2 + 2 * len(ratios))
+            check_per_cell(2 + 2 * len(ratios))
             squares = [equal_area(side, 1) for side in (low, sqrt(low * high)) if side]
             result.append(squares + [equal_area(low, r) for a in ratios for r in (a, 1 / a)])
         return result
@@ -58,7 +71,7 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         """One more ratio, since each also gives its inverse."""
         return self.adding_ratios(levels, ratio)
 
-    def finer_level(self, new: kind.FinerLevel) -> Changes:
+    def finer_level(self, new: FinerLevel) -> Changes:
         return {
             "min_sizes": new.shrink(self.min_sizes),
             "max_sizes": new.shrink(self.max_sizes),
@@ -66,7 +79,7 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
             "ratios": new.repeat(self.ratios_by_level),
         }
 
-    def fit_starts(self, task: kind.Task) -> list[Self]:
+    def fit_starts(self, task: Task) -> list[Self]:
         """The ratios 2, 3 and so on, as many as fill the cell."""
         if not task.per_cell:
             return [self]
@@ -83,7 +96,7 @@ class SsdRecipe(kind.WithRatios, frozen=True, tag="ssd"):
         maxes = tuple(high or 1.5 * low for low, high in sizes)
         return [replace(self, ratios=ratios, max_sizes=maxes)]
 
-    def free_numbers(self, task: kind.Task) -> Iterator[Series]:
+    def free_numbers(self, task: Task) -> Iterator[Series]:
         if self.min_sizes:
             sizes = [*self.places("min_sizes"), self.places("max_sizes")[-1]]
             sizes = [place for place in sizes if self.number(place)]

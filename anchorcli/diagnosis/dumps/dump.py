@@ -168,7 +168,7 @@ def _forms_grids(rows: Floats) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class DumpReading:
     """One interpretation of a dump: a box format, and the unit that follows from it."""
 
     dump: AnchorDump
@@ -225,13 +225,13 @@ class Reading:
         return levels if in_cells else []
 
 
-def readings_of(dump: AnchorDump) -> list[Reading]:
+def readings_of(dump: AnchorDump) -> list[DumpReading]:
     """The dump in its stated format, or else in each format that gives positive sizes."""
     if dump.box_format is not None:
-        return [Reading(dump, dump.box_format)]
+        return [DumpReading(dump, dump.box_format)]
     sample, possible = dump.sample, [f for f in _FORMATS[dump.values.shape[1]] if f != "wh"]
     if "xywh" in possible and not sample[:, 2:].any():
         possible.remove("xywh")  # A point's corner is its center.
     # Clipping can leave a few anchors inside out, so the majority decides.
     formats = [f for f in possible if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
-    return [Reading(dump, box_format) for box_format in formats or possible[:1]]
+    return [DumpReading(dump, box_format) for box_format in formats or possible[:1]]

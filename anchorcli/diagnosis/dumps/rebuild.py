@@ -20,7 +20,7 @@ from anchorcli.detector.grid import Axis, Conv, Grid, Offsets
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.diagnosis.dumps.clipping import Clip, clips_at
-from anchorcli.diagnosis.dumps.dump import Reading
+from anchorcli.diagnosis.dumps.dump import DumpReading
 from anchorcli.diagnosis.dumps.levels import Centers, Levels, MeasuredLevel, finest, finest_first
 from anchorcli.diagnosis.dumps.rows import CenteredRows, largest_error
 from anchorcli.diagnosis.identify.identify import all_presets
@@ -54,7 +54,7 @@ class GridRule(NamedTuple):
 class Measured(NamedTuple):
     """The levels found in one reading of a dump. `slack` is a tolerance in the reading's unit."""
 
-    reading: Reading
+    reading: DumpReading
     levels: Levels
     slack: float
     clip: Clip | None = None

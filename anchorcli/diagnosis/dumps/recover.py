@@ -18,7 +18,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
 from anchorcli.diagnosis.dumps.clipping import Clip
-from anchorcli.diagnosis.dumps.dump import AnchorDump, Reading, readings_of
+from anchorcli.diagnosis.dumps.dump import AnchorDump, DumpReading, readings_of
 from anchorcli.diagnosis.dumps.levels import find_levels
 from anchorcli.diagnosis.dumps.rebuild import Measured, Rebuilt
 from anchorcli.diagnosis.dumps.rows import RowFormat
@@ -87,7 +87,7 @@ def recover(
 
 
 def _attempts(
-    intact: Sequence[Measured], readings: Sequence[Reading], slack: float, known: Shape | None
+    intact: Sequence[Measured], readings: Sequence[DumpReading], slack: float, known: Shape | None
 ) -> Iterator[list[Rebuilt | None]]:
     """A detector for each reading: as it is, with clipped corners, then with clamped sizes."""
     yield [measured.rebuild(known) for measured in intact]
@@ -99,7 +99,7 @@ def _attempts(
         yield [measured.rebuild(known) for measured in found if measured]
 
 
-def _with_levels(reading: Reading, slack: float, clip: Clip | None = None) -> Measured | None:
+def _with_levels(reading: DumpReading, slack: float, clip: Clip | None = None) -> Measured | None:
     """The levels of a reading, if they account for every row."""
     anchors = reading.anchors[:]
     levels, rows = find_levels(anchors, slack, clip.next_level if clip else None)
@@ -189,7 +189,7 @@ def _no_rule(measured: Measured, known: Shape | None) -> tuple[str, str]:
     return cause, "`diff` shows how they differ from a preset's."
 
 
-def _no_grids(readings: Sequence[Reading], slack: float) -> tuple[str, str]:
+def _no_grids(readings: Sequence[DumpReading], slack: float) -> tuple[str, str]:
     """The cause and the remedy, for numbers in which no levels were found."""
     values = readings[0].dump.values
     done = max(find_levels(reading.anchors[:], slack)[1] for reading in readings)

@@ -22,7 +22,7 @@ FINEST = 5
 
 
 @dataclass(frozen=True)
-class View:
+class ShownLevel:
     """One level of a projection, with the cells that are singled out on it."""
 
     projection: Projection
@@ -93,7 +93,7 @@ class View:
         return 1 if step >= FINEST else 1 << ceil(log2(2 * FINEST / step))
 
 
-class CellsView(View):
+class CellsView(ShownLevel):
     """The grid, and the anchors of a few cells: colored by cell, or by ratio for a lone cell."""
 
     @property
@@ -154,7 +154,7 @@ class CellsView(View):
             canvas.marks.append(Outline(canvas.at(lines), color, width, opacity))
 
 
-class CentersView(View):
+class CentersView(ShownLevel):
     """A dot at the center of each cell's anchors."""
 
     def keys(self, scale: float) -> list[Swatch]:
@@ -171,7 +171,7 @@ class CentersView(View):
         canvas.marks.append(RepeatedDots(x, y, ORANGE, radius))
 
 
-class AllView(View):
+class AllView(ShownLevel):
     """Every anchor in fine lines, and those of one cell in full ones."""
 
     @property

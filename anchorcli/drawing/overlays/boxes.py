@@ -17,7 +17,7 @@ _CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to f
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class BoxLayer:
     """Boxes that share a color and an entry in the legend. An empty name makes no entry."""
 
     name: str
@@ -54,7 +54,7 @@ class Layer:
             canvas.dots(points[~np.isnan(points).any(1)], self.color, radius)
 
 
-def draw_layers(canvas: Canvas, layers: Sequence[Layer]) -> None:
+def draw_layers(canvas: Canvas, layers: Sequence[BoxLayer]) -> None:
     """Draw `layers` with their labels, the last on top."""
     for layer in layers:
         layer.draw(canvas)
@@ -63,7 +63,7 @@ def draw_layers(canvas: Canvas, layers: Sequence[Layer]) -> None:
             canvas.labels(np.nan_to_num(layer.boxes), layer.labels, layer.color)
 
 
-def legend(layers: Sequence[Layer]) -> list[Swatch]:
+def legend(layers: Sequence[BoxLayer]) -> list[Swatch]:
     """An entry for each layer that has a name, or for the first of them if they are many."""
     keys = [layer.key() for layer in layers if layer.name]
     if len(keys) > _MAX_KEYS:
@@ -71,7 +71,7 @@ def legend(layers: Sequence[Layer]) -> list[Swatch]:
     return keys
 
 
-def window_around(shape: Shape, layers: Sequence[Layer]) -> Floats:
+def window_around(shape: Shape, layers: Sequence[BoxLayer]) -> Floats:
     """The image, with a margin of up to a quarter of it for the boxes that leave it."""
     reach = OUTWARD * max(shape) / 4 + bounds(shape)
     corners = bounds(shape, *(np.nan_to_num(layer.boxes) for layer in layers)).reshape(2, 2)

@@ -14,8 +14,8 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.layout import Frame, sheet, words
-from anchorcli.drawing.overlays.boxes import Layer
+from anchorcli.drawing.layout import Surround, sheet, words
+from anchorcli.drawing.overlays.boxes import BoxLayer
 from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened
 
 _SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
@@ -63,7 +63,7 @@ class Strip:
     below: bool = True
 
     @classmethod
-    def plan(cls, subjects: Sequence[Subject], frame: Frame, window: Floats) -> "Strip":
+    def plan(cls, subjects: Sequence[Subject], frame: Surround, window: Floats) -> "Strip":
         """An empty overview of `window`, and as many of the small `subjects` as fit next to it."""
         overview = frame.canvas(window)
         limit = _SMALL * frame.side / overview.scale
@@ -110,7 +110,7 @@ class Strip:
         self.overview.labels(self.windows, numbers, PAPER, roam=True)
 
     def beside_overview(
-        self, photo: Image.Image | None, shape: Shape, objects: Sequence[Layer]
+        self, photo: Image.Image | None, shape: Shape, objects: Sequence[BoxLayer]
     ) -> Figure:
         """The overview and the close-ups, in which the other `objects` have hairlines."""
         if not self.subjects:

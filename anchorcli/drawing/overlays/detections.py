@@ -5,8 +5,8 @@ from PIL import Image
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.text import counted
-from anchorcli.drawing.layout import Caption, Frame
-from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
+from anchorcli.drawing.layout import Caption, Surround
+from anchorcli.drawing.overlays.boxes import BoxLayer, draw_layers, legend, window_around
 from anchorcli.drawing.style import nth_color
 from anchorcli.io.images import ImageLike, as_image
 from anchorcli.models.decoding.detections import Detections
@@ -25,7 +25,7 @@ def draw_detections(
         rows = np.flatnonzero(classes == number)
         name = names[number] if 0 <= number < len(names) else None
         layers.append(
-            Layer(
+            BoxLayer(
                 name or f"class {number}",
                 detections.boxes[rows],
                 nth_color(position),
@@ -37,7 +37,7 @@ def draw_detections(
     if len(detections) > MAX_DETECTIONS:
         details = f"the best {MAX_DETECTIONS} of {details}"
     shape = detections.image_shape
-    frame = Frame.of(Caption(title, details, legend(layers)), shape)
+    frame = Surround.of(Caption(title, details, legend(layers)), shape)
     canvas = frame.canvas(window_around(shape, layers))
     canvas.backdrop(None if picture is None else as_image(picture), shape)
     draw_layers(canvas, layers)

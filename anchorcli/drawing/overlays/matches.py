@@ -14,8 +14,8 @@ from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.layout import SMALL_SIDE, Caption, Frame, Swatch
-from anchorcli.drawing.overlays.boxes import Layer, draw_layers, legend, window_around
+from anchorcli.drawing.layout import SMALL_SIDE, Caption, Surround, Swatch
+from anchorcli.drawing.overlays.boxes import BoxLayer, draw_layers, legend, window_around
 from anchorcli.drawing.overlays.close_ups import Strip, Subject
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import BLUE, GRAY, ORANGE, PAPER, PURPLE, SKY, STATUS, shortened
@@ -96,7 +96,7 @@ class Matches:
                 groups.append(Group(status, reason, next(spare, color) if nth else color, rows))
         return groups
 
-    def object_layers(self) -> list[Layer]:
+    def object_layers(self) -> list[BoxLayer]:
         """A layer for each group, in which each object is labeled with its class and reason."""
         alike = len(self.boxes) > 1 and len(set(self.names)) == 1
         layers = []
@@ -106,16 +106,16 @@ class Matches:
             names = ("" if alike else shortened(self.names[row], 24) for row in rows)
             labels = [": ".join(filter(None, (name, group.reason))) for name in names]
             name = f"{counted(len(rows), 'object')} {group.verdict}"
-            layers.append(Layer(name, self.boxes[rows], group.color, labels))
+            layers.append(BoxLayer(name, self.boxes[rows], group.color, labels))
         return layers
 
-    def anchor_layers(self) -> list[Layer]:
+    def anchor_layers(self) -> list[BoxLayer]:
         """The objects' anchors: all of them, or fewer the more they would hide."""
         found, count = self.found, len(self.boxes)
         if not found.known:
             centers = from_xyxy(self._drawn(found.pairs[:, 0]), "cxcywh")[:, :2]
             name = counted(len(centers), "candidate cell")
-            return [Layer(name, self.boxes[:0], SKY, points=centers, thin=True)]
+            return [BoxLayer(name, self.boxes[:0], SKY, points=centers, thin=True)]
         if count > _THRONG:
             return []
         best = self._drawn(found.best_anchor[~found.covered])
@@ -123,16 +123,16 @@ class Matches:
         name = counted(len(positives), "positive anchor")
         if count > CROWD:
             strongest = self._strongest(found.pairs[found.covered[found.pairs[:, 1]]], 1)
-            layers = [Layer("best positive anchor", strongest, SKY, thin=True)]
+            layers = [BoxLayer("best positive anchor", strongest, SKY, thin=True)]
         elif self._is_tangle(np.concatenate([ignored, positives])):
             name = f"each object's best {_UNTANGLED} of {name}"
-            layers = [Layer(name, self._strongest(found.pairs, _UNTANGLED), SKY, thin=True)]
+            layers = [BoxLayer(name, self._strongest(found.pairs, _UNTANGLED), SKY, thin=True)]
         else:
             layers = [
-                Layer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
-                Layer(name, positives, SKY, thin=True),
+                BoxLayer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
+                BoxLayer(name, positives, SKY, thin=True),
             ]
-        layers.append(Layer(_BEST, best, PURPLE, thin=count > CROWD, dashed=True))
+        layers.append(BoxLayer(_BEST, best, PURPLE, thin=count > CROWD, dashed=True))
         return [layer for layer in layers if len(layer.boxes)]
 
     def uncovered(self) -> list[Subject]:
@@ -193,7 +193,7 @@ def draw_matches(
     caption = Caption(title, details, legend([*objects, *anchors]))
     best = Swatch(_BEST, PURPLE, "dashed")  # Close-ups have it even if the overview has not.
     keys = list(dict.fromkeys([*caption.keys, best])) if matches.found.known else caption.keys
-    frame = Frame.of(caption._replace(keys=keys), shape, side)
+    frame = Surround.of(caption._replace(keys=keys), shape, side)
     window = window_around(shape, [*anchors, *objects])
     strip = Strip.plan(matches.uncovered(), frame, window)
     if not strip.subjects:
@@ -223,7 +223,7 @@ def draw_matches(
     return frame.around(strip.beside_overview(photo, shape, objects))
 
 
-def _surround(canvas: Canvas, layer: Layer) -> None:
+def _surround(canvas: Canvas, layer: BoxLayer) -> None:
     """Outline a layer's boxes from the outside, more finely the smaller they are."""
     typical = np.median(np.sqrt(box_area(layer.boxes))) * canvas.scale
     width = int(np.clip(round(typical**0.5 / 2.5), canvas.pen.thin, canvas.pen.line))

@@ -20,7 +20,7 @@ from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
 from anchorcli.drawing.figure import svg_of
-from anchorcli.drawing.overlays.anchors import View
+from anchorcli.drawing.overlays.anchors import ShownLevel
 from anchorcli.drawing.pages.templates import fill
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.samples import middle_cell
@@ -111,7 +111,7 @@ def _first(scene: Scene) -> int:
 
 
 def _level(
-    projection: Projection, level: Level, view: View | None, canvas: Canvas, position: int
+    projection: Projection, level: Level, view: ShownLevel | None, canvas: Canvas, position: int
 ) -> dict[str, Any]:
     """A level's tables. An anchor's index is the sum of its row's, column's and base's parts."""
     rows, columns, bases = map(np.arange, (level.rows, level.columns, level.per_cell))

@@ -21,7 +21,7 @@ from anchorcli.models.decoding.nms import suppress, weighted_means
 _WORTH_A_NOTE = 0.05  # A candidate that scores less is no loss.
 
 
-class Found(NamedTuple):
+class Kept(NamedTuple):
     """Detections, with (M, 4) boxes and (M, K, 2) keypoints, and notes on the limits."""
 
     candidates: Candidates
@@ -51,7 +51,7 @@ class Postprocess:
         # Frameworks suppress in the image, unless their boxes count the input's own pixels.
         self._pixel = (0, 0, 1, 1) * (np.ones(4) if detector.recipe.inclusive else self._scale)
 
-    def __call__(self, frame: Frame) -> Found:
+    def __call__(self, frame: Frame) -> Kept:
         """The frame's detections, in the image's pixels."""
         if self._nms:
             found, boxes, keypoints, notes = self._survivors(frame, self._nms)
@@ -64,9 +64,9 @@ class Postprocess:
         if keypoints.size:
             keypoints = keypoints - self._shift[:2] if self._padded else keypoints
             keypoints = keypoints / self._scale[:2]
-        return Found(found, boxes, keypoints, notes)
+        return Kept(found, boxes, keypoints, notes)
 
-    def _survivors(self, frame: Frame, nms: Nms) -> Found:
+    def _survivors(self, frame: Frame, nms: Nms) -> Kept:
         per_class = None if nms.across_classes else nms.max_per_class
         # One survivor past the limit shows what the limit leaves out.
         enough = nms.max_detections + 1 if nms.max_detections else None
@@ -86,10 +86,10 @@ class Postprocess:
             kept = kept[: nms.max_detections]
         best = found.take(kept)
         if nms.kind != "weighted" or len(survivors) == len(boxes):
-            return Found(best, boxes.take(kept, 0), frame.keypoints(best.anchors), notes)
+            return Kept(best, boxes.take(kept, 0), frame.keypoints(best.anchors), notes)
         both = np.concatenate((boxes, frame.keypoints(found.anchors).reshape(len(boxes), -1)), 1)
         means = weighted_means(both, found.scores, owners).take(kept, 0)
-        return Found(best, means[:, :4], means[:, 4:].reshape(len(kept), -1, 2), notes)
+        return Kept(best, means[:, :4], means[:, 4:].reshape(len(kept), -1, 2), notes)
 
     def _with_boxes(self, frame: Frame, found: Candidates) -> tuple[Candidates, Floats]:
         """The candidates and their clipped boxes, without those that the framework discards."""

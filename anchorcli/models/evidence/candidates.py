@@ -26,7 +26,7 @@ from anchorcli.diagnosis.dumps.dump import AnchorDump
 from anchorcli.diagnosis.dumps.recover import recover
 from anchorcli.models.decoding.decoder import Decoder
 from anchorcli.models.evidence.final_boxes import postprocess_outputs
-from anchorcli.models.evidence.reading import UNLIKELY, Reading, class_names
+from anchorcli.models.evidence.reading import UNLIKELY, ModelReading, class_names
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 
@@ -34,7 +34,7 @@ _SIGMOIDS = {"sigmoid", "logistic"}
 
 
 @dataclass(frozen=True)
-class Candidates:
+class ReadingMaker:
     """Makes the readings of a model, on a `sample` of its outputs and with `Decoder`'s options."""
 
     model: Model
@@ -58,14 +58,14 @@ class Candidates:
                     return (count,) * len(model.levels)
         return None
 
-    def of(self, name: str, detector: Detector, **details: Any) -> Reading:
+    def of(self, name: str, detector: Detector, **details: Any) -> ModelReading:
         """The reading of one detector. It is an error if the outputs do not fit it."""
         model = self.model
         detector = structs.replace(detector, input=_input(model, detector.input))
         if isinstance(detector.resize, NoResize):  # The model has only one input size.
             detector = structs.replace(detector, resize=Stretch())
         if final := postprocess_outputs(model):
-            return Reading(name, detector, final, embedded=True)
+            return ModelReading(name, detector, final, embedded=True)
         options = {"quant": [tensor.quant for tensor in model.outputs], **self.options}
         squashed = isinstance(detector.decoding, YoloDecoding) and model.tail.ops & _SIGMOIDS
         if not model.decodes and not squashed:
@@ -79,9 +79,9 @@ class Candidates:
                 "Leave the detector out, so that those which fit are tried.",
                 path=model.path,
             )
-        return Reading(name, detector, decoder, embedded=model.decodes, **details)
+        return ModelReading(name, detector, decoder, embedded=model.decodes, **details)
 
-    def all(self) -> list[Reading]:
+    def all(self) -> list[ModelReading]:
         """The file's own anchors if it has them, and otherwise every preset that fits."""
         model = self.model
         if stored := self._from_metadata():
@@ -91,7 +91,7 @@ class Candidates:
         readings = sorted(self._from_presets(), key=lambda reading: reading.doubt)
         return self._with_own_anchors(readings) if model.decodes else readings
 
-    def variants(self, reading: Reading) -> Iterator[Reading]:
+    def variants(self, reading: ModelReading) -> Iterator[ModelReading]:
         """`reading` with one of the settings changed in which ports and forks most often differ."""
         if not (reading.lattice and reading.detector) or reading.embedded:
             return
@@ -110,7 +110,7 @@ class Candidates:
                     reading.name, detector, changes={**reading.changes, **change}, **details
                 )
 
-    def _from_presets(self) -> Iterator[Reading]:
+    def _from_presets(self) -> Iterator[ModelReading]:
         model, seen = self.model, set()
         for name in preset_names():
             tables = preset_tables(name)
@@ -133,7 +133,7 @@ class Candidates:
                     yield replace(reading, doubt=doubt)
                     break
 
-    def _from_metadata(self) -> Reading | None:
+    def _from_metadata(self) -> ModelReading | None:
         metadata, name = self.model.graph.metadata, self.model.name
         if metadata.anchors is None:
             return None
@@ -142,12 +142,12 @@ class Candidates:
             tables = to_tables(recover(dump, self.model.shape).detector)
         except InputError:
             final = postprocess_outputs(self.model)
-            return final and Reading(name, None, final, embedded=True)
+            return final and ModelReading(name, None, final, embedded=True)
         # Both of the formats that store anchors come from libraries that stretch the image.
         tables |= {"resize": {"kind": "stretch"}, **metadata.rules}
         return replace(self.of(name, from_tables(tables)), embedded=True)
 
-    def _with_own_anchors(self, readings: Sequence[Reading]) -> list[Reading]:
+    def _with_own_anchors(self, readings: Sequence[ModelReading]) -> list[ModelReading]:
         """For a graph that decodes: the readings whose anchors and formula give what it gives."""
         if exact := [r for r in readings if not r.is_guess and self._decodes_alike(r)]:
             return exact
@@ -169,11 +169,11 @@ class Candidates:
         # The boxes need no anchors from us, so all that is left to tell apart is the scores.
         unknown = {r.rules and r.rules.scores: r for r in reversed(readings)}
         return [
-            Reading(self.model.name, None, reading.reader, embedded=True, doubt=reading.doubt)
+            ModelReading(self.model.name, None, reading.reader, embedded=True, doubt=reading.doubt)
             for reading in sorted(unknown.values(), key=lambda reading: reading.doubt)
         ]
 
-    def _decodes_alike(self, reading: Reading) -> bool:
+    def _decodes_alike(self, reading: ModelReading) -> bool:
         decoder = reading.reader
         assert isinstance(decoder, Decoder)
         anchors, coder = np.arange(decoder.lattice.total), decoder.box_plan.coder

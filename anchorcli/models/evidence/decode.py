@@ -15,7 +15,7 @@ from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.io.images import ImageLike
 from anchorcli.models.decoding.decoder import Decoder
 from anchorcli.models.decoding.detections import CONFIDENT, Detections
-from anchorcli.models.evidence.candidates import Candidates
+from anchorcli.models.evidence.candidates import ReadingMaker
 from anchorcli.models.evidence.final_boxes import FinalBoxes
 from anchorcli.models.evidence.identify import (
     ModelCandidate,
@@ -28,7 +28,7 @@ from anchorcli.models.evidence.identify import (
 from anchorcli.models.evidence.normalizations import Stated, own_normalization
 from anchorcli.models.evidence.reading import class_names
 from anchorcli.models.files.model import Model
-from anchorcli.models.files.photo import Photo, View
+from anchorcli.models.files.photo import Photo, PhotoView
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def decode_model(
         own = reading.rules and reading.rules.scores and reading.rules.scores.min
         min_score = max(own or 0, CONFIDENT)
     placement = reading.placement(photo)
-    outputs = photo.outputs(normalization, View.of(placement))
+    outputs = photo.outputs(normalization, PhotoView.of(placement))
     decoder = None
     if isinstance(reading.reader, FinalBoxes):
         if options:
@@ -91,7 +91,7 @@ def decode_model(
     else:
         options |= {"image_shape": photo.shape, "min_score": min_score}
         rules = structs.replace(reading.reader.detector, normalization=normalization)
-        reader = Candidates(model, outputs, options).of("", rules).reader
+        reader = ReadingMaker(model, outputs, options).of("", rules).reader
         assert isinstance(reader, Decoder)
         decoder, detections = reader, reader(*outputs)
         # The graph and the photo have settled what the decoder's own notes would call inferred.

@@ -15,7 +15,7 @@ from anchorcli.models.evidence.measuring import (
     views_of,
 )
 from anchorcli.models.evidence.normalizations import Stated
-from anchorcli.models.evidence.reading import Reading
+from anchorcli.models.evidence.reading import ModelReading
 from anchorcli.models.evidence.trials import (
     AGREES,
     Trial,
@@ -40,7 +40,7 @@ _OUTDONE = "another reading's box follows the object better"
 class Verdict(NamedTuple):
     """What the photo says about a reading."""
 
-    reading: Reading
+    reading: ModelReading
     outcome: Literal["confirmed", "inconclusive", "refuted"]
     reason: str
     agreement: float = 0
@@ -66,7 +66,7 @@ class Verdict(NamedTuple):
         return "dimensions" if self.outcome == "inconclusive" else self.outcome
 
 
-def examine(photo: Photo, readings: Sequence[Reading], stated: Stated) -> list[Verdict]:
+def examine(photo: Photo, readings: Sequence[ModelReading], stated: Stated) -> list[Verdict]:
     """A verdict for each reading. If any is confirmed, the first is the best of those."""
     nothing = "it finds no object in the image that it is sure of"
     verdicts = [Verdict(reading, "inconclusive", nothing) for reading in readings]
@@ -97,7 +97,7 @@ def examine(photo: Photo, readings: Sequence[Reading], stated: Stated) -> list[V
     return sorted(verdicts, key=_rank)
 
 
-def _judge(reading: Reading, seen: Sightings, views: int, trial: Trial) -> Verdict:
+def _judge(reading: ModelReading, seen: Sightings, views: int, trial: Trial) -> Verdict:
     """The verdict from the views that hold the whole object."""
     verdict = partial(Verdict, reading, normalization=trial.normalization)
     plain, mirrored = (seen.count_views(seen.zoom[:, 0] * k > 0) for k in (1, -1))
@@ -161,7 +161,7 @@ def _judge_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial
     )
 
 
-def _wrong_size(gain: float, reading: Reading) -> str:
+def _wrong_size(gain: float, reading: ModelReading) -> str:
     if reading.has_trained_sizes and reading.centers_show_sizes:
         return f"its boxes measure {gain:.2f} times the object's size"
     return f"its box moves {gain:.2f} times as far as the object"

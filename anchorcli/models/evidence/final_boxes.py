@@ -15,7 +15,7 @@ from anchorcli.models.files.model import Model
 _FORMATS: tuple[BoxFormat, ...] = ("xyxy", "yxyx", "cxcywh", "xywh")
 
 
-class Found(NamedTuple):
+class InputBoxes(NamedTuple):
     """M boxes, best first, as xyxy in input pixels. An anchor that is not known is -1."""
 
     boxes: Floats
@@ -56,7 +56,7 @@ class FinalBoxes(NamedTuple):
             for k in range(len(self.model.outputs))
         )
 
-    def find(self, outputs: Sequence[Array], min_score: float) -> Found:
+    def find(self, outputs: Sequence[Array], min_score: float) -> InputBoxes:
         """The detections that score at least `min_score`."""
         table = _table(self.model, outputs, self.outputs, self.counter)
         table = table[np.isfinite(table).all(1) & (table[:, self.score] >= min_score)]
@@ -65,7 +65,7 @@ class FinalBoxes(NamedTuple):
         if self.fractions:
             boxes = boxes * (self.model.shape[::-1] * 2)
         classes = np.zeros(len(table)) if self.label is None else table[:, self.label]
-        return Found(boxes, table[:, self.score], classes.astype(int), np.full(len(table), -1))
+        return InputBoxes(boxes, table[:, self.score], classes.astype(int), np.full(len(table), -1))
 
 
 def postprocess_outputs(model: Model) -> FinalBoxes | None:

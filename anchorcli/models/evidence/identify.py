@@ -16,11 +16,11 @@ from anchorcli.base.text import counted
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.io.images import ImageLike
-from anchorcli.models.evidence.candidates import Candidates
+from anchorcli.models.evidence.candidates import ReadingMaker
 from anchorcli.models.evidence.evidence import Evidence, Verdict, examine
 from anchorcli.models.evidence.final_boxes import possible_tables
 from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
-from anchorcli.models.evidence.reading import Reading, likely
+from anchorcli.models.evidence.reading import ModelReading, likely
 from anchorcli.models.files.model import Model, read_model
 from anchorcli.models.files.photo import Photo
 
@@ -114,12 +114,14 @@ def as_model(model: Model | PathLike, shape: ShapeLike | None) -> Model:
     return read_model(model, shape)
 
 
-def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> Candidates:
+def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> ReadingMaker:
     """The maker of a model's readings, with a sample of its outputs on the photo or on gray."""
     normalization = model.normalization or Normalization(mean=0, std=255)
     if photo is None:
-        return Candidates(model, model.run(np.full((*model.shape, 3), 114), normalization), options)
-    return Candidates(model, photo.outputs(normalization, photo.stretched), options)
+        return ReadingMaker(
+            model, model.run(np.full((*model.shape, 3), 114), normalization), options
+        )
+    return ReadingMaker(model, photo.outputs(normalization, photo.stretched), options)
 
 
 def inspect(
@@ -208,14 +210,14 @@ def unsettled(
 
 def _final_readings(
     photo: Photo, named: tuple[str, Detector] | None, stated: Stated
-) -> list[Reading]:
+) -> list[ModelReading]:
     """The ways to read a model's own detections, from the first run that has any."""
     model = photo.model
     for normalization in filter(None, [model.normalization, *normalizations(stated)]):
         sample = photo.outputs(normalization, photo.stretched)
         if tables := list(possible_tables(model, sample)):
             name, detector = named or (model.name, None)
-            return [Reading(f"{name} as {t.box_format}", detector, t) for t in tables]
+            return [ModelReading(f"{name} as {t.box_format}", detector, t) for t in tables]
     return []
 
 

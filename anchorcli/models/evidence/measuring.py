@@ -16,13 +16,13 @@ from anchorcli.base.arrays import GOLDEN, Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou, from_xyxy, to_xyxy
 from anchorcli.detector.anchors import places
 from anchorcli.detector.lattice import Lattice
-from anchorcli.models.evidence.final_boxes import Found
-from anchorcli.models.evidence.reading import Reading
+from anchorcli.models.evidence.final_boxes import InputBoxes
+from anchorcli.models.evidence.reading import ModelReading
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
-from anchorcli.models.files.photo import View
+from anchorcli.models.files.photo import PhotoView
 
-Run: TypeAlias = Callable[[View], list[Array]]
+Run: TypeAlias = Callable[[PhotoView], list[Array]]
 
 _CUT_AT = 0.15
 """How far from an object's center the input's edge cuts it, as a share of its side."""
@@ -32,10 +32,10 @@ class Target(NamedTuple):
     """An object: its cxcywh box in the image, and the view in which it was found."""
 
     box: Floats
-    view: View
+    view: PhotoView
 
 
-class Gain(NamedTuple):
+class MeasuredGain(NamedTuple):
     """Bounds along x and y on a gain, which are the two lines of regression, and an estimate."""
 
     low: Floats
@@ -92,7 +92,7 @@ class Sightings(NamedTuple):
         """How many views gave a box, or one of `boxes`."""
         return len(np.unique(self.view if boxes is None else self.view[boxes]))
 
-    def center_gain(self) -> Gain:
+    def center_gain(self) -> MeasuredGain:
         """How many times too far the boxes' centers lie from their anchors' centers.
 
         Where the center's shift is a multiple of the anchor's size, this is also how many times
@@ -107,12 +107,12 @@ class Sightings(NamedTuple):
         both = np.maximum((true * predicted).sum(0), 1e-9)
         squares = (predicted**2).sum(0)
         low = both / np.maximum((true**2).sum(0), 1e-9)
-        return Gain(low, squares / both, float(squares.sum() / both.sum()))
+        return MeasuredGain(low, squares / both, float(squares.sum() / both.sum()))
 
 
 def views_of(
     target: Target, model: Model, count: int, *, span: float, stretch: float = 0, seed: int = 0
-) -> list[View]:
+) -> list[PhotoView]:
     """Views that hold the whole object, at sizes up to `span` times apart. Half are mirrored."""
     random, frame = np.random.default_rng(seed), np.array(model.shape[::-1])
     size = target.box[2:] * target.view.zoom
@@ -126,12 +126,14 @@ def views_of(
         zoom = low * (high / low) ** ((k * GOLDEN + 0.8) % 1)
         zoom = zoom * np.exp(random.uniform(-stretch, 0, 2))
         at = frame / 2 + random.uniform(-0.5, 0.5, 2) * (frame - 1.1 * size * zoom)
-        views.append(View.putting(target.box[:2], at, target.view.zoom * zoom * ((-1) ** k, 1)))
+        views.append(
+            PhotoView.putting(target.box[:2], at, target.view.zoom * zoom * ((-1) ** k, 1))
+        )
     return views
 
 
 def sight(
-    reading: Reading, run: Run, views: Sequence[View], target: Target, share: float = 0.85
+    reading: ModelReading, run: Run, views: Sequence[PhotoView], target: Target, share: float = 0.85
 ) -> Sightings:
     """The boxes on `target` that score at least `share` of the best one in their view."""
     parts: list[tuple[Array, ...]] = []
@@ -158,14 +160,14 @@ def sight(
     return Sightings._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def boxes_in_image(found: Found, view: View) -> Floats:
+def boxes_in_image(found: InputBoxes, view: PhotoView) -> Floats:
     """(M, 4) cxcywh boxes in the image's pixels."""
     boxes = from_xyxy(found.boxes, "cxcywh")
     return np.hstack([view.to_image(boxes[:, :2]), boxes[:, 2:] / view.zoom])
 
 
 def edge_scales(
-    reading: Reading, run: Run, model: Model, target: Target, zooms: Sequence[float]
+    reading: ModelReading, run: Run, model: Model, target: Target, zooms: Sequence[float]
 ) -> Floats:
     """(K, 3) measurements of an object that the input's edge cuts, on each of its sides.
 
@@ -184,7 +186,7 @@ def edge_scales(
 
 def _cuts(
     target: Target, frame: Ints, zooms: Sequence[float]
-) -> Iterator[tuple[int, float, View, Floats]]:
+) -> Iterator[tuple[int, float, PhotoView, Floats]]:
     """Each cut's axis, the edge's place on it, the view, and the xyxy part that stays visible."""
     fit = min(0.8 * (frame / (target.box[2:] * target.view.zoom)).min(), 1.5)
     for scale in (target.view.zoom * fit * zoom for zoom in zooms):
@@ -193,7 +195,7 @@ def _cuts(
             at, edge = frame / 2, far * float(frame[axis])
             at[axis] = edge + (-1) ** far * _CUT_AT * size[axis]
             visible = np.clip(np.r_[at - size / 2, at + size / 2], 0, np.tile(frame, 2))
-            yield axis, edge, View.putting(target.box[:2], at, scale), visible
+            yield axis, edge, PhotoView.putting(target.box[:2], at, scale), visible
 
 
 def _anchors(lattice: Lattice | None, indices: Ints) -> tuple[Floats, Ints]:

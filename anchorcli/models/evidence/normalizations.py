@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.resize import Channels, Normalization
-from anchorcli.models.evidence.reading import Reading
+from anchorcli.models.evidence.reading import ModelReading
 from anchorcli.models.files.photo import Photo
 
 _RANGES = (
@@ -52,7 +52,7 @@ def _normalization(mean: ArrayLike, std: ArrayLike, channels: str, pad: int) -> 
         ) from None
 
 
-def own_normalization(photo: Photo, reading: Reading, stated: Stated) -> Normalization | None:
+def own_normalization(photo: Photo, reading: ModelReading, stated: Stated) -> Normalization | None:
     """The user's normalization, or else the file's, or else the detector's."""
     own, of_file = reading.normalization, photo.model.normalization
     if of_file:

@@ -20,7 +20,7 @@ from anchorcli.detector.resize import (
     place,
 )
 from anchorcli.models.decoding.decoder import Decoder
-from anchorcli.models.evidence.final_boxes import FinalBoxes, Found
+from anchorcli.models.evidence.final_boxes import FinalBoxes, InputBoxes
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
@@ -35,7 +35,7 @@ _LETTERBOX = Letterbox(align="center", rounding="half-even")
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ModelReading:
     """One way to turn a model's outputs into boxes."""
 
     name: str
@@ -103,7 +103,7 @@ class Reading:
         resize = (self.rules and self.rules.resize) or _LETTERBOX
         return place(resize, Input(*shape), *photo.shape, shape)
 
-    def read(self, outputs: Sequence[Array]) -> Found:
+    def read(self, outputs: Sequence[Array]) -> InputBoxes:
         """The boxes that fire, before any suppression of ours."""
         if isinstance(self.reader, FinalBoxes):
             return self.reader.find(outputs, _FIRING)
@@ -116,17 +116,17 @@ class Reading:
                 classes, scores = frame.best_classes(anchors)
                 order = np.argsort(-scores, kind="stable")
                 anchors = anchors[order]
-                return Found(frame.boxes(anchors), scores[order], classes[order], anchors)
-        return Found(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
+                return InputBoxes(frame.boxes(anchors), scores[order], classes[order], anchors)
+        return InputBoxes(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
 
 
-def likely(readings: Sequence[Reading]) -> list[Reading]:
+def likely(readings: Sequence[ModelReading]) -> list[ModelReading]:
     """The readings that the outputs' values and the file's class names do not speak against."""
     least = min((reading.doubt for reading in readings), default=0)
     return [reading for reading in readings if reading.doubt < least + UNLIKELY / 2]
 
 
-def class_names(model: Model, reading: Reading) -> tuple[str, ...] | None:
+def class_names(model: Model, reading: ModelReading) -> tuple[str, ...] | None:
     """The file's names, indexed by a detection's class, or None if their number does not fit."""
     if isinstance(reading.reader, FinalBoxes):
         return model.classes

@@ -19,7 +19,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import TableRecipe
 from anchorcli.detector.resize import Channels
 from anchorcli.io.images import ImageLike
-from anchorcli.models.evidence.candidates import Candidates
+from anchorcli.models.evidence.candidates import ReadingMaker
 from anchorcli.models.evidence.evidence import examine
 from anchorcli.models.evidence.identify import (
     PerChannel,
@@ -36,7 +36,7 @@ from anchorcli.models.evidence.measuring import (
     views_of,
 )
 from anchorcli.models.evidence.normalizations import Stated
-from anchorcli.models.evidence.reading import Reading, likely
+from anchorcli.models.evidence.reading import ModelReading, likely
 from anchorcli.models.evidence.trials import Trial, find_trials
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
@@ -118,7 +118,7 @@ def recover_model(
 
 
 def _estimate(
-    maker: Candidates, photo: Photo, starts: list[Reading], trial: Trial
+    maker: ReadingMaker, photo: Photo, starts: list[ModelReading], trial: Trial
 ) -> ModelRecovery | None:
     """Correct every start roughly on the same runs, then measure the best one closely."""
     model, run = photo.model, partial(photo.outputs, trial.normalization)
@@ -166,8 +166,8 @@ def _estimate(
 
 
 def _corrected(
-    maker: Candidates, reading: Reading, seen: Sightings, target: Target
-) -> tuple[Reading, Target, Bools]:
+    maker: ReadingMaker, reading: ModelReading, seen: Sightings, target: Target
+) -> tuple[ModelReading, Target, Bools]:
     """The reading with the sizes that give every anchor the same box, and which were measured."""
     box = seen.consensus
     if reading.centers_show_sizes:
@@ -182,8 +182,8 @@ def _corrected(
 
 
 def _scaled_to_edges(
-    maker: Candidates, reading: Reading, run: Run, target: Target
-) -> tuple[Reading, Target]:
+    maker: ReadingMaker, reading: ModelReading, run: Run, target: Target
+) -> tuple[ModelReading, Target]:
     """A YOLO's anchors, scaled together until a cut object's box ends at the input's edge."""
     for _ in range(0 if reading.centers_show_sizes else 2):
         cuts = edge_scales(reading, run, maker.model, target, (1, 0.6, 0.35))
@@ -194,16 +194,16 @@ def _scaled_to_edges(
     return reading, target
 
 
-def _levels(reading: Reading) -> list[tuple[int, int]]:
+def _levels(reading: ModelReading) -> list[tuple[int, int]]:
     return [(k.stride, k.per_cell) for k in reading.lattice.levels] if reading.lattice else []
 
 
-def _sizes(reading: Reading) -> Floats:
+def _sizes(reading: ModelReading) -> Floats:
     assert reading.lattice
     return np.array([pair for level in reading.lattice.levels for pair in level.wh], float)
 
 
-def _with_sizes(maker: Candidates, reading: Reading, factors: Floats) -> Reading:
+def _with_sizes(maker: ReadingMaker, reading: ModelReading, factors: Floats) -> ModelReading:
     assert reading.detector
     pairs = iter((_sizes(reading) * factors).round(1).clip(0.1, MAX_SIDE).tolist())
     wh = tuple(tuple(tuple(next(pairs)) for _ in range(n)) for n in reading.detector.per_cell)

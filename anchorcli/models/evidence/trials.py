@@ -16,8 +16,8 @@ from anchorcli.models.evidence.measuring import (
     views_of,
 )
 from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
-from anchorcli.models.evidence.reading import Reading, likely
-from anchorcli.models.files.photo import Photo, View
+from anchorcli.models.evidence.reading import ModelReading, likely
+from anchorcli.models.files.photo import Photo, PhotoView
 
 _WORTH_TESTING = 0.3
 """The score from which a detection is tested. With a guessed normalization it must be higher."""
@@ -31,18 +31,20 @@ AGREES = 0.78
 class Trial(NamedTuple):
     """An object that a reading finds with a normalization."""
 
-    reading: Reading
+    reading: ModelReading
     normalization: Normalization
     target: Target
     score: float
 
 
-def find_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+def find_trials(photo: Photo, readings: Sequence[ModelReading], stated: Stated) -> Iterator[Trial]:
     """A few different objects and normalizations to test with, the most promising first."""
     return islice(_steady_first(photo, readings, stated), _MOST_TRIALS)
 
 
-def _steady_first(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+def _steady_first(
+    photo: Photo, readings: Sequence[ModelReading], stated: Stated
+) -> Iterator[Trial]:
     tried, doubtful = list[Trial](), list[Trial]()
     for trial in _possible_trials(photo, readings, stated):
         if any(_is_same(trial, other) for other in tried):
@@ -65,13 +67,15 @@ def _steady_first(photo: Photo, readings: Sequence[Reading], stated: Stated) -> 
     yield from doubtful
 
 
-def extent(readings: Sequence[Reading]) -> tuple[int, float]:
+def extent(readings: Sequence[ModelReading]) -> tuple[int, float]:
     """How many views to take, and how many times apart their sizes may be."""
     # Trained sizes differ from level to level, so they take more views over a wider range.
     return (24, 6) if any(reading.has_trained_sizes for reading in readings) else (10, 4)
 
 
-def _possible_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) -> Iterator[Trial]:
+def _possible_trials(
+    photo: Photo, readings: Sequence[ModelReading], stated: Stated
+) -> Iterator[Trial]:
     """Each reading's objects with its own normalization, and then with the common ones."""
 
     def promise(trial: Trial) -> float:
@@ -81,12 +85,14 @@ def _possible_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) 
         trial
         for reading in likely(readings)
         if (normalization := own_normalization(photo, reading, stated))
-        for trial in best_objects(photo, reading, normalization, View.of(reading.placement(photo)))
+        for trial in best_objects(
+            photo, reading, normalization, PhotoView.of(reading.placement(photo))
+        )
     ]
     yield from sorted(own, key=promise)
     if not photo.model.normalization:
         # One view serves all readings, since each new pair of view and normalization is a run.
-        view = View.of(readings[0].placement(photo))
+        view = PhotoView.of(readings[0].placement(photo))
         guesses = [
             trial
             for normalization in normalizations(stated)
@@ -97,7 +103,7 @@ def _possible_trials(photo: Photo, readings: Sequence[Reading], stated: Stated) 
 
 
 def best_objects(
-    photo: Photo, reading: Reading, normalization: Normalization, view: View
+    photo: Photo, reading: ModelReading, normalization: Normalization, view: PhotoView
 ) -> Iterator[Trial]:
     """The two best objects that a reading finds in one view."""
     found = reading.read(photo.outputs(normalization, view))
@@ -120,10 +126,10 @@ def target_iou(a: Target, b: Target) -> float:
 
 
 def preferred_normalization(
-    photo: Photo, reading: Reading, trial: Trial, stated: Stated
+    photo: Photo, reading: ModelReading, trial: Trial, stated: Stated
 ) -> Normalization:
     """The reading's own normalization if it finds the object about as well, or else the trial's."""
-    own, view = own_normalization(photo, reading, stated), View.of(reading.placement(photo))
+    own, view = own_normalization(photo, reading, stated), PhotoView.of(reading.placement(photo))
     if own and any(t.score >= trial.score - 0.2 for t in best_objects(photo, reading, own, view)):
         return own
     return trial.normalization

@@ -14,7 +14,7 @@ from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 
 
-class View(NamedTuple):
+class PhotoView(NamedTuple):
     """A point of the image lands at (x * scale_x + left, y * scale_y + top) in the input.
 
     A negative `scale_x` mirrors the image.
@@ -53,20 +53,20 @@ class Photo:
         self.model = model
         self._sizes = [as_image(image)]  # Each further entry is half as large.
         self.shape = Shape(self._sizes[0].height, self._sizes[0].width)
-        self._outputs: dict[tuple[Normalization, View], list[Array]] = {}
+        self._outputs: dict[tuple[Normalization, PhotoView], list[Array]] = {}
 
     @property
-    def stretched(self) -> View:
+    def stretched(self) -> PhotoView:
         """The view in which the image fills the input."""
-        return View.of(Placement(*self.shape, *self.model.shape * 2))
+        return PhotoView.of(Placement(*self.shape, *self.model.shape * 2))
 
-    def outputs(self, normalization: Normalization, view: View) -> list[Array]:
+    def outputs(self, normalization: Normalization, view: PhotoView) -> list[Array]:
         """The model's outputs, which are kept so that every candidate reads the same run."""
         if (normalization, view) not in self._outputs:
             self._outputs[normalization, view] = self.run(normalization, view)
         return self._outputs[normalization, view]
 
-    def run(self, normalization: Normalization, view: View) -> list[Array]:
+    def run(self, normalization: Normalization, view: PhotoView) -> list[Array]:
         """The model's outputs, which are not kept."""
         # Frameworks resize by bilinear sampling, which aliases badly below a third of the size.
         halvings = max(int(np.log2(1 / 1.5 / view.zoom.max())), 0)

@@ -50,8 +50,6 @@ def _run_record(run: Run) -> Record:
             "inference": names | _view(result, result.inference),
         }
     )
-    if result.plain:
-        record["without_augment"] = _view(result.plain, result.plain)
     if run.remedies is not None:
         record["what_if"] = (_remedy(result, remedy) for remedy in run.remedies)
     if run.recall:
@@ -98,8 +96,6 @@ def _groups(run: Run) -> Iterator[tuple[str, str, Record]]:
     result = run.result
     yield "all", "all", _totals(result, result)
     groups = {"reason": result.by_reason, "size": result.by_size, "class": result.by_class}
-    if result.plain:
-        groups["without-augment"] = {"all": result.plain, **result.plain.by_size}
     for group, members in groups.items():
         yield from ((group, name, _counts(result, counts)) for name, counts in members.items())
     for level in _levels(result):

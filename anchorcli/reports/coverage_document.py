@@ -41,7 +41,7 @@ def coverage_document(runs: Sequence[Run], images: PathLike | None) -> Document:
     """The report on one run, or on several side by side."""
     names = public_names([run.name for run in runs])
     runs = [run._replace(name=name) for run, name in zip(runs, names, strict=True)]
-    dataset = (runs[0].result.plain or runs[0].result).dataset
+    dataset = runs[0].result.dataset
     verdict, lead, sections = _single(runs[0], images) if len(runs) == 1 else _several(runs, images)
     notes = dict.fromkeys(f"{run.name}: {note}." for run in runs for note in run.notes)
     name = names[0] if len(set(names)) == 1 else counted(len(set(names)), "detector")
@@ -89,7 +89,6 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         to_try.append("`anchorcli fit` fits new anchors, and says whether they are worth it.")
     rule = "As in COCO, a box is found by a detection of its class with an IoU of 0.5 or more."
     found: list[Part] = [tables.recall_table(recall), rule] if recall else []
-    crops = [tables.crop_effect(result, result.plain)] if result.plain else []
     caption = (
         "Each dot is a box after resizing. Boxes far from every cross have no anchor of their size."
         if result.boxes.known
@@ -99,11 +98,10 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         " ".join(_views(result)),
         Charts(partial(_draw, result), caption),
         *tables.breakdown(result),
-        *crops,
     ]
     sections = [
         Section("What the trained model finds", found),
-        Section("What goes wrong", [*_causes(result.plain or result, images)]),
+        Section("What goes wrong", [*_causes(result, images)]),
         Section("What to try", to_try),
         Section("By size", figures),
         Section("By class", [*_classes(result)]),
@@ -218,7 +216,7 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
         Section("Side by side", [chart, *tables.side_by_side(runs, whole_names=True)]),
         Section(
             f"What goes wrong with {first.label}",
-            [*_causes(first.result.plain or first.result, images)],
+            [*_causes(first.result, images)],
         ),
         *(
             Section(f"What to try with {run.label}", [*tables.remedy_table("", run.result, tried)])

@@ -8,7 +8,6 @@ from anchorcli.base.text import counted, percent
 from anchorcli.reports.coverage_tables import (
     Run,
     breakdown,
-    crop_effect,
     how_small,
     in_pixels,
     recall_table,
@@ -47,7 +46,7 @@ def _one_page(run: Run) -> Parts:
     """The default screen. The sentences under its first table give way if it grows too long."""
     result = run.result
     above, below = [*_headline(run)], [*_reasons(result), *_next_steps(result)]
-    middle = [crop_effect(result, result.plain)] if result.plain else [*breakdown(result)]
+    middle = [*breakdown(result)]
     while len(middle) > 1 and sum(map(_lines, above + middle + below)) > _PAGE_LINES:
         middle.pop()
     return above + middle + below
@@ -67,7 +66,7 @@ def _headline(run: Run) -> Parts:
         others.append(f"Augmented: {percent(augmented.share)}{kept}.")
     if result.inference.covered != result.covered:
         others.append(f"At inference: {percent(result.inference.share)}.")
-    images = counted(result.images, "crop" if result.plain else "image")
+    images = counted(result.images, "image")
     boxes = f"{percent(result.share)} of {counted(result.evaluated, 'box')} in {images}"
     if not result.boxes.known:
         yield f"{run.name}: {boxes} have a candidate cell{' in training' if others else ''}."

@@ -132,22 +132,6 @@ def how_small(result: Coverage) -> str:
     return f"Resized, the median too-small box is {typical}. The smallest anchor is {least}."
 
 
-def crop_effect(cropped: Coverage, plain: Coverage) -> Table:
-    """Coverage by size, without SSD's crops and with them."""
-
-    def row(name: str, before: Counts, after: Counts | None) -> list[object]:
-        cells = [name, before.evaluated, share(before.share)]
-        if after is None:
-            return [*cells, 0, None, None]
-        return [*cells, after.evaluated, share(after.share), _change(after, before)]
-
-    return Table(
-        ["size before, px", "boxes", _passing(plain), "in crops", _passing(plain), "change"],
-        [row(name, counts, cropped.by_size.get(name)) for name, counts in plain.by_size.items()],
-        total=row("all", plain, cropped),
-    )
-
-
 def _change(after: Counts, before: Counts) -> Styled:
     gain = after.share - before.share
     return Styled(gain, f"{100 * gain:+z.1f}", "green" if gain > 0 else "red" if gain else "")
@@ -246,7 +230,6 @@ def _column(result: Coverage, word: str, reasons: Sequence[str]) -> dict[str, ob
     return {
         f"{word} in training": share(result.share, bar=True),
         **{f"  {size} px": share(counts.share) for size, counts in result.by_size.items()},
-        "without the crop": result.plain and share(result.plain.share),
         "augmented": result.augmented and share(result.augmented.share),
         "at inference": share(result.inference.share),
         **{

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -65,10 +65,6 @@ def coverage(
             "covers and costs.",
         ),
     ] = False,
-    augment: Annotated[
-        Literal["ssd"] | None,
-        parameter("--augment ssd", "Match one of the SSD paper's crops of each image instead."),
-    ] = None,
     seed: SeedOption = 0,
     per_box: Annotated[
         Path | None,
@@ -148,14 +144,7 @@ def coverage(
             setting.append(f"tiles {_short(tile)}" if tile else "whole")
         with progress("Matching") as advance:
             result = anchorcli.coverage(
-                detector,
-                dataset,
-                shape,
-                tile=tile,
-                overlap=overlap,
-                augment=augment,
-                seed=seed,
-                progress=advance,
+                detector, dataset, shape, tile=tile, overlap=overlap, seed=seed, progress=advance
             )
             recall = None
             if predictions:
@@ -163,8 +152,6 @@ def coverage(
             remedies = anchorcli.what_if(result, advance) if what_if else None
         runs.append(Run(name, " ".join(setting), result, remedies, recall))
     note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.notes))
-    if augment:
-        note(f"{runs[0].result.dataset.notes[-1]}.")
     results = {run.label: run.result for run in runs}
     if per_box:
         write_per_box(results, per_box, runs[0].recall)

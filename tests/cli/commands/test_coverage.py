@@ -53,12 +53,10 @@ def test_json_has_the_counts_and_the_breakdowns(cli, small):
 
 def test_a_pipe_gets_the_same_columns_whatever_is_asked(cli, small):
     plain = cli("coverage", small, *SQUARES).rows
-    full = cli("coverage", small, "-p", "ssd", "-p", "yolox", "--what-if", "--augment", "ssd").rows
+    full = cli("coverage", small, "-p", "ssd", "-p", "yolox", "--what-if").rows
     assert list(plain[0]) == list(full[0])
     assert [row["covered"] for row in plain if row["group"] == "all"] == ["2"]
-    assert {"all", "size", "class", "level", "what-if", "without-augment"} <= {
-        r["group"] for r in full
-    }
+    assert {"all", "size", "class", "level", "what-if"} <= {r["group"] for r in full}
 
 
 def test_per_box_rows_and_awkward_names(cli, small):
@@ -168,17 +166,6 @@ def test_an_unknown_matching_claims_no_coverage(cli, small):
     assert (run.json["covered"], run.json["with_center"]) == (None, 3)
     assert "candidates" in run.err
     assert "covered" not in cli("coverage", small, "-p", "yolov8", "--what-if", terminal=True).out
-
-
-def test_augment_shows_each_size_before_and_after(cli, drones):
-    arguments = ("coverage", drones, "-p", "ssd300", "--augment", "ssd")
-    run = cli(*arguments, "--json")
-    plain = cli("coverage", drones, "-p", "ssd300", "--json").json
-    assert run.json["without_augment"]["by_size"] == plain["by_size"]
-    assert run.json["evaluated"] + run.json["skipped"]["cropped-out"] == plain["evaluated"]
-    assert run.json == cli(*arguments, "--json").json != cli(*arguments, "--seed", 1, "--json").json
-    assert "fell back" in run.err
-    assert "in crops" in cli(*arguments, terminal=True).out
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,23 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_IMAGE_SIDE, MAX_SIDE
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]
+BOX_FORMATS: dict[BoxFormat, tuple[str, ...]] = {
+    "xyxy": ("x1", "y1", "x2", "y2"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "yxyx": ("y1", "x1", "y2", "x2"),
+    "cycxhw": ("cy", "cx", "h", "w"),
+    "xywh": ("x", "y", "w", "h"),
+}
+"""The columns of each format. Those that detectors use most come first."""
+PairFormat: TypeAlias = Literal["xy", "yx", "wh"]
+PAIR_FORMATS: dict[PairFormat, tuple[str, ...]] = {
+    "xy": ("cx", "cy"),
+    "yx": ("cy", "cx"),
+    "wh": ("w", "h"),
+}
+"""The columns of centers alone, and of a table of base anchors' sizes."""
+RowFormat: TypeAlias = Literal[BoxFormat, PairFormat]
+COLUMNS = BOX_FORMATS | PAIR_FORMATS
 Y_FIRST = ("yxyx", "cycxhw", "yx")
 """The formats of a box, or of a center alone, in which y comes before x."""
 

@@ -14,7 +14,7 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import clip_boxes, from_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, check_ending, is_stream, whole_file
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import COLUMNS, BoxFormat
 from anchorcli.detector.anchors import Anchors, check_count, fill, split_by_axis
 from anchorcli.detector.export_lines import Buffers, Field, decimals, join_lines
 from anchorcli.detector.lattice import Lattice, Level, unit_pixels
@@ -23,16 +23,6 @@ from anchorcli.detector.schema import UNIT_WORDS
 from anchorcli.io.tensors import npy_header
 
 Chunks: TypeAlias = Iterator[bytes | memoryview]
-
-COLUMNS: dict[BoxFormat | Literal["xy", "wh"], tuple[str, ...]] = {
-    "xyxy": ("x1", "y1", "x2", "y2"),
-    "xywh": ("x", "y", "w", "h"),
-    "cxcywh": ("cx", "cy", "w", "h"),
-    "yxyx": ("y1", "x1", "y2", "x2"),
-    "cycxhw": ("cy", "cx", "h", "w"),
-    "xy": ("cx", "cy"),
-    "wh": ("w", "h"),
-}
 
 _BLOCK_VALUES = 1 << 17
 

@@ -11,8 +11,7 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike, decode_text, read_bytes
 from anchorcli.base.limits import MAX_ANCHORS
-from anchorcli.base.shapes import as_shape
-from anchorcli.detector.export import COLUMNS
+from anchorcli.base.shapes import COLUMNS, as_shape
 from anchorcli.detector.schema import UNIT_WORDS, Side, Unit
 from anchorcli.diagnosis.dumps.dump import MOST_SIZES, AnchorDump, without_variances
 from anchorcli.diagnosis.dumps.rows import RowFormat

@@ -1,4 +1,5 @@
 import ast
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -47,3 +48,11 @@ def test_no_modules_import_each_other_at_run_time(modules):
         for name, tree in modules.items()
     }
     assert set(TopologicalSorter(imports).static_order()) == modules.keys()
+
+
+def test_every_file_that_needs_a_framework_is_marked_for_ci():
+    needs_one = re.compile(r'importorskip\(\s*"(torch|ultralytics|sahi|pycocotools|polars|pandas)')
+    texts = {path: path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py")}
+    needing = [path for path, text in texts.items() if needs_one.search(text)]
+    assert needing
+    assert [path.name for path in needing if "mark.frameworks" not in texts[path]] == []

@@ -7,6 +7,7 @@ from anchorcli import config_lines, load
 
 torch = pytest.importorskip("torch")
 detection = pytest.importorskip("torchvision.models.detection")
+pytestmark = pytest.mark.frameworks
 
 SMALL = {"resize.short": 128, "resize.max_long": 224}
 RPN = (

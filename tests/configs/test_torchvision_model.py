@@ -112,6 +112,7 @@ def test_what_cannot_be_reproduced_is_refused():
         ("ssdlite320_mobilenet_v3_large", "torchvision-ssdlite320"),
     ],
 )
+@pytest.mark.frameworks
 def test_a_stock_model_gives_its_preset(builder, preset):
     models = pytest.importorskip("torchvision.models")
     ours = anchorcli.load(models.get_model(builder, weights=None, weights_backbone=None))

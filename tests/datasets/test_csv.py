@@ -170,6 +170,7 @@ def test_a_data_frame_is_read_as_its_csv_file_is(box):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.frameworks
 def test_the_libraries_own_frames_are_read(library):
     columns = {
         "image": ["a", "b"],

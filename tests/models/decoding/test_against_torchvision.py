@@ -13,6 +13,7 @@ from tests.models.decoding.exports import export, said, scene
 
 torch = pytest.importorskip("torch")
 detection = pytest.importorskip("torchvision.models.detection")
+pytestmark = pytest.mark.frameworks
 
 BUILDERS = {
     "torchvision-retinanet": detection.retinanet_resnet50_fpn,

@@ -44,6 +44,7 @@ class Coverage(View):
     inference: View
     augmented: Augmented | None
     """None if nothing in training is random."""
+    seed: int
     plain: "Coverage | None" = None
     """With `augment`, the coverage without it. Both group a box by its size before the crop."""
 
@@ -150,6 +151,7 @@ def coverage(
             tiles=tiles,
             inference=inference,
             augmented=augmented,
+            seed=seed,
         )
 
     plain = measure(dataset, sizes)

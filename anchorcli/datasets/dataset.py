@@ -1,7 +1,7 @@
 """A dataset's images and boxes, checked and read-only."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,9 @@ class Dataset(Result, Annotations):
     The constructor checks and copies its arguments. It sorts the boxes by image, keeping their
     order within each, and turns fractions into pixels if the images' sizes are known.
     """
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments that `read_dataset` was given, for a report to state."""
 
     def __post_init__(self) -> None:
         names, classes = _texts(self.names, "names"), _texts(self.classes, "classes")
@@ -92,6 +95,13 @@ class Dataset(Result, Annotations):
         counts = (len(self.names), "image"), (len(self.boxes), "box"), (len(self.classes), "class")
         return ", ".join([self.format, *(counted(*count) for count in counts)])
 
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        """`notes`, and one on the boxes that were `skipped`."""
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in self.skipped.items())
+        skipped = f"skipped {counted(sum(self.skipped.values()), 'box')}: {causes}."
+        return (*self.notes, skipped) if causes else self.notes
+
     def sized(self) -> Self:
         """This dataset, or an error if some image has boxes but no known size."""
         unknown = np.unique(self.image[self.shapes.min(1)[self.image] <= 0])
@@ -126,7 +136,7 @@ class Dataset(Result, Annotations):
         )
 
 
-def usable(found: Annotations) -> Dataset:
+def usable(found: Annotations, **options: Any) -> Dataset:
     """A dataset of the boxes that can be used. The others are counted in `skipped`."""
     check_order(found, "Write them in the order that the format defines.")
     check_stated_sizes(found)
@@ -137,7 +147,8 @@ def usable(found: Annotations) -> Dataset:
     after = (boxes[:, 0] >= width) | (boxes[:, 1] >= height)
     if found.normalized:  # A box must also be proper once it is in pixels.
         boxes = bounded(boxes) * found.shapes.clip(1)[:, [1, 0, 1, 0]].take(found.image, 0)
-    return Dataset(**vars(found.skip(degenerate=~_is_proper(boxes), outside=before | after)))
+    kept = found.skip(degenerate=~_is_proper(boxes), outside=before | after)
+    return Dataset(**{**vars(kept), "options": options})
 
 
 def _is_proper(boxes: Floats) -> Bools:

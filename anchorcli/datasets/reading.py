@@ -60,7 +60,15 @@ def read_dataset(
     else:
         found = _with_notes(csv.read_frame(frame_table(path), request), request)
     found = with_image_shapes(found, images, progress)
-    return usable(found if shape is None else _with_assumed_shape(found, shape))
+    return usable(
+        found if shape is None else _with_assumed_shape(found, shape),
+        path=path if isinstance(path, str | os.PathLike) else None,
+        format=format,
+        split=splits,
+        images=images,
+        image_shape=shape,
+        skip_difficult=skip_difficult,
+    )
 
 
 def _read_best(formats: Mapping[str, FormatFiles], wanted: Request) -> Annotations:

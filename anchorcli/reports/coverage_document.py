@@ -11,6 +11,7 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.text import counted, percent, short_number
 from anchorcli.detector.file import to_toml
 from anchorcli.matching import rule_of
+from anchorcli.matching.words import cause, glossary
 from anchorcli.reports import coverage_tables as tables
 from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.description import Table, share
@@ -26,7 +27,7 @@ from anchorcli.reports.document import (
     sample_of,
 )
 from anchorcli.reports.gallery import collect
-from anchorcli.reports.reasons import cause, glossary, ranked_reasons
+from anchorcli.reports.reasons import ranked_reasons
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart
@@ -74,7 +75,9 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         sizes = (
             f" {tables.how_small(result)}" if reason == "too-small" and result.boxes.known else ""
         )
-        lead.insert(0, f"{whom} most common problem is that {cause(result, reason)}.{sizes}")
+        lead.insert(
+            0, f"{whom} most common problem is that {cause(result.detector, reason)}.{sizes}"
+        )
     if recall:
         lead.insert(0, " ".join(recall.advice))
     if recall and recall.conclusion == "not-anchors":
@@ -188,7 +191,9 @@ def _best_remedies(base: Coverage, remedies: Sequence[Remedy], weak: str | None)
 def _causes(result: Coverage, images: PathLike | None) -> Iterator[Part]:
     if ranked := ranked_reasons(result):
         total = result.evaluated - result.covered
-        rows = [[why, cause(result, why), n, share(n, total, bar=True)] for why, n in ranked]
+        rows = [
+            [why, cause(result.detector, why), n, share(n, total, bar=True)] for why, n in ranked
+        ]
         yield Examples(partial(collect, result, images))
         yield Table(["reason", "meaning", "boxes", "share"], rows)
     else:

@@ -5,6 +5,7 @@ from textwrap import wrap
 
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import counted, percent
+from anchorcli.matching.words import WHAT_HELPS, terms
 from anchorcli.reports.coverage_tables import (
     Run,
     breakdown,
@@ -15,7 +16,7 @@ from anchorcli.reports.coverage_tables import (
     side_by_side,
 )
 from anchorcli.reports.description import Parts, Table
-from anchorcli.reports.reasons import WHAT_HELPS, ranked_reasons, terms
+from anchorcli.reports.reasons import ranked_reasons
 
 _PAGE_LINES, _PAGE_WIDTH = 28, 80
 _REASON_ROWS = 4

@@ -10,6 +10,7 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.text import percent
 from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_toml
+from anchorcli.matching.words import glossary
 from anchorcli.reports import fit as screen
 from anchorcli.reports.document import (
     Charts,
@@ -22,7 +23,6 @@ from anchorcli.reports.document import (
     sample_of,
 )
 from anchorcli.reports.gallery import Gallery, collect
-from anchorcli.reports.reasons import glossary
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart

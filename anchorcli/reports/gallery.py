@@ -21,8 +21,9 @@ from anchorcli.datasets.image_files import image_finder
 from anchorcli.datasets.image_headers import read_shape
 from anchorcli.io.images import read_image
 from anchorcli.matching import REASONS
+from anchorcli.matching.words import cause
 from anchorcli.reports.document import public_names
-from anchorcli.reports.reasons import cause, main_classes, ranked_reasons
+from anchorcli.reports.reasons import main_classes, ranked_reasons
 
 _SIDE = 320
 """A cutout's side in pixels, at most."""
@@ -96,7 +97,7 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
     groups = [
         ReasonCases(
             reason,
-            cause(result, reason),
+            cause(result.detector, reason),
             extent=f"{counted(count, 'box')}{main_classes(result, reason)}",
             minor=count < _MINOR * sum(counts.values()),
             cases=[cases[choice] for choice in chosen[reason] if choice in cases],

@@ -1,6 +1,6 @@
 """A whole fit: search on some images, judge on the others, then adjust to all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -96,6 +96,8 @@ class Fit(Result):
     test: Dataset | None = field(repr=False)
     inputs: Inputs = field(repr=False)
     """The images that were fitted to, as the network sees them."""
+    options: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """The other arguments that `fit` was given, for a report to state."""
 
     @property
     def worse(self) -> bool:
@@ -154,7 +156,8 @@ def fit(
         if per_cell is None and result.before and result.gain.low is not None:
             result = replace(result, addition=_offer(result, study))
     progress(2, 2)
-    return result
+    options = {"shape": shape, "per_cell": per_cell, "add": add, "seed": seed or None}
+    return replace(result, options=options)
 
 
 class _Study:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class Recall(Result):
     advice: tuple[str, ...]
     """The conclusion and its grounds, as sentences."""
     notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    """The arguments that `recall` was given, by the names of their options."""
 
     def summary(self) -> str:
         boxes = counted(self.total.evaluated, "box")
@@ -126,4 +128,9 @@ def recall(
         conclusion=conclusion,
         advice=(f"The model finds {percent(total.share)} of the boxes at IoU {MIN_IOU}.", grounds),
         notes=(*notes, *about_classes),
+        options={
+            "predictions": predictions if isinstance(predictions, str | os.PathLike) else None,
+            "prediction_classes": classes and ",".join(classes),
+            "min_score": min_score,
+        },
     )

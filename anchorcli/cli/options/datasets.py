@@ -7,7 +7,6 @@ from typing import Annotated
 
 import anchorcli
 from anchorcli.base.shapes import Shape, as_image_shape
-from anchorcli.base.text import counted
 from anchorcli.cli.options import OptionGroup, parameter
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, progress
@@ -63,10 +62,7 @@ class DatasetOptions(OptionGroup):
                 skip_difficult=self.skip_difficult,
                 progress=advance,
             )
-        note(*dataset.notes)
-        if dataset.skipped:
-            causes = ", ".join(f"{count:,} {cause}" for cause, count in dataset.skipped.items())
-            note(f"skipped {counted(sum(dataset.skipped.values()), 'box')}: {causes}.")
+        note(*dataset.all_notes)
         if outputs:
             outputs.protect(dataset, path, self.images, image)
         return dataset

@@ -22,6 +22,7 @@ from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.source import Source
 from anchorcli.loading import with_hyp
+from anchorcli.reports.origin import Origin
 
 _option = partial(parameter, panel="Detector")
 
@@ -114,14 +115,14 @@ class Overrides(OptionGroup):
 
     def apply(self, source: Source) -> Chosen:
         """The detector of `source` with the overrides. What was assumed is printed as notes."""
+        return Chosen(source.name, self.recorded(source)[0])
+
+    def recorded(self, source: Source) -> tuple[Detector, Origin]:
+        """Likewise, with where the detector came from, for the record of a run."""
         detector, notes = source.edited(self.edits)
-        note(*(f"assumed {assumption}" for assumption in source.assumptions(self.edits)), *notes)
-        # The file may be what the model was trained with, so its own mistakes do not stop us.
-        for found in anchorcli.check(source, overrides=self.edits).findings:
-            said = found.rule == "invalid" or any(found.message in text for text in notes)
-            if found.severity == "error" and not said:
-                note(f"{found} See `anchorcli check`.")
-        return Chosen(source.name, detector)
+        origin = Origin.of(source, self.edits, notes)
+        note(*origin.notes)
+        return detector, origin
 
 
 def _joined(name: str, values: list[str] | str | None) -> str | None:
@@ -211,6 +212,10 @@ class DetectorOptions(Overrides, _Sources):
     def one(self, *, required: bool = False) -> Chosen:
         """The detector of a command that takes only one, with the overrides."""
         return self.apply(self.source(required=required))
+
+    def recorded(self, source: Source) -> tuple[Detector, Origin]:
+        detector, origin = super().recorded(source)
+        return detector, origin._replace(hyp=self.hyp)
 
     @contextmanager
     def explaining_counts(self, shape: Shape | None) -> Iterator[None]:

@@ -14,6 +14,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.framing import close_up
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import CellsView, ShownLevel
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
@@ -23,6 +24,7 @@ from anchorcli.io.images import LazyImage
 
 _SMALLEST_DRAWING = 64
 _LEAST_PHOTO = 0.51  # Of a figure with one level and the default cells.
+_DETAIL_CELLS = 8
 _CAPTION_EMS = 20  # A caption gets at least this many times its text's size in width.
 
 
@@ -201,9 +203,8 @@ def _reduced(photo: Image.Image, side: int) -> Image.Image:
 
 def _focus(view: ShownLevel) -> Floats:
     """The square that a detail shows: one cell's anchors and some cells around them."""
-    center = view.projection.centers(view.level, view.cells[:1])[0]
-    half = max(0.62 * view.projection.sizes(view.level).max(), 4 * view.step)
-    return np.concatenate([center - half, center + half])
+    anchors = view.projection.anchors(view.level, view.cells[:1])
+    return close_up(anchors, least=_DETAIL_CELLS * view.step)
 
 
 def _detail(view: ShownLevel, canvas: Canvas) -> Canvas | None:

@@ -14,6 +14,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.framing import close_up, square
 from anchorcli.drawing.layout import Surround, sheet, words
 from anchorcli.drawing.overlays.boxes import BoxLayer
 from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened
@@ -35,14 +36,9 @@ class Subject(NamedTuple):
 
     def window(self, most: float = np.inf) -> Floats:
         """A square with the object, and with its anchor if that fits in `most` pixels a side."""
-        own = (self.box[2:] - self.box[:2]).max()
-        both = self.box.reshape(2, 2)
-        if self.anchor is not None:
-            both = np.vstack([both, self.anchor.reshape(2, 2)])
-        side = max(1.3 * np.ptp(both, axis=0).max(), (3 if self.anchor is None else 1.6) * own, 4)
-        if side > most:
-            side, both = most, both[:2]
-        return np.asarray(np.tile(both.min(0) + both.max(0), 2) / 2 + OUTWARD * side / 2)
+        whole = close_up(self.box) if self.anchor is None else close_up(self.box, self.anchor)
+        fits = whole[2] - whole[0] <= most
+        return whole if fits else square((self.box[:2] + self.box[2:]) / 2, most)
 
     def draw(self, canvas: Canvas) -> None:
         """Outline the anchor in dashes, and the object from the outside."""
@@ -84,10 +80,10 @@ class Strip:
         chosen: list[Subject] = []
         windows = np.empty((0, 4))
         for subject in small:
-            square = subject.window(tile / (_LEAST_ZOOM * overview.scale))
-            if not aligned_iou(windows, square).any():
+            shown = subject.window(tile / (_LEAST_ZOOM * overview.scale))
+            if not aligned_iou(windows, shown).any():
                 chosen.append(subject)
-                windows = np.vstack([windows, square])
+                windows = np.vstack([windows, shown])
             if len(chosen) == slots:
                 break
         order = np.argsort(windows[:, 0 if below else 1])

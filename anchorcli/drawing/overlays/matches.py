@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.arrays import GOLDEN, Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou, box_area, from_xyxy
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors
@@ -23,13 +23,13 @@ from anchorcli.io.images import LazyImage
 from anchorcli.matching import REASONS, Match, rule_of
 from anchorcli.matching.inputs import box_notes
 from anchorcli.matching.match import match_placed
+from anchorcli.matching.words import iou_text
 
 CROWD = 12
 """With more objects than this, labels and anchors would hide them."""
 
 _TANGLE = 0.15  # Anchors are a tangle if their hairlines would cover this share of a figure.
 _UNTANGLED = 3  # How many positives of each object are drawn instead.
-_GOLDEN = 0.618034  # Its multiples, less their whole parts, spread evenly from 0 to 1.
 _BEST = "best anchor, if not covered"
 _THRONG = 150  # With more objects than this, even one anchor each is only noise.
 
@@ -144,7 +144,7 @@ class Matches:
         for group in self.groups:
             rows = group.rows[~found.covered[group.rows]]
             rows = rows[np.argsort(found.best_iou[rows], kind="stable")]
-            sample = np.argsort(np.arange(len(rows)) * _GOLDEN % 1)
+            sample = np.argsort(np.arange(len(rows)) * GOLDEN % 1)
             ranked += [(turn, row, group) for turn, row in enumerate(rows[sample])]
         anchors = self._on_image(found.best_anchor)
         return [self._subject(row, group, anchors[row]) for _, row, group in sorted(ranked)]
@@ -153,9 +153,7 @@ class Matches:
         box, name, found = self.boxes[row], self.names[row], self.found
         if not found.known or found.best_anchor[row] < 0:
             return Subject(box, None, group.color, name, group.verdict)
-        # Rounding up would show an IoU just under the threshold as the threshold.
-        iou = int(100 * found.best_iou[row]) / 100
-        verdict = f"{group.reason}, IoU {iou:.2f}" if iou else f"{group.reason}, IoU < 0.01"
+        verdict = f"{group.reason}, IoU {iou_text(found.best_iou[row])}"
         return Subject(box, anchor, group.color, name, verdict)
 
     def _is_tangle(self, anchors: Floats) -> bool:

@@ -14,7 +14,6 @@ from numpy.random import Generator
 
 from anchorcli.base.arrays import GOLDEN, Floats, Ints
 from anchorcli.base.boxes import box_area
-from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector import training as tables
@@ -22,6 +21,8 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Resize
 from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes
 from anchorcli.training import patches
+from anchorcli.training.sampling import choose_images
+from anchorcli.training.sampling import generator as generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +54,9 @@ def draw_training(
     loader, rng = Loader.of(detector, shape), generator(seed)
     counts = np.bincount(dataset.sized().image, minlength=len(dataset.names))
     # Neighbors in this order have about as many boxes, so their errors cancel.
-    images = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+    images = choose_images(counts, most_boxes, rng)
     repeats, total = 1, len(dataset.boxes)
-    if total > most_boxes:
-        wanted = ceil(len(images) * most_boxes / total)
-        images = images[((np.arange(wanted) + rng.random()) * len(images) / wanted).astype(int)]
-    elif total and loader.table.is_random:
+    if 0 < total <= most_boxes and loader.table.is_random:
         repeats = min(loader.repeats(len(images)), most_boxes // total)
     offsets = (GOLDEN * np.arange(len(images)) + rng.random()) % 1
     quantile = (np.arange(repeats) + offsets[:, None]).ravel() / repeats
@@ -72,13 +70,6 @@ def draw_training(
     return Draws(
         drawn.inputs.subset(kept), objects[kept], len(source), dict(zip(DROPS, lost, strict=True))
     )
-
-
-def generator(seed: int) -> Generator:
-    """The random numbers for a caller's seed."""
-    if seed < 0:
-        raise InputError(f"the seed {seed} is negative.", "Use 0 or a larger whole number.")
-    return np.random.default_rng(seed)
 
 
 class Drawn(NamedTuple):

@@ -1,16 +1,11 @@
 """Which of a dataset's objects get an anchor that passes the detector's test, and why not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
-from msgspec import structs
 
-from anchorcli.analysis.counts import (
-    Groups,
-    size_groups,
-)
+from anchorcli.analysis.counts import size_groups
 from anchorcli.analysis.views import Augmented, Study, View
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats
@@ -24,7 +19,6 @@ from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.training import Training
 from anchorcli.matching import REASONS, rule_of
-from anchorcli.training.crop import crop_dataset, with_crops
 from anchorcli.training.draws import Loader
 from anchorcli.training.tiles import DEFAULT_OVERLAP, Tiles, slice_images
 
@@ -39,14 +33,12 @@ class Coverage(View):
     detector: Detector
     shape: Shape | None
     dataset: Dataset
-    """What was matched: the crops with `augment`, and in the order of the tiles with `tile`."""
+    """What was matched: in the order of the tiles with `tile`."""
     tiles: Tiles | None
     inference: View
     augmented: Augmented | None
     """None if nothing in training is random."""
     seed: int
-    plain: "Coverage | None" = None
-    """With `augment`, the coverage without it. Both group a box by its size before the crop."""
 
     @property
     def lattice(self) -> Lattice:
@@ -121,45 +113,29 @@ def coverage(
     *,
     tile: ShapeLike | None = None,
     overlap: float = DEFAULT_OVERLAP,
-    augment: Literal["ssd"] | None = None,
     seed: int = 0,
     progress: Progress = unreported,
 ) -> Coverage:
     """Match every image of `dataset` as the detector's training does, on its real grid.
 
     `shape` fixes the input size. `tile` first slices each image into tiles of that size, which
-    share `overlap` of their side. `augment="ssd"` replaces each image by one of the SSD paper's
-    crops, in place of the detector's `training` table. `seed` fixes all that is random.
+    share `overlap` of their side. `seed` fixes all that is random.
     """
     if not len(dataset.boxes):
         raise InputError(
             "the dataset has no boxes to match.", "`anchorcli stats` shows what was read."
         )
-    fixed, sizes = detector.stated_shape(shape), size_groups(dataset)
-    if augment:
-        detector = structs.replace(detector, training=Training())
-
-    def measure(dataset: Dataset, sizes: Groups) -> Coverage:
-        tiles = None if tile is None else slice_images(dataset, as_shape(tile), overlap)
-        study = Study.of(detector.sized(), dataset, fixed, tiles, sizes)
-        training, inference, augmented = study.all_views(seed, progress)
-        return Coverage(
-            **vars(training),
-            detector=detector,
-            shape=fixed,
-            dataset=study.dataset,
-            tiles=tiles,
-            inference=inference,
-            augmented=augmented,
-            seed=seed,
-        )
-
-    plain = measure(dataset, sizes)
-    if augment is None:
-        return plain
-    crops = crop_dataset(dataset, seed=seed)
-    if not len(crops.boxes):
-        raise InputError(
-            "no crop holds the center of a box.", "Check that the boxes lie within their images."
-        )
-    return replace(measure(with_crops(dataset, crops), sizes.take(crops.objects)), plain=plain)
+    fixed = detector.stated_shape(shape)
+    tiles = None if tile is None else slice_images(dataset, as_shape(tile), overlap)
+    study = Study.of(detector.sized(), dataset, fixed, tiles, size_groups(dataset))
+    training, inference, augmented = study.all_views(seed, progress)
+    return Coverage(
+        **vars(training),
+        detector=detector,
+        shape=fixed,
+        dataset=study.dataset,
+        tiles=tiles,
+        inference=inference,
+        augmented=augmented,
+        seed=seed,
+    )

@@ -21,8 +21,9 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Stretch
 from anchorcli.detector.training import SsdCrop, SsdPaperCrop, Training
 from anchorcli.matching.inputs import check_pixels
-from anchorcli.training.draws import Loader, generator
+from anchorcli.training.draws import Loader
 from anchorcli.training.patches import PAPER_TRIES, PATCH_TRIES
+from anchorcli.training.sampling import generator
 
 Mode: TypeAlias = Literal["whole", "min-iou", "free", "window", "mosaic"]
 
@@ -171,11 +172,7 @@ def augment(dataset: Dataset, *, seed: int = 0, every_object: bool = False) -> D
     A crop is stretched back to its image's shape, so it magnifies the objects whatever a
     detector's own resize then does. Boxes that a crop leaves out count as `cropped-out`.
     """
-    return with_crops(dataset, crop_dataset(dataset, seed=seed, every_object=every_object))
-
-
-def with_crops(dataset: Dataset, crops: Crops) -> Dataset:
-    """`dataset` with each image replaced by the crop that `crop_dataset` made of it."""
+    crops = crop_dataset(dataset, seed=seed, every_object=every_object)
     lost = len(dataset.boxes) - len(crops.boxes)
     return replace(
         dataset,

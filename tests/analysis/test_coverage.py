@@ -104,13 +104,6 @@ def test_a_picture_too_small_for_any_cell_leaves_its_boxes_unmatched(name):
     assert mixed.boxes.status.tolist() == ["unmatched", "covered"]
 
 
-def test_the_crop_magnifies_small_objects_and_keeps_their_size_group():
-    result = coverage(load("ssd300"), scattered(40, images=200), augment="ssd", seed=1)
-    assert result.plain.evaluated == 800 > result.evaluated
-    assert result.plain.covered == 0 < result.covered
-    assert list(result.by_size) == ["32-64"]
-
-
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -122,11 +115,6 @@ def test_the_crop_magnifies_small_objects_and_keeps_their_size_group():
 def test_datasets_that_cannot_be_matched(data, message):
     with pytest.raises(InputError, match=message):
         coverage(load("retinanet"), data)
-
-
-def test_a_crop_that_keeps_no_box_is_an_error():
-    with pytest.raises(InputError, match="no crop holds"):
-        coverage(load("ssd300"), dataset([[90, 90, 200, 200]], [(100, 100)]), augment="ssd")
 
 
 def test_the_three_views_differ_as_the_table_says():

@@ -78,9 +78,6 @@ def recall(
     `classes` names the model's classes in order from 0, where the dataset does not settle them.
     Detections under `min_score` do not count.
     """
-    if coverage.plain:
-        remedy = f"Leave out {option('augment')}."
-        raise InputError("predictions are for whole images, not for crops.", remedy)
     dataset, read = coverage.dataset, read_predictions(predictions)
     try:
         image, notes = image_rows(read, dataset)

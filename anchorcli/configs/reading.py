@@ -24,8 +24,8 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+
 class Reading:
     """What a framework's reader is given, and fills in."""
 
-    def __init__(self, name: str) -> None:
-        """Open `FILE` or `FILE#NAME`. A file whose own name has a # is taken as it is."""
+    def __init__(self, name: str, text: str | None = None) -> None:
+        """Open `FILE` or `FILE#NAME`, unless its `text` is given. A file's name may have a #."""
         path, mark, choice = name.rpartition("#")
         if not mark or os.path.exists(name) or not (is_stream(path) or os.path.exists(path)):
             path, choice = name, ""
@@ -33,7 +33,7 @@ class Reading:
         self.path = path
         self.choice = choice
         """The NAME that was asked for, until a reader has used it."""
-        self.text = _read(path)
+        self.text = _read(path) if text is None else text
         self.start = Line(path)
         self.tables: Tables = {"version": 1}
         self.lines: dict[str, Line] = {}

@@ -87,10 +87,12 @@ class CentersMatching(_Matching, frozen=True, tag="centers"):
     """The candidate cells of an assigner that then chooses among them by its predictions.
 
     They are centered in the box, whose sides first grow to `min_side` pixels (Ultralytics), or
-    within `radius` strides of the box's center (YOLOX).
+    within `radius` strides of the box's center (YOLOX). With `grow_under`, only the sides
+    under the first stride grow.
     """
 
     min_side: Positive | Literal["second-stride"] | None = None
+    grow_under: Literal["first-stride"] | None = None
     radius: Positive | None = None
 
     def check(self) -> None:
@@ -101,6 +103,13 @@ class CentersMatching(_Matching, frozen=True, tag="centers"):
                 key="matching.min_side",
             )
 
+
+ULTRALYTICS_RULES = {
+    (0, 0, 0): CentersMatching(),
+    (8, 4, 0): CentersMatching(min_side="second-stride", grow_under="first-stride"),
+    (8, 4, 128): CentersMatching(min_side="second-stride"),
+}
+"""The candidates of Ultralytics' `select_candidates_in_gts`, by the first release with each."""
 
 Matching: TypeAlias = (
     IouMatching | SideRatioMatching | BestBaseMatching | AtssMatching | CentersMatching

@@ -82,6 +82,8 @@ class Training(TomlTable, frozen=True):
     min_visible: Fraction = 0
     min_side: NonNegative = 0
     max_boxes: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    autoanchor: bool = True
+    """Whether YOLOv5's training may replace the anchors. It is false for a trained model's."""
     unmodeled: tuple[str, ...] = ()
     """The names of the loader's other steps that move boxes, for a note."""
 

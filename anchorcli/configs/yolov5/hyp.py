@@ -1,8 +1,13 @@
 """Training settings: a hyp file of YOLOv5 or YOLOv7, their opt.yaml, or Ultralytics' args.yaml."""
 
 import os
+import re
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
+
+import msgspec
 
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import option
@@ -15,16 +20,19 @@ from anchorcli.configs.parsers.settings import (
     POSITIVE,
     SIDES,
     SWITCH,
+    WHOLE,
     Settings,
 )
 from anchorcli.configs.reading import Reading
 from anchorcli.configs.yolov5.model import settings_of
 from anchorcli.detector.file import Tables, from_tables
-from anchorcli.detector.source import Source
+from anchorcli.detector.matching_rules import ULTRALYTICS_RULES
+from anchorcli.detector.source import Line, Source
 from anchorcli.io.yaml_files import parse_yaml
 
 _UNMODELED = ("degrees", "shear", "perspective", "mixup", "cutmix", "copy_paste", "paste_in")
 _KEYS = ("scale", "mosaic", "anchor_t", "imgsz", "img_size", "multi_scale", "rect", *_UNMODELED)
+_OTHER_KEYS = ("max_det", "noautoanchor")
 
 
 def apply_hyp(source: Source, path: PathLike) -> Source:
@@ -34,11 +42,29 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     # opt.yaml has the command line's options, with the hyp file's under `hyp`.
     hyp = settings_of(file, reading.path)
     hyp.put_all(settings_of(file, reading.path, "hyp"))
-    if not any(map(hyp.has, _KEYS)):
+    if not any(map(hyp.has, _KEYS + _OTHER_KEYS)):
         raise reading.start.error(
             "it has none of the training settings that affect anchors, such as scale or mosaic.",
             "Pass a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, or Ultralytics' args.yaml.",
         )
+    return _apply(source, reading, hyp, None)
+
+
+def apply_settings(
+    source: Source, settings: Mapping[str, Any], release: str | None = None
+) -> Source:
+    """`source`, trained with a checkpoint's `settings` by a `release` such as "8.3.150".
+
+    Without a release of Ultralytics, the keys of the settings may show that it was an old one.
+    """
+    hyp = Settings(Line(source.name))
+    hyp.update(settings)
+    if isinstance(inner := settings.get("hyp"), Mapping):
+        hyp.update(inner)
+    return _apply(source, Reading(source.name, text=""), hyp, release)
+
+
+def _apply(source: Source, reading: Reading, hyp: Settings, release: str | None) -> Source:
     if source.fatal:
         return source
     # A detector file may be wrong in any way, so its tables are checked before they are edited.
@@ -53,15 +79,12 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     _augmentation(reading, hyp, source.details.get("preset", source.name) == "yolov7")
     if hyp.has("anchor_t") and reading.tables.get("matching", {}).get("kind") == "side-ratio":
         reading.table("matching", hyp.line("anchor_t"), max_ratio=hyp.read("anchor_t", POSITIVE))
-    anchored = reading.tables.get("framework") == "yolov5"
-    if anchored and (count := round(hyp.read("anchors", NUMBER, 0))):
-        # Training throws the model's anchors away, and computes this many per level.
-        reading.tables["anchors"] = {}
-        reading.table("anchors", hyp.line("anchors"), kind="points", per_cell=count)
-        reading.assume(
-            f"no sizes, since training computes its own anchors; {option('anchors')} gives them",
-            "anchors.wh",
-        )
+    if hyp.has("max_det") and "nms" in reading.tables:
+        reading.table("nms", hyp.line("max_det"), max_detections=hyp.read("max_det", WHOLE))
+    if reading.tables.get("framework") == "yolov5":
+        _autoanchor(reading, hyp)
+    else:
+        _candidates(reading, hyp, release)
     if isinstance(hyp.get("hyp"), str):
         name = printable(hyp["hyp"][:100])
         reading.assume(f"the preset's values for the settings in {name}, which is not read")
@@ -76,16 +99,51 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
         ),
         settled_by={**source.settled_by, **own.settled_by},
         lines={**source.lines, **own.lines},
-        files=(*source.files, *own.files),
+        files=tuple(dict.fromkeys((*source.files, *own.files))),
     )
 
 
 def _trains_like_yolov5(tables: Tables) -> bool:
     """Whether it is a YOLOv5, or has a loader like YOLOv5's and no other framework."""
     framework, crop = tables.get("framework"), tables.get("training", {}).get("crop", {})
-    if framework in (None, "ultralytics"):
+    if framework in (None, "ultralytics", "yolox"):
         return crop.get("kind") in ("mosaic", "window")
     return bool(framework == "yolov5")
+
+
+def _autoanchor(reading: Reading, hyp: Settings) -> None:
+    """YOLOv5 may replace the anchors that it is given. A trained model's are past that."""
+    if not reading.tables["training"].get("autoanchor", True):
+        return
+    if hyp.read("noautoanchor", SWITCH, False):
+        reading.table("training", hyp.line("noautoanchor"), autoanchor=False)
+    elif count := round(hyp.read("anchors", NUMBER, 0)):
+        # Training throws the model's anchors away, and computes this many per level.
+        reading.tables["anchors"] = {}
+        reading.table("anchors", hyp.line("anchors"), kind="points", per_cell=count)
+        reading.assume(
+            f"no sizes, since training computes its own anchors; {option('anchors')} gives them",
+            "anchors.wh",
+        )
+
+
+def _candidates(reading: Reading, hyp: Settings, release: str | None) -> None:
+    """Take the rule of the release of Ultralytics that trained, where there is a sign of it."""
+    matching = reading.tables.get("matching", {})
+    if matching.get("kind") != "centers" or "radius" in matching:
+        return
+    # Only the file that training saves has these, so a short one of the user's shows nothing.
+    has_every_key = "mode" in hyp and ("kobj" in hyp or "overlap_mask" in hyp)
+    if numbers := re.match(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})", release or ""):
+        version = tuple(map(int, numbers.groups()))
+        first = max(each for each in ULTRALYTICS_RULES if each <= version)
+    elif has_every_key and "rle" not in hyp:  # That key came with 8.4.0.
+        first = min(ULTRALYTICS_RULES)
+    elif "rle" in hyp and "min_side" not in matching:
+        first = max(ULTRALYTICS_RULES)
+    else:
+        return
+    reading.tables["matching"] = msgspec.to_builtins(ULTRALYTICS_RULES[first])
 
 
 def _input(reading: Reading, hyp: Settings) -> None:

@@ -60,7 +60,9 @@ class CentersRule(Rule):
             return axis.anchors._replace(offset=0.5).between(
                 axis.center - reach, axis.center + reach
             )
-        grown = np.maximum(self.min_side - (axis.high - axis.low), 0) / 2 - EPSILON
+        side = axis.high - axis.low
+        limit = min(self.strides) if self.table and self.table.grow_under else self.min_side
+        grown = np.where(side < limit, self.min_side - side, 0).clip(0) / 2 - EPSILON
         return axis.anchors.between(axis.low - grown, axis.high + grown)
 
     def notes(self, outcomes: Outcomes) -> list[str]:

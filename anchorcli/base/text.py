@@ -1,7 +1,9 @@
 """Users' text, made safe to write, and numbers as people write them."""
 
 import math
+import os
 import re
+import shlex
 from typing import Any
 
 from anchorcli.base.errors import InputError
@@ -20,6 +22,16 @@ def inert_cell(text: str) -> str:
     """`text` as a CSV or TSV cell that a spreadsheet shows and does not run."""
     text = printable(text)
     return f"'{text}" if text.lstrip(' "').startswith(("=", "+", "-", "@")) else text
+
+
+def shell_word(text: str) -> str:
+    """`text` as one argument, in the quotes that this system's shell reads."""
+    if os.name != "nt":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w.:/\\=+-]+", text):
+        return text
+    # cmd.exe and PowerShell agree only on plain double quotes. TOML takes single ones inside.
+    return '"' + text.replace('"', "'") + '"'
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -168,7 +168,7 @@ def test_a_candidate_has_its_detector_at_its_shape():
 
 
 def test_one_feature_map_is_no_firm_match_for_a_detector_with_one_level():
-    assert not identify("1x18x80x80").firm
+    assert not identify("1x21x80x80").firm
     assert "only one of its levels" in identify("1x18x80x80", among=["yolov5"]).explanation
 
 
@@ -243,3 +243,50 @@ def test_a_square_detector_is_letterboxed_only_to_multiples_of_32():
 
     assert basis(288) == "one usual side"
     assert basis(272) != "one usual side"
+
+
+def test_the_channels_of_feature_maps_have_to_hold_a_whole_head():
+    one_class = first(identify("1x18x64x64", "1x18x32x32", "1x18x16x16"))
+    assert one_class == {"yolov3", "yolov5", "yolov7"}
+    three_classes = first(identify("1x24x80x80", "1x24x40x40", "1x24x20x20"))
+    assert "yolov5" in three_classes
+    assert not three_classes & {"retinaface", "yolov8"}
+
+
+def test_mask_prototypes_are_a_quarter_of_the_input():
+    best = identify("1x9207x4", "1x9207x2", "1x9207x32", "1x96x96x32")
+    assert (first(best), best.candidates[0].shape) == ({"yolact"}, (384, 384))
+
+
+@pytest.mark.parametrize(
+    "outputs", ["1x1x100x7", "1x300x6", "1x6x1000", "1x25x4 1x25 1x25 1", "1x150x57", "1x64x4"]
+)
+def test_detections_after_nms_get_no_candidate(outputs):
+    result = identify(*outputs.split())
+    assert (result.candidates, "after NMS" in result.explanation) == ((), True)
+
+
+@pytest.mark.parametrize("outputs", ["1x708x4", "1x1050x4", "1x125x4", "1x500x2", "300"])
+def test_other_small_outputs_are_searched(outputs):
+    assert identify(outputs).candidates
+
+
+@pytest.mark.parametrize(
+    ("shape", "weak"),
+    [("384x768", False), ("352x768", True), ("288x512", True), ("768x1312", True)],
+)
+def test_a_shape_is_firm_only_if_it_is_compact_and_near_the_default(shape, weak):
+    found = identify(load("yolov5").lattice(shape).total, among=["yolov5"], limit=None)
+    assert [c.weak for c in found.candidates if str(c.shape) == shape] == [weak]
+
+
+@pytest.mark.parametrize(("width", "found"), [(1056, True), (1088, False)])
+def test_shapes_up_to_three_times_as_wide_are_searched(width, found):
+    result = identify(load("yolov5").lattice((352, width)).total, among=["yolov5"], limit=None)
+    assert ((352, width) in {c.shape for c in result.candidates}) == found
+
+
+@pytest.mark.parametrize(("per_cell", "found"), [(24, True), (25, False)])
+def test_up_to_24_anchors_per_cell_are_searched(per_cell, found):
+    result = identify(8400 * per_cell, among=["yolov5"], shape=640)
+    assert bool(result.candidates) == found

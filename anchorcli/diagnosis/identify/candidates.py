@@ -1,6 +1,5 @@
 """The candidates that `identify` shows: what changed, and the command that exports each."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +11,7 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
+from anchorcli.base.text import shell_word
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
@@ -92,12 +92,23 @@ class Candidate(Result):
             (side, side) if known or detector.input.fixed else _same_grids(detector, side)
             for side in hit.shape
         )
-        levels = hit.grid.strides, hit.grids, hit.per_cell, hit.anchors
-        command = _command(source.name, hit.shape, edits)
-        sized = "anchors" not in changes and not detector.only_counts
-        at_shape = replace(detector, input=replace(detector.input, **hit.shape._asdict()))
-        found = rank, hit.name, hit.shape, heights, widths, *levels, basis, hit.weak
-        return cls(*found, command, edits, sized, at_shape)
+        return cls(
+            rank=rank,
+            preset=hit.name,
+            shape=hit.shape,
+            heights=heights,
+            widths=widths,
+            strides=hit.grid.strides,
+            grids=hit.grids,
+            per_cell=hit.per_cell,
+            anchors=hit.anchors,
+            basis=basis,
+            weak=hit.weak,
+            command=_command(source.name, hit.shape, edits),
+            overrides=edits,
+            has_sizes="anchors" not in changes and not detector.only_counts,
+            detector=replace(detector, input=replace(detector.input, **hit.shape._asdict())),
+        )
 
 
 def option_list(numbers: Iterable[float], separator: str = ",") -> str:
@@ -183,4 +194,4 @@ def _command(name: str, shape: Shape, edits: Mapping[str, str]) -> str:
     for key, value in edits.items():
         shorthand = key in SHORTHANDS and not value.startswith("{")
         words += [f"--{key}", value] if shorthand else ["--set", f"{key}={value}"]
-    return shlex.join(words)
+    return " ".join(map(shell_word, words))

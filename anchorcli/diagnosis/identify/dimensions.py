@@ -2,20 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from math import prod
 from typing import TypeAlias
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
+from anchorcli.base.shapes import Shape
 from anchorcli.detector.model import Detector
+from anchorcli.detector.output_rules import Scores
 
 Dimensions: TypeAlias = tuple[int, ...]
 DimensionsLike: TypeAlias = int | str | Sequence[int]
 Grids: TypeAlias = tuple[tuple[int, int], ...]
 
-_COCO_CLASSES = 80
+_USUAL_CLASSES = (1, 80)
+"""Most models find one kind of object, or COCO's."""
+_PROTOTYPE_STRIDE = 4
+"""YOLACT and the YOLOs make their mask prototypes at a quarter of the input's size."""
+_MOST_DETECTIONS, _ROUND_CAP = 1000, 50
+"""A model that ends in NMS returns a round number of rows, or a few dozen."""
 
 
 def as_dimensions(value: DimensionsLike) -> Dimensions:
@@ -39,8 +46,9 @@ class Misfit(IntEnum):
 
     NONE = 0
     UNKNOWN = 1
-    UNUSUAL = 2
-    CONTRADICTED = 3
+    PARTIAL = 2
+    UNUSUAL = 3
+    CONTRADICTED = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class OutputReading:
     """For each output of the finest level, its values per row, or per cell of a feature map."""
     channels: frozenset[tuple[int, Dimensions]] = frozenset()
     """For each feature map, its cells and the dimensions of what a cell holds."""
+    prototypes: tuple[int, int] | None = None
+    """The rows and columns of the mask prototypes, whose coefficients `widths` leaves out."""
 
     @property
     def by_level(self) -> bool:
@@ -76,31 +86,51 @@ class OutputReading:
             )
         return not self.rows or self.rows == {cells * k for cells, k in levels}
 
-    def misfit(self, detector: Detector | None, per_cell: int) -> Misfit:
-        """How the widths suit a detector with `per_cell` base anchors on its finest level."""
+    def misfit(self, detector: Detector | None, per_cell: int, shape: Shape) -> Misfit:
+        """How the outputs suit a detector with `per_cell` base anchors on its finest level."""
+        if self.prototypes and self.prototypes != tuple(-(-n // _PROTOTYPE_STRIDE) for n in shape):
+            return Misfit.UNUSUAL
         if not (self.widths and detector and detector.decoding and detector.scores):
             return Misfit.UNKNOWN
         decoding, scores = detector.decoding, detector.scores
         widths = [width // per_cell if self.grids else width for width in self.widths]
         points = decoding.keypoints * decoding.keypoint_values
-        background = scores.background != "none"
-        boxes = {4 + points, decoding.box_width + points}
-        with_scores = {box + scores.objectness + background + _COCO_CLASSES for box in boxes}
-        if len(widths) == 1 or with_scores.intersection(widths):
-            # A lone output may hold only the scores, or everything for any number of classes.
-            return Misfit.NONE if (boxes | with_scores).intersection(widths) else Misfit.UNKNOWN
-        box = next((width for width in (*boxes, 4) if width in widths), None)
-        if box is None:
-            return Misfit.CONTRADICTED
-        widths.remove(box)
-        separate_points = box not in boxes and points in widths
-        if separate_points:
-            widths.remove(points)
-        # Some exports merge the objectness into the class scores, or drop the background's.
-        if (scores.objectness and 1 not in widths) or (background and max(widths, default=2) == 1):
-            return Misfit.UNUSUAL
-        all_explained = (box in boxes or separate_points) and len(widths) <= 1 + scores.objectness
-        return Misfit.NONE if all_explained else Misfit.UNKNOWN
+        raw, decoded = decoding.box_width + points, 4 + points
+        boxes = {raw} if self.grids and len(widths) == 1 else {raw, decoded}
+        extras = scores.objectness + (scores.background != "none")
+        whole = {box + extras + classes for box in boxes for classes in _USUAL_CLASSES}
+        if len(widths) > 1 and max(whole) not in widths:
+            return _separate_outputs(widths, boxes, points, scores)
+        # A lone output may hold everything for any number of classes, or only the scores.
+        if (boxes | whole).intersection(widths):
+            return Misfit.NONE
+        return Misfit.UNKNOWN if widths[0] > min(whole) else Misfit.PARTIAL
+
+
+def _separate_outputs(widths: list[int], boxes: set[int], points: int, scores: Scores) -> Misfit:
+    """How `widths` suit a head that has one output for its boxes, and others for the rest."""
+    box = next((width for width in (*boxes, 4) if width in widths), None)
+    if box is None:
+        return Misfit.CONTRADICTED
+    widths.remove(box)
+    separate_points = box not in boxes and points in widths
+    if separate_points:
+        widths.remove(points)
+    background = scores.background != "none"
+    # Some exports merge the objectness into the class scores, or drop the background's.
+    if (scores.objectness and 1 not in widths) or (background and max(widths, default=2) == 1):
+        return Misfit.UNUSUAL
+    all_explained = (box in boxes or separate_points) and len(widths) <= 1 + scores.objectness
+    return Misfit.NONE if all_explained else Misfit.UNKNOWN
+
+
+def after_nms(outputs: Sequence[Dimensions]) -> bool:
+    """Whether the largest output is a table with as many rows as a cap on detections has."""
+    table = max(map(_table, outputs), key=prod)
+    if len(table) != 2 or min(table) < 4:
+        return False
+    rows = max(table)
+    return rows <= _MOST_DETECTIONS and (rows % _ROUND_CAP == 0 or rows < 2 * _ROUND_CAP)
 
 
 def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:
@@ -115,8 +145,19 @@ def read_outputs(outputs: Sequence[Dimensions]) -> list[OutputReading]:
     rows = _as_rows([d for d in outputs if len(_table(d)) < 3] or outputs)
     # Beside rows of anchors, feature maps either repeat all the levels or hold mask prototypes.
     groups = ([d for d in outputs if len(d) == rank and len(_table(d)) > 2] for rank in (4, 5))
-    maps = (reading for group in groups if group for reading in _as_maps(group))
-    return [m for m in maps if m.by_level and any(r.total % m.total == 0 for r in rows)] or rows
+    maps = [reading for group in groups if group for reading in _as_maps(group)]
+    levels = [m for m in maps if m.by_level and any(r.total % m.total == 0 for r in rows)]
+    return levels or [_with_prototypes(reading, maps) for reading in rows]
+
+
+def _with_prototypes(rows: OutputReading, maps: Sequence[OutputReading]) -> OutputReading:
+    """`rows` without its mask coefficients, if a feature map has one prototype for each."""
+    for prototypes in maps:
+        if len(prototypes.grids) == 1 and prototypes.widths[0] in rows.widths:
+            widths = list(rows.widths)
+            widths.remove(prototypes.widths[0])
+            return replace(rows, widths=tuple(widths), prototypes=min(prototypes.grids))
+    return rows
 
 
 def _table(dimensions: Dimensions) -> Dimensions:

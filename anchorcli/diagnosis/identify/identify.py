@@ -20,6 +20,7 @@ from anchorcli.diagnosis.identify.candidates import (
 from anchorcli.diagnosis.identify.dimensions import (
     DimensionsLike,
     OutputReading,
+    after_nms,
     as_dimensions,
     read_outputs,
 )
@@ -27,6 +28,11 @@ from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trial
 
 _LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back")
 """Presets with the grids of a better known one, which goes first when they tie."""
+
+_AFTER_NMS = (
+    "These look like detections after NMS, which say nothing about the anchors. "
+    "Give the model's file, or the outputs of its detection head."
+)
 
 _preset = cache(preset_source)
 
@@ -89,8 +95,10 @@ def identify(
     two_counts = len(readings) == 1 and len(readings[0].rows) == 2
     hits = search.run(detectors, pyramids=not among, any_shape=not two_counts)
     explanation = None
+    if not among and after_nms(dimensions) and not any(hit.stock for hit in hits):
+        hits, explanation = [], _AFTER_NMS
     # Outputs with widths are more likely one model's than bare counts are.
-    if two_counts and not any(not h.weak if readings[0].widths else h.stock for h in hits):
+    elif two_counts and not any(not h.weak if readings[0].widths else h.stock for h in hits):
         hits, explanation = _compare(sorted(readings[0].rows), known, detectors)
     elif among and not any(hit.tier == Tier.DEFAULT_SHAPE for hit in hits):
         explanation = " ".join(_explain(search, *named) for named in detectors.items())

@@ -21,6 +21,9 @@ SIDES = range(64, 4097)
 """The input sides that are searched when no shape is given."""
 _SQUARES = np.arange(SIDES.start, SIDES.stop // 2 + 1, 32).repeat(2).reshape(-1, 2)
 _MOST_PER_CELL = 24
+"""More would fit too many counts by chance."""
+_WIDEST, _WIDEST_FIRM = 3, 2
+"""The longest side over the shortest, of the shapes that are searched and that count as firm."""
 
 
 class Tier(IntEnum):
@@ -124,7 +127,7 @@ class Search(NamedTuple):
                 grids = tuple(zip(*map(grid.cells, shape), strict=True))
                 for level, k in zip(grids, own, strict=True):
                     if reading.allows((level,), (k,)):
-                        misfit = reading.misfit(detector, k)
+                        misfit = reading.misfit(detector, k, shape)
                         weak = misfit == Misfit.CONTRADICTED or (bool(misfit) and not self.shape)
                         yield Hit(name, Tier.ONE_LEVEL, grid, shape, grids, own, weak, misfit)
 
@@ -139,7 +142,7 @@ class Search(NamedTuple):
                 grids = tuple(zip(*(rows[s].tolist(), columns[s].tolist())[::turn], strict=True))
                 shape, per_cell = Shape(*shapes[s, ::turn].tolist()), tuple(counts[p].tolist())
                 if all(map(all, grids)) and reading.allows(grids, per_cell):
-                    misfit = reading.misfit(detector, per_cell[grids.index(max(grids))])
+                    misfit = reading.misfit(detector, per_cell[grids.index(max(grids))], shape)
                     weak = misfit == Misfit.CONTRADICTED or (
                         self.shape is None and _by_chance(reading, misfit, tier, shape, detector)
                     )
@@ -194,10 +197,10 @@ def _taken(default: Input, shapes: Ints) -> Ints:
 
 @cache
 def _landscapes(step: int, longest: int) -> Ints:
-    """Shapes up to three times as wide as high, the squarest first."""
+    """Shapes that are wider than high, the squarest first."""
     sides = np.arange(step, longest + 1, step)
     sides = sides[sides >= SIDES.start]
-    heights, widths = np.nonzero((sides[:, None] < sides) & (sides <= 3 * sides[:, None]))
+    heights, widths = np.nonzero((sides[:, None] < sides) & (sides <= _WIDEST * sides[:, None]))
     shapes = np.stack([sides[heights], sides[widths]], 1)
     return shapes[np.argsort(shapes[:, 1] / shapes[:, 0], kind="stable")]
 
@@ -213,7 +216,7 @@ def _other_shapes(default: Input) -> list[tuple[Tier, Ints]]:
     # A resize that keeps the aspect ratio fixes one side and lets the other follow.
     short, long = sorted(default.shape)
     wider = [(short, side) for side in sides[(short < sides) & (sides < long)]]
-    lower = [(side, long) for side in sides[(long <= 3 * sides) & (sides < short)]]
+    lower = [(side, long) for side in sides[(long <= _WIDEST * sides) & (sides < short)]]
     one_side = np.array(wider + lower, int).reshape(-1, 2)
     if short == long:
         one_side = one_side[one_side[:, 0] % 32 == 0]
@@ -287,8 +290,9 @@ def _by_chance(
     if len(detector.per_cell) == 1 and tier in (Tier.DEFAULT_SIDE, Tier.MULTIPLES_OF_32):
         return not reading.grids  # Nearly any count is some grid's rows times its columns.
     short, long = sorted(detector.input.shape)
-    near = short / 2 <= min(shape) and max(shape) <= 2 * min(long, *shape)
-    return tier == Tier.MULTIPLES_OF_32 and not near
+    near_default = short / 2 <= min(shape) and max(shape) <= 2 * long
+    compact = max(shape) <= _WIDEST_FIRM * min(shape)
+    return tier == Tier.MULTIPLES_OF_32 and not (near_default and compact)
 
 
 def _with_p2_ties(hits: list[Hit], detectors: Mapping[str, Detector]) -> list[Hit]:

@@ -1,7 +1,8 @@
 """A table of values per anchor that is read in place from a model's output tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from math import ceil
 from typing import Any, NamedTuple, TypeAlias
 
@@ -69,6 +70,11 @@ class Columns:
             return self
         blocks = [b._replace(offset=b.offset + chosen.start * b.column) for b in self.blocks]
         return Columns(self.lattice, self.tensors, blocks, len(chosen), self.quants)
+
+    def cut(self, widths: Mapping[str, int]) -> dict[str, "Columns"]:
+        """Consecutive parts of these widths, by name."""
+        ends = zip(widths.items(), accumulate(widths.values()), strict=True)
+        return {name: self[end - width : end] for (name, width), end in ends}
 
     def on(self, tensors: Sequence[Tensor]) -> "Columns":
         """The same columns of other tensors, which have the same dimensions and types."""

@@ -26,12 +26,14 @@ from anchorcli.models.decoding.frame import BoxPlan, Frame
 from anchorcli.models.decoding.layout.activations import judge_scores, settle_scores
 from anchorcli.models.decoding.layout.plan import (
     Order,
+    OutputSample,
     Quants,
     Tensors,
     as_tensors,
     flattened,
-    settle_boxes,
 )
+from anchorcli.models.decoding.layout.stated import StatedHead
+from anchorcli.models.decoding.origin import ModelOrigin
 from anchorcli.models.decoding.postprocess import Postprocess
 
 _ANY_SCORE = 1e-300
@@ -46,6 +48,7 @@ class Decoder:
 
     It takes the arguments of `decode`, and settles on that sample how the outputs are laid out
     and what has been applied to them. Call it with each frame's outputs, in the same order.
+    A `head` states all of that instead, and an `origin` is for the comment in the C file.
     """
 
     @checked
@@ -65,19 +68,26 @@ class Decoder:
         min_score: float | None = None,
         nms_iou: float | None = None,
         nms: bool = True,
+        head: StatedHead | None = None,
+        origin: ModelOrigin | None = None,
     ) -> None:
         for name, value in (("min_score", min_score), ("nms_iou", nms_iou)):
             if value is not None and not 0 <= value <= 1:
                 raise InputError(f"{option(name)} is {value}.", "Give a number from 0 to 1.")
         rules, notes = known(detector.scores, "scores"), list[str]()
-        head, self.box_plan = settle_boxes(
-            detector, outputs, scores, quant, shape, image_shape, layout, boxes, columns, notes
-        )
-        self.score_plan = settle_scores(head, rules, activation, self.box_plan, notes)
-        self.detector, self.lattice = detector, head.boxes.lattice
+        sample = OutputSample(detector, outputs, scores, quant, shape, image_shape)
+        if head:
+            self.box_plan, self.score_plan = head.plans(
+                sample.lattice, sample.tensors, sample.quants
+            )
+        else:
+            parts, self.box_plan = sample.settle_boxes(layout, boxes, columns, notes)
+            self.score_plan = settle_scores(parts, rules, activation, self.box_plan, notes)
+        self.detector, self.lattice, self.origin = detector, self.box_plan.values.lattice, origin
         self.box_form, self.activation = self.box_plan.form, self.score_plan.activation
-        self._sample = head.boxes.tensors
-        notes += judge_scores(self._sample_frame(), insisted=activation is not None)
+        self._sample = sample.tensors
+        if not head:
+            notes += judge_scores(self._sample_frame(), insisted=activation is not None)
         self.notes, self._score_was_given = tuple(notes), min_score is not None
         min_score = rules.min if min_score is None else min_score
         self.min_score = max(float(min_score or 0), _ANY_SCORE)
@@ -87,7 +97,7 @@ class Decoder:
             self.nms = msgspec.structs.replace(detector.nms or Nms(iou=iou), iou=iou)
         elif nms:
             self.nms = known(detector.nms, "nms")
-        self.shape_was_given = bool(detector.stated_shape(shape) or detector.input.fixed)
+        self.shape_was_given = sample.shape_is_stated
         self._table: tuple[Ints, Floats] | None = None
         self.stored_types = [np.asarray(t).dtype.name for t in flattened(*outputs, scores)]
         self._forms = [(tensor.shape, tensor.dtype) for tensor in self._sample]
@@ -248,9 +258,8 @@ def decode_all(
     The arguments are those of `decode`, but no scores are needed. Nothing is clipped.
     """
     notes: list[str] = []
-    _, plan = settle_boxes(
-        detector, (raw,), scores, quant, shape, image_shape, layout, boxes, columns, notes
-    )
+    sample = OutputSample(detector, (raw,), scores, quant, shape, image_shape)
+    _, plan = sample.settle_boxes(layout, boxes, columns, notes)
     return _every_anchor(plan, notes)
 
 

@@ -38,6 +38,14 @@ class BoxPlan(NamedTuple):
     rows: Ints | None = None
     """Each anchor's row in the output, if that is not its index."""
 
+    def in_fractions(self, *, boxes: bool, keypoints: bool) -> "BoxPlan":
+        """This plan for an export that may have divided either by the input's size."""
+        height, width = self.values.lattice.shape
+        return self._replace(
+            unit=(width, height) if boxes else (1, 1),
+            keypoint_unit=(width, height) if keypoints else (1, 1),
+        )
+
 
 class ScorePlan(NamedTuple):
     """Where a head's scores are, and what is still to be done to them."""

@@ -34,10 +34,7 @@ def settle_scores(
         if given in (None, "none"):
             head = _without_extras(head, notes)
         head = _without_false_objectness(head, notes)
-    head = _without_masks(head, notes)
-    nothing = head.objectness[:0]
-    if rules.skip_single_class and head.objectness.width and head.classes.width == 1:
-        head = replace(head, objectness=nothing, classes=head.objectness)
+    head = _without_masks(head, notes).without_idle_class()
     pending = _pending(head.classes, rules, given, notes)
 
     ready = not head.objectness.width or (
@@ -50,9 +47,8 @@ def settle_scores(
     # OpenCV's Darknet reader, whose boxes are fractions, has multiplied the two.
     if boxes.unit != (1, 1) and head.objectness.width and ready and _multiplied(head):
         notes.append("the class scores are already multiplied by the objectness")
-        head = replace(head, objectness=nothing)
-    parts = head.foreground, head.background, head.classes
-    return ScorePlan(rules, *parts, pending, head.objectness, "none" if ready else "sigmoid")
+        head = replace(head, objectness=head.objectness[:0])
+    return head.score_plan(pending, "none" if ready else "sigmoid")
 
 
 def judge_scores(frame: Frame, *, insisted: bool) -> list[str]:

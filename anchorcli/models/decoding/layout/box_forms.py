@@ -5,7 +5,7 @@ import numpy as np
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import to_xyxy
 from anchorcli.base.errors import InputError, option, setting
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
 from anchorcli.detector.anchors import places
 from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.model import known
@@ -13,7 +13,6 @@ from anchorcli.detector.output_rules import UNDECODED, BoxForm
 from anchorcli.models.decoding.columns import Columns, from_0_to_1, spread
 from anchorcli.models.decoding.frame import LARGEST_VALUE, BoxPlan, bad_boxes
 
-_FORMATS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "yxyx", "cycxhw", "xywh")
 _ENOUGH = 16  # Rows: fewer show no pattern.
 
 
@@ -30,25 +29,15 @@ def settle_form(
         form = followed_format(boxes) or _form_by_range(boxes, rows, coder, classes)
         if form == "raw":
             _check_raw(rows, coder, notes)
-    form = form or "raw"
-    impossible = form == "sigmoid" and not isinstance(coder, YoloDecoding)
-    if impossible or (boxes.width > 4 and form != "raw"):
-        cause = f"the boxes, with {boxes.width} columns, cannot be {form} for this detector."
-        raise InputError(cause, f"Leave {option('boxes')} out.")
-
-    plan = BoxPlan(coder, boxes, keypoints, form)
-    if form not in UNDECODED:
-        sides = lattice.shape.width, lattice.shape.height
+    plan = box_plan(boxes, keypoints, form or "raw")
+    if plan.form not in UNDECODED:
         fractions = _are_fractions(_filled(boxes)[1])
         unit = "fractions of the input" if fractions else "input pixels"
         notes.append(f"the boxes are already decoded, as {form} in {unit}, so no anchors were used")
         # Some exports divide only the boxes by the input's size.
-        both = fractions and keypoints.width and _are_fractions(_filled(keypoints)[1])
-        return plan._replace(
-            unit=sides if fractions else (1, 1), keypoint_unit=sides if both else (1, 1)
-        )
-    _check_formulas_are_known(plan)
-    if form == "raw":
+        both = fractions and keypoints.width > 0 and _are_fractions(_filled(keypoints)[1])
+        return plan.in_fractions(boxes=fractions, keypoints=both)
+    if plan.form == "raw":
         return plan
     notes.append("the boxes have already been through the sigmoid")
     # Darknet's layer scales x and y, and may spare the size.
@@ -56,21 +45,30 @@ def settle_form(
     return plan._replace(squashed=squashed, scaled=not from_0_to_1(boxes.sample))
 
 
-def _check_formulas_are_known(plan: BoxPlan) -> None:
-    coder = plan.coder
-    if coder.needs_sizes and not np.all(plan.values.lattice.levels[0].wh):
+def box_plan(boxes: Columns, keypoints: Columns, form: BoxForm) -> BoxPlan:
+    """The plan for boxes in `form`, if the detector can have that form and says how to read it."""
+    coder = known(boxes.lattice.detector.decoding, "decoding")
+    impossible = form == "sigmoid" and not isinstance(coder, YoloDecoding)
+    if impossible or (boxes.width > 4 and form != "raw"):
+        cause = f"the boxes, with {boxes.width} columns, cannot be {form} for this detector."
+        raise InputError(cause, f"Leave {option('boxes')} out.")
+    plan = BoxPlan(coder, boxes, keypoints, form, squashed=4 if form == "sigmoid" else 0)
+    if form not in UNDECODED:
+        return plan
+    if coder.needs_sizes and not np.all(boxes.lattice.levels[0].wh):
         raise InputError(
             "this config only counts its anchors, and these boxes need their sizes.",
             f"Pass the trained sizes as {option('anchors')}. In a YOLOv5 checkpoint, "
             "they are model.model[-1].anchors times each level's stride.",
         )
-    if plan.keypoints.width > 2 * coder.keypoints and coder.keypoint_gain is None:
+    if keypoints.width > 2 * coder.keypoints and coder.keypoint_gain is None:
         raise InputError(
             "the keypoints are raw, and pose models differ in how they decode them.",
             f"Use {setting('decoding.keypoint_gain', 2)} and "
             f"{setting('decoding.keypoint_shift', -0.5)} "
             "for Ultralytics' models. YOLOv7's have a shift of -1.",
         )
+    return plan
 
 
 def followed_format(boxes: Columns) -> BoxFormat | None:
@@ -84,11 +82,13 @@ def followed_format(boxes: Columns) -> BoxFormat | None:
     centers = places(boxes.lattice, anchors).center
     unit = np.array(boxes.lattice.shape[::-1] if _are_fractions(rows) else (1, 1))
 
-    corners = np.array([to_xyxy(rows, box_format) for box_format in _FORMATS])
-    guesses = (corners[..., :2] + corners[..., 2:]) / 2 * unit
-    misses = [_median(miss) for miss in ((guesses - centers) ** 2).sum(-1)]
+    def miss(box_format: BoxFormat) -> float:
+        corners = to_xyxy(rows, box_format)
+        return _median((((corners[:, :2] + corners[:, 2:]) / 2 * unit - centers) ** 2).sum(-1))
+
+    best = min(BOX_FORMATS, key=miss)
     by_chance = _median(((centers - centers.mean(0)) ** 2).sum(-1))
-    return _FORMATS[misses.index(min(misses))] if min(misses) < by_chance / 9 else None
+    return best if miss(best) < by_chance / 9 else None
 
 
 def _filled(boxes: Columns) -> tuple[Ints, Floats]:

@@ -4,9 +4,10 @@ Widths decide where they can. Otherwise the values do: most anchors hold no obje
 are the columns in which almost no anchor fires.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self, get_args
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option, setting
@@ -15,11 +16,13 @@ from anchorcli.detector.coders import Decoding
 from anchorcli.detector.coders.coder import Part
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
-from anchorcli.detector.output_rules import Layout
+from anchorcli.detector.output_rules import Activation, Layout
 from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
-from anchorcli.models.decoding.layout.axes import group_outputs, settle_axes
+from anchorcli.models.decoding.frame import ScorePlan
+from anchorcli.models.decoding.layout.axes import group_outputs
 from anchorcli.models.decoding.layout.box_forms import followed_format
+from anchorcli.models.decoding.layout.smoothness import settle_axes
 from anchorcli.models.decoding.layout.spare_outputs import needed_outputs
 
 Parts = tuple[Part, ...]
@@ -47,6 +50,33 @@ class Head:
     """With the background, if there is one."""
     rows: Ints | None = None
     """Each anchor's row in the output that holds the boxes, if that is not its index."""
+
+    @classmethod
+    def of(cls, parts: Mapping[str, Columns]) -> Self:
+        """The head with these `parts`, by name."""
+        boxes, points, objectness, classes = (
+            parts.get(p, parts["box"][:0]) for p in get_args(Part)
+        )
+        return cls(boxes, points, objectness, classes)
+
+    def without_idle_class(self) -> Self:
+        """The head with its objectness as the score, if its only class was never trained."""
+        rules = known(self.boxes.lattice.detector.scores, "scores")
+        if rules.skip_single_class and self.objectness.width and self.classes.width == 1:
+            return replace(self, objectness=self.objectness[:0], classes=self.objectness)
+        return self
+
+    def score_plan(self, classes: Activation, objectness: Activation) -> ScorePlan:
+        """How to read the scores, which still need these activations."""
+        return ScorePlan(
+            rules=known(self.boxes.lattice.detector.scores, "scores"),
+            classes=self.foreground,
+            background=self.background,
+            logits=self.classes,
+            activation=classes,
+            objectness=self.objectness,
+            objectness_activation="none" if objectness == "none" else "sigmoid",
+        )
 
     @cached_property
     def background(self) -> Columns:
@@ -249,11 +279,7 @@ def _cut(main: Columns, coder: Decoding, order: Parts, values: int) -> tuple[Hea
         objectness = int(bool(rules and rules.objectness) and scores > 1)
         classes = scores - objectness
         widths = {"box": box, "keypoints": points, "objectness": objectness, "classes": classes}
-        parts, start = {}, 0
-        for part in order:
-            parts[part] = main[start : start + widths[part]]
-            start += widths[part]
-        head = Head(parts["box"], parts["keypoints"], parts["objectness"], parts["classes"])
+        head = Head.of(main.cut({part: widths[part] for part in order}))
         spare = main.width - coder.box_width - points
         if box == coder.box_width or spare < 0 or (spare and are_probabilities(head.classes)):
             break

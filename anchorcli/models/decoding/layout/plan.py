@@ -53,40 +53,47 @@ def as_tensors(*groups: Tensors) -> list[Tensor]:
     return tensors
 
 
-def settle_boxes(
-    detector: Detector,
-    outputs: Sequence[Tensors],
-    scores: Tensors,
-    quant: Quants | None,
-    shape: ShapeLike | None,
-    image_shape: ShapeLike | None,
-    layout: Layout | None,
-    form: BoxForm | None,
-    columns: Order | None,
-    notes: list[str],
-) -> tuple[Head, BoxPlan]:
-    """The sample's parts, and how to read its boxes. Whatever is inferred is added to `notes`."""
-    named = as_tensors(scores)
-    tensors = as_tensors(*outputs) + named
-    if not all(tensor.size for tensor in tensors):
-        raise InputError("a tensor is empty.", "Pass the model's raw outputs.")
-    quants, order = per_tensor(quant, tensors), _as_order(columns)
+class OutputSample:
+    """One image's outputs, with the input's shape if the caller or the detector gives it."""
 
-    def read(lattice: Lattice, notes: list[str], layout: Layout | None = layout) -> Head:
-        check_count(lattice.total)
-        return read_head(lattice, tensors, quants, len(named), layout, order, notes)
-
-    stated = bool(detector.stated_shape(shape) or detector.input.fixed)
-    if image_shape is None and not stated:
-        head = settle_shape(detector, read, notes)
-    else:
+    def __init__(
+        self,
+        detector: Detector,
+        outputs: Sequence[Tensors],
+        scores: Tensors,
+        quant: Quants | None,
+        shape: ShapeLike | None,
+        image_shape: ShapeLike | None,
+    ) -> None:
+        self.detector, self._named = detector, len(flattened(scores))
+        self.tensors = as_tensors(*outputs, scores)
+        if not all(tensor.size for tensor in self.tensors):
+            raise InputError("a tensor is empty.", "Pass the model's raw outputs.")
+        self.quants = per_tensor(quant, self.tensors)
+        self.shape_is_stated = bool(detector.stated_shape(shape) or detector.input.fixed)
+        self._shape_is_known = self.shape_is_stated or image_shape is not None
         if image_shape is not None:
             shape = detector.place(*as_image_shape(image_shape), shape).shape
-        head = read(detector.lattice(shape), notes)
-        if layout is None and not detector.input.fixed:
-            check_shape(head, read, stated=stated)
-    plan = settle_form(head.boxes, head.keypoints, head.classes, form, notes)
-    return head, plan._replace(rows=head.rows)
+        self.lattice = detector.lattice(shape)
+
+    def settle_boxes(
+        self, layout: Layout | None, form: BoxForm | None, columns: Order | None, notes: list[str]
+    ) -> tuple[Head, BoxPlan]:
+        """The parts, and how to read the boxes. Whatever is inferred is added to `notes`."""
+        order = _as_order(columns)
+
+        def read(lattice: Lattice, notes: list[str], layout: Layout | None = layout) -> Head:
+            check_count(lattice.total)
+            return read_head(lattice, self.tensors, self.quants, self._named, layout, order, notes)
+
+        if self._shape_is_known:
+            head = read(self.lattice, notes)
+            if layout is None and not self.detector.input.fixed:
+                check_shape(head, read, stated=self.shape_is_stated)
+        else:
+            head = settle_shape(self.detector, read, notes)
+        plan = settle_form(head.boxes, head.keypoints, head.classes, form, notes)
+        return head, plan._replace(rows=head.rows)
 
 
 def per_tensor(quant: Quants | None, tensors: Sequence[Tensor]) -> list[Quant | None]:

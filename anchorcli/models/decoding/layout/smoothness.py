@@ -1,0 +1,144 @@
+"""Choosing among the layouts that the dimensions allow, and testing the one that they state.
+
+A convolution's channel changes little from one cell to the next, so the right reading is the
+smoothest one.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from math import prod, sqrt
+
+import numpy as np
+
+from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
+from anchorcli.base.errors import InputError, option
+from anchorcli.detector.output_rules import Layout
+from anchorcli.io.tensors import Tensor
+from anchorcli.models.decoding.columns import Columns
+from anchorcli.models.decoding.layout.axes import Output, is_flat, row_layout, row_layout_first
+
+
+def settle_axes(
+    outputs: list[Output], channels_first: bool, notes: list[str]
+) -> tuple[list[Output], list[Layout]]:
+    """The outputs, with joined ones cut into levels as their values show, and their layouts."""
+    own_notes: list[str] = []
+    layouts = _settle_layouts(outputs, channels_first, own_notes)
+    if not (cut := _smoother_cut(outputs, layouts)):
+        notes += own_notes
+        return outputs, layouts
+    layout, reverse = cut
+    order = " in reverse order" if reverse else ""
+    notes.append(f"read the levels{order} as {layout}, by their values; {option('layout')} sets it")
+    return [replace(o, stacked=True, reverse=reverse) for o in outputs], [layout] * len(outputs)
+
+
+def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str]) -> list[Layout]:
+    """Each output's layout: by its dimensions, then by its values, then as in the framework."""
+    lattice = outputs[0].lattice
+    several = any(level.per_cell > 1 for level in lattice.levels)
+    # Frameworks join levels as rows, unless a cell's single anchor lets them just flatten each.
+    channels_first = channels_first and not (several and outputs[0].joined)
+    default: Layout = "channels-first" if channels_first else row_layout(lattice)
+    preferred = list(dict.fromkeys((default, *row_layout_first(lattice))))
+    preferred = preferred if several else preferred[:2]
+    allowed = [output.layouts for output in outputs]
+    common = set(preferred).intersection(*allowed)
+    chosen = [next(x for x in preferred if x in (common or own)) for own in allowed]
+
+    smoother = _smoother_layout(outputs, chosen, preferred)
+    tables = [layout for output, layout in zip(outputs, chosen, strict=True) if output.tabular]
+    # A table's rows may run cell by cell or base by base: exports of one model have either.
+    rows = tables == chosen and "channels-first" not in (smoother, *chosen)
+    if smoother and (smoother in common or rows):
+        notes.append(f"read the tensors as {smoother}, by their values; {option('layout')} sets it")
+        return [smoother] * len(outputs)
+    if smoother:
+        raise InputError(
+            f"the values lie as in a {smoother} tensor, but the dimensions say {chosen[0]}: "
+            "it may have been reshaped where it should have been transposed.",
+            f"Pass {option('layout', smoother)} to follow the values, "
+            f"or {option('layout', chosen[0])} to follow the dimensions.",
+        )
+    if len(common) > 1 and any(output.width > 1 for output in outputs):
+        notes.append(f"the dimensions allow several layouts: assumed {option('layout', chosen[0])}")
+    elif not channels_first and "channels-first" in tables:
+        notes.append("read a transposed tensor, with one column per anchor")
+    return chosen
+
+
+def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout, bool] | None:
+    """A layout, and whether the last level is first, in which the levels are far smoother."""
+    flat = all(is_flat(output.tensors[output.members[0]]) for output in outputs)
+    joined = all(output.joined for output in outputs)
+    if not flat and (not joined or "channels-first" in layouts):
+        return None
+    output, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
+    current = _roughness(output.columns(layout))
+
+    def lead(cut: tuple[Layout, bool]) -> float:
+        columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
+        return _lead(_roughness(columns), current)
+
+    forms = [x for x in row_layout_first(output.lattice) if flat or x != "channels-first"]
+    cuts = product(forms, (False, True) if joined else (False,))
+    leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
+    best = max(leads, key=leads.__getitem__)
+    return best if leads[best] > 4 else None
+
+
+def _roughness(columns: Columns) -> Floats:
+    """How much a sample of all the values differs from the cell above, in ascending order.
+
+    Levels count by their size, so that every way to cut a tensor is judged on the same values.
+    """
+    levels = columns.lattice.levels
+    most = max(level.count for level in levels)
+    size = min(SAMPLE_SIZE, most * columns.width)
+    parts = (
+        _differences(columns.grid(position), size * level.count // most)[0]
+        for position, level in enumerate(levels)
+        if level.count > most / 20
+    )
+    return np.sort(np.concatenate(list(parts)))
+
+
+def _lead(smooth: Floats, rough: Floats) -> float:
+    """By how many standard errors one sorted sample lies below another, as in a rank-sum test."""
+    below = (smooth.searchsorted(rough, "left") + smooth.searchsorted(rough, "right")).mean() / 2
+    return float(below / len(smooth) - 0.5) * sqrt(6 * len(smooth))
+
+
+def _smoother_layout(
+    outputs: list[Output], chosen: list[Layout], layouts: list[Layout]
+) -> Layout | None:
+    """A layout in which a channel varies far less between cells than in the `chosen` ones."""
+    counts = [level.count for level in outputs[0].lattice.levels]
+    largest = counts.index(max(counts))
+    leads = {layout: np.zeros(2) for layout in layouts}
+    for output, layout in zip(outputs, chosen, strict=True):
+        if output.width > 1:
+            found = {x: _differences(output.columns(x).grid(largest)) for x in layouts}
+            for other in layouts:
+                # Counting wins keeps a few objects from outweighing the background.
+                leads[other] += np.sign(found[layout] - found[other]).mean(1)
+    best = max(leads, key=lambda layout: float(leads[layout].sum()))
+    near, far = leads[best] / (len(outputs) / SAMPLE_SIZE) ** 0.5  # In standard errors.
+    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows.
+    return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
+
+
+def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
+    """(2, `size`): how much an (H, W, A, C) level's values differ in the cell above and far off."""
+    values = grid[_probes(grid.shape, size)]
+    # The bound also stands in for NaN and infinity, which are reported later.
+    return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
+
+
+@lru_cache(64)
+def _probes(shape: tuple[int, ...], size: int) -> tuple[Ints, ...]:
+    """Indices of (3, `size`) values: a sample, the same in the cell above, and in a far cell."""
+    row, column, *slot = np.unravel_index(sample_rows(prod(shape))[:size], shape)
+    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
+    return np.array([row, row - 1, row[::-1]]), np.array([column, column, column[::-1]]), *slot

@@ -28,10 +28,6 @@ _DETAIL_CELLS = 8
 _CAPTION_EMS = 20  # A caption gets at least this many times its text's size in width.
 
 
-class TooSmallError(InputError):
-    """The figure's side leaves no room for its panels."""
-
-
 class _Layout(NamedTuple):
     """A sheet's columns, and the most that one panel with its caption may take."""
 
@@ -59,7 +55,7 @@ class _Layout(NamedTuple):
         """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
         height = self.height - max(caption.height(width, self.pen) for caption in captions)
         if min(height, width) < _SMALLEST_DRAWING:
-            raise TooSmallError(
+            raise InputError(
                 f"the figure is too small for {counted(len(captions), 'panel')}.",
                 f"Give a larger {option('side')}, or choose fewer levels with "
                 f"{option('levels', flag='--level')}.",

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,14 +18,13 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.detector.lattice import Level, rounding_note
+from anchorcli.detector.lattice import Level
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.drawing import FIGURE_ENDINGS, MAX_FIGURE_SIDE, MIN_FIGURE_SIDE, Show
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.level_panels import TooSmallError
-from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, ShownLevel
-from anchorcli.drawing.projection import Pairs, Projection
+from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, colors_cells
+from anchorcli.drawing.projection import Cell, Pairs, Projection
 from anchorcli.drawing.samples import FIXED, fixed_cells, middle_cell, spread_cells
 from anchorcli.drawing.scene import Scene, named
 from anchorcli.io.images import ImageLike, LazyImage, write_image
@@ -45,11 +43,10 @@ class Rendering(Result):
     notes: tuple[str, ...]
     """What was skipped or drawn differently."""
     _scene: Scene
-    _drawn: Figure | None
 
-    @property
+    @cached_property
     def _figure(self) -> Figure:
-        return self._drawn or self._scene.figure()
+        return self._scene.figure()
 
     @cached_property
     def image(self) -> Image.Image:
@@ -120,17 +117,14 @@ def render(
     """
     objects = boxes is not None or dataset is not None
     show = show or ("matches" if objects else "cells")
-    picked = bool(len(at) or len(cells))
-    _check_request(show, side, picked=picked, objects=objects)
-    _check_samples(show, samples, picked=picked)
+    _check_request(show, side, objects=objects)
+    picked = _check_picks(show, at, cells, samples)
     image = None if picture is None else LazyImage(picture)
     shape = detector.stated_shape(shape)
     size = image.shape if image else None
     detector = detector if show == "centers" else detector.sized()
     projection = _projection(detector, size, shape, training=objects)
     drawn, notes = _levels(projection, levels)
-    numbers = tuple(level.number for level in drawn)
-    notes += filter(None, [rounding_note(projection.lattice, numbers)])
     if show == "base" and not projection.has_boxes:
         raise InputError(
             "this detector has points, not base anchors.", f"Use {option('show', 'centers')}."
@@ -144,30 +138,26 @@ def render(
 
         matches = Matches(projection, drawn, *_objects(boxes, dataset, picture, projection.shape))
         notes += matches.notes()
-    views = [_view(show, projection, level, at, cells, samples) for level in drawn]
-    scene = Scene(show, views, picked or samples is not None, image, matches, title, side)
-    shapes = projection.lattice.shape, projection.shape
-    figure = None
-    # A `side` that is too small for the panels still suits a page, so its error waits for a figure.
-    with suppress(TooSmallError):
-        figure = scene.figure()
-    return Rendering(*shapes, show, numbers, tuple(notes), scene, figure)
-
-
-def _view(
-    show: Show, projection: Projection, level: Level, at: Pairs, cells: Pairs, samples: int | None
-) -> ShownLevel:
-    chosen = projection.chosen_cells(level, at, cells)
-    if samples:
-        chosen = fixed_cells(level, samples)
-    elif not chosen:
-        spread = show == "cells"
-        chosen = spread_cells(projection, level) if spread else [middle_cell(projection, level)]
+    chosen = [_cells(show, projection, level, at, cells, samples) for level in drawn]
     kind = {"centers": CentersView, "all": AllView}.get(show, CellsView)
-    return kind(projection, level, list(dict.fromkeys(chosen)))
+    by_cell = colors_cells(projection, chosen, picked=picked)
+    views = [kind(projection, *each, by_cell) for each in zip(drawn, chosen, strict=True)]
+    scene = Scene(show, views, picked, at, image, matches, title, side)
+    numbers = tuple(level.number for level in drawn)
+    return Rendering(projection.lattice.shape, projection.shape, show, numbers, tuple(notes), scene)
 
 
-def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool) -> None:
+def _cells(
+    show: Show, projection: Projection, level: Level, at: Pairs, cells: Pairs, samples: int | None
+) -> list[Cell]:
+    if samples:
+        return fixed_cells(level, samples)
+    if chosen := projection.chosen_cells(level, at, cells):
+        return chosen
+    return spread_cells(projection, level) if show == "cells" else [middle_cell(projection, level)]
+
+
+def _check_request(show: Show, side: int | None, *, objects: bool) -> None:
     matches = option("show", "matches")
     if show == "matches" and not objects:
         raise InputError(
@@ -176,12 +166,6 @@ def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool)
         )
     if show != "matches" and objects:
         raise InputError(f"{option('show', show)} draws no objects.", f"Use {matches}.")
-    if picked and show not in ("cells", "all"):
-        raise InputError(
-            f"{option('at')} and {option('cells', flag='--cell')} do not apply to "
-            f"{option('show', show)}.",
-            f"Use them with {option('show', 'cells')} or {option('show', 'all')}.",
-        )
     if side is not None and not MIN_FIGURE_SIDE <= side <= MAX_FIGURE_SIDE:
         raise InputError(
             f"a side of {side:,} px is out of range.",
@@ -189,25 +173,26 @@ def _check_request(show: Show, side: int | None, *, picked: bool, objects: bool)
         )
 
 
-def _check_samples(show: Show, samples: int | None, *, picked: bool) -> None:
-    if samples is None:
-        return
-    name = option("samples")
-    if not 1 <= samples <= len(FIXED):
+def _check_picks(show: Show, at: Pairs, cells: Pairs, samples: int | None) -> bool:
+    """Whether the user picked cells."""
+    names = [option("at")] * bool(len(at)) + [option("cells", flag="--cell")] * bool(len(cells))
+    if samples is not None:
+        name = option("samples")
+        if not 1 <= samples <= len(FIXED):
+            raise InputError(
+                f"there cannot be {samples} sample cells.", f"Give {name} from 1 to {len(FIXED)}."
+            )
+        if names:
+            raise InputError(
+                f"{name} picks the cells, and so does {names[0]}.", "Use one or the other."
+            )
+        names = [name]
+    if names and show not in ("cells", "all"):
         raise InputError(
-            f"there cannot be {samples} sample cells.", f"Give {name} from 1 to {len(FIXED)}."
-        )
-    if show not in ("cells", "all"):
-        raise InputError(
-            f"{name} does not apply to {option('show', show)}.",
+            f"{names[0]} does not apply to {option('show', show)}.",
             f"Use it with {option('show', 'cells')} or {option('show', 'all')}.",
         )
-    if picked:
-        raise InputError(
-            f"{name} picks the cells, and so does {option('at')} or "
-            f"{option('cells', flag='--cell')}.",
-            "Use one or the other.",
-        )
+    return bool(names)
 
 
 def _projection(

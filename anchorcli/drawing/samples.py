@@ -19,9 +19,9 @@ _SPREADS = (0.3, 0.5)
 
 
 def fixed_cells(level: Level, count: int) -> list[Cell]:
-    """The first `count` of the `FIXED` cells, or fewer where a small level repeats them."""
+    """The first `count` of the `FIXED` cells. On a small level, some are the same."""
     cells = level.rows * level.columns
-    return list(dict.fromkeys(divmod(int(part * cells), level.columns) for part in FIXED[:count]))
+    return [divmod(int(part * cells), level.columns) for part in FIXED[:count]]
 
 
 def middle_cell(projection: Projection, level: Level) -> Cell:

@@ -9,7 +9,7 @@ from anchorcli.drawing import Show
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.level_panels import draw_bases, draw_views
 from anchorcli.drawing.overlays.anchors import ShownLevel
-from anchorcli.drawing.projection import Projection
+from anchorcli.drawing.projection import Pairs, Projection
 from anchorcli.io.images import LazyImage
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ class Scene:
     views: Sequence[ShownLevel]
     picked: bool
     """Whether the user chose the views' cells."""
+    at: Pairs
+    """The points by which the first of them were chosen."""
     image: LazyImage | None
     matches: "Matches | None"
     title: str

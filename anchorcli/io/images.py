@@ -37,6 +37,7 @@ MAX_PIXELS = 250_000_000
 """The largest image whose pixels are read. Phones take photos of 200 megapixels."""
 
 _ENOUGH_PIXELS = 16_000_000  # To draw from, even enlarged.
+_KEPT_BYTES = 32 << 20  # Any photo's file, but not a raw scan, which would double the memory used.
 _STRIP_PIXELS = 1 << 19
 
 _SOFTWARE = "anchorcli"
@@ -75,7 +76,11 @@ def read_image(path: PathLike, *, scale: float = 1) -> Image.Image:
 
     With a `scale` under 1 it may be reduced, down to that scale, which saves time and memory.
     """
-    with _opened(path) as image:
+    return _decoded(path, b"", scale)
+
+
+def _decoded(path: PathLike, data: bytes, scale: float) -> Image.Image:
+    with _opened(path, data) as image:
         if image.width * image.height > MAX_PIXELS:
             raise InputError(
                 f"it has more than the limit of {MAX_PIXELS:,} pixels.",
@@ -103,12 +108,14 @@ def as_image(image: ImageLike) -> Image.Image:
 
 
 class LazyImage:
-    """An image whose upright `shape` is known at once, and whose pixels are read when needed."""
+    """An image whose upright `shape` is known at once, and which is decoded when needed."""
 
     def __init__(self, image: ImageLike) -> None:
         self._path, self._pixels = None, None
         if isinstance(image, str | os.PathLike) and not is_stream(image) and Path(image).is_file():
             self._path, self.shape = image, image_shape(image)
+            # The file may be gone by the time that its pixels are needed.
+            self._data = read_bytes(image) if os.path.getsize(image) <= _KEPT_BYTES else b""
         else:  # A pipe can be read only once.
             self._pixels = as_image(image)
             self.shape = Shape(self._pixels.height, self._pixels.width)
@@ -118,7 +125,7 @@ class LazyImage:
         scale = min(scale, 1, sqrt(_ENOUGH_PIXELS / (self.shape.height * self.shape.width)))
         if self._pixels is None or self._pixels.width < scale * self.shape.width:
             assert self._path is not None
-            self._pixels = read_image(self._path, scale=scale)
+            self._pixels = _decoded(self._path, self._data, scale)
         return self._pixels
 
 
@@ -231,8 +238,8 @@ def _any_size() -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[Image.Image]:
-    source = io.BytesIO(read_bytes(path)) if is_stream(path) else path
+def _opened(path: PathLike, data: bytes = b"") -> Iterator[Image.Image]:
+    source = io.BytesIO(data or read_bytes(path)) if data or is_stream(path) else path
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # Pillow warns of damaged metadata.

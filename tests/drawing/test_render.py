@@ -188,6 +188,26 @@ def test_anchors_are_cut_only_if_each_still_shows_and_the_cell_is_a_default():
     assert cut not in texts(render(load("efficientdet-d0"), photo, levels=[7]))
 
 
+@pytest.mark.parametrize(
+    ("options", "meaning"),
+    [
+        ({}, "ratio"),  # Five cells fit on level 3, and only one on level 6.
+        ({"levels": [3]}, "cell"),
+        ({"at": [(300, 200), (340, 200)]}, "cell"),  # These share a cell from level 6 on.
+        ({"levels": [3], "cells": [(0, k) for k in range(8)]}, "ratio"),
+    ],
+)
+def test_color_has_one_meaning_in_a_figure(options, meaning):
+    result = render(load("retinanet"), shape="427x640", **options)
+    panels = sum(text == "w/h 1" or text == "h/w 1" for text in texts(result))
+    assert panels == (len(result.levels) if meaning == "ratio" else 0)
+
+
+def test_a_page_alone_does_not_lay_out_the_figure(monkeypatch):
+    monkeypatch.delattr("anchorcli.drawing.scene.Scene.figure")
+    assert "<svg" in render(squares()).html()
+
+
 def test_a_side_too_small_for_the_panels_still_makes_a_page():
     rendering = render(load("ssd512"), Image.new("RGB", (640, 425)), side=400)
     assert "<svg" in rendering.html()

@@ -1,5 +1,6 @@
 """`anchorcli render`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,9 @@ from anchorcli.reports.description import Report
 def render(
     detectors: DetectorOptions,
     datasets: DatasetOptions,
-    image: Annotated[
-        Path | None, parameter("IMAGE", "The image to draw on. Defaults to a blank input.")
+    pictures: Annotated[
+        list[Path] | None,
+        parameter("IMAGE...", "The images to draw on. Defaults to a blank input."),
     ] = None,
     show: Annotated[
         Show | None,
@@ -63,7 +65,7 @@ def render(
         Path | None,
         output(
             "Write this .png, .jpg, .webp or .svg file, or an .html page to explore. "
-            "Defaults to IMAGE.anchors.png."
+            "Defaults to IMAGE.anchors.png. For several images, name a folder."
         ),
     ] = None,
     as_json: JsonOption = False,
@@ -76,29 +78,57 @@ def render(
     Example: anchorcli render photo.jpg --level 6
     """
     name, detector = detectors.one(required=dataset is not None)
-    outputs = Outputs(image, dataset, *detectors.files, as_json=as_json)
-    path = outputs.add_figure(path, image, "anchors", FIGURE_ENDINGS)
+    outputs = Outputs(*pictures or (), dataset, *detectors.files, as_json=as_json)
+    figures = _figures(pictures or [None], path, outputs)
     if dataset is None and datasets != DatasetOptions():
         raise InputError(
             "options such as --split and --images apply only to a dataset.",
             "Add --dataset, or use --shape to set the size of a blank input.",
         )
-    result = anchorcli.render(
-        detector,
-        image,
-        show=show,
-        levels=levels,
-        shape=shape,
-        at=at or (),
-        cells=cells or (),
-        samples=samples,
-        boxes=boxes or None,
-        dataset=datasets.read(dataset, outputs, image) if dataset else None,
-        side=side,
-        title=Path(name).name,
-    )
-    result.save(path)
-    note(*result.notes)
-    keys = "show", "shape", "image_shape", "levels", "cells"
-    facts = {key: getattr(result, key) for key in keys}
-    outputs.print(Report({"path": path, **facts}, str(path)))
+    labels = datasets.read(dataset, outputs, pictures[0] if pictures else None) if dataset else None
+    written = []
+    for figure, image in figures.items():
+        try:
+            result = anchorcli.render(
+                detector,
+                image,
+                show=show,
+                levels=levels,
+                shape=shape,
+                at=at or (),
+                cells=cells or (),
+                samples=samples,
+                boxes=boxes or None,
+                dataset=labels,
+                side=side,
+                title=Path(name).name,
+            )
+        except InputError as error:
+            error.path = error.path or (image if len(figures) > 1 else None)
+            raise
+        result.save(figure)
+        note(*(f"{image}: {text}" if len(figures) > 1 else text for text in result.notes))
+        keys = "show", "shape", "image_shape", "levels", "cells"
+        written.append({"path": figure} | {key: getattr(result, key) for key in keys})
+        if not as_json:
+            outputs.print(Report(None, figure.as_posix()))
+    if as_json:
+        outputs.print(Report(written[0] if len(written) == 1 else {"figures": written}, ""))
+
+
+def _figures(
+    images: Sequence[Path | None], path: Path | None, outputs: Outputs
+) -> dict[Path, Path | None]:
+    """The image of each file to write."""
+    if len(images) > 1 and path and not path.is_dir():
+        raise InputError(
+            "several images need a folder.", "Create it, or name another with -o.", path=path
+        )
+    figures: dict[Path, Path | None] = {}
+    for image in images:
+        figure = outputs.add_figure(path, image, "anchors", FIGURE_ENDINGS)
+        if (first := figures.setdefault(figure, image)) != image:
+            raise InputError(
+                f"{first} and {image} would both be drawn to {figure}.", "Draw them one at a time."
+            )
+    return figures

@@ -79,15 +79,18 @@ class Outputs:
     ) -> Path:
         """Add a drawing on `image`, and return its path: `path`, or else `IMAGE.kind.png`.
 
+        If `path` is a folder, the drawing gets that default name in it.
         `endings` are its formats, if there are more than those of an image.
         """
         from anchorcli.io.images import IMAGE_ENDINGS
 
         stem = "" if image is None or is_stream(image) else f"{image.stem}."
-        figure = path or Path(f"{stem}{kind}.png")
+        figure = path or Path()
+        if not is_stream(figure) and figure.is_dir():
+            figure /= f"{stem}{kind}.png"
         self.add_binary(figure)
         image_ending(figure, endings or IMAGE_ENDINGS)
-        if path is None:
+        if figure != path:
             self._named.pop()  # A name that we chose is never one of the dataset's.
         return figure
 

@@ -49,11 +49,13 @@ class Chart(Figure):
     def save(self, path: PathLike) -> None:
         """Write the chart in the format of the name's ending, whole or not at all."""
         ending = image_ending(path, _FORMATS)
+        mark: dict[str, Any] = (
+            {} if ending in ("svg", "pdf") else {"pil_kwargs": {"exif": own_mark()}}
+        )
+        # The PDF writer turns a failed write into an error of its own, so it gets a buffer.
         with _styled(), whole_file(path) as file:
-            mark: dict[str, Any] = (
-                {} if ending in ("svg", "pdf") else {"pil_kwargs": {"exif": own_mark()}}
-            )
-            self.savefig(file, format=ending, **mark)
+            self.savefig(drawn := io.BytesIO(), format=ending, **mark)
+            file.write(drawn.getvalue())
 
     def inline_svg(self) -> str:
         """The chart as an element for a page, whose text stays text and takes the page's colors."""

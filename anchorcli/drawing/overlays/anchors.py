@@ -27,7 +27,14 @@ class ShownLevel:
 
     projection: Projection
     level: Level
-    cells: Sequence[Cell]
+    chosen: Sequence[Cell]
+    by_cell: bool
+    """Whether colors stand for cells, and not for ratios."""
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The chosen cells, once each. Several points may have chosen the same."""
+        return list(dict.fromkeys(self.chosen))
 
     @property
     def step(self) -> float:
@@ -93,19 +100,25 @@ class ShownLevel:
         return 1 if step >= FINEST else 1 << ceil(log2(2 * FINEST / step))
 
 
-class CellsView(ShownLevel):
-    """The grid, and the anchors of a few cells: colored by cell, or by ratio for a lone cell."""
+def colors_cells(projection: Projection, chosen: Sequence[Sequence[Cell]], *, picked: bool) -> bool:
+    """Whether colors stand for cells in a figure with these cells on each level, or for ratios.
 
-    @property
-    def _by_ratio(self) -> bool:
-        return self.projection.has_boxes and not 1 < len(self.cells) <= len(ON_PHOTO)
+    Cells that the user `picked` may overlap, so they need colors if any level has several.
+    """
+    counts = [len(set(cells)) for cells in chosen]
+    several = (max(counts) if picked else min(counts)) > 1
+    return not projection.has_boxes or (several and max(counts) <= len(ON_PHOTO))
+
+
+class CellsView(ShownLevel):
+    """The grid, and the anchors of a few cells."""
 
     def reach(self) -> Floats:
         return self.projection.anchors(self.level, self.cells)
 
     def keys(self, scale: float) -> list[Swatch]:
         """Each cell as row,column or each ratio, and how the grid is thinned."""
-        if self._by_ratio:
+        if not self.by_cell:
             keys = [
                 Swatch(group.name, group.color)
                 for group in self.projection.ratio_groups(self.level)
@@ -126,12 +139,12 @@ class CellsView(ShownLevel):
         # Small anchors drown in a busy photo unless they stand on a darker patch of it.
         if 0 < extent < max(projection.shape) * canvas.scale / (3 if len(cells) == 1 else 2):
             canvas.shade(anchors.reshape(-1, 4), 0.45)
-        colors = [PAPER if self._by_ratio else nth_color(k) for k in range(len(cells))]
+        colors = [nth_color(k) if self.by_cell else PAPER for k in range(len(cells))]
         wash = min(0.4, 0.03 * max(canvas.size) / max(self.step * canvas.scale, 1))
         for square, color in zip(projection.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, wash)
         width = _line_width(canvas, anchors)
-        if self._by_ratio:
+        if not self.by_cell:
             for group in projection.ratio_groups(level):
                 canvas.outline(anchors[:, group.bases].reshape(-1, 4), group.color, width)
         elif projection.has_boxes:

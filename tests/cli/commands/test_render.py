@@ -36,6 +36,39 @@ def test_the_default_output_is_named_after_the_picture(cli):
     assert Image.open("写真.anchors.png").format == "PNG"
 
 
+def test_several_pictures_get_their_default_names_in_the_folder(cli):
+    os.mkdir("out")
+    run = cli("render", "in/写真.jpg", "in/tiny.png", *QUICK, "-o", "out")
+    assert run.out.split() == ["out/写真.anchors.png", "out/tiny.anchors.png"]
+    assert sorted(os.listdir("out")) == ["tiny.anchors.png", "写真.anchors.png"]
+    figures = cli("render", "in/写真.jpg", "in/tiny.png", *QUICK, "--json").json["figures"]
+    assert [(each["path"], each["image_shape"]) for each in figures] == [
+        ("写真.anchors.png", [120, 160]),
+        ("tiny.anchors.png", [32, 33]),
+    ]
+
+
+def test_the_note_on_rounding_is_left_to_the_commands_that_count(cli):
+    assert "stride-2" in cli("count", "--shape", "100x100").err
+    assert cli("render", "--shape", "100x100", *QUICK).err == ""
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"render -l 4 --side 400 -o a.{end}" for end in ("png", "jpg", "webp", "svg", "html")),
+        *(f"coverage in/labels.csv -p ssd --plot a.{end}" for end in ("pdf", "svg", "jpg")),
+    ],
+)
+def test_a_full_disk_is_reported_in_words(cli, command):
+    name = command.split()[-1]
+    os.symlink("/dev/full", name)
+    run = cli(*command.split())
+    assert run.code == 2
+    assert f"{name}: cannot write it: No space left" in run.err
+
+
 def test_without_a_picture_a_blank_is_drawn(cli):
     assert cli("render", "--shape", "96x128", *QUICK, "--json").json == {
         "path": "anchors.png",
@@ -100,12 +133,15 @@ def test_a_picture_goes_through_pipes(tmp_path):
         ("--samples 0", "cannot be 0", "from 1 to 5"),
         ("--samples 2 --at 1,1", "picks the cells", "one or the other"),
         ("--samples 2 --show centers", "does not apply", "--show cells"),
+        ("in/tiny.png in/写真.jpg -o a.png", "need a folder", "Create it"),
+        ("in/tiny.png tiny.jpg", "both be drawn to tiny.anchors.png", "one at a time"),
+        ("in/tiny.png in/写真.jpg --at 99,1", "tiny.png: the point", "X from 0 to 33"),
         ("-o nowhere/a.png", "no folder", "Create it"),
         ("-o - --json", "standard output", "without --json"),
         ("in/tiny.png --at 34,1", "outside the image", "X from 0 to 33"),
         ("--cell 5,0 -l 7", "no cell 5,0", "row from 0 to 4"),
         ("--cell 0.5,0", "no cell 0.5,0", "row from 0 to 79"),
-        ("--show base --at 1,1", "do not apply", "--show cells"),
+        ("--show base --at 1,1", "does not apply", "--show cells"),
         ("--show base -p yolov8", "points", "--show centers"),
         ("--show matches", "needs objects", "--dataset"),
         ("--show all --box 1,1,9,9", "no objects", "--show matches"),

@@ -10,7 +10,7 @@ from typing import Any
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, worded
-from anchorcli.configs.paste import Change, NoSuchFormError, Snippet, differing, dotted
+from anchorcli.configs.paste import Change, NoSuchFormError, Snippet, differing, dotted, joined
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.file import from_tables, to_toml
 from anchorcli.detector.model import Detector
@@ -74,8 +74,11 @@ WRITERS = {
     "tf-object-detection": "tensorflow.lines.write",
     "torchvision": "torchvision.write",
     "ultraface": "source_code.ultraface",
+    "ultralytics": "yolov5.lines.ultralytics",
     "yolov5": "yolov5.lines.write",
+    "yolox": "yolov5.lines.yolox",
 }
+_ANCHOR_TABLES = ("grid", "anchors")
 
 
 def read_any(name: str) -> Source:
@@ -112,48 +115,59 @@ def _reader(reading: Reading) -> str:
 
 
 @checked
-def config_lines(detector: Detector, original: Source | Detector | None = None) -> Snippet:
+def config_lines(
+    detector: Detector, original: Source | Detector | None = None, *, brief: bool = False
+) -> Snippet:
     """The lines that turn `original` into `detector`, in the syntax of its `framework`.
 
-    They hold the base anchors and every other setting that differs. `original` is the user's
-    config, from `read_config`; without it, the framework's most similar preset stands in.
-    If the framework cannot express the anchors, the lines are a detector file's tables.
+    They hold the base anchors and every other setting that differs. `brief` leaves out anchors
+    that stay as they are. `original` is the user's config, from `read_config`; without it, the
+    framework's most similar preset stands in. If the framework cannot express the anchors, the
+    lines are a detector file's tables.
     """
-    place = "the detector file"
+    place, after = "the detector file", dotted(detector)
+    unchanged = _detector_before(detector, original)
+    # If the overrides mend the config, everything that they may have mended is written.
+    mended = {key: value for key, value in after.items() if key != "grid.strides"}
+    before = dotted(unchanged) if unchanged else mended
+    changed = differing(before, after)
+    brief = brief and not any(key.startswith(_ANCHOR_TABLES) for key in changed)
     if writer := WRITERS.get(detector.framework or ""):
         details = original.details if isinstance(original, Source) else {}
-        change = Change(detector, _settings_before(detector, original), details)
+        change, repeated = (Change(d, before, details) for d in (detector, unchanged or detector))
         try:
             _function(writer)(change)
+            if brief:
+                _function(writer)(repeated)
         except NoSuchFormError:
             place += f" ({detector.framework}'s own config cannot hold anchors of this form)"
         else:
             # A stand-in preset may differ from the user's config in rules that nobody changed.
-            keys = [k for k in change.unwritten() if original or k.startswith(("grid", "anchors"))]
-            if keys:
-                values = ", ".join(f"{key} = {change.after.get(key, 'unset')}" for key in keys)
+            if keys := [k for k in change.unwritten() if original or k.startswith(_ANCHOR_TABLES)]:
+                values = ", ".join(f"{key} = {after.get(key, 'unset')}" for key in keys)
                 change.say(f"These lines cannot express {values}. That takes a change to the code.")
-            return Snippet(change.place, change.lines)
-    changed = differing(_settings_before(detector, original), dotted(detector)) if original else []
-    headers = {"[anchors]", *(f"[{key.partition('.')[0]}]" for key in changed)}
+            return joined(part for part in change.parts if part not in repeated.parts)
+    headers = {f"[{key.partition('.')[0]}]" for key in changed if original}
+    if not brief:
+        headers.add("[anchors]")
     tables = [table.splitlines() for table in to_toml(detector).split("\n\n")]
     return Snippet(place, [line for table in tables if table[0] in headers for line in table])
 
 
-def _settings_before(detector: Detector, original: Source | Detector | None) -> dict[str, Any]:
+def _detector_before(detector: Detector, original: Source | Detector | None) -> Detector | None:
+    """None if the config forms no detector without its overrides."""
     if isinstance(original, Detector):
-        return dotted(original)
+        return original
     if original is None:
         presets = map(preset_tables, preset_names())
-        own = [dotted(from_tables(t)) for t in presets if t.get("framework") == detector.framework]
-        return min(own, key=lambda before: len(differing(before, dotted(detector))), default={})
+        own = [from_tables(t) for t in presets if t.get("framework") == detector.framework]
+        return min(own, key=lambda d: len(differing(dotted(d), dotted(detector))), default=None)
     try:
         # Strides that the user had to state describe the network as it is.
         unknown = [k for k, error in original.needs.items() if not isinstance(error, MistakeError)]
-        return dotted(original.detector({key: dotted(detector)[key] for key in unknown}))
+        return original.detector({key: dotted(detector)[key] for key in unknown})
     except InputError:
-        # The overrides mend the config, so everything that they may have mended is written.
-        return {k: v for k, v in dotted(detector).items() if k != "grid.strides"}
+        return None
 
 
 def _function(name: str) -> Any:

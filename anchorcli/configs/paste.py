@@ -46,8 +46,8 @@ class Change:
         """The config's settings, by dotted key. Those with their default value are absent."""
         self.after = dotted(detector)
         self.details = details
-        self.place = self._last_place = ""
-        self.lines: list[str] = []
+        self.parts: list[Snippet] = []
+        """What has been written, in order. A comment has no place."""
         self._asked = {f"anchors.{key}" for key in _SIZING_KEYS.split()}
 
     def changes(self, *keys: str) -> bool:
@@ -61,15 +61,11 @@ class Change:
 
     def write(self, place: str, lines: Iterable[str]) -> None:
         """Add lines that belong in one place."""
-        if self.place and place != self._last_place:
-            self.say(f"In {place}:")
-        self.place, self._last_place = self.place or printable(place), place
-        self.lines += lines
+        self.parts.append(Snippet(place, list(lines)))
 
     def say(self, sentence: str) -> None:
         """Add a comment."""
-        wrapped = textwrap.wrap(printable(sentence), 76, break_on_hyphens=False)
-        self.lines += [f"# {line}" for line in wrapped]
+        self.write("", comment(sentence))
 
     def settings(self, place: str, form: str, names: Mapping[str, str]) -> None:
         """Write the numbers that changed. `names` gives the framework's name for each key."""
@@ -120,6 +116,23 @@ class Change:
                 f"{framework} cannot pad every image to {self.detector.input.shape}. These sizes "
                 "give the same scale to images that are oriented like that shape."
             )
+
+
+def comment(sentence: str) -> list[str]:
+    """A sentence as `#` lines that fit a terminal."""
+    return [f"# {line}" for line in textwrap.wrap(printable(sentence), 76, break_on_hyphens=False)]
+
+
+def joined(parts: Iterable[Snippet]) -> Snippet:
+    """One snippet for the first place, in which a comment announces each later place."""
+    first = last = ""
+    lines = []
+    for place, own in parts:
+        if first and place not in ("", last):
+            lines += comment(f"In {place}:")
+        first, last = first or place, place or last
+        lines += own
+    return Snippet(printable(first), lines)
 
 
 def dotted(detector: Detector) -> dict[str, Any]:

@@ -74,16 +74,15 @@ _ONE_STAGE_KEYS = {
 def write(change: Change) -> None:
     """A new generator, a head that suits it, and the resize. Trained layers stay if they can."""
     rpn = bool(change.before.get("nms.per_level"))
-    lines = _ssd(change) if isinstance(change.detector.recipe, SsdRecipe) else _pyramid(change, rpn)
-    names = _RPN_KEYS if rpn else _ONE_STAGE_KEYS
-    lines += [
-        f"model.{name} = {literal(change.after[key])}"
-        for key, name in names.items()
-        if key in change.after and change.changes(key)
-    ]
+    ssd = isinstance(change.detector.recipe, SsdRecipe)
+    lines = _ssd(change) if ssd else _pyramid(change, rpn)
     imports = [f"import {m}" for m in ("copy", "torch") if any(f"{m}." in line for line in lines)]
-    change.lines += [*imports, "from torchvision.models import detection", *lines]
-    change.place = _PLACE
+    change.write(_PLACE, [*imports, "from torchvision.models import detection", *lines])
+    if not ssd:
+        _resize(change)
+    elif change.resizes():
+        _fixed_size(change)
+    change.settings(_PLACE, "model.{} = {}", _RPN_KEYS if rpn else _ONE_STAGE_KEYS)
     change.say("Run this before you move the model to a device or make its optimizer.")
 
 
@@ -102,7 +101,7 @@ def _pyramid(change: Change, rpn: bool) -> list[str]:
         )
         lines += [f"    {line}" for line in rebuild]
     lines += (_RPN_HEAD if rpn else _RETINANET_HEAD).format(count=detector.per_cell[0]).split("\n")
-    return lines + _resize(change)
+    return lines
 
 
 def _backbone(strides: list[int]) -> list[str]:
@@ -118,12 +117,13 @@ def _backbone(strides: list[int]) -> list[str]:
     return [f"# The backbone has to give maps of stride {listed(strides)}."]
 
 
-def _resize(change: Change) -> list[str]:
+def _resize(change: Change) -> None:
     """The builders differ in their sizes, so these are always set."""
     change.resizes()
     height, width = change.detector.input.shape
     if change.changes("resize.kind") and change.after.get("resize.kind") == "stretch":
-        return [f"model.transform.fixed_size = ({width}, {height})"]
+        _fixed_size(change)
+        return
     (short, long), (shorts, _) = change.sides(), change.training_sides()
     # Training draws one of min_size, and inference takes the last.
     shorts = [*(size for size in shorts if size != short), short]
@@ -134,7 +134,12 @@ def _resize(change: Change) -> list[str]:
         lines.append(f"model.transform.size_divisible = {height}  # Pads every image to a square.")
     else:
         change.say_no_fixed_shape("torchvision")
-    return lines
+    change.write(_PLACE, lines)
+
+
+def _fixed_size(change: Change) -> None:
+    height, width = change.detector.input.shape
+    change.write(_PLACE, [f"model.transform.fixed_size = ({width}, {height})"])
 
 
 def _ssd(change: Change) -> list[str]:
@@ -156,6 +161,4 @@ def _ssd(change: Change) -> list[str]:
     lines += _SSD_HEAD.format(counts=list(detector.per_cell)).split("\n")
     if change.restrides():
         lines.append(f"# The backbone has to give maps of stride {listed(detector.grid.strides)}.")
-    if change.resizes():
-        lines.append(f"model.transform.fixed_size = ({width}, {height})")
     return lines

@@ -57,7 +57,8 @@ def test_yolov5_gets_layers_for_new_levels(strides):
     )
     rows = places["head, in place of its last row"]
     Path("new.yaml").write_text(re.sub(r"\n.*Detect.*", rows, text))
-    assert "--cfg MODEL.yaml --noautoanchor --img 320" in rows
+    assert "--cfg MODEL.yaml --noautoanchor" in rows
+    assert "--img 320" in places["the options of train.py and detect.py"]
     assert (load("new.yaml").anchors(320).boxes == detector.anchors().boxes).all()
 
 
@@ -263,3 +264,36 @@ def test_any_change_to_a_preset_gives_printable_lines_that_name_it(preset):
         assert lines != stock
         assert all(line.isprintable() for line in lines)
     assert "1280" in " ".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("preset", "overrides", "expected"),
+    [
+        ("yolov8", {"nms.max_detections": 900}, ["max_det=900"]),
+        ("yolov8", {"input.height": 1280, "input.width": 1280}, ["imgsz=1280"]),
+        ("yolov5", {"input.height": 1280, "input.width": 1280}, ["#   --img 1280"]),
+        ("yolox", {"training.max_boxes": 500}, ["max_labels=500,"]),
+        ("mmdet-retinanet", {"nms.max_detections": 400}, ["max_per_img=400,"]),
+        ("torchvision-retinanet", {"nms.max_detections": 400}, ["model.detections_per_img = 400"]),
+        (
+            "torchvision-ssdlite320",
+            {"input.height": 640, "input.width": 640},
+            ["model.transform.fixed_size = (640, 640)"],
+        ),
+    ],
+)
+def test_brief_lines_leave_out_what_stays(preset, overrides, expected):
+    source = preset_source(preset)
+    assert config_lines(source.detector(overrides), source, brief=True).lines == expected
+
+
+def test_brief_lines_are_whole_where_the_anchors_change():
+    source, detector = preset_source("yolov5"), load("yolov5", anchors="9,20; 30,40; 150,160")
+    assert config_lines(detector, source, brief=True) == config_lines(detector, source)
+
+
+@pytest.mark.parametrize("preset", ["torchvision-ssdlite320", "torchvision-retinanet"])
+def test_torchvisions_fixed_size_is_width_and_then_height(preset):
+    overrides = {"input.height": 320, "input.width": 640, "resize": {"kind": "stretch"}}
+    lines = config_lines(load(preset, overrides), preset_source(preset)).lines
+    assert "model.transform.fixed_size = (640, 320)" in lines

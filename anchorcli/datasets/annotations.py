@@ -49,6 +49,8 @@ class Annotations:
     """(I,) each image's id. Empty if the format has none."""
     class_ids: Mapping[Id, int] = field(default_factory=dict)
     """The index in `classes` of each id that the files declare a class for."""
+    overshoot: Sequence[float] = ()
+    """(I,) how far the numbers in each YOLO label file leave 0 to 1. Empty for other formats."""
 
     def skip(self, **causes: Bools) -> Self:
         """Leave out the boxes that `causes`, each (M,), mark. A box counts under its first."""

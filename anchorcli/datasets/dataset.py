@@ -128,6 +128,7 @@ class Dataset(Result, Annotations):
             names=[self.names[i] for i in kept],
             sources=[self.sources[i] for i in kept] if self.sources else (),
             image_ids=[self.image_ids[i] for i in kept] if self.image_ids else (),
+            overshoot=[self.overshoot[i] for i in kept] if self.overshoot else (),
             shapes=self.shapes[keep],
             boxes=self.boxes[rows],
             image=(np.cumsum(keep) - 1)[self.image[rows]],

@@ -170,6 +170,13 @@ def test_the_files_that_training_would_drop_or_misread_are_named(tree):
     assert re.search(r"misreads the boxes of 1 file.*mixed\.txt\.$", notes[2])
 
 
+def test_each_image_knows_how_far_its_label_file_leaves_the_unit_range(tree):
+    rows = {"a": "0 .99 .5 1 .2", "b": "0 -0.02 .5 .2 1.01", "c": "0 .5 .5 1.3 .2"}
+    dataset = read_dataset(tree({f"{name}.txt": f"{ROW}\n{row}" for name, row in rows.items()}))
+    assert dataset.overshoot == pytest.approx([0, 0.02, 0.3])
+    assert dataset.subset([True, False, True]).overshoot == pytest.approx([0, 0.3])
+
+
 def test_a_track_before_the_box_is_refused(read):
     with pytest.raises(InputError, match="seems to be a track"):
         read("0 -1 0.5 0.25 0.2 0.1")

@@ -36,12 +36,12 @@ def read(request: Request) -> Annotations:
     rows = read_rows(request, files, recognizes)
     numbers, widths = numbers_in(rows)
     starts = np.cumsum(widths) - widths
-    boxes = _boxes(rows, numbers, starts, widths, config, request.notes)
+    boxes, overshoot = _boxes(rows, numbers, starts, widths, config, request.notes)
     classes, label = _classes(rows, numbers[starts], class_names, request.notes)
     found = rows.annotations("yolo", request, boxes, label, classes)
     place = {name: k for k, name in enumerate(classes)}
     declared: dict[Id, int] = {k: place[normalize("NFC", name)] for k, name in class_names.items()}
-    return replace(found, normalized=True, class_ids=declared)
+    return replace(found, normalized=True, class_ids=declared, overshoot=overshoot.tolist())
 
 
 def numbers_in(rows: Rows) -> tuple[Floats, Ints]:
@@ -58,8 +58,8 @@ def _spaced(text: str) -> str:
 
 def _boxes(
     rows: Rows, numbers: Floats, starts: Ints, widths: Ints, config: Config | None, notes: list[str]
-) -> Floats:
-    """(R, 4) xyxy fractions. Row r is `widths[r]` of `numbers`, from `starts[r]`."""
+) -> tuple[Floats, Floats]:
+    """(R, 4) xyxy fractions and each file's overshoot. Row r has `widths[r]` from `starts[r]`."""
     if (short := widths < _BOX).any():
         row = int(short.argmax())
         cause = f"it has {counted(int(widths[row]), 'number')}, but a box takes 5."
@@ -79,8 +79,19 @@ def _boxes(
         notes.append(f"the sixth number of {counted(scored, 'row')}, a score or track, is unused.")
     _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
     first[outlined] = from_xyxy(boxes[outlined], "cxcywh")
-    notes += _training_notes(rows, first, outlined)
-    return boxes
+    overshoot = _overshoot(rows, first)
+    notes += _training_notes(rows, overshoot, outlined)
+    return boxes, overshoot
+
+
+def _overshoot(rows: Rows, values: Floats) -> Floats:
+    """For each file, how far its (R, 4) cxcywh `values` leave 0 to 1, in the loaders' float32."""
+    as_loaded = values.astype(np.float32)
+    beyond = np.nan_to_num(np.maximum(-as_loaded, as_loaded - 1), nan=np.inf)
+    row, column = np.nonzero(beyond > 0)
+    overshoot = np.zeros(len(rows.files))
+    np.maximum.at(overshoot, rows.file[row], beyond[row, column])
+    return overshoot
 
 
 def _check_track_last(rows: Rows, numbers: Floats, starts: Ints, widths: Ints) -> None:
@@ -92,10 +103,9 @@ def _check_track_last(rows: Rows, numbers: Floats, starts: Ints, widths: Ints) -
         raise rows.error(six[0], cause, "Put the box right after the class.")
 
 
-def _training_notes(rows: Rows, values: Floats, outlined: Bools) -> list[str]:
-    """Notes on the files that YOLOv5's loader drops or misreads, given (R, 4) cxcywh `values`."""
-    as_loaded, notes = values.astype(np.float32), []
-    dropped = np.unique(rows.file[((as_loaded < 0) | (as_loaded > 1)).any(1)])
+def _training_notes(rows: Rows, overshoot: Floats, outlined: Bools) -> list[str]:
+    """Notes on the files that YOLOv5's loader drops or misreads."""
+    dropped, notes = np.flatnonzero(overshoot), []
     mixed = np.intersect1d(rows.file[outlined], rows.file[~outlined])
     for files, fate in (
         (dropped, "drops {} whole, for values outside 0 to 1"),

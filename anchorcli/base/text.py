@@ -15,7 +15,15 @@ def printable(text: str) -> str:
     """`text` with line breaks, terminal escapes and other invisible characters spelled out."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in "\xa0\u3000" else ascii(c)[1:-1] for c in text)
+    return "".join(
+        c if c.isprintable() or _belongs(c, text[k - 1 : k]) else ascii(c)[1:-1]
+        for k, c in enumerate(text)
+    )
+
+
+def _belongs(character: str, previous: str) -> bool:
+    """Whether it is a space of some script, or a joiner, as Persian words and emoji have."""
+    return character in "\xa0\u3000" or (character in "\u200c\u200d" and not previous.isascii())
 
 
 def inert_cell(text: str) -> str:

@@ -1,6 +1,7 @@
 """The report of `coverage`, and its records for programs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from anchorcli.analysis.counts import Counts
@@ -10,8 +11,8 @@ from anchorcli.analysis.views import Augmented, View
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.matching import rule_of
 from anchorcli.reports.coverage_screen import screen
-from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.description import Report, Table
+from anchorcli.reports.record import Run
 
 Record: TypeAlias = dict[str, Any]
 
@@ -28,11 +29,21 @@ def describe(runs: Sequence[Run]) -> Report:
         for run in runs
         for group, name, record in _groups(run)
     )
-    data = _run_record(runs[0]) if len(runs) == 1 else {"detectors": map(_run_record, runs)}
     table = Table(["detector", "group", "name", *keys], rows)
-    advice = [f"{run.label}: {sentence}" for run in runs for sentence in run.result.advice]
-    advice += runs[0].recall.advice if runs[0].recall else ()
-    return Report(data, table, screen(runs), advice)
+    return Report(partial(_data, runs), table, screen(runs), _advice(runs))
+
+
+def _advice(runs: Sequence[Run]) -> Iterator[str]:
+    for run in runs:
+        yield from (f"{run.label}: {sentence}" for sentence in run.result.advice)
+        yield from run.recall.advice if run.recall else ()
+
+
+def _data(runs: Sequence[Run]) -> Record:
+    if len(runs) == 1:
+        return _run_record(runs[0])
+    notes = dict.fromkeys(note for run in runs for note in run.record.notes)
+    return {"detectors": map(_run_record, runs), "notes": list(notes)}
 
 
 def _run_record(run: Run) -> Record:
@@ -48,6 +59,7 @@ def _run_record(run: Run) -> Record:
             and {key: getattr(tiles, key) for key in ("shape", "overlap", "per_image", "cut")},
             "augmented": result.augmented and _view(result, result.augmented),
             "inference": names | _view(result, result.inference),
+            "notes": run.record.notes,
         }
     )
     if run.remedies is not None:

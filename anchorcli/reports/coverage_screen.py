@@ -1,54 +1,57 @@
 """Coverage for people: one screen that leads with training, and ends with what to do next."""
 
+import shutil
 from collections.abc import Sequence
 from textwrap import wrap
 
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.base.text import counted, percent
-from anchorcli.matching.words import WHAT_HELPS, terms
-from anchorcli.reports.coverage_tables import (
-    Run,
-    breakdown,
-    how_small,
-    in_pixels,
-    recall_table,
-    remedy_table,
-    side_by_side,
-)
+from anchorcli.matching.words import WHAT_HELPS, cause, terms
+from anchorcli.reports import comparison, narration
+from anchorcli.reports import coverage_tables as tables
 from anchorcli.reports.description import Parts, Table
-from anchorcli.reports.reasons import ranked_reasons
+from anchorcli.reports.record import Run
 
 _PAGE_LINES, _PAGE_WIDTH = 28, 80
+"""What a small terminal window shows at once."""
 _REASON_ROWS = 4
+"""Rarer reasons share the last row, so that the figures by size stay on the screen."""
 
 
 def screen(runs: Sequence[Run]) -> Parts:
-    """One detector's report, or several columns side by side."""
-    run, result = runs[0], runs[0].result
-    if len(runs) > 1:
-        yield from side_by_side(runs)
-    elif run.remedies is None and not run.recall:
-        yield from _one_page(run)
-    else:
-        yield from _headline(run)
-        if run.recall:
-            yield from [recall_table(run.recall)] if run.remedies is None else []
-            yield " ".join(run.recall.advice)
-            if run.remedies is None and run.recall.conclusion == "anchors":
-                yield from _next_steps(result)
-        elif ranked := ranked_reasons(result):
-            yield f"Not covered: {', '.join(f'{why} {count:,}' for why, count in ranked)}."
+    """One detector's report, or several plans side by side."""
+    if len(runs) == 1:
+        yield from _one_page(runs[0])
+        return
+    yield from comparison.side_by_side(runs, shutil.get_terminal_size().columns)
+    yield from comparison.rules(runs)
     for run in runs:
         if run.remedies is not None:
-            yield from remedy_table(run.label if len(runs) > 1 else "", run.result, run.remedies)
+            yield tables.remedy_table(run.result, run.remedies, title=run.label)
+            yield from tables.what_to_type(run.result, run.remedies)
 
 
 def _one_page(run: Run) -> Parts:
-    """The default screen. The sentences under its first table give way if it grows too long."""
-    result = run.result
-    above, below = [*_headline(run)], [*_reasons(result), *_next_steps(result)]
-    middle = [*breakdown(result)]
-    while len(middle) > 1 and sum(map(_lines, above + middle + below)) > _PAGE_LINES:
+    """The parts in the middle give way, from the last, if the screen grows too long."""
+    result, recall, remedies = run.result, run.recall, run.remedies
+    above: list[Table | str] = [*_headline(run)]
+    middle: list[Table | str] = []
+    below: list[Table | str] = []
+    if recall:
+        above += [tables.recall_table(recall)] if remedies is None else []
+        above.append(" ".join(recall.advice))
+    if remedies is not None:
+        above += [*_losses(result)] if not recall else []
+        above += [tables.remedy_table(result, remedies)] if remedies else []
+        if not (recall and recall.conclusion == "not-anchors"):
+            above += narration.best_remedies(result, remedies, sampled=False)
+            above += tables.what_to_type(result, remedies)
+    elif not recall:
+        above.append(tables.size_table(result))
+        middle += [*tables.classes_in_brief(result), *tables.anchor_use(result, brief=True)]
+        below += [*_reasons(result), *_next_steps(result)]
+    elif recall.conclusion == "anchors":
+        below += _next_steps(result)
+    while middle and sum(map(_lines, above + middle + below)) > _PAGE_LINES:
         middle.pop()
     return above + middle + below
 
@@ -61,22 +64,11 @@ def _lines(part: Table | str) -> int:
 
 
 def _headline(run: Run) -> Parts:
-    result, others = run.result, []
-    if (augmented := result.augmented) and augmented.evaluated:
-        kept = " of the boxes kept" if any(augmented.skipped.values()) else ""
-        others.append(f"Augmented: {percent(augmented.share)}{kept}.")
-    if result.inference.covered != result.covered:
-        others.append(f"At inference: {percent(result.inference.share)}.")
-    images = counted(result.images, "image")
-    boxes = f"{percent(result.share)} of {counted(result.evaluated, 'box')} in {images}"
-    if not result.boxes.known:
-        yield f"{run.name}: {boxes} have a candidate cell{' in training' if others else ''}."
-    elif others:
-        yield f"{run.name}: training covers {boxes}."
-    else:
-        yield f"{run.name}: {boxes} are covered."
-    if others:
-        yield f"Go by this figure. {' '.join(others)}"
+    result = run.result
+    yield f"{run.name}: {narration.headline(result)}."
+    yield narration.size_in_input(result)
+    if run.remedies is None and (views := narration.other_views(result)):
+        yield views
     if tiles := result.tiles:
         count = f"{tiles.per_image:,.1f}".removesuffix(".0")
         yield f"Tiles of {tiles.shape} per image: {count}."
@@ -84,8 +76,15 @@ def _headline(run: Run) -> Parts:
     yield from terms(result.detector)[: None if run.remedies is None else 1]
 
 
+def _losses(result: Coverage) -> Parts:
+    if ranked := narration.ranked_reasons(result):
+        (reason, count), *others = ranked
+        first = f"{reason} {count:,} ({cause(result.detector, reason)})"
+        yield f"Not covered: {', '.join([first, *(f'{why} {n:,}' for why, n in others)])}."
+
+
 def _reasons(result: Coverage) -> Parts:
-    ranked = ranked_reasons(result)
+    ranked = narration.ranked_reasons(result)
     rows = [[reason, count, WHAT_HELPS[reason]] for reason, count in ranked]
     if len(rows) > _REASON_ROWS:
         names, counts = zip(*ranked[_REASON_ROWS - 1 :], strict=True)
@@ -95,12 +94,8 @@ def _reasons(result: Coverage) -> Parts:
 
 
 def _next_steps(result: Coverage) -> Parts:
-    if not result.boxes.known:
-        median, tiny = in_pixels(result.median_size), percent(result.under_8_px, 0)
-        yield f"Size in the input is what matters: median {median}, and {tiny} under 8 px."
-    elif 2 * result.reasons["too-small"] > result.evaluated - result.covered:
-        yield how_small(result)
+    yield from narration.how_small(result)
     if result.boxes.known and result.share < 1:
         yield "Next, try --what-if to compare remedies, or `anchorcli fit` to fit new anchors."
     elif not result.boxes.known and (result.share < 1 or result.under_8_px):
-        yield "Next, try --what-if to compare a larger input with tiles."
+        yield "Next, try --what-if to compare a larger input, a finer level and tiles."

@@ -1,7 +1,7 @@
 """How a command describes its result, whatever form it is then printed in.
 
-Costly rows, records and paragraphs are given as generators, so that only the form that is printed
-is built. A description is therefore used once.
+Costly rows, records and paragraphs are given as generators or functions, so that only the form that
+is printed is built. A description is therefore used once.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -114,13 +114,22 @@ class Report(NamedTuple):
     """A command's result."""
 
     data: object
-    """Everything, for JSON: dicts, iterables, tables, dataclasses, paths and NumPy values."""
+    """Everything, for JSON: dicts, iterables, tables, dataclasses, paths and NumPy values.
+
+    A function stands for what it returns.
+    """
     body: Table | str
     """What a pipe gets: one table, or one line."""
     screen: Parts | None = None
     """The tables and paragraphs for people, if there is more to say than `body`."""
     advice: Iterable[str] = ()
     """The sentences of `screen` that must not be missed. Other forms give them as notes."""
+
+
+def table_width(columns: Sequence[tuple[str, Sequence[Styled]]]) -> int:
+    """The characters in a line of a table `for_people`, with two between its columns."""
+    texts = ([heading, *(cell.text for cell in cells)] for heading, cells in columns)
+    return sum(max(map(len, column)) + 2 for column in texts) - 2
 
 
 def share(part: float, whole: float = 1, *, bar: bool = False) -> Styled:

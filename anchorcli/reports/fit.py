@@ -8,6 +8,7 @@ from anchorcli.base.text import counted, percent
 from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_tables
 from anchorcli.reports.description import Report, Styled, Table, Verbatim, share
+from anchorcli.reports.record import RunRecord
 
 _DETAILS = (
     *("augmented", "inference", "gain", "overall_gain", "needed_gain", "coverage_gain"),
@@ -23,8 +24,8 @@ _MEASURES = (
 )
 
 
-def describe(name: str, result: Fit, snippet: Snippet) -> Report:
-    """The report on a fit of the detector called `name`, with the lines for its config."""
+def describe(record: RunRecord, result: Fit, snippet: Snippet) -> Report:
+    """The report on a fit, with the lines for its config."""
     verdict = {"held_out_images": result.held_out_images, "recommendation": result.recommendation}
     data = {
         **verdict,
@@ -33,6 +34,7 @@ def describe(name: str, result: Fit, snippet: Snippet) -> Report:
         **{key: _plain(getattr(result, key)) for key in _DETAILS},
         "anchors": to_tables(result.detector)["anchors"],
         "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
+        "notes": record.notes,
     }
     # Newer columns come last, so that a script can go on counting fields.
     *keys, last = vars(result.after)
@@ -43,7 +45,7 @@ def describe(name: str, result: Fit, snippet: Snippet) -> Report:
     table = Table(["anchors", *keys, *verdict, last], rows)
     lines = to_paste(result, snippet)
     spaced = ["", lines[0], "", *lines[1:]] if lines else []
-    screen = [*comparison(name, result), *by_group(result), *result.advice, *spaced]
+    screen = [*comparison(record.origin.name, result), *by_group(result), *result.advice, *spaced]
     return Report(data, table, screen, [*result.advice, *map(Verbatim, lines)])
 
 

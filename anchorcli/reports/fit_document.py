@@ -2,39 +2,39 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from anchorcli.analysis.coverage import coverage
 from anchorcli.analysis.fitting.fit import Fit
 from anchorcli.base.files import PathLike
+from anchorcli.base.public_names import public_names, without_folders
+from anchorcli.base.shapes import Shape
 from anchorcli.base.text import percent
 from anchorcli.configs.paste import Snippet
 from anchorcli.detector.file import to_toml
 from anchorcli.matching.words import glossary
 from anchorcli.reports import fit as screen
-from anchorcli.reports.document import (
-    Charts,
-    Document,
-    Examples,
-    Section,
-    dataset_name,
-    origin,
-    public_names,
-    sample_of,
-)
+from anchorcli.reports.document import SAMPLE_BOXES, Charts, Document, Examples, Section
 from anchorcli.reports.gallery import Gallery, collect
+from anchorcli.reports.origin import Origin
+from anchorcli.reports.record import RunRecord, dataset_name
+from anchorcli.training.sampling import sample_images
 
 if TYPE_CHECKING:
     from anchorcli.drawing.charts.chart import Chart
 
 
-def fit_document(name: str, result: Fit, snippet: Snippet, images: PathLike | None) -> Document:
-    """The report on a fit of the detector called `name`."""
-    [name], (_, *grounds) = public_names([name]), result.advice
+def fit_document(
+    origin: Origin, result: Fit, snippet: Snippet, images: PathLike | None
+) -> Document:
+    """The report on a fit of the detector from `origin`."""
+    [name], record = public_names([origin.name]), RunRecord.of_fit(origin, result)
+    _, *grounds = (sentence for sentence in result.advice if sentence not in result.notes)
+    snippet = snippet._replace(place=without_folders(snippet.place, origin.files))
     caption = "Each dot is a resized box of the images that were fitted to. Crosses are anchors."
     detectors = {f"{name} before the fit, as a detector file": to_toml(result.current)}
     return Document(
-        f"Anchors fitted to {dataset_name(result.dataset)} for {name}",
+        f"Anchors fitted to {dataset_name(result.dataset)} for {record.titled(name)}",
         _verdict(result),
         grounds,
         glossary(result.detector),
@@ -50,8 +50,7 @@ def fit_document(name: str, result: Fit, snippet: Snippet, images: PathLike | No
             ),
             Section("Lines to paste", screen.to_paste(result, snippet)),
         ],
-        origin(result.dataset, [name])
-        | ({"Tested on": dataset_name(result.test)} if result.test else {}),
+        {record.titled(name): record},
         detectors,
     )
 
@@ -75,12 +74,15 @@ def _shows_both(result: Fit) -> bool:
 
 
 def _gallery(result: Fit, images: PathLike | None) -> Gallery:
-    dataset = sample_of(result.dataset)
-    fitted = coverage(result.detector, dataset)
+    dataset = sample_images(result.dataset, SAMPLE_BOXES)
+    shape = cast(Shape | None, result.options.get("shape"))
+    fitted = coverage(result.detector, dataset, shape)
     if _shows_both(result):
-        gallery = collect(coverage(result.current, dataset), images, fitted)
+        gallery = collect(coverage(result.current, dataset, shape), images, fitted)
     else:
         gallery = collect(fitted, images)
+    # The counts of these boxes would differ from the fit's, which are of the held-out images.
+    gallery = gallery._replace(groups=[group._replace(extent="") for group in gallery.groups])
     if dataset is result.dataset or not gallery.groups:
         return gallery
     sampled = f"These are from a sample of {len(dataset.boxes):,} boxes. {gallery.remark}"

@@ -15,25 +15,26 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import box_area, from_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike
+from anchorcli.base.public_names import file_name
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted, short_number
 from anchorcli.datasets.image_files import image_finder
 from anchorcli.datasets.image_headers import read_shape
+from anchorcli.drawing.framing import close_up
 from anchorcli.io.images import read_image
 from anchorcli.matching import REASONS
-from anchorcli.matching.words import cause
-from anchorcli.reports.document import public_names
-from anchorcli.reports.reasons import main_classes, ranked_reasons
+from anchorcli.matching.words import cause, iou_text
+from anchorcli.reports.narration import main_classes, ranked_reasons
 
 _SIDE = 320
 """A cutout's side in pixels, at most."""
 
 _WORST, _TYPICAL = 4, 2
-_MINOR = 0.05
-_LEAST_WINDOW = 48
+"""A reason's cases, which fill one row of the page."""
 _MOST_TRIES = 5_000
 """Images that are looked for. Many datasets come with only some of theirs."""
 _THREADS, _PIXELS_AT_ONCE = 4, 100_000_000
+"""Images are decoded side by side, as long as together they take under about 400 MB."""
 
 
 class Case(NamedTuple):
@@ -44,7 +45,7 @@ class Case(NamedTuple):
     image: str
     corners: str
     size: str
-    ious: list[float]
+    ious: list[str]
     """With the best anchor, and then with the best fitted one."""
     photo: Image.Image
     rectangles: dict[str, list[float]]
@@ -57,8 +58,6 @@ class ReasonCases(NamedTuple):
     reason: str
     cause: str
     extent: str
-    minor: bool
-    """So few boxes have this reason that the page folds it away."""
     cases: list[Case]
 
 
@@ -71,7 +70,7 @@ class Gallery(NamedTuple):
 
 def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None = None) -> Gallery:
     """The gallery of `result`. `fitted` is the same dataset under other anchors, to show too."""
-    dataset, where = result.dataset, f"Name their folder with {option('images')}."
+    dataset, where = result.dataset, f"{option('images')} gives the report their folder."
     find = image_finder(dataset, images)
     if find is None:
         return Gallery([], f"There is no gallery, because the images were not found. {where}")
@@ -81,7 +80,7 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
     def file_of(image: int) -> str | None:
         if (path := find(image)) is None:
             return None
-        name, stated = public_names([dataset.names[image]])[0], Shape(*dataset.shapes[image])
+        name, stated = file_name(path), Shape(*dataset.shapes[image])
         try:
             # Boxes would not lie on their objects in an image that was resized or turned.
             if (actual := read_shape(path)) == stated:
@@ -99,7 +98,6 @@ def collect(result: Coverage, images: PathLike | None, fitted: Coverage | None =
             reason,
             cause(result.detector, reason),
             extent=f"{counted(count, 'box')}{main_classes(result, reason)}",
-            minor=count < _MINOR * sum(counts.values()),
             cases=[cases[choice] for choice in chosen[reason] if choice in cases],
         )
         for reason, count in counts.items()
@@ -170,11 +168,9 @@ class _Frame(NamedTuple):
             name: anchor
             for name, view in zip(("anchor", "fitted"), views, strict=False)
             if view.boxes.known and (anchor := view.best_anchor_box(row)) is not None
-        } | {"box": views[0].dataset.boxes[row]}
-        points = np.concatenate(list(shapes.values())).reshape(-1, 2)
-        side = max(1.3 * np.ptp(points, axis=0).max(), _LEAST_WINDOW)
-        middle = (points.min(0) + points.max(0)) / 2
-        return cls(shapes, np.r_[middle - side / 2, middle + side / 2])
+        }
+        box = views[0].dataset.boxes[row]
+        return cls(shapes | {"box": box}, close_up(box, *shapes.values()))
 
     @property
     def scale(self) -> float:
@@ -196,10 +192,10 @@ def _case(views: Sequence[Coverage], choice: _Choice, frame: _Frame, image: Imag
     return Case(
         choice.kind,
         label=dataset.classes[dataset.label[row]],
-        image=public_names([dataset.names[dataset.image[row]]])[0],
+        image=file_name(choice.path),
         corners=", ".join(short_number(n, 1) for n in box),
         size="\u00d7".join(short_number(n, int(n < 10)) for n in box[2:] - box[:2]),
-        ious=[float(view.boxes.best_iou[row]) for view in views if view.boxes.known],
+        ious=[iou_text(view.boxes.best_iou[row]) for view in views if view.boxes.known],
         photo=image.resize((across, down), box=(x1, y1, x2, y2), reducing_gap=2),
         rectangles={k: frame.placed(v) for k, v in ({"photo": visible} | frame.shapes).items()},
     )

@@ -12,10 +12,10 @@ from anchorcli.base.files import PathLike, is_stream, whole_file
 from anchorcli.configs.frameworks import config_lines
 from anchorcli.detector.source import Source
 from anchorcli.reports.coverage_document import coverage_document
-from anchorcli.reports.coverage_tables import Run
 from anchorcli.reports.document import Document, split_code
 from anchorcli.reports.fit_document import fit_document
 from anchorcli.reports.markdown import to_markdown
+from anchorcli.reports.record import Run, origin_of
 
 
 @checked
@@ -31,21 +31,26 @@ def write_report(
     """Write the report on a coverage, on several by name, or on a fit, as `.html` or `.md`.
 
     `name` is what to call the detector. The gallery's images are looked for in `images`, or else
-    near the annotations. `recall` adds a trained model's results to a coverage. A fit's lines to
-    paste are written for the config `original`, as in `config_lines`.
+    near the annotations. `recall` adds a trained model's results to a coverage. `original` is the
+    config that the detector came from: the report gives its notes and what was changed in it, and
+    the lines to paste are written for it, as in `config_lines`.
     """
     check_report_output(path)
     if recall and not (isinstance(result, Coverage) and len(recall.found) == result.evaluated):
         raise InputError("`recall` is not of this result.", "Pass the coverage that it came from.")
     if isinstance(result, Fit):
-        name = name or (original and original.name) or result.current.description or "the detector"
-        document = fit_document(name, result, config_lines(result.detector, original), images)
+        origin = origin_of(result.current, name, original)
+        document = fit_document(origin, result, config_lines(result.detector, original), images)
+    elif isinstance(result, Coverage):
+        origin = origin_of(result.detector, name, original)
+        document = coverage_document([Run(origin, "", result, recall=recall)], images)
     else:
-        if isinstance(result, Coverage):
-            result = {name or result.detector.description or "the detector": result}
         if not result or not all(isinstance(each, Coverage) for each in result.values()):
             raise InputError("`result` is not a dict of coverages.", "Pass results of `coverage`.")
-        runs = [Run(str(key), "", each, None, recall) for key, each in result.items()]
+        runs = [
+            Run(origin_of(each.detector, str(key), original), "", each)
+            for key, each in result.items()
+        ]
         document = coverage_document(runs, images)
     write_document(document, path)
 
@@ -62,7 +67,8 @@ def write_document(document: Document, path: PathLike) -> None:
     if Path(path).suffix.lower().startswith(".htm"):
         from anchorcli.drawing.pages.templates import fill
 
-        text = fill("report.html.jinja", title=document.subject, report=document, split=split_code)
+        splitters = {"split_code": split_code, "split_names": document.name_splitter()}
+        text = fill("report.html.jinja", title=document.subject, report=document, **splitters)
     else:
         text = to_markdown(document)
     with whole_file(path) as file:

@@ -112,10 +112,10 @@ def coverage(
     from anchorcli.analysis.per_box import write_per_box
     from anchorcli.matching import rule_of
     from anchorcli.reports.coverage import describe
-    from anchorcli.reports.coverage_tables import Run
+    from anchorcli.reports.record import Run, with_public_names
     from anchorcli.training.tiles import DEFAULT_OVERLAP
 
-    chosen = [detectors.apply(source) for source in detectors.sources(required=True)]
+    chosen = [detectors.recorded(source) for source in detectors.sources(required=True)]
     outputs = Outputs(path, predictions, *detectors.files, as_json=as_json)
     outputs.add_text(per_box, ".csv", ".json")
     outputs.add_chart(plot)
@@ -128,17 +128,17 @@ def coverage(
     columns = list(product(chosen, dict.fromkeys(sizes), dict.fromkeys(slicings)))
     _check_predictions(predictions, len(columns), prediction_classes, min_score)
     classes = prediction_classes and ",".join(prediction_classes).split(",")
-    for (name, detector), shape, _ in columns:
+    for (detector, origin), shape, _ in columns:
         # Reading can take a while, so mistakes that show without the dataset are refused first.
         known(detector.sized().resize, "resize")
         detector.lattice(shape, skip_empty=shape is None)
         if fail_under is not None and rule_of(detector).is_guess:
             raise InputError(
-                f"--fail-under needs a matching rule, and that of {name} is not known.",
+                f"--fail-under needs a matching rule, and that of {origin.name} is not known.",
                 "Leave it out to count the cell centers inside each box.",
             )
     dataset, runs = datasets.read(path, outputs), []
-    for (name, detector), shape, tile in columns:
+    for (detector, origin), shape, tile in columns:
         setting = [f"at {_short(shape)}"] if shape and len(sizes) > 1 else []
         if len(slicings) > 1:
             setting.append(f"tiles {_short(tile)}" if tile else "whole")
@@ -150,13 +150,13 @@ def coverage(
             if predictions:
                 recall = anchorcli.recall(result, predictions, classes=classes, min_score=min_score)
             remedies = anchorcli.what_if(result, advance) if what_if else None
-        runs.append(Run(name, " ".join(setting), result, remedies, recall))
-    note(*dict.fromkeys(f"{run.name}: {message}." for run in runs for message in run.notes))
+        runs.append(Run(origin, " ".join(setting), result, remedies, recall))
+    note(*dict.fromkeys(message for run in runs for message in run.record.own_notes))
     results = {run.label: run.result for run in runs}
     if per_box:
         write_per_box(results, per_box, runs[0].recall)
     if plot:
-        anchorcli.draw_coverage(results).save(plot)
+        anchorcli.draw_coverage({r.label: r.result for r in with_public_names(runs)}).save(plot)
     if report:
         from anchorcli.reports.coverage_document import coverage_document
         from anchorcli.reports.writing import write_document

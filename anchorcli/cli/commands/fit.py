@@ -68,8 +68,10 @@ def fit(
     """
     from anchorcli.analysis.fitting.fit import check_fit
     from anchorcli.reports.fit import describe
+    from anchorcli.reports.record import RunRecord
 
-    name, detector = detectors.one(required=True)
+    source = detectors.source(required=True)
+    detector, origin = detectors.recorded(source)
     check_fit(detector, shape, per_cell, add)
     if lines and as_json:
         raise InputError("--lines and --json both ask for standard output.", "Pass one of them.")
@@ -100,13 +102,15 @@ def fit(
     if out:
         anchorcli.save(result.detector, out)
     if plot:
-        anchorcli.draw_fit(result, name).save(plot)
+        anchorcli.draw_fit(result, source.name).save(plot)
+    snippet = anchorcli.config_lines(result.detector, source)
     if report:
-        original = detectors.source()
-        anchorcli.write_report(result, report, name=name, images=datasets.images, original=original)
-    snippet = anchorcli.config_lines(result.detector, detectors.source())
+        from anchorcli.reports.fit_document import fit_document
+        from anchorcli.reports.writing import write_document
+
+        write_document(fit_document(origin, result, snippet, datasets.images), report)
     if lines:
         note(*result.advice)
         print(*snippet.lines, sep="\n")
     else:
-        outputs.print(describe(name, result, snippet))
+        outputs.print(describe(RunRecord.of_fit(origin, result), result, snippet))

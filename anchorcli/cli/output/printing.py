@@ -83,4 +83,6 @@ def _builtin(value: Any) -> object:
         return value.records()
     if isinstance(value, Iterator):
         return list(value)
+    if callable(value):
+        return value()
     return value.tolist() if hasattr(value, "tolist") else str(value)

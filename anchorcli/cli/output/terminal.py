@@ -10,7 +10,7 @@ from rich.text import Text
 
 from anchorcli.base.results import Progress
 from anchorcli.base.text import printable
-from anchorcli.reports.description import Parts, Table, Verbatim
+from anchorcli.reports.description import Parts, Table, Verbatim, table_width
 
 
 def show(parts: Parts) -> None:
@@ -24,7 +24,7 @@ def show(parts: Parts) -> None:
         else:
             if part.title:
                 console.print(Text(printable(part.title), "bold"))
-            console.print(_rich_table(part))
+            console.print(_rich_table(part, console.width))
         previous = part
 
 
@@ -39,14 +39,18 @@ def progress_bar(description: str) -> Iterator[Progress]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _rich_table(table: Table) -> rich.table.Table:
+def _rich_table(table: Table, width: int) -> rich.table.Table:
     result = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
     columns = table.for_people()
+    tight = table_width(columns) > width
     for heading, cells in columns:
         justify: rich.console.JustifyMethod = "left" if table.holds_words(cells) else "right"
-        result.add_column(Text(printable(heading)), justify=justify, overflow="fold")
+        # In a tight table, headings wrap first and words next, so that no number is split.
+        whole = [*heading.split(), *(cell.text for cell in cells)]
+        least = max(map(len, whole)) if tight and justify == "right" else None
+        result.add_column(Text(printable(heading)), justify=justify, overflow="fold", width=least)
     for row in zip(*(cells for _, cells in columns), strict=True):
         result.add_row(*(Text(printable(cell.text), cell.style) for cell in row))
     if table.total:

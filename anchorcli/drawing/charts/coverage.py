@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -14,10 +13,11 @@ from anchorcli.analysis.fitting.fit import Fit
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
+from anchorcli.base.public_names import public_names
 from anchorcli.base.text import counted, percent
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.charts.chart import Chart, chart, label_text
-from anchorcli.drawing.charts.comparison import draw_comparison
+from anchorcli.drawing.charts.comparison import draw_comparison, draw_comparison_apart
 from anchorcli.drawing.charts.statuses import COLORS, add_legend, plot_shares, status_words
 from anchorcli.drawing.style import INK
 from anchorcli.matching import STATUSES, match_inputs
@@ -25,6 +25,7 @@ from anchorcli.matching import STATUSES, match_inputs
 Plot: TypeAlias = Callable[[Axes], None]
 
 _MOST_DOTS = 6000
+"""More dots only cover one another."""
 
 
 @checked
@@ -33,25 +34,31 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
     named = {"": results} if isinstance(results, Coverage) else results
     if not named:
         raise InputError("there is nothing to draw.", "Pass at least one result of `coverage`.")
+    named = dict(zip(public_names(list(named)), named.values(), strict=True))
     if len(named) > 1:
         return draw_comparison(named)
     [(name, result)] = named.items()
     words = status_words(result)
     passes = "are covered" if result.boxes.known else "have a candidate cell"
     title = f"{percent(result.share)} of {counted(result.evaluated, 'box')} {passes} in training"
-    title = f"{label_text(Path(name).name, 36)}: {title}" if name else title
+    title = f"{label_text(name, 36)}: {title}" if name else title
     return _together(coverage_plots(result), title, words, anchors=result.boxes.known)
 
 
 @checked
 def draw_fit(result: Fit, name: str = "this detector") -> Chart:
     """Chart a sample of the dataset's images under the current anchors and the fitted ones."""
-    title = f"Anchors fitted for {label_text(Path(name).name, 24 if result.before is None else 60)}"
+    title = f"Anchors fitted for {label_text(public_names([name])[0], 24)}"
+    if result.before and result.held_out_images:
+        shares = f"{percent(result.before.share)} to {percent(result.after.share)}"
+        title += f": held-out coverage goes from {shares}"
     return _together(fit_plots(result), title, STATUSES, anchors=True)
 
 
-def draw_apart(result: Coverage | Fit) -> list[Chart]:
+def draw_apart(result: Coverage | Mapping[str, Coverage] | Fit) -> list[Chart]:
     """The same plots with a chart for each, so that a narrow page can stack them."""
+    if isinstance(result, Mapping):
+        return draw_comparison_apart(result)
     if isinstance(result, Fit):
         return [_together([plot], "", STATUSES, anchors=True) for plot in fit_plots(result)]
     plots, known = coverage_plots(result), result.boxes.known
@@ -85,8 +92,8 @@ def fit_plots(result: Fit) -> list[Plot]:
     plots: list[Plot] = []
     for (name, detector), own in zip(detectors.items(), anchors, strict=True):
         found = match_inputs(detector, inputs)
-        boxes = counted(len(inputs.boxes), "box")
-        title = f"{name} anchors cover {percent(found.covered.mean())} of {boxes}"
+        sample = f", on a sample of {counted(len(inputs.boxes), 'box')}" if every > 1 else ""
+        title = f"{name} anchors{sample}"
         in_view = np.vstack(anchors)
         plots.append(partial(_plot_shapes, title, inputs.boxes, found.status_code, own, in_view))
     return plots
@@ -127,7 +134,7 @@ def _plot_shapes(
         axis.set_ticks(2 ** powers[:: len(powers) // 10 + 1])
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axis.set_minor_locator(NullLocator())
-    sample = f" ({_MOST_DOTS:,} boxes, chosen at random)" if count > _MOST_DOTS else ""
+    sample = f" (a sample of {_MOST_DOTS:,} boxes)" if count > _MOST_DOTS else ""
     axes.set(xlim=(low, high), ylim=(low, high), title=title)
     axes.set(xlabel=f"width in input pixels{sample}", ylabel="height in input pixels")
 

@@ -191,7 +191,7 @@ def test_a_remedys_options_give_its_figures(cli, drones, detector):
 
 def test_the_least_useful_sentences_give_way_to_keep_one_page(cli, drones):
     command = "coverage", drones, "-p", "efficientdet-d0"
-    assert "Positives by level" in cli(*command, terminal=True).out
+    assert "Positives by level" in cli(*command, "--set", "training={}", terminal=True).out
     crowded = cli(*command, "--tile", 96, "--set", "training.min_side=30", terminal=True).out
     assert "Training never sees" in crowded
     assert len(crowded.splitlines()) <= 28

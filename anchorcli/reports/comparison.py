@@ -1,0 +1,128 @@
+"""Several plans of `coverage` side by side, ranked only where they match by the same rule."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from anchorcli.analysis.coverage import Coverage
+from anchorcli.base.text import counted, percent
+from anchorcli.matching import REASONS, rule_of
+from anchorcli.reports.coverage_tables import group_figures, passing
+from anchorcli.reports.description import Parts, Styled, Table, share, table_width
+from anchorcli.reports.narration import in_pixels, times
+from anchorcli.reports.record import Run
+
+Figures: TypeAlias = dict[str, list[object]]
+"""For each heading, a cell of each plan."""
+
+_NOT_ALIKE = "These detectors match by different rules, so their shares cannot be ranked."
+
+
+def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> Parts:
+    """A column for each plan if they fit in `width` characters, and otherwise a row for each.
+
+    A page wraps the columns' names, where a terminal numbers them. It also has room for all.
+    """
+    results, names = [run.result for run in runs], plan_names(runs)
+    title = "" if names[0] == runs[0].label else runs[0].name
+    boxes = counted(results[0].evaluated, "box")
+    main, sizes, details = _main(results), _by_size(results), _details(results)
+    rows = [[heading, *cells] for heading, cells in (main | details).items()]
+    rows[1:1] = ([f"  of {size} px in the image", *cells] for size, cells in sizes.items())
+    numbers = [f"({k})" for k in range(1, len(runs) + 1)]
+    named, numbered = (Table([boxes, *each], rows, title) for each in (names, numbers))
+    if table_width((numbered if on_page else named).for_people()) <= width:
+        yield named
+    elif table_width(numbered.for_people()) <= width:
+        yield numbered
+        yield ", ".join(f"{number} {name}" for number, name in zip(numbers, names, strict=True))
+    else:
+        groups = {title: main, "The same share, by size in the image in px": sizes}
+        for caption, figures in (groups | {"In detail": details} if on_page else groups).items():
+            yield Table([boxes, *figures], zip(names, *figures.values(), strict=True), caption)
+    for sentence in dict.fromkeys(sentence for each in results for sentence in each.advice):
+        whom = (name for name, each in zip(names, results, strict=True) if sentence in each.advice)
+        yield f"{', '.join(whom)}: {sentence}"
+
+
+def plan_names(runs: Sequence[Run]) -> list[str]:
+    """The plans' labels, without the detector if they share it."""
+    alone = len({run.name for run in runs}) == 1
+    return [run.setting if alone and run.setting else run.label for run in runs]
+
+
+def rules(runs: Sequence[Run]) -> Iterator[str]:
+    """What each detector asks of a box, and a warning if that differs."""
+    by_rule = _by_rule(runs)
+    if len(by_rule) > 1:
+        yield _NOT_ALIKE
+    for test, alike in by_rule.items():
+        names = ", ".join(dict.fromkeys(runs[k].name for k in alike))
+        yield f"{names if len(by_rule) > 1 else 'For each'}: the box {test}."
+
+
+def ranking(runs: Sequence[Run]) -> Iterator[str]:
+    """The verdict on a comparison, and then what the leader of each rule costs."""
+    results, names, by_rule = [run.result for run in runs], plan_names(runs), _by_rule(runs)
+    if len(by_rule) > 1:
+        yield _NOT_ALIKE
+        sizes = [in_pixels(each.median_size) for each in results]
+        largest = max(range(len(runs)), key=lambda k: results[k].median_size)
+        yield "Their costs can, and so can the median box's size in the input, which is " + (
+            f"largest with {names[largest]}: {sizes[largest]}."
+            if len(set(sizes)) > 1
+            else f"{sizes[0]} with each."
+        )
+    for alike in (places for places in by_rule.values() if len(places) > 1):
+        best = max(alike, key=lambda k: (results[k].share, -results[k].pixels_per_image))
+        worst = min(alike, key=lambda k: results[k].share)
+        cheapest = min(alike, key=lambda k: results[k].pixels_per_image)
+        least, most = (f"{percent(results[k].share)} ({names[k]})" for k in (worst, best))
+        subject = "Coverage" if len(by_rule) == 1 else "Under one rule, coverage"
+        if results[best].share == results[worst].share:
+            whom = "each" if len(by_rule) == 1 else " and ".join(names[k] for k in alike)
+            yield f"{subject} is {percent(results[best].share)} with {whom}."
+        else:
+            yield f"{subject} ranges from {least} to {most}."
+        factor = results[best].pixels_per_image / results[cheapest].pixels_per_image
+        if cost := times(factor, "pixels"):
+            yield f"That takes {cost} of the cheapest ({names[cheapest]})."
+
+
+def _by_rule(runs: Sequence[Run]) -> dict[str, list[int]]:
+    """The places in `runs` of the plans that share each test."""
+    tests = [rule_of(run.result.detector).covered_means for run in runs]
+    return {test: [k for k, own in enumerate(tests) if own == test] for test in tests}
+
+
+def _main(results: Sequence[Coverage]) -> Figures:
+    words = {passing(each) for each in results}
+    return {
+        words.pop() if len(words) == 1 else "passing": [share(r.share, bar=True) for r in results],
+        "median in input": [Styled(r.median_size, in_pixels(r.median_size)) for r in results],
+        "under 8 px in input": [share(r.under_8_px) for r in results],
+        "pixels per image": [round(r.pixels_per_image) for r in results],
+        "anchors per image": [round(r.anchors_per_image) for r in results],
+    }
+
+
+def _by_size(results: Sequence[Coverage]) -> Figures:
+    sizes = dict.fromkeys(size for result in results for size in result.by_size)
+    groups = {size: [result.by_size.get(size) for result in results] for size in sizes}
+    return {size: [each and share(each.share) for each in own] for size, own in groups.items()}
+
+
+def _details(results: Sequence[Coverage]) -> Figures:
+    """The figures that some plan has."""
+    groups = [group_figures(result, result) for result in results]
+    differs = any(result.inference.covered != result.covered for result in results)
+    figures: Figures = {
+        "augmented": [r.augmented and share(r.augmented.share) for r in results],
+        "at inference": [share(r.inference.share) for r in results if differs],
+        **{
+            key: [each.get(key) for each in groups]
+            for key in ("forced", "unmatched", "best IoU", "positives per box")
+        },
+        "tiles per image": [r.tiles and round(r.tiles.per_image, 1) for r in results],
+        **{reason: [r.reasons.get(reason, 0) for r in results] for reason in REASONS},
+    }
+    return {heading: cells for heading, cells in figures.items() if any(cells)}

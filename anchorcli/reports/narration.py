@@ -1,0 +1,131 @@
+"""Coverage in sentences, which the screen and the written report both use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from anchorcli.analysis.counts import Counts
+from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.what_if import Remedy
+from anchorcli.base.text import counted, percent, short_number
+from anchorcli.matching.words import cause
+
+_FEWEST_BOXES = 20
+"""A group with fewer boxes is not singled out, since one box moves its share by over 5 points."""
+_WEAK_GAP = 0.2
+"""A group is weak if its share is this far below the whole's, which then no longer describes it."""
+_SAME_COST = 1.05
+"""A smaller factor would be printed as 1 times."""
+_WORTHWHILE = 0.01
+
+
+def headline(result: Coverage) -> str:
+    """The share, as a clause."""
+    boxes = f"{counted(result.evaluated, 'box')} in {counted(result.images, 'image')}"
+    view = " in training" if other_views(result) else ""
+    return f"{percent(result.share)} of {boxes} {_passing(result)}{view}"
+
+
+def size_in_input(result: Coverage) -> str:
+    """How large the objects are to the network."""
+    median = f"In the network's input, the median box is {in_pixels(result.median_size)}"
+    tiny = f"{percent(result.under_8_px)} are" if result.under_8_px else "none is"
+    return f"{median}, and {tiny} under 8 px."
+
+
+def other_views(result: Coverage) -> str:
+    """The shares with augmentation and at inference, if they say anything more."""
+    others = []
+    if (augmented := result.augmented) and augmented.evaluated:
+        lost = any(augmented.skipped.values())
+        boxes = "Of the boxes that survive augmentation" if lost else "With augmentation"
+        others.append(f"{boxes}, {percent(augmented.share)} {_passing(result)}.")
+    if result.inference.covered != result.covered:
+        others.append(f"At inference, {percent(result.inference.share)} {_passing(result)}.")
+    return " ".join(others)
+
+
+def _passing(result: Coverage) -> str:
+    return "are covered" if result.boxes.known else "have a candidate cell"
+
+
+def ranked_reasons(counts: Counts) -> list[tuple[str, int]]:
+    """The reasons that occur, with their counts, commonest first."""
+    return sorted(((why, n) for why, n in counts.reasons.items() if n), key=lambda item: -item[1])
+
+
+def main_cause(result: Coverage, counts: Counts) -> str:
+    """The commonest reason among some of a result's boxes, as a clause."""
+    (reason, count), *others = ranked_reasons(counts)
+    total = f" of the {counts.evaluated - counts.covered:,}" if others else ""
+    boxes = f"{count:,}{total} boxes that are" if others or count > 1 else "one box that is"
+    return f"For {'' if others else 'the '}{boxes} not covered, {cause(result.detector, reason)}."
+
+
+def how_small(result: Coverage) -> Iterator[str]:
+    """The size of the too-small boxes beside the smallest anchor's, if they are the main loss."""
+    if result.boxes.known and result.share < 1 and ranked_reasons(result)[0][0] == "too-small":
+        typical = in_pixels(result.typical_size("too-small"))
+        least = in_pixels(min(w * h for each in result.lattice.levels for w, h in each.wh) ** 0.5)
+        yield f"The median too-small box is {typical} in the input. The smallest anchor is {least}."
+
+
+def main_classes(result: Coverage, reason: str) -> str:
+    """A phrase, with its leading comma, on the classes that have this reason most."""
+    if len(result.by_class) < 2:
+        return ""
+    counts = {name: each.reasons.get(reason, 0) for name, each in result.by_class.items()}
+    first, second, *_ = sorted(counts, key=counts.__getitem__, reverse=True)
+    if not counts[second]:
+        return f", {'all ' if counts[first] > 1 else ''}of the class {first}"
+    return f", led by the classes {first} ({counts[first]:,}) and {second} ({counts[second]:,})"
+
+
+def weakest(whole: Counts, groups: Mapping[str, Counts]) -> str | None:
+    """The group that the figure for the `whole` hides most."""
+    shortfalls = {
+        name: (whole.share - each.share) * each.evaluated
+        for name, each in groups.items()
+        if each.evaluated >= _FEWEST_BOXES and each.share <= whole.share - _WEAK_GAP
+    }
+    return max(shortfalls, key=shortfalls.__getitem__, default=None)
+
+
+def helpful(before: Coverage, remedies: Sequence[Remedy]) -> list[Remedy]:
+    """The remedies that are worth trying, best first."""
+    return [
+        remedy
+        for remedy in remedies
+        if remedy.share >= before.share + _WORTHWHILE
+        or (not before.boxes.known and remedy.under_8_px <= before.under_8_px - _WORTHWHILE)
+    ]
+
+
+def best_remedies(before: Coverage, remedies: Sequence[Remedy], *, sampled: bool) -> Iterator[str]:
+    """Sentences on the remedy that helps most, and on the best one that needs no more pixels.
+
+    A sample gives only the gains, since its shares would differ from those of the whole.
+    """
+
+    def effect(remedy: Remedy) -> str:
+        pixels = remedy.pixels / before.pixels_per_image
+        cost = times(pixels, "pixels") or times(remedy.cost, "anchors") or "no extra cost"
+        gain = f"It covers {percent(remedy.share)}"
+        if sampled:
+            points = f"{100 * (remedy.share - before.share):z.0f} points"
+            gain = f"In a sample of {counted(before.evaluated, 'box')}, it gains {points}"
+        return f"{remedy.name} ({remedy.change}). {gain}, at {cost}."
+
+    if worthwhile := helpful(before, remedies):
+        best = worthwhile[0]
+        yield f"What helps most: {effect(best)}"
+        if cheap := [r for r in worthwhile if r.pixels <= before.pixels_per_image < best.pixels]:
+            yield f"With the same input: {effect(cheap[0])}"
+
+
+def times(factor: float, noun: str) -> str:
+    """`4 times the pixels`, or nothing if there are hardly more."""
+    return f"{short_number(factor, 1)} times the {noun}" if factor >= _SAME_COST else ""
+
+
+def in_pixels(size: float) -> str:
+    """A size with its unit, and with one decimal if it has only one digit."""
+    return f"{short_number(size, int(size < 10))} px"

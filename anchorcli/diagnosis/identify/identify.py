@@ -26,7 +26,7 @@ from anchorcli.diagnosis.identify.dimensions import (
 )
 from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
 
-_LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back")
+_LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back", "yolo11", "yolo26")
 """Presets with the grids of a better known one, which goes first when they tie."""
 
 _AFTER_NMS = (

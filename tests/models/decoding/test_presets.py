@@ -72,6 +72,8 @@ PRESETS = {
     "yolov5": (yolo(2, True), "A,H,W,C", "occ", False),
     "yolov7": (yolo(2, True), "A,H,W,C", "occ", False),
     "yolov8": (distances, "C,N", "ccc", False),
+    "yolo11": (distances, "C,N", "ccc", False),
+    "yolo26": (distances, "C,N", "ccc", False),
     "yolox": (deltas(), ROWS, "occ", True),
     "caffe-mobilenet-ssd": (SSD, "NC", "bcc softmax", True),
     "pytorch-ssd-mobilenet": (SSD, ROWS, "bcc softmax", True),
@@ -98,7 +100,7 @@ KEYPOINTS = {
     "scrfd": 5,
     "yunet": 5,
 }
-BINS = {"yolov8": 16, "nanodet": 8, "nanodet-plus": 8, "picodet": 8}
+BINS = {"yolov8": 16, "yolo11": 16, "nanodet": 8, "nanodet-plus": 8, "picodet": 8}
 
 
 def test_every_preset_is_listed():

@@ -11,6 +11,7 @@ from anchorcli.detector.file import to_toml
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.source import Source
+from anchorcli.models.formats import is_checkpoint, refuse_other_formats
 
 
 class TorchModule(Protocol):
@@ -27,7 +28,7 @@ def load(
     hyp: PathLike | None = None,
     **shorthands: Any,
 ) -> Detector:
-    """The detector of a preset's name, a config's path, or a live torchvision model.
+    """The detector of a preset's name, a config or checkpoint, or a live torchvision model.
 
     `shorthands` are the command line's overrides, such as `sizes=[16, 32, 64, 128, 256]`, and
     `settings` its `--set`, such as `{"matching.positive": 0.6}`. `hyp` is a file of training
@@ -70,11 +71,16 @@ def with_hyp(source: Source, hyp: PathLike | None) -> Source:
 def read_config(
     path: PathLike, *, hyp: PathLike | None = None, shape: ShapeLike | None = None
 ) -> Source:
-    """A detector file, a framework's config or a model file, unchecked. No code in it is run.
+    """A detector file, a config, a checkpoint or a model file, unchecked. No code in it is run.
 
     `FILE#NAME` picks one of several sets of anchors in a file. `hyp` is as in `load`. `shape` is
     for a model file whose input has no fixed size.
     """
+    refuse_other_formats(path)
+    if is_checkpoint(path):
+        from anchorcli.models.checkpoints.source import checkpoint_source
+
+        return with_hyp(checkpoint_source(os.fspath(path)), hyp)
     if model_format(path):
         from anchorcli.models.evidence.config import model_source
 

@@ -76,6 +76,8 @@ class Source(Result):
     """For some of `assumed`, the key or table whose override replaces the assumption."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What a framework's paste lines need to know about the file, such as its layers."""
+    classes: tuple[str, ...] = ()
+    """The names of the classes in order, if the file has them."""
 
     def summary(self) -> str:
         """The name, and how much was assumed."""

@@ -176,7 +176,14 @@ def test_an_ultralytics_model_is_the_yolov8_preset_with_its_own_levels(written, 
     ).detector()
     assert (p6.grid.strides, p6.input.multiple_of) == ((8, 16, 32, 64), 64)
     assert written(network(top="reg_max: 1")).detector().decoding.bins is None
-    assert written(network(top="end2end: True")).detector().nms is None
+
+
+def test_a_head_with_two_branches_is_read_as_its_default_export_which_needs_nms(written):
+    source = written(network(top="end2end: True\nreg_max: 1"))
+    detector = source.detector()
+    assert (detector.nms.iou, detector.nms.max_detections) == (0.7, 300)
+    assert detector.decoding.box_width == 4
+    assert any("nms=True embeds NMS, and nms=False" in note for note in source.assumed)
 
 
 def test_yolov7s_modules_bring_its_rules(edited, differences):

@@ -1,6 +1,7 @@
 """`anchorcli identify`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.models import ModelOptions, PhotoOption
 from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note, print_report
+from anchorcli.models.formats import is_checkpoint
 from anchorcli.reports.description import Column, Medium, Parts, Report, Styled, Table, Verbatim
 
 _COLUMNS = (
@@ -32,8 +34,8 @@ def identify(
         list[str],
         parameter(
             "OUTPUT...",
-            "An .onnx or .tflite file, or the shape of each output, such as 1x896x16 1x896x1, "
-            "or a number of anchors.",
+            "An .onnx or .tflite file, a checkpoint such as best.pt, or the shape of each output, "
+            "such as 1x896x16 1x896x1, or a number of anchors.",
         ),
     ],
     detectors: DetectorOptions,
@@ -54,6 +56,11 @@ def identify(
 
     Example: anchorcli identify model.tflite --image photo.jpg -o detector.toml
     """
+    if len(outputs) == 1 and is_checkpoint(outputs[0]):
+        if image:
+            note("a checkpoint states its detector, so it is not tested on the image.")
+        _identify_checkpoint(Path(outputs[0]), detectors, shape, path, as_json)
+        return
     if model := running.model_among(outputs, image=image, output=path):
         from anchorcli.cli.output.models import describe
 
@@ -82,6 +89,22 @@ def identify(
     note(*_remarks(result))
     if not result.firm:
         raise typer.Exit(1)
+
+
+def _identify_checkpoint(
+    file: Path, detectors: DetectorOptions, shape: Shape | None, path: Path | None, as_json: bool
+) -> None:
+    from anchorcli.cli.output.checkpoints import describe_checkpoint
+
+    if detectors.given:
+        raise InputError("a checkpoint states its own detector.", "Leave out -p and -c.")
+    detectors = replace(detectors, configs=[file])
+    files = Outputs(*detectors.files, as_json=as_json)
+    files.add_text(path, ".toml")
+    detector = detectors.one().detector.with_shape(shape)
+    if path:
+        anchorcli.save(detector, path)
+    files.print(describe_checkpoint(detectors.source(), detector))
 
 
 def _row(c: "anchorcli.Candidate") -> list[object]:

@@ -157,8 +157,8 @@ class _Sources(OptionGroup):
         list[Path] | None,
         _option(
             "--config -c FILE",
-            "Your framework's config, an ONNX or TFLite model, or a detector file. If it holds "
-            "several sets of anchors, choose one with FILE#NAME.",
+            "Your framework's config or checkpoint, an ONNX or TFLite model, or a detector file. "
+            "If it holds several sets of anchors, choose one with FILE#NAME.",
         ),
     ] = None
     hyp: Annotated[

@@ -11,6 +11,7 @@ from anchorcli.base.files import PathLike, model_format
 from anchorcli.base.text import parse_numbers
 from anchorcli.cli.options import OptionGroup, Values, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
+from anchorcli.models.formats import require_runnable
 
 _option = partial(parameter, panel="Model file")
 
@@ -48,6 +49,8 @@ class ModelOptions(OptionGroup):
 
     def model_among(self, arguments: Sequence[PathLike], **model_only: object) -> PathLike | None:
         """The model file that `arguments` name, if any. Options for one are refused without it."""
+        for argument in arguments:
+            require_runnable(argument)
         if any(map(model_format, arguments)):
             if len(arguments) > 1:
                 raise InputError("a model file goes alone.", "Name one model, and no other file.")

@@ -1,10 +1,11 @@
 """A model YAML: its anchors, if it has any, and the strides of its head."""
 
 import re
-from math import lcm, prod
+from collections.abc import Callable
+from contextlib import suppress
+from math import prod
 from typing import Any
 
-from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.configs.levels import listed, pairs
@@ -13,12 +14,18 @@ from anchorcli.configs.parsers.settings import (
     POSITIVE,
     SIDE,
     SIDES,
-    SWITCH,
     Settings,
     SettingType,
     list_of,
 )
 from anchorcli.configs.reading import Reading
+from anchorcli.configs.yolov5.heads import (
+    ANCHOR_FREE_HEADS,
+    DEFAULT_SIDE,
+    assume_input,
+    start_anchor_free,
+    start_anchored,
+)
 from anchorcli.configs.yolov5.layers import Layer, trace
 from anchorcli.detector.source import Line, MistakeError
 from anchorcli.io.yaml_files import YamlFile, parse_yaml
@@ -26,10 +33,6 @@ from anchorcli.io.yaml_files import YamlFile, parse_yaml
 _Row = tuple[int | list[int], int, str, list[Any]]
 _ROWS = SettingType[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
 _PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
-_ANCHOR_FREE_HEADS = re.compile(
-    r"(World|YOLOE|v10|D|Dual|DualD)?Detect|(YOLOE)?(Segment|Pose|OBB)(26)?"
-)
-_YOLOV7_MODULES = {"IDetect", "IAuxDetect", "IKeypoint", "ISegment", "MP", "SP", "DownC"}
 
 
 def read(reading: Reading) -> None:
@@ -60,10 +63,18 @@ def read(reading: Reading) -> None:
         del reading.tables["anchors"]
         _anchors(reading, file, model, name, strides)
     # A set's name, such as anchors_p6_1280, ends with the input that it was fitted for.
-    named, multiple = re.search(r"_(\d{3,4})$", name), lcm(32, *strides)
-    side = round_up_to(int(named[1] if named else 640), multiple)
-    reading.table("input", height=side, width=side, multiple_of=multiple)
-    reading.assume(f"a {side}x{side} input, and the framework's default matching and NMS", "input")
+    named = re.search(r"_(\d{3,4})$", name)
+    assume_input(reading, strides, int(named[1]) if named else DEFAULT_SIDE)
+
+
+def layer_details(path: str, yaml: dict[str, Any]) -> dict[str, Any]:
+    """What paste lines need to know of the layers in a checkpoint's YAML, if they can be traced."""
+    reading, model = Reading(path, text=""), Settings(Line(path))
+    model.update(yaml)
+    with suppress(InputError):
+        *layers, head = _layers(model, lambda *_: reading.start)
+        _head_strides(reading, layers, head, None)
+    return reading.details | {"bracketed": False}
 
 
 def settings_of(file: YamlFile, path: str, *keys: str) -> Settings:
@@ -98,7 +109,7 @@ def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
 
 def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> list[int]:
     """Start from the preset that the layers belong to, and return the head's strides."""
-    *layers, head = _layers(reading, file, model)
+    *layers, head = _layers(model, lambda *keys: Line(reading.path, file.line(*keys)))
     match head.arguments:
         case [_, [list(), *_] as written_out, *_]:
             model.put(name, written_out, head.line)
@@ -107,16 +118,16 @@ def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> li
             anchored = key.startswith("anchors")
         case _:
             anchored = False
+    modules = [layer.module for layer in (*layers, head)]
     if anchored:
-        yolov7 = any(layer.module in _YOLOV7_MODULES for layer in (*layers, head))
-        reading.start_from("yolov7" if yolov7 else "yolov5")
-        if head.module not in _PLAIN_HEADS or head.arguments[2:]:
-            reading.leave_out(
-                "decoding",
-                f"this {head.module:.40} may have other outputs; the presets read finished exports",
-            )
+        start_anchored(reading, head.module, modules, plain=_is_plain(head))
+    elif ANCHOR_FREE_HEADS.fullmatch(head.module):
+        start_anchor_free(reading, head.module, modules, model)
     else:
-        _anchor_free(reading, model, head)
+        raise head.line.error(
+            f"the last layer, {head.module:.40}, is not a detection head that anchorcli knows.",
+            "It reads heads that take [nc, anchors], and Ultralytics' anchor-free ones.",
+        )
     reading.lines["grid"] = head.line
     reading.details["bracketed"] = not re.search(r"(?m)^ *- *\[.*anchors *[],]", reading.text)
     groups = model.get(name) if anchored else None
@@ -132,11 +143,15 @@ def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> li
     return [8 << level for level in range(min(count or 3, 14))]
 
 
-def _layers(reading: Reading, file: YamlFile, model: Settings) -> list[Layer]:
+def _is_plain(head: Layer) -> bool:
+    return head.module in _PLAIN_HEADS and not head.arguments[2:]
+
+
+def _layers(model: Settings, line_of: Callable[[str, int], Line]) -> list[Layer]:
     depth = model.read("depth_multiple", POSITIVE, 1)
     return [
         Layer(
-            Line(reading.path, file.line(part, position)),
+            line_of(part, position),
             reads,
             max(round(number * depth), 1) if number > 1 else 1,
             module,
@@ -161,7 +176,7 @@ def _head_strides(
     if head.module == "IAuxDetect" or head.module.startswith("Dual"):
         # Half of the inputs feed heads that only training uses.
         return strides[: (len(strides) + 1) // 2]
-    if head.module in _PLAIN_HEADS and not head.arguments[2:] and isinstance(head.reads, list):
+    if _is_plain(head) and isinstance(head.reads, list):
         reading.details |= {
             "layers": [float(s) for s in traced],
             "head": head.module,
@@ -176,28 +191,6 @@ def _head_strides(
     )
     reading.unknown_strides(head.line, cause)
     return []
-
-
-def _anchor_free(reading: Reading, model: Settings, head: Layer) -> None:
-    """YOLOv8 and later predict from cell centers."""
-    if not _ANCHOR_FREE_HEADS.fullmatch(head.module):
-        raise head.line.error(
-            f"the last layer, {head.module:.40}, is not a detection head that anchorcli knows.",
-            "It reads heads that take [nc, anchors], and Ultralytics' anchor-free ones.",
-        )
-    reading.start_from("yolov8")
-    if head.module == "v10Detect" or model.read("end2end", SWITCH, False):
-        reading.leave_out("decoding, nms", "this model picks its own detections, without NMS")
-    elif not head.module.endswith(("Detect", "Pose")):
-        reading.leave_out("decoding", f"the extra outputs of {head.module} are not modeled")
-    elif (bins := model.read("reg_max", SIDE, 16)) > 1:
-        reading.table("decoding", model.line("reg_max"), bins=bins)
-    else:
-        del reading.tables["decoding"]["bins"]
-    if head.module == "Pose" and "decoding" in reading.tables:
-        shape, line = model.read("kpt_shape", SIDES), model.line("kpt_shape")
-        reading.table("decoding", line, keypoints=shape[0], keypoint_values=shape[-1])
-        reading.table("decoding", keypoint_gain=2, keypoint_shift=-0.5)
 
 
 def _anchors(

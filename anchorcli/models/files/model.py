@@ -19,6 +19,7 @@ from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.resize import Normalization
 from anchorcli.models.files.graph import Array, Graph, Tail, Tensor, find_tail
+from anchorcli.models.formats import require_runnable
 
 MAX_FILE_BYTES = 2**31
 """Neither format can address more."""
@@ -152,6 +153,7 @@ def read_model(path: PathLike, shape: ShapeLike | None = None) -> Model:
     No library or code that the file names is loaded.
     """
     path = os.fspath(path)
+    require_runnable(path)
     kind = model_format(path)
     with _explained(path):
         graph = _read_graph(path, kind)

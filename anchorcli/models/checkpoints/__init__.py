@@ -1,0 +1,1 @@
+"""PyTorch checkpoints, read without torch and without running anything that they name."""

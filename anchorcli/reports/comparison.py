@@ -1,6 +1,6 @@
 """Several plans of `coverage` side by side, ranked only where they match by the same rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from anchorcli.analysis.coverage import Coverage
@@ -14,8 +14,6 @@ from anchorcli.reports.record import Run
 Figures: TypeAlias = dict[str, list[object]]
 """For each heading, a cell of each plan."""
 
-_NOT_ALIKE = "These detectors match by different rules, so their shares cannot be ranked."
-
 
 def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> Parts:
     """A column for each plan if they fit in `width` characters, and otherwise a row for each.
@@ -26,7 +24,7 @@ def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> P
     title = "" if names[0] == runs[0].label else runs[0].name
     boxes = counted(results[0].evaluated, "box")
     main, sizes, details = _main(results), _by_size(results), _details(results)
-    rows = [[heading, *cells] for heading, cells in (main | details).items()]
+    rows = [[heading, *cells] for heading, cells in (main | details | _reasons(results)).items()]
     rows[1:1] = ([f"  of {size} px in the image", *cells] for size, cells in sizes.items())
     numbers = [f"({k})" for k in range(1, len(runs) + 1)]
     named, numbered = (Table([boxes, *each], rows, title) for each in (names, numbers))
@@ -51,41 +49,48 @@ def plan_names(runs: Sequence[Run]) -> list[str]:
 
 
 def rules(runs: Sequence[Run]) -> Iterator[str]:
-    """What each detector asks of a box, and a warning if that differs."""
+    """What each detector asks of a box."""
     by_rule = _by_rule(runs)
-    if len(by_rule) > 1:
-        yield _NOT_ALIKE
     for test, alike in by_rule.items():
         names = ", ".join(dict.fromkeys(runs[k].name for k in alike))
         yield f"{names if len(by_rule) > 1 else 'For each'}: the box {test}."
 
 
+def caveat(runs: Sequence[Run]) -> list[str]:
+    """A sentence, if the plans' shares mean different things."""
+    sentence = "These detectors match by different rules, so their shares cannot be ranked."
+    return [sentence] if len(_by_rule(runs)) > 1 else []
+
+
 def ranking(runs: Sequence[Run]) -> Iterator[str]:
-    """The verdict on a comparison, and then what the leader of each rule costs."""
+    """The verdict on a comparison, and then what the leader under each rule costs."""
     results, names, by_rule = [run.result for run in runs], plan_names(runs), _by_rule(runs)
-    if len(by_rule) > 1:
-        yield _NOT_ALIKE
+    if unlike := caveat(runs):
+        yield from unlike
         sizes = [in_pixels(each.median_size) for each in results]
         largest = max(range(len(runs)), key=lambda k: results[k].median_size)
-        yield "Their costs can, and so can the median box's size in the input, which is " + (
-            f"largest with {names[largest]}: {sizes[largest]}."
-            if len(set(sizes)) > 1
-            else f"{sizes[0]} with each."
-        )
-    for alike in (places for places in by_rule.values() if len(places) > 1):
-        best = max(alike, key=lambda k: (results[k].share, -results[k].pixels_per_image))
-        worst = min(alike, key=lambda k: results[k].share)
-        cheapest = min(alike, key=lambda k: results[k].pixels_per_image)
-        least, most = (f"{percent(results[k].share)} ({names[k]})" for k in (worst, best))
-        subject = "Coverage" if len(by_rule) == 1 else "Under one rule, coverage"
-        if results[best].share == results[worst].share:
-            whom = "each" if len(by_rule) == 1 else " and ".join(names[k] for k in alike)
-            yield f"{subject} is {percent(results[best].share)} with {whom}."
-        else:
-            yield f"{subject} ranges from {least} to {most}."
-        factor = results[best].pixels_per_image / results[cheapest].pixels_per_image
-        if cost := times(factor, "pixels"):
-            yield f"That takes {cost} of the cheapest ({names[cheapest]})."
+        where = f"largest with {names[largest]}" if len(set(sizes)) > 1 else "the same with each"
+        yield f"Sizes in the input can be compared. The median box is {where}: {sizes[largest]}."
+    for test, alike in by_rule.items():
+        if len(alike) > 1:
+            extent, *cost = _range({names[k]: results[k] for k in alike})
+            subject = f"Where the box {test}, coverage" if unlike else "Coverage"
+            sentences = [f"{subject} {extent}.", *cost]
+            yield from [" ".join(sentences)] if unlike else sentences
+
+
+def _range(plans: Mapping[str, Coverage]) -> Iterator[str]:
+    """A phrase on the shares of plans with one rule, and a sentence on what the best costs."""
+    best = max(plans, key=lambda name: (plans[name].share, -plans[name].pixels_per_image))
+    worst = min(plans, key=lambda name: plans[name].share)
+    cheapest = min(plans, key=lambda name: plans[name].pixels_per_image)
+    least, most = percent(plans[worst].share), percent(plans[best].share)
+    if plans[best].share == plans[worst].share:
+        yield f"is {most} with each"
+    else:
+        yield f"ranges from {least} ({worst}) to {most} ({best})"
+    if cost := times(plans[best].pixels_per_image / plans[cheapest].pixels_per_image, "pixels"):
+        yield f"That takes {cost} of the cheapest ({cheapest})."
 
 
 def _by_rule(runs: Sequence[Run]) -> dict[str, list[int]]:
@@ -123,6 +128,10 @@ def _details(results: Sequence[Coverage]) -> Figures:
             for key in ("forced", "unmatched", "best IoU", "positives per box")
         },
         "tiles per image": [r.tiles and round(r.tiles.per_image, 1) for r in results],
-        **{reason: [r.reasons.get(reason, 0) for r in results] for reason in REASONS},
     }
     return {heading: cells for heading, cells in figures.items() if any(cells)}
+
+
+def _reasons(results: Sequence[Coverage]) -> Figures:
+    found = (reason for reason in REASONS if any(each.reasons.get(reason) for each in results))
+    return {reason: [each.reasons.get(reason, 0) for each in results] for reason in found}

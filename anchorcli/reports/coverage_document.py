@@ -60,7 +60,7 @@ def _glossary(runs: Sequence[Run]) -> str:
     texts = {run.name: glossary(run.result.detector) for run in runs}
     if len(set(texts.values())) == 1:
         return texts[runs[0].name]
-    return "Each detector's section says what these words mean under its own rule."
+    return " ".join(["Each detector has its own test of a box.", *comparison.rules(runs)])
 
 
 def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Section]]:
@@ -189,7 +189,7 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
             parts += _to_try(result, result, run.remedies)
         sections.append(Section(run.label, parts))
     verdict, *lead = comparison.ranking(runs)
-    return verdict, [*lead, *(line for line in comparison.rules(runs) if line != verdict)], sections
+    return verdict, lead, sections
 
 
 def _draw(results: Coverage | Mapping[str, Coverage]) -> Sequence["Chart"]:

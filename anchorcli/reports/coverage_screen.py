@@ -23,6 +23,7 @@ def screen(runs: Sequence[Run]) -> Parts:
         yield from _one_page(runs[0])
         return
     yield from comparison.side_by_side(runs, shutil.get_terminal_size().columns)
+    yield from comparison.caveat(runs)
     yield from comparison.rules(runs)
     for run in runs:
         if run.remedies is not None:

@@ -91,7 +91,7 @@ def _plot_by_size(axes: Axes, results: Sequence[Coverage]) -> None:
                 column, row, percent(counts.share, 0), c=ink, size=8, ha="center", va="center"
             )
     labels = [size.replace("-", "\u2013\n").replace(" ", "\n") for size in sizes]
-    _as_table(axes, "By size in the image, in px", labels, len(results))
+    _as_table(axes, "Covered, by px in the image", labels, len(results))
 
 
 def _plot_costs(axes: Axes, results: Sequence[Coverage]) -> None:

@@ -41,5 +41,6 @@ def without_folders(text: str, known: Iterable[PathLike] = ()) -> str:
     folders |= set(map(os.path.abspath, folders))
     above = {each.as_posix() for name in folders for each in (Path(name), *Path(name).parents)}
     for folder in sorted((name for name in above if " " in name), key=len, reverse=True):
-        text = text.replace(folder, "/_").replace(folder.replace("/", "\\"), "/_")
+        for spelling in (f"{folder}/", f"{folder}/".replace("/", "\\")):
+            text = text.replace(spelling, "/folder/")
     return _FOLDERS.sub("", text)

@@ -2,12 +2,22 @@ import json
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 from PIL import Image
 
 import anchorcli
 
 TAG, TABLE = "</script><b>$x$", "a|b *c* @d [e](f) `g"
 SECRET = "Rue Secrète 12"
+
+
+def inline_texts(markdown):
+    """The text of each paragraph and cell. Nothing in them may be a link, a tag or emphasis."""
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown)
+    inlines = [token.children for token in tokens if token.type == "inline"]
+    kinds = {child.type for children in inlines for child in children}
+    assert kinds <= {"text", "code_inline", "strong_open", "strong_close"}
+    return ["".join(c.content for c in children).replace("\u2060", "") for children in inlines]
 
 
 @pytest.fixture(scope="package")

@@ -8,21 +8,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from markdown_it import MarkdownIt
 from PIL import Image
 
 import anchorcli
 from anchorcli.reports.gallery import collect
-from tests.reports.conftest import SECRET, TABLE, TAG
-
-
-def inline_texts(markdown):
-    """The text of each paragraph and cell. Nothing in them may be a link, a tag or emphasis."""
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown)
-    inlines = [token.children for token in tokens if token.type == "inline"]
-    kinds = {child.type for children in inlines for child in children}
-    assert kinds <= {"text", "code_inline", "strong_open", "strong_close"}
-    return ["".join(c.content for c in children).replace("\u2060", "") for children in inlines]
+from tests.reports.conftest import SECRET, TABLE, TAG, inline_texts
 
 
 def test_markdown_has_the_verdict_and_keeps_names_as_text(cli, folder):

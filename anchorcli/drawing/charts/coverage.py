@@ -21,6 +21,7 @@ from anchorcli.drawing.charts.comparison import draw_comparison, draw_comparison
 from anchorcli.drawing.charts.statuses import COLORS, add_legend, plot_shares, status_words
 from anchorcli.drawing.style import INK
 from anchorcli.matching import STATUSES, match_inputs
+from anchorcli.training.sampling import choose_images, generator
 
 Plot: TypeAlias = Callable[[Axes], None]
 
@@ -83,8 +84,9 @@ def coverage_plots(result: Coverage) -> list[Plot]:
 
 def fit_plots(result: Fit) -> list[Plot]:
     """The boxes' shapes under the current anchors, if there are any, and under the fitted ones."""
-    every = -(-len(result.inputs.boxes) // _MOST_DOTS)
-    inputs = result.inputs.subset(np.flatnonzero(result.inputs.image % every == 0))
+    images = choose_images(np.bincount(result.inputs.image), _MOST_DOTS, generator(0))
+    inputs = result.inputs.subset(np.flatnonzero(np.isin(result.inputs.image, images)))
+    whole = len(inputs.boxes) == len(result.dataset.boxes)
     shape = inputs.shapes[np.argsort(inputs.shapes.prod(1))[len(inputs.shapes) // 2]]
     detectors = {"Current": result.current} if result.before else {}
     detectors["Fitted"] = result.detector
@@ -92,7 +94,7 @@ def fit_plots(result: Fit) -> list[Plot]:
     plots: list[Plot] = []
     for (name, detector), own in zip(detectors.items(), anchors, strict=True):
         found = match_inputs(detector, inputs)
-        sample = f", on a sample of {counted(len(inputs.boxes), 'box')}" if every > 1 else ""
+        sample = "" if whole else f", on a sample of {counted(len(inputs.boxes), 'box')}"
         title = f"{name} anchors{sample}"
         in_view = np.vstack(anchors)
         plots.append(partial(_plot_shapes, title, inputs.boxes, found.status_code, own, in_view))

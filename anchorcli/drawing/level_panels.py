@@ -18,7 +18,7 @@ from anchorcli.drawing.framing import close_up
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import CellsView, ShownLevel
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
-from anchorcli.drawing.projection import Projection
+from anchorcli.drawing.projection import Projection, level_details
 from anchorcli.drawing.style import PADDING, PAPER
 from anchorcli.io.images import LazyImage
 
@@ -180,8 +180,7 @@ def _room(
 
 
 def _caption(level: Level, keys: Sequence[Swatch]) -> Caption:
-    details = f"{level.rows}x{level.columns} cells, {counted(level.count, 'anchor')}"
-    return Caption(f"Level {level.number}", f"stride {level.stride}, {details}", keys)
+    return Caption(f"Level {level.number}", level_details(level), keys)
 
 
 def _keys(view: ShownLevel, scale: float, zoom: float | None) -> list[Swatch]:

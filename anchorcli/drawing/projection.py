@@ -9,7 +9,7 @@ import numpy as np
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import short_number
+from anchorcli.base.text import counted, short_number
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.resize import Placement
@@ -18,6 +18,12 @@ from anchorcli.drawing.style import ON_PHOTO, nth_color
 Pairs: TypeAlias = Sequence[Sequence[float]]
 Cell: TypeAlias = tuple[int, int]
 """A row and a column."""
+
+
+def level_details(level: Level) -> str:
+    """A level's stride and counts."""
+    cells = f"{level.rows}x{level.columns} cells"
+    return f"stride {level.stride}, {cells}, {counted(level.count, 'anchor')}"
 
 
 class RatioGroup(NamedTuple):

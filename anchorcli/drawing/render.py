@@ -103,6 +103,7 @@ def render(
     dataset: Dataset | None = None,
     side: int | None = None,
     title: str = "",
+    options: str = "",
 ) -> Rendering:
     """Draw a detector's anchors on an image, or on a blank input, with a panel for each level.
 
@@ -113,7 +114,8 @@ def render(
     picks that many at fixed places instead.
     Objects make `matches` the default view, in place of `cells`: (M, 4) xyxy `boxes` in the
     image's pixels, and those that `dataset` has for the image's file.
-    `side` is the most pixels on the figure's longer side.
+    `side` is the most pixels on the figure's longer side. `options`, such as `-p ssd300`, name
+    the detector in the commands that a page offers. Without them, it offers Python.
     """
     objects = boxes is not None or dataset is not None
     show = show or ("matches" if objects else "cells")
@@ -142,7 +144,7 @@ def render(
     kind = {"centers": CentersView, "all": AllView}.get(show, CellsView)
     by_cell = colors_cells(projection, chosen, picked=picked)
     views = [kind(projection, *each, by_cell) for each in zip(drawn, chosen, strict=True)]
-    scene = Scene(show, views, picked, at, image, matches, title, side)
+    scene = Scene(show, views, picked, at, image, matches, title, options, side)
     numbers = tuple(level.number for level in drawn)
     return Rendering(projection.lattice.shape, projection.shape, show, numbers, tuple(notes), scene)
 

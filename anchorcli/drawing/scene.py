@@ -29,6 +29,7 @@ class Scene:
     image: LazyImage | None
     matches: "Matches | None"
     title: str
+    options: str
     side: int | None
 
     @property

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from PIL import ImageFont
 
-from anchorcli.base.text import printable
+from anchorcli.base.arrays import Floats
+from anchorcli.base.text import printable, short_number
 
 # Okabe and Ito's colors, which stay distinct under the common kinds of color blindness.
 ORANGE = "#E69F00"
@@ -62,6 +63,11 @@ def shortened(text: str, limit: int = 60) -> str:
     """`text` on one line, cut to `limit` characters."""
     text = printable(text)
     return text if len(text) <= limit else text[: limit - 1] + "\u2026"
+
+
+def size_text(box: Floats) -> str:
+    """An xyxy box's width by its height, with a decimal where a side is under 10 px."""
+    return "\u00d7".join(short_number(side, int(side < 10)) for side in box[2:] - box[:2])
 
 
 def spelled(text: str) -> str:

@@ -1,10 +1,13 @@
 """Where a run's detector came from. Every command loads this, so it imports little."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import anchorcli
+from anchorcli.base.public_names import file_name
+from anchorcli.base.text import shell_word
 from anchorcli.detector.source import Source
 
 
@@ -29,3 +32,16 @@ class Origin(NamedTuple):
             if not any(found.message in text for text in notes)
         ]
         return cls(source.name, overrides, source.files, (*assumed, *notes, *mistakes))
+
+    def changes(self) -> list[str]:
+        """The options that changed the detector, as they are typed, with files by name alone."""
+        if not (self.overrides or self.hyp):
+            return []
+        from anchorcli.analysis.remedies import as_options
+
+        overrides = {
+            key: file_name(value) if os.path.isfile(value) else value
+            for key, value in self.overrides.items()
+        }
+        hyp = [f"--hyp {shell_word(file_name(self.hyp))}"] if self.hyp else []
+        return [*as_options(overrides), *hyp]

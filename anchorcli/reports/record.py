@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Recall
-from anchorcli.analysis.remedies import as_options
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
@@ -25,7 +24,7 @@ from anchorcli.reports.origin import Origin
 if TYPE_CHECKING:
     from anchorcli.analysis.fitting.fit import Fit
 
-_FILE_OPTIONS = ("hyp", "images", "predictions")
+_FILE_OPTIONS = ("images", "predictions")
 
 
 class RunRecord(NamedTuple):
@@ -59,12 +58,7 @@ class RunRecord(NamedTuple):
 
     def titled(self, name: str) -> str:
         """The detector that a report calls `name`, with its overrides and the job's options."""
-        overrides = {
-            key: file_name(value) if os.path.isfile(value) else value
-            for key, value in self.origin.overrides.items()
-        }
-        options = [*as_options(overrides), *_as_typed({"hyp": self.origin.hyp, **self.options})]
-        return " ".join([name, *options])
+        return " ".join([name, *self.origin.changes(), *_as_typed(self.options)])
 
     def facts(self) -> Iterator[tuple[str, str]]:
         """The datasets, each with how it was read, and the files that the detector came from."""

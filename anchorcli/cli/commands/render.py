@@ -6,6 +6,8 @@ from typing import Annotated
 
 import anchorcli
 from anchorcli.base.errors import InputError
+from anchorcli.base.public_names import file_name
+from anchorcli.base.text import shell_word
 from anchorcli.cli.options import (
     BoxesOption,
     JsonOption,
@@ -77,7 +79,9 @@ def render(
 
     Example: anchorcli render photo.jpg --level 6
     """
-    name, detector = detectors.one(required=dataset is not None)
+    detector, origin = detectors.recorded(detectors.source(required=dataset is not None))
+    name, changes = file_name(origin.name), origin.changes()
+    options = " ".join(["-c" if detectors.configs else "-p", shell_word(name), *changes])
     outputs = Outputs(*pictures or (), dataset, *detectors.files, as_json=as_json)
     figures = _figures(pictures or [None], path, outputs)
     if dataset is None and datasets != DatasetOptions():
@@ -101,7 +105,8 @@ def render(
                 boxes=boxes or None,
                 dataset=labels,
                 side=side,
-                title=Path(name).name,
+                title=" ".join([name, *changes]),
+                options=options,
             )
         except InputError as error:
             error.path = error.path or (image if len(figures) > 1 else None)

@@ -11,13 +11,12 @@ from PIL import Image
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import short_number
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.framing import close_up, square
 from anchorcli.drawing.layout import Surround, sheet, words
 from anchorcli.drawing.overlays.boxes import BoxLayer
-from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened
+from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened, size_text
 
 _SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
 _TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
@@ -137,11 +136,9 @@ def _pen(pen: Pen, tile: int) -> Pen:
 
 
 def _captioned(canvas: Canvas, number: int, subject: Subject, width: int) -> Figure:
-    sides = subject.box[2:] - subject.box[:2]
-    size = "\u00d7".join(short_number(side, 0 if side >= 3 else 1) for side in sides)
     name = f"{shortened(subject.name, 11)}, " if subject.name else ""
     lines = [
-        words(f"{number}: {name}{size} px", canvas.pen, width, INK),
+        words(f"{number}: {name}{size_text(subject.box)} px", canvas.pen, width, INK),
         words(subject.verdict, canvas.pen, width, MUTED),
     ]
     tile = Figure(width, width + _LINES * lines[0].height)

@@ -68,6 +68,18 @@ class Matches:
         projection = self.projection
         return match_placed(Anchors.of(projection.lattice), self.boxes, projection.placement)
 
+    @property
+    def noun(self) -> str:
+        """What an anchor that an object has is called."""
+        return "positive anchor" if self.found.known else "candidate cell"
+
+    @cached_property
+    def pair_iou(self) -> Floats:
+        """(P,) the IoU of each pair."""
+        (anchor, box), last = self.found.pairs.T, self.projection.lattice.detector.recipe.inclusive
+        extra = np.array([0, 0, last, last])
+        return aligned_iou(self.found.anchors.boxes[anchor] + extra, self.found.boxes[box] + extra)
+
     def notes(self) -> list[str]:
         """What the figure alone does not say."""
         rule = rule_of(self.projection.lattice.detector)

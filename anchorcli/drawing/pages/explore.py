@@ -7,34 +7,28 @@ and the page grows with a level's sides and not with its anchors.
 
 from bisect import bisect_left
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.boxes import aligned_iou
+from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, option
-from anchorcli.detector.anchors import level_of
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import Canvas, Pen, bounds
 from anchorcli.drawing.figure import svg_of
 from anchorcli.drawing.overlays.anchors import ShownLevel
+from anchorcli.drawing.pages.explore_objects import described_objects
 from anchorcli.drawing.pages.templates import fill
-from anchorcli.drawing.projection import Projection
+from anchorcli.drawing.projection import Projection, level_details
 from anchorcli.drawing.samples import middle_cell
 from anchorcli.drawing.scene import Scene
 from anchorcli.drawing.style import PURPLE, SKY, nth_color, shortened
-
-if TYPE_CHECKING:
-    from anchorcli.drawing.overlays.matches import Matches
+from anchorcli.matching.words import glossary
 
 PHOTO_SIDE = 4096
 """The longest side of the embedded photo, unless the user limits it."""
-
-MAX_POSITIVES = 100
-"""The most positives listed for one object."""
 
 _PER_PIXEL = 10  # The pointer's place is rounded to a tenth of an input pixel.
 
@@ -61,7 +55,7 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
     photo = scene.image.pixels(scale) if scene.image else None
     backdrop = drawn(lambda: canvas.backdrop(photo, shape, muted=True))
     layers = [
-        (view.level, drawn(view.paint_ground, canvas), drawn(view.paint_level, canvas, 1))
+        (view.level.number, drawn(view.paint_ground, canvas), drawn(view.paint_level, canvas, 1))
         for view in scene.views
     ]
     objects = (
@@ -76,6 +70,7 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
         "hasBoxes": projection.has_boxes,
         "lastPixel": int(lattice.detector.recipe.inclusive),
         "picked": scene.picked,
+        "points": _short(projection.placement.to_input(np.reshape(scene.at, (-1, 2)))),
         "colors": {"positive": SKY, "best": PURPLE},
         # An object's anchors can be on any level.
         "levels": {
@@ -83,7 +78,7 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
             for position, level in enumerate(lattice.levels)
             if level.number in views or (matches and level.count)
         },
-        "objects": _objects(matches) if matches else [],
+        "objects": described_objects(matches, scene.options) if matches else [],
     }
     return fill(
         "explore.html.jinja",
@@ -92,6 +87,7 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
         backdrop=backdrop,
         layers=layers,
         first=_first(scene),
+        rule=glossary(lattice.detector) if matches else "",
         objects=objects,
         from_input=f"matrix({(right - left) / width} 0 0 {(bottom - top) / height} {left} {top})",
         notes=notes,
@@ -103,17 +99,16 @@ def _first(scene: Scene) -> int:
     """Which view the page opens on: the one with the most positives, or else the middle one."""
     if scene.matches is None:
         return len(scene.views) // 2
-    anchors = scene.matches.found.pairs[:, 0]
-    levels = [view.level for view in scene.views]
-    return int(
-        np.argmax([((each.start <= anchors) & (anchors < each.stop)).sum() for each in levels])
+    counts = dict(
+        zip(scene.projection.lattice.levels, scene.matches.found.by_level.sum(0), strict=True)
     )
+    return int(np.argmax([counts[view.level] for view in scene.views]))
 
 
 def _level(
     projection: Projection, level: Level, view: ShownLevel | None, canvas: Canvas, position: int
 ) -> dict[str, Any]:
-    """A level's tables. An anchor's index is the sum of its row's, column's and base's parts."""
+    """A level's tables. An index is `start` plus a part each for the row, column and base."""
     rows, columns, bases = map(np.arange, (level.rows, level.columns, level.per_cell))
     (widths, heights), last = np.transpose(level.wh), projection.lattice.detector.recipe.inclusive
     groups = projection.ratio_groups(level) if projection.has_boxes else []
@@ -125,15 +120,18 @@ def _level(
     y = _axis(level.y, heights, last, lambda at: level.cell_at(0, at)[0])
     return {
         "number": level.number,
+        "details": f"Level {level.number} has {level_details(level)}.",
         "color": nth_color(position),
-        "x": x | {"indices": level.index(0, columns, 0).tolist()},
+        "start": level.start,
+        "stop": level.stop,
+        "x": x | {"indices": (level.index(0, columns, 0) - level.start).tolist()},
         "y": y | {"indices": (level.index(rows, 0, 0) - level.start).tolist()},
         "indices": (level.index(0, 0, bases) - level.start).tolist(),
         "colors": [colors.get(base, nth_color(0)) for base in bases.tolist()],
         "ratios": [(group.name, group.color) for group in groups],
         "window": canvas.at(window, far=np.inf).round(2).tolist(),
         "middle": middle,
-        "cells": view.cells if view else [],
+        "cells": view.chosen if view else [],
     }
 
 
@@ -155,42 +153,8 @@ def _axis(axis: Axis, sizes: Floats, last: bool, cell_at: Callable[[float], int]
         "edges": _short(np.arange(axis.cells + 1) * axis.step),
         "low": _short(low),
         "high": _short(high - last),
+        "sizes": _short(np.round(high - low, 1)),
     }
-
-
-def _objects(matches: "Matches") -> list[dict[str, Any]]:
-    """Each object with its anchors, as level, row, column, base anchor and IoU."""
-    found, lattice = matches.found, matches.projection.lattice
-
-    def listed(anchors: Ints, rows: Ints) -> list[list[float]]:
-        table = np.zeros((len(anchors), 5))
-        table[:, 4] = aligned_iou(found.boxes[rows], found.anchors.boxes[anchors])
-        on_level = level_of(lattice, anchors)
-        for position, level in enumerate(lattice.levels):
-            if (here := on_level == position).any():
-                table[here, 0] = level.number
-                table[here, 1:4] = np.transpose(level.position(anchors[here]))
-        return _short(table)
-
-    everyone = np.arange(len(found.boxes))
-    positives: list[list[list[float]]] = [[] for _ in everyone]
-    for row, entry in zip(found.pairs[:, 1], listed(*found.pairs.T), strict=True):
-        positives[row].append(entry)
-    best = listed(np.maximum(found.best_anchor, 0), everyone)
-    groups = {row: group for group in matches.groups for row in group.rows}
-    return [
-        {
-            "name": shortened(matches.names[row]),
-            "verdict": groups[row].verdict,
-            "color": groups[row].color,
-            "box": _short(found.boxes[row]),
-            "size": _short(matches.boxes[row, 2:] - matches.boxes[row, :2]),
-            "count": len(positives[row]),
-            "positives": sorted(positives[row], key=lambda entry: -entry[4])[:MAX_POSITIVES],
-            "best": best[row] if found.known and found.best_anchor[row] >= 0 else None,
-        }
-        for row in everyone.tolist()
-    ]
 
 
 def _short(values: Floats) -> list[Any]:

@@ -34,11 +34,15 @@ class Viewport {
     this.pan(-dx * change, -dy * change);
   }
 
-  // Bring a point of the screen to the middle, if it is off the stage.
-  reveal(at) {
+  holds(at) {
     const { width, height } = this.stage.getBoundingClientRect();
     const [dx, dy] = this.fromMiddle(at);
-    if (Math.abs(dx) > width / 2 || Math.abs(dy) > height / 2) this.pan(-dx, -dy);
+    return Math.abs(dx) <= width / 2 && Math.abs(dy) <= height / 2;
+  }
+
+  // Bring a point of the screen to the middle, if it is off the stage.
+  reveal(at) {
+    if (!this.holds(at)) this.pan(...this.fromMiddle(at).map((offset) => -offset));
   }
 
   fromMiddle({ x, y }) {

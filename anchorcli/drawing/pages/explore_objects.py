@@ -1,0 +1,80 @@
+"""What the page to explore says of each object. Its script only shows these words and anchors."""
+
+from typing import Any
+
+import numpy as np
+
+from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.text import counted, short_number
+from anchorcli.drawing.overlays.matches import Matches
+from anchorcli.drawing.style import shortened, size_text
+from anchorcli.matching import rule_of
+from anchorcli.matching.inputs import DROPS
+from anchorcli.matching.match import match_batch
+from anchorcli.matching.words import cause, iou_text
+
+
+def described_objects(matches: Matches, options: str) -> list[dict[str, Any]]:
+    """An entry for each object. `options` are those that name the detector in a command."""
+    found, lattice = matches.found, matches.projection.lattice
+    groups = {row: group for group in matches.groups for row in group.rows}
+    by_level, rivals, entries = found.by_level, _rivals(matches), []
+    by_object = np.split(np.argsort(found.pairs[:, 1], kind="stable"), by_level.sum(1).cumsum())
+    for row, (box, placed) in enumerate(zip(matches.boxes, found.boxes, strict=True)):
+        group, pairs, best = groups[row], by_object[row], int(found.best_anchor[row])
+        counts = {lattice.levels[k].number: by_level[row, k] for k in np.flatnonzero(by_level[row])}
+        shares = ", ".join(f"{count:,} on level {level}" for level, count in counts.items())
+        entry = {
+            "heading": f"{shortened(matches.names[row]) or 'Object'}: {group.verdict}",
+            "color": group.color,
+            "box": placed.round(3).tolist(),
+            "place": f"{_corners(box, 1)} in the image: {size_text(box)} px, "
+            f"and {size_text(placed)} in the input",
+            "counts": counted(len(pairs), matches.noun) + (shares and f": {shares}"),
+            "levels": list(counts),
+            "runs": _runs(found.pairs[pairs, 0]),
+        }
+        if group.reason:
+            entry["why"] = f"{cause(lattice.detector, group.reason).capitalize()}."
+        if best >= 0:
+            entry["best"] = best, iou_text(found.best_iou[row], 3)
+            entry["ious"] = [iou_text(iou, 3) for iou in matches.pair_iou[pairs]]
+        if group.reason not in DROPS:  # `match` runs no loader.
+            entry["command"] = _command(matches, row, rivals[row], options)
+        entries.append(entry)
+    return entries
+
+
+def _runs(indices: Ints) -> list[list[int]]:
+    """Ascending indices as the first and the number of each run. Candidates come in long runs."""
+    firsts = np.flatnonzero(np.diff(indices, prepend=-2) != 1)
+    return list(np.c_[indices[firsts], np.diff(firsts, append=len(indices))].tolist())
+
+
+def _rivals(matches: Matches) -> list[set[int]]:
+    """For each object, those that hold an anchor that it would have if it were alone."""
+    found = matches.found
+    rivals: list[set[int]] = [set() for _ in found.boxes]
+    rows = np.flatnonzero(found.best_iou > 0)
+    if len(rows) and not rule_of(found.anchors.detector).shares_anchors:
+        holders = dict(found.pairs.tolist())
+        alone = match_batch(found.anchors, found.boxes[rows], np.arange(len(rows)), len(rows))
+        for anchor, nth in alone.pairs.tolist():
+            rivals[rows[nth]].add(holders.get(anchor, rows[nth]))
+    return rivals
+
+
+def _command(matches: Matches, row: int, rivals: set[int], options: str) -> list[str]:
+    """A sentence, and the call of `match` that gives the object the same outcome."""
+    shape, rows = matches.projection.lattice.shape, sorted({row, *rivals})
+    boxes = [_corners(box, 3) for box in matches.found.boxes[rows]]
+    among = f", as box {rows.index(row)} among those that take its anchors" if rows[1:] else ""
+    if options:
+        call = f"anchorcli match {options} --shape {shape} --box {' --box '.join(boxes)}"
+    else:
+        call = f'anchorcli.match(detector.anchors("{shape}"), [[{"], [".join(boxes)}]])'
+    return [f"To repeat this{among}:", call]
+
+
+def _corners(box: Floats, decimals: int) -> str:
+    return ",".join(short_number(edge, decimals) for edge in box)

@@ -46,6 +46,11 @@ class Counts(Result):
         return self.covered / max(self.evaluated, 1)
 
     @property
+    def with_center(self) -> int:
+        """Under a rule that counts candidate cells, the boxes that have one."""
+        return self.covered + self.forced
+
+    @property
     def dropped(self) -> dict[str, int]:
         """How many of the unmatched boxes never reach the matcher, for each reason."""
         return {name: self.reasons.get(name, 0) for name in DROPS}

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from anchorcli.analysis import limits
 from anchorcli.analysis.counts import size_groups
 from anchorcli.analysis.views import Augmented, Study, View
 from anchorcli.base.arguments import checked
@@ -13,12 +14,13 @@ from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, percent
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
-from anchorcli.detector.training import Training
+from anchorcli.detector.training import Mosaic, Training
 from anchorcli.matching import REASONS, rule_of
+from anchorcli.matching.words import release_of, which_dropped
 from anchorcli.training.draws import Loader
 from anchorcli.training.tiles import DEFAULT_OVERLAP, Tiles, slice_images
 
@@ -64,24 +66,70 @@ class Coverage(View):
         return (*notes, *(table.notes if table else ()))
 
     @property
+    def release(self) -> str | None:
+        """The releases of Ultralytics whose candidate cells these figures assume."""
+        return release_of(self.detector)
+
+    @cached_property
+    def over_max_detections(self) -> int:
+        """The boxes beyond the detector's caps on the detections in their image or tile."""
+        return limits.over_max_detections(self.detector, self._matched)
+
+    @cached_property
+    def autoanchor(self) -> limits.Autoanchor | None:
+        """What YOLOv5's check of the anchors finds, or None if training makes no such check."""
+        return limits.autoanchor(self.detector, self._matched, self.shape)
+
+    @property
     def advice(self) -> tuple[str, ...]:
-        """Sentences on what no choice of anchors can mend: lost boxes, and a change of scale."""
-        table, sentences = self.detector.training or Training(), []
-        causes = {
-            "cropped-out": "that no tile shows a tenth of",
-            "under-min-side": f"with a side of {table.min_side:g} px or less",
-            "over-max-boxes": f"past an image's first {table.max_boxes}",
-        }
-        if lost := [f"{counted(n, 'box')} {causes[why]}" for why, n in self.dropped.items() if n]:
-            sentences.append(f"Training never sees {' and '.join(lost)}.")
+        """Sentences on what no choice of anchors can mend, such as lost boxes and caps."""
+        sentences = [
+            self._dropping(reason, count) for reason, count in self.dropped.items() if count
+        ]
+        table, drawn = self.detector.training or Training(), self.augmented
+        if drawn and isinstance(table.crop, Mosaic) and (over := drawn.skipped["over-max-boxes"]):
+            sentences.append(
+                f"A mosaic of four images keeps only its first {table.max_boxes:,} boxes, "
+                f"so {percent(over / (over + drawn.evaluated))} of the boxes in mosaics are lost."
+            )
         if self.tiles and self.tiles.cut:
             sentences.append(f"No tile holds the whole of {counted(self.tiles.cut, 'box')}.")
+        if over := self.over_max_detections:
+            needed = max(limits.needed_caps(self.detector, self._matched).values())
+            sentences.append(
+                f"The detector's cap on detections per {'tile' if self.tiles else 'image'} leaves "
+                f"no room for {counted(over, 'box')} ({percent(over / self.evaluated)}). "
+                f"Raise it to at least {needed:,}."
+            )
+        if self.autoanchor and self.autoanchor.replaces:
+            sentences.append(
+                "Training will replace these anchors: autoanchor finds a best possible recall of "
+                f"{self.autoanchor.best_possible_recall:.3f}, and wants more than "
+                f"{limits.AUTOANCHOR_RECALL}."
+            )
         return (*sentences, self.size_gap) if self.size_gap else tuple(sentences)
+
+    def _dropping(self, reason: str, count: int) -> str:
+        """A sentence on the boxes that the loader drops for `reason`."""
+        boxes = f"{counted(count, 'box')} {which_dropped(self.detector, reason)}"
+        if not self.augmented or reason in ("cropped-out", "rejected-file"):
+            return f"Training never sees {boxes}."
+        if (share := self.augmented.passing.get(reason)) is None:
+            return f"The loader drops {boxes}."
+        return (
+            f"The loader drops {boxes}. After its random zoom and crop, such a box gets through "
+            f"{percent(share, 0)} of the time."
+        )
+
+    @property
+    def _matched(self) -> Dataset:
+        """What the detector takes for images."""
+        return self.tiles.dataset if self.tiles else self.dataset
 
     @cached_property
     def size_gap(self) -> str:
         """A sentence, if training and inference show a typical image at very different sizes."""
-        matched, table = self.tiles.dataset if self.tiles else self.dataset, self.detector.training
+        matched, table = self._matched, self.detector.training
         shapes = matched.shapes[np.bincount(matched.image, minlength=len(matched.names)) > 0]
         typical = Shape(*shapes[np.argsort(shapes.prod(1))[len(shapes) // 2]].tolist())
         loader = Loader.of(self.detector, self.shape)
@@ -97,7 +145,7 @@ class Coverage(View):
         """The best anchor of one of `dataset.boxes`, as xyxy in its image's pixels."""
         if self.boxes.best_anchor[row] < 0:
             return None
-        matched = self.tiles.dataset if self.tiles else self.dataset
+        matched = self._matched
         height, width = matched.shapes[matched.image[row]]
         placed = self.detector.place(height, width, self.shape, training=True)
         lattice = self.detector.at_any_shape().lattice(placed.shape, skip_empty=True)

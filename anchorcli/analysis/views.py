@@ -22,6 +22,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, DatasetMatch, Inputs, match_inputs
+from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.match import match_dropping
 from anchorcli.training.draws import Draws, Loader, draw_training
 from anchorcli.training.tiles import Tiles
@@ -58,7 +59,7 @@ class View(Counts):
     """A detector's matcher on one view of a dataset. Groups without boxes are left out.
 
     Where `boxes.known` is false there is no matcher to run: `positives` then counts the candidate
-    cells, and `covered` the boxes that have one.
+    cells, and `covered` the boxes that hold a cell's center.
     """
 
     by_class: dict[str, Counts]
@@ -86,6 +87,9 @@ class Augmented(View):
     draws: int
     skipped: dict[str, int]
     """The appearances that were cropped out or dropped, by reason."""
+    passing: dict[str, float]
+    """For each reason why the training view drops boxes: of the draws that show those boxes, the
+    share in which a zoom or a crop gets them past the loader's filters."""
 
 
 class Study(NamedTuple):
@@ -120,7 +124,8 @@ class Study(NamedTuple):
     def training(self, progress: Progress = unreported) -> tuple[View, DatasetMatch]:
         """The training view, and what its inputs would give if no box were dropped."""
         inputs = Inputs.of_dataset(self.detector, self._images, self.shape, training=True)
-        dropped = inputs.dropped(self.detector, self.tiles.lost if self.tiles else False)
+        cropped = self.tiles.lost if self.tiles else False
+        dropped = inputs.dropped(self.detector, cropped, self._images)
         whole, kept = match_dropping(self.detector, inputs, dropped, progress)
         return self._view(inputs, kept), whole
 
@@ -137,7 +142,12 @@ class Study(NamedTuple):
         if Loader.of(detector, self.shape).table.is_random:
             draws, found = self._matched_draws(seed, progress)
             view = self._view(draws.inputs, found, draws.objects)
-            augmented = Augmented(**vars(view), draws=draws.count, skipped=draws.skipped)
+            augmented = Augmented(
+                **vars(view),
+                draws=draws.count,
+                skipped=draws.skipped,
+                passing=_passing(training.boxes.reason_code, draws),
+            )
         return training, inference, augmented
 
     def _matched_draws(self, seed: int, progress: Progress) -> tuple[Draws, DatasetMatch]:
@@ -193,6 +203,16 @@ class Study(NamedTuple):
             median_size=float(np.median(areas)) ** 0.5 if len(areas) else math.nan,
             under_8_px=np.count_nonzero(areas < _TINY**2) / max(len(areas), 1),
         )
+
+
+def _passing(reason_code: Ints, draws: Draws) -> dict[str, float]:
+    """`Augmented.passing`, from each box's `reason_code` in the training view."""
+    kept, filtered = (
+        np.bincount(reason_code[rows] + 1, minlength=len(REASONS) + 1)[1:].tolist()
+        for rows in (draws.objects, draws.filtered)
+    )
+    counts = zip(REASONS, kept, filtered, strict=True)
+    return {name: k / (k + f) for name, k, f in counts if name in DROPS and k + f}
 
 
 def _standard_error(covered: Bools, draws: Draws, image: Ints, images: int) -> float:

@@ -81,7 +81,7 @@ class _Plan:
 @checked
 def what_if(before: Coverage, progress: Progress = unreported) -> tuple[Remedy, ...]:
     """The remedies for the reasons in `before`, by the boxes covered and then by cost."""
-    wanted = {name for reason in before.by_reason for name in _HELPS[reason]}
+    wanted = {name for reason in before.by_reason for name in _HELPS.get(reason, ())}
     if not before.boxes.known and before.under_8_px:
         wanted.update(("larger input", "tiles"))
     dataset, found = before.dataset, []

@@ -81,7 +81,10 @@ class Training(TomlTable, frozen=True):
     crop: CropRule | None = None
     min_visible: Fraction = 0
     min_side: NonNegative = 0
+    max_aspect: Annotated[float, Meta(gt=1, le=1e9)] | None = None
     max_boxes: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    label_margin: NonNegative | None = None
+    """The loader rejects a YOLO label file with a value that is further than this from 0 to 1."""
     autoanchor: bool = True
     """Whether YOLOv5's training may replace the anchors. It is false for a trained model's."""
     unmodeled: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.detector.training import Training
 
-DROPS = ("cropped-out", "under-min-side", "over-max-boxes")
+DROPS = ("cropped-out", "under-min-side", "over-max-boxes", "over-max-aspect", "rejected-file")
 """Why a box never reaches the matcher."""
 
 
@@ -78,9 +78,17 @@ class Inputs(Result):
         """Whether both hold the same boxes in the same inputs."""
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
-    def dropped(self, detector: Detector, cropped: Bools | bool = False) -> Ints:
-        """(M,) why the detector's loader drops each box: an index into `DROPS`, or -1."""
-        return drop_codes(detector.training or Training(), self.boxes, self.image, cropped)
+    def dropped(
+        self, detector: Detector, cropped: Bools | bool = False, dataset: Dataset | None = None
+    ) -> Ints:
+        """(M,) why the detector's loader drops each box: an index into `DROPS`, or -1.
+
+        If these are the boxes of a `dataset`, its label files are judged too.
+        """
+        codes = drop_codes(detector.training or Training(), self.boxes, self.image, cropped)
+        if dataset:
+            codes[rejected_images(detector, dataset)[dataset.image]] = DROPS.index("rejected-file")
+        return codes
 
     def subset(self, rows: Ints | slice) -> Self:
         """The boxes at `rows`, which ascend, and only their inputs."""
@@ -107,16 +115,27 @@ def check_sides(sides: Floats | Ints, name: Callable[[int], str]) -> None:
 def drop_codes(table: Training, boxes: Floats, image: Ints, cropped: Bools | bool = False) -> Ints:
     """(M,) an index into `DROPS` for each box that is `cropped` out or filtered, or else -1."""
     codes = np.full(len(boxes), -1, np.int8)
+    width, height = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+    shorter = np.minimum(width, height)
+    if table.max_aspect:
+        too_thin = np.maximum(width, height) >= table.max_aspect * shorter
+        codes[too_thin] = DROPS.index("over-max-aspect")
     if table.min_side:
-        codes[
-            np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]) <= table.min_side
-        ] = 1
-    codes[cropped] = 0
+        codes[shorter <= table.min_side] = DROPS.index("under-min-side")
+    codes[cropped] = DROPS.index("cropped-out")
     if table.max_boxes:
         kept = np.flatnonzero(codes < 0)
         earlier, later = kept[: -table.max_boxes], kept[table.max_boxes :]
-        codes[later[image[earlier] == image[later]]] = 2
+        codes[later[image[earlier] == image[later]]] = DROPS.index("over-max-boxes")
     return codes
+
+
+def rejected_images(detector: Detector, dataset: Dataset) -> Bools:
+    """(I,) whether the detector's loader leaves each image out for the values in its label file."""
+    margin = (detector.training or Training()).label_margin
+    if margin is None or not len(dataset.overshoot):
+        return np.zeros(len(dataset.names), bool)
+    return np.array(dataset.overshoot) > margin
 
 
 def _renumbered(image: Ints) -> tuple[Ints, Ints]:

@@ -58,6 +58,11 @@ class Match(Outcomes):
         An anchor that serves several boxes has the last of them here, and all of them in `pairs`.
         """
         detector = self.anchors.detector
+        if not self.known and self.has_statuses:
+            raise InputError(
+                "this detector chooses its positives by its predictions, so it has no labels yet.",
+                "Read each box's candidate cells instead.",
+            )
         if not self.known:
             raise InputError(
                 "this detector's matching is not known, so its anchors have no labels.",
@@ -84,11 +89,16 @@ class Match(Outcomes):
         return int(np.count_nonzero(self.labels == label))
 
     @cached_property
+    def pair_iou(self) -> Floats:
+        """(P,) the IoU of each of `pairs`, measured as `best_iou` is."""
+        anchor, box = self.pairs.T
+        extra = np.array([0.0, 0, 1, 1]) * self.anchors.detector.recipe.inclusive
+        return aligned_iou(self.boxes[box] + extra, self.anchors.boxes[anchor] + extra)
+
+    @cached_property
     def strongest(self) -> Ints:
         """For each box that has positives, the row of `pairs` with its highest IoU."""
-        anchor, box = self.pairs.T
-        iou = aligned_iou(self.boxes[box], self.anchors.boxes[anchor])
-        return np.flatnonzero(winners(box, iou))
+        return np.flatnonzero(winners(self.pairs[:, 1], self.pair_iou))
 
     @property
     def by_level(self) -> Ints:
@@ -173,10 +183,16 @@ def _match(
     inputs = _inputs(anchors, boxes[order], image[order], filled)
     found, parts = _assign(anchors.detector, inputs, lists, listed=True)
     pairs, ignored = map(np.concatenate, zip(np.empty((2, 0, 2), np.intp), *parts, strict=True))
-    back = np.argsort(order)
-    per_box = found.best_iou[back], found.best_anchor[back], found.positives[back]
-    outcomes = found.known, *per_box, found.reason_code[back]
-    return Match(*outcomes, anchors, boxes, pairs, ignored, image, images, filled)
+    return Match(
+        **vars(found.take(np.argsort(order))),
+        anchors=anchors,
+        boxes=boxes,
+        pairs=pairs,
+        ignored=ignored,
+        image=image,
+        images=images,
+        filled=filled,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +207,7 @@ class DatasetMatch(Outcomes):
     @property
     def status_names(self) -> tuple[str, ...]:
         """What files and JSON call each `status_code`. Holding a center is not being matched."""
-        return STATUSES if self.known else ("has-center", "", "no-center")
+        return STATUSES if self.has_statuses else ("has-center", "", "no-center")
 
 
 def match_inputs(
@@ -204,8 +220,9 @@ def match_inputs(
         return found.usage.sum(0), np.count_nonzero(on_level, 0)
 
     found, parts = _assign(detector, inputs, sums, listed=False, progress=progress)
-    zeros = np.zeros(sum(detector.per_cell), int), np.zeros(len(detector.per_cell), int)
-    return DatasetMatch(*vars(found).values(), *map(sum, zip(zeros, *parts, strict=True)))
+    bases = sum((part[0] for part in parts), np.zeros(sum(detector.per_cell), int))
+    levels = sum((part[1] for part in parts), np.zeros(len(detector.per_cell), int))
+    return DatasetMatch(**vars(found), base_positives=bases, level_boxes=levels)
 
 
 def match_dropping(
@@ -238,7 +255,8 @@ def _merged(parts: Sequence[tuple[Ints, Outcomes]], dropped: Ints) -> Outcomes:
         positives[rows], reason[rows] = part.positives, part.reason_code
     lost = np.flatnonzero(dropped >= 0)
     positives[lost], reason[lost] = 0, REASONS.index(DROPS[0]) + dropped[lost]
-    return Outcomes(parts[0][1].known, iou, anchor, positives, reason)
+    first = parts[0][1]
+    return Outcomes(first.known, iou, anchor, positives, reason, has_statuses=first.has_statuses)
 
 
 def _unfilled(count: int) -> tuple[Floats, Ints, Ints, Ints]:
@@ -264,7 +282,8 @@ def _assign(
         return keep(batch, found)
 
     parts = in_batches(work, detector, inputs, progress)
-    return Outcomes(rule.known, iou, anchor, positives, reason), parts
+    outcomes = Outcomes(rule.known, iou, anchor, positives, reason, has_statuses=not rule.is_guess)
+    return outcomes, parts
 
 
 def _inputs(anchors: Anchors, boxes: Floats, image: Ints, filled: Shape) -> Inputs:

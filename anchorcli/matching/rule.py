@@ -1,7 +1,7 @@
 """What every matching rule provides, and what it finds: each box's status and reason."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -35,8 +35,8 @@ class Outcomes(Result):
     """What matching gave each of M boxes. Every array is (M,)."""
 
     known: bool
-    """False if the detector's matching is not known. `positives` then counts the cell centers
-    inside a box, the box is `covered` if there is one, and `best_iou` is NaN."""
+    """False if the positives depend on predictions, or the detector's matching is not known.
+    `positives` then counts candidate cells, and `best_iou` is NaN."""
     best_iou: Floats
     """The highest IoU with an anchor that the detector does not discard."""
     best_anchor: Ints
@@ -44,10 +44,19 @@ class Outcomes(Result):
     positives: Ints
     reason_code: Ints
     """An index into `REASONS`, or -1 for a box that is covered."""
+    has_statuses: bool = field(default=True, kw_only=True)
+    """False if the matching is not known. A box is then `covered` if it holds a cell's center."""
 
     def summary(self) -> str:
         boxes, positives = counted(len(self.covered), "box"), int(self.positives.sum())
         return f"{self.covered.sum():,} of {boxes} covered, {counted(positives, 'positive')}"
+
+    def take(self, rows: Ints | Bools) -> "Outcomes":
+        """The outcomes of the boxes at `rows`."""
+        columns = self.best_iou[rows], self.best_anchor[rows], self.positives[rows]
+        return Outcomes(
+            self.known, *columns, self.reason_code[rows], has_statuses=self.has_statuses
+        )
 
     @property
     def covered(self) -> Bools:

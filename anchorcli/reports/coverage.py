@@ -9,7 +9,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.views import Augmented, View
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.matching import rule_of
+from anchorcli.matching import STATUSES, rule_of
 from anchorcli.reports.coverage_screen import screen
 from anchorcli.reports.description import Report, Table
 from anchorcli.reports.record import Run
@@ -154,5 +154,7 @@ def _counts(result: Coverage, counts: Counts) -> Record:
     if result.boxes.known:
         return {key: getattr(counts, key) for key in ("evaluated", *_MATCHED, "reasons")}
     # Holding a cell's center is not the same as being matched, so it has keys of its own.
-    centers = {"with_center": counts.covered, "centers": counts.positives}
+    centers: Record = {"with_center": counts.with_center, "centers": counts.positives}
+    if result.boxes.has_statuses:
+        centers |= {key: getattr(counts, key) for key in (*STATUSES, "reasons")}
     return {"evaluated": counts.evaluated, **dict.fromkeys((*_MATCHED, "reasons")), **centers}

@@ -12,17 +12,25 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
 
-from anchorcli.base.arrays import GOLDEN, Floats, Ints
+from anchorcli.base.arrays import GOLDEN, Floats, Ints, stable_sort
 from anchorcli.base.boxes import box_area
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector import training as tables
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Resize
-from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes
+from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes, rejected_images
 from anchorcli.training import patches
 from anchorcli.training.sampling import choose_images
 from anchorcli.training.sampling import generator as generator
+
+MOST_BOXES = 200_000
+"""The appearances that are drawn at most. It bounds the time that a large dataset takes."""
+_ZOOM_DRAWS, _PATCH_DRAWS = 4096, 16_384
+"""The draws that give a share of the boxes to about half a point. A zoom is spread evenly over
+the draws. A patch cannot be, so it needs more of them."""
+_BEFORE_THE_JOINT = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)
+"""Whether each image of a mosaic, in the loaders' order, is left of the joint, and above it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,8 @@ class Draws:
     count: int
     skipped: dict[str, int]
     """How many appearances were lost, for each of `DROPS`."""
+    filtered: Ints
+    """The row in `dataset.boxes` of each appearance that a draw shows and a filter drops."""
 
 
 def draw_training(
@@ -44,7 +54,7 @@ def draw_training(
     shape: ShapeLike | None = None,
     *,
     seed: int = 0,
-    most_boxes: int = 200_000,
+    most_boxes: int = MOST_BOXES,
 ) -> Draws:
     """Draw the images that have boxes, as the detector's `training` table says.
 
@@ -65,10 +75,15 @@ def draw_training(
     objects = (counts.cumsum()[source] - counts[source].cumsum())[draw] + np.arange(len(draw))
     drawn = loader.draw(rng, dataset.boxes.take(objects, 0), draw, dataset.shapes[source], quantile)
     check_sides(drawn.inputs.shapes, lambda k: dataset.names[source[k]])
+    drawn.dropped[rejected_images(detector, dataset)[source][draw]] = DROPS.index("rejected-file")
     kept = np.flatnonzero(drawn.dropped < 0)
     lost = np.bincount(drawn.dropped + 1, minlength=len(DROPS) + 1)[1:].tolist()
     return Draws(
-        drawn.inputs.subset(kept), objects[kept], len(source), dict(zip(DROPS, lost, strict=True))
+        inputs=drawn.inputs.subset(kept),
+        objects=objects[kept],
+        count=len(source),
+        skipped=dict(zip(DROPS, lost, strict=True)),
+        filtered=objects[drawn.dropped > DROPS.index("cropped-out")],
     )
 
 
@@ -107,9 +122,10 @@ class Loader(NamedTuple):
         """How often to draw each image, to know a share of the boxes to about half a point."""
         if self.table.crop is None:
             # One draw at each size is exact.
-            return min(len(self.table.all_sizes(self.resize, self.default)), ceil(4096 / images))
-        # A zoom is spread evenly over the draws. A patch cannot be, so it needs more of them.
-        return ceil((4096 if self.table.has_window else 16_384) / images)
+            return min(
+                len(self.table.all_sizes(self.resize, self.default)), ceil(_ZOOM_DRAWS / images)
+            )
+        return ceil((_ZOOM_DRAWS if self.table.has_window else _PATCH_DRAWS) / images)
 
     def draw(
         self, rng: Generator, boxes: Floats, draw: Ints, image_shapes: Ints, quantile: Floats
@@ -121,7 +137,10 @@ class Loader(NamedTuple):
         table, sides = self.table, image_shapes[:, ::-1].astype(np.float64)
         cropped = self._patches(rng, boxes, draw, sides, quantile)
         corner, extent = cropped.windows[:, :2], cropped.windows[:, 2:] - cropped.windows[:, :2]
-        resized, start, whole, margin = self._arrange(rng, extent, quantile)
+        # Only a cap on its boxes makes the images of a mosaic depend on each other.
+        capped = isinstance(table.crop, tables.Mosaic) and table.max_boxes
+        slots = _mosaic_slots(rng, quantile) if capped else None
+        resized, start, whole, margin = self._arrange(rng, extent, quantile, slots)
 
         # A point goes from the image to the input as point * scale + shift.
         scale = np.tile(resized / extent, 2)
@@ -141,11 +160,18 @@ class Loader(NamedTuple):
         # A mosaic's other images fill the rest of its input.
         reach = whole if isinstance(table.crop, tables.Mosaic) else start + resized
         filled = np.ceil(reach[:, ::-1]).clip(1, shapes).astype(np.intp)
-        dropped = drop_codes(table, cut, draw, lost)
+        if slots is None:
+            dropped = drop_codes(table, cut, draw, lost)
+        else:
+            order, slot = stable_sort(slots[draw])
+            dropped = np.empty(len(draw), np.int8)
+            dropped[order] = drop_codes(table, cut.take(order, 0), slot // 4, lost[order])
         visible = ((placed - shift) / scale).clip(0, np.tile(sides, 2))
         return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, visible, placed)
 
-    def _arrange(self, rng: Generator, extent: Floats, quantile: Floats) -> tuple[Floats, ...]:
+    def _arrange(
+        self, rng: Generator, extent: Floats, quantile: Floats, slots: Ints | None
+    ) -> tuple[Floats, ...]:
         """Resize and zoom images of (D, 2) `extent`, and put each in its input.
 
         Returns four (D, 2) arrays of x and y: the image's size, its corner, the input's size, and
@@ -172,8 +198,10 @@ class Loader(NamedTuple):
         if isinstance(table.crop, tables.Window):
             start = rng.random(whole.shape) * (whole - resized)
         elif isinstance(table.crop, tables.Mosaic):
-            joint = whole * (0.5 + zoom[:, None] * (rng.random(whole.shape) - 0.5))
-            start = joint - resized * (rng.random(whole.shape) < 0.5)
+            offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
+            if slots is not None:
+                offset, before = offset[slots // 4], _BEFORE_THE_JOINT[slots % 4]
+            start = whole * (0.5 + zoom[:, None] * offset) - resized * before
             # A mosaic is twice as large as the input, so its own edge shows under a zoom of 0.5.
             margin = whole * np.maximum(0.5 - zoom[:, None], 0)
         return resized, start, whole, margin
@@ -190,6 +218,12 @@ class Loader(NamedTuple):
                 return patches.area_patches(rule, rng, boxes, draw, sides)
             case tables.Window() | tables.Mosaic() | None:
                 return patches.whole_images(sides)
+
+
+def _mosaic_slots(rng: Generator, quantile: Floats) -> Ints:
+    """(D,) each draw's place in a row of mosaics of four, whose images have about one zoom."""
+    mosaic = quantile.argsort().argsort() // 4
+    return (mosaic + rng.random(len(mosaic))).argsort().argsort()
 
 
 def _choose(values: tables.Range | Sequence[float], quantile: Floats) -> Floats:

@@ -80,6 +80,7 @@ def slice_images(dataset: Dataset, shape: Shape, overlap: float) -> Tiles:
         source,
         names=[dataset.names[k] for k in owner.tolist()],
         sources=(),
+        overshoot=np.take(dataset.overshoot, owner).tolist() if len(dataset.overshoot) else (),
         shapes=extent[owner, ::-1],
         boxes=np.where(lost[:, None], moved, pieces),
         image=tile,

@@ -141,9 +141,12 @@ def test_a_dropped_box_is_unmatched_and_takes_no_anchor():
     result = coverage(load("retinanet", {"training": table}, **TWO_LEVELS), data)
     assert result.boxes.reason.tolist() == ["under-min-side", None, None, "over-max-boxes", None]
     assert (result.evaluated, result.unmatched, result.by_level[0].positives) == (5, 2, 3)
-    assert result.dropped == {"cropped-out": 0, "under-min-side": 1, "over-max-boxes": 1}
+    assert [why for why, n in result.dropped.items() if n] == ["under-min-side", "over-max-boxes"]
     assert result.inference.boxes.reason.tolist() == ["crowded-out", None, None, None, None]
-    assert "1 box with a side of 10 px or less and 1 box past" in result.advice[0]
+    assert result.advice == (
+        "Training never sees 1 box with a side of 10 px or less.",
+        "Training never sees 1 box past an image's first 2.",
+    )
     wide = dataset([[0, 3, 16, 13], [0, 0, 12, 12]], [(64, 64)])
     freed = coverage(load("retinanet", {"training": table}, **TWO_LEVELS), wide)
     assert (freed.boxes.covered.tolist(), freed.inference.boxes.covered.tolist()) == (

@@ -49,7 +49,7 @@ class Boxes:
         """All the views of a dataset."""
         inference = Inputs.of_dataset(detector, dataset, shape)
         training = Inputs.of_dataset(detector, dataset, shape, training=True)
-        drops = training.dropped(detector) >= 0
+        drops = training.dropped(detector, dataset=dataset) >= 0
         kept, lost = np.flatnonzero(~drops), np.flatnonzero(drops)
         if not len(kept):
             raise InputError(

@@ -125,26 +125,44 @@ def _describe(title: str, result: "anchorcli.Match", test: str) -> Report:
 def _rows(result: "anchorcli.Match", strongest: dict[int, list[object]]) -> Iterator[list[object]]:
     fields = (getattr(result, field).tolist() for field in ("boxes", *_FIELDS))
     for number, (box, *figures, status, reason) in enumerate(zip(*fields, strict=True)):
-        sides = f"{short_number(box[2] - box[0], 1)} x {short_number(box[3] - box[1], 1)}"
-        colored = Styled(status, status, _COLORS[status])
-        yield [number, box, sides, *figures, colored, reason, strongest.get(number)]
+        yield [number, box, _sides(box), *figures, _colored(status), reason, strongest.get(number)]
 
 
 def _centers(title: str, result: "anchorcli.Match") -> Report:
-    """For a detector whose matching rule is not known: the cell centers inside each box."""
+    """For a detector that has no matcher to run: each box's candidate cells."""
+    from anchorcli.matching.words import terms
+
     levels = [level.number for level in result.anchors.lattice.levels]
+    medium = Medium.ALL if result.has_statuses else Medium.JSON
     columns: Columns = (
         _NUMBER,
-        Column("box", parts=CORNERS),
-        *(Column(field, Medium.JSON) for field in _FIELDS),
+        Column("box", Medium.PROGRAMS, parts=CORNERS),
+        Column("w x h", Medium.SCREEN),
+        *(Column(field, Medium.JSON) for field in ("best_iou", "best_anchor", "positives")),
         "centers",
         Column("by_level", parts=[f"level_{level}" for level in levels]),
+        Column("status", medium),
+        Column("reason", medium),
     )
-    boxes = zip(result.boxes.tolist(), result.by_level.tolist(), strict=True)
-    rows = ([k, box, *[None] * len(_FIELDS), sum(n), n] for k, (box, n) in enumerate(boxes))
-    table = Table(columns, rows, title, limit=_ON_SCREEN)
+
+    def rows() -> Iterator[list[object]]:
+        fields = result.boxes, result.by_level, result.status, result.reason
+        each = zip(*(field.tolist() for field in fields), strict=True)
+        for number, (box, cells, status, reason) in enumerate(each):
+            verdict = [_colored(status), reason] if result.has_statuses else [None, None]
+            yield [number, box, _sides(box), None, None, None, sum(cells), cells, *verdict]
+
+    table = Table(columns, rows(), title, limit=_ON_SCREEN)
     data = {"shape": result.anchors.shape, "levels": levels, "boxes": table}
-    return Report(data, table, [table, *_more(result)])
+    return Report(data, table, [table, *_more(result), *terms(result.anchors.detector)])
+
+
+def _sides(box: list[float]) -> str:
+    return f"{short_number(box[2] - box[0], 1)} x {short_number(box[3] - box[1], 1)}"
+
+
+def _colored(status: str) -> Styled:
+    return Styled(status, status, _COLORS[status])
 
 
 def _more(result: "anchorcli.Match") -> Parts:

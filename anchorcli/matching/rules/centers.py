@@ -32,11 +32,20 @@ class CentersRule(Rule):
 
     @property
     def covered_means(self) -> str:
-        if self.table and self.table.radius:
-            return f"is within {self.table.radius:g} strides of a cell's center"
-        if self.min_side:
-            return f"holds a cell's center once its sides are grown to {self.min_side:g} px"
         return "holds a cell's center"
+
+    @property
+    def forced_means(self) -> str:
+        """What gives candidates to a box that holds no center, or nothing if it gets none."""
+        if self.table and self.table.radius:
+            return f"cells within {self.table.radius:g} strides count too"
+        if self.min_side:
+            return f"training enlarges sides under {self._grows_under:g} px"
+        return ""
+
+    @property
+    def _grows_under(self) -> float:
+        return min(self.strides) if self.table and self.table.grow_under else self.min_side
 
     @property
     def goal(self) -> None:
@@ -45,25 +54,39 @@ class CentersRule(Rule):
     def assign(self, batch: Batch, *, listed: bool) -> Assignment:
         firsts, size = batch.lattices.level_starts, len(batch)
         tried = BasePairs(batch, np.repeat(np.arange(size), len(firsts)), np.tile(firsts, size))
-        windows = Windows(tried, *self._cells(tried.y), *self._cells(tried.x))
+        inside = Windows(tried, *self._inside(tried.y), *self._inside(tried.x))
+        windows = inside
+        if self.forced_means:
+            windows = Windows(tried, *self._candidates(tried.y), *self._candidates(tried.x))
         usage = np.zeros((size, batch.lattices.bases), np.intp)
         usage[:, firsts] = windows.cells.reshape(size, -1)
-        reasons = np.where(usage.any(1), -1, REASONS.index("between-cells"))
+        covered = batch.marked(tried.box[(inside.cells > 0) & (windows.cells > 0)])
+        # A box of a cell's area that holds no center is thin, and lies between two rows of them.
+        small = batch.area < min(self.strides) ** 2
+        reasons = np.where(small, REASONS.index("too-small"), REASONS.index("between-cells"))
+        reasons[covered] = -1
         pairs = windows.pairs() if listed else NO_PAIRS
         return Assignment(np.full(size, np.nan), np.full(size, -1), reasons, usage, pairs)
 
-    def _cells(self, axis: BoxAxis) -> tuple[Floats, Ints]:
-        """The first candidate cell along one axis, and their number."""
+    def _inside(self, axis: BoxAxis) -> tuple[Floats, Ints]:
+        """The first cell along one axis that is centered in the box, and their number."""
+        return self._between(axis, axis.low, axis.high)
+
+    def _candidates(self, axis: BoxAxis) -> tuple[Floats, Ints]:
+        """The same for the candidate cells."""
         if self.table and self.table.radius:
-            # YOLOX measures from a cell's middle, although it decodes from the cell's corner.
-            reach = self.table.radius * axis.anchors.step - EPSILON
-            return axis.anchors._replace(offset=0.5).between(
-                axis.center - reach, axis.center + reach
-            )
+            reach = self.table.radius * axis.anchors.step
+            return self._between(axis, axis.center - reach, axis.center + reach)
         side = axis.high - axis.low
-        limit = min(self.strides) if self.table and self.table.grow_under else self.min_side
-        grown = np.where(side < limit, self.min_side - side, 0).clip(0) / 2 - EPSILON
-        return axis.anchors.between(axis.low - grown, axis.high + grown)
+        growth = np.where(side < self._grows_under, self.min_side - side, 0).clip(0) / 2
+        return self._between(axis, axis.low - growth, axis.high + growth)
+
+    def _between(self, axis: BoxAxis, low: Floats, high: Floats) -> tuple[Floats, Ints]:
+        cells = axis.anchors
+        if self.table and self.table.radius:
+            # SimOTA measures from a cell's middle, although its models decode from the corner.
+            cells = cells._replace(offset=0.5)
+        return cells.between(low + EPSILON, high - EPSILON)
 
     def notes(self, outcomes: Outcomes) -> list[str]:
         if self.table:

@@ -162,10 +162,11 @@ def test_names_too_long_for_the_screen_move_under_the_table(cli, small):
 
 
 def test_an_unknown_matching_claims_no_coverage(cli, small):
-    run = cli("coverage", small, "-p", "yolov8", "--json")
-    assert (run.json["covered"], run.json["with_center"]) == (None, 3)
-    assert "candidates" in run.err
-    assert "covered" not in cli("coverage", small, "-p", "yolov8", "--what-if", terminal=True).out
+    run = cli("coverage", small, "-p", "yolov8", "--set", "matching=", "--json")
+    assert run.json["covered"] is None
+    assert "not known" in run.err
+    command = "coverage", small, "-p", "yolov8", "--set", "matching=", "--what-if"
+    assert "covered" not in cli(*command, terminal=True).out
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_the_least_useful_sentences_give_way_to_keep_one_page(cli, drones):
     command = "coverage", drones, "-p", "efficientdet-d0"
     assert "Positives by level" in cli(*command, "--set", "training={}", terminal=True).out
     crowded = cli(*command, "--tile", 96, "--set", "training.min_side=30", terminal=True).out
-    assert "Training never sees" in crowded
+    assert "The loader drops" in crowded
     assert len(crowded.splitlines()) <= 28
 
 

@@ -52,10 +52,22 @@ def test_a_box_that_turns_every_anchor_positive_is_said_to(cli):
 
 
 def test_an_unknown_matching_reports_cell_centers(cli):
-    run = cli("match", "-p", "yolov8", "--box", "0,0,32,32", "--json")
+    run = cli("match", "-p", "yolov8", "--set", "matching=", "--box", "0,0,32,32", "--json")
     (box,) = run.json["boxes"]
     assert (box["status"], box["centers"], box["by_level"]) == (None, 21, [16, 4, 1])
+    assert "not known" in run.err
+
+
+def test_candidate_cells_come_with_a_status(cli):
+    command = "match", "-p", "yolo11", "--box", "0,0,32,32", "--box", "29,29,35,35"
+    run = cli(*command, "--json")
+    assert [(box["status"], box["reason"], box["centers"]) for box in run.json["boxes"]] == [
+        ("covered", None, 21),
+        ("forced", "too-small", 4),
+    ]
     assert "counts candidates" in run.err
+    assert "Ultralytics 8.4.128 or later" in cli(*command, terminal=True).out
+    assert "by its predictions" in cli(*command, "-o", "labels.npy").err
 
 
 def test_a_detector_without_decoding_has_no_targets(cli):

@@ -30,7 +30,10 @@ def start_anchor_free(
     """Start from YOLOv8 or a later model, which predict from cell centers."""
     # YOLOv10's head has the second branch too, but the rest of it is YOLOv8's.
     two_branches = head == "v10Detect" or settings.read("end2end", SWITCH, False)
-    reading.start_from("yolov8")
+    if two_branches and head != "v10Detect":
+        reading.start_from("yolo26")
+    else:
+        reading.start_from("yolo11" if "C3k2" in modules else "yolov8")
     if two_branches:
         reading.assume(
             "the default export, a raw head that needs NMS; nms=True embeds NMS, and nms=False "

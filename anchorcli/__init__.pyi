@@ -46,7 +46,7 @@ from .diagnosis.check import check as check
 from .diagnosis.dumps.diff import Difference as Difference
 from .diagnosis.dumps.diff import diff as diff
 from .diagnosis.dumps.dump import AnchorDump as AnchorDump
-from .diagnosis.dumps.files import read_anchors as read_anchors
+from .diagnosis.dumps.dump import read_anchors as read_anchors
 from .diagnosis.dumps.recover import Recovery as Recovery
 from .diagnosis.dumps.recover import recover as recover
 from .diagnosis.identify.candidates import Candidate as Candidate

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.shapes import Y_FIRST, BoxFormat
 
 _SWAP_AXES = [1, 0, 3, 2]
@@ -18,7 +19,7 @@ def as_boxes(values: ArrayLike) -> Floats:
         boxes = boxes.reshape(-1, 4)
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise InputError(f"the boxes have dimensions {boxes.shape}.", "Give (M, 4): x1,y1,x2,y2.")
-    good = (np.abs(boxes) <= 1e9).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
+    good = (np.abs(boxes) <= MAX_COORDINATE).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
     if not good.all():
         first = int(good.argmin())
         raise InputError(

@@ -24,7 +24,7 @@ PAIR_FORMATS: dict[PairFormat, tuple[str, ...]] = {
 }
 """The columns of centers alone, and of a table of base anchors' sizes."""
 RowFormat: TypeAlias = Literal[BoxFormat, PairFormat]
-COLUMNS = BOX_FORMATS | PAIR_FORMATS
+COLUMNS: dict[RowFormat, tuple[str, ...]] = dict([*BOX_FORMATS.items(), *PAIR_FORMATS.items()])
 Y_FIRST = ("yxyx", "cycxhw", "yx")
 """The formats of a box, or of a center alone, in which y comes before x."""
 

@@ -15,6 +15,11 @@ Pairs: TypeAlias = list[list[float]]
 
 _EXAMPLE = '"10,13 16,30; 30,61 62,45"'
 _MAX_BYTES = 1 << 16
+ARRAY_SUFFIXES = (
+    *(".npy", ".npz", ".json"),
+    *(".h", ".hpp", ".inc", ".c", ".cc", ".cpp", ".m", ".mm", ".cs", ".go", ".rs"),
+    *(".js", ".mjs", ".ts", ".dart", ".swift", ".kt", ".java"),
+)
 # What surrounds the numbers in a cfg, a YAML file, a CSV file or the repr of a tensor.
 _DECORATION = re.compile(
     r"#.*|\b(?:device|dtype|requires_grad)=[^,)]*|\b(?:\w+\.)?(?:tensor|array)(?=\()"
@@ -36,17 +41,28 @@ def anchors_file(value: object) -> str | None:
     return None
 
 
-def anchor_groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
+def anchor_groups(
+    value: Any, strides: Sequence[float], current: Sequence[Pairs], unit: str
+) -> list[Pairs]:
     """One group of [width, height] per level, from a path, text or nested lists.
 
     Groups keep their order. A flat list is dealt to the levels, the smallest anchors to the
-    smallest stride. `current` is the table that the result replaces.
+    smallest stride. `current` is the table that the result replaces, and `unit` its unit.
     """
     path = anchors_file(value)
     try:
-        return _groups(read_text(path, _MAX_BYTES) if path else value, strides, current)
+        return _groups(_read(path, unit) if path else value, strides, current)
     except InputError as error:
         raise InputError(error.cause, error.remedy, path=path, line=error.line) from None
+
+
+def _read(path: str, unit: str) -> Any:
+    """A file's text, or its numbers if it is NumPy's, JSON or source code."""
+    if not path.lower().endswith(ARRAY_SUFFIXES):
+        return read_text(path, _MAX_BYTES)
+    from anchorcli.detector.anchor_files import read_sizes  # It needs NumPy.
+
+    return read_sizes(path, unit)
 
 
 def _groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:

@@ -33,14 +33,14 @@ def key_of(name: str) -> str:
 
 
 def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
-    """A copy of `tables` with each override made, in order, except that the grid comes first.
+    """A copy of `tables` with each override made, in order, but the grid and the unit first.
 
     A key is a shorthand or `table.key`. A value is what the file would hold, or text as it is
     typed on the command line; None or empty text removes the key.
     """
     tables = deepcopy(tables)
     for name, value in sorted(
-        overrides.items(), key=lambda item: not key_of(item[0]).startswith("grid")
+        overrides.items(), key=lambda item: not key_of(item[0]).startswith(("grid", "anchors.unit"))
     ):
         try:
             # `anchors` is both a shorthand and the name of a table.
@@ -150,7 +150,8 @@ def _make_way(tables: Tables, name: str, value: Any) -> None:
 def _anchors(tables: Tables, value: Any) -> Any:
     strides = _valid(tables, "grid", "strides", list[float]) or [1]
     current = _valid(tables, "anchors", "wh", list[list[list[float]]]) or []
-    return anchor_groups(anchors_file(value) or _builtins(value), strides, current)
+    unit = _valid(tables, "anchors", "unit", str) or "pixels"
+    return anchor_groups(anchors_file(value) or _builtins(value), strides, current, unit)
 
 
 def _valid(tables: Tables, table: str, key: str, kind: type[T]) -> T | None:

@@ -86,3 +86,31 @@ def test_the_stock_list_keeps_the_stock_masks():
 def test_what_is_no_list_of_anchors_is_refused(value, message):
     with pytest.raises(InputError, match=message):
         load("yolov5", anchors=value)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.json", "a.h", "a.kt"])
+def test_every_table_of_sizes_that_is_read_as_anchors_is_taken(tmp_path, name):
+    table = np.float32(TABLE) + np.float32(0.1)
+    np.save(tmp_path / "a.npy", table)
+    np.savez(tmp_path / "a.npz", anchors=table.reshape(-1, 2), strides=[8, 16, 32])
+    flat = ", ".join(f"{number:.1f}" for number in table.flat)
+    (tmp_path / "a.json").write_text(f'{{"anchors": [{flat}]}}')
+    (tmp_path / "a.h").write_text(f"static const float anchors[12] = {{{flat}}};\n")
+    (tmp_path / "a.kt").write_text(f"val anchors = doubleArrayOf({flat})\n")
+    found = load("yolov5", anchors=tmp_path / name).recipe.wh
+    np.testing.assert_allclose(found, np.add(TABLE, 0.1), rtol=1e-12)
+
+
+def test_a_table_of_sizes_keeps_the_unit_that_it_states(tmp_path):
+    file = tmp_path / "a.json"
+    file.write_text('{"anchors": [[1, 2], [3, 4], [5, 6]], "box_format": "wh", "unit": "step"}')
+    with pytest.raises(InputError, match=r"anchors\.unit"):
+        load("yolov5", anchors=file)
+    levels = load("yolov5", {"anchors.unit": "step"}, anchors=file).lattice().levels
+    assert [level.wh for level in levels] == [((8, 16),), ((48, 64),), ((160, 192),)]
+
+
+def test_whole_anchors_are_not_a_table_of_sizes(tmp_path):
+    np.save(tmp_path / "a.npy", load("ssd300").anchors().boxes)
+    with pytest.raises(InputError, match="recover"):
+        load("yolov5", anchors=tmp_path / "a.npy")

@@ -2,23 +2,25 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import RowFormat
 from anchorcli.base.text import counted, short_number
 from anchorcli.cli.options import JsonOption, ShapeOption, ToleranceOption, parameter
 from anchorcli.cli.options.detectors import Overrides
 from anchorcli.cli.output.printing import note, print_report
+from anchorcli.detector.anchor_lists import ARRAY_SUFFIXES
 from anchorcli.detector.presets import preset_names
 from anchorcli.diagnosis.dumps import TOLERANCE
 from anchorcli.loading import find_source
 from anchorcli.reports.description import Parts, Report, Table
 
+_SUFFIXES = (*ARRAY_SUFFIXES, ".csv", ".tsv", ".txt")
 _SIDE = "A preset, a config, or saved anchors: NPY, NPZ, CSV, text, JSON or source code."
 
 
@@ -28,7 +30,7 @@ def diff(
     overrides: Overrides,
     shape: ShapeOption = None,
     box_formats: Annotated[
-        list[Literal[BoxFormat, "xy", "yx", "wh"]] | None,
+        list[RowFormat] | None,
         parameter(
             "--box-format FORMAT",
             "The columns of saved anchors, as for `recover`, or wh for a table of sizes. "
@@ -70,8 +72,6 @@ def diff(
 
 def _holds_anchors(name: str) -> bool:
     """Whether `name` is saved anchors, and not a preset or a config."""
-    from anchorcli.diagnosis.dumps.files import SUFFIXES
-
     suffix = Path(name).suffix.lower()
     if suffix == ".py":  # It may be either.
         try:
@@ -79,7 +79,7 @@ def _holds_anchors(name: str) -> bool:
         except InputError:
             with suppress(InputError):
                 return bool(anchorcli.read_anchors(name))
-    return is_stream(name) or suffix in SUFFIXES or Path(name).is_fifo()
+    return is_stream(name) or suffix in _SUFFIXES or Path(name).is_fifo()
 
 
 def _screen(result: "anchorcli.Difference") -> Parts:

@@ -1,4 +1,8 @@
-"""Anchors that a program dumped to a file: reading, recovering and comparing them."""
+"""Anchors that a program dumped to a file: reading, recovering and comparing them.
+
+Each level is measured once. `recover` then finds a detector that makes those levels, and `diff`
+compares them with other levels. In this folder, anchors are (N, 4) cxcywh.
+"""
 
 from anchorcli.base.shapes import Shape
 

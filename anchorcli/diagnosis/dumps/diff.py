@@ -17,10 +17,12 @@ from anchorcli.base.shapes import Y_FIRST, Shape, ShapeLike, as_shape
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
-from anchorcli.diagnosis.dumps.causes import AnchorSet, Cause, Changes, explanations
-from anchorcli.diagnosis.dumps.dump import AnchorDump, readings_of
-from anchorcli.diagnosis.dumps.levels import blocks, edge_errors, find_levels
-from anchorcli.diagnosis.dumps.rows import CenteredRows
+from anchorcli.diagnosis.dumps.causes import AnchorSet, explanations
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.level_changes import Cause, Changes
+from anchorcli.diagnosis.dumps.levels import whole_levels
+from anchorcli.diagnosis.dumps.readings import DumpReading, readings_of
+from anchorcli.diagnosis.dumps.rows import centered, edge_errors
 from anchorcli.diagnosis.dumps.size_tables import first_other_size, size_pairs
 from anchorcli.diagnosis.identify.identify import explain_count
 
@@ -73,9 +75,12 @@ class _Explanation(NamedTuple):
         return self.changes.keys() <= {"box-format", "units"}
 
     @property
-    def rank(self) -> tuple[bool, int, int, list[int]]:
-        unusual = sum(not view.by_rows for view in (self.a, self.b))
-        return not self.harmless, len(self.changes), unusual, list(map(_CAUSES.index, self.causes))
+    def guessed(self) -> bool:
+        return self.a.guessed or self.b.guessed
+
+    @property
+    def rank(self) -> tuple[bool, int, list[int]]:
+        return not self.harmless, len(self.changes), list(map(_CAUSES.index, self.causes))
 
 
 @checked
@@ -97,14 +102,13 @@ def diff(
     # Converting between box formats must not count as a difference, even at a tolerance of 0.
     comparison = _Comparison(sides, shapes, max(tolerance, 1e-9))
     found = list(comparison.explanations()) or comparison.with_rounding()
-    guesses = [x for x in found if x.harmless and _guessed(x.a, x.b)]
+    guesses = [x for x in found if x.harmless and x.guessed]
     found = [x for x in found if x not in guesses] or [comparison.unexplained()]
-    # Ranking has to find the levels, so skip it if there is only one explanation.
-    best, *others = sorted(found, key=lambda x: x.rank) if found[1:] else found
+    best, *others = sorted(found, key=lambda x: x.rank)
     smallest = {x.causes: x for x in guesses + others if len(x.causes) <= len(best.causes)}
     rows_a, rows_b, errors, wrong = best.a.anchors, best.b.anchors, None, np.empty(0, int)
     if len(rows_a) == len(rows_b):
-        errors = np.concatenate([edge_errors(rows_a[r], rows_b[r]) for r in blocks(len(rows_a))])
+        errors = edge_errors(rows_a, rows_b)
         wrong = np.flatnonzero(errors > comparison.tolerance)
     return Difference(
         verdict="different" if not best.harmless else "equivalent" if best.changes else "identical",
@@ -120,19 +124,21 @@ def diff(
     )
 
 
-def _guessed(a: AnchorSet, b: AnchorSet) -> bool:
-    """Whether a format is taken only because it fits, and hides a mistake that looks the same.
+def _is_guess(reading: DumpReading, other: Operand) -> bool:
+    """Whether a format that nothing states hides a mistake that looks the same.
 
     y first looks like swapped axes, and xywh can look like cxcywh that is half a cell off.
     """
-    turned = [view.y_first_by_guess for view in (a, b) if view.box_format in Y_FIRST]
-    return (bool(turned) and all(turned)) or a.corner_by_guess or b.corner_by_guess
-
-
-def _has_no_offset(dump: AnchorDump) -> bool:
-    """Whether the dump starts at 0, 0, and its rows would form whole grids as cxcywh."""
-    starts_at_zero = not dump.values[0, :2].any()
-    return starts_at_zero and find_levels(dump.values, TOLERANCE / 10)[1] == len(dump.values)
+    if isinstance(other, Detector):
+        expected = (reading.box_format, reading.unit) == astuple(other.native)
+    else:
+        expected = reading.box_format == other.box_format
+    if expected or reading.dump.box_format:
+        return False
+    values = reading.dump.values
+    if reading.box_format == "xywh" and not values[0, :2].any():
+        return bool(whole_levels(values, TOLERANCE / 10))
+    return reading.box_format in Y_FIRST
 
 
 def _as_side(side: Detector | Anchors | AnchorDump | ArrayLike) -> Operand:
@@ -197,28 +203,19 @@ class _Comparison(NamedTuple):
     def _readings(self, side: Operand, other: Operand, shape: Shape) -> Iterator[AnchorSet]:
         columns, tolerance = (1, 1, 0, 0) if self.centers_only else (1, 1, 1, 1), self.tolerance
         if isinstance(side, Detector):
-            anchors = CenteredRows.of(side.anchors(shape).boxes, "xyxy").times(columns)
+            anchors = centered(side.anchors(shape).boxes, "xyxy") * columns
             yield AnchorSet(anchors, shape, tolerance, sized_by_step=side.recipe.unit == "step")
             return
         for reading in readings_of(side):
-            form = reading.box_format, reading.unit
-            native = isinstance(other, Detector) and form == astuple(other.native)
-            guess = side.box_format is None and not native
-            yield AnchorSet(
-                reading.pixels(shape).times(columns),
-                shape,
-                tolerance,
-                *form,
-                y_first_by_guess=guess and reading.box_format in Y_FIRST,
-                corner_by_guess=guess and reading.box_format == "xywh" and _has_no_offset(side),
-            )
+            anchors, form = reading.anchors(shape) * columns, (reading.box_format, reading.unit)
+            yield AnchorSet(anchors, shape, tolerance, *form, guessed=_is_guess(reading, other))
 
     def explanations(self) -> Iterator[_Explanation]:
         pairs = self.pairs()
         if equal := [(a, b) for a, b in pairs if a.equals(b)]:
             # Where the match rests on a guess, the other readings say what else it may be.
-            sure = [pair for pair in equal if not _guessed(*pair)]
-            likely = sure or equal + [pair for pair in pairs if not _guessed(*pair)]
+            sure = [(a, b) for a, b in pairs if not (a.guessed or b.guessed)]
+            likely = [pair for pair in equal if pair in sure] or equal + sure
         else:  # Readings in which most rows agree are the right ones.
             likely = [(a, b) for a, b in pairs if a.typical_error(b) <= self.tolerance]
         for a, b in likely or pairs:
@@ -271,7 +268,7 @@ class _Comparison(NamedTuple):
             yield f"if {meant}, they are equivalent: pass {options}."
         counts_differ = len(best.a.anchors) != len(best.b.anchors)
         for k, (side, view) in enumerate(zip(self.sides, best[:2], strict=True)):
-            if view.y_first_by_guess and _guessed(best.a, best.b):
+            if view.guessed and view.box_format in Y_FIRST:
                 read = f"read {'AB'[k]} as {view.box_format}."
                 yield f"{read} If it is meant to have x first, it is wrong."
             other = self.sides[1 - k]

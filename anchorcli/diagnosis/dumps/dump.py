@@ -1,8 +1,7 @@
-"""Anchors as a program dumped them, and the ways to read their numbers."""
+"""Anchors as a program dumped them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,22 +11,19 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, as_array, sample_rows
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.results import Result
-from anchorcli.base.shapes import Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import COLUMNS, RowFormat, Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
+from anchorcli.detector.anchor_files import MOST_SIZES, read_anchor_file, without_variances
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import TOLERANCE
-from anchorcli.diagnosis.dumps.levels import MeasuredLevel, find_levels, finest_first
-from anchorcli.diagnosis.dumps.rows import CenteredRows, RowFormat, centered
+from anchorcli.diagnosis.dumps.levels import whole_levels
+from anchorcli.diagnosis.dumps.rows import centered
 
-_FORMATS: dict[int, tuple[RowFormat, ...]] = {
-    2: ("xy", "yx", "wh"),
-    4: ("xyxy", "cxcywh", "yxyx", "cycxhw", "xywh"),
-}
-"""The formats for rows of two and of four numbers, the most common first."""
-MOST_SIZES = 64
-"""The most base anchors in a table that does not say it holds sizes."""
+_FEWEST_CODES = 100
+"""Quantizing spreads values over most of the 256 codes. Exact anchors have coarser steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +54,15 @@ class AnchorDump(Result):
             array = as_array(values, "the anchors")
             box_format = box_format or ("wh" if _lists_sizes(array) else None)
             rows = _rows(array, box_format)
-            dump = cls(rows, path, box_format, unit, as_shape(shape) if shape else None)
-            if box_format is not None and box_format not in _FORMATS[rows.shape[1]]:
+            if box_format not in (None, *formats_of(rows)):
                 raise InputError(
                     f"{box_format!r} is not a format for rows of {rows.shape[1]} numbers.",
-                    f"Use {', '.join(_FORMATS[rows.shape[1]])}.",
+                    f"Use {', '.join(formats_of(rows))}.",
                 )
+            return cls(rows, path, box_format, unit, as_shape(shape) if shape else None)
         except InputError as error:
             error.path = path
             raise
-        return dump
 
     def summary(self) -> str:
         """The number of anchors, and their format if it is stated."""
@@ -86,10 +81,25 @@ class AnchorDump(Result):
         if largest < 2**15 and (sample.astype(np.float16) == sample).all():
             errors.append(float(np.spacing(np.float16(largest))) / 2)
         for decimals in range(7):
-            if np.allclose(sample.round(decimals), sample, rtol=2e-7, atol=0):
+            if np.allclose(sample.round(decimals), sample, rtol=2e-7, atol=0):  # As in float32.
                 errors.append(0.5 / 10**decimals)
                 break
         return max(*errors, _quantization_step(sample) / 2)
+
+
+@checked
+def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorDump:
+    """Read the anchors in a file, or in standard input for `-`. The content tells its kind.
+
+    `box_format` overrides the header, and saves guessing the format from the numbers.
+    """
+    file = read_anchor_file(path)
+    return AnchorDump.of(file.anchors, path, box_format or file.box_format, file.unit, file.shape)
+
+
+def formats_of(rows: Floats) -> list[RowFormat]:
+    """The formats that have as many columns as `rows`, the most common first."""
+    return [name for name, columns in COLUMNS.items() if len(columns) == rows.shape[1]]
 
 
 def _quantization_step(values: Floats) -> float:
@@ -97,11 +107,10 @@ def _quantization_step(values: Floats) -> float:
     distinct = np.unique(values)
     if not 1 < len(distinct) <= 256 or np.abs(distinct).max() > 4:
         return 0
-    # Quantizing spreads the values over most of the 256 codes. Exact anchors have coarser steps.
     steps = np.ptp(distinct) / np.arange(1, 256)
     codes = (distinct - distinct[0]) / steps[:, None]
     fitting = np.flatnonzero(np.abs(codes - codes.round()).max(1) < 0.02)
-    return float(steps[fitting[0]]) if len(fitting) and fitting[0] >= 100 else 0
+    return float(steps[fitting[0]]) if len(fitting) and fitting[0] >= _FEWEST_CODES else 0
 
 
 def _rows(array: Floats, box_format: RowFormat | None) -> Floats:
@@ -120,7 +129,7 @@ def _rows(array: Floats, box_format: RowFormat | None) -> Floats:
         array = array[0]  # A batch repeats the same anchors for each image.
     with np.errstate(all="ignore"):
         rows = np.array(array, np.float64, order="C").reshape(-1, array.shape[-1])
-    if not (good := np.abs(rows) <= 1e9).all():
+    if not (good := np.abs(rows) <= MAX_COORDINATE).all():
         raise InputError(
             f"anchor {good.argmin() // rows.shape[1]} holds {rows.flat[good.argmin()]:g}.",
             "Anchors must be finite coordinates. Check how they were dumped.",
@@ -128,24 +137,11 @@ def _rows(array: Floats, box_format: RowFormat | None) -> Floats:
     return rows
 
 
-def without_variances(array: Floats) -> Floats:
-    """Drop the four variances that SSD's ports store after each box, or after all of them."""
-    squeezed, halves = array.squeeze(), []
-    if squeezed.ndim > 1 and squeezed.shape[-1] == 8:
-        halves.append(squeezed.reshape(-1, 2, 4).swapaxes(0, 1))
-    if squeezed.ndim > 1 and len(squeezed) == 2 and array.size % 8 == 0:  # Caffe's PriorBox layer
-        halves.append(squeezed.reshape(2, -1, 4))
-    for boxes, variances in halves:
-        if len(boxes) > 1 and (variances == variances[0]).all() and variances[0].max() <= 1:
-            return np.asarray(boxes)
-    return array
-
-
 def _in_rows(array: Floats, box_format: RowFormat | None) -> Floats:
     """Turn a transposed or flat array of anchors into rows."""
     if array.ndim == 1 and array.size % 2 == 0:
         pairs = array.reshape(-1, 2)
-        if box_format in _FORMATS[2] or (box_format is None and _forms_grids(pairs)):
+        if box_format in formats_of(pairs) or (box_format is None and _forms_grids(pairs)):
             return pairs
         return array.reshape(-1, 4) if array.size % 4 == 0 else array
     return array.T if array.shape[:-1] in ((2,), (4,)) else array
@@ -161,77 +157,7 @@ def _lists_sizes(array: Floats) -> bool:
 
 
 def _forms_grids(rows: Floats) -> bool:
-    if not (np.abs(rows) <= 1e9).all():
+    if not (np.abs(rows) <= MAX_COORDINATE).all():
         return False
-    formats = (f for f in _FORMATS[rows.shape[1]] if f != "wh")
-    return any(find_levels(centered(rows, f), TOLERANCE / 10)[1] == len(rows) for f in formats)
-
-
-@dataclass(frozen=True, eq=False)
-class DumpReading:
-    """One interpretation of a dump: a box format, and the unit that follows from it."""
-
-    dump: AnchorDump
-    box_format: RowFormat
-
-    @property
-    def has_sizes(self) -> bool:
-        """Whether the rows are boxes, and not centers alone."""
-        return self.box_format not in ("xy", "yx")
-
-    @cached_property
-    def unit(self) -> Unit:
-        """The unit that the file states, or else the one that its range of values suggests."""
-        if self.dump.unit is None and self._cell_levels:
-            return "step"
-        # Large anchors reach far past the edge, and clipped ones pile up at 0.
-        middle, high = np.percentile(self.dump.sample[:, :2], [50, 95])
-        return self.dump.unit or ("input" if middle > -2 and high < 2 else "pixels")
-
-    def scale(self, shape: Shape) -> tuple[int, int]:
-        """How many pixels one unit of `anchors` is, down and across."""
-        if self.unit == "pixels":
-            return 1, 1
-        return (min(shape),) * 2 if self.unit == "short-side" else shape
-
-    @cached_property
-    def anchors(self) -> CenteredRows:
-        """The anchors in pixels or in fractions. Cells become fractions of their level."""
-        anchors = CenteredRows.of(self.dump.values, self.box_format)
-        if self.unit != "step":
-            return anchors
-        if not (levels := self._cell_levels):
-            cause = "its unit is cells, but its rows do not form a grid of cells."
-            raise InputError(cause, "Dump the anchors in pixels.", path=self.dump.path)
-        # Where strides double, a level's last cell may reach past the input, as at 416 / 64.
-        cells = np.array([level.grid[::-1] * 2 for level in levels])
-        halved = cells.max(0) / 2.0 ** np.argsort(finest_first(levels))[:, None]
-        cells = halved if (np.ceil(halved) == cells).all() else cells
-        fractions = anchors[:] / np.repeat(cells, [level.total for level in levels], 0)
-        return CenteredRows.of(fractions, "cxcywh")
-
-    def pixels(self, shape: Shape) -> CenteredRows:
-        """The anchors in the pixels of an input of this shape."""
-        return self.anchors.times(self.scale(shape)[::-1] * 2)
-
-    @cached_property
-    def _cell_levels(self) -> list[MeasuredLevel]:
-        """The levels, if centers are counted in cells, as YOLOv8 and YOLOX hold them."""
-        if self.has_sizes and self.dump.unit != "step":
-            return []
-        levels, done = find_levels(centered(self.dump.values, self.box_format), TOLERANCE)
-        lines = [line for level in levels for line in (level.x, level.y) if line.cells > 1]
-        in_cells = done == len(self.dump.values) and all(abs(n.step - 1) < 0.01 for n in lines)
-        return levels if in_cells else []
-
-
-def readings_of(dump: AnchorDump) -> list[DumpReading]:
-    """The dump in its stated format, or else in each format that gives positive sizes."""
-    if dump.box_format is not None:
-        return [DumpReading(dump, dump.box_format)]
-    sample, possible = dump.sample, [f for f in _FORMATS[dump.values.shape[1]] if f != "wh"]
-    if "xywh" in possible and not sample[:, 2:].any():
-        possible.remove("xywh")  # A point's corner is its center.
-    # Clipping can leave a few anchors inside out, so the majority decides.
-    formats = [f for f in possible if (centered(sample, f)[:, 2:] >= 0).mean() > 0.9]
-    return [DumpReading(dump, box_format) for box_format in formats or possible[:1]]
+    tolerance = TOLERANCE / 10
+    return any(whole_levels(centered(rows, f), tolerance) for f in formats_of(rows) if f != "wh")

@@ -1,19 +1,24 @@
-"""Finding the levels in a list of anchors, from the numbers alone.
+"""Measuring the levels in a list of anchors, in any unit, from the numbers alone.
 
-Anchors are (N, 4) cxcywh here, in any unit.
+On a level, an anchor's x and width depend on its column alone, and its y and height on its row.
+Clipping keeps that true, so clipped anchors are measured in the same way, by the edges that are
+left. A center or a size that clipping has hidden is NaN, and so differs from nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL, MAX_SIDE
+from anchorcli.diagnosis.dumps.rows import Clip
 
-BLOCK_ROWS = 2**13
 _MOST_SINGLE_CELLS = 6
 """Any box can pass for a level with one cell, so more such levels are only a list of boxes."""
+_MOST_CLIPPED_PER_CELL = 64
+"""Clipping moves a cell's centers apart, so each number of anchors up to this one is tried."""
 
 
 class Centers(NamedTuple):
@@ -23,12 +28,7 @@ class Centers(NamedTuple):
     first: float
     step: float
 
-    @property
-    def values(self) -> Floats:
-        """(cells,) every center."""
-        return self.first + self.step * np.arange(self.cells)
-
-    def scaled(self, factor: float, shift: float = 0) -> "Centers":
+    def scaled(self, factor: float, shift: float) -> "Centers":
         """The same centers in another unit."""
         return Centers(self.cells, self.first * factor + shift, self.step * factor)
 
@@ -54,75 +54,25 @@ class MeasuredLevel(NamedTuple):
     @property
     def cells(self) -> int:
         """Rows times columns."""
-        return self.y.cells * self.x.cells
+        return prod(self.grid)
 
     @property
     def total(self) -> int:
         """The number of anchors."""
         return self.cells * len(self.wh)
 
+    @property
+    def step(self) -> float:
+        """The larger of the two steps, or 0 if neither can be seen."""
+        return max(0, self.x.step, self.y.step)
+
     def scaled(self, height: float, width: float, grow: float = 0) -> "MeasuredLevel":
         """The level in another unit, with right and bottom edges then moved out by `grow`."""
         y, x = self.y.scaled(height, grow / 2), self.x.scaled(width, grow / 2)
         return MeasuredLevel(y, x, self.wh * (width, height) + grow, self.base_first)
 
-    def by_cell(self, rows: Floats) -> Floats:
-        """View (total, 4) anchors in the order of this level as (rows, columns, A, 4)."""
-        if self.base_first:
-            return rows.reshape(-1, *self.grid, 4).transpose(1, 2, 0, 3)
-        return rows.reshape(*self.grid, -1, 4)
-
-    def anchors(self) -> Floats:
-        """(total, 4) the level's anchors."""
-        rows = np.empty((self.total, 4))
-        cells = self.by_cell(rows)
-        cells[..., 0], cells[..., 1] = self.x.values[:, None], self.y.values[:, None, None]
-        cells[..., 2], cells[..., 3] = self.wh.T
-        return rows
-
 
 Levels: TypeAlias = Sequence[MeasuredLevel]
-
-
-def blocks(count: int) -> Iterator[slice]:
-    """Slices of `count` rows that fit in the cache. A comparison can also stop early on them."""
-    return (slice(start, start + BLOCK_ROWS) for start in range(0, count, BLOCK_ROWS))
-
-
-def edge_errors(a: Floats, b: Floats) -> Floats:
-    """(N,) the largest distance between an edge of `a` and the same edge of `b`."""
-    x, y, width, height = np.abs(a - b).T
-    errors: Floats = np.maximum(x + width / 2, y + height / 2)
-    return errors
-
-
-def find_levels(
-    anchors: Floats,
-    tolerance: float,
-    measure: Callable[[Floats, float, Levels], MeasuredLevel | None] | None = None,
-) -> tuple[list[MeasuredLevel], int]:
-    """The levels at the start of `anchors`, and how many anchors they account for.
-
-    Centers must run along x first. Within a level, the base anchor may vary fastest or slowest.
-    `measure` finds the grid that some anchors start with, given the levels before it.
-    """
-    levels: list[MeasuredLevel] = []
-    done, measure = 0, measure or _next_level
-    while done < len(anchors) and (found := measure(anchors[done:], tolerance, levels)):
-        if levels and _is_another_base(levels[-1], found, tolerance):
-            wh = np.vstack([levels[-1].wh, found.wh])
-            levels[-1] = levels[-1]._replace(wh=wh, base_first=True)
-        elif _belongs(levels, found):
-            levels += _separated(found, len(levels[-1].wh) if levels else len(found.wh))
-        else:
-            break
-        done += found.total
-    return (levels, done) if any(level.cells > 1 for level in levels) else ([], 0)
-
-
-def finest(levels: Levels) -> MeasuredLevel:
-    """The level with the most cells."""
-    return max(levels, key=lambda level: level.cells)
 
 
 def finest_first(levels: Levels) -> list[int]:
@@ -130,75 +80,155 @@ def finest_first(levels: Levels) -> list[int]:
     return sorted(range(len(levels)), key=lambda position: -levels[position].cells)
 
 
-def _next_level(anchors: Floats, tolerance: float, before: Levels) -> MeasuredLevel | None:
+def finest(levels: Levels) -> MeasuredLevel:
+    """The level with the most cells."""
+    return levels[finest_first(levels)[0]]
+
+
+def by_cell(rows: Floats, levels: Levels) -> Iterator[Floats]:
+    """(N, K) `rows` as a (rows, columns, A, K) view for each of `levels`."""
+    for level in levels:
+        own, rows = rows[: level.total], rows[level.total :]
+        if level.base_first:
+            yield own.reshape(len(level.wh), *level.grid, -1).transpose(1, 2, 0, 3)
+        else:
+            yield own.reshape(*level.grid, len(level.wh), -1)
+
+
+def whole_levels(anchors: Floats, tolerance: float, clip: Clip | None = None) -> Levels:
+    """The levels, if they account for every row. Otherwise there are none."""
+    levels = leading_levels(anchors, tolerance, clip)
+    return levels if sum(level.total for level in levels) == len(anchors) else []
+
+
+def leading_levels(anchors: Floats, tolerance: float, clip: Clip | None = None) -> Levels:
+    """The levels that `anchors` start with. Centers must run along x first."""
+    levels: list[MeasuredLevel] = []
+    while len(anchors) and (found := _next_level(anchors, tolerance, clip, levels)):
+        if levels and _is_another_base(levels[-1], found, tolerance):
+            wh = np.vstack([levels[-1].wh, found.wh])
+            levels[-1] = levels[-1]._replace(wh=wh, base_first=True)
+        elif _belongs(levels, found):
+            levels.append(found)
+        else:
+            break
+        anchors = anchors[found.total :]
+    return levels if any(level.cells > 1 for level in levels) else []
+
+
+def levels_like(anchors: Floats, like: Levels, tolerance: float, clip: Clip) -> Levels:
+    """The levels of clipped `anchors`, if they have the grids and the order of `like`."""
+    levels = []
+    for cells, other in zip(by_cell(anchors, like), like, strict=True):
+        if not (level := _measure(cells, tolerance, clip)):
+            return []
+        levels.append(level._replace(base_first=other.base_first))
+    return levels
+
+
+def _next_level(
+    anchors: Floats, tolerance: float, clip: Clip | None, before: Levels
+) -> MeasuredLevel | None:
     """The largest grid that `anchors` start with."""
-    shared = np.abs(anchors[: MAX_PER_CELL + 1, :2] - anchors[0, :2]) <= tolerance
-    per_cell = leading(shared[:, 0] & shared[:, 1])
-    columns = _run(anchors[: len(anchors) // per_cell * per_cell : per_cell], 0, tolerance)
-    width = per_cell * columns
-    rows = _run(anchors[: len(anchors) // width * width : width], 1, tolerance)
-    cells = anchors[: rows * width].reshape(rows, columns, per_cell, 4)
-    (x, widths), (y, heights) = _measure(cells[0, ..., ::2]), _measure(cells[:, 0, :, 1::2])
-    found = MeasuredLevel(y, x, np.stack([widths, heights], 1))
-    errors = found.anchors()
-    errors -= anchors[: found.total]
-    regular = max(errors.max(), -errors.min()) <= 2 * tolerance
-    return found if regular and per_cell <= MAX_PER_CELL else None
+    at_first_center = np.abs(anchors[:MAX_PER_CELL, :2] - anchors[0, :2]).max(1) <= tolerance
+    in_cell = len(anchors) if clip else _leading(at_first_center)
+    counts = range(1, _MOST_CLIPPED_PER_CELL + 1) if clip else [in_cell]
+    grids = [(*_grid(anchors, count, tolerance), count) for count in counts]
+    grids = [grid for grid in grids if grid[:2] != (1, 1)]
+    # One cell has no neighbor to show where it ends, so go by the level before.
+    previous = len(before[-1].wh) if before else in_cell
+    grids.append((1, 1, previous if in_cell % previous == 0 else min(in_cell, MAX_PER_CELL)))
+    for grid in sorted(grids, key=lambda grid: (grid[:2] != (1, 1), prod(grid)), reverse=True):
+        if level := _measure(anchors[: prod(grid)].reshape(*grid, 4), tolerance, clip):
+            return level
+    return None
 
 
-def _run(anchors: Floats, axis: int, tolerance: float) -> int:
-    """How many of the first anchors are one anchor, repeated at even steps along `axis`."""
-    for window in (256, MAX_SIDE):  # Nearly every run ends within the first window.
-        steps = np.diff(anchors[:window, axis])
-        moved = np.abs(np.delete(anchors[1:window] - anchors[0], axis, 1)).max(1, initial=0)
-        even = (steps > tolerance) & (np.abs(steps - steps[:1]) <= 2 * tolerance)
-        if (run := 1 + leading(even & (moved <= 2 * tolerance))) < window:
+def _grid(anchors: Floats, per_cell: int, tolerance: float) -> tuple[int, int]:
+    """The rows and columns that `anchors` start with, if a cell has `per_cell` of them."""
+    columns = _run(anchors, per_cell, 0, tolerance)
+    return _run(anchors, per_cell * columns, 1, tolerance), columns
+
+
+def _run(anchors: Floats, size: int, axis: int, tolerance: float) -> int:
+    """How many groups of `size` anchors move on along `axis`, and not at all along the other."""
+    count = min(len(anchors) // size, MAX_SIDE)
+    groups = anchors[: count * size].reshape(count, size, 4)[:, :_MOST_CLIPPED_PER_CELL]
+    for window in (2, 256, count):  # Wrong sizes fail at once, and most runs are short.
+        moves = np.diff(groups[:window], axis=0)
+        along, across = moves[..., axis].max(1), np.abs(moves[..., 1 - axis :: 2]).max((1, 2))
+        if (run := 1 + _leading((along > tolerance / 2) & (across <= 2 * tolerance))) < window:
             break
     return run
 
 
-def leading(flags: Bools) -> int:
-    """How many of the first flags are set."""
+def _leading(flags: Bools) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
 
 
-def _measure(cells: Floats) -> tuple[Centers, Floats]:
-    """The centers and the (A,) sides, from (n, A, 2) centers and sides along one axis."""
-    centers, spread = cells[..., 0].mean(1), np.arange(len(cells)) - (len(cells) - 1) / 2
-    step = float(spread @ centers / (spread @ spread)) if len(cells) > 1 else 0.0
-    line = Centers(len(cells), float(centers.mean() + step * spread[0]), step)
-    return line, (cells[..., 1].min(0) + cells[..., 1].max(0)) / 2
+def _measure(cells: Floats, tolerance: float, clip: Clip | None) -> MeasuredLevel | None:
+    """The level whose anchors are the (rows, columns, A, 4) `cells`, if they are regular."""
+    across, down = cells[0, ..., ::2], cells[:, 0, :, 1::2]
+    x = _measure_axis(across, tolerance, clip, clip.width if clip else np.inf)
+    y = _measure_axis(down, tolerance, clip, clip.height if clip else np.inf)
+    if not (x and y):
+        return None
+    strays = cells[..., ::2] - across, cells[..., 1::2] - down[:, None]
+    if max(np.abs(stray).max() for stray in strays) > 2 * tolerance:
+        return None
+    return MeasuredLevel(y[0], x[0], np.stack([x[1], y[1]], 1))
+
+
+def _measure_axis(
+    cells: Floats, tolerance: float, clip: Clip | None, limit: float
+) -> tuple[Centers, Floats] | None:
+    """The centers and the (A,) sides behind (n, A, 2) centers and sides along one axis."""
+    centers, sides = cells[..., 0], cells[..., 1]
+    signs, index = np.array([-1, 1])[:, None, None], np.arange(len(cells))[:, None]
+    edges = centers + signs * sides / 2  # (2, n, A)
+    if clip:
+        held = edges if clip.clamp == "corners" else centers
+        edges = np.where((held > tolerance) & (held < limit - tolerance), edges, np.nan)
+    # Fit parallel lines, one for each edge of each base anchor. `0 * edges` carries their NaNs.
+    spread = index - _mean(index + 0 * edges, 1) + 0 * edges
+    step = _mean(spread * edges) / _mean(spread**2) if np.nan_to_num(spread).any() else np.nan
+    step = step if len(cells) > 1 else 0
+    starts = _mean(edges - step * index, 1)
+    first = _mean(starts.mean(0))
+    reach = _mean(signs * (starts - first), 0)
+    if (np.abs(first + step * index + signs * reach - edges) > 2 * tolerance).any():
+        return None
+    return Centers(len(cells), *(np.asarray(n).item() for n in (first, step))), 2 * reach.ravel()
+
+
+def _mean(values: Floats, axis: int | None = None) -> Floats:
+    """The mean of the values that are not NaN. Unlike `nanmean`, it gives no warning for none."""
+    counts = np.isfinite(values).sum(axis, keepdims=True)
+    means: Floats = np.nansum(values, axis, keepdims=True) / np.where(counts, counts, np.nan)
+    return means
 
 
 def _is_another_base(level: MeasuredLevel, found: MeasuredLevel, tolerance: float) -> bool:
-    return (
-        len(found.wh) == 1
-        and (level.base_first or len(level.wh) == 1)
-        and len(level.wh) < MAX_PER_CELL
-        and level.grid == found.grid
-        and max(level.x.distance(found.x), level.y.distance(found.y)) <= 2 * tolerance
-    )
+    """Whether `found` continues a level that lists its base anchors one after the other."""
+    one_by_one = len(found.wh) == 1 and (level.base_first or len(level.wh) == 1)
+    moved = level.x.distance(found.x) > 2 * tolerance or level.y.distance(found.y) > 2 * tolerance
+    return one_by_one and level.grid == found.grid and not moved and len(level.wh) < MAX_PER_CELL
 
 
 def _belongs(levels: Levels, found: MeasuredLevel) -> bool:
-    """Whether `found` is a whole level: all levels have similar origins and proportions."""
+    """Whether `found` can be a whole level, and is not what follows a missing or stray row."""
     if len(levels) >= MAX_LEVELS or sum(level.cells == 1 for level in levels) >= _MOST_SINGLE_CELLS:
         return False
-    before = finest(levels) if levels else found
-    (r, c), (rows, columns) = before.grid, found.grid
-    if 2 * (r + 2) * (columns + 2) < c * rows or 2 * (c + 2) * (rows + 2) < r * columns:
-        return False
-    reach = 2 * max(before.x.step, before.y.step, found.x.step, found.y.step)
-    # Where one level has a single cell and the other many, that cell may be far from the origin.
-    return min(before.cells, found.cells) == 1 or all(
-        abs(a.first - b.first) <= reach or (a.cells > 1) != (b.cells > 1)
-        for a, b in ((before.x, found.x), (before.y, found.y))
-    )
+    first = finest(levels) if levels else found
+    if min(first.cells, found.cells) == 1:
+        return True
+    # All levels cover one input, so they start near its corner and have about its proportions.
+    reach = 2 * max(first.step, found.step)
+    axes = (first.x, found.x), (first.y, found.y)
+    far = any(abs(a.first - b.first) > reach for a, b in axes if bool(a.step) == bool(b.step))
+    return not (far or _is_flatter(first.grid, found.grid) or _is_flatter(found.grid, first.grid))
 
 
-def _separated(found: MeasuredLevel, per_cell: int) -> list[MeasuredLevel]:
-    """Split one cell into levels that share its center, going by the previous `per_cell`."""
-    parts, rest = divmod(len(found.wh), per_cell)
-    if found.cells > 1 or rest or parts > _MOST_SINGLE_CELLS:
-        return [found]
-    return [found._replace(wh=wh) for wh in np.split(found.wh, parts)]
+def _is_flatter(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    """Whether grid `a` is twice as flat as `b`, even if convolutions took two cells off a side."""
+    return a[1] / (a[0] + 2) > 2 * (b[1] + 2) / b[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import lcm
+from typing import get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,17 +12,18 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Result
-from anchorcli.base.shapes import Y_FIRST, Shape, ShapeLike, as_shape
+from anchorcli.base.shapes import Y_FIRST, RowFormat, Shape, ShapeLike, as_shape
 from anchorcli.base.text import short_number
+from anchorcli.detector.grid import Clamp
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
 from anchorcli.detector.schema import Unit
 from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
-from anchorcli.diagnosis.dumps.clipping import Clip
-from anchorcli.diagnosis.dumps.dump import AnchorDump, DumpReading, readings_of
-from anchorcli.diagnosis.dumps.levels import find_levels
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.levels import leading_levels, whole_levels
+from anchorcli.diagnosis.dumps.readings import DumpReading, readings_of
 from anchorcli.diagnosis.dumps.rebuild import Measured, Rebuilt
-from anchorcli.diagnosis.dumps.rows import RowFormat
+from anchorcli.diagnosis.dumps.rows import Clip
 from anchorcli.diagnosis.identify.candidates import grids_text
 
 
@@ -73,37 +75,33 @@ def recover(
     pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
     float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
     fine = max(tolerance / pixels, float(float32))
-    measured: list[Measured] = []
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
+    # A center and a side come from two rounded numbers each, and an edge from both.
     slacks = sorted({fine, max(fine, 3 * dump.rounding)})
     for slack in slacks:
-        intact = [found for reading in readings if (found := _with_levels(reading, slack))]
-        for attempt in _attempts(intact, readings, slack, known):
+        for attempt in _attempts(readings, slack, known):
             if options := list(filter(None, attempt)):
                 return _recovery(options, known, tolerance)
-        measured += intact
-    problem = _no_rule(measured[0], known) if measured else _no_grids(readings, fine)
+    measured = (_measured(reading, slack) for slack in slacks for reading in readings)
+    regular = next((each for each in measured if each.levels), None)
+    problem = _no_rule(regular, known) if regular else _no_grids(readings, fine)
     raise InputError(*problem, path=dump.path)
 
 
 def _attempts(
-    intact: Sequence[Measured], readings: Sequence[DumpReading], slack: float, known: Shape | None
+    readings: Sequence[DumpReading], slack: float, known: Shape | None
 ) -> Iterator[list[Rebuilt | None]]:
     """A detector for each reading: as it is, with clipped corners, then with clamped sizes."""
-    yield [measured.rebuild(known) for measured in intact]
-    for of_corners in (True, False):
-        clips = {r: Clip.seen_in(r.anchors[:], of_corners, slack) for r in readings if r.has_sizes}
+    yield [_measured(reading, slack).rebuild(known) for reading in readings]
+    for clamp in get_args(Clamp):
+        clips = {r: Clip.seen_in(r.anchors(), clamp, slack) for r in readings if r.has_sizes}
         clipped = [(reading, clip) for reading, clip in clips.items() if clip]
         yield [Measured(reading, (), slack, clip).as_preset(known) for reading, clip in clipped]
-        found = (_with_levels(reading, slack, clip) for reading, clip in clipped)
-        yield [measured.rebuild(known) for measured in found if measured]
+        yield [_measured(reading, slack, clip).rebuild(known) for reading, clip in clipped]
 
 
-def _with_levels(reading: DumpReading, slack: float, clip: Clip | None = None) -> Measured | None:
-    """The levels of a reading, if they account for every row."""
-    anchors = reading.anchors[:]
-    levels, rows = find_levels(anchors, slack, clip.next_level if clip else None)
-    return Measured(reading, levels, slack, clip) if rows == len(anchors) else None
+def _measured(reading: DumpReading, slack: float, clip: Clip | None = None) -> Measured:
+    return Measured(reading, whole_levels(reading.anchors(), slack, clip), slack, clip)
 
 
 def _recovery(options: Sequence[Rebuilt], known: Shape | None, tolerance: float) -> Recovery:
@@ -120,8 +118,16 @@ def _recovery(options: Sequence[Rebuilt], known: Shape | None, tolerance: float)
     notes += _about_the_rows(best, known, tolerance)
     detector, doubts = _for_proven_shapes(best)
     notes += [] if best.shape_guessed else doubts
-    found = detector, reading.box_format, reading.unit, best.error, best.same_as
-    return Recovery(*found, best.measured.clip is not None, best.shape_guessed, tuple(notes))
+    return Recovery(
+        detector=detector,
+        box_format=reading.box_format,
+        unit=reading.unit,
+        max_error=best.error,
+        same_as=best.same_as,
+        clipped=best.measured.clip is not None,
+        shape_guessed=best.shape_guessed,
+        unsettled=tuple(notes),
+    )
 
 
 def _about_the_shape(best: Rebuilt) -> Iterator[str]:
@@ -184,7 +190,7 @@ def _no_rule(measured: Measured, known: Shape | None) -> tuple[str, str]:
         return f"{grids}, which suit {free.detector.input.shape} and not {known}.", remedy
     if known is None and reading.unit != "pixels":
         return f"{grids}, but not in pixels.", f"Pass {option('shape')}."
-    steps = ", ".join(short_number(max(level.x.step, level.y.step), 4) for level in levels)
+    steps = ", ".join(short_number(level.step, 4) for level in levels)
     cause = f"{grids} with steps of {steps}, but no detector file gives those centers and sizes."
     return cause, "`diff` shows how they differ from a preset's."
 
@@ -192,9 +198,10 @@ def _no_rule(measured: Measured, known: Shape | None) -> tuple[str, str]:
 def _no_grids(readings: Sequence[DumpReading], slack: float) -> tuple[str, str]:
     """The cause and the remedy, for numbers in which no levels were found."""
     values = readings[0].dump.values
-    done = max(find_levels(reading.anchors[:], slack)[1] for reading in readings)
+    found = (leading_levels(reading.anchors(), slack) for reading in readings)
+    done = max(sum(level.total for level in levels) for levels in found)
     cause = f"these numbers do not form whole grids: the pattern breaks at or after row {done:,}."
-    if done < len(values) / 100:
+    if not done:
         cause = "these numbers do not repeat over a grid in any box format."
     return cause, (
         "Shuffled or decoded boxes cannot be recovered. Find a preset with "

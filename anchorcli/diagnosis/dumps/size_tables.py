@@ -10,9 +10,10 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import short_number
 from anchorcli.detector.model import Detector
 from anchorcli.diagnosis.dumps.causes import AnchorSet
-from anchorcli.diagnosis.dumps.dump import AnchorDump, readings_of
-from anchorcli.diagnosis.dumps.levels import edge_errors
-from anchorcli.diagnosis.dumps.rows import centered
+from anchorcli.diagnosis.dumps.dump import AnchorDump
+from anchorcli.diagnosis.dumps.levels import whole_levels
+from anchorcli.diagnosis.dumps.readings import readings_of
+from anchorcli.diagnosis.dumps.rows import centered, edge_errors
 
 
 def size_pairs(
@@ -34,7 +35,7 @@ def size_pairs(
 
 def first_other_size(a: AnchorSet, b: AnchorSet) -> str:
     """A sentence on the first base anchor in which two sets from `size_pairs` differ."""
-    first, second = a.anchors[:], b.anchors[:]
+    first, second = a.anchors, b.anchors
     if len(first) != len(second):
         return f"A has {len(first)} base anchors, and B has {len(second)}."
     row = int((edge_errors(first, second) > a.tolerance).argmax())
@@ -52,7 +53,7 @@ def _levels(
     if side.box_format == "wh":
         return [((), side.values)], ("wh", "pixels")
     for reading in readings_of(side):
-        found = AnchorSet(reading.pixels(shape), shape, tolerance).levels
+        found = whole_levels(reading.anchors(shape), tolerance)
         if found and reading.has_sizes:
             form = reading.box_format, reading.unit
             return [((n.x.step, n.y.step) if n.cells > 1 else (), n.wh) for n in found], form

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from anchorcli.base.boxes import clip_boxes, from_xyxy, to_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.diagnosis.dumps.diff import diff
-from anchorcli.diagnosis.dumps.dump import AnchorDump
-from anchorcli.diagnosis.dumps.files import read_anchors
+from anchorcli.diagnosis.dumps.dump import AnchorDump, read_anchors
 from anchorcli.loading import load
 
 FORMATS = ["xyxy", "xywh", "cxcywh", "yxyx", "cycxhw"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anchorcli.base.errors import InputError
-from anchorcli.diagnosis.dumps.files import read_anchors
+from anchorcli.diagnosis.dumps.dump import read_anchors
 
 ROWS = [[-4.5, -2.0, 12.5, 10.0], [3.5, -2.0, 20.5, 10.0], [11.5, -2.0, 28.5, 10.0]]
 

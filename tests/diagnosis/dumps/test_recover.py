@@ -9,8 +9,7 @@ from anchorcli.base.boxes import clip_boxes, from_xyxy
 from anchorcli.base.errors import InputError
 from anchorcli.detector.file import from_tables, to_toml
 from anchorcli.detector.presets import preset_names
-from anchorcli.diagnosis.dumps.dump import AnchorDump
-from anchorcli.diagnosis.dumps.files import read_anchors
+from anchorcli.diagnosis.dumps.dump import AnchorDump, read_anchors
 from anchorcli.diagnosis.dumps.recover import recover
 from anchorcli.loading import load
 

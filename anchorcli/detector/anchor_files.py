@@ -6,27 +6,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats
-from anchorcli.base.errors import InputError
+from anchorcli.base.arrays import Floats, as_array
+from anchorcli.base.errors import InputError, setting
 from anchorcli.base.files import PathLike, decode_text, read_bytes
-from anchorcli.base.limits import MAX_ANCHORS
-from anchorcli.base.shapes import COLUMNS, as_shape
+from anchorcli.base.limits import MAX_ANCHORS, MAX_PER_CELL
+from anchorcli.base.shapes import COLUMNS, RowFormat, as_shape
 from anchorcli.detector.schema import UNIT_WORDS, Side, Unit
-from anchorcli.diagnosis.dumps.dump import MOST_SIZES, AnchorDump, without_variances
-from anchorcli.diagnosis.dumps.rows import RowFormat
-from anchorcli.diagnosis.dumps.source_code import array_as_table
 from anchorcli.io.box_files import box_columns
+from anchorcli.io.source_arrays import array_as_table
 from anchorcli.io.tables import TextTable, parse_table
 from anchorcli.io.tensors import is_numpy_file, parse_tensors
 from anchorcli.io.text import looks_numeric
 
-SUFFIXES = (
-    *(".npy", ".npz", ".csv", ".tsv", ".txt", ".json"),
-    *(".h", ".hpp", ".inc", ".c", ".cc", ".cpp", ".m", ".mm", ".cs", ".go", ".rs"),
-    *(".js", ".mjs", ".ts", ".dart", ".swift", ".kt", ".java"),
-)
-
+MOST_SIZES = 64
+"""The most base anchors in a table that does not say it holds sizes."""
 _ARRAY_NAMES = ("boxes", "anchors", "priors")
 _PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
     ("xy", ("cx", "xcenter", "centerx", "x"), ("cy", "ycenter", "centery", "y")),
@@ -40,7 +33,7 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 _OUR_HEADER = re.compile(r"from anchorcli for a (\d+x\d+) .*\s+Each row is (.*), in (.*)\. \*/")
 
 
-class _Stated(msgspec.Struct):
+class AnchorFile(msgspec.Struct):
     """A file's numbers, and what it says about them. These are also the keys of exported JSON."""
 
     anchors: Any
@@ -49,33 +42,54 @@ class _Stated(msgspec.Struct):
     shape: tuple[Side, Side] | None = None
 
 
-@checked
-def read_anchors(path: PathLike, box_format: RowFormat | None = None) -> AnchorDump:
-    """Read the anchors in a file, or in standard input for `-`. The content tells its kind.
-
-    `box_format` overrides the header, and saves guessing the format from the numbers.
-    """
+def read_anchor_file(path: PathLike) -> AnchorFile:
+    """The numbers in a file, or in standard input for `-`. The content tells its kind."""
     data = read_bytes(path, _MAX_BYTES)
     try:
-        stated = _from_arrays(data, path) if is_numpy_file(data) else _from_text(data, path)
+        return _from_arrays(data, path) if is_numpy_file(data) else _from_text(data, path)
     except InputError as error:
         error.path = path
         raise
-    box_format = box_format or stated.box_format
-    return AnchorDump.of(stated.anchors, path, box_format, stated.unit, stated.shape)
 
 
-def _from_arrays(data: bytes, path: PathLike) -> _Stated:
+def read_sizes(path: PathLike, unit: str) -> Any:
+    """A file's table of widths and heights as nested lists. It must not state another `unit`."""
+    file = read_anchor_file(path)
+    sizes = as_array(file.anchors, "the anchors")
+    if file.box_format not in (None, "wh") or sizes.size > 2 * MAX_PER_CELL:
+        raise InputError("it holds whole anchors, not a table of sizes.", "Give it to `recover`.")
+    if file.unit not in (None, unit):
+        raise InputError(
+            f"its sizes are in {UNIT_WORDS[file.unit]}, and the detector's are not.",
+            f"Add {setting('anchors.unit', file.unit)}.",
+        )
+    return sizes.astype(str).astype(float).tolist()  # float32's 1.1 stays 1.1.
+
+
+def without_variances(array: Floats) -> Floats:
+    """Drop the four variances that SSD's ports store after each box, or after all of them."""
+    squeezed, halves = array.squeeze(), []
+    if squeezed.ndim > 1 and squeezed.shape[-1] == 8:
+        halves.append(squeezed.reshape(-1, 2, 4).swapaxes(0, 1))
+    if squeezed.ndim > 1 and len(squeezed) == 2 and array.size % 8 == 0:  # Caffe's PriorBox layer
+        halves.append(squeezed.reshape(2, -1, 4))
+    for boxes, variances in halves:
+        if len(boxes) > 1 and (variances == variances[0]).all() and variances[0].max() <= 1:
+            return np.asarray(boxes)
+    return array
+
+
+def _from_arrays(data: bytes, path: PathLike) -> AnchorFile:
     arrays = parse_tensors(data, path, prefer=_ARRAY_NAMES, limit=_MAX_BYTES)
     if len(arrays) > 1:
         raise InputError(
             f"it is not clear which array holds the anchors: it has {', '.join(arrays)}.",
             "Save them with numpy.save, or under the name boxes.",
         )
-    return _Stated(arrays.popitem()[1])
+    return AnchorFile(arrays.popitem()[1])
 
 
-def _from_text(data: bytes, path: PathLike) -> _Stated:
+def _from_text(data: bytes, path: PathLike) -> AnchorFile:
     text = decode_text(data)
     if stated := _from_json(text):
         return stated
@@ -89,7 +103,9 @@ def _from_text(data: bytes, path: PathLike) -> _Stated:
             shape, columns, unit = header.groups()
             formats = {", ".join(names): box_format for box_format, names in COLUMNS.items()}
             units: dict[str, Any] = {words: unit for unit, words in UNIT_WORDS.items()}
-            return _Stated(stated.anchors, formats.get(columns), units.get(unit), as_shape(shape))
+            return AnchorFile(
+                stated.anchors, formats.get(columns), units.get(unit), as_shape(shape)
+            )
         return stated
     table = parse_table(_DARKNET_KEY.sub(b"", data, 1), path)
     if not len(table) and b"\0" in data:
@@ -120,36 +136,36 @@ def _without_footer(table: TextTable) -> TextTable:
     return body if np.allclose(values[:-1].sum(0), values[-1], rtol=1e-3) else table
 
 
-def _from_json(text: str) -> _Stated | None:
+def _from_json(text: str) -> AnchorFile | None:
     """Lists of numbers, alone or in an object. Any other list is left to `array_as_table`."""
     try:
-        content = msgspec.json.decode(text, type=_Stated | list[Any], strict=False)
+        content = msgspec.json.decode(text, type=AnchorFile | list[Any], strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         if not _JSON_OBJECT.match(text):
             return None
         remedy = 'Give a list of rows, alone or under the key "anchors".'
         raise InputError(f"this JSON does not hold anchors: {error}.", remedy) from None
-    stated: _Stated = _Stated(content) if isinstance(content, list) else content
+    stated: AnchorFile = AnchorFile(content) if isinstance(content, list) else content
     labeled = isinstance(stated.anchors, list) and dict in map(type, stated.anchors[:1])
     return None if labeled else stated
 
 
-def _from_table(table: TextTable) -> _Stated:
+def _from_table(table: TextTable) -> AnchorFile:
     """A table's anchors, in the order of its columns, and the format if a header names it."""
     if named := box_columns(table):
         x, y, third, fourth = named.columns
         if named.format == "xywh":  # MediaPipe's x, y, w, h is a center, and COCO's a corner.
             doubtful = x == table.find("x") and table.find("base") is None  # Ours is a corner.
-            return _Stated(table.numbers(named.columns), None if doubtful else "xywh")
+            return AnchorFile(table.numbers(named.columns), None if doubtful else "xywh")
         if y < x:
             turned: RowFormat = "yxyx" if named.format == "xyxy" else "cycxhw"
-            return _Stated(table.numbers([y, x, fourth, third]), turned)
-        return _Stated(table.numbers(named.columns), named.format)
+            return AnchorFile(table.numbers([y, x, fourth, third]), turned)
+        return AnchorFile(table.numbers(named.columns), named.format)
     for box_format, first, second in _PAIRS:
         columns = [column for name in (first, second) if (column := table.find(*name)) is not None]
         if len(columns) == 2:
-            return _Stated(table.numbers(columns), box_format)
-    return _Stated(_unnamed(table))
+            return AnchorFile(table.numbers(columns), box_format)
+    return AnchorFile(_unnamed(table))
 
 
 def _unnamed(table: TextTable) -> Floats:

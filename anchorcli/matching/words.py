@@ -38,10 +38,10 @@ WHAT_HELPS = {
     "cropped-out": "It is far larger than a tile. Use larger tiles.",
     "under-min-side": "The loader drops it. Use a larger input or tiles.",
     "over-max-boxes": "The loader drops it. Raise the cap, or use tiles.",
-    "over-max-aspect": "The loader drops it. Label shorter pieces, or raise its limit.",
+    "over-max-aspect": "The loader drops it. Split it, or raise the limit.",
     "rejected-file": "The loader skips its image. Clip the labels to 0 to 1.",
 }
-_HELPS_WITHOUT_CENTER = "It holds no center. Use a larger input, a finer level or tiles."
+_HELPS_WITHOUT_CENTER = "Use a larger input, a finer level or tiles."
 
 
 def cause(detector: Detector, reason: str) -> str:

@@ -49,11 +49,13 @@ def plan_names(runs: Sequence[Run]) -> list[str]:
 
 
 def rules(runs: Sequence[Run]) -> Iterator[str]:
-    """What each detector asks of a box."""
+    """What each detector asks of a box, and the release that is assumed for it."""
     by_rule = _by_rule(runs)
     for test, alike in by_rule.items():
         names = ", ".join(dict.fromkeys(runs[k].name for k in alike))
         yield f"{names if len(by_rule) > 1 else 'For each'}: the box {test}."
+    releases = {run.name: run.result.release for run in runs}
+    yield from (f"{name} is taken to be of {each}." for name, each in releases.items() if each)
 
 
 def caveat(runs: Sequence[Run]) -> list[str]:

@@ -54,6 +54,9 @@ def _run_record(run: Run) -> Record:
         | _view(result, result)
         | {
             "dropped": result.dropped,
+            "release": result.release,
+            "over_max_detections": result.over_max_detections,
+            "autoanchor": result.autoanchor,
             "shape": result.shape,
             "tiles": tiles
             and {key: getattr(tiles, key) for key in ("shape", "overlap", "per_image", "cut")},
@@ -92,7 +95,7 @@ def _recall(recall: Recall) -> Record:
 def _view(result: Coverage, view: View) -> Record:
     extent: Record = {"images": result.images, "skipped": result.dataset.skipped}
     if isinstance(view, Augmented):
-        extent = {"draws": view.draws, "skipped": view.skipped}
+        extent = {"draws": view.draws, "skipped": view.skipped, "passing": view.passing}
     return {
         **_totals(result, view),
         **extent,

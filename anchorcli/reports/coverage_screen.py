@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from textwrap import wrap
 
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.matching.words import WHAT_HELPS, cause, terms
+from anchorcli.matching.words import cause, terms, what_helps
 from anchorcli.reports import comparison, narration
 from anchorcli.reports import coverage_tables as tables
 from anchorcli.reports.description import Parts, Table
-from anchorcli.reports.record import Run
+from anchorcli.reports.record import Run, with_public_names
 
 _PAGE_LINES, _PAGE_WIDTH = 28, 80
 """What a small terminal window shows at once."""
@@ -20,7 +20,7 @@ _REASON_ROWS = 4
 def screen(runs: Sequence[Run]) -> Parts:
     """One detector's report, or several plans side by side."""
     if len(runs) == 1:
-        yield from _one_page(runs[0])
+        yield from _one_page(*with_public_names(runs))
         return
     yield from comparison.side_by_side(runs, shutil.get_terminal_size().columns)
     yield from comparison.caveat(runs)
@@ -74,7 +74,10 @@ def _headline(run: Run) -> Parts:
         count = f"{tiles.per_image:,.1f}".removesuffix(".0")
         yield f"Tiles of {tiles.shape} per image: {count}."
     yield from result.advice
-    yield from terms(result.detector)[: None if run.remedies is None else 1]
+    # The second term is for the other statuses, which the table of remedies does not have.
+    covered, *others = terms(result.detector)
+    yield " ".join([covered, *others[1:]])
+    yield from others[:1] if run.remedies is None else []
 
 
 def _losses(result: Coverage) -> Parts:
@@ -86,7 +89,7 @@ def _losses(result: Coverage) -> Parts:
 
 def _reasons(result: Coverage) -> Parts:
     ranked = narration.ranked_reasons(result)
-    rows = [[reason, count, WHAT_HELPS[reason]] for reason, count in ranked]
+    rows = [[reason, count, what_helps(result.detector, reason)] for reason, count in ranked]
     if len(rows) > _REASON_ROWS:
         names, counts = zip(*ranked[_REASON_ROWS - 1 :], strict=True)
         rows[_REASON_ROWS - 1 :] = [["others", sum(counts), ", ".join(names)]]

@@ -17,22 +17,21 @@ _SIZE = "size in image"
 
 def passing(result: Coverage) -> str:
     """The heading of the boxes that pass the detector's test."""
-    return "covered" if result.boxes.known else "with a cell"
+    return "covered" if result.boxes.has_statuses else "with a cell"
 
 
 def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     """The figures of any group of boxes, by heading."""
     each = counts.positives / counts.evaluated
     per_box = Styled(each, f"{each:,.1f}")
+    figures = {passing(result): share(counts.share, bar=True)}
+    if result.boxes.has_statuses:
+        figures["forced"] = share(counts.forced, counts.evaluated)
+        figures["unmatched"] = share(counts.unmatched, counts.evaluated)
     if not result.boxes.known:
-        return {passing(result): share(counts.share, bar=True), "cells per box": per_box}
-    return {
-        "covered": share(counts.share, bar=True),
-        "forced": share(counts.forced, counts.evaluated),
-        "unmatched": share(counts.unmatched, counts.evaluated),
-        "best IoU": Styled(counts.mean_best_iou, f"{counts.mean_best_iou:.2f}"),
-        "positives per box": per_box,
-    }
+        return figures | {"cells per box": per_box}
+    iou = Styled(counts.mean_best_iou, f"{counts.mean_best_iou:.2f}")
+    return figures | {"best IoU": iou, "positives per box": per_box}
 
 
 def worst_classes(result: Coverage) -> list[tuple[str, Counts]]:

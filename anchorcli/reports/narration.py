@@ -39,12 +39,13 @@ def other_views(result: Coverage) -> str:
         boxes = "Of the boxes that survive augmentation" if lost else "With augmentation"
         others.append(f"{boxes}, {percent(augmented.share)} {_passing(result)}.")
     if result.inference.covered != result.covered:
-        others.append(f"At inference, {percent(result.inference.share)} {_passing(result)}.")
+        verb = "" if others else f" {_passing(result)}"
+        others.append(f"At inference, {percent(result.inference.share)}{verb}.")
     return " ".join(others)
 
 
 def _passing(result: Coverage) -> str:
-    return "are covered" if result.boxes.known else "have a candidate cell"
+    return "are covered" if result.boxes.has_statuses else "hold a cell's center"
 
 
 def ranked_reasons(counts: Counts) -> list[tuple[str, int]]:

@@ -70,10 +70,10 @@ def _plot_statuses(
 ) -> None:
     plot_shares(axes, names, results)
     axes.set_title("Covered, of all boxes")
-    known = [each.boxes.known for each in results]
+    known = [each.boxes.has_statuses for each in results]
     words = STATUSES if all(known) else status_words(results[0])
     if any(known) and not all(known):
-        words = ("covered, or has a candidate cell", *STATUSES[1:])
+        words = ("covered, or holds a cell's center", *STATUSES[1:])
     add_legend(figure, words)
 
 

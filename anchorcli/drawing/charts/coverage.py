@@ -40,7 +40,7 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
         return draw_comparison(named)
     [(name, result)] = named.items()
     words = status_words(result)
-    passes = "are covered" if result.boxes.known else "have a candidate cell"
+    passes = "are covered" if result.boxes.has_statuses else "hold a cell's center"
     title = f"{percent(result.share)} of {counted(result.evaluated, 'box')} {passes} in training"
     title = f"{label_text(name, 36)}: {title}" if name else title
     return _together(coverage_plots(result), title, words, anchors=result.boxes.known)
@@ -144,7 +144,7 @@ def _plot_shapes(
 def _plot_sizes(result: Coverage, axes: Axes) -> None:
     groups = result.by_size
     names = [f"{size} px\n{counted(counts.evaluated, 'box')}" for size, counts in groups.items()]
-    passing = "Covered" if result.boxes.known else "With a cell"
+    passing = "Covered" if result.boxes.has_statuses else "With a cell"
     plot_shares(axes, names, list(groups.values()))
     axes.set(xlabel="share of the boxes", title=f"{passing}, by size in the image")
     axes.tick_params(axis="y", labelsize=8)

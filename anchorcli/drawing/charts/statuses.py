@@ -21,7 +21,7 @@ COLORS = to_rgba_array([GREEN, ORANGE, VERMILION])
 
 def status_words(result: Coverage) -> Sequence[str]:
     """What to call each status. One that cannot occur has no name."""
-    return STATUSES if result.boxes.known else ("has a candidate cell", "", "has none")
+    return STATUSES if result.boxes.has_statuses else ("holds a cell's center", "", "has none")
 
 
 def add_legend(figure: Figure, words: Sequence[str], *, anchors: bool = False) -> None:

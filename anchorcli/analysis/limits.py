@@ -96,7 +96,7 @@ def _caps(detector: Detector) -> tuple[dict[str, int], dict[str, int]]:
     if not (nms := detector.nms):
         return {}, {}
     per_class = {"max_per_class": nms.max_per_class}
-    per_image = {"max_detections": nms.max_detections}
+    per_image = {key: getattr(nms, key) for key in ("max_detections", "max_final_detections")}
     levels = len(detector.grid.strides) if nms.candidates_per == "level" else 1
     caps = per_class if nms.candidates_per == "class" else per_image
     caps["max_candidates"] = nms.max_candidates and nms.max_candidates * levels

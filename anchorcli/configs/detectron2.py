@@ -149,10 +149,11 @@ def _outputs(reading: Reading, config: Settings, head: str) -> None:
     reading.table("decoding", line, kind="deltas", weights=weights, max_growth=1000 / 16)
     reading.table("decoding", channels_first=True)
     reading.table("scores", activation="sigmoid")
+    final = config.read("TEST.DETECTIONS_PER_IMAGE", SIDE, 100)
     if head == "MODEL.RETINANET":
         reading.table("scores", min=config.read(f"{head}.SCORE_THRESH_TEST", NUMBER, 0.05))
         iou = config.read(f"{head}.NMS_THRESH_TEST", NUMBER, 0.5)
-        most = config.read("TEST.DETECTIONS_PER_IMAGE", SIDE, 100)
+        most = final
         cap = config.read(f"{head}.TOPK_CANDIDATES_TEST", WHOLE, 1000)
         reading.table("nms", clip_after=True)
     else:
@@ -162,6 +163,8 @@ def _outputs(reading: Reading, config: Settings, head: str) -> None:
         cap = config.read(f"{head}.PRE_NMS_TOPK_TEST", WHOLE, 6000)
         least = config.read("MODEL.PROPOSAL_GENERATOR.MIN_SIZE", NUMBER, 0)
         reading.table("nms", per_level=True, min_size=least if least >= 0 else None)
+        if config.get("MODEL.META_ARCHITECTURE") != "ProposalNetwork":
+            reading.table("nms", max_final_detections=final)
     reading.table("nms", iou=iou, max_detections=most, max_candidates=cap, candidates_per="level")
 
 
@@ -357,8 +360,8 @@ def write(change: Change) -> None:
         change.write(head, [f"    IOU_THRESHOLDS: {literal(both)}", "    IOU_LABELS: [0, -1, 1]"])
     names = _RPN_KEYS if rpn else _RETINANET_KEYS
     change.settings(head, "    {}: {}", {"decoding.weights": "BBOX_REG_WEIGHTS", **names})
-    if not rpn:
-        change.settings("TEST", "  {}: {}", {"nms.max_detections": "DETECTIONS_PER_IMAGE"})
+    final = "nms.max_final_detections" if rpn else "nms.max_detections"
+    change.settings("TEST", "  {}: {}", {final: "DETECTIONS_PER_IMAGE"})
     if change.resizes():
         (short, long), (shorts, limit) = change.sides(), change.training_sides()
         keys = {

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from anchorcli.base.limits import MAX_SIDE
@@ -79,10 +80,8 @@ class Change:
 
     def levels(self) -> list[int]:
         """The level numbers, for a framework whose strides have to double from level to level."""
-        strides = list(self.detector.grid.strides)
-        levels = list(range(first := strides[0].bit_length() - 1, first + len(strides)))
-        require(strides == [2**level for level in levels])
-        return levels
+        require(strides_double(self.detector.grid.strides))
+        return [stride.bit_length() - 1 for stride in self.detector.grid.strides]
 
     def resizes(self) -> bool:
         """Whether the input size differs."""
@@ -144,6 +143,11 @@ def dotted(detector: Detector) -> dict[str, Any]:
 def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """The keys whose values differ."""
     return [key for key in {**after, **before} if before.get(key) != after.get(key)]
+
+
+def strides_double(strides: Sequence[int]) -> bool:
+    """Whether these are a feature pyramid's strides: powers of two, each twice the last."""
+    return strides[0].bit_count() == 1 and all(b == 2 * a for a, b in pairwise(strides))
 
 
 class NoSuchFormError(Exception):

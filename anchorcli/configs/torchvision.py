@@ -60,6 +60,7 @@ _RPN_KEYS = {
     "nms.iou": "rpn.nms_thresh",
     "nms.max_candidates": 'rpn._pre_nms_top_n["testing"]',
     "nms.max_detections": 'rpn._post_nms_top_n["testing"]',
+    "nms.max_final_detections": "roi_heads.detections_per_img",
 }
 _ONE_STAGE_KEYS = {
     "matching.positive": "proposal_matcher.high_threshold",
@@ -106,14 +107,10 @@ def _pyramid(change: Change, rpn: bool) -> list[str]:
 
 def _backbone(strides: list[int]) -> list[str]:
     stages = [stride for stride in strides if stride <= 32]
-    doubling = strides == [strides[0] << k for k in range(len(strides))]
-    if (
-        doubling
-        and strides[0] in (4, 8, 16)
-        and len(strides) > 1
-        and len(strides) - len(stages) in _TOP_LEVELS
-    ):
-        return _PYRAMID.format(stages=stages).split("\n") + _TOP_LEVELS[len(strides) - len(stages)]
+    top = _TOP_LEVELS.get(len(strides) - len(stages))
+    starts_on_stages = strides[0] >= 4 and len(stages) > 1
+    if paste.strides_double(strides) and starts_on_stages and top is not None:
+        return _PYRAMID.format(stages=stages).split("\n") + top
     return [f"# The backbone has to give maps of stride {listed(strides)}."]
 
 

@@ -58,6 +58,8 @@ def read_torchvision_model(module: Any) -> Source:
                 runs.append(_run(model, generator, _ROUNDING_PROBE))
     _read_geometry(tables, generator, runs, model.transform.size_divisible)
     _read_rules(tables, head)
+    if second_stage := getattr(model, "roi_heads", None):
+        tables["nms"]["max_final_detections"] = second_stage.detections_per_img
     return Source(type(model).__name__, _plain(tables))
 
 

@@ -39,6 +39,8 @@ class Nms(TomlTable, frozen=True, kw_only=True):
     iou: Fraction
     max_detections: Limit | None = None
     max_per_class: Limit | None = None
+    max_final_detections: Limit | None = None
+    """Where these boxes are proposals, the most that the second stage returns."""
     max_candidates: Limit | None = None
     candidates_per: Literal["image", "level", "class"] = "image"
     min_size: NonNegative | None = None

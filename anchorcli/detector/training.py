@@ -18,6 +18,8 @@ from anchorcli.detector.schema import Fraction, NonNegative, Positive, Positives
 _SIZE_GAP = 1.5
 """Objects this many times larger or smaller mostly go to other anchors than they trained."""
 
+SSD_MIN_IOUS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
+
 
 class Range(TomlTable, frozen=True):
     """Any number from `min` to `max`, each as likely."""
@@ -46,6 +48,8 @@ class SsdCrop(TomlTable, frozen=True, tag_field="kind", tag="ssd"):
 
     zoom_out: Annotated[float, Meta(ge=1, le=100)] = 1
     every_object: bool = False
+    min_ious: Annotated[tuple[Fraction, ...], Meta(max_length=32)] = SSD_MIN_IOUS
+    """Each draw picks one of these or the whole image, all as likely."""
 
 
 class SsdPaperCrop(TomlTable, frozen=True, tag_field="kind", tag="ssd-paper"):

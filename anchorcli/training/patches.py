@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou, box_area
-from anchorcli.detector.training import Patch, SsdCrop, SsdPaperCrop, bounds
+from anchorcli.detector.training import SSD_MIN_IOUS, Patch, SsdCrop, SsdPaperCrop, bounds
 
-MIN_IOUS = (np.nan, 0.1, 0.3, 0.5, 0.7, 0.9, 0)
+MIN_IOUS = (np.nan, *SSD_MIN_IOUS)
 """SSD's equally likely modes: the whole image, five minimum IoUs, and an unconstrained patch."""
 PAPER_TRIES = 50
 PATCH_TRIES = 20
@@ -96,7 +96,7 @@ def ssd_patches(
     search = _Search(rng, boxes, image, canvas, sizes, "all" if rule.every_object else "one")
     patches, pending = whole_images(canvas), np.ones(len(sides), bool)
     while pending.any():
-        min_iou = np.where(pending, rng.choice(MIN_IOUS, len(sides)), np.nan)
+        min_iou = np.where(pending, rng.choice((np.nan, *rule.min_ious), len(sides)), np.nan)
         hopeful = _could_reach(boxes, image, canvas - 1 / _SSD_SIDE, min_iou * _SSD_SIDE**2)
         if rule.every_object:
             hopeful = np.bincount(image, ~hopeful, len(sides))[image] == 0

@@ -31,7 +31,8 @@ model = dict(rpn_head=dict(type='RPNHead', anchor_generator=dict(
 train_cfg = dict(rpn=dict(assigner=dict(
     type='MaxIoUAssigner', pos_iou_thr=0.7, neg_iou_thr=0.3, min_pos_iou=0.3)))
 test_cfg = dict(rpn=dict(
-    nms_pre=1000, min_bbox_size=0, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000))
+    nms_pre=1000, min_bbox_size=0, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000),
+    rcnn=dict(max_per_img=100))
 data = dict(test=dict(pipeline=[dict(type='MultiScaleFlipAug', img_scale=(1333, 800), transforms=[
     dict(type='Resize', keep_ratio=True), dict(type='Pad', size_divisor=32)])]))
 """
@@ -94,8 +95,8 @@ def test_a_yolo_head(written, key):
 @pytest.mark.parametrize(
     ("old", "new", "unknown"),
     [
-        ("RetinaHead", "MyHead", {"matching", "decoding", "scores", "nms"}),
-        ("RetinaHead", "ATSSHead", {"scores", "nms"}),
+        ("RetinaHead", "MyHead", {"matching", "decoding", "scores"}),
+        ("RetinaHead", "ATSSHead", {"scores"}),
         ("MaxIoUAssigner", "UniformAssigner", {"matching"}),
         ("neg_iou_thr=0.4", "neg_iou_thr=(0.1, 0.4)", {"matching"}),
         ('"RetinaHead"', '"RetinaHead", bbox_coder=dict(target_means=[1] * 4)', {"decoding"}),
@@ -300,3 +301,27 @@ def test_a_resize_in_the_data_preprocessor_counts_for_training(written, training
         + f"\nmodel = dict(data_preprocessor=dict(batch_augments={augments}))"
     )
     assert training(written(text)) == {"resize": SMALL, "unmodeled": ["BatchMixUp"]}
+
+
+@pytest.mark.parametrize(("setting", "center"), [("", 4), (", offset=0", 0)])
+def test_a_point_generator_gives_one_point_in_each_cell(written, setting, center):
+    generator = f"dict(type='MlvlPointGenerator', strides=[8, 16]{setting})"
+    text = f"model = dict(bbox_head=dict(type='RTMDetHead', anchor_generator={generator}))"
+    lattice = written(text).detector().lattice(64)
+    assert (lattice.total, lattice.levels[0].x.center(0)) == (8 * 8 + 4 * 4, center)
+
+
+@pytest.mark.parametrize(("enlarges", "small"), [(True, (256, 512)), (False, (100, 200))])
+def test_letter_resize_is_a_letterbox_that_may_leave_small_images_alone(written, enlarges, small):
+    step = f"dict(type='LetterResize', scale=(512, 512), allow_scale_up={enlarges})"
+    detector = written(f"{RPN.partition('data =')[0]}test_pipeline = [{step}]").detector()
+    for image, resized in (((100, 200), small), ((1000, 2000), (256, 512))):
+        placed = detector.place(*image)
+        assert (placed.resized_height, placed.resized_width) == resized
+        assert (placed.tensor_height, placed.top) == (512, (512 - resized[0]) // 2)
+
+
+def test_a_crops_own_minimum_ious_are_read(written):
+    steps = "[dict(type='MinIoURandomCrop', min_ious=(0.4, 0.8))]"
+    training = written(f"{SSD300}train_pipeline = {steps}").detector().training
+    assert (training.crop.min_ious, training.unmodeled) == ((0.4, 0.8, 0), ())

@@ -1,4 +1,4 @@
-"""MMDetection's plain, SSD and YOLO anchor generators, and the grids that its networks make."""
+"""MMDetection's anchor and point generators, and the grids that its networks make."""
 
 import re
 from contextlib import suppress
@@ -109,6 +109,16 @@ def read_yolo(reading: Reading, options: Settings, model: Settings) -> None:
     wh = [[_pair(s) for s in level] for level in levels]
     reading.table("anchors", options.line("base_sizes"), kind="table", wh=wh)
     reading.table("grid", offset=0.5)
+
+
+def read_points(reading: Reading, options: Settings, model: Settings) -> None:
+    """`MlvlPointGenerator`: one point in each cell."""
+    options.only([*_COMMON_KEYS, "offset"])
+    _steps(reading, options, model)
+    reading.table("anchors", options.start, kind="points")
+    offset = reading.setting(options, "offset", NUMBER, 0.5)
+    reading.table("grid", options.line("offset"), offset=offset)
+    reading.table("native", box_format="xy")
 
 
 def read_ssd(reading: Reading, options: Settings, model: Settings) -> None:

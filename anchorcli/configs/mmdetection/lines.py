@@ -51,6 +51,7 @@ def write(change: Change) -> None:
     change.settings(f"train_cfg{stage}.assigner", "{}={},", _ASSIGNER)
     change.settings(f"test_cfg{stage}", "{}={},", _TEST)
     change.settings(f"test_cfg{stage}.nms", "{}={},", {"nms.iou": "iou_threshold"})
+    change.settings("test_cfg.rcnn", "{}={},", {"nms.max_final_detections": "max_per_img"})
 
 
 def _plain_lines(change: Change) -> list[str]:
@@ -94,7 +95,7 @@ def _network(change: Change) -> None:
     strides = list(change.detector.grid.strides)
     pyramid = isinstance(change.detector.recipe, ScaledRecipe) and not change.details
     stages = change.details.get("stages", [4, 8, 16, 32] if pyramid else [])
-    if strides[0] not in stages or strides != [strides[0] << k for k in range(len(strides))]:
+    if strides[0] not in stages or not paste.strides_double(strides):
         change.say(
             f"The backbone and the neck have to make maps of stride {listed(strides)}, and any "
             "featmap_strides have to list them. Otherwise the anchors do not span the image."

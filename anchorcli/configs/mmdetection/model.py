@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_SIDE
-from anchorcli.configs.mmdetection.generators import read_legacy, read_plain, read_ssd, read_yolo
+from anchorcli.configs.mmdetection import generators
 from anchorcli.configs.mmdetection.pipelines import Pipeline, read_resize
 from anchorcli.configs.mmdetection.training import read_training
 from anchorcli.configs.parsers.mmengine import read_variables, type_of
@@ -24,10 +24,11 @@ from anchorcli.configs.reading import Reading
 from anchorcli.detector.presets import preset_tables
 
 _GENERATORS = {
-    "AnchorGenerator": read_plain,
-    "LegacyAnchorGenerator": read_legacy,
-    "SSDAnchorGenerator": read_ssd,
-    "YOLOAnchorGenerator": read_yolo,
+    "AnchorGenerator": generators.read_plain,
+    "LegacyAnchorGenerator": generators.read_legacy,
+    "SSDAnchorGenerator": generators.read_ssd,
+    "YOLOAnchorGenerator": generators.read_yolo,
+    "MlvlPointGenerator": generators.read_points,
 }
 _ANCHOR_KEYS = ("anchor_generator", "anchor_coder", "anchor_type")
 # Version 1 has the generator's arguments on the head, under these names.
@@ -51,7 +52,12 @@ _FOLLOW_THE_ASSIGNER = {
     "SCRFDHead",
 }
 _YOLOV5 = {"YOLOv5Head", "YOLOv7Head"}
-_PRESETS = {"YOLOv5Head": "yolov5", "YOLOv7Head": "yolov7", "SCRFDHead": "scrfd"}
+_PRESETS = {
+    "YOLOv5Head": "yolov5",
+    "YOLOv7Head": "yolov7",
+    "SCRFDHead": "scrfd",
+    "YuNet_Head": "yunet",
+}
 _WITH_OBJECTNESS = {*_YOLOV5, "YOLOV3Head"}
 _PLAIN_SCORES = {
     *_SSD,
@@ -70,6 +76,8 @@ class _Head(NamedTuple):
     settings: Settings
     train: Settings
     test: Settings
+    second_test: Settings
+    """The test settings of the second stage, which only a proposal network has."""
 
 
 def read(reading: Reading) -> None:
@@ -102,7 +110,8 @@ def _from_preset(reading: Reading, head: str, *tables: str) -> bool:
     """Fill in tables that a partial config leaves out, if the head's project has a preset."""
     if preset := _PRESETS.get(head):
         reading.tables |= {table: preset_tables(preset)[table] for table in tables}
-        reading.assume(f"the {' and '.join(tables)} of the {preset} preset", tables[0])
+        named = " and ".join(", ".join(tables).rsplit(", ", 1))
+        reading.assume(f"the {named} of the {preset} preset", tables[0])
     return bool(preset)
 
 
@@ -111,14 +120,18 @@ def _rules(
 ) -> None:
     """Read each table that the head's type and the config settle, and name the others."""
     rules = {"matching": _matching, "decoding": _decoding, "scores": _scores, "nms": _nms}
-    stage, unknown = ["rpn"] if name == "RPNHead" else [], []
-    if name not in _FOLLOW_THE_ASSIGNER | _PLAIN_SCORES | _DELTAS:
-        rules, unknown = {}, list(rules)
+    stage, unknown = ["rpn"] if name.endswith("RPNHead") else [], []
+    if name == "YuNet_Head":
+        _from_preset(reading, name, "anchors", "matching", "decoding", "scores")
+        reading.table("decoding", keypoints=settings.read("kps_num", WHOLE, 5))
+        rules = {"nms": _nms}
     for table, rule in rules.items():
         with reading.optional(table):
             # Before version 2.8, these two stood beside the model.
-            phases = ((model if model.has(k) else config).block(k, *stage) for k in _PHASES)
-            if not rule(reading, _Head(name, settings, *phases)):
+            train, test = ((model if model.has(k) else config).block(k) for k in _PHASES)
+            second = test.block("rcnn") if stage else Settings(test.start)
+            head = _Head(name, settings, train.block(*stage), test.block(*stage), second)
+            if not rule(reading, head):
                 unknown.append(table)
     if unknown:
         reading.leave_out(
@@ -284,23 +297,26 @@ def _scores(reading: Reading, head: _Head) -> bool:
 
 
 def _nms(reading: Reading, head: _Head) -> bool:
-    """Early versions name the threshold `iou_thr` or, for proposals, `nms_thr`."""
+    """Early versions and YOLACT name the threshold `iou_thr` or, for proposals, `nms_thr`."""
     nms, test = head.test.block("nms"), head.test
     if not test:
         return _from_preset(reading, head.kind, "nms")
-    places = ((nms, "iou_threshold"), (nms, "iou_thr"), (test, "nms_thr"))
+    places = ((nms, "iou_threshold"), (nms, "iou_thr"), (test, "nms_thr"), (test, "iou_thr"))
     block, key = next(((block, key) for block, key in places if block.has(key)), (nms, ""))
-    if head.kind not in _PLAIN_SCORES or type_of(nms, "nms") != "nms" or not key:
+    if type_of(nms, "nms") != "nms" or not key:
         return False
     most = test.read("max_per_img", WHOLE, test.read("max_num", WHOLE, -1))
+    final = head.second_test.read("max_per_img", WHOLE, -1)
     least = test.read("min_bbox_size", NUMBER, 0)
     reading.table(
         "nms",
         block.line(key),
+        kind="fast" if head.kind == "YOLACTHead" else None,
         iou=block.read(key, NUMBER),
         max_detections=most if most > 0 else None,
+        max_final_detections=final if final > 0 else None,
         across_classes=nms.read("class_agnostic", SWITCH, False),
-        per_level=head.kind == "RPNHead",
+        per_level=head.kind.endswith("RPNHead"),
         min_size=least if least >= 0 else None,
     )
     if (cap := test.read("nms_pre", WHOLE, -1)) > 0:

@@ -163,11 +163,14 @@ def _resize(
 
 
 def _centered_letterbox(test: Pipeline) -> dict[str, Any] | None:
-    """MMYOLO's resize, as long as one of its two steps enlarges small images."""
-    step = test.by_type.get("LetterResize")
-    if not step or not (
-        LETTERBOXES[0] in test.by_type or step.read("allow_scale_up", SWITCH, True)
-    ):
+    """MMYOLO's resize. Either of its two steps may enlarge small images."""
+    if not (step := test.by_type.get("LetterResize")):
         return None
-    padding = {"pad_to": 32} if step.read("use_mini_pad", SWITCH, False) else {}
-    return {"kind": "letterbox", "align": "center", "rounding": "half-even", **padding}
+    enlarges = LETTERBOXES[0] in test.by_type or step.read("allow_scale_up", SWITCH, True)
+    return {
+        "kind": "letterbox",
+        "align": "center",
+        "rounding": "half-even",
+        **({"pad_to": 32} if step.read("use_mini_pad", SWITCH, False) else {}),
+        **({} if enlarges else {"enlarge_to": 1}),
+    }

@@ -21,7 +21,6 @@ from anchorcli.configs.parsers.settings import (
 )
 from anchorcli.configs.reading import Reading
 
-_MIN_IOUS = [0.1, 0.3, 0.5, 0.7, 0.9]
 _BATCH_SIZERS = ("BatchSyncRandomResize", "YOLOXBatchSyncRandomResize")
 
 
@@ -54,10 +53,10 @@ def _crop(reading: Reading, train: Pipeline) -> list[str]:
     if step := train.by_type.get("MinIoURandomCrop"):
         expand = train.by_type.get("Expand")
         most = max(expand.read("ratio_range", POSITIVES, [1.0, 4.0])) if expand else 1
-        crop = {"kind": "ssd", "zoom_out": most, "every_object": True}
+        crop: dict[str, Any] = {"kind": "ssd", "zoom_out": most, "every_object": True}
+        if step.has("min_ious"):
+            crop["min_ious"] = [*step.read("min_ious", NUMBERS), 0]
         reading.table("training", step.start, crop=crop, min_visible=0.5)
-        if step.read("min_ious", NUMBERS, _MIN_IOUS) != _MIN_IOUS:
-            reading.unmodeled("MinIoURandomCrop's own min_ious")
         return ["MinIoURandomCrop", "Expand"]
     if step := train.by_type.get("RandomSquareCrop"):
         zooms = [1 / choice for choice in step.read("crop_choice", POSITIVES)]

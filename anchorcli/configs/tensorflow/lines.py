@@ -13,6 +13,14 @@ _NMS = {
     "nms.max_per_class": "max_detections_per_class",
     "nms.max_detections": "max_total_detections",
 }
+_FIRST_STAGE = {
+    "nms.iou": "first_stage_nms_iou_threshold",
+    "nms.max_detections": "first_stage_max_proposals",
+}
+_SECOND_STAGE = {
+    "nms.max_per_class": "max_detections_per_class",
+    "nms.max_final_detections": "max_total_detections",
+}
 
 
 def write(change: Change) -> None:
@@ -29,8 +37,11 @@ def write(change: Change) -> None:
         _grid(change)
     if change.resizes():
         _resizer(change)
-    # Faster R-CNN's first stage has its thresholds in the code.
-    if change.before.get("matching.ignore_outside") is None:
+    if "nms.max_final_detections" in change.before:
+        # Faster R-CNN's first stage has its matching in the code.
+        change.settings("faster_rcnn", "{}: {}", _FIRST_STAGE)
+        change.settings("the second stage's batch_non_max_suppression", "{}: {}", _SECOND_STAGE)
+    else:
         change.settings("argmax_matcher", "{}: {}", _MATCHER)
         change.settings("batch_non_max_suppression", "{}: {}", _NMS)
     change.settings("train_input_reader", "{}: {}", {"training.max_boxes": "max_number_of_boxes"})

@@ -182,7 +182,16 @@ def _as_written(value: float) -> float:
 
 
 def _first_stage(reading: Reading, model: Settings) -> None:
-    """The proposal network's rules are in TensorFlow's code, not in the config."""
+    """The proposal network's matching is in TensorFlow's code, not in the config."""
+    second = model.block("second_stage_post_processing", "batch_non_max_suppression")
+    reading.table(
+        "nms",
+        model.line("first_stage_max_proposals"),
+        iou=_as_written(model.read("first_stage_nms_iou_threshold", NUMBER, 0.7)),
+        max_detections=model.read("first_stage_max_proposals", SIDE, 300),
+        max_final_detections=second.read("max_total_detections", SIDE, 100),
+        max_per_class=second.read("max_detections_per_class", SIDE, 100),
+    )
     if any(model.read(k, SWITCH, False) for k in ("clip_anchors_to_image", "use_static_shapes")):
         reading.leave_out("matching, decoding", "both use anchors clipped to the image")
         return

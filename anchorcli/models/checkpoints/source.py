@@ -42,7 +42,8 @@ def _read_mmdetection(reading: Reading, meta: dict[str, Any]) -> Source:
             "Pass the config that it was trained with, an ONNX or TFLite export, or a preset "
             + worded(cli="with -p.", python="by its name."),
         )
-    # Messages quote a config, so its paths are blanked.
+    # Messages quote a config, so its paths are blanked. Version 1 starts with the file's own.
+    text = re.sub(r"\A[^\n=]*\.py\n", "\n", text)
     reading.text = _QUOTED.sub(lambda found: "''" if set(found[0]) & set("/\\") else found[0], text)
     try:
         read(reading)

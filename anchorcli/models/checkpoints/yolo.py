@@ -84,8 +84,12 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     release = _release(archive.root)
     reading.details |= layer_details(reading.path, fields(plain(fields(model).get("yaml"))))
     reading.details |= {"head_module": head.kind, "release": release}
+    training = _training_settings(archive.root, model)
+    if _forgot_mosaic(training, release):
+        training["mosaic"] = None
+        reading.assume("a mosaic, though this release saves 0 once it is closed", "training.crop")
     source = replace(reading.source(), classes=class_names(fields(model).get("names")))
-    return apply_settings(source, _training_settings(archive.root, model), release)
+    return apply_settings(source, training, release)
 
 
 def class_names(names: object) -> tuple[str, ...]:
@@ -139,3 +143,10 @@ def _training_settings(root: object, model: Pickled) -> dict[str, Any]:
     # Before v6.2, YOLOv5 kept only the hyp file's settings, and kept them in the model.
     settings["hyp"] = fields(settings.get("hyp")) or fields(plain(fields(model).get("hyp")))
     return settings
+
+
+def _forgot_mosaic(training: dict[str, Any], release: str | None) -> bool:
+    """Before 8.3.4, turning the mosaic off for the last epochs also changed the saved options."""
+    if not release or tuple(map(int, release.split("."))) >= (8, 3, 4):
+        return False
+    return training.get("mosaic") == 0 and bool(training.get("close_mosaic"))

@@ -3,22 +3,89 @@
 Overrides are text, exactly as it is typed, so what is scored is what the user is told to pass.
 """
 
-import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 from typing import Any, TypeAlias
 
-from anchorcli.detector.file import to_tables
+from anchorcli.base.shapes import Shape
+from anchorcli.base.text import shell_word
+from anchorcli.detector.file import from_tables, to_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.overrides import SHORTHANDS
+from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
 from anchorcli.detector.recipes.kind import Changes, FinerLevel, times
 from anchorcli.detector.resize import Letterbox, ShortSide
 from anchorcli.detector.training import SideRange, Training
 
 Edits: TypeAlias = dict[str, str]
 
+WORTHWHILE = 0.01
+"""The least change in a share of the boxes that is worth a word, whether a gain or a loss. This is
+a judgment: a tenth of a point shows in the tables, but nobody would retrain for it."""
+ENOUGH = 0.8
+"""A judgment of where to stop looking: below this covered share, `what_if` also tries pairs of
+remedies, and a `fit` that is not recommended points to it."""
+
 _SHORTHAND_OF = {key: name for name, key in SHORTHANDS.items()}
+_RESIZES = {"smaller sizes": (0.75, 0.5, 0.35, 0.25), "larger sizes": (1.5, 2)}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One variant of a remedy, or of two together. The default changes nothing."""
+
+    name: str = ""
+    change: str = ""
+    edits: Edits = field(default_factory=dict)
+    shape: Shape | None = None
+    tile: Shape | None = None
+    zoom: int = 1
+    """The factor by which the images themselves are enlarged."""
+    moves_from: "Plan | None" = None
+    """If this plan moves the anchors, the same plan without that."""
+    frees: float = 0
+    """The share of the boxes that it frees from a cap which the training view does not show."""
+
+    def then(self, other: "Plan") -> "Plan":
+        """Both plans. `other` has to be made for the detector that this one gives."""
+        return Plan(
+            name=" + ".join(filter(None, (self.name, other.name))),
+            change=", ".join(filter(None, (self.change, other.change))),
+            edits=self.edits | other.edits,
+            shape=other.shape or self.shape,
+            tile=other.tile or self.tile,
+            zoom=self.zoom * other.zoom,
+            moves_from=other.moves_from and self,
+        )
+
+    @property
+    def changes_training(self) -> bool:
+        """False if it changes nothing, or only what happens to the predictions."""
+        edits = [key for key in self.edits if not key.startswith("nms.")]
+        return bool(edits or self.shape or self.tile or self.zoom > 1)
+
+    @property
+    def options(self) -> str:
+        """The command-line options that follow this plan, quoted for the user's shell."""
+        options = as_options(self.edits)
+        options += [f"--shape {self.shape}"] if self.shape else []
+        options += [f"--tile {self.tile.height}"] if self.tile else []
+        return " ".join(options)
+
+
+def edited(detector: Detector, edits: Edits) -> Detector:
+    """The detector with `edits`, or an error if they make no valid one."""
+    return from_tables(apply_overrides(to_tables(detector), edits)) if edits else detector
+
+
+def resizes(detector: Detector) -> list[Plan]:
+    """The variants of the remedies that move the anchors. `fit` tries them too."""
+    return [
+        Plan(name, f"{factor:g}x", resized_anchors(detector, factor), moves_from=Plan())
+        for name, factors in _RESIZES.items()
+        for factor in factors
+    ]
 
 
 def resized_anchors(detector: Detector, factor: float) -> Edits:
@@ -75,11 +142,11 @@ def larger_input(detector: Detector, factor: int) -> Edits:
 
 
 def as_options(edits: Edits) -> list[str]:
-    """The command-line options that make `edits`, quoted for a shell."""
+    """The command-line options that make `edits`, quoted for the user's shell."""
     return [
-        f"--{key} {shlex.quote(text)}"
+        f"--{key} {shell_word(text)}"
         if key in SHORTHANDS
-        else f"--set {shlex.quote(f'{key}={text}')}"
+        else f"--set {shell_word(f'{key}={text}')}"
         for key, text in edits.items()
     ]
 

@@ -117,22 +117,22 @@ class Study(NamedTuple):
         return cls(detector, dataset, shape, tiles, sizes, class_groups(dataset))
 
     @property
-    def _images(self) -> Dataset:
+    def images(self) -> Dataset:
         """What the detector takes for images."""
         return self.tiles.dataset if self.tiles else self.dataset
 
     def training(self, progress: Progress = unreported) -> tuple[View, DatasetMatch]:
         """The training view, and what its inputs would give if no box were dropped."""
-        inputs = Inputs.of_dataset(self.detector, self._images, self.shape, training=True)
+        inputs = Inputs.of_dataset(self.detector, self.images, self.shape, training=True)
         cropped = self.tiles.lost if self.tiles else False
-        dropped = inputs.dropped(self.detector, cropped, self._images)
+        dropped = inputs.dropped(self.detector, cropped, self.images)
         whole, kept = match_dropping(self.detector, inputs, dropped, progress)
         return self._view(inputs, kept), whole
 
     def all_views(self, seed: int, progress: Progress) -> tuple[View, View, Augmented | None]:
         """Training, inference and augmented. Work that two of them share is done once."""
         detector, (training, whole) = self.detector, self.training(progress)
-        inputs = Inputs.of_dataset(detector, self._images, self.shape)
+        inputs = Inputs.of_dataset(detector, self.images, self.shape)
         if same := inputs.same_as(training.inputs):
             inputs = training.inputs
         else:
@@ -152,7 +152,7 @@ class Study(NamedTuple):
 
     def _matched_draws(self, seed: int, progress: Progress) -> tuple[Draws, DatasetMatch]:
         """A few crowded images are slow to match, so a smaller sample of draws is tried first."""
-        detector, dataset = self.detector, self._images
+        detector, dataset = self.detector, self.images
         draw = partial(draw_training, detector, dataset, self.shape, seed=seed)
         boxes, images = len(dataset.boxes), int(np.count_nonzero(np.bincount(dataset.image)))
         wanted = boxes * Loader.of(detector, self.shape).repeats(images)

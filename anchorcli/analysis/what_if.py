@@ -1,53 +1,45 @@
-"""What a remedy for each reason would do to coverage in training, and what it would cost."""
+"""What each remedy would do to coverage in training, what it would cost, and what to type."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
-from math import ceil
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import PurePath
 
 import numpy as np
 
-from anchorcli.analysis import remedies
 from anchorcli.analysis.counts import Counts, size_groups
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.analysis.views import Study
+from anchorcli.analysis.fitting.advice import reason
+from anchorcli.analysis.fitting.judge import Judge, Judgment
+from anchorcli.analysis.fitting.verdict import Recommendation
+from anchorcli.analysis.limits import over_max_detections
+from anchorcli.analysis.plans import plans_for, raised_caps
+from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE, Plan, edited
+from anchorcli.analysis.views import Study, View
 from anchorcli.base.arguments import checked
+from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape
+from anchorcli.configs.frameworks import config_lines
+from anchorcli.configs.paste import comment
+from anchorcli.configs.sahi import slicing_lines
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.detector.file import from_tables, to_tables
-from anchorcli.detector.overrides import apply_overrides
-from anchorcli.detector.resize import NoResize
+from anchorcli.detector.source import Source
+from anchorcli.training.sampling import sample_images
 from anchorcli.training.tiles import DEFAULT_OVERLAP, slice_images
 
-_MORE_CELLS = ("finer level", "larger input", "tiles")
-_HELPS = {
-    "crowded-out": _MORE_CELLS,
-    "image-edge": ("smaller sizes", "larger input"),
-    "between-cells": _MORE_CELLS,
-    "aspect": ("more ratios",),
-    "too-small": ("smaller sizes", *_MORE_CELLS),
-    "too-large": ("larger sizes",),
-    # SSD's configs have no scales to add, but another ratio also fills gaps between sizes.
-    "between-sizes": ("more scales", "more ratios"),
-    "cropped-out": ("tiles",),
-    "under-min-side": ("larger input", "tiles"),
-    "over-max-boxes": ("more boxes", "tiles"),
-}
-"""The remedies that are tried for each reason."""
-
-_SAMPLE = 20_000
-"""About as many boxes as it takes to choose among the variants of one remedy."""
-_ENOUGH = 2 / 3
+_SAMPLE = 8_000
+"""The boxes on which the variants of a remedy are compared."""
+_MOST_OF_THE_GAIN = 2 / 3
 """Smaller tiles cost more, so the largest that give this share of the best gain are chosen."""
-_LOSS = 0.01
-"""A size whose covered share falls by this much is named."""
+_NO_PLAN = Plan()
 
 
 @dataclass(frozen=True, eq=False)
 class Remedy(Counts):
-    """The coverage in training after one remedy."""
+    """The coverage in training after one remedy, or after a pair of them."""
 
     name: str
     change: str
@@ -55,6 +47,13 @@ class Remedy(Counts):
     options: str
     """The options that give these figures, in place of any that set the same thing. It is empty
     if the images themselves have to change."""
+    lines: tuple[str, ...]
+    """The same in the words of the framework or the slicer, under comments that say where."""
+    helps: bool
+    """Whether it is worthwhile, and `fit` has no objection."""
+    verdict: Recommendation | None
+    reason: str
+    """If it moves the anchors, what `fit` would say of them, and why."""
     anchors: float
     pixels: float
     """The mean anchors and input pixels per image."""
@@ -63,125 +62,171 @@ class Remedy(Counts):
     median_size: float
     under_8_px: float
     """The boxes' median size in the input, and the share of them under 8 px."""
+    over_max_detections: int
     by_class: dict[str, Counts]
     by_size: dict[str, Counts]
     loses: tuple[str, ...]
     """The keys of `by_size` whose covered share falls by a point or more."""
 
 
-@dataclass(frozen=True)
-class _Plan:
-    change: str
-    edits: remedies.Edits = field(default_factory=dict)
-    shape: Shape | None = None
-    tile: Shape | None = None
-    zoom: int = 1
-
-
 @checked
-def what_if(before: Coverage, progress: Progress = unreported) -> tuple[Remedy, ...]:
-    """The remedies for the reasons in `before`, by the boxes covered and then by cost."""
-    wanted = {name for reason in before.by_reason for name in _HELPS.get(reason, ())}
-    if not before.boxes.known and before.under_8_px:
-        wanted.update(("larger input", "tiles"))
-    dataset, found = before.dataset, []
-    images = np.zeros(len(dataset.names), bool)
-    images[np.unique(dataset.image)[:: ceil(before.evaluated / _SAMPLE)]] = True
-    sample = dataset.subset(images)
-    choices = [(name, plans) for name, plans in _plans(before) if name in wanted and plans]
-    for done, (name, plans) in enumerate(choices):
-        progress(done, len(choices))
-        plan = _chosen(before, name, plans, sample) if len(plans) > 1 else plans[0]
-        if remedy := _score(before, name, plan, dataset):
-            found.append(remedy)
-    return tuple(sorted(found, key=lambda remedy: (-remedy.covered, remedy.cost)))
+def what_if(
+    before: Coverage, progress: Progress = unreported, *, original: Source | None = None
+) -> tuple[Remedy, ...]:
+    """The remedies for the reasons in `before`: those that help, and then the rest, best first.
+
+    Their lines are written for the config `original`, as in `config_lines`.
+    """
+    whole = _Trials(before, before.dataset)
+    sample = sample_images(before.dataset, _SAMPLE, seed=before.seed)
+    trials = whole if sample is before.dataset else _Trials(before, sample)
+    singles = plans_for(before, _NO_PLAN)
+    chosen: list[Plan] = []
+    for done, variants in enumerate(singles.values()):
+        progress(done, len(singles))
+        chosen += trials.choose(variants)
+    found = list(_remedies(whole, chosen + raised_caps(before), original))
+    best = max((remedy.share for remedy in found if remedy.helps), default=before.share)
+    if best < ENOUGH:
+        pairs = _remedies(whole, _best_pair(trials, chosen), original)
+        found += [pair for pair in pairs if pair.share >= best + WORTHWHILE]
+    return _ranked(before, found)
 
 
-def _plans(before: Coverage) -> Iterator[tuple[str, list[_Plan]]]:
-    """Each remedy with its variants, mildest first. One that cannot be made has none."""
-    detector, shape, dataset = before.detector, before.shape, before.dataset
+class _Trials:
+    """Plans tried on one dataset. No plan is matched twice, and no tiles are cut twice."""
 
-    def edited(change: str, edits: remedies.Edits) -> list[_Plan]:
-        return [_Plan(change, edits)] if edits else []
+    def __init__(self, before: Coverage, dataset: Dataset) -> None:
+        self.before, self._dataset, self._sizes = before, dataset, size_groups(dataset)
+        self.overlap = before.tiles.overlap if before.tiles else DEFAULT_OVERLAP
+        self._grouped, self.view = cache(self._group), cache(self._view)
 
-    if before.boxes.known:
-        for name, factors in ("smaller sizes", (0.75, 0.5, 0.35, 0.25)), ("larger sizes", (1.5, 2)):
-            yield name, [_Plan(f"{f:g}x", remedies.resized_anchors(detector, f)) for f in factors]
-        yield "more ratios", edited("wide, tall", remedies.more_ratios(detector))
-        yield "more scales", edited("in between", remedies.more_scales(detector))
-    stride = min(detector.grid.strides) // 2
-    yield "finer level", edited(f"stride {stride}", remedies.finer_level(detector))
-    most = str(np.bincount(dataset.image).max())
-    yield "more boxes", edited(f"up to {most}", {"training.max_boxes": most})
+    def study(self, plan: Plan) -> Study:
+        """The detector and the dataset as `plan` changes them."""
+        before = self.before
+        grouped = self._grouped(plan.tile or (before.tiles and before.tiles.shape), plan.zoom)
+        detector = edited(before.detector, plan.edits)
+        return grouped._replace(detector=detector, shape=plan.shape or before.shape)
 
-    resize = (detector.training and detector.training.resize) or detector.resize
-    if shape is None and isinstance(resize, NoResize) and not detector.input.fixed:
-        yield "larger input", [_Plan("images 2x", zoom=2)]
-    else:
-        edits = remedies.larger_input(detector, 2) if not shape or detector.input.fixed else {}
-        yield "larger input", [_Plan("2x", edits, shape and Shape(*(2 * side for side in shape)))]
+    def merit(self, plan: Plan) -> float:
+        """Counting IoU too keeps a loose test, such as YOLOv5's, from favoring an extreme."""
+        if (after := self.view(plan)) is None:
+            return -np.inf
+        return after.share + (after.mean_best_iou if after.boxes.known else -after.under_8_px)
 
-    # The tiles that span a typical image's longer side 2 to 6 times, in steps of 32 px.
-    longer = np.median(dataset.shapes[np.unique(dataset.image)].max(1))
-    stretch = 1 - (before.tiles.overlap if before.tiles else DEFAULT_OVERLAP)
-    spans = [longer / (1 + stretch * more) for more in (1, 2, 3, 5)]
-    # On a slide even those dwarf the input, so they are halved until they are smaller than it.
-    while spans[-1] > max(shape or detector.input.shape):
-        spans.append(spans[-1] / 2)
-    sides = {32 * ceil(span / 32) for span in spans}
-    yield "tiles", [_Plan(f"{s} px", tile=Shape(s, s)) for s in sorted(sides, reverse=True)]
+    def choose(self, variants: list[Plan]) -> list[Plan]:
+        """The best variant of a remedy, if any of them can be made."""
+        merits = np.array([self.merit(plan) for plan in variants])
+        if merits.max() == -np.inf:
+            return []
+        if len({plan.tile for plan in variants}) == 1:
+            return [variants[merits.argmax()]]
+        gains = merits - self.merit(_NO_PLAN)
+        return [variants[np.argmax(gains >= _MOST_OF_THE_GAIN * gains.max())]]
 
-
-def _chosen(before: Coverage, name: str, plans: list[_Plan], sample: Dataset) -> _Plan:
-    """The best variant of a remedy on a `sample` of the dataset."""
-
-    def merit(plan: _Plan) -> float:
-        if not (after := _score(before, name, plan, sample)):
-            return -9
-        # Counting IoU too keeps a loose test, such as YOLOv5's, from favoring an extreme.
-        return after.share + (after.mean_best_iou if before.boxes.known else -after.under_8_px)
-
-    merits = np.array([merit(plan) for plan in plans])
-    if plans[0].tile is None:
-        return plans[merits.argmax()]
-    gains = merits - merit(_Plan(""))
-    return plans[np.argmax(gains >= _ENOUGH * gains.max())]
-
-
-def _score(before: Coverage, name: str, plan: _Plan, dataset: Dataset) -> Remedy | None:
-    """The figures for `plan`, unless it makes no valid detector or passes a limit."""
-    sizes, tile, overlap = size_groups(dataset), plan.tile, DEFAULT_OVERLAP
-    if before.tiles:
-        tile, overlap = tile or before.tiles.shape, before.tiles.overlap
-    with suppress(InputError):
-        if plan.zoom > 1:
-            zoom = plan.zoom
+    def _group(self, tile: Shape | None, zoom: int) -> Study:
+        dataset = self._dataset
+        if zoom > 1:
             dataset = replace(dataset, shapes=dataset.shapes * zoom, boxes=dataset.boxes * zoom)
-        detector = from_tables(apply_overrides(to_tables(before.detector), plan.edits))
-        tiles = slice_images(dataset, tile, overlap) if tile else None
-        after, _ = Study.of(detector, dataset, plan.shape or before.shape, tiles, sizes).training()
-        options = remedies.as_options(plan.edits)
-        if plan.shape:
-            options.append(f"--shape {plan.shape}")
-        if plan.tile:
-            options.append(f"--tile {plan.tile.height}")
-        now = before.by_size
-        return Remedy(
+        tiles = slice_images(dataset, tile, self.overlap) if tile else None
+        return Study.of(self.before.detector, dataset, None, tiles, self._sizes)
+
+    def _view(self, plan: Plan) -> View | None:
+        """None if the plan makes no valid detector, or passes a limit."""
+        if self._dataset is self.before.dataset and not plan.changes_training:
+            return self.before
+        with suppress(InputError):
+            return self.study(plan).training()[0]
+        return None
+
+
+def _best_pair(trials: _Trials, singles: list[Plan]) -> list[Plan]:
+    """The most promising remedy that leaves the anchors in place, with the best one to add."""
+    firsts = [plan for plan in singles if not plan.moves_from]
+    if not firsts:
+        return []
+    seconds = plans_for(trials.before, max(firsts, key=trials.merit)).values()
+    pairs = [pair for variants in seconds for pair in trials.choose(variants)]
+    return sorted(pairs, key=trials.merit)[-1:]
+
+
+def _remedies(trials: _Trials, plans: Iterable[Plan], original: Source | None) -> Iterator[Remedy]:
+    before = trials.before
+    for plan in plans:
+        if (after := trials.view(plan)) is None:
+            continue
+        verdict = _verdict(trials, plan)
+        objection = verdict and (verdict.recommendation == "keep" or verdict.worse)
+        study, now = trials.study(plan), before.by_size
+        over = over_max_detections(study.detector, study.images)
+        gains = [after.share - before.share, plan.frees]
+        if not before.boxes.known:
+            gains.append(before.under_8_px - after.under_8_px)
+        yield Remedy(
             **{each.name: getattr(after, each.name) for each in fields(Counts)},
-            name=name,
+            name=plan.name,
             change=plan.change,
-            options=" ".join(options),
+            options=plan.options,
+            lines=tuple(_lines(trials, plan, original)),
+            helps=max(gains) >= WORTHWHILE and not objection,
+            verdict=verdict.recommendation if verdict else None,
+            reason=reason(verdict) if verdict else "",
             anchors=after.anchors_per_image,
             pixels=after.pixels_per_image,
             cost=after.anchors_per_image / max(before.anchors_per_image, 1),
             median_size=after.median_size,
             under_8_px=after.under_8_px,
+            over_max_detections=over,
             by_class=after.by_class,
             by_size=after.by_size,
             loses=tuple(
                 size
                 for size, counts in after.by_size.items()
-                if size in now and counts.share <= now[size].share - _LOSS
+                if size in now and counts.share <= now[size].share - WORTHWHILE
             ),
         )
+
+
+def _verdict(trials: _Trials, plan: Plan) -> Judgment | None:
+    """What `fit` would say of the plan's anchors, once the rest of the plan is followed."""
+    if plan.moves_from is None:
+        return None
+    unmoved, moved = trials.study(plan.moves_from), trials.study(plan).detector
+    images, shape = unmoved.images, unmoved.shape
+    with suppress(InputError):  # Training drops every box, or the rule has no sizes to judge.
+        judge = Judge(unmoved.detector.with_shape(shape), images, None, shape, trials.before.seed)
+        return judge.verdict(judge.effect(moved.with_shape(shape)))
     return None
+
+
+def _lines(trials: _Trials, plan: Plan, original: Source | None) -> Iterator[str]:
+    before, study, snippets = trials.before, trials.study(plan), []
+    if plan.zoom > 1:
+        yield from comment(f"Enlarge the images {plan.zoom} times, for training and for inference.")
+    if plan.edits or plan.shape:
+        changed = study.detector.with_shape(study.shape)
+        snippets.append(config_lines(changed, original or before.detector, brief=True))
+    if plan.tile:
+        dataset, framework = before.dataset, study.detector.framework
+        file = PurePath(dataset.sources[0]).name if dataset.sources else ""
+        snippets.append(
+            slicing_lines(plan.tile.height, trials.overlap, dataset.format, file, framework)
+        )
+    for place, lines in snippets:
+        yield from comment(f"In {place}:") if place else []
+        yield from lines
+
+
+def _ranked(before: Coverage, found: list[Remedy]) -> tuple[Remedy, ...]:
+    """By the boxes covered and then by cost, but tiles have to earn a place over a larger input."""
+    found = sorted(found, key=lambda remedy: (not remedy.helps, -remedy.covered, remedy.cost))
+    by_name = {remedy.name: remedy for remedy in found if remedy.helps}
+    tiles, larger = by_name.get("tiles"), by_name.get("larger input")
+    if tiles and larger and found.index(tiles) < found.index(larger):
+        # Past the images' own resolution, a box only grows, and shows no more detail.
+        own_size = float(np.median(box_area(before.dataset.boxes))) ** 0.5
+        mostly_enlarged = tiles.median_size / own_size > own_size / larger.median_size
+        if mostly_enlarged or tiles.share < larger.share + WORTHWHILE:
+            found.remove(tiles)
+            found.insert(found.index(larger) + 1, tiles)
+    return tuple(found)

@@ -12,7 +12,13 @@ from anchorcli.reports.record import RunRecord
 
 _DETAILS = (
     *("augmented", "inference", "gain", "overall_gain", "needed_gain", "coverage_gain"),
-    *("by_size", "by_class", "harms", "addition"),
+    *("by_size", "by_class", "lost_positives", "harms", "addition", "autoanchor"),
+)
+# Newer columns come last, so that a script can go on counting fields.
+_COLUMNS = (
+    *("evaluated", "covered", "forced", "unmatched", "positives", "positives_per_box", "miss_rate"),
+    *("mean_best_iou", "mean_concentric_iou", "fitness", "held_out_images", "recommendation"),
+    "mean_stride",
 )
 _STAGES = ("before", "after", "refitted")
 _MOST_CLASSES = 8
@@ -29,6 +35,7 @@ def describe(record: RunRecord, result: Fit, snippet: Snippet) -> Report:
     verdict = {"held_out_images": result.held_out_images, "recommendation": result.recommendation}
     data = {
         **verdict,
+        "reason": result.reason,
         "worse": result.worse,
         **{stage: getattr(result, stage) for stage in _STAGES},
         **{key: _plain(getattr(result, key)) for key in _DETAILS},
@@ -36,16 +43,15 @@ def describe(record: RunRecord, result: Fit, snippet: Snippet) -> Report:
         "config": {"place": snippet.place, "text": "\n".join(snippet.lines) + "\n"},
         "notes": record.notes,
     }
-    # Newer columns come last, so that a script can go on counting fields.
-    *keys, last = vars(result.after)
     rows = (
-        [stage, *(getattr(each, key) for key in keys), *verdict.values(), getattr(each, last)]
-        for stage, each in _stages(result).items()
+        [stage, *map((vars(figures) | verdict).get, _COLUMNS)]
+        for stage, figures in _stages(result).items()
     )
-    table = Table(["anchors", *keys, *verdict, last], rows)
+    table = Table(["anchors", *_COLUMNS], rows)
     lines = to_paste(result, snippet)
-    spaced = ["", lines[0], "", *lines[1:]] if lines else []
-    screen = [*comparison(record.origin.name, result), *by_group(result), *result.advice, *spaced]
+    spaced = [lines[0], "", *lines[1:], ""] if lines else []
+    # The verdict comes last, since that is what stays in view.
+    screen = [*comparison(record.origin.name, result), *by_group(result), *spaced, *result.advice]
     return Report(data, table, screen, [*result.advice, *map(Verbatim, lines)])
 
 
@@ -59,7 +65,7 @@ def comparison(name: str, result: Fit) -> list[Table | str]:
 
 def by_group(result: Fit) -> list[Table]:
     """What each size and each class gains or loses."""
-    tables = [_groups("size, px", result.by_size)]
+    tables = [_groups("size in image, px", result.by_size)]
     if len(result.by_class) > 1:
         tables.append(_groups("class", dict(sorted(result.by_class.items(), key=_change))))
     return tables

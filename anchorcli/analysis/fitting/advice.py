@@ -3,69 +3,98 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from anchorcli.analysis.fitting.goal import FREE_LOSS
+from anchorcli.analysis.fitting.judge import Judgment
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Gain
+from anchorcli.analysis.limits import AUTOANCHOR_RECALL
+from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE
 from anchorcli.base.errors import option
-from anchorcli.base.text import percent
+from anchorcli.base.text import counted, percent
 
 if TYPE_CHECKING:
     from anchorcli.analysis.fitting.fit import Fit
 
 _MOST_HARMS = 3
-_LOW_COVERAGE = 0.8
+"""How many of the harmed groups the sentences name. `harms` has them all."""
 
 
 def advise(fit: "Fit") -> list[str]:
-    """The recommendation, its grounds, what else to try, and the fit's notes."""
-    return [f"Recommendation: {fit.recommendation}.", *_grounds(fit), *_remarks(fit), *fit.notes]
+    """The recommendation, its reason, the figures behind it, what else to try, and the notes."""
+    verdict = [f"Recommendation: {fit.recommendation}.", reason(fit)]
+    return [*verdict, *_grounds(fit), *_remarks(fit), *fit.notes]
+
+
+def reason(verdict: Judgment) -> str:
+    """Why the anchors get their recommendation, in one sentence."""
+    if verdict.mends_autoanchor:
+        return f"{_replaced(verdict)}, and the new ones pass that check."
+    if verdict.harms:
+        return f"The new anchors are worse than the current ones: {verdict.harms[0].clause}."
+    if verdict.gain.low is None:
+        images = counted(verdict.held_out_images, "image")
+        return f"Only {images} can be held out, and it takes {LEAST_IMAGES} to tell gain from luck."
+    if verdict.before is None:
+        return "The config gives only the number of anchors, so there are none to keep."
+    if verdict.recommendation == "change":
+        return "Many more boxes get a good anchor, and no size or class is much worse off."
+    lost = f"the boxes that are covered now would lose {percent(verdict.lost_positives, 0)} of "
+    lost += "their positives"
+    if verdict.worse:
+        cause = "fewer boxes would be covered" if verdict.coverage_gain.mean < 0 else lost
+        return f"The new anchors are worse than the current ones, because {cause}."
+    if _has_little_to_gain(verdict):
+        return (
+            f"The current anchors already cover {percent(verdict.before.share)} of the held-out "
+            "boxes, and a closer fit alone has not been seen to raise accuracy."
+        )
+    if verdict.overall_gain >= verdict.needed_gain:
+        return "The gain varies too much from one image or class to the next to rely on it."
+    if verdict.coverage_gain.mean >= verdict.needed_gain and verdict.lost_positives > 1 - FREE_LOSS:
+        return f"More boxes would be covered, but {lost}."
+    return "Over all classes, too few boxes would gain for the change to be worth its risk."
+
+
+def _replaced(verdict: Judgment) -> str:
+    recall = verdict.autoanchor.best_possible_recall if verdict.autoanchor else 1
+    return (
+        "Training would replace the current anchors, since autoanchor finds a best possible "
+        f"recall of {recall:.3f} and wants more than {AUTOANCHOR_RECALL}"
+    )
+
+
+def _has_little_to_gain(verdict: Judgment) -> bool:
+    share = verdict.before.share if verdict.before else 0
+    return verdict.overall_gain < LEAST_GAIN and share >= 1 - LEAST_GAIN
 
 
 def _grounds(fit: "Fit") -> Iterator[str]:
-    if fit.gain.low is None:
-        yield f"It takes {LEAST_IMAGES} held-out images to tell a gain from noise."
-        return
-    if fit.before is None:
-        yield "The config gives only the number of anchors, so there are none to keep."
-        return
-    was, now = percent(fit.before.share), percent(fit.after.share)
-    if fit.overall_gain < LEAST_GAIN and fit.before.share >= 1 - LEAST_GAIN:
-        yield (
-            f"The current anchors already cover {was} of the held-out boxes. A closer fit alone "
-            "has not been seen to raise accuracy."
+    yield from map(str, fit.harms[int(fit.worse) : _MOST_HARMS])
+    if fit.before and fit.gain.low is not None and not _has_little_to_gain(fit):
+        verb, interval = (
+            "rises" if fit.coverage_gain.mean > 0 else "goes",
+            _interval(fit.coverage_gain),
         )
-        return
-    verb = "rises" if fit.coverage_gain.mean > 0 else "goes"
-    yield f"Coverage {verb} from {was} to {now} on held-out images{_interval(fit.coverage_gain)}."
-    if fit.recommendation == "change" or fit.worse:
-        return
-    gain = "With classes weighted equally and lost positives deducted, the gain is"
-    if fit.gain.recommendation == "keep":
-        yield (
-            f"{gain} {100 * fit.gain.mean:z.1f} points{_interval(fit.gain)}. A change needs "
-            f"{100 * LEAST_GAIN:g}, and an interval above zero."
-        )
-    else:
-        yield (
-            f"{gain} {100 * fit.overall_gain:z.1f} points over all images. Moving anchors puts the "
-            f"boxes that they cover now at risk, so a change needs {100 * fit.needed_gain:.1f}."
-        )
+        was, now = percent(fit.before.share), percent(fit.after.share)
+        yield f"Coverage {verb} from {was} to {now} on held-out images{interval}."
 
 
 def _remarks(fit: "Fit") -> Iterator[str]:
-    if fit.worse:
-        yield "The fitted anchors are worse than the current ones."
-        yield from map(str, fit.harms[:_MOST_HARMS])
-    elif fit.detector == fit.current:
+    if fit.detector == fit.current:
         yield "Nothing better than the current anchors was found."
-    elif (per_cell := fit.detector.per_cell) != fit.current.per_cell:
+    elif (per_cell := fit.detector.per_cell) != fit.current.per_cell and not fit.worse:
         counts = ", ".join(map(str, per_cell if len(set(per_cell)) > 1 else per_cell[:1]))
         yield f"The network's head has to change to {counts} anchors per cell."
+    if fit.autoanchor and fit.autoanchor.replaces and not fit.mends_autoanchor:
+        yield f"{_replaced(fit)}. To keep them or the new ones, train with --noautoanchor."
+    if (dropped := sum(fit.after.dropped.values()) / fit.after.evaluated) >= WORTHWHILE:
+        yield f"The loader drops {percent(dropped)} of the boxes. `anchorcli coverage` says why."
     if more := fit.addition:
         yield (
             f"{option('add', True)} keeps the current anchors and adds others. That covers "
             f"{percent(more.after.share)}, at the cost of {more.cost - 1:.0%} more anchors and a "
             "new head."
         )
-    elif fit.recommendation != "change" and fit.after.share < _LOW_COVERAGE:
+    elif fit.recommendation != "change" and fit.after.share < ENOUGH:
         yield "`anchorcli coverage --what-if` scores other remedies, such as a larger input."
     if fit.recommendation == "change":
         yield "New anchors need retraining. Confirm the gain with your validation AP."

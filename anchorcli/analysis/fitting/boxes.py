@@ -13,6 +13,8 @@ from anchorcli.base.shapes import ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector
 from anchorcli.matching import Inputs
+from anchorcli.matching.inputs import DROPS
+from anchorcli.matching.words import which_dropped
 from anchorcli.training.draws import draw_training
 
 View: TypeAlias = Literal["training", "augmented", "inference"]
@@ -39,8 +41,8 @@ class Boxes:
     """(M,) its row among the dataset's boxes."""
     image: Ints
     """(M,) its image in the dataset."""
-    dropped: Bools
-    """(M,) whether the training loader drops it. It then has an input apart, and no weight."""
+    dropped: Ints
+    """(M,) why the training loader drops it, or -1. It then has an input apart, and no weight."""
     weight: Floats
     """(M,) training weighs as much as inference, and each class as much as any other, as in AP."""
 
@@ -49,12 +51,13 @@ class Boxes:
         """All the views of a dataset."""
         inference = Inputs.of_dataset(detector, dataset, shape)
         training = Inputs.of_dataset(detector, dataset, shape, training=True)
-        drops = training.dropped(detector, dataset=dataset) >= 0
-        kept, lost = np.flatnonzero(~drops), np.flatnonzero(drops)
+        drops = training.dropped(detector, dataset=dataset)
+        kept, lost = np.flatnonzero(drops < 0), np.flatnonzero(drops >= 0)
         if not len(kept):
+            which = " or ".join(which_dropped(detector, DROPS[code]) for code in np.unique(drops))
             raise InputError(
-                "this detector's training drops every box, so there is nothing to fit.",
-                "`anchorcli coverage` says why.",
+                f"this detector's training drops every box, as it does those {which}.",
+                "No anchors can mend that. `anchorcli coverage --what-if` tries other remedies.",
             )
         apart = _joined([training.subset(kept), training.subset(lost)])
         parts: dict[View, tuple[Inputs, Ints]] = {"training": (apart, np.hstack([kept, lost]))}
@@ -72,8 +75,8 @@ class Boxes:
         groupings: dict[Grouping, tuple[Sequence[str], Ints]]
         groupings = {"size": size_groups(dataset), "class": class_groups(dataset)}
         label = groupings["class"][1]
-        dropped = drops[row] & (view == 0)
-        weight = ~dropped / np.maximum(np.bincount(label), _RARE_CLASS)[label[row]]
+        dropped = np.where(view == 0, drops[row], -1)
+        weight = (dropped < 0) / np.maximum(np.bincount(label), _RARE_CLASS)[label[row]]
         halves = np.bincount([views.get("augmented", 0), views["inference"]])
         weight *= (halves / np.bincount(view, weight))[view]
         return cls(

@@ -1,46 +1,35 @@
 """A whole fit: search on some images, judge on the others, then adjust to all of them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.analysis.fitting.advice import advise
-from anchorcli.analysis.fitting.boxes import Boxes
+from anchorcli.analysis import remedies
+from anchorcli.analysis.fitting.advice import advise, reason
 from anchorcli.analysis.fitting.form import starting_detectors
 from anchorcli.analysis.fitting.goal import goal_of
-from anchorcli.analysis.fitting.harm import Effect, Harm, harmless_search
+from anchorcli.analysis.fitting.harm import Effect, harmless_search
+from anchorcli.analysis.fitting.judge import Judge, Judgment
 from anchorcli.analysis.fitting.sample import Sample
 from anchorcli.analysis.fitting.search import best_extension
-from anchorcli.analysis.fitting.verdict import (
-    LEAST_GAIN,
-    Comparison,
-    Figures,
-    Gain,
-    Matched,
-    Recommendation,
-    box_gains,
-    paired_gain,
-)
+from anchorcli.analysis.fitting.verdict import LEAST_GAIN, Comparison, Figures, Gain, Matched
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.results import Progress, Result, unreported
+from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import ShapeLike
-from anchorcli.base.text import counted
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.model import Detector, known
 from anchorcli.matching import Inputs
-from anchorcli.training.draws import generator
 
-_MOST_BOXES, _ENOUGH_IMAGES = 16_000, 500
-"""A dataset with twice as many of both is cut down to this many, which is plenty to fit to."""
-_RISK = 0.25
-"""The gain that moving anchors must bring, as a share of what they cover now. In our training
-runs, a move cost well-served boxes some accuracy even where they kept their support."""
 _ADDITION_LEAD = 0.1
-"""How much more than a recommended move an addition has to gain, to be worth its cost."""
+"""How much more than a recommended move an addition has to gain, to be worth its cost. This is a
+judgment: it takes a new head and a third more anchors, so it should bring twice `LEAST_GAIN`."""
+_ESTIMATE_ERROR = 0.05
+"""How far a remedy's gain may lie above the estimate from the search's sample."""
 
 
 class Addition(NamedTuple):
@@ -55,41 +44,20 @@ class Addition(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Result):
-    """Fitted anchors, and how they compare with the current ones.
+class Fit(Judgment):
+    """Anchors fitted to the whole dataset, in rounded numbers, and the verdict on them."""
 
-    Figures are on the held-out images and in `coverage`'s training view, unless they say otherwise.
-    """
-
-    detector: Detector
-    """The detector with anchors fitted to the whole dataset, in rounded numbers."""
-    before: Figures | None
-    """The current anchors, or None if the detector only says how many it has."""
-    after: Figures
-    """Rounded anchors that were fitted without the held-out images."""
     refitted: Figures | None
-    """`detector`, which has seen those images. None if `after` is already its figures."""
+    """`detector`, which has seen the held-out images. None if `after` is already its figures."""
     augmented: Comparison | None
     """Before and after in the training loader's random draws, if it makes any."""
     inference: Comparison
-    gain: Gain
-    """Coverage gained less the cost of lost positives, with each class weighted equally."""
-    overall_gain: float
-    """The same for `detector`, on all the images that were fitted to."""
-    needed_gain: float
-    """The `overall_gain` from which a change is recommended."""
-    coverage_gain: Gain
-    """The rise in the share of boxes that are covered."""
     by_size: dict[str, Comparison]
     """The current anchors and `detector`, on all the images that were fitted to."""
     by_class: dict[str, Comparison]
     """Likewise."""
-    harms: tuple[Harm, ...]
-    """The groups of those images' boxes that `detector` would serve much worse."""
     addition: Addition | None
     """Offered where adding anchors does much better than moving them."""
-    held_out_images: int
-    """Those with a box. With none, the figures are on the images that were fitted to."""
     notes: tuple[str, ...]
     current: Detector = field(repr=False)
     dataset: Dataset = field(repr=False)
@@ -100,20 +68,9 @@ class Fit(Result):
     """The other arguments that `fit` was given, for a report to state."""
 
     @property
-    def worse(self) -> bool:
-        """Whether the fitted anchors harm a group of boxes, or clearly lose overall."""
-        mean, _, high = self.gain
-        return bool(self.harms) or (high is not None and high < 0 and mean < -LEAST_GAIN / 5)
-
-    @property
-    def recommendation(self) -> Recommendation:
-        """`change` if the gain is firm and large enough, and no group of boxes is harmed."""
-        by_gain = self.gain.recommendation
-        enough = self.overall_gain >= self.needed_gain and not self.worse
-        return "keep" if by_gain == "change" and not enough else by_gain
-
-    def summary(self) -> str:
-        return f"{self.recommendation}, {self.after.summary()}"
+    def reason(self) -> str:
+        """Why the anchors get their recommendation, in one sentence."""
+        return reason(self)
 
     @property
     def advice(self) -> list[str]:
@@ -142,140 +99,134 @@ def fit(
     detector, shape = detector.with_shape(shape), detector.stated_shape(shape)
     starts = check_fit(detector, shape, per_cell, add)
     progress(0, 2)
-    study = _Study(detector, dataset, test, shape, seed)
-    if add:
-        result = study.added()
-        if result is None:
-            raise InputError(
-                "no size or ratio can be added to these anchors without repeating one.",
-                f"Use {option('per_cell')} to fit more anchors freely.",
-            )
-    else:
-        result = study.moved(starts)
-        progress(1, 2)
-        if per_cell is None and result.before and result.gain.low is not None:
-            result = replace(result, addition=_offer(result, study))
+    fitter = _Fitter(Judge(detector, dataset, test, shape, seed))
+    found = fitter.added() if add else fitter.moved(starts)
+    if found is None:
+        raise InputError(
+            "no size or ratio can be added to these anchors without repeating one.",
+            f"Use {option('per_cell')} to fit more anchors freely.",
+        )
+    progress(1, 2)
+    addition = None
+    if not add and per_cell is None and not detector.only_counts:
+        found = fitter.best_with_remedies(found)
+        addition = fitter.offer(found.verdict)
     progress(2, 2)
-    options = {"shape": shape, "per_cell": per_cell, "add": add, "seed": seed or None}
-    return replace(result, options=options)
-
-
-class _Study:
-    """A dataset divided into images to search on and images to judge on."""
-
-    def __init__(
-        self,
-        current: Detector,
-        dataset: Dataset,
-        test: Dataset | None,
-        shape: ShapeLike | None,
-        seed: int,
-    ) -> None:
-        self.current, self.goal, self.seed, random = (
-            current,
-            goal_of(current),
-            seed,
-            generator(seed),
-        )
-        self.dataset, self.test = dataset, test
-        dataset, self.notes = _to_fit(dataset, test, random)
-        self.boxes = boxes = Boxes.of(current, dataset, shape, seed)
-        self.before = before = (
-            None if current.only_counts else Matched.of(current, self.goal, boxes)
-        )
-        self.held = held = np.zeros(len(boxes.row), bool) if test else _held_out(boxes, random)
-        self.searched = boxes.subset(~held)
-        if test:
-            self.judged = Boxes.of(current, test, shape, seed)
-            self.was = Matched.of(current, self.goal, self.judged) if before else None
-        else:
-            rows = held if held.any() else ~held
-            self.judged, self.was = boxes.subset(rows), before.subset(rows) if before else None
-        self.held_out_images = len(np.unique(self.judged.image)) if test or held.any() else 0
-
-    def moved(self, starts: Sequence[Detector]) -> Fit:
-        """The fit of a search from `starts`."""
-        current, before, seen = self.current, self.before, ~self.held
-        random = np.random.default_rng([self.seed, 1])
-        part = before.subset(seen) if before else None
-        found, effect, weight = harmless_search(current, starts, self.searched, part, random)
-        unbiased = found.detector
-        if self.held.any():
-            weights = self.boxes.weight.copy()
-            weights[seen] = weight
-            found, effect, _ = harmless_search(
-                current, [found.start], self.boxes, before, random, found.point, weights
-            )
-        risked = 0.0
-        if before and self.goal.by_iou_threshold:
-            risked = float(np.average(before.covered, weights=self.boxes.weight))
-        return self._result(unbiased, found.detector, effect, max(_RISK * risked, LEAST_GAIN))
-
-    def added(self) -> Fit | None:
-        """The fit that adds to the current anchors, if any can be added."""
-        random = np.random.default_rng([self.seed, 2])
-        sample = Sample(self.current, self.current, self.goal, self.searched, random)
-        if (detector := best_extension(self.current, sample)) is None:
-            return None
-        return self._result(
-            detector, detector, Effect.of(detector, self.boxes, self.before), LEAST_GAIN
-        )
-
-    def _result(self, unbiased: Detector, final: Detector, effect: Effect, needed: float) -> Fit:
-        """`unbiased` has not seen the held-out images. `effect` is that of `final` on all."""
-        judged, was, random = self.judged, self.was, np.random.default_rng([self.seed, 3])
-        now, shown = Matched.of(unbiased, self.goal, judged), judged.in_view("training")
-        rise = (now.covered * 1.0 - (was.covered if was else 0))[shown]
-        refitted = None
-        if self.held.any():
-            refitted = effect.matched.subset(self.held).subset(shown).figures()
-        views = {
-            view: Comparison.of(was, now, rows)
-            for view in judged.views
-            if len(rows := judged.in_view(view))
+    judge, (verdict, effect, tested) = fitter.judge, found
+    boxes, refitted = judge.boxes, None
+    if judge.held.any():
+        refitted = effect.matched.subset(judge.held & (boxes.view == boxes.views["training"]))
+    views = {
+        view: Comparison.of(judge.was, tested, rows)
+        for view in judge.judged.views
+        if len(rows := judge.judged.in_view(view))
+    }
+    by_size, by_class = (
+        {
+            name: Comparison.of(judge.before, effect.matched, rows)
+            for name, rows in boxes.groups("training", by)
         }
-        by_size, by_class = (
-            {
-                name: Comparison.of(self.before, effect.matched, rows)
-                for name, rows in self.boxes.groups("training", by)
-            }
-            for by in self.boxes.groupings
-        )
-        return Fit(
-            final,
-            *views["training"],
-            refitted=refitted,
-            augmented=views.get("augmented"),
-            inference=views["inference"],
-            gain=paired_gain(box_gains(was, now), judged.weight, judged.image, random),
-            overall_gain=effect.gain,
-            needed_gain=needed,
-            coverage_gain=paired_gain(rise, np.ones(len(rise)), judged.image[shown], random),
-            by_size=by_size,
-            by_class=by_class,
-            harms=tuple(effect.harms),
-            addition=None,
-            held_out_images=self.held_out_images,
-            notes=self.notes,
-            current=self.current,
-            dataset=self.dataset,
-            test=self.test,
-            inputs=self.boxes.inputs.subset(self.boxes.in_view("training")),
-        )
-
-
-def _offer(moved: Fit, study: _Study) -> Addition | None:
-    """An addition that would be recommended, and that gains much more than a recommended move."""
-    to_beat = (
-        moved.overall_gain + _ADDITION_LEAD if moved.recommendation == "change" else LEAST_GAIN
+        for by in boxes.groupings
     )
-    if not study.before or np.average(~study.before.covered, weights=study.boxes.weight) < to_beat:
-        return None
-    added = study.added()
-    if not added or added.recommendation != "change" or added.overall_gain < to_beat:
-        return None
-    more, now = (each.lattice(skip_empty=True).total for each in (added.detector, moved.current))
-    return Addition(added.detector.per_cell, more / now, added.after, added.gain)
+    return Fit(
+        **vars(verdict),
+        refitted=refitted.figures() if refitted else None,
+        augmented=views.get("augmented"),
+        inference=views["inference"],
+        by_size=by_size,
+        by_class=by_class,
+        addition=addition,
+        notes=judge.notes,
+        current=detector,
+        dataset=dataset,
+        test=test,
+        inputs=boxes.inputs.subset(boxes.in_view("training")),
+        options={"shape": shape, "per_cell": per_cell, "add": add, "seed": seed or None},
+    )
+
+
+class _Candidate(NamedTuple):
+    verdict: Judgment
+    effect: Effect
+    tested: Matched
+    """The images that it is judged on, under anchors that never saw them."""
+
+
+class _Fitter:
+    """The ways to find other anchors. Each searches only the images that are not held out."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.current = judge, judge.current
+        self.searched = judge.boxes.subset(~judge.held)
+
+    @cached_property
+    def sample(self) -> Sample:
+        random = np.random.default_rng([self.judge.seed, 2])
+        return Sample(self.current, self.current, self.judge.goal, self.searched, random)
+
+    def moved(self, starts: Sequence[Detector]) -> _Candidate:
+        """The result of a search from `starts`, which is then adjusted to all the images."""
+        judge, current, seen = self.judge, self.current, ~self.judge.held
+        random = np.random.default_rng([judge.seed, 1])
+        part = judge.before.subset(seen) if judge.before else None
+        found, effect, weight = harmless_search(current, starts, self.searched, part, random)
+        tested = judge.tested(found.detector)
+        if judge.held.any():
+            weights = judge.boxes.weight.copy()
+            weights[seen] = weight
+            _, effect, _ = harmless_search(
+                current, [found.start], judge.boxes, judge.before, random, found.point, weights
+            )
+        return _Candidate(judge.verdict(effect, tested), effect, tested)
+
+    def added(self) -> _Candidate | None:
+        """The best addition to the current anchors, if any can be made."""
+        if (detector := best_extension(self.current, self.sample)) is None:
+            return None
+        found = self._judged(detector)
+        # Nothing moves, so no box is put at risk.
+        return found._replace(verdict=replace(found.verdict, needed_gain=LEAST_GAIN))
+
+    def best_with_remedies(self, best: _Candidate) -> _Candidate:
+        """`best`, unless the judge prefers the anchors of a remedy that `what_if` may offer."""
+        for plan in remedies.resizes(self.current):
+            with suppress(InputError):
+                detector = remedies.edited(self.current, plan.edits)
+                if self._may_beat(detector, best.verdict):
+                    best = max(best, self._judged(detector), key=_rank)
+        return best
+
+    def offer(self, moved: Judgment) -> Addition | None:
+        """An addition that would be recommended, and gains much more than a recommended move."""
+        recommended = moved.recommendation == "change"
+        to_beat = moved.overall_gain + _ADDITION_LEAD if recommended else LEAST_GAIN
+        if moved.gain.low is None or 1 - self.judge.covered < to_beat:
+            return None
+        added = found.verdict if (found := self.added()) else None
+        if not added or added.recommendation != "change" or added.overall_gain < to_beat:
+            return None
+        more, now = (each.lattice(skip_empty=True).total for each in (added.detector, self.current))
+        return Addition(added.detector.per_cell, more / now, added.after, added.gain)
+
+    def _may_beat(self, detector: Detector, best: Judgment) -> bool:
+        """A quick test, which spares most remedies the real matcher."""
+        to_beat = best.overall_gain
+        if best.recommendation != "change":
+            if self.judge.replaced:
+                return True
+            to_beat = LEAST_GAIN if best.worse else min(to_beat, best.needed_gain)
+        if 1 - self.judge.covered < max(to_beat, LEAST_GAIN):
+            return False
+        return self.sample.gain(detector) + _ESTIMATE_ERROR >= to_beat
+
+    def _judged(self, detector: Detector) -> _Candidate:
+        effect, tested = self.judge.effect(detector), self.judge.tested(detector)
+        return _Candidate(self.judge.verdict(effect, tested), effect, tested)
+
+
+def _rank(candidate: _Candidate) -> tuple[bool, bool, float]:
+    verdict = candidate.verdict
+    return verdict.recommendation == "change", not verdict.worse, verdict.overall_gain
 
 
 def check_fit(
@@ -296,35 +247,3 @@ def check_fit(
         )
     detector.lattice(shape, skip_empty=shape is None)
     return starting_detectors(detector, per_cell)
-
-
-def _to_fit(
-    dataset: Dataset, test: Dataset | None, random: np.random.Generator
-) -> tuple[Dataset, tuple[str, ...]]:
-    """The images to fit to, with a note on any that are left out."""
-    for name, each in (("dataset", dataset), ("test dataset", test)):
-        if each and not len(each.boxes):
-            raise InputError(f"the {name} has no boxes.", "`anchorcli stats` shows what was read.")
-    images, notes = np.unique(dataset.image), []
-    if test:
-        marks = set(test.marks())
-        unseen = images[[mark not in marks for mark in dataset.marks()]]
-        if not len(unseen):
-            notes.append("Every image is a test image too, so the figures flatter the fit.")
-        elif len(unseen) < len(images):
-            shared, images = counted(len(images) - len(unseen), "image"), unseen
-            notes.append(f"The fit left out {shared} that the test dataset also has.")
-    boxes = np.bincount(dataset.image)[images].sum()
-    enough = max(len(images) * _MOST_BOXES // boxes, _ENOUGH_IMAGES)
-    if 2 * enough < len(images):
-        notes.append(f"The fit used {enough:,} of the {len(images):,} images, chosen at random.")
-        images = random.choice(images, enough, replace=False)
-    if notes:
-        dataset = dataset.subset(np.isin(np.arange(len(dataset.names)), images))
-    return dataset, tuple(notes)
-
-
-def _held_out(boxes: Boxes, random: np.random.Generator) -> Bools:
-    """(M,) whether each appearance is of a random fifth of the images, with all of their draws."""
-    images: Ints = np.unique(boxes.image[boxes.in_view("training")])
-    return np.isin(boxes.image, random.permutation(images)[: len(images) // 5])

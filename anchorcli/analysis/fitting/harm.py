@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from anchorcli.analysis.fitting.verdict import LEAST_GAIN, Figures, Matched, box
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.text import percent
 from anchorcli.detector.model import Detector
+
+Loss: TypeAlias = Literal["coverage", "positives", "level"]
 
 _GROUP_BOXES, _GROUP_SHARE = 20, 0.005
 """A group is protected if it has this many boxes, and this share of the dataset's."""
@@ -36,13 +38,18 @@ class Harm(NamedTuple):
     by: Grouping | None
     group: str | None
     """A size range or a class. None, like `by`, for all the boxes together."""
-    loses: Literal["coverage", "positives", "level"]
+    loses: Loss
     before: Figures
     after: Figures
 
     def __str__(self) -> str:
+        return f"{self.clause[0].upper()}{self.clause[1:]}."
+
+    @property
+    def clause(self) -> str:
+        """What the boxes lose, in words."""
         was, now = self.before, self.after
-        boxes = {"size": f"Boxes of {self.group} px", "class": f"Boxes of class {self.group}"}
+        boxes = {"size": f"boxes of {self.group} px", "class": f"boxes of class {self.group}"}
         views = {"training": "", "augmented": " under augmentation", "inference": " at inference"}
         if self.loses == "coverage":
             change = f"{percent(was.share)} covered to {percent(now.share)}"
@@ -53,15 +60,16 @@ class Harm(NamedTuple):
                 f"{was.positives_per_box:.1f} positives at a mean stride of {was.mean_stride:.0f} "
                 f"to {now.positives_per_box:.1f} at {now.mean_stride:.0f}"
             )
-        return f"{boxes[self.by] if self.by else 'The boxes'} go from {change}{views[self.view]}."
+        return f"{boxes[self.by] if self.by else 'the boxes'} go from {change}{views[self.view]}"
 
 
 class Effect(NamedTuple):
     """What fitted anchors do to the boxes that they were fitted to."""
 
+    detector: Detector
     matched: Matched
     gain: float
-    harms: dict[Harm, Ints]
+    harms: list[tuple[Harm, Ints]]
     """Each with the positions of its boxes."""
 
     @classmethod
@@ -69,7 +77,7 @@ class Effect(NamedTuple):
         """`before` is the current anchors on `boxes`."""
         after = Matched.of(detector, goal_of(detector), boxes)
         gain = float(np.average(box_gains(before, after), weights=boxes.weight))
-        return cls(after, gain, dict(_find_harms(before, after, boxes)) if before else {})
+        return cls(detector, after, gain, list(_find_harms(before, after, boxes)) if before else [])
 
 
 def harmless_search(
@@ -95,7 +103,7 @@ def harmless_search(
         if not (before and effect.harms) or effect.gain < LEAST_GAIN / 2:
             break
         harmed = np.zeros(len(boxes.row), bool)
-        harmed[np.hstack(list(effect.harms.values()))] = True
+        harmed[np.hstack([rows for _, rows in effect.harms])] = True
         emphasis = np.where(harmed & before.covered, _EMPHASIS, 1)
         weighted = replace(boxes, weight=weighted.weight * emphasis)
         starts, near = [found.start], found.point
@@ -105,6 +113,7 @@ def harmless_search(
 def _find_harms(before: Matched, after: Matched, boxes: Boxes) -> Iterator[tuple[Harm, Ints]]:
     """Each harm in each view, with the positions of its boxes."""
     had, has = support(before, after)
+    was, now = before.covered, after.covered
     for view, number in boxes.views.items():
         if view == "inference" and number == boxes.views["training"]:
             continue
@@ -115,11 +124,15 @@ def _find_harms(before: Matched, after: Matched, boxes: Boxes) -> Iterator[tuple
         for by, name, rows in groups:
             if len(np.unique(boxes.row[rows])) < least:
                 continue
-            was, now = before.subset(rows).figures(), after.subset(rows).figures()
-            served = was.share >= _WELL_SERVED
-            if was.covered - now.covered >= (_GROUP_DROP if by else _OVERALL_DROP) * len(rows):
-                yield Harm(view, by, name, "coverage", was, now), rows
-            elif served and now.positives <= _LEAST_POSITIVES * was.positives:
-                yield Harm(view, by, name, "positives", was, now), rows
-            elif served and has[rows].sum() <= _LEAST_SUPPORT * had[rows].sum():
-                yield Harm(view, by, name, "level", was, now), rows
+            covered, drop = was[rows].mean(), _GROUP_DROP if by else _OVERALL_DROP
+            # Losing positives was measured to hurt only under an IoU threshold.
+            served = covered >= _WELL_SERVED and before.goal.by_iou_threshold
+            kept_positives = after.positives[rows].sum() / max(before.positives[rows].sum(), 1)
+            losses: dict[Loss, bool] = {
+                "coverage": was[rows].sum() - now[rows].sum() >= drop * len(rows),
+                "positives": served and kept_positives <= _LEAST_POSITIVES,
+                "level": served and has[rows].sum() <= _LEAST_SUPPORT * had[rows].sum(),
+            }
+            if loses := next(filter(losses.get, losses), None):
+                figures = (each.subset(rows).figures() for each in (before, after))
+                yield Harm(view, by, name, loses, *figures), rows

@@ -5,13 +5,15 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from anchorcli.analysis.counts import Counts, count_all
 from anchorcli.analysis.fitting.boxes import Boxes
-from anchorcli.analysis.fitting.goal import Goal, support_cost
+from anchorcli.analysis.fitting.goal import Goal, box_gain
 from anchorcli.base.arrays import Bools, Floats, Ints
-from anchorcli.base.results import Result
 from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, rule_of
 from anchorcli.matching.batch import Batch, in_batches
+from anchorcli.matching.inputs import DROPS
+from anchorcli.matching.rule import Outcomes
 
 Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 
@@ -22,35 +24,22 @@ LEAST_GAIN = 0.05
 
 _RESAMPLES = 2000
 _GROUPS = 500
+_PER_BOX = ("best_iou", "best_anchor", "positives", "reason_code", "passes", "measure", "by_level")
 
 
 @dataclass(frozen=True)
-class Figures(Result):
-    """What a detector's matcher makes of some boxes. The first five fields are counts."""
+class Figures(Counts):
+    """What became of some boxes, with the measures that only a fit needs."""
 
-    evaluated: int
-    covered: int
-    forced: int
-    unmatched: int
-    positives: int
     positives_per_box: float
     miss_rate: float
     """The share of boxes for which no anchor passes the test. A crowded-out box is not counted."""
-    mean_best_iou: float
     mean_concentric_iou: float | None
     """Under `best-base` matching only."""
     fitness: float | None
     """Under `side-ratio` matching only: YOLOv5's own figure."""
     mean_stride: float | None
     """The mean stride of the positives, or None if there are none."""
-
-    @property
-    def share(self) -> float:
-        """The share of the boxes that are covered."""
-        return self.covered / self.evaluated
-
-    def summary(self) -> str:
-        return f"{self.covered:,} of {self.evaluated:,} covered"
 
 
 class Comparison(NamedTuple):
@@ -81,61 +70,62 @@ class Gain(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Matched:
-    """The outcome of each of M boxes under one detector."""
+class Matched(Outcomes):
+    """The outcome of each of M boxes under one detector, with what a fit needs to compare two."""
 
     goal: Goal
     strides: Floats
     """(L,)."""
-    covered: Bools
     passes: Bools
     """Whether an anchor passes the test, even if another box takes it."""
-    best_iou: Floats
     measure: Floats
     """The goal's measure with the best anchor."""
-    positives: Floats
-    """(L, M) on each level."""
+    by_level: Floats
+    """(L, M) the positives on each level."""
 
     @classmethod
     def of(cls, detector: Detector, goal: Goal, boxes: Boxes) -> Self:
         """Run the detector's matcher."""
         rule = rule_of(detector)
 
-        def run(batch: Batch) -> tuple[Ints, Floats, Floats, Floats]:
+        def run(batch: Batch) -> tuple[Ints, Floats, Ints, Floats, Floats]:
             found = rule.assign(batch, listed=False)
             measure = found.best_iou
             if not goal.on_grid:
                 sides = np.stack([batch.width, batch.height])[..., None]
                 measure = goal.compare(sides, np.stack(np.broadcast_arrays(*batch.sizes()))).max(1)
             by_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1, np.float64)
-            return found.reason_code, found.best_iou, measure, by_level.T
+            return found.reason_code, found.best_iou, found.best_anchor, measure, by_level.T
 
         parts = zip(*in_batches(run, detector, boxes.inputs), strict=True)
-        reason, best_iou, measure, positives = map(np.hstack, parts)
-        passes, kept = (reason < 0) | (reason == REASONS.index("crowded-out")), ~boxes.dropped
-        strides = np.array(detector.grid.strides, float)
-        return cls(goal, strides, kept & (reason < 0), passes, best_iou, measure, kept * positives)
+        reason, best_iou, best_anchor, measure, by_level = map(np.hstack, parts)
+        kept = boxes.dropped < 0
+        return cls(
+            known=True,
+            best_iou=best_iou,
+            best_anchor=best_anchor,
+            positives=kept * by_level.sum(0).astype(np.intp),
+            reason_code=np.where(kept, reason, REASONS.index(DROPS[0]) + boxes.dropped),
+            goal=goal,
+            strides=np.array(detector.grid.strides, float),
+            passes=(reason < 0) | (reason == REASONS.index("crowded-out")),
+            measure=measure,
+            by_level=kept * by_level,
+        )
 
     def subset(self, rows: Ints | Bools) -> Self:
         """The outcomes of some of the boxes."""
-        keys = ("covered", "passes", "best_iou", "measure", "positives")
-        return replace(self, **{key: getattr(self, key)[..., rows] for key in keys})
+        return replace(self, **{key: getattr(self, key)[..., rows] for key in _PER_BOX})
 
     def figures(self) -> Figures:
         """The sums and means over all of these boxes."""
-        count, covered, kind = len(self.measure), self.covered, self.goal.measure
-        each, by_level = self.positives.sum(0), self.positives.sum(1)
-        positives, unmatched = int(each.sum()), int(np.count_nonzero(each == 0))
+        counts, kind = count_all(self), self.goal.measure
+        positives, by_level = counts.positives, self.by_level.sum(1)
         fitness = self.measure * (self.measure > self.goal.threshold)
         return Figures(
-            evaluated=count,
-            covered=int(covered.sum()),
-            forced=count - int(covered.sum()) - unmatched,
-            unmatched=unmatched,
-            positives=positives,
-            positives_per_box=positives / count,
+            **vars(counts),
+            positives_per_box=positives / counts.evaluated,
             miss_rate=float(np.mean(~self.passes)),
-            mean_best_iou=float(self.best_iou.mean()),
             mean_concentric_iou=float(self.measure.mean()) if kind == "concentric_iou" else None,
             fitness=float(fitness.mean()) if kind == "fitness" else None,
             mean_stride=float(self.strides @ by_level / positives) if positives else None,
@@ -144,17 +134,15 @@ class Matched:
 
 def support(before: Matched, after: Matched) -> tuple[Floats, Floats]:
     """Each box's support before and after. It is 0 for a box that was not covered before."""
-    credit = before.goal.level_credit(before.positives, before.strides) * before.covered
-    return (credit * before.positives).sum(0), (credit * after.positives).sum(0)
+    credit = before.goal.level_credit(before.by_level, before.strides) * before.covered
+    return (credit * before.by_level).sum(0), (credit * after.by_level).sum(0)
 
 
 def box_gains(before: Matched | None, after: Matched) -> Floats:
-    """(M,) 1 for a box that becomes covered, -1 for the reverse, or else minus the cost to it."""
+    """(M,) what each box gains by going from one outcome to the other."""
     if before is None:
         return after.covered.astype(float)
-    cost = np.minimum(support_cost(*support(before, after)), 1)
-    gains: Floats = after.covered * (1 - cost) - before.covered
-    return gains
+    return box_gain(before.goal, before.covered, after.covered, *support(before, after))
 
 
 def paired_gain(rise: Floats, weight: Floats, image: Ints, random: np.random.Generator) -> Gain:

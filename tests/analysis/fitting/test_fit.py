@@ -106,8 +106,8 @@ def test_test_images_are_left_out_of_the_fit():
 
 @pytest.mark.usefixtures("short_search")
 def test_a_large_dataset_is_sampled(monkeypatch):
-    monkeypatch.setattr("anchorcli.analysis.fitting.fit._MOST_BOXES", 250)
-    monkeypatch.setattr("anchorcli.analysis.fitting.fit._ENOUGH_IMAGES", 30)
+    monkeypatch.setattr("anchorcli.analysis.fitting.judge._MOST_BOXES", 250)
+    monkeypatch.setattr("anchorcli.analysis.fitting.judge._ENOUGH_IMAGES", 30)
     result = fit(load("yolov3"), TEXT_LINES)
     assert sum(group.after.evaluated for group in result.by_size.values()) == 250
     assert "50 of the 120 images" in result.notes[0]

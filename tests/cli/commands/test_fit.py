@@ -54,7 +54,8 @@ def test_a_terminal_gets_figures_advice_and_lines(cli):
         "retraining",
     ):
         assert words in run.out
-    assert run.out.endswith(cli(*YOLO, "--per-cell", 2, "--lines").out)
+    assert cli(*YOLO, "--per-cell", 2, "--lines").out in run.out
+    assert "Recommendation: change." in run.out.splitlines()[-8:]
     assert max(map(len, run.out.splitlines())) <= 80
 
 

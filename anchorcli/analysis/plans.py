@@ -1,0 +1,106 @@
+"""The remedies that suit a coverage's reasons, each with the variants that are tried."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+
+from anchorcli.analysis import remedies
+from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.limits import needed_caps
+from anchorcli.analysis.remedies import Edits, Plan
+from anchorcli.base.shapes import Shape
+from anchorcli.detector.resize import NoResize
+from anchorcli.detector.training import Mosaic, Training
+from anchorcli.training.tiles import DEFAULT_OVERLAP
+
+MORE_PIXELS = ("larger input", "tiles")
+_MORE_CELLS = ("finer level", *MORE_PIXELS)
+_HELPS = {
+    "crowded-out": _MORE_CELLS,
+    "image-edge": ("smaller sizes", "larger input"),
+    "between-cells": _MORE_CELLS,
+    "aspect": ("more ratios",),
+    "too-small": ("smaller sizes", *_MORE_CELLS),
+    "too-large": ("larger sizes",),
+    # SSD's configs have no scales to add, but another ratio also fills gaps between sizes.
+    "between-sizes": ("more scales", "more ratios"),
+    "cropped-out": ("tiles",),
+    "under-min-side": MORE_PIXELS,
+    "over-max-boxes": ("tiles",),
+}
+"""The remedies that are tried for each reason."""
+
+_TILES_ACROSS = (2, 3, 4, 6)
+"""How many tiles span a typical image's longer side, in the variants that are tried."""
+_CAP_STEP = 100
+"""A cap on detections is raised to a multiple of this, as the frameworks' own are."""
+_TILE_STEP = 32
+"""Tiles are a multiple of this, as most networks' inputs are."""
+
+
+def plans_for(before: Coverage, first: Plan) -> dict[str, list[Plan]]:
+    """Each remedy that can follow `first`, with its variants, mildest first."""
+    wanted = {name for reason in before.by_reason for name in _HELPS.get(reason, ())}
+    if not before.boxes.known and before.under_8_px:
+        wanted.update(_MORE_CELLS)
+    # Tiles with a larger input are only smaller tiles at a higher price.
+    wanted -= set(MORE_PIXELS) if first.name in MORE_PIXELS else {first.name}
+    found: dict[str, list[Plan]] = {}
+    for plan in _every_plan(before, first):
+        if plan.name in wanted and plan.changes_training:
+            found.setdefault(plan.name, []).append(first.then(plan))
+    return found
+
+
+def raised_caps(before: Coverage) -> list[Plan]:
+    """The remedies for the caps that the dataset passes: on detections, and in the loader."""
+    plans, images = [], before.tiles.dataset if before.tiles else before.dataset
+    if caps := needed_caps(before.detector, images):
+        edits = {key: str(_CAP_STEP * ceil(most / _CAP_STEP)) for key, most in caps.items()}
+        change = f"up to {max(map(int, edits.values()))}"
+        frees = before.over_max_detections / before.evaluated
+        plans.append(Plan("more detections", change, edits, frees=frees))
+    drawn, table = before.augmented, before.detector.training or Training()
+    lost = drawn.skipped["over-max-boxes"] if drawn else 0
+    if lost or before.dropped["over-max-boxes"]:
+        most = np.bincount(images.image).max() * (4 if isinstance(table.crop, Mosaic) else 1)
+        edits, frees = (
+            {"training.max_boxes": str(most)},
+            lost / (lost + drawn.evaluated) if drawn and lost else 0,
+        )
+        plans.append(Plan("more boxes", f"up to {most}", edits, frees=frees))
+    return plans
+
+
+def _every_plan(before: Coverage, first: Plan) -> Iterator[Plan]:
+    """One that cannot be made for this detector changes nothing."""
+    detector, shape = remedies.edited(before.detector, first.edits), first.shape or before.shape
+    if before.boxes.known:
+        yield from remedies.resizes(detector)
+        yield Plan("more ratios", "wide, tall", remedies.more_ratios(detector))
+        yield Plan("more scales", "in between", remedies.more_scales(detector))
+    stride = min(detector.grid.strides) // 2
+    yield Plan("finer level", f"stride {stride}", remedies.finer_level(detector))
+
+    resize = (detector.training and detector.training.resize) or detector.resize
+    if shape is None and isinstance(resize, NoResize) and not detector.input.fixed:
+        yield Plan("larger input", "images 2x", zoom=2)
+    else:
+        edits: Edits = (
+            {} if shape and not detector.input.fixed else remedies.larger_input(detector, 2)
+        )
+        yield Plan("larger input", "2x", edits, shape and Shape(*(2 * side for side in shape)))
+    for side in _tile_sides(before, max(shape or detector.input.shape)):
+        yield Plan("tiles", f"{side} px", tile=Shape(side, side))
+
+
+def _tile_sides(before: Coverage, input_side: int) -> list[int]:
+    dataset = before.dataset
+    longer = np.median(dataset.shapes[np.unique(dataset.image)].max(1))
+    stretch = 1 - (before.tiles.overlap if before.tiles else DEFAULT_OVERLAP)
+    spans = [longer / (1 + stretch * (count - 1)) for count in _TILES_ACROSS]
+    # On a slide even those dwarf the input, so they are halved until they are smaller than it.
+    while spans[-1] > input_side:
+        spans.append(spans[-1] / 2)
+    return sorted({_TILE_STEP * ceil(span / _TILE_STEP) for span in spans}, reverse=True)

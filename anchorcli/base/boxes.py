@@ -1,5 +1,7 @@
 """Plain functions on boxes, which are (..., 4) xyxy pixels unless a format is named."""
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +9,7 @@ from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_COORDINATE
-from anchorcli.base.shapes import Y_FIRST, BoxFormat
+from anchorcli.base.shapes import BOX_FORMATS, Y_FIRST, BoxFormat
 
 _SWAP_AXES = [1, 0, 3, 2]
 
@@ -19,6 +21,7 @@ def as_boxes(values: ArrayLike) -> Floats:
         boxes = boxes.reshape(-1, 4)
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise InputError(f"the boxes have dimensions {boxes.shape}.", "Give (M, 4): x1,y1,x2,y2.")
+    boxes = to_xyxy(boxes, stated_format(values))
     good = (np.abs(boxes) <= MAX_COORDINATE).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
     if not good.all():
         first = int(good.argmin())
@@ -27,6 +30,14 @@ def as_boxes(values: ArrayLike) -> Floats:
             "Give finite corners x1,y1,x2,y2 with x2 above x1 and y2 above y1.",
         )
     return boxes
+
+
+def stated_format(values: object, default: BoxFormat = "xyxy") -> BoxFormat:
+    """The format of boxes that carry one, as torchvision's `BoundingBoxes` do."""
+    stated = getattr(getattr(values, "format", None), "name", default).lower()
+    if stated not in BOX_FORMATS:
+        raise InputError(f"the boxes are {stated.upper()}.", "Give upright boxes: x1,y1,x2,y2.")
+    return cast(BoxFormat, stated)
 
 
 def bounded(values: Floats) -> Floats:
@@ -81,7 +92,8 @@ def _float_boxes(values: ArrayLike, name: str) -> Floats:
     if boxes.shape[-1:] != (4,) or boxes.ndim > 2:
         raise InputError(f"`{name}` has dimensions {boxes.shape}.", "Give (N, 4): x1,y1,x2,y2.")
     # Areas overflow in small integer types and in float16.
-    return boxes if boxes.dtype == np.float32 else boxes.astype(np.float64, copy=False)
+    boxes = boxes if boxes.dtype == np.float32 else boxes.astype(np.float64, copy=False)
+    return to_xyxy(boxes, stated_format(values))
 
 
 def aligned_iou(a: Floats, b: Floats) -> Floats:

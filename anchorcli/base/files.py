@@ -14,6 +14,8 @@ from anchorcli.base.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+SIGNATURE = "Written by anchorcli"
+"""Marks our reports and drawings, so that a later run knows that it may replace them."""
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".ppm", ".pgm", ".jp2", ".avif", ".jfif", ".mpo"),

@@ -1,15 +1,12 @@
 """The `anchorcli` command: its subcommands, each imported only when it is needed."""
 
-import gc
 import inspect
-import os
 import re
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -139,8 +136,6 @@ def main(arguments: Sequence[str]) -> int:
         return _fail(f"{place}{error.strerror or error}.", "Check the path and the free space.")
     except MemoryError:
         return _fail("out of memory.", "Use a smaller input or shape.")
-    except KeyboardInterrupt:
-        return 130
     return code or 0
 
 
@@ -148,22 +143,3 @@ def _fail(headline: str, remedy: str) -> int:
     for line in filter(None, (f"error: {headline}", remedy)):
         say(line)
     return 2
-
-
-def run() -> NoReturn:
-    """The process's entry point."""
-    # Termination unwinds like Ctrl-C, so that no half-written file stays behind.
-    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
-        # Systems differ in the signals that they have, and `nohup` asks that one be ignored.
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:  # The caller closed it, as `>&-` does.
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = main(sys.argv[1:])
-    # Python flushes both streams as it exits, and would report a failed write a second time.
-    for descriptor in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    gc.freeze()  # Spares the exit a last search for garbage among all the imported modules.
-    sys.exit(code)

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from anchorcli.base.arrays import Floats
+from anchorcli.base.files import SIGNATURE
 from anchorcli.drawing.marks import Fill, Mark, Text, box_path, element, snapped
 from anchorcli.drawing.style import PAPER
 
@@ -48,7 +49,7 @@ class Figure:
         """The figure as an SVG document, in which only the photo is not a vector."""
         document = element(
             "svg",
-            self._elements(),
+            f"<!-- {SIGNATURE} -->{self._elements()}",
             xmlns="http://www.w3.org/2000/svg",
             xmlns__xlink="http://www.w3.org/1999/xlink",
             width=self.width,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from anchorcli.base.files import SIGNATURE
 from anchorcli.base.text import printable
 from anchorcli.reports.description import Styled, Table
 from anchorcli.reports.document import Code, Document, Section, split_code
@@ -16,7 +17,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 def to_markdown(document: Document) -> str:
     """The whole text."""
-    return "\n\n".join(_Writer(document).blocks()) + "\n"
+    return "\n\n".join(_Writer(document).blocks()) + f"\n\n<!-- {SIGNATURE} -->\n"
 
 
 class _Writer:

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,11 @@ def yolo_folder(cli):
         Image.new("RGB", (64, 64)).save(f"set/images/{split}/{name}.png")
         Path(f"set/labels/{split}/{name}.txt").write_text("0 0.5 0.5 0.4 0.4\n")
     Path("set/data.yaml").write_text("train: images/train\nval: images/val\nnames: [cat]\n")
-    Path("link.png").symlink_to("set/images/val/c.png")
+    Path("set/README.md").write_text("Checked with anchorcli.")
+    Path("set/index.html").write_text("<p>Cats</p>")
+    Path("set/settings.toml").write_text("version = 1")
+    Path("found").mkdir()
+    Path("found/a.txt").write_text("0 0.5 0.5 0.4 0.4 0.9\n")
 
 
 @pytest.mark.parametrize(
@@ -27,7 +32,10 @@ def yolo_folder(cli):
     [
         f"{COVERAGE} set --per-box set/labels/train/a.txt",
         f"{COVERAGE} set --per-box set/labels/val/c.txt",
-        f"{COVERAGE} set --plot link.png",
+        f"{COVERAGE} set --report set/README.md",
+        f"{COVERAGE} set --report set/index.html",
+        f"{COVERAGE} set --predictions found --per-box found/a.txt",
+        "fit set -p yolov5 -o set/settings.toml",
         f"{COVERAGE} set/data.yaml --per-box set/labels/val/c.txt",
         f"{COVERAGE} set/data.yaml --plot set/images/train/b.png",
         f"{COVERAGE} set/labels --images set/images --plot set/images/val/c.png",
@@ -41,6 +49,12 @@ def test_no_file_of_the_dataset_is_replaced(cli, command):
     assert run.code == 2
     assert "would replace" in run.err
     assert target.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows lets only administrators make links")
+def test_a_link_into_the_dataset_is_not_followed(cli):
+    Path("link.png").symlink_to("set/images/val/c.png")
+    assert "would replace" in cli(*COVERAGE.split(), "set", "--plot", "link.png").err
 
 
 @pytest.mark.parametrize(
@@ -57,13 +71,16 @@ def test_a_command_can_be_run_again(cli, command):
         f"{COVERAGE} set --per-box set/out.txt",
         "coverage table -p ssd --per-box table/out.csv",
         "fit set -p yolov5 -o set/out.toml",
+        f"{COVERAGE} set --report set/out.md --plot set/out.pdf",
+        f"{COVERAGE} set --report set/out.html --plot set/out.svg",
+        f"{RENDER} set -o set/out.svg",
         f"{RENDER} set -o set/out.webp",
         f"{CROP} set -o set/out.png",
     ],
 )
 def test_our_outputs_in_a_datasets_folder_change_nothing(cli, command):
     Path("table").mkdir()
-    Path("table/boxes.csv").write_text(TABLE)
+    Path("table/boxes.csv").write_text(TABLE, "utf-8")
     first, second = (cli(*command.split(), "--json") for _ in range(2))
     assert (first.code, second.code, second.out) == (0, 0, first.out)
 
@@ -88,7 +105,7 @@ def test_an_ending_that_names_another_format_is_refused(cli, command):
 
 
 def test_per_box_json_has_the_exact_names(cli):
-    Path("boxes.csv").write_text(TABLE)
+    Path("boxes.csv").write_text(TABLE, "utf-8")
     cli("coverage", "boxes.csv", "-p", "ssd", "-p", "yolov5", "--per-box", "out.json")
     rows = json.loads(Path("out.json").read_text("utf-8"))
     assert [(row["detector"], row["class"], row["x2"]) for row in rows] == [
@@ -98,11 +115,12 @@ def test_per_box_json_has_the_exact_names(cli):
 
 
 def test_a_piped_dataset_is_not_replaced(cli):
-    Path("boxes.csv").write_text(TABLE)
+    Path("boxes.csv").write_text(TABLE, "utf-8")
     run = cli("coverage", "-", "-p", "ssd", "--per-box", "boxes.csv", stdin=TABLE.encode())
-    assert (run.code, Path("boxes.csv").read_text()) == (2, TABLE)
+    assert (run.code, Path("boxes.csv").read_text("utf-8")) == (2, TABLE)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="file names are always Unicode elsewhere")
 def test_json_holds_a_file_name_that_is_not_utf8(cli):
     name = os.fsdecode(b"caf\xe9.toml")
     cli("config", "-p", "ssd", "-o", name)

@@ -12,6 +12,7 @@ import pytest
 
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
 ENVIRONMENT["PYTHONPATH"] = str(Path(__file__).parents[2])
+posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows lacks these signals and calls")
 
 
 def start(*arguments, python=(), variables=None, **settings):
@@ -30,6 +31,7 @@ def test_a_closed_pipe_ends_the_command_quietly():
     assert child.returncode == 0
 
 
+@posix_only
 def test_a_command_runs_without_standard_output(tmp_path):
     child = start("config", "-o", "a.toml", cwd=tmp_path, preexec_fn=partial(os.close, 1))
     assert (child.communicate()[1], child.returncode, os.listdir(tmp_path)) == ("", 0, ["a.toml"])
@@ -68,8 +70,10 @@ def test_a_full_disk_is_one_clear_error(command):
     assert "No space left" in errors
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_stopping_an_export_keeps_the_old_file(tmp_path, stop):
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_stopping_an_export_keeps_the_old_file(tmp_path, name):
+    stop = getattr(signal, name)
     (tmp_path / "a.csv").write_text("old")
     # A shell starts background jobs with some signals ignored, and their children inherit that.
     listen = partial(signal.signal, stop, signal.SIG_DFL)
@@ -93,3 +97,18 @@ def test_the_shell_completes_preset_names():
     request = {"_ANCHORCLI_COMPLETE": "complete_bash", "COMP_CWORD": "3"}
     out, _ = start(variables=request | {"COMP_WORDS": "anchorcli grid -p ssd"}).communicate()
     assert out.split() == ["ssd", "ssd300", "ssd512"]
+
+
+def test_ctrl_c_during_start_up_is_quiet(tmp_path):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
+    child = start("grid", cwd=tmp_path)  # `python -m` finds modules in its folder first.
+    assert (*child.communicate(), child.returncode) == ("", "", 130)
+
+
+def test_a_pipe_gets_utf8_and_line_feeds_whatever_the_locale(tmp_path):
+    rows = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,猫,1,1,30,30\n"
+    (tmp_path / "a.csv").write_text(rows, "utf-8")
+    locale = {"PYTHONIOENCODING": "cp1252"}
+    out, _ = start("stats", "a.csv", cwd=tmp_path, variables=locale, text=False).communicate()
+    assert "猫".encode() in out
+    assert b"\r" not in out

@@ -7,6 +7,7 @@ from pathlib import Path
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import (
+    SIGNATURE,
     STANDARD_STREAM,
     check_ending,
     check_output,
@@ -16,7 +17,9 @@ from anchorcli.base.files import (
 from anchorcli.cli.output.printing import note, print_report
 from anchorcli.reports.description import Report
 
-_NEVER_DATA = (".toml", ".svg", ".pdf", ".html", ".md")
+_DOCUMENTS = (".toml", ".svg", ".pdf", ".html", ".htm", ".md")
+_OUR_MARKS = (SIGNATURE.encode(), b'name="generator" content="anchorcli', b"\n[anchors]\nkind = ")
+"""What only our reports and drawings, our pages, and detector files hold."""
 _YOLO_SIDE_FILES = (".txt", ".yaml", ".yml", ".names", ".data", ".labels")
 
 
@@ -100,8 +103,9 @@ class Outputs:
         """Refuse to replace any file of the dataset that was read from `path` and `images`.
 
         Its other splits, class lists and images may never have been opened, so every file in its
-        folders counts. So does a file elsewhere with the name of one of its images, unless that
-        image is known to be the file `image`. Our own earlier outputs may be written again.
+        folders counts, as does one in a folder of predictions. So does a file elsewhere with the
+        name of one of its images, unless that image is known to be the file `image`. Our own
+        earlier outputs may be written again.
         """
         for output in self._named:
             if is_stream(output) or not output.is_file():
@@ -109,7 +113,7 @@ class Outputs:
             check_output(output, set(dataset.sources))
             if _is_ours(output):
                 continue
-            folders = [path, images] if images else [path]
+            folders = [each for each in (path, images, *self._inputs) if each]
             if dataset.format == "yolo" and output.suffix.lower() in _YOLO_SIDE_FILES:
                 folders.append(path if path.is_dir() else path.parent)
             name = output.resolve().name
@@ -117,7 +121,7 @@ class Outputs:
             # A pipe does not say which file it comes from.
             if listed or is_stream(path) or any(_is_inside(output, folder) for folder in folders):
                 raise InputError(
-                    "the output would replace a file that may be part of the dataset.",
+                    "the output would replace a file that may be part of the input.",
                     "Choose another name or folder, or delete the file first.",
                     path=output,
                 )
@@ -134,7 +138,10 @@ def _is_ours(file: Path) -> bool:
     from anchorcli.datasets.files import is_own_output
     from anchorcli.io.images import is_own_image
 
-    return file.suffix.lower() in _NEVER_DATA or is_own_output(str(file)) or is_own_image(file)
+    if file.suffix.lower() in _DOCUMENTS:
+        content = file.read_bytes()
+        return any(mark in content for mark in _OUR_MARKS)
+    return is_own_output(str(file)) or is_own_image(file)
 
 
 def _is_inside(file: Path, folder: Path) -> bool:

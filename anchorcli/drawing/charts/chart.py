@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.files import PathLike, image_ending, whole_file
+from anchorcli.base.files import SIGNATURE, PathLike, image_ending, whole_file
 from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
 from anchorcli.io.images import own_mark
 
@@ -49,9 +49,9 @@ class Chart(Figure):
     def save(self, path: PathLike) -> None:
         """Write the chart in the format of the name's ending, whole or not at all."""
         ending = image_ending(path, _FORMATS)
-        mark: dict[str, Any] = (
-            {} if ending in ("svg", "pdf") else {"pil_kwargs": {"exif": own_mark()}}
-        )
+        mark: dict[str, Any] = {"pil_kwargs": {"exif": own_mark()}}
+        if ending in ("svg", "pdf"):
+            mark = {"metadata": {"Creator": SIGNATURE}}
         # The PDF writer turns a failed write into an error of its own, so it gets a buffer.
         with _styled(), whole_file(path) as file:
             self.savefig(drawn := io.BytesIO(), format=ending, **mark)

@@ -46,12 +46,12 @@ def best_first(frame: Frame, min_score: float, nms: Nms | None) -> Iterator[Cand
         per_level = nms and nms.candidates_per == "level"
         starts = [level.start for level in frame.lattice.levels] if per_level else [0]
         bounds = pairwise([*anchors.searchsorted(starts), len(anchors)])
-        kept = np.concatenate([low + _top(best[low:high], cap) for low, high in bounds])
+        kept = np.concatenate([low + top_positions(best[low:high], cap) for low, high in bounds])
         kept = kept[best[kept] >= min_score]
         anchors, best = anchors[kept], best[kept]
         while count < len(anchors):
             # Whatever outscores the best class of the count-th anchor belongs to one before it.
-            top = _top(best, count)
+            top = top_positions(best, count)
             last = top[::-1][best[top[::-1]].argmin()]
             yield _pairs(frame, anchors[top], best[last], anchors[last])
             count *= 4
@@ -76,7 +76,7 @@ def rank_in_group(groups: Ints) -> Ints:
     return ranks
 
 
-def _top(scores: Floats, count: int) -> Ints:
+def top_positions(scores: Floats, count: int) -> Ints:
     """The positions, in order, of the `count` highest scores. Of equal ones, the first win."""
     if len(scores) <= count:
         return np.arange(len(scores))

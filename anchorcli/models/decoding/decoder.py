@@ -19,7 +19,7 @@ from anchorcli.base.text import counted
 from anchorcli.detector.anchors import places
 from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.model import Detector, known
-from anchorcli.detector.output_rules import Activation, BoxForm, Layout, Nms
+from anchorcli.detector.output_rules import UNDECODED, Activation, BoxForm, Layout, Nms
 from anchorcli.detector.resize import NoResize, Placement
 from anchorcli.models.decoding.detections import Decoded, Detections
 from anchorcli.models.decoding.frame import BoxPlan, Frame
@@ -83,6 +83,8 @@ class Decoder:
         else:
             parts, self.box_plan = sample.settle_boxes(layout, boxes, columns, notes)
             self.score_plan = settle_scores(parts, rules, activation, self.box_plan, notes)
+            if not (activation and boxes in UNDECODED):
+                sample.check_is_written()
         self.detector, self.lattice, self.origin = detector, self.box_plan.values.lattice, origin
         self.box_form, self.activation = self.box_plan.form, self.score_plan.activation
         self._sample = sample.tensors

@@ -70,7 +70,7 @@ def scene(anchors, objects, size, classes=1, seed=0):
     deltas = rng.standard_normal((len(anchors), 4), np.float32) / 10
     logits = rng.standard_normal((len(anchors), classes), np.float32) - 8
     middle = (anchors.boxes[:, :2] + anchors.boxes[:, 2:]) / 2
-    across = middle[:, 0].argsort()
+    across = middle[:, 0].argsort(kind="stable")  # The order of ties varies by processor.
     sorted_x = middle[across, 0]
     for center in centers + rng.uniform(-2, 2, centers.shape):
         half = size / 2 * rng.uniform(0.9, 1.1, 2)

@@ -43,11 +43,12 @@ def test_decoded_fractions_of_a_turned_input_are_not_taken_for_another_layout():
     np.testing.assert_allclose(found.boxes, anchors.boxes[found.anchors], atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("objects", range(8, 32, 3))
 @pytest.mark.parametrize("shape", [(320, 512), (256, 640)])
-def test_evenly_spaced_objects_never_give_a_wrong_shape(shape, objects):
+def test_evenly_spaced_objects_never_give_a_wrong_shape(shape, objects, seed):
     detector = load("torchvision-retinanet", SMALLER | LEVELS)
-    deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3)
+    deltas, logits = scene(detector.anchors(shape), objects, 45, classes=3, seed=seed)
     with suppress(InputError):
         assert decode(detector, deltas, sigmoid(logits)).shape == shape
 

@@ -9,10 +9,23 @@ from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
 from anchorcli.models.decoding.columns import SLACK, Columns, are_probabilities, from_0_to_1, spread
 from anchorcli.models.decoding.frame import BoxPlan, Frame, ScorePlan
+from anchorcli.models.decoding.layout.decoded import median
 from anchorcli.models.decoding.layout.head import NOISY, Head
 from anchorcli.models.decoding.layout.spare_outputs import MASKS
 
-_FEW_CLASSES = 8
+# Three quarters of the anchors must pass a score for it to be typical: no crowd covers so many.
+_TYPICAL = 0.25
+# An untrained model scores about 0.5 everywhere, and is a fair way to test a port. So a typical
+# score over the first gets a note, and only one over the second is refused.
+_UNTRAINED, _SATURATED = 0.5, 0.9
+# Quantization rounds a softmax's many small values down, so its sum may miss 1 by this much.
+_SOFTMAX_SLACK = 0.5
+# Mask coefficients have a mean within this of 0. With more than a few classes, most of an anchor's
+# logits are at least this far below them.
+_MASK_RANGE, _FEW_CLASSES = 1, 8
+# On the background, a class that has been multiplied by its objectness is under the first. A
+# column fires alone if it is over the second, and the other column is under that share of it.
+_NOTHING, _ALONE = 0.01, 0.1
 
 
 def settle_scores(
@@ -54,17 +67,16 @@ def settle_scores(
 def judge_scores(frame: Frame, *, insisted: bool) -> list[str]:
     """Refuse, or give a note on, scores that find an object nearly everywhere."""
     typical = np.sort(frame.best_classes(spread(frame.lattice.total))[1])
-    typical = typical[len(typical) // 4]
-    # An untrained model scores about 0.5 everywhere, and is a fair way to test a port.
-    if typical > 0.9 and not insisted:
+    typical = typical[int(len(typical) * _TYPICAL)]
+    if typical > _SATURATED and not insisted:
         raise InputError(
-            "nearly every anchor scores over 0.9, so these are not this detector's scores.",
+            f"nearly every anchor scores over {_SATURATED}, so these are not this detector's "
+            "scores.",
             "Check the quantization, the order of the columns, and scores.background, which says "
             f"where the background is. To decode them anyway, state {option('activation')}.",
         )
-    return (
-        ["nearly every anchor scores over 0.5, unlike a trained model's"] if typical > 0.5 else []
-    )
+    note = f"nearly every anchor scores over {_UNTRAINED}, unlike a trained model's"
+    return [note] if typical > _UNTRAINED else []
 
 
 def _pending(
@@ -93,7 +105,7 @@ def _pending(
             f"every score is from {low:.2g} to {high:.2g}, as if {name} has been applied twice.",
             f"Save the outputs before you activate them, or pass {option('activation', 'none')}.",
         )
-    if name == "softmax" and abs(classes.sample.sum(1).mean() - 1) > 0.5:
+    if name == "softmax" and abs(classes.sample.sum(1).mean() - 1) > _SOFTMAX_SLACK:
         raise InputError(
             "the scores are all from 0 to 1, but do not add up to 1 as a softmax's do.",
             f"If they are probabilities, pass {option('activation', 'none')}; otherwise softmax.",
@@ -122,18 +134,16 @@ def _without_extras(head: Head, notes: list[str]) -> Head:
 
 
 def _without_masks(head: Head, notes: list[str]) -> Head:
-    """A segmentation head without the mask coefficients after its classes.
-
-    Coefficients vary about 0. With many classes, most of an anchor's logits are far below that.
-    """
+    """A segmentation head without the mask coefficients after its classes."""
     classes = head.classes
     if classes.width <= MASKS or head.background.width or from_0_to_1(classes.sample):
         return head
     own, masks = np.split(classes.sample, [-MASKS], 1)
-    if abs(masks.mean()) > 1 or not masks.std(0).all():
+    if abs(masks.mean()) > _MASK_RANGE or not masks.std(0).all():
         return head
     trimmed = replace(head, classes=classes[:-MASKS])
-    if trimmed.firing > NOISY or (own.shape[1] > _FEW_CLASSES and own.mean() > masks.mean() - 1):
+    look_alike = own.shape[1] > _FEW_CLASSES and own.mean() > masks.mean() - _MASK_RANGE
+    if look_alike or trimmed.firing > NOISY:
         return head
     notes.append(f"ignored the last {MASKS} class columns, whose values are mask coefficients")
     return trimmed
@@ -144,7 +154,7 @@ def _without_false_objectness(head: Head, notes: list[str]) -> Head:
     if not head.objectness.width or head.objectness[1:].blocks != head.classes.blocks:
         return head
     # A YOLO's classes are not trained on the background, so only products are near 0 there.
-    if (head.classes.sample.max(1) < 0.01).mean() < 0.5:
+    if median(head.classes.sample.max(1)) >= _NOTHING:
         return head
     first = head.objectness
     together = Columns(
@@ -154,8 +164,8 @@ def _without_false_objectness(head: Head, notes: list[str]) -> Head:
         return head
     # And an object raises both its objectness and a class, but only one of the products.
     low, high = np.sort([head.objectness.highest(), head.classes.highest()], 0)
-    alone = high > np.maximum(10 * low, 0.1)
-    if alone.sum() <= (high[~alone] > 0.1).sum():
+    alone = (low < _ALONE * high)[high > _ALONE]
+    if alone.sum() <= (~alone).sum():
         return head
     notes.append("read every score column as a class, already multiplied by the objectness")
     return replace(head, objectness=together[:0], classes=together)
@@ -166,4 +176,4 @@ def _multiplied(head: Head) -> bool:
     if (head.classes.sample > head.objectness.sample).any():
         return False
     gaps = head.objectness.highest() - head.classes.highest()
-    return bool((gaps >= 0).all() and (gaps > 0).mean() > 0.5)
+    return bool((gaps >= 0).all() and median(gaps) > 0)

@@ -1,41 +1,48 @@
 """Telling raw box values from those that an export has already activated or decoded."""
 
+from math import inf
+
 import numpy as np
 
-from anchorcli.base.arrays import Floats, Ints
-from anchorcli.base.boxes import to_xyxy
+from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, option, setting
-from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
-from anchorcli.detector.anchors import places
 from anchorcli.detector.coders import Decoding, YoloDecoding
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import UNDECODED, BoxForm
-from anchorcli.models.decoding.columns import Columns, from_0_to_1, spread
+from anchorcli.models.decoding.columns import Columns, from_0_to_1
 from anchorcli.models.decoding.frame import LARGEST_VALUE, BoxPlan, bad_boxes
+from anchorcli.models.decoding.layout.decoded import (
+    are_corners,
+    are_fractions,
+    filled_rows,
+    followed_format,
+    median,
+)
+from anchorcli.models.decoding.layout.head import Head
 
-_ENOUGH = 16  # Rows: fewer show no pattern.
+# A sigmoid gives sizes of about a half, and most boxes are a far smaller part of an image.
+_SMALLEST_SIGMOID = 0.2
+# A distance is the mean of bins from 0 up, so only quantization can make it negative. In strides.
+_LOWEST_DISTANCE = -0.5
 
 
-def settle_form(
-    boxes: Columns, keypoints: Columns, classes: Columns, form: BoxForm | None, notes: list[str]
-) -> BoxPlan:
-    """A plan for `form`, or for the form that the values show, with `classes` as a clue."""
-    lattice = boxes.lattice
-    coder = known(lattice.detector.decoding, "decoding")
+def settle_form(head: Head, form: BoxForm | None, notes: list[str]) -> BoxPlan:
+    """A plan for `form`. Without one, the boxes are raw unless their values show otherwise."""
+    boxes, keypoints = head.boxes, head.keypoints
+    coder = known(boxes.lattice.detector.decoding, "decoding")
     if not all(p.within(-LARGEST_VALUE, LARGEST_VALUE) for p in (boxes, keypoints) if p.width):
         raise bad_boxes()
     if form is None and boxes.width == 4:
-        rows = _filled(boxes)[1]
-        form = followed_format(boxes) or _form_by_range(boxes, rows, coder, classes)
+        form = followed_format(boxes) or _form_by_range(head, coder)
         if form == "raw":
-            _check_raw(rows, coder, notes)
+            _check_raw(head, coder, notes)
     plan = box_plan(boxes, keypoints, form or "raw")
     if plan.form not in UNDECODED:
-        fractions = _are_fractions(_filled(boxes)[1])
+        fractions = are_fractions(filled_rows(boxes)[1])
         unit = "fractions of the input" if fractions else "input pixels"
         notes.append(f"the boxes are already decoded, as {form} in {unit}, so no anchors were used")
         # Some exports divide only the boxes by the input's size.
-        both = fractions and keypoints.width > 0 and _are_fractions(_filled(keypoints)[1])
+        both = fractions and keypoints.width > 0 and are_fractions(filled_rows(keypoints)[1])
         return plan.in_fractions(boxes=fractions, keypoints=both)
     if plan.form == "raw":
         return plan
@@ -71,64 +78,36 @@ def box_plan(boxes: Columns, keypoints: Columns, form: BoxForm) -> BoxPlan:
     return plan
 
 
-def followed_format(boxes: Columns) -> BoxFormat | None:
-    """The format in which four columns are boxes that lie on their anchors, if there is one.
-
-    A convolution's raw outputs do not know where their cell is, so only decoded boxes do.
-    """
-    anchors, rows = _filled(boxes)
-    if len(rows) < _ENOUGH:
-        return None
-    centers = places(boxes.lattice, anchors).center
-    unit = np.array(boxes.lattice.shape[::-1] if _are_fractions(rows) else (1, 1))
-
-    def miss(box_format: BoxFormat) -> float:
-        corners = to_xyxy(rows, box_format)
-        return _median((((corners[:, :2] + corners[:, 2:]) / 2 * unit - centers) ** 2).sum(-1))
-
-    best = min(BOX_FORMATS, key=miss)
-    by_chance = _median(((centers - centers.mean(0)) ** 2).sum(-1))
-    return best if miss(best) < by_chance / 9 else None
-
-
-def _filled(boxes: Columns) -> tuple[Ints, Floats]:
-    """A sample of the anchors whose values are not all zero, and their rows."""
-    if boxes.sample.any(1).all():
-        return spread(boxes.lattice.total), boxes.sample
-    filled = np.flatnonzero(boxes.reduce(lambda values: np.abs(values).sum(-1)))
-    anchors = filled[spread(len(filled))]
-    return anchors, boxes.rows(anchors)
-
-
-def _form_by_range(boxes: Columns, rows: Floats, coder: Decoding, classes: Columns) -> BoxForm:
+def _form_by_range(head: Head, coder: Decoding) -> BoxForm:
     """The form of boxes that do not follow the anchors, as when an export reorders its rows."""
+    rows = filled_rows(head.boxes)[1]
     if not len(rows):
         return "raw"
-    corners = len(set(rows[:, 0])) >= _ENOUGH and bool((rows[:, 2:] >= rows[:, :2]).all())
-    if corners and _median(rows.min(1)) > 0:
+    if are_corners(rows):
         return "xyxy"
-    if (rows[:, 2:] >= 0).all() and _median((rows / coder.largest_raw).max(1)) > 1:
+    if (rows[:, 2:] >= 0).all() and median((rows / coder.largest_raw).max(1)) > 1:
         return "cxcywh"
     if coder.box_width > 4 and from_0_to_1(rows):
         return "cxcywh"
-    if not isinstance(coder, YoloDecoding) or not from_0_to_1(classes.sample[:, :1]):
+    if not isinstance(coder, YoloDecoding) or not from_0_to_1(head.classes.sample[:, :1]):
         return "raw"
-    # A sigmoid gives about a half everywhere; most boxes are a far smaller part of an image.
-    everywhere = boxes.sample.any(1).all()
+    everywhere = head.boxes.sample.any(1).all()  # A sigmoid leaves no row of zeros.
     if from_0_to_1(rows):
-        return "sigmoid" if everywhere and _median(rows[:, 2:].ravel()) > 0.2 else "cxcywh"
+        is_large = median(rows[:, 2:].ravel()) > _SMALLEST_SIGMOID
+        return "sigmoid" if everywhere and is_large else "cxcywh"
     return "sigmoid" if everywhere and from_0_to_1(rows[:, :2], np.max(coder.scale_xy)) else "raw"
 
 
-def _check_raw(rows: Floats, coder: Decoding, notes: list[str]) -> None:
+def _check_raw(head: Head, coder: Decoding, notes: list[str]) -> None:
+    rows = filled_rows(head.boxes)[1]
     if coder.box_width > 4:
-        if (rows < -0.5).any():
+        if (rows < _LOWEST_DISTANCE).any():
             raise InputError(
                 "the four box columns are neither decoded boxes nor distances: some are negative.",
                 "They may be another detector's: `anchorcli identify` lists those with this count.",
             )
         notes.append("read the four box columns as distances, with the bins already summed")
-    elif coder.needs_sizes and len(rows) >= 128 and rows.min() >= 0 and rows.std(0).all():
+    elif coder.needs_sizes and _lacks_negative_shifts(head, rows):
         raise InputError(
             "no box value is negative, unlike a network's raw outputs, but they are not decoded "
             "boxes that lie on this detector's anchors either.",
@@ -137,10 +116,7 @@ def _check_raw(rows: Floats, coder: Decoding, notes: list[str]) -> None:
         )
 
 
-def _are_fractions(rows: Floats) -> bool:
-    return bool(len(rows) and _median(np.abs(rows).max(1)) <= 2)
-
-
-def _median(values: Floats) -> float:
-    # np.median imports numpy.ma, which takes longer than decoding a small model.
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+def _lacks_negative_shifts(head: Head, rows: Floats) -> bool:
+    """Whether no value is negative, though the anchors past an object must point back at it."""
+    is_from_a_network = len(rows) == len(head.boxes.sample) and rows.std(0).all()
+    return bool(is_from_a_network and head.boxes.within(0, inf) and not head.is_empty)

@@ -13,7 +13,7 @@ from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError, option, setting
 from anchorcli.base.text import counted
 from anchorcli.detector.coders import Decoding
-from anchorcli.detector.coders.coder import Part
+from anchorcli.detector.coders.coder import Part, sigmoid
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import Activation, Layout
@@ -21,15 +21,19 @@ from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Columns, Quant, are_probabilities, from_0_to_1
 from anchorcli.models.decoding.frame import ScorePlan
 from anchorcli.models.decoding.layout.axes import group_outputs
-from anchorcli.models.decoding.layout.box_forms import followed_format
+from anchorcli.models.decoding.layout.decoded import followed_format
 from anchorcli.models.decoding.layout.smoothness import settle_axes
-from anchorcli.models.decoding.layout.spare_outputs import needed_outputs
+from anchorcli.models.decoding.layout.spare_outputs import needed_outputs, without_sum_of_scores
 
 Parts = tuple[Part, ...]
 
+# These are judgments, which the tests hold from both sides.
+_FIRES = 0.3  # The score from which an anchor seems to hold an object.
 _QUIET = 0.02  # The share of anchors that fire on an image with many objects.
 NOISY = 0.15
 """Columns in which a larger share of anchors fires are not a trained model's scores."""
+_QUIETER = 4  # One reading beats another only if it fires this many times less.
+_ZEROS = 0.1  # Columns of zeros never fire, but are weak evidence: they count as this share.
 _KNOWN_ORDERS: tuple[Parts, ...] = (
     ("box", "keypoints", "objectness", "classes"),
     ("box", "objectness", "classes", "keypoints"),  # Ultralytics' and YOLOv7's pose models.
@@ -102,20 +106,33 @@ class Head:
     @cached_property
     def firing(self) -> float:
         """The share of anchors that would hold an object. It is 1 if the reading is impossible."""
-        rules, first = self.boxes.lattice.detector.scores, self.boxes.sample[:, :1]
+        first = self.boxes.sample[:, :1]
         if not self.gate.width:
             return 1
         # Any class is quiet enough to pass for the objectness, but a box's x never is.
         if self.objectness.width and first.std() and _firing(first) < _QUIET:
             return 1
-        softmax = rules and rules.activation == "softmax" and self.background.width
-        return _firing(self.gate.sample, self.background.sample if softmax else 0)
+        return _firing(self.gate.sample, self.background.sample if self._is_relative else 0)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the scores show a frame without any object."""
+        if not self.gate.width:
+            return False
+        background = self.background.highest()[:, None] if self._is_relative else 0
+        return not _firing(self.gate.highest()[:, None], background)
+
+    @property
+    def _is_relative(self) -> bool:
+        """Whether a class's logit counts by its lead over the background's."""
+        rules = self.boxes.lattice.detector.scores
+        return bool(rules and rules.activation == "softmax" and self.background.width)
 
 
 def _firing(sample: Floats, background: Floats | float = 0) -> float:
-    """The share of these (M, C) probabilities or logits with a score over about 0.3."""
-    fires = sample > 0.3 if from_0_to_1(sample) else sample - background > -0.85
-    return float(fires.any(1).mean())
+    """The share of the rows of these (M, C) probabilities or logits that fire."""
+    scores = sample if from_0_to_1(sample) else sigmoid(sample - background)
+    return float((scores > _FIRES).any(1).mean())
 
 
 def read_head(
@@ -130,7 +147,7 @@ def read_head(
     """The parts of `tensors`, of which the last `named` are known to be scores."""
     detector = lattice.detector
     coder = known(detector.decoding, "decoding")
-    unsorted = needed_outputs(tensors, range(len(tensors) - named), lattice, notes)
+    unsorted, masks = needed_outputs(tensors, range(len(tensors) - named), lattice, notes)
     outputs = unsorted + group_outputs(tensors, range(len(tensors) - named, len(tensors)), lattice)
     if not unsorted:
         raise InputError("no tensor was given.", "Pass the model's outputs.")
@@ -148,11 +165,13 @@ def read_head(
     heads = {}
     for first in _box_outputs(widths, coder, alone=len(outputs) == 1):
         if len(outputs) == 1:
-            heads[first] = _split(columns(first), coder, stated, notes)
+            heads[first] = _split(columns(first)[: widths[0] - masks], coder, stated, notes)
         else:
             others = [k for k in range(len(outputs)) if k != first]
             rest = [columns(k, scores=True) for k in others]
-            heads[first] = _assemble(columns(first), rest, len(unsorted) - 1, coder, stated)
+            rest = without_sum_of_scores(rest, notes)
+            unnamed = len(rest) - (len(outputs) - len(unsorted))
+            heads[first] = _assemble(columns(first), rest, unnamed, coder, stated)
     first = _choose(heads, "box", stated)
     if coder.keypoints and not heads[first].keypoints.width and heads[first].classes.width:
         notes.append(f"the tensors lack this detector's {counted(coder.keypoints, 'keypoint')}")
@@ -193,7 +212,7 @@ def _choose(heads: dict[int, Head], part: Part, stated: Parts) -> int:
     if stated or len(heads) == 1:
         return min(heads)
     best, second, *_ = sorted(heads, key=lambda position: _doubt(heads[position]))
-    if heads[second].firing <= max(4 * _doubt(heads[best]), NOISY):
+    if heads[second].firing <= max(_QUIETER * _doubt(heads[best]), NOISY):
         raise InputError(
             f"{len(heads)} outputs are as wide as the {part}, and their values look alike.",
             f"Name the scores with {option('scores')}.",
@@ -202,8 +221,8 @@ def _choose(heads: dict[int, Head], part: Part, stated: Parts) -> int:
 
 
 def _doubt(head: Head) -> float:
-    """How unlike scores the head's are. Columns of zeros never fire, but are weak evidence."""
-    return head.firing if head.gate.sample.any() else 0.1
+    """How unlike scores the head's are."""
+    return head.firing if head.gate.sample.any() else _ZEROS
 
 
 def _assemble(
@@ -254,7 +273,7 @@ def _split(main: Columns, coder: Decoding, stated: Parts, notes: list[str]) -> H
         tries = [(order, coder.keypoint_values) for order in _KNOWN_ORDERS]
         tries.append((_KNOWN_ORDERS[1], 3))
         readings = {names: head for head, names in (_cut(main, coder, *each) for each in tries)}
-        most = (head.firing - _QUIET) / 4
+        most = (head.firing - _QUIET) / _QUIETER
         better = {n: h for n, h in readings.items() if h.classes.width and _doubt(h) < most}
         # Where the objectness leaves a tie, the classes break it if only some are probabilities.
         better = {n: h for n, h in better.items() if are_probabilities(h.classes)} or better
@@ -281,9 +300,11 @@ def _cut(main: Columns, coder: Decoding, order: Parts, values: int) -> tuple[Hea
         widths = {"box": box, "keypoints": points, "objectness": objectness, "classes": classes}
         head = Head.of(main.cut({part: widths[part] for part in order}))
         spare = main.width - coder.box_width - points
-        if box == coder.box_width or spare < 0 or (spare and are_probabilities(head.classes)):
+        if box == coder.box_width or spare < 0:
             break
-        if followed_format(head.boxes):
+        # Were there bins, some of them would be among these classes.
+        lacks_bins = spare and main.sample.any() and are_probabilities(head.classes)
+        if lacks_bins or followed_format(head.boxes):
             break
     words = {"keypoints": "keypoint", "classes": "class"}
     return head, ", ".join(f"{widths[p]} {words.get(p, p)}" for p in order if widths[p])

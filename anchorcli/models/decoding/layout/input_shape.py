@@ -6,6 +6,7 @@ those rows neighbors.
 """
 
 from collections.abc import Callable, Sequence
+from math import isqrt
 from operator import mul
 
 import numpy as np
@@ -16,13 +17,21 @@ from anchorcli.base.shapes import Shape
 from anchorcli.detector.anchors import level_of
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import Detector
-from anchorcli.models.decoding.columns import from_0_to_1
+from anchorcli.models.decoding.candidates import top_positions
 from anchorcli.models.decoding.layout.axes import row_layout
-from anchorcli.models.decoding.layout.box_forms import followed_format
+from anchorcli.models.decoding.layout.decoded import followed_format
 from anchorcli.models.decoding.layout.head import Head
 
-_PROBED = 200  # The anchors with the highest scores, whose neighbors are looked at.
-_TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5  # In standard errors.
+# Only the best anchors' neighbors are looked at: about as many as a few objects raise.
+_PROBED = 200
+# Leads in standard errors. Chance passes the first once in 160 tries, and the second, which it
+# takes to contradict the user or the detector, once in 4,300.
+_TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5
+# The other shapes that are considered. Exports have sides that the usual coarsest stride divides,
+# and each further shape is one more that evenly spaced objects can favor.
+_STEP, _MOST_OBLONG = 32, 4
+# Multiples of a width that are near no simple fraction, so that their neighbors are arbitrary.
+_UNRELATED = (0.61, 1.37)
 
 
 def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]) -> Head:
@@ -36,18 +45,18 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
     if best != shape:
-        rivals = [each for each in (shape, *others) if each != best]
-        rivals = [each for each in rivals if evidence.lead(best, each) < _TO_CONFIRM]
-        if rivals := [shape] if evidence.supports(shape, best) else rivals:
-            raise _undecided(best, rivals[0])
+        if evidence.supports(shape, best):
+            raise _undecided(best, shape)
+        if rival := evidence.rival(best, [shape, *others]):
+            raise _undecided(best, rival)
         notes.append(f"the values show that the input was {best}, not the default {shape}")
         return read(detector.lattice(best), notes)
     # A network mostly keeps its default shape, unless it has to turn with the image.
     turns = detector.resize and detector.place(3, 2).shape != detector.place(2, 3).shape
-    rivals = [s for s in others if s == shape[::-1] or (turns and evidence.lead(s, shape) > 0)]
-    if rivals := [each for each in rivals if evidence.lead(shape, each) < _TO_CONFIRM]:
+    likely = [s for s in others if s == shape[::-1] or (turns and evidence.lead(s, shape) > 0)]
+    if rival := evidence.rival(shape, likely):
         if turns:
-            raise _undecided(shape, rivals[0])
+            raise _undecided(shape, rival)
         notes.append(f"assumed the default input, {shape}; {option('shape')} gives another")
     notes += own_notes
     return head
@@ -81,12 +90,12 @@ def _undecided(one: Shape, other: Shape) -> InputError:
 
 
 def _shapes_with_equal_counts(lattice: Lattice) -> list[Shape]:
-    """The other shapes, up to four times as long as wide, with as many cells on each level."""
+    """The other shapes that have as many cells on each level."""
     (height, width), detector = lattice.shape, lattice.detector
     cells = [level.rows * level.columns for level in lattice.levels]
-    step, area = max(detector.input.multiple_of, 32), height * width
-    heights = [h for h in range(step, int(2 * area**0.5) + 1, step) if area % (h * step) == 0]
-    shapes = {Shape(width, height), *(Shape(h, area // h) for h in heights if 4 * h * h >= area)}
+    step, area = max(detector.input.multiple_of, _STEP), height * width
+    sides = [s for s in range(step, isqrt(_MOST_OBLONG * area) + 1, step) if area % s == 0]
+    shapes = {Shape(width, height), *(Shape(s, area // s) for s in sides if area // s in sides)}
     return sorted(
         shape
         for shape in shapes - {lattice.shape}
@@ -116,13 +125,17 @@ class _Neighbors:
 
     def best(self, shapes: Sequence[Shape]) -> Shape:
         """The first of `shapes`, unless another is clearly better."""
-        best = max(shapes, key=lambda shape: self._around(shape).sum())
+        best = max(shapes, key=self._mean)
         return best if self.lead(best, shapes[0]) > _TO_OVERTURN else shapes[0]
 
     def lead(self, one: Shape, other: Shape) -> float:
         """By how many standard errors `one` gives the best anchors higher neighbors."""
         gain = self._around(one) - self._around(other)
         return float(gain.sum() / (np.linalg.norm(gain) or 1))
+
+    def rival(self, shape: Shape, shapes: Sequence[Shape]) -> Shape | None:
+        """The first other one of `shapes` that `shape` does not clearly lead."""
+        return next((s for s in shapes if s != shape and self.lead(shape, s) < _TO_CONFIRM), None)
 
     def beats_chance(self, shape: Shape) -> bool:
         """Whether `shape` is clearly better than widths that have nothing to do with the input."""
@@ -133,33 +146,38 @@ class _Neighbors:
 
         Evenly spaced objects can favor a wrong shape, but the right one then still does well.
         """
-        by_chance = np.mean([self._around(other).sum() for other in _unrelated(best)])
-        return bool(self._around(shape).sum() > (self._around(best).sum() + by_chance) / 2)
+        by_chance = np.mean([self._mean(other) for other in _unrelated(best)])
+        return bool(self._mean(shape) > (self._mean(best) + by_chance) / 2)
+
+    def _mean(self, shape: Shape) -> float:
+        return float(self._around(shape).mean())
 
     def _around(self, shape: Shape) -> Floats:
-        """(P,) for each probed anchor, its two neighbors' logits, in the likelier order of rows."""
-        levels, sums = self._lattice.levels, []
+        """(P,) how high each probed anchor's better neighbor ranks, in the likelier row order.
+
+        At an object's edge, only one neighbor is inside it. Ranks are the same before and after an
+        activation, and their logarithm lets the few anchors of an object outweigh the background.
+        """
+        levels, found = self._lattice.levels, []
         spans = [(v.start, v.rows * v.columns, 1 if v.base_first else v.per_cell) for v in levels]
         columns = np.array(self._lattice.detector.grid.cells(shape.width))
-        for signal, best, activated in self._probes:
+        for scores, ascending, best in self._probes:
             level = level_of(self._lattice, best)
             start, cells, per_cell = np.array(spans)[level].T
             # The top row's neighbor is the bottom row of the same base anchor.
             down, plane = columns[level] * per_cell, cells * per_cell
             inside = (best - start) % plane
-            values = signal[best - inside + (inside + np.array([-down, down])) % plane]
-            values = np.fmin(np.fmax(values, -1e9), 1e9)  # NaN and infinity are reported later.
-            sums.append((np.log(np.maximum(values, 0) + 1e-3) if activated else values).sum(0))
-        return np.asarray(max(sums, key=lambda each: each.sum()))
+            neighbors = best - inside + (inside + np.array([-down, down])) % plane
+            outscored = ascending.searchsorted(scores[neighbors].max(0))
+            found.append(-np.log(len(scores) - outscored))
+        return np.asarray(max(found, key=np.sum))
 
 
-def _probe(head: Head) -> tuple[Floats, Ints, bool]:
-    """Each anchor's best score, (N,), the best P in order, and whether they are probabilities."""
-    column = head.gate if head.gate.width else head.boxes
-    signal = column.highest()
-    best = np.argpartition(-signal, min(_PROBED, len(signal) - 1))[:_PROBED]
-    return signal, best[signal[best].argsort()], from_0_to_1(column.sample)
+def _probe(head: Head) -> tuple[Floats, Floats, Ints]:
+    """Each anchor's best score, (N,), the same in ascending order, and the best P anchors."""
+    scores = (head.gate if head.gate.width else head.boxes).highest()
+    return scores, np.sort(scores), top_positions(scores, _PROBED)
 
 
 def _unrelated(shape: Shape) -> list[Shape]:
-    return [Shape(1, int(shape.width * factor)) for factor in (0.61, 1.37)]
+    return [Shape(1, int(shape.width * factor)) for factor in _UNRELATED]

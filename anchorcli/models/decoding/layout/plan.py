@@ -76,6 +76,17 @@ class OutputSample:
             shape = detector.place(*as_image_shape(image_shape), shape).shape
         self.lattice = detector.lattice(shape)
 
+    def check_is_written(self) -> None:
+        """Refuse a buffer that no model has filled: nothing but zeros, or zero points."""
+        for tensor, quant in zip(self.tensors, self.quants, strict=True):
+            if tensor.item(0) not in (0, quant[1] if quant else 0) or tensor.min() < tensor.max():
+                return
+        raise InputError(
+            "the outputs hold nothing but zeros, which do not show how to read them.",
+            "Pass what the model gives for any image, even a blank one. Or state "
+            f"{option('boxes', 'raw')} and the {option('activation')} that the scores need.",
+        )
+
     def settle_boxes(
         self, layout: Layout | None, form: BoxForm | None, columns: Order | None, notes: list[str]
     ) -> tuple[Head, BoxPlan]:
@@ -92,7 +103,7 @@ class OutputSample:
                 check_shape(head, read, stated=self.shape_is_stated)
         else:
             head = settle_shape(self.detector, read, notes)
-        plan = settle_form(head.boxes, head.keypoints, head.classes, form, notes)
+        plan = settle_form(head, form, notes)
         return head, plan._replace(rows=head.rows)
 
 

@@ -16,7 +16,15 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.detector.output_rules import Layout
 from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Columns
+from anchorcli.models.decoding.frame import LARGEST_VALUE
 from anchorcli.models.decoding.layout.axes import Output, is_flat, row_layout, row_layout_first
+
+# Leads in standard errors. The probes are not independent, so it takes more than usual to overrule
+# the dimensions: this much for another cut into levels, and for another layout, in each of the two
+# comparisons on average.
+_DECISIVE = 4
+# What counts as a clear win or loss in the comparison of neighboring cells alone.
+_CLEAR = 3
 
 
 def settle_axes(
@@ -85,7 +93,7 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
     cuts = product(forms, (False, True) if joined else (False,))
     leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
     best = max(leads, key=leads.__getitem__)
-    return best if leads[best] > 4 else None
+    return best if leads[best] > _DECISIVE else None
 
 
 def _roughness(columns: Columns) -> Floats:
@@ -99,7 +107,7 @@ def _roughness(columns: Columns) -> Floats:
     parts = (
         _differences(columns.grid(position), size * level.count // most)[0]
         for position, level in enumerate(levels)
-        if level.count > most / 20
+        if size * level.count >= most
     )
     return np.sort(np.concatenate(list(parts)))
 
@@ -125,15 +133,17 @@ def _smoother_layout(
                 leads[other] += np.sign(found[layout] - found[other]).mean(1)
     best = max(leads, key=lambda layout: float(leads[layout].sum()))
     near, far = leads[best] / (len(outputs) / SAMPLE_SIZE) ** 0.5  # In standard errors.
-    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows.
-    return best if near + far > 8 and near > (3 if best == "bases-first" else -3) else None
+    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows. So
+    # that layout must win between neighbors too, where the others need only not lose.
+    holds_nearby = near > (_CLEAR if best == "bases-first" else -_CLEAR)
+    return best if (near + far) / 2 > _DECISIVE and holds_nearby else None
 
 
 def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
     """(2, `size`): how much an (H, W, A, C) level's values differ in the cell above and far off."""
     values = grid[_probes(grid.shape, size)]
     # The bound also stands in for NaN and infinity, which are reported later.
-    return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), 1e9))
+    return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), LARGEST_VALUE))
 
 
 @lru_cache(64)

@@ -257,6 +257,7 @@ function goToObject(position) {
   const { matrix } = byId("input").transform.baseVal[0];
   const corners = [[x, y], [x + width, y + height]].map((at) => new DOMPoint(...at).matrixTransform(matrix));
   viewport.show(corners.flatMap((corner) => [corner.x, corner.y]), 0.6);
+  if (viewport.scale < viewport.homeScale) viewport.fit();
 }
 
 function nextObject(by) {

@@ -23,14 +23,12 @@ def described_objects(matches: Matches, options: str) -> list[dict[str, Any]]:
     for row, (box, placed) in enumerate(zip(matches.boxes, found.boxes, strict=True)):
         group, pairs, best = groups[row], by_object[row], int(found.best_anchor[row])
         counts = {lattice.levels[k].number: by_level[row, k] for k in np.flatnonzero(by_level[row])}
-        shares = ", ".join(f"{count:,} on level {level}" for level, count in counts.items())
         entry = {
             "heading": f"{shortened(matches.names[row]) or 'Object'}: {group.verdict}",
             "color": group.color,
             "box": placed.round(3).tolist(),
-            "place": f"{_corners(box, 1)} in the image: {size_text(box)} px, "
-            f"and {size_text(placed)} in the input",
-            "counts": counted(len(pairs), matches.noun) + (shares and f": {shares}"),
+            "place": f"{size_text(box)} px at {_corners(box, 1)}; {size_text(placed)} in the input",
+            "counts": counted(len(pairs), matches.noun) + _by_level(counts),
             "levels": list(counts),
             "runs": _runs(found.pairs[pairs, 0]),
         }
@@ -43,6 +41,12 @@ def described_objects(matches: Matches, options: str) -> list[dict[str, Any]]:
             entry["command"] = _command(matches, row, rivals[row], options)
         entries.append(entry)
     return entries
+
+
+def _by_level(counts: dict[int, int]) -> str:
+    if len(counts) < 2:
+        return "".join(f" on level {level}" for level in counts)
+    return ": " + ", ".join(f"{count:,} on level {level}" for level, count in counts.items())
 
 
 def _runs(indices: Ints) -> list[list[int]]:

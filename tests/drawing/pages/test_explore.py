@@ -174,7 +174,7 @@ def test_an_object_that_is_not_covered_is_explained(explore):
     page = explore("retinanet", boxes=[[44.01, 44, 60, 76]])  # Its IoU is 0.49969.
     press(page, "n")
     text = read(page, "aside", "innerText")
-    assert "44,44,60,76 in the image: 16\u00d732 px" in text
+    assert "16\u00d732 px at 44,44,60,76" in text
     assert "The box is smaller than every anchor." in text
     assert glossary(load("retinanet")) in text
     assert 'anchorcli.match(detector.anchors("250x400"), [[44.01,44,60,76]])' in text

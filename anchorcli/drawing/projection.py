@@ -89,6 +89,14 @@ class Projection:
         )
         return x, y
 
+    def tested_axes(self, level: Level) -> tuple[Axis, Axis]:
+        """A level's axes in the input, with their centers where the matching rule tests a cell."""
+        from anchorcli.matching import rule_of
+
+        if rule_of(self.lattice.detector).tests_middles:
+            return level.x._replace(offset=0.5), level.y._replace(offset=0.5)
+        return level.x, level.y
+
     def sizes(self, level: Level) -> Floats:
         """(A, 2) widths and heights of a level's base anchors; zeros for points."""
         scale = (self.placement.scale_x, self.placement.scale_y)

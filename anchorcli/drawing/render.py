@@ -1,19 +1,15 @@
 """`render`: from an image's file, through the detector's resize, to a finished figure."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats
-from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.files import PathLike, image_ending, is_stream, whole_file
+from anchorcli.base.files import PathLike, image_ending, whole_file
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.base.text import counted
@@ -138,7 +134,7 @@ def render(
     if objects:
         from anchorcli.drawing.overlays.matches import Matches
 
-        matches = Matches(projection, drawn, *_objects(boxes, dataset, picture, projection.shape))
+        matches = Matches.of(projection, drawn, boxes, dataset, picture)
         notes += matches.notes()
     chosen = [_cells(show, projection, level, at, cells, samples) for level in drawn]
     kind = {"centers": CentersView, "all": AllView}.get(show, CellsView)
@@ -228,22 +224,3 @@ def _levels(projection: Projection, numbers: Iterable[int] | None) -> tuple[list
         shape = option("shape", str(projection.lattice.detector.input.shape))
         raise InputError(f"{cause}.", f"Choose a lower level, or resize with {shape}.")
     return drawn, [f"skipped {counted(len(empty), 'level')}: {cause}."]
-
-
-def _objects(
-    boxes: ArrayLike | None, dataset: Dataset | None, picture: ImageLike | None, shape: Shape
-) -> tuple[Floats, list[str]]:
-    """(M, 4) boxes, given or found in the dataset, and the name of each one's class."""
-    given = as_boxes([] if boxes is None else boxes)
-    if dataset is None:
-        return given, [""] * len(given)
-    if not isinstance(picture, str | os.PathLike) or is_stream(picture):
-        raise InputError(
-            "a dataset's boxes are found by the image's file name.",
-            f"Name the image's file, or give its boxes with {option('boxes', flag='--box')}.",
-        )
-    from anchorcli.datasets.image_files import one_image
-
-    image = one_image(dataset, picture, shape)
-    names = [image.classes[label] for label in image.label]
-    return np.concatenate([image.boxes, given]), names + [""] * len(given)

@@ -135,11 +135,15 @@ def match(anchors: Anchors, boxes: ArrayLike, *, filled: ShapeLike | None = None
     return _match(anchors, boxes, np.zeros(len(boxes), np.intp), None, filled)
 
 
-def match_placed(anchors: Anchors, boxes: Floats, placement: Placement) -> Match:
-    """Match one image's boxes, in its own pixels, as `coverage` does: without the dropped ones."""
+def match_placed(anchors: Anchors, boxes: Floats, placement: Placement, rejected: int = 0) -> Match:
+    """Match one image's boxes, in its own pixels, as `coverage` does: without the dropped ones.
+
+    The first `rejected` boxes come from a label file that the loader rejects.
+    """
     check_pixels(boxes, Shape(int(placement.image_height), int(placement.image_width)), "image")
     inputs = Inputs.of_placed(placement, boxes, np.zeros(len(boxes), np.intp))
     dropped, filled = inputs.dropped(anchors.detector), inputs.filled[0]
+    dropped[:rejected] = DROPS.index("rejected-file")
     whole, kept = (
         _match(anchors, inputs.boxes, inputs.image, None, filled),
         np.flatnonzero(dropped < 0),

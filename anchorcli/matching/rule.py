@@ -130,6 +130,11 @@ class Rule(ABC):
         """Whether the detector has no rule of its own, so that this one only stands in."""
         return False
 
+    @property
+    def tests_middles(self) -> bool:
+        """Whether a cell is tested by its middle, wherever in it the anchors sit."""
+        return False
+
     def unforced(self) -> Matching | None:
         """The table without its low-quality rule, if large anchors can flood it with positives."""
         return None

@@ -113,5 +113,6 @@ def glossary(detector: Detector) -> str:
 
 
 def iou_text(iou: float, decimals: int = 2) -> str:
-    """One box's IoU, rounded down so that it never seems to reach a threshold that it misses."""
-    return f"{math.floor(round(iou * 10**decimals, 9)) / 10**decimals:.{decimals}f}"
+    """One box's IoU. It is never rounded up to a whole hundredth, which could be a threshold."""
+    next_hundredth = (math.floor(round(100 * iou, 9)) + 1) / 100
+    return f"{min(iou, next_hundredth - 10**-decimals):.{decimals}f}"

@@ -21,6 +21,7 @@ from anchorcli.base.text import counted, short_number
 from anchorcli.datasets.image_files import image_finder
 from anchorcli.datasets.image_headers import read_shape
 from anchorcli.drawing.framing import close_up
+from anchorcli.drawing.style import size_text
 from anchorcli.io.images import read_image
 from anchorcli.matching import REASONS
 from anchorcli.matching.words import cause, iou_text
@@ -194,7 +195,7 @@ def _case(views: Sequence[Coverage], choice: _Choice, frame: _Frame, image: Imag
         label=dataset.classes[dataset.label[row]],
         image=file_name(choice.path),
         corners=", ".join(short_number(n, 1) for n in box),
-        size="\u00d7".join(short_number(n, int(n < 10)) for n in box[2:] - box[:2]),
+        size=size_text(box),
         ious=[iou_text(view.boxes.best_iou[row]) for view in views if view.boxes.known],
         photo=image.resize((across, down), box=(x1, y1, x2, y2), reducing_gap=2),
         rectangles={k: frame.placed(v) for k, v in ({"photo": visible} | frame.shapes).items()},

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageColor
 
+from anchorcli import read_dataset
 from anchorcli.base.boxes import box_iou
 from anchorcli.base.errors import InputError
 from anchorcli.detector.presets import preset_names, preset_source
@@ -239,6 +240,30 @@ def test_nothing_covers_an_object_in_a_crowd(rows, columns):
     across = np.flatnonzero(np.diff(red[: down[-1, 1]].any(0))).reshape(-1, 2) + 1
     assert len(across) == columns
     assert all(red[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1].all() for y1, y2 in down for x1, x2 in across)
+
+
+def test_a_detector_that_matches_by_centers_has_all_three_statuses():
+    boxes = [[100, 100, 200, 200], [317, 317, 323, 323], [400, 400, 401, 401]]
+    words = texts(render(load("yolov8"), boxes=boxes))
+    statuses = "covered", "forced (too-small)", "unmatched (under-min-side)"
+    assert {f"1 object {status}" for status in statuses} < set(words)
+
+
+def test_a_crowd_has_only_the_candidates_that_can_be_seen():
+    covered = np.arange(13)[:, None] * 40 + [0, 0, 30, 30]
+    assert not any("candidate" in text for text in texts(render(load("yolov8"), boxes=covered)))
+    result = render(load("yolov8"), boxes=[*covered, [301, 101, 307, 107]])
+    assert texts(result).count("candidate cell, if not covered") == 1
+    close_up = np.array(result.image)[: result.image.height * 3 // 4, -200:]
+    assert (close_up == ImageColor.getrgb(style.SKY)).all(-1).any()
+
+
+def test_objects_of_a_label_file_that_the_loader_rejects_are_unmatched(tmp_path):
+    Image.new("RGB", (640, 640)).save(tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text("0 0.5 0.5 0.2 0.2\n0 0.5 0.5 1.2 0.2\n", "utf-8")
+    options = {"dataset": read_dataset(tmp_path), "boxes": [[9, 9, 99, 99]]}
+    words = texts(render(load("yolov5"), tmp_path / "a.png", **options))
+    assert {"1 object covered", "2 objects unmatched (rejected-file)"} < set(words)
 
 
 def test_the_legend_has_the_reasons_and_small_objects_are_enlarged():

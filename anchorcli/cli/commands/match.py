@@ -123,9 +123,12 @@ def _describe(title: str, result: "anchorcli.Match", test: str) -> Report:
 
 
 def _rows(result: "anchorcli.Match", strongest: dict[int, list[object]]) -> Iterator[list[object]]:
+    from anchorcli.matching.words import iou_text
+
     fields = (getattr(result, field).tolist() for field in ("boxes", *_FIELDS))
-    for number, (box, *figures, status, reason) in enumerate(zip(*fields, strict=True)):
-        yield [number, box, _sides(box), *figures, _colored(status), reason, strongest.get(number)]
+    for number, (box, iou, *counts, status, reason) in enumerate(zip(*fields, strict=True)):
+        figures = _sides(box), Styled(iou, iou_text(iou, 3)), *counts
+        yield [number, box, *figures, _colored(status), reason, strongest.get(number)]
 
 
 def _centers(title: str, result: "anchorcli.Match") -> Report:

@@ -16,7 +16,7 @@ from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.framing import close_up, square
 from anchorcli.drawing.layout import Surround, sheet, words
 from anchorcli.drawing.overlays.boxes import BoxLayer
-from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, shortened, size_text
+from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, SKY, shortened, size_text
 
 _SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
 _TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
@@ -32,6 +32,7 @@ class Subject(NamedTuple):
     color: str
     name: str = ""
     verdict: str = ""
+    candidates: Floats = np.empty((0, 2))
 
     def window(self, most: float = np.inf) -> Floats:
         """A square with the object, and with its anchor if that fits in `most` pixels a side."""
@@ -40,8 +41,9 @@ class Subject(NamedTuple):
         return whole if fits else square((self.box[:2] + self.box[2:]) / 2, most)
 
     def draw(self, canvas: Canvas) -> None:
-        """Outline the anchor in dashes, and the object from the outside."""
+        """Draw the candidates, the anchor in dashes, and the object from the outside."""
         line = canvas.pen.line
+        canvas.dots(self.candidates, SKY, line)
         if self.anchor is not None:
             canvas.outline(self.anchor[None], PURPLE, line, dashed=True)
         canvas.outline(self.box[None] + OUTWARD * line / 2 / canvas.scale, self.color, line)

@@ -1,15 +1,21 @@
 """The `matches` view: each object with the anchors that training gives it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from anchorcli.base.arrays import GOLDEN, Bools, Floats, Ints
-from anchorcli.base.boxes import aligned_iou, box_area, from_xyxy
+from anchorcli.base.boxes import as_boxes, box_area
+from anchorcli.base.errors import InputError, option
+from anchorcli.base.files import is_stream
 from anchorcli.base.text import counted
+from anchorcli.datasets.dataset import Dataset
+from anchorcli.datasets.image_files import one_image
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.lattice import Level
 from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
@@ -19,11 +25,11 @@ from anchorcli.drawing.overlays.boxes import BoxLayer, draw_layers, legend, wind
 from anchorcli.drawing.overlays.close_ups import Strip, Subject
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import BLUE, GRAY, ORANGE, PAPER, PURPLE, SKY, STATUS, shortened
-from anchorcli.io.images import LazyImage
+from anchorcli.io.images import ImageLike, LazyImage
 from anchorcli.matching import REASONS, Match, rule_of
-from anchorcli.matching.inputs import box_notes
+from anchorcli.matching.inputs import box_notes, rejected_images
 from anchorcli.matching.match import match_placed
-from anchorcli.matching.words import iou_text
+from anchorcli.matching.words import iou_text, pair_noun
 
 CROWD = 12
 """With more objects than this, labels and anchors would hide them."""
@@ -61,24 +67,37 @@ class Matches:
     boxes: Floats
     """(M, 4) xyxy, in the image's pixels."""
     names: Sequence[str]
+    rejected: int = 0
+    """How many of the first objects come from a label file that the loader rejects."""
+
+    @classmethod
+    def of(
+        cls,
+        projection: Projection,
+        levels: Sequence[Level],
+        boxes: ArrayLike | None,
+        dataset: Dataset | None,
+        picture: ImageLike | None,
+    ) -> Self:
+        """The objects that `dataset` has for the file `picture`, and then the given `boxes`."""
+        given = as_boxes([] if boxes is None else boxes)
+        if dataset is None:
+            return cls(projection, levels, given, [""] * len(given))
+        if not isinstance(picture, str | os.PathLike) or is_stream(picture):
+            raise InputError(
+                "a dataset's boxes are found by the image's file name.",
+                f"Name the image's file, or give its boxes with {option('boxes', flag='--box')}.",
+            )
+        image = one_image(dataset, picture, projection.shape)
+        names = [image.classes[label] for label in image.label] + [""] * len(given)
+        rejected = len(image.boxes) * rejected_images(projection.lattice.detector, image).any()
+        return cls(projection, levels, np.concatenate([image.boxes, given]), names, int(rejected))
 
     @cached_property
     def found(self) -> Match:
         """What the detector's matcher makes of the objects."""
-        projection = self.projection
-        return match_placed(Anchors.of(projection.lattice), self.boxes, projection.placement)
-
-    @property
-    def noun(self) -> str:
-        """What an anchor that an object has is called."""
-        return "positive anchor" if self.found.known else "candidate cell"
-
-    @cached_property
-    def pair_iou(self) -> Floats:
-        """(P,) the IoU of each pair."""
-        (anchor, box), last = self.found.pairs.T, self.projection.lattice.detector.recipe.inclusive
-        extra = np.array([0, 0, last, last])
-        return aligned_iou(self.found.anchors.boxes[anchor] + extra, self.found.boxes[box] + extra)
+        anchors = Anchors.of(self.projection.lattice)
+        return match_placed(anchors, self.boxes, self.projection.placement, self.rejected)
 
     def notes(self) -> list[str]:
         """What the figure alone does not say."""
@@ -91,7 +110,7 @@ class Matches:
     def groups(self) -> list[Group]:
         """The objects by status, and within each status by reason, the most common first."""
         found, groups = self.found, []
-        if not found.known:
+        if not found.has_statuses:
             inside = np.flatnonzero(found.covered), np.flatnonzero(~found.covered)
             groups = [
                 Group("with a candidate", None, STATUS["covered"], inside[0]),
@@ -124,21 +143,25 @@ class Matches:
     def anchor_layers(self) -> list[BoxLayer]:
         """The objects' anchors: all of them, or fewer the more they would hide."""
         found, count = self.found, len(self.boxes)
-        if not found.known:
-            centers = from_xyxy(self._drawn(found.pairs[:, 0]), "cxcywh")[:, :2]
-            name = counted(len(centers), "candidate cell")
-            return [BoxLayer(name, self.boxes[:0], SKY, points=centers, thin=True)]
         if count > _THRONG:
             return []
+        if not found.known:
+            # In a crowd the dots pass behind the objects, which hide all but the forced ones' own.
+            among = ~found.covered[found.pairs[:, 1]] | (count <= CROWD)
+            dots = self._candidates(found.pairs[among, 0])
+            name = self.close_up_key.name if count > CROWD else counted(len(dots), self._noun)
+            layer = BoxLayer(name, self.boxes[:0], SKY, points=dots, thin=True)
+            return [layer] if len(dots) else []
+        positives = self._drawn(found.pairs[:, 0])
+        name = counted(len(positives), self._noun)
         best = self._drawn(found.best_anchor[~found.covered])
-        ignored, positives = self._drawn(found.ignored[:, 0]), self._drawn(found.pairs[:, 0])
-        name = counted(len(positives), "positive anchor")
+        ignored = self._drawn(found.ignored[:, 0])
         if count > CROWD:
-            strongest = self._strongest(found.pairs[found.covered[found.pairs[:, 1]]], 1)
+            strongest = self._strongest(1, found.covered[found.pairs[:, 1]])
             layers = [BoxLayer("best positive anchor", strongest, SKY, thin=True)]
         elif self._is_tangle(np.concatenate([ignored, positives])):
             name = f"each object's best {_UNTANGLED} of {name}"
-            layers = [BoxLayer(name, self._strongest(found.pairs, _UNTANGLED), SKY, thin=True)]
+            layers = [BoxLayer(name, self._strongest(_UNTANGLED), SKY, thin=True)]
         else:
             layers = [
                 BoxLayer(counted(len(ignored), "ignored anchor"), ignored, GRAY, thin=True),
@@ -146,6 +169,13 @@ class Matches:
             ]
         layers.append(BoxLayer(_BEST, best, PURPLE, thin=count > CROWD, dashed=True))
         return [layer for layer in layers if len(layer.boxes)]
+
+    @property
+    def close_up_key(self) -> Swatch:
+        """What a close-up shows beside its object."""
+        if self.found.known:
+            return Swatch(_BEST, PURPLE, "dashed")
+        return Swatch(f"{self._noun}, if not covered", SKY, "dot")
 
     def uncovered(self) -> list[Subject]:
         """The objects that are not covered, in an order whose first few are a fair sample.
@@ -163,21 +193,35 @@ class Matches:
 
     def _subject(self, row: int, group: Group, anchor: Floats) -> Subject:
         box, name, found = self.boxes[row], self.names[row], self.found
-        if not found.known or found.best_anchor[row] < 0:
-            return Subject(box, None, group.color, name, group.verdict)
+        if found.best_anchor[row] < 0:
+            dots = self._candidates(found.pairs[found.pairs[:, 1] == row, 0])
+            return Subject(box, None, group.color, name, group.reason or group.status, dots)
         verdict = f"{group.reason}, IoU {iou_text(found.best_iou[row])}"
         return Subject(box, anchor, group.color, name, verdict)
+
+    @property
+    def _noun(self) -> str:
+        return pair_noun(self.projection.lattice.detector)
+
+    def _candidates(self, indices: Ints) -> Floats:
+        """(K, 2) the points by which the rule tested these cells, in the image's pixels."""
+        points = []
+        for level in self.levels:
+            own = np.unique(indices[(level.start <= indices) & (indices < level.stop)])
+            (x, y), (rows, columns, _) = self.projection.tested_axes(level), level.position(own)
+            points.append(np.c_[x.center(columns), y.center(rows)])
+        return self.projection.placement.to_image(np.concatenate(points))
 
     def _is_tangle(self, anchors: Floats) -> bool:
         room = SMALL_SIDE, SMALL_SIDE
         canvas = Canvas.fitting(bounds(self.projection.shape), room, Pen.suiting(SMALL_SIDE))
         return canvas.crowding(anchors) > _TANGLE
 
-    def _strongest(self, pairs: Ints, most: int) -> Floats:
-        """The anchors with the `most` highest IoUs for each box of (P, 2) anchors and boxes."""
-        anchor, box = pairs[self._on_levels(pairs[:, 0])].T
-        iou = aligned_iou(self.found.anchors.boxes[anchor], self.found.boxes[box])
-        order = np.lexsort((-iou, box))
+    def _strongest(self, most: int, among: Bools | bool = True) -> Floats:
+        """The `most` positives with the highest IoUs for each object, `among` the (P,) pairs."""
+        rows = self._on_levels(self.found.pairs[:, 0]) & among
+        anchor, box = self.found.pairs[rows].T
+        order = np.lexsort((-self.found.pair_iou[rows], box))
         rank = np.arange(len(box)) - np.searchsorted(box[order], box[order])
         return self._drawn(anchor[order[rank < most]])
 
@@ -201,8 +245,9 @@ def draw_matches(
     shape = matches.projection.shape
     anchors, objects = matches.anchor_layers(), matches.object_layers()
     caption = Caption(title, details, legend([*objects, *anchors]))
-    best = Swatch(_BEST, PURPLE, "dashed")  # Close-ups have it even if the overview has not.
-    keys = list(dict.fromkeys([*caption.keys, best])) if matches.found.known else caption.keys
+    # Close-ups have their mark even if the overview has not.
+    has_key = any(key[1:] == matches.close_up_key[1:] for key in caption.keys)
+    keys = caption.keys if has_key else [*caption.keys, matches.close_up_key]
     frame = Surround.of(caption._replace(keys=keys), shape, side)
     window = window_around(shape, [*anchors, *objects])
     strip = Strip.plan(matches.uncovered(), frame, window)

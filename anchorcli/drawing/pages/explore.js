@@ -30,7 +30,7 @@ function anchorOf({ number, start, x, y, indices, colors }, row, column, base) {
   return {
     index: start + y.indices[row] + x.indices[column] + indices[base],
     level: number,
-    center: [x.centers[column], y.centers[row]],
+    center: state.object ? [x.tested[column], y.tested[row]] : [x.centers[column], y.centers[row]],
     size: [x.sizes[column][base], y.sizes[row][base]],
     box,
     area: box.map((edge, k) => (k < 2 ? edge : edge + data.lastPixel)),

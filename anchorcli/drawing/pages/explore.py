@@ -118,6 +118,8 @@ def _level(
     window = bounds(projection.shape, projection.input_box, anchors)
     x = _axis(level.x, widths, last, lambda at: level.cell_at(at, 0)[1])
     y = _axis(level.y, heights, last, lambda at: level.cell_at(0, at)[0])
+    for tables, axis in zip((x, y), projection.tested_axes(level), strict=True):
+        tables["tested"] = _short(axis.center(np.arange(axis.cells)))
     return {
         "number": level.number,
         "details": f"Level {level.number} has {level_details(level)}.",

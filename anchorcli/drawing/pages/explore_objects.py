@@ -11,14 +11,14 @@ from anchorcli.drawing.style import shortened, size_text
 from anchorcli.matching import rule_of
 from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.match import match_batch
-from anchorcli.matching.words import cause, iou_text
+from anchorcli.matching.words import cause, iou_text, pair_noun
 
 
 def described_objects(matches: Matches, options: str) -> list[dict[str, Any]]:
     """An entry for each object. `options` are those that name the detector in a command."""
     found, lattice = matches.found, matches.projection.lattice
     groups = {row: group for group in matches.groups for row in group.rows}
-    by_level, rivals, entries = found.by_level, _rivals(matches), []
+    by_level, reasons, rivals, entries = found.by_level, found.reason, _rivals(matches), []
     by_object = np.split(np.argsort(found.pairs[:, 1], kind="stable"), by_level.sum(1).cumsum())
     for row, (box, placed) in enumerate(zip(matches.boxes, found.boxes, strict=True)):
         group, pairs, best = groups[row], by_object[row], int(found.best_anchor[row])
@@ -28,16 +28,16 @@ def described_objects(matches: Matches, options: str) -> list[dict[str, Any]]:
             "color": group.color,
             "box": placed.round(3).tolist(),
             "place": f"{size_text(box)} px at {_corners(box, 1)}; {size_text(placed)} in the input",
-            "counts": counted(len(pairs), matches.noun) + _by_level(counts),
+            "counts": counted(len(pairs), pair_noun(lattice.detector)) + _by_level(counts),
             "levels": list(counts),
             "runs": _runs(found.pairs[pairs, 0]),
         }
-        if group.reason:
-            entry["why"] = f"{cause(lattice.detector, group.reason).capitalize()}."
+        if reasons[row]:
+            entry["why"] = f"{cause(lattice.detector, reasons[row]).capitalize()}."
         if best >= 0:
             entry["best"] = best, iou_text(found.best_iou[row], 3)
-            entry["ious"] = [iou_text(iou, 3) for iou in matches.pair_iou[pairs]]
-        if group.reason not in DROPS:  # `match` runs no loader.
+            entry["ious"] = [iou_text(iou, 3) for iou in found.pair_iou[pairs]]
+        if reasons[row] not in DROPS:  # `match` runs no loader.
             entry["command"] = _command(matches, row, rivals[row], options)
         entries.append(entry)
     return entries

@@ -48,6 +48,11 @@ class CentersRule(Rule):
         return min(self.strides) if self.table and self.table.grow_under else self.min_side
 
     @property
+    def tests_middles(self) -> bool:
+        # SimOTA does so, although its models decode from the corner.
+        return bool(self.table and self.table.radius)
+
+    @property
     def goal(self) -> None:
         return None
 
@@ -82,10 +87,7 @@ class CentersRule(Rule):
         return self._between(axis, axis.low - growth, axis.high + growth)
 
     def _between(self, axis: BoxAxis, low: Floats, high: Floats) -> tuple[Floats, Ints]:
-        cells = axis.anchors
-        if self.table and self.table.radius:
-            # SimOTA measures from a cell's middle, although its models decode from the corner.
-            cells = cells._replace(offset=0.5)
+        cells = axis.anchors._replace(offset=0.5) if self.tests_middles else axis.anchors
         return cells.between(low + EPSILON, high - EPSILON)
 
     def notes(self, outcomes: Outcomes) -> list[str]:

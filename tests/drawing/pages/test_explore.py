@@ -85,7 +85,7 @@ SWEEP = {
     "yolov4-tiny": "anchor boxes with no known rule",
 }
 # Large, tiny, two that compete, a sliver, and one at the edge.
-SCENE = [*BOXES, [200, 150, 240, 190], [201, 151, 240, 190], [20, 9, 380, 12], [350, 0, 400, 249]]
+SCENE = [*BOXES, [200, 150, 240, 190], [201, 151, 240, 190], [20, 9, 250, 12], [350, 0, 400, 249]]
 
 
 def test_the_page_agrees_with_locate_match_and_the_figure(explore, cli):
@@ -119,14 +119,14 @@ def compare_with_match(page, cli, found, row):
     rows, command = table(page), shlex.split(read(page, "#repeat code", "textContent"))
     nth = numbers(read(page, "#repeat", "firstChild.textContent")) or [0]
     repeated = cli(*command[1:], "--json").json["boxes"][int(nth[0])]
-    if found.known:
+    if found.has_statuses:
         status, reason = found.status[row], found.reason[row]
         assert heading(page) == f"Object: {status}" + (f" ({reason})" if reason else "")
         assert (repeated["status"], repeated["reason"]) == (status, reason)
     if (best := found.best_anchor[row]) >= 0:
         assert int(rows[0][0]) == best == repeated["best_anchor"]
         ious = [float(each[-1]) for each in rows]
-        assert ious[0] == max(ious) == pytest.approx(found.best_iou[row] - 0.0005, abs=0.000501)
+        assert ious[0] == max(ious) == pytest.approx(found.best_iou[row], abs=0.001)
         own = [best, *(anchor for anchor in own if anchor != best)]
     assert len(rows) == min(len(own), 100)
     assert {int(each[0]) for each in rows} <= set(own)
@@ -170,7 +170,14 @@ def test_candidates_are_the_chosen_levels_over_the_whole_box(explore):
         press(page, "]")
 
 
-def test_an_object_that_is_not_covered_is_explained(explore):
+def test_candidates_sit_where_the_rule_tests_them(explore):
+    # YOLOX decodes from a cell's corner, but tests its middle. This box is centered on 100,100.
+    page = explore("yolox", boxes=[[50, 50, 75, 75]], levels=[3])
+    press(page, "n")
+    assert np.mean([numbers(row[-1]) for row in table(page)], 0).tolist() == [100, 100]
+
+
+def test_an_object_that_is_not_covered_is_explained(explore, cli):
     page = explore("retinanet", boxes=[[44.01, 44, 60, 76]])  # Its IoU is 0.49969.
     press(page, "n")
     text = read(page, "aside", "innerText")
@@ -179,6 +186,7 @@ def test_an_object_that_is_not_covered_is_explained(explore):
     assert glossary(load("retinanet")) in text
     assert 'anchorcli.match(detector.anchors("250x400"), [[44.01,44,60,76]])' in text
     assert table(page)[0][-1] == "0.499"
+    assert " 0.499 " in cli("match", "--box", "44.01,44,60,76", terminal=True).out
 
 
 def test_keys_reach_every_object_of_a_crowd_wherever_the_focus_is(explore):
@@ -276,7 +284,7 @@ def test_a_phone_in_the_dark_taps_an_object_and_pinches(explore):
     assert sorted(int(row[0]) for row in table(page)) == found.pairs[:, 0].tolist()
     page.touchscreen.tap(*on_screen(page, 316, 104))
     assert heading(page) == "Object: unmatched (too-small)"
-    assert [(int(row[0]), row[-1]) for row in table(page)] == [(found.best_anchor[1], "0.093")]
+    assert [(int(row[0]), row[-1]) for row in table(page)] == [(found.best_anchor[1], "0.094")]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
     before, (x, y) = rectangle(page, "image")["width"], on_screen(page, 200, 125)

@@ -74,6 +74,8 @@ class Letterbox(_KeepRatio, frozen=True, tag="letterbox"):
     align: Literal["center", "top-left"]
     enlarge_to: Side | None = None
     """An image is enlarged only until its short side has this length."""
+    prefer_padding: bool = False
+    """An image is not scaled if padding its sides, as the network requires, gives the input."""
 
 
 class ShortSide(_KeepRatio, frozen=True, tag="short-side"):
@@ -158,6 +160,10 @@ def _letterboxed(
     scale = _fitting(shape or default.shape, height, width)
     if resize.enlarge_to:
         scale = smaller(scale, larger(resize.enlarge_to / smaller(height, width), 1))
+    if resize.prefer_padding:
+        scale = choose(
+            _is(shape or default.shape, _padded(resize, default, (height, width))), 1, scale
+        )
     sides = _scaled(resize, height, width, scale)
     padded = shape or (_padded(resize, default, sides) if resize.pad_to else default.shape)
     if resize.align == "top-left":
@@ -178,9 +184,12 @@ def _by_short_side(
     padded = _padded(resize, default, _scaled(resize, height, width, scale))
     if shape is not None:
         # Naming the very shape that the detector would make must not change the resize.
-        same = (padded[0] == shape.height) & (padded[1] == shape.width)
-        scale, padded = choose(same, scale, _fitting(shape, height, width)), shape
+        scale, padded = choose(_is(shape, padded), scale, _fitting(shape, height, width)), shape
     return Placement(height, width, *_scaled(resize, height, width, scale), *padded)
+
+
+def _is(shape: Shape, sides: Sides) -> Numbers:
+    return (sides[0] == shape.height) & (sides[1] == shape.width)
 
 
 def _fitting(shape: Shape, height: Numbers, width: Numbers) -> Numbers:

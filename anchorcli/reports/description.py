@@ -39,6 +39,10 @@ class Verbatim(str):
     """A line for the user to paste, which must not be wrapped."""
 
 
+class JoinedNumbers(str):
+    """Several numbers in one cell. It holds no user's text, so a pipe gets it as it is."""
+
+
 class Column(NamedTuple):
     """A column of a table. Its `key` is the pipe's header and the key in JSON."""
 

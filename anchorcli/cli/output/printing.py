@@ -13,7 +13,7 @@ import msgspec
 
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.text import inert_cell, printable
-from anchorcli.reports.description import Report, Table, Verbatim, cell_text
+from anchorcli.reports.description import JoinedNumbers, Report, Table, Verbatim, cell_text
 
 
 def print_report(report: Report, as_json: bool) -> None:
@@ -65,7 +65,12 @@ def progress(description: str) -> Iterator[Progress]:
 
 
 def _tab_separated(row: Iterable[Any]) -> str:
-    return "\t".join(inert_cell(v) if isinstance(v, str) else cell_text(v, 6) for v in row) + "\n"
+    return "\t".join(map(_piped, row)) + "\n"
+
+
+def _piped(value: Any) -> str:
+    is_text = isinstance(value, str) and not isinstance(value, JoinedNumbers)
+    return inert_cell(value) if is_text else cell_text(value, 6)
 
 
 def _json(data: object) -> str:

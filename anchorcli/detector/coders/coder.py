@@ -68,7 +68,7 @@ class Coder(TomlTable, frozen=True, kw_only=True, tag_field="kind"):
         """`decode` for one anchor, as C statements that set `x1`, `y1`, `x2` and `y2`.
 
         They read the raw values `v[]`, the anchor's `cx`, `cy`, `w` and `h`, and its `level`.
-        The rest of the file is `decoding/decoder.c.jinja`.
+        The rest of the file is `models/decoding/decoder.c.jinja`.
         """
 
     def keypoint_unit(self, at: Places) -> Floats:
@@ -131,7 +131,7 @@ def corners(center: Floats, size: Floats) -> Floats:
 def corners_in_c(x: str, y: str, width: str, height: str) -> str:
     """C statements that set a box's corners from expressions for its center and size."""
     return (
-        f"const double x = {x};\nconst double y = {y};\n"
-        f"const double width = {width};\nconst double height = {height};\n"
+        f"const float x = {x};\nconst float y = {y};\n"
+        f"const float width = {width};\nconst float height = {height};\n"
         "x1 = x - width / 2;\ny1 = y - height / 2;\nx2 = x + width / 2;\ny2 = y + height / 2;"
     )

@@ -63,7 +63,7 @@ class DeltaDecoding(Coder, frozen=True, tag="deltas"):
         )
         growth = "detector_exp({})" if self.size == "exp" else "({})"
         if self.min_growth or self.max_growth:
-            low, high = self.min_growth or "-HUGE_VAL", self.max_growth or "HUGE_VAL"
+            low, high = self.min_growth or "-INFINITY", self.max_growth or "INFINITY"
             growth = f"detector_clip({growth}, {low}, {high})"
         center = f"cx + {dx} * w", f"cy + {dy} * h"
         return corners_in_c(*center, f"w * {growth.format(dw)}", f"h * {growth.format(dh)}")

@@ -52,11 +52,11 @@ class DistanceDecoding(Coder, frozen=True, tag="distances"):
 
 _BIN_MEANS = """\
 for (int side = 0; side < 4; side++) {{ /* Each distance is the mean of a softmax. */
-    const double *bins = v + side * {bins};
-    double top = bins[0], total = 0, sum = 0;
+    const float *bins = v + side * {bins};
+    float top = bins[0], total = 0, sum = 0;
     for (int k = 1; k < {bins}; k++) top = DETECTOR_HIGHER(top, bins[k]);
     for (int k = 0; k < {bins}; k++) {{
-        const double weight = exp(bins[k] - top);
+        const float weight = expf(bins[k] - top);
         total += weight;
         sum += weight * k;
     }}

@@ -45,7 +45,7 @@ class YoloDecoding(Coder, frozen=True, tag="yolo"):
 
     def decode_in_c(self) -> str:
         growth = (
-            "detector_exp(v[{}])" if self.size == "exp" else "pow(2 * detector_sigmoid(v[{}]), 2)"
+            "detector_exp(v[{}])" if self.size == "exp" else "powf(2 * detector_sigmoid(v[{}]), 2)"
         )
         return corners_in_c(
             "cx + (detector_sigmoid(v[0]) - 0.5) * level->scale_xy * level->step_x",

@@ -1,7 +1,6 @@
 """A settled decoder as one C99 file. The C itself is in `decoder.c.jinja`, and in each coder."""
 
 import re
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,25 +8,31 @@ import jinja2
 import numpy as np
 from msgspec.structs import replace
 
-from anchorcli import __version__
 from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.base.shapes import Y_FIRST
-from anchorcli.base.text import counted
 from anchorcli.detector.coders import DistanceDecoding, YoloDecoding
 from anchorcli.detector.coders.coder import LARGEST_EXPONENT
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
 from anchorcli.detector.output_rules import UNDECODED
-from anchorcli.detector.resize import Letterbox, NoResize, ShortSide
-from anchorcli.models.decoding.columns import Columns, dimensions_text
-from anchorcli.models.decoding.frame import BoxPlan
+from anchorcli.detector.resize import Letterbox, ShortSide
+from anchorcli.models.decoding.c_text import only_pads, opening_comment, string_literal
+from anchorcli.models.decoding.columns import Columns
+from anchorcli.models.decoding.frame import (
+    HIGHEST_PROBABILITY,
+    LARGEST_VALUE,
+    ROUNDING_ROOM,
+    BoxPlan,
+)
+from anchorcli.models.decoding.postprocess import tie_margin
 
 if TYPE_CHECKING:
     from anchorcli.models.decoding.decoder import Decoder
 
 _TYPES = {"float32": "float", "float64": "double"}
 _TYPES |= {name: f"{name}_t" for name in ("int8", "uint8", "int16", "uint16", "int32")}
-_ROUNDED = {"floor": "(int)exact", "half-up": "(int)(exact + 0.5)", "half-even": "lrint(exact)"}
+_ROUNDED = {"floor": "floorf(%s)", "half-up": "floorf(%s + 0.5)", "half-even": "rintf(%s)"}
+_DECIMAL = re.compile(r"(?<![\w.])\d+(\.\d+(e[-+]?\d+)?|e[-+]?\d+)\b")
 _VECTOR = 16  # Bytes: the narrowest vector registers.
 
 
@@ -62,29 +67,31 @@ def c_source(decoder: "Decoder", name: str, normalization: str | None) -> str:
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
     source = environment.from_string(
-        Path(__file__).with_name("decoder.c.jinja").read_text()
+        Path(__file__).with_name("decoder.c.jinja").read_text("utf-8")
     ).render(
         values,
-        version=__version__,
-        comment=_comment(decoder, normalization),
+        class_names=len(decoder.origin.class_names),
         shape=decoder.lattice.shape,
         levels=_levels(decoder.lattice, parts, boxes),
         base_first=decoder.lattice.levels[0].base_first,
         parts=types,
-        size_type="double"
-        if any(np.mod(v.wh, 1).any() for v in decoder.lattice.levels)
-        else "float",
         quantized=any(boxes.values.quants),
         nms=nms,
         cap=nms.max_candidates and {"groups": count, "group": group},
         max_per_class=not nms.across_classes and nms.max_per_class,
         inclusive_anchors=decoder.detector.recipe.inclusive,
-        min_score=decoder.min_score if decoder.min_score > 1e-37 else 0.0,
+        min_score=float(np.float32(decoder.min_score)) and decoder.min_score,
+        tie=tie_margin(boxes),
         largest_exponent=LARGEST_EXPONENT,
+        largest_value=LARGEST_VALUE,
+        highest_probability=HIGHEST_PROBABILITY,
+        rounding_room=ROUNDING_ROOM,
     )
-    return re.sub(
-        r"\b(detector|DETECTOR)_", lambda m: f"{name if m[1].islower() else name.upper()}_", source
-    )
+    source = _DECIMAL.sub(r"\g<0>f", source)
+    words = {"detector_": f"{name}_", "DETECTOR_": f"{name.upper()}_"}
+    words["@COMMENT@"] = opening_comment(decoder, normalization)
+    words["@CLASS_NAMES@"] = ",\n    ".join(map(string_literal, decoder.origin.class_names))
+    return re.sub(r"\b(detector|DETECTOR)_|@\w+@", lambda match: words[match[0]], source)
 
 
 def _c_type(decoder: "Decoder", key: str, part: Columns) -> str:
@@ -172,6 +179,8 @@ def _score_values(decoder: "Decoder") -> dict[str, Any]:
         "class_count": plan.classes.width,
         "score_width": plan.logits.width,
         "background": (0 if first else plan.classes.width) if against_background else None,
+        "saturates": not gated and (plan.activation == "sigmoid" or against_background),
+        "whole_products": plan.has_whole_products,
         "gate": "objectness" if gated else "classes",
         "gate_activation": plan.objectness_activation if gated else plan.activation,
         "gate_words": "the objectness" if gated else words,
@@ -186,49 +195,10 @@ def _score_values(decoder: "Decoder") -> dict[str, Any]:
 def _resize_values(decoder: "Decoder") -> dict[str, Any]:
     """What the template needs in order to place an image as `Detector.place` does."""
     resize, multiple = known(decoder.detector.resize, "resize"), decoder.detector.input.multiple_of
-    if not isinstance(resize, Letterbox | ShortSide):
-        free = isinstance(resize, NoResize) and not decoder.shape_was_given
-        return {"resize": resize, "padded_only": free, "paddings": [multiple]}
     return {
         "resize": resize,
-        "keeps_ratio": True,
-        "rounded": _ROUNDED.get(resize.rounding, "exact"),
-        "paddings": isinstance(resize, ShortSide) and [resize.pad_to or 1, multiple],
+        "keeps_ratio": isinstance(resize, Letterbox | ShortSide),
+        "rounded": _ROUNDED.get(getattr(resize, "rounding", "")),
+        "padded_only": only_pads(decoder),
+        "paddings": [getattr(resize, "pad_to", None) or 1, multiple],
     }
-
-
-def _comment(decoder: "Decoder", normalization: str | None) -> list[str]:
-    """The lines of the opening comment that describe the model's input and outputs."""
-    shape, part = decoder.lattice.shape, decoder.box_plan.values
-    resize = known(decoder.detector.resize, "resize")
-    words = f"Stretch the image to {shape}."
-    if isinstance(resize, Letterbox | ShortSide):
-        place = "in the center" if getattr(resize, "align", None) == "center" else "at the top left"
-        words = f"Scale the image to fit inside {shape}, keeping its aspect ratio. "
-        words += f"Put it {place}, and pad the rest."
-    if isinstance(resize, Letterbox) and resize.enlarge_to:
-        words += f" Enlarge it only until its short side is {resize.enlarge_to}."
-    elif isinstance(resize, ShortSide):
-        cap = f" and the long one at most {resize.max_long}" if resize.max_long else ""
-        words += f" But if making its short side {resize.short}{cap} "
-        words += f"gives a size that pads to {shape}, use that scale."
-    elif _resize_values(decoder).get("padded_only"):
-        words = (
-            f"Pad the image at the bottom and right if that gives {shape}; otherwise stretch it."
-        )
-    # The text must not end the comment, or continue a line with a backslash or a trigraph.
-    unknown = "The outputs do not show it. Use the one that the model was trained with."
-    safe = re.sub(r"[^ -~]|\\|\*(?=/)|(?<=/)\*|\?(?=\?)", " ", normalization or unknown)
-    paragraphs = [
-        f"Input: {shape} (height x width), with {counted(decoder.lattice.total, 'anchor')}.",
-        f"Resize: {words}",
-        f"Normalization: {safe}",
-    ]
-    lines = [
-        line for text in paragraphs for line in textwrap.wrap(text, 96, subsequent_indent="  ")
-    ]
-    lines.append("")
-    for position, (tensor, quant) in enumerate(zip(part.tensors, part.quants, strict=True)):
-        scaled = f", scale {quant[0]:.9g}, zero point {quant[1]:g}" if quant else ""
-        lines.append(f"outputs[{position}]: {dimensions_text(tensor)} {tensor.dtype}{scaled}")
-    return lines

@@ -139,6 +139,11 @@ class Columns:
         ends = np.array([_real(np.array([v.min(), v.max()]), run.quant) for run, v in pairs])
         return bool(low <= ends.min() and ends.max() <= high)
 
+    @property
+    def is_quantized(self) -> bool:
+        """Whether every level is stored as whole numbers."""
+        return bool(self.width and self.quants and all(self.quants[b.tensor] for b in self.blocks))
+
     @cached_property
     def sample(self) -> Floats:
         """The rows of a few hundred evenly spaced anchors."""

@@ -21,6 +21,7 @@ from anchorcli.detector.coders.coder import Places
 from anchorcli.detector.model import Detector, known
 from anchorcli.detector.output_rules import UNDECODED, Activation, BoxForm, Layout, Nms
 from anchorcli.detector.resize import NoResize, Placement
+from anchorcli.models.decoding.columns import CHUNK
 from anchorcli.models.decoding.detections import Decoded, Detections
 from anchorcli.models.decoding.frame import BoxPlan, Frame
 from anchorcli.models.decoding.layout.activations import judge_scores, settle_scores
@@ -36,8 +37,9 @@ from anchorcli.models.decoding.layout.stated import StatedHead
 from anchorcli.models.decoding.origin import ModelOrigin
 from anchorcli.models.decoding.postprocess import Postprocess
 
-_ANY_SCORE = 1e-300
-_LARGEST_TABLE = 1 << 19  # Anchors.
+_ANY_SCORE = 1e-300  # A score of 0 is never a detection.
+_NEGLIGIBLE = 0.001  # Frameworks leave out lower scores even when they measure mAP.
+_LARGEST_TABLE = 1 << 19  # Anchors, whose places then take 38 MB. It changes no result.
 _LETTERBOX = """--set 'resize={kind="letterbox",align="center",rounding="half-up"}'"""
 # Tensors are looked at before their NaNs and infinities are reported as an error.
 _quietly = np.errstate(invalid="ignore", over="ignore")
@@ -85,7 +87,8 @@ class Decoder:
             self.score_plan = settle_scores(parts, rules, activation, self.box_plan, notes)
             if not (activation and boxes in UNDECODED):
                 sample.check_is_written()
-        self.detector, self.lattice, self.origin = detector, self.box_plan.values.lattice, origin
+        self.detector, self.lattice = detector, self.box_plan.values.lattice
+        self.origin = origin or ModelOrigin()
         self.box_form, self.activation = self.box_plan.form, self.score_plan.activation
         self._sample = sample.tensors
         if not head:
@@ -139,8 +142,9 @@ class Decoder:
         if not len(found) and (best := max(frame.best_scores().max(), 0)) < self.min_score:
             minimum = "" if self.min_score == _ANY_SCORE else f" of {self.min_score:g}"
             notes.append(f"no score reaches the minimum{minimum}; the best is {best:.3g}")
-        if not self._score_was_given and (weak := np.count_nonzero(found.scores < 0.001)):
-            notes.append(f"{weak:,} of the detections score under 0.001; see {option('min_score')}")
+        if not self._score_was_given and (weak := np.count_nonzero(found.scores < _NEGLIGIBLE)):
+            under = f"score under {_NEGLIGIBLE}; see {option('min_score')}"
+            notes.append(f"{weak:,} of the detections {under}")
         return replace(found, notes=(*found.notes, *notes))
 
     @_quietly
@@ -157,8 +161,6 @@ class Decoder:
         """
         from anchorcli.models.decoding.c_source import c_source
 
-        if normalization is None and (own := self.detector.normalization):
-            normalization = f"{own}, with {own.pad} in any padding"
         return c_source(self, name, normalization)
 
     def _sample_frame(self) -> Frame:
@@ -181,8 +183,8 @@ class Decoder:
         if image and (self.shape_was_given or at.shape != shape):
             at = self.detector.place(*image, shape)
         # With the input's proportions, every resize puts the image in the same place.
-        distortion = abs(at.scale_x / at.scale_y - 1) * min(shape)
-        if isinstance(self.detector.resize, NoResize) and distortion > 1:
+        is_off_by_a_pixel = abs(at.scale_x / at.scale_y - 1) * min(shape) > 1
+        if isinstance(self.detector.resize, NoResize) and is_off_by_a_pixel:
             raise InputError(
                 f"this detector does not resize, so it is not known how the image, {image}, "
                 f"became an input of {shape}.",
@@ -270,7 +272,7 @@ def _every_anchor(plan: BoxPlan, notes: Sequence[str]) -> Decoded:
     frame = Frame(plan.values.tensors, plan, None, partial(places, lattice))
     rows = np.arange(lattice.total)
     anchors = rows if plan.rows is None else plan.rows.argsort()
-    parts = np.array_split(anchors, len(anchors) // 2**14 + 1)
+    parts = np.array_split(anchors, len(anchors) * plan.values.width // CHUNK + 1)
     corners, points = (
         np.concatenate([*map(read, parts)]) for read in (frame.boxes, frame.keypoints)
     )

@@ -18,6 +18,12 @@ from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import CHUNK, Columns, row_maximum
 
 LARGEST_VALUE = 1e9
+"""No working network gives more, and a wrong type or scale often does."""
+HIGHEST_PROBABILITY = 1.05
+"""Quantization can take a probability a little past 1."""
+ROUNDING_ROOM = 1e-5
+"""The share by which a gate is lowered, so that rounding in float32 loses no candidate."""
+_SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)
 _CHECK_THE_INPUT = "Check the tensors' type and quantization, and that the input was normalized."
 
 
@@ -60,6 +66,12 @@ class ScorePlan(NamedTuple):
     objectness: Columns
     objectness_activation: Activation
 
+    @property
+    def has_whole_products(self) -> bool:
+        """Whether a score is a product of two quantized probabilities, so that many are equal."""
+        are_ready = self.activation == self.objectness_activation == "none"
+        return are_ready and self.objectness.is_quantized and self.classes.is_quantized
+
     def gate(self, min_score: float) -> float:
         """A value that an anchor must reach to score `min_score`, found without any activation.
 
@@ -69,13 +81,14 @@ class ScorePlan(NamedTuple):
         activation = self.activation
         if self.objectness.width:
             activation = self.objectness_activation
-            # Quantization can take the class's probability a little past 1.
-            min_score = min_score ** (1 + self.rules.geometric_mean) / 1.05
-        min_score = max(min_score * (1 - 1e-5), 1e-37)  # Leaves room for rounding in float32.
+            min_score = min_score ** (1 + self.rules.geometric_mean) / HIGHEST_PROBABILITY
+        min_score = max(min_score * (1 - ROUNDING_ROOM), _SMALLEST_FLOAT)
         if activation == "none":
             return min_score
         has_gate = activation == "sigmoid" or self.background.width
-        return log(min_score / (1 - min_score)) if has_gate and min_score > 1e-30 else -inf
+        return (
+            log(min_score / (1 - min_score)) if has_gate and min_score > _SMALLEST_FLOAT else -inf
+        )
 
 
 class Frame:
@@ -168,7 +181,7 @@ class Frame:
         if plan.activation != "softmax" or gate == -inf:
             return self._classes.reaching(gate)
         lead = self._classes.highest() - plan.background.on(self._tensors).highest()
-        return (~(lead < gate - 1e-4)).nonzero()[0]
+        return (~(lead < gate)).nonzero()[0]
 
     def _activated(self, values: Floats, anchors: Ints) -> Floats:
         """The scores for some (M, C) of these anchors' class values."""
@@ -188,6 +201,8 @@ class Frame:
             scores = scores * np.minimum(np.maximum(objectness, 0.0), 1.0)
         else:
             scores = scores * sigmoid(objectness)
+        if plan.has_whole_products:
+            scores = scores.round(12)  # Otherwise rounding errors would order equal products.
         return np.sqrt(np.maximum(scores, 0)) if plan.rules.geometric_mean else scores
 
 

@@ -7,6 +7,7 @@ when it has nothing to do.
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import setting
@@ -19,6 +20,15 @@ from anchorcli.models.decoding.frame import BoxPlan, Frame
 from anchorcli.models.decoding.nms import suppress, weighted_means
 
 _WORTH_A_NOTE = 0.05  # A candidate that scores less is no loss.
+_TIE = 5e-5  # What rounding a corner near 1,000 px to a float can do to the IoU of small boxes.
+
+
+def tie_margin(plan: BoxPlan) -> float:
+    """What is added to the IoU threshold, so that rounding does not decide a tie.
+
+    Quantized boxes often overlap by exactly the threshold, which is not above it.
+    """
+    return _TIE if plan.values.is_quantized else 0
 
 
 class Kept(NamedTuple):
@@ -34,6 +44,7 @@ class Postprocess:
     """A detector's rules for the images that lie `at` one place in its input."""
 
     def __init__(self, plan: BoxPlan, nms: Nms | None, min_score: float, at: Placement) -> None:
+        nms = nms and replace(nms, iou=nms.iou + tie_margin(plan))
         self._nms, self._min_score, self._lattice = nms, min_score, plan.values.lattice
         coder, detector = plan.coder, self._lattice.detector
         self._min_size, self._drops_inverted = nms.min_size if nms else None, coder.drops_inverted
@@ -107,9 +118,6 @@ class Postprocess:
 
     def _contest(self, found: Candidates, boxes: Floats, nms: Nms) -> tuple[Floats, Ints]:
         """The boxes as the framework's suppression measures them, and the groups that compete."""
-        # Quantized boxes often overlap by exactly the threshold. Rounding them to float32, as the
-        # generated C has to, makes both decide such a case in the same way.
-        boxes = boxes.astype(np.float32)
         if nms.inclusive:
             boxes = boxes + self._pixel
         if nms.distance_power:  # Darknet measures distances in fractions of each side.

@@ -26,6 +26,7 @@ _PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
     ("wh", ("w", "width"), ("h", "height")),
 ]
 _MAX_BYTES = MAX_ANCHORS * 4 * 8 + 2**16
+_WIDEST_ROW = 9  # `export` writes five indices and a box. A longer line is not one anchor.
 _FEWEST_TO_SUM = 6  # In a shorter table of sizes, the last can be the sum by chance.
 _DARKNET_KEY = re.compile(rb"\Aanchors *=")
 _FOOTER = re.compile(r"(total|sum|mean|average)\w*:?|```", re.IGNORECASE)
@@ -111,7 +112,7 @@ def _from_text(data: bytes, path: PathLike) -> AnchorFile:
     if not len(table) and b"\0" in data:
         raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.")
     stated = _from_table(_without_footer(table))
-    if len(table) == 4 and stated.anchors.shape[1] > 9:
+    if len(table) == 4 and stated.anchors.shape[1] > _WIDEST_ROW:
         # TensorFlow Lite's box_priors.txt is y, x, h, w. Only corners all grow from line to line.
         first, last = np.split(stated.anchors, 2)
         if (last < first).any() or (last == last[0, 0]).all():
@@ -176,7 +177,7 @@ def _unnamed(table: TextTable) -> Floats:
         values = values[:, 4:] if values.shape[1] > 4 else values
     values = without_variances(values)
     rows, columns = values.shape
-    sideways = columns == 1 or (rows in (1, 4) and columns > 9)
+    sideways = columns == 1 or (rows in (1, 4) and columns > _WIDEST_ROW)
     sizes = columns % 2 == 0 and values.size <= 2 * MOST_SIZES
     if rows and columns not in (2, 4) and not sideways and not sizes:
         raise table.error(

@@ -1,7 +1,7 @@
 """The rules that judge a detector: mistakes that leave its file valid and its boxes wrong."""
 
 from itertools import pairwise
-from math import sqrt
+from math import isclose, sqrt
 from typing import Literal, NamedTuple, TypeAlias
 
 from anchorcli.base.errors import InputError, option
@@ -15,6 +15,17 @@ Rule = Literal[
     "shifted-level", "duplicates", "unmatched-sizes", "training-size",
 ]  # fmt: skip
 Severity = Literal["error", "warning"]
+
+_MOSTLY_COVERED = 0.75
+"""Cells that reach less of the input are an error. Half a stride leaves a quarter of it."""
+_ORDINARY_OBJECT = 1 / 4
+"""A side of this share of the input is neither tiny nor huge, so every detector must serve it."""
+_NOTABLE_GAP = 1.05
+"""A gap is reported if its ends differ by this factor. A narrower one holds few objects."""
+_ABSURD = 2
+"""An anchor of this many times the input's side is in the wrong unit, if it is a typical one."""
+_GROWTH_OF_PIXELS = 4
+"""Sizes in pixels grow this much over three levels, as the stride does. Sizes in cells do not."""
 
 
 class Fault(NamedTuple):
@@ -67,7 +78,7 @@ def _reversed_order(lattice: Lattice) -> _Problem:
     steps: list[tuple[Severity, tuple[int, float], tuple[int, float]]]
     steps = [("error", means[0], means[-1]), *(("warning", a, b) for a, b in pairwise(means))]
     for severity, (fine, small), (coarse, large) in steps:
-        if fine < coarse and small > large * 1.001:
+        if fine < coarse and small > large and not isclose(small, large):
             return (
                 severity,
                 f"the anchors at stride {fine} average {_px(small)} px, but those at stride "
@@ -85,11 +96,12 @@ def _too_small(lattice: Lattice) -> _Problem:
     # Sizes in pixels grow with the stride, however small. Sizes in cells are alike on all levels.
     overlap = sum(a >= min(_sizes(b)) for a, b in zip(largest, levels[1:], strict=False))
     alike = levels[-1].stride > levels[0].stride and overlap > (len(levels) - 1) / 2
+    # The last cell of an SSD is the whole input, so being smaller than that says nothing.
+    under_a_cell = max(largest) < min(cells[-1], side * _ORDINARY_OBJECT)
+    may_be_cells = largest[-1] * cells[-1] < _ABSURD * side
     if all(size < cell / 2 for size, cell in zip(largest, cells, strict=True)):
         seen = f"every anchor is under half a cell, the largest {_px(max(largest))} px"
-    # The last cell of an SSD is the whole input, so being smaller than that says nothing. Nor can
-    # they be cells if that would make anchors far larger than the input.
-    elif alike and max(largest) < min(cells[-1], side / 4) and largest[-1] * cells[-1] < 2 * side:
+    elif alike and under_a_cell and may_be_cells:
         seen = f"the anchors do not grow with the stride, and the largest is {_px(max(largest))} px"
     else:
         return None
@@ -108,11 +120,11 @@ def _too_large(lattice: Lattice) -> _Problem:
     in_cells = lattice.detector.recipe.unit == "step"
     levels = sorted(lattice.levels, key=lambda level: level.stride)
     fine, coarse = (min(_sizes(level)) / level.stride for level in (levels[0], levels[-1]))
-    if median > 2 * side:
+    if median > _ABSURD * side:
         seen = f"half the anchors are {_px(median)} px or more"
     elif sizes[0] > side:
         seen = f"every anchor is {_px(sizes[0])} px or more"
-    elif in_cells and coarse >= 4 * fine and sizes[-1] > side:
+    elif in_cells and coarse >= _GROWTH_OF_PIXELS * fine and sizes[-1] > side:
         seen = f"the sizes grow with the stride that multiplies them, to {_px(sizes[-1])} px"
     else:
         return None
@@ -144,7 +156,7 @@ def _partial_grid(lattice: Lattice) -> _Problem:
         if height - down >= level.y.step or width - across >= level.x.step:
             share = min(down / height, 1) * min(across / width, 1)
             return (
-                "error" if share < 0.75 else "warning",
+                "error" if share < _MOSTLY_COVERED else "warning",
                 f"level {level.number} has {level.rows}x{level.columns} cells that reach "
                 f"{down:.0f}x{across:.0f} px, which is {share:.0%} of the {lattice.shape} input.",
                 "Give the network's own strides, or an input that they divide.",
@@ -207,16 +219,16 @@ def _unmatched_sizes(lattice: Lattice) -> _Problem:
     matching = lattice.detector.matching
     if not (reach := matching and matching.reach()):
         return None
-    (factor, test), quarter = reach, min(lattice.detector.input.shape) / 4
+    (factor, test), side = reach, min(lattice.detector.input.shape)
     sizes = sorted(size for level in lattice.levels for size in _sizes(level))
     gaps = [
         f"of {_px(small * factor)} to {_px(large / factor)} px"
         for small, large in pairwise(sizes)
-        if large / factor > 1.05 * small * factor and small * factor < 4 * quarter
+        if large / factor > _NOTABLE_GAP * small * factor and small * factor < side
     ]
-    if sizes[0] / factor > quarter:
+    if sizes[0] / factor > side * _ORDINARY_OBJECT:
         gaps.insert(0, f"under {_px(sizes[0] / factor)} px")
-    if sizes[-1] * factor < quarter:
+    if sizes[-1] * factor < side * _ORDINARY_OBJECT:
         gaps.append(f"over {_px(sizes[-1] * factor)} px")
     if gaps:
         return (

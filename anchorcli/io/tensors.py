@@ -85,9 +85,9 @@ def parse_tensors(
 def _numeric(read: Callable[[], Tensor], path: PathLike) -> Tensor:
     try:
         array = read()
-    except OSError as error:
-        raise unreadable(path, error) from error
     except Exception as error:  # A damaged header can raise any error of Python's parser.
+        if isinstance(error, OSError) and error.filename:
+            raise unreadable(path, error) from error
         cause = "it is not a whole NPY file of numbers; pickled objects are never loaded."
         raise InputError(cause, "Save one numeric array with numpy.save.", path=path) from error
     if array.dtype.kind not in "iuf":

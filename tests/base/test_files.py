@@ -1,4 +1,5 @@
 import errno
+import os
 
 import pytest
 
@@ -24,6 +25,7 @@ def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path, fault, raised)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "old")]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and POSIX permissions")
 def test_writing_keeps_a_link_and_the_files_permissions(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.touch(0o600)
@@ -39,7 +41,7 @@ def test_writing_keeps_a_link_and_the_files_permissions(tmp_path):
 
 def test_an_input_is_recognized_under_another_name(tmp_path):
     (tmp_path / "input").touch()
-    (tmp_path / "link").symlink_to(tmp_path / "input")
+    (tmp_path / "link").hardlink_to(tmp_path / "input")
     with pytest.raises(InputError, match="would replace an input"):
         check_output(tmp_path / "link", [None, tmp_path / "input"])
 

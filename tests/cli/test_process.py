@@ -19,7 +19,7 @@ def start(*arguments, python=(), variables=None, **settings):
     return subprocess.Popen(
         [sys.executable, *python, "-m", "anchorcli", *arguments],
         env=ENVIRONMENT | (variables or {}),
-        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | settings,
     )
 
 
@@ -109,6 +109,6 @@ def test_a_pipe_gets_utf8_and_line_feeds_whatever_the_locale(tmp_path):
     rows = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,猫,1,1,30,30\n"
     (tmp_path / "a.csv").write_text(rows, "utf-8")
     locale = {"PYTHONIOENCODING": "cp1252"}
-    out, _ = start("stats", "a.csv", cwd=tmp_path, variables=locale, text=False).communicate()
+    out, _ = start("stats", "a.csv", cwd=tmp_path, variables=locale, encoding=None).communicate()
     assert "猫".encode() in out
     assert b"\r" not in out

@@ -24,6 +24,8 @@ from anchorcli.diagnosis.dumps.rows import centered
 
 _FEWEST_CODES = 100
 """Quantizing spreads values over most of the 256 codes. Exact anchors have coarser steps."""
+_CODE_NOISE = 0.02
+"""How far from a whole code a dequantized value may be, once it is printed with four decimals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ def _quantization_step(values: Floats) -> float:
         return 0
     steps = np.ptp(distinct) / np.arange(1, 256)
     codes = (distinct - distinct[0]) / steps[:, None]
-    fitting = np.flatnonzero(np.abs(codes - codes.round()).max(1) < 0.02)
+    fitting = np.flatnonzero(np.abs(codes - codes.round()).max(1) < _CODE_NOISE)
     return float(steps[fitting[0]]) if len(fitting) and fitting[0] >= _FEWEST_CODES else 0
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from anchorcli import Decoder, InputError, load
 from anchorcli.base.boxes import from_xyxy
+from anchorcli.models.decoding.layout.stated import StatedHead
 from anchorcli.models.decoding.origin import ModelOrigin
 from tests.models.decoding.compiled import STRICT, Compiled
 from tests.models.decoding.exports import export, planted, quantized, sigmoid, softmax
@@ -193,9 +194,8 @@ def test_quantized_boxes_that_overlap_by_exactly_the_threshold_both_stay(tmp_pat
     pairs = [[[x, 3 * x, x + 3, 3 * x + side, 200] for side in (10, 7)] for x in range(3, 80, 4)]
     rows = planted(detector.lattice(64), dict(enumerate(np.reshape(pairs, (-1, 5)))), [0] * 5)
     rows = rows.astype(np.uint8)
-    decoder = Decoder(
-        detector, rows, shape=64, quant=(0.0041, 0), boxes="xyxy", layout="channels-last"
-    )
+    head = StatedHead([{"box": 4, "classes": 1}], "channels-last", "xyxy", "none", fractions=True)
+    decoder = Decoder(detector, rows, shape=64, quant=(0.0041, 0), head=head)
     assert len(decoder(rows)) == len(Compiled(decoder, tmp_path)([rows], (64, 64), 0.25)) == 40
 
 

@@ -29,6 +29,7 @@ def run() -> NoReturn:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     _prepare_streams()
+    gc.set_threshold(50_000)  # Imports make no garbage, and searching it took 7% of a `render`.
     try:
         from anchorcli.cli.app import main  # This import is most of the start-up.
 

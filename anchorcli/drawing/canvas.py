@@ -19,6 +19,10 @@ from anchorcli.drawing.style import BLACK, BLANK, GRAY, INK, PAPER, shortened, t
 # Keeps 60% of the saturation and 75% of the range, so that colored lines stand out on any photo.
 _MUTING = np.c_[0.75 * (0.6 * np.eye(3) + 0.4 * np.array([0.3, 0.59, 0.11])), [12] * 3]
 
+_BLOCKY = 6  # Pixels that are enlarged this much are shown as the squares that they are.
+_LIGHT = 135  # A label with a higher luma than this takes dark text.
+_SHADE = 0.45
+
 OUTWARD = np.array([-1, -1, 1, 1])
 """Adding this to an xyxy box moves each of its edges out by one."""
 
@@ -92,8 +96,7 @@ class Canvas(Figure):
         self.photo_area = x1, y1, x2, y2
         size = whole[2:] - whole[:2]
         source = (seen - np.tile(whole[:2], 2)) * (photo.size * 2) / np.tile(size, 2)
-        # Greatly enlarged pixels are shown as the squares that they are.
-        blocky = size[0] >= 6 * photo.width
+        blocky = size[0] >= _BLOCKY * photo.width
         method = Image.Resampling.NEAREST if blocky else Image.Resampling.BICUBIC
         part = photo.resize((x2 - x1, y2 - y1), method, tuple(source), reducing_gap=1.5)
         self.marks.append(
@@ -116,11 +119,11 @@ class Canvas(Figure):
         edge = np.array([[0.0, 0, *self.size]]) - OUTWARD * self.pen.line / 2
         self.marks.append(Outline(edge, color, self.pen.line))
 
-    def shade(self, boxes: Floats, opacity: float) -> None:
+    def shade(self, boxes: Floats) -> None:
         """Darken the photo under (M, 4) `boxes`, once however many overlap."""
         if area := self.photo_area:
             areas = np.clip(self.at(boxes) + 2 * OUTWARD, area[:2] * 2, area[2:] * 2)
-            self.marks.append(Fill(areas[(areas[:, 2:] > areas[:, :2]).all(1)], BLACK, opacity))
+            self.marks.append(Fill(areas[(areas[:, 2:] > areas[:, :2]).all(1)], BLACK, _SHADE))
 
     def dots(self, points: Floats, color: str, radius: float) -> None:
         """Draw a round dot, `radius` pixels large, on each of (K, 2) `points`."""
@@ -148,7 +151,7 @@ class Canvas(Figure):
         size, line = max(round(self.pen.text * 0.8), 10), self.pen.line
         height, pad = round(size * 1.3), size // 4
         red, green, blue = ImageColor.getrgb(color)[:3]
-        ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > 135 else PAPER
+        ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > _LIGHT else PAPER
         corners = np.floor(self.at(boxes) + OUTWARD * line / 2 + 0.5).astype(int).tolist()
         for box, text in zip(corners, map(shortened, texts), strict=True):
             width = round(text_width(text, size)) + 2 * pad

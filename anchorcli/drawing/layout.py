@@ -19,6 +19,8 @@ DEFAULT_SIDE = 2048
 SMALL_SIDE = 1280
 """Smaller photos are enlarged to about this, so that lines and text have room."""
 
+_SCREEN = 1.5  # The aspect ratio that a sheet aims at.
+
 
 class Swatch(NamedTuple):
     """One entry of a legend: a name beside a sample of its mark."""
@@ -102,7 +104,7 @@ def sheet_columns(count: int, aspect: float) -> int:
 
     def flaw(columns: int) -> float:
         rows = ceil(count / columns)
-        return abs(log(columns * aspect / rows / 1.5)) + 2 * log(columns * rows / count)
+        return abs(log(columns * aspect / rows / _SCREEN)) + 2 * log(columns * rows / count)
 
     return min(range(1, count + 1), key=flaw)
 

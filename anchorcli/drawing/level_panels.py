@@ -22,10 +22,12 @@ from anchorcli.drawing.projection import Projection, level_details
 from anchorcli.drawing.style import PADDING, PAPER
 from anchorcli.io.images import LazyImage
 
-_SMALLEST_DRAWING = 64
-_LEAST_PHOTO = 0.51  # Of a figure with one level and the default cells.
-_DETAIL_CELLS = 8
+_SMALLEST_DRAWING = 64  # Pixels a side. In fewer, a panel's anchors run together.
+_LEAST_PHOTO = 0.51  # Just over half of a figure with one level, so that the photo leads.
+_CAPTION_SHARE = 1 / 8  # The least that a caption takes of a panel.
 _CAPTION_EMS = 20  # A caption gets at least this many times its text's size in width.
+_LONGEST_PANEL = 2.2  # A longer, narrower one takes smaller text, or captions would outweigh it.
+_DETAIL_CELLS, _DETAIL_SHARES = 8, (0.55, 0.3)  # The shares are of a panel's short and long side.
 
 
 class _Layout(NamedTuple):
@@ -40,11 +42,10 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, count: int, aspect: float, side: int, heading: Caption) -> "_Layout":
-        columns = sheet_columns(count, 1 / (1 / aspect + 0.15))  # Captions add to the height.
+        columns = sheet_columns(count, 1 / (1 / aspect + _CAPTION_SHARE))
         rows = ceil(count / columns)
-        # A long, narrow panel takes smaller text, or its captions would outweigh it.
         shorter = min(side / columns / aspect, side / rows * aspect)
-        pen = Pen.suiting(min(side / max(columns, rows), 2.2 * shorter))
+        pen = Pen.suiting(min(side / max(columns, rows), _LONGEST_PANEL * shorter))
         if count > 1:
             pen = pen._replace(text=max(pen.text, round(side / 100)))
         narrowest, gap = min(side // 2, _CAPTION_EMS * pen.text), pen.text
@@ -115,8 +116,8 @@ def _close_window(view: CellsView, title: str, side: int | None) -> Floats:
         window = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
         if _beyond(anchors, window).all(1).any():
             break
-        # Captions take at least an eighth, so a wider window need not be laid out to be refused.
-        if box_area(photo) * 7 / 8 >= _LEAST_PHOTO * box_area(window):
+        # A window that is too wide even beside the least caption need not be laid out.
+        if box_area(photo) * (1 - _CAPTION_SHARE) >= _LEAST_PHOTO * box_area(window):
             figure, scale = _sheet([view], [window], None, title, side)
             if box_area(photo) * scale**2 >= _LEAST_PHOTO * figure.width * figure.height:
                 return window
@@ -138,7 +139,7 @@ def _sheet(
 ) -> tuple[Figure, float]:
     """The figure, and its first panel's pixels for each of the image's."""
     sizes = np.array([window[2:] - window[:2] for window in windows])
-    aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
+    aspect = float(np.sort(sizes[:, 0] / sizes[:, 1])[len(sizes) // 2])
     if side is None:
         # A lone level's cells get room for their marks, even on a small image.
         wanted = max(SMALL_SIDE, sizes.max() * max(1, 2 * views[0].finest / views[0].step))
@@ -205,7 +206,7 @@ def _focus(view: ShownLevel) -> Floats:
 def _detail(view: ShownLevel, canvas: Canvas) -> Canvas | None:
     """An empty canvas for the enlarged detail, if the level needs one and it would help."""
     focus = _focus(view)
-    side = min(0.3 * max(canvas.size), 0.55 * min(canvas.size))
+    side = min(np.sort(canvas.size) * _DETAIL_SHARES)
     zoom = int(side / (focus[2] - focus[0]) / canvas.scale)
     if view.step * canvas.scale >= view.finest or zoom < 2:
         return None

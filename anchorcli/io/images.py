@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil, sqrt
@@ -45,7 +46,8 @@ _SOFTWARE = "anchorcli"
 # Subsampled color would smear thin lines.
 _JPEG = ("JPEG", {"quality": 85, "subsampling": 0, "optimize": True})
 _WRITE = {
-    "png": ("PNG", {"compress_level": 2}),
+    # On a photo, coding only runs is faster than a search for repeats, and makes a smaller file.
+    "png": ("PNG", {"compress_type": zlib.Z_RLE}),
     "jpg": _JPEG,
     "jpeg": _JPEG,
     "webp": ("WEBP", {"quality": 90, "method": 2}),

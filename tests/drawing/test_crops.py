@@ -51,3 +51,11 @@ def test_extreme_shapes_and_many_crops_make_a_bounded_sheet(image_shape, shape):
     crops = sample_crops(boxes, image_shape, 500, shape=shape)
     names = ["$x$", "[/bold]", "\x1b[2J", "a" * 999, "", *"abcd"]
     assert max(draw_crops(Image.new("RGB", image_shape[::-1]), crops, names).size) < 4000
+
+
+def test_a_sheet_ends_with_the_sixtieth_crop():
+    def height(count):
+        crops = sample_crops([[0, 0, 9, 9]], (9, 9), count, shape=(3, 300))
+        return draw_crops(Image.new("RGB", (9, 9)), crops).height
+
+    assert height(40) < height(60) == height(90)

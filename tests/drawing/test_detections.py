@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.base.shapes import Shape
-from anchorcli.drawing.overlays.detections import MAX_DETECTIONS, draw_detections
+from anchorcli.drawing.overlays.detections import draw_detections
 from anchorcli.drawing.style import nth_color
 from anchorcli.models.decoding.detections import Detections
 
@@ -22,7 +22,7 @@ def colors_drawn(classes):
 
 
 @pytest.mark.parametrize(
-    ("classes", "colors"), [([], 0), ([2, 2], 1), ([0, 2, 1], 3), ([0] * MAX_DETECTIONS + [1], 1)]
+    ("classes", "colors"), [([], 0), ([2, 2], 1), ([0, 2, 1], 3), ([0] * 299 + [1, 2], 2)]
 )
 def test_each_class_among_the_best_has_a_color(classes, colors):
     assert colors_drawn(classes) == colors

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from anchorcli.base.errors import InputError
+from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.overlays.training import draw_loss
 from anchorcli.drawing.style import GREEN, ORANGE, SKY
 from anchorcli.loading import load
@@ -37,6 +38,15 @@ def test_each_panel_shows_its_anchors_where_they_are_in_the_picture(loss):
     assert in_picture(left, SKY) * 300 == pytest.approx([85, 85, 115, 115], abs=2)
     assert in_picture(left, ORANGE) is None
     assert in_picture(right, SKY) is None
+
+
+def test_only_the_hardest_150_are_drawn(monkeypatch):
+    monkeypatch.setattr(Figure, "image", Figure.svg)
+    outputs = np.zeros((1, 8732, 4)), np.zeros((1, 8732, 2))
+    loss = multibox_loss(
+        load("ssd300").anchors(), [[9, 9, 99, 99]], [1], *outputs, negative_ratio=99
+    )
+    assert "the 150 hardest" in draw_loss(Image.new("RGB", (9, 9)), loss)
 
 
 def test_the_index_must_be_in_the_batch(loss):

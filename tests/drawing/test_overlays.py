@@ -44,6 +44,12 @@ def test_wild_boxes_and_names_stay_within_the_side(shape):
     assert 200 < max(image.size) <= 400
 
 
+def test_a_long_legend_is_cut_and_a_far_box_does_not_shrink_the_picture():
+    layers = [BoxLayer(f"{k}", np.array([[-900.0, 0, 50, 50]]), "#FF0000") for k in range(30)]
+    assert [key.name for key in legend(layers)[19:]] == ["19", "and 10 more"]
+    assert window_around(Shape(50, 100), layers).tolist() == [-25, 0, 100, 50]
+
+
 def test_a_sheet_fills_row_by_row():
     photos = [Bitmap(0, 0, Image.new("RGB", (10, 8), (k, 0, 0))) for k in range(3)]
     page = sheet([Figure(10, 8, [photo]) for photo in photos], columns=2, gap=2).image()

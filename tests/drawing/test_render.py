@@ -266,6 +266,53 @@ def test_objects_of_a_label_file_that_the_loader_rejects_are_unmatched(tmp_path)
     assert {"1 object covered", "2 objects unmatched (rejected-file)"} < set(words)
 
 
+@pytest.mark.parametrize(
+    ("count", "key"),
+    [
+        (12, "12 positive anchors"),
+        (13, "best positive anchor"),
+        (150, "best positive anchor"),
+        (151, None),
+    ],
+)
+def test_the_more_objects_the_fewer_anchors(count, key):
+    corners = np.mgrid[:13, :13].reshape(2, -1).T[:count] * 64 + 28
+    words = texts(render(squares(), shape=896, boxes=np.c_[corners, corners + 40], side=600))
+    assert [text for text in words if "positive" in text] == ([key] if key else [])
+
+
+@pytest.mark.parametrize(("side", "tangled"), [(100, False), (230, True)])
+def test_a_tangle_is_cut_to_each_objects_best_three(side, tangled):
+    words = texts(render(load("retinanet"), shape=512, boxes=[[99, 99, 99 + side, 99 + side]]))
+    assert any(text.startswith("each object's best 3 of") for text in words) == tangled
+
+
+@pytest.mark.parametrize(("side", "enlarged"), [(38, True), (48, False)])
+def test_only_small_objects_are_enlarged(side, enlarged):
+    words = texts(render(squares(), shape=1000, boxes=[[99, 99, 99 + side, 102]]))
+    assert (f"1: {side}\u00d73 px" in words) == enlarged
+
+
+def test_a_close_up_enlarges_twice_even_if_that_cuts_the_anchor():
+    result = render(squares(sizes="600"), shape=1000, boxes=[[500, 500, 520, 520]])
+    columns = (np.array(result.image)[:700] == ImageColor.getrgb(style.VERMILION)).all(-1).any(0)
+    overview, close_up = (np.ptp(np.flatnonzero(part)) for part in np.split(columns, [900]))
+    assert close_up / overview == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize(("height", "whole"), [(135, True), (120, False)])
+def test_padding_that_outweighs_the_image_is_cut(height, whole):
+    detector = squares(**LETTERBOX, **{"resize.align": "center"})
+    image = render(detector, Image.new("RGB", (256, height)), show="centers").image
+    assert (image.height > 0.9 * image.width) == whole
+
+
+@pytest.mark.parametrize(("stride", "thinned"), [("6", False), ("4", True)])
+def test_a_grid_that_would_hide_the_image_is_thinned(stride, thinned):
+    words = texts(render(squares(strides=stride), shape=(300, 960), side=1000))
+    assert any(text.startswith("a line every") for text in words) == thinned
+
+
 def test_the_legend_has_the_reasons_and_small_objects_are_enlarged():
     image, boxes = car_park(5, 13)
     words = texts(render(squares(), image, boxes=[*boxes, [28, 28, 68, 68], [20, 90, 380, 99]]))

@@ -20,6 +20,11 @@ from anchorcli.drawing.style import BLANK, GRAY, ON_PHOTO, ORANGE, PADDING, PAPE
 FINEST = 5
 """The fewest canvas pixels between grid lines or dots that still leave the image visible."""
 
+_MOST_PADDING, _PADDING_MARGIN = 2, 1 / 8  # Input's area over the image's; share of its short side.
+_SHADED = 0.4  # Anchors under this share of a busy photo drown, unless they stand on a dark patch.
+_WIDE_CELL = 40  # In widths of a line. Narrower cells get a grid of hairlines.
+_INK = 0.11  # The share of a panel that bold anchors may cover.
+
 
 @dataclass(frozen=True)
 class ShownLevel:
@@ -56,8 +61,8 @@ class ShownLevel:
         """The xyxy box to draw. Padding that would outweigh the image is cut to a margin."""
         shape, padded = self.projection.shape, self.projection.input_box
         whole = bounds(shape, padded, self.area)
-        if box_area(padded) > 2 * shape.height * shape.width:
-            near = bounds(shape) + OUTWARD * min(shape) / 8
+        if box_area(padded) > _MOST_PADDING * shape.height * shape.width:
+            near = bounds(shape) + OUTWARD * min(shape) * _PADDING_MARGIN
             whole = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
         return bounds(shape, whole, self.reach())
 
@@ -136,9 +141,8 @@ class CellsView(ShownLevel):
         projection, level, cells = self.projection, self.level, self.cells
         anchors = projection.anchors(level, cells)
         extent = projection.sizes(level).max() * canvas.scale
-        # Small anchors drown in a busy photo unless they stand on a darker patch of it.
-        if 0 < extent < max(projection.shape) * canvas.scale / (3 if len(cells) == 1 else 2):
-            canvas.shade(anchors.reshape(-1, 4), 0.45)
+        if 0 < extent < _SHADED * max(projection.shape) * canvas.scale:
+            canvas.shade(anchors.reshape(-1, 4))
         colors = [nth_color(k) if self.by_cell else PAPER for k in range(len(cells))]
         wash = min(0.4, 0.03 * max(canvas.size) / max(self.step * canvas.scale, 1))
         for square, color in zip(projection.squares(level, cells), colors, strict=True):
@@ -157,7 +161,7 @@ class CellsView(ShownLevel):
             canvas.dots(center[None], color, radius)
 
     def paint_level(self, canvas: Canvas, every: int) -> None:
-        width = canvas.pen.thin if self.step * canvas.scale > 40 * canvas.pen.thin else 1
+        width = canvas.pen.thin if self.step * canvas.scale > _WIDE_CELL * canvas.pen.thin else 1
         opacity = min(0.16 + self.step * every * canvas.scale / 150, 0.6)
         for k, axis in enumerate(self.projection.axes(self.level)):
             places = self.area[k] + np.r_[0 : axis.cells : every, axis.cells] * axis.step
@@ -225,4 +229,4 @@ def _named(cells: Sequence[Cell]) -> str:
 def _line_width(canvas: Canvas, anchors: Floats) -> int:
     """A bold line for (C, A, 4) anchors, or a finer one where they are small or would hide much."""
     apart = (anchors[..., 2:] - anchors[..., :2]).max() * canvas.scale / (8 * anchors.shape[1])
-    return int(np.clip(round(min(apart, 0.11 / canvas.crowding(anchors))), 1, canvas.pen.line + 1))
+    return int(np.clip(round(min(apart, _INK / canvas.crowding(anchors))), 1, canvas.pen.line + 1))

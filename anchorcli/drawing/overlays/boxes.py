@@ -11,7 +11,8 @@ from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
 from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.style import PAPER
 
-_MAX_KEYS = 21
+_MAX_KEYS = 21  # A longer legend would take the room of the image.
+_MARGIN = 1 / 4  # Of the image. A box that reaches farther out would shrink it to a stamp.
 _FEW = 30  # More anchors than this lie so close together that only hairlines stay apart.
 _CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to fade.
 
@@ -72,7 +73,7 @@ def legend(layers: Sequence[BoxLayer]) -> list[Swatch]:
 
 
 def window_around(shape: Shape, layers: Sequence[BoxLayer]) -> Floats:
-    """The image, with a margin of up to a quarter of it for the boxes that leave it."""
-    reach = OUTWARD * max(shape) / 4 + bounds(shape)
+    """The image, with a margin for the boxes that leave it."""
+    reach = OUTWARD * max(shape) * _MARGIN + bounds(shape)
     corners = bounds(shape, *(np.nan_to_num(layer.boxes) for layer in layers)).reshape(2, 2)
     return np.asarray(np.clip(corners, reach[:2], reach[2:]).ravel())

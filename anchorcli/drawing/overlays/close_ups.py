@@ -20,7 +20,8 @@ from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, SKY, shortened, s
 
 _SMALL = 1 / 25  # An object is small if its longer side is under this share of the figure's.
 _TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
-_LEAST_ZOOM = 2
+_LEAST_ZOOM = 2  # Less would show nothing new, so a far larger anchor is cut off instead.
+_WIDE = 1.2  # An overview with a higher aspect ratio has its close-ups below.
 _LINES = 2  # Of text under a close-up.
 
 
@@ -69,8 +70,8 @@ class Strip:
             return cls(overview, [], np.empty((0, 4)))
         gap, tile = frame.pen.text // 2, round(_TILE * frame.side)
         caption = _LINES * round(1.5 * _pen(frame.pen, tile).text)
-        # A row that is mostly empty would waste more room than a short column.
-        if below := overview.width > (1.2 if len(small) > 2 else 2) * overview.height:
+        # One or two close-ups would leave a row mostly empty.
+        if below := overview.width > (_WIDE if len(small) > 2 else 2) * overview.height:
             overview = frame.canvas(window, (0, tile + caption + gap))
             slots = ceil((overview.width + gap) / (tile + gap))
             tile = (overview.width + gap) // slots - gap

@@ -12,6 +12,7 @@ from anchorcli.io.images import ImageLike, as_image
 from anchorcli.models.decoding.detections import Detections
 
 MAX_DETECTIONS = 300
+"""As many as YOLO returns by default. More would hide the image."""
 
 
 @checked

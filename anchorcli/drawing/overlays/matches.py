@@ -36,6 +36,7 @@ CROWD = 12
 
 _TANGLE = 0.15  # Anchors are a tangle if their hairlines would cover this share of a figure.
 _UNTANGLED = 3  # How many positives of each object are drawn instead.
+_LABELED = 1 / 6  # An object this large, as a share of the figure, may lie under a label.
 _BEST = "best anchor, if not covered"
 _THRONG = 150  # With more objects than this, even one anchor each is only noise.
 
@@ -259,7 +260,7 @@ def draw_matches(
         # The objects keep their own colors, and the rest of the image steps back.
         canvas.backdrop(photo, shape)
         with canvas.behind(matches.boxes):
-            canvas.shade(bounds(shape)[None], 0.45)
+            canvas.shade(bounds(shape)[None])
             for layer in anchors:
                 layer.draw(canvas)
             strip.outline_sources()
@@ -270,9 +271,8 @@ def draw_matches(
     else:
         canvas.backdrop(photo, shape, muted=True)
         strip.outline_sources()
-        # A label on a large object hides little of it, and the face in a person needs one too.
         sides = np.sqrt(box_area(matches.boxes)) * canvas.scale
-        canvas.keep_clear(matches.boxes[sides < frame.side / 6])
+        canvas.keep_clear(matches.boxes[sides < _LABELED * frame.side])
         draw_layers(canvas, [*anchors, *(replace(layer, bold=True) for layer in objects)])
         strip.number_sources()
     return frame.around(strip.beside_overview(photo, shape, objects))

@@ -19,6 +19,7 @@ from anchorcli.training.crop import Crop, Crops
 from anchorcli.training.loss import Loss
 
 MAX_TILES = 60
+"""More would make a sheet that no screen shows at its size."""
 PICTURE_SIDE = 1000
 """More pixels than this on an image's shorter side would hardly show in a tile."""
 PANEL_SIDE = 760
@@ -29,8 +30,7 @@ _KINDS = {"positive": SKY, "hard negative": ORANGE}
 _TILE = 300
 _PEN = Pen(text=13, line=2)
 _MAP_ROOM = (76, 54)
-_FEW_BOXES = 20
-_CROWD = 100
+_FEW_BOXES = 20  # More get hairlines and no labels, on a muted photo, so that it still shows.
 
 
 @checked
@@ -90,7 +90,7 @@ def _tile(picture: Image.Image, crop: Crop, names: Sequence[str], colors: dict[s
     for row, name in enumerate(names):
         rows[name].append(row)
     for name, own in rows.items():
-        canvas.outline(crop.boxes[own], colors[name], _PEN.line if len(names) <= _CROWD else 1)
+        canvas.outline(crop.boxes[own], colors[name], _PEN.line if few else 1)
     for name, own in rows.items() if few and len(colors) > len(ON_PHOTO) else ():
         canvas.labels(crop.boxes[own], [name] * len(own), colors[name])
     return canvas

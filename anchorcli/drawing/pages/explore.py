@@ -28,7 +28,7 @@ from anchorcli.drawing.style import PURPLE, SKY, nth_color, shortened
 from anchorcli.matching.words import glossary
 
 PHOTO_SIDE = 4096
-"""The longest side of the embedded photo, unless the user limits it."""
+"""The longest side of the embedded photo, unless the user limits it. It suits a 4K screen."""
 
 _PER_PIXEL = 10  # The pointer's place is rounded to a tenth of an input pixel.
 

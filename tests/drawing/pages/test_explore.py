@@ -330,6 +330,11 @@ def test_the_svg_of_each_view_looks_like_its_png(visit, tmp_path):
         assert np.abs(blocks).max() < 70, show
 
 
+def test_a_page_holds_at_most_4096_px_of_a_photo():
+    page = render(load("ssd300"), Image.new("RGB", (5000, 50))).html()
+    assert re.search(r'<image [^>]*width="(\d+)"', page)[1] == "4096"
+
+
 def test_a_page_of_200_000_anchors_is_small():
     result = render(load("retinanet"), shape="832x1344", side=2048)
     assert load("retinanet").lattice(result.shape).total > 200_000

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
+from math import gcd, lcm
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,8 @@ from anchorcli.detector.file import Tables
 from anchorcli.detector.recipes import KINDS
 
 T = TypeVar("T")
+
+_BACKBONE_STRIDE = 32  # Backbones go this far, whichever of their levels have anchors.
 
 SHORTHANDS = {
     "strides": "grid.strides",
@@ -38,7 +41,7 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
     A key is a shorthand or `table.key`. A value is what the file would hold, or text as it is
     typed on the command line; None or empty text removes the key.
     """
-    tables = deepcopy(tables)
+    original, tables = tables, deepcopy(tables)
     for name, value in sorted(
         overrides.items(), key=lambda item: not key_of(item[0]).startswith(("grid", "anchors.unit"))
     ):
@@ -51,7 +54,16 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
         except InputError as error:
             label = option(name, flag=None if name in SHORTHANDS else f"--set {name}")
             raise InputError(f"{label}: {error.headline}", error.remedy) from None
+    if "input.multiple_of" not in overrides and "input" not in overrides:
+        _follow_coarsest_level(original, tables)
     return tables
+
+
+def _follow_coarsest_level(original: Tables, tables: Tables) -> None:
+    """An input that had to be a multiple of the coarsest stride needs less once that level goes."""
+    before, after = (_valid(each, "grid", "strides", list[int]) for each in (original, tables))
+    if before and after and _valid(tables, "input", "multiple_of", int) == max(before):
+        tables["input"]["multiple_of"] = gcd(max(before), lcm(_BACKBONE_STRIDE, *after))
 
 
 def _is_table(value: Any) -> bool:

@@ -31,3 +31,15 @@ def test_crops_that_never_test_their_iou(preset):
     sizes = np.sqrt(sides.prod(1))
     assert len(sizes) / 2500 == pytest.approx(2.66, rel=0.05)
     assert np.percentile(sizes, [10, 50, 90]) == pytest.approx([13.2, 46.3, 117.6], rel=0.05)
+
+
+def test_model_makers_320_px_model_stops_at_stride_64():
+    detector = anchorcli.load("mediapipe-model-maker", strides=[8, 16, 32, 64])
+    assert detector.lattice(320).total == 9 * (40**2 + 20**2 + 10**2 + 5**2)
+    assert detector.input.multiple_of == 64
+
+
+def test_fewer_levels_never_need_less_than_the_backbone():
+    assert anchorcli.load("mediapipe-model-maker", strides=[8, 16]).input.multiple_of == 32
+    stated = {"strides": [8, 16], "input.multiple_of": 128}
+    assert anchorcli.load("mediapipe-model-maker", stated).input.multiple_of == 128

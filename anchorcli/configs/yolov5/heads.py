@@ -49,9 +49,9 @@ def start_anchor_free(
     if "Pose" in head:
         shape, line = settings.read("kpt_shape", SIDES), settings.line("kpt_shape")
         reading.table("decoding", line, keypoints=shape[0], keypoint_values=shape[-1])
-        # Ultralytics gives YOLO26 a Pose26, whose keypoints are plain offsets from the center.
-        if head != "Pose26":
-            reading.table("decoding", keypoint_gain=2, keypoint_shift=-0.5)
+        # YOLO26's keypoints are plain offsets from the cell's center.
+        gain, shift = (1, None) if head == "Pose26" else (2, -0.5)
+        reading.table("decoding", keypoint_gain=gain, keypoint_shift=shift)
 
 
 def assume_input(reading: Reading, strides: list[int], side: int = DEFAULT_SIDE) -> None:

@@ -88,8 +88,8 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     if _forgot_mosaic(training, release):
         training["mosaic"] = None
         reading.assume("a mosaic, though this release saves 0 once it is closed", "training.crop")
-    source = replace(reading.source(), classes=class_names(fields(model).get("names")))
-    return apply_settings(source, training, release)
+    source = apply_settings(replace(reading.source(), name=reading.path), training, release)
+    return replace(source, name=reading.name, classes=class_names(fields(model).get("names")))
 
 
 def class_names(names: object) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ Record: TypeAlias = dict[str, Any]
 _MATCHED = ("covered", "forced", "unmatched", "positives", "mean_best_iou")
 _COLUMNS = ("evaluated", *_MATCHED, "with_center", "centers", "anchors", "how")
 _PLANNING = ("pixels", "median_size", "under_8_px")
+_EFFECTS = ("cost", "loses", "over_max_detections", "helps", "verdict", "reason", "lines")
 
 
 def describe(runs: Sequence[Run]) -> Report:
@@ -140,8 +141,8 @@ def _levels(view: View) -> Iterator[Record]:
 def _remedy(result: Coverage, remedy: Remedy) -> Record:
     names = {"remedy": remedy.name, "change": remedy.change, "options": remedy.options}
     sizes = ({"size": k, **_counts(result, v)} for k, v in remedy.by_size.items())
-    effects = {"cost": remedy.cost, "by_size": sizes, "loses": remedy.loses}
-    return names | _totals(result, remedy) | effects
+    effects = {key: getattr(remedy, key) for key in _EFFECTS}
+    return names | _totals(result, remedy) | effects | {"by_size": sizes}
 
 
 def _totals(result: Coverage, whole: View | Remedy) -> Record:

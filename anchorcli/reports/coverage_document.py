@@ -12,7 +12,7 @@ from anchorcli.detector.file import to_toml
 from anchorcli.matching.words import cause, glossary
 from anchorcli.reports import comparison, narration
 from anchorcli.reports import coverage_tables as tables
-from anchorcli.reports.description import Table, share
+from anchorcli.reports.description import Table, Verbatim, share
 from anchorcli.reports.document import SAMPLE_BOXES, Charts, Document, Examples, Part, Section
 from anchorcli.reports.gallery import collect
 from anchorcli.reports.record import Run, dataset_name, with_public_names
@@ -74,11 +74,11 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         lead = [" ".join(recall.advice), verdict, narration.size_in_input(result), *result.advice]
         verdict = "The anchors are not why this model misses boxes."
         if run.remedies:
-            to_try = ["These would change coverage, which is not what holds this model back."]
-            to_try.append(tables.remedy_table(result, run.remedies))
+            to_try = [narration.BESIDE_THE_POINT, tables.remedy_table(result, run.remedies)]
     else:
         base, remedies = _tried(run)
-        lead += narration.best_remedies(base, remedies, sampled=base is not result)
+        lead += narration.best_remedy(base, remedies, sampled=base is not result)
+        lead += narration.cheaper_remedy(base, remedies, sampled=base is not result)
         to_try += _to_try(result, base, remedies, weak_class)
 
     rule = "As in COCO, a box is found by a detection of its class with an IoU of 0.5 or more."
@@ -131,7 +131,10 @@ def _tried(run: Run) -> tuple[Coverage, Sequence[Remedy]]:
     if (sample := sample_images(result.dataset, SAMPLE_BOXES)) is not result.dataset:
         tile, overlap = (tiles.shape, tiles.overlap) if tiles else (None, 0)
         result = coverage(result.detector, sample, result.shape, tile=tile, overlap=overlap)
-    return result, what_if(result)
+        # The cap that a sample needs may be too low for the whole.
+        remedies = what_if(result, original=run.origin.source)
+        return result, [each for each in remedies if not narration.only_raises_cap(result, each)]
+    return result, what_if(result, original=run.origin.source)
 
 
 def _to_try(
@@ -140,7 +143,7 @@ def _to_try(
     if not remedies:
         return
     if sampled := base is not result:
-        yield f"These figures are from a sample of {counted(base.evaluated, 'box')}."
+        yield f"This section is from a sample of {counted(base.evaluated, 'box')}."
     # A class is singled out only if the sample, too, has enough of it to be weak.
     label = weak_class if weak_class == narration.weakest(base, base.by_class) else None
     yield tables.remedy_table(base, remedies, label=label, sampled=sampled)
@@ -148,7 +151,16 @@ def _to_try(
         f"Changes are in percentage points. Costs are multiples of {result.anchors_per_image:,.0f} "
         f"anchors and {result.pixels_per_image:,.0f} input pixels per image."
     )
-    yield from tables.what_to_type(base, remedies)
+    helpful = [remedy for remedy in remedies if remedy.helps]
+    yield from narration.drawbacks(remedies, helpful)
+    for remedy in helpful:
+        yield f"For {remedy.name} ({remedy.change}):"
+        yield from map(Verbatim, remedy.lines)
+    if options := [Verbatim(f"{each.name}: {each.options}") for each in helpful if each.options]:
+        yield "For `anchorcli coverage`, these options replace any that set the same thing:"
+        yield from options
+    if not all(narration.only_raises_cap(base, remedy) for remedy in helpful):
+        yield narration.NO_GUARANTEE
     if result.boxes.known and result.share < 1:
         yield "`anchorcli fit` fits new anchors, and says whether they are worth it."
 
@@ -185,7 +197,7 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
         parts: list[Part] = [f"{narration.headline(result)}. {glossary(result.detector)}"]
         parts += _causes(result, images)
         if run.remedies:
-            parts += narration.best_remedies(result, run.remedies, sampled=False)
+            parts += narration.best_remedy(result, run.remedies)
             parts += _to_try(result, result, run.remedies)
         sections.append(Section(run.label, parts))
     verdict, *lead = comparison.ranking(runs)

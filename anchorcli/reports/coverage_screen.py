@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from textwrap import wrap
 
 from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.what_if import Remedy
+from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.words import cause, terms, what_helps
 from anchorcli.reports import comparison, narration
 from anchorcli.reports import coverage_tables as tables
-from anchorcli.reports.description import Parts, Table
+from anchorcli.reports.description import Parts, Table, Verbatim
 from anchorcli.reports.record import Run, with_public_names
 
 _PAGE_LINES, _PAGE_WIDTH = 28, 80
@@ -20,41 +22,66 @@ _REASON_ROWS = 4
 def screen(runs: Sequence[Run]) -> Parts:
     """One detector's report, or several plans side by side."""
     if len(runs) == 1:
-        yield from _one_page(*with_public_names(runs))
+        [run] = with_public_names(runs)
+        yield from _figures(run) if run.remedies is None else _what_if(run, run.remedies)
         return
     yield from comparison.side_by_side(runs, shutil.get_terminal_size().columns)
     yield from comparison.caveat(runs)
     yield from comparison.rules(runs)
     for run in runs:
-        if run.remedies is not None:
-            yield tables.remedy_table(run.result, run.remedies, title=run.label)
-            yield from tables.what_to_type(run.result, run.remedies)
+        if run.remedies:
+            yield from _remedies(run.result, run.remedies, run.label)
+            yield from _to_type(run.result, run.remedies)
 
 
-def _one_page(run: Run) -> Parts:
-    """The parts in the middle give way, from the last, if the screen grows too long."""
-    result, recall, remedies = run.result, run.recall, run.remedies
-    above: list[Table | str] = [*_headline(run)]
-    middle: list[Table | str] = []
-    below: list[Table | str] = []
+def _figures(run: Run) -> Parts:
+    """The default screen. The sentences under its first table give way if it grows too long."""
+    result, recall = run.result, run.recall
     if recall:
-        above += [tables.recall_table(recall)] if remedies is None else []
-        above.append(" ".join(recall.advice))
-    if remedies is not None:
-        above += [*_losses(result)] if not recall else []
-        above += [tables.remedy_table(result, remedies)] if remedies else []
-        if not (recall and recall.conclusion == "not-anchors"):
-            above += narration.best_remedies(result, remedies, sampled=False)
-            above += tables.what_to_type(result, remedies)
-    elif not recall:
-        above.append(tables.size_table(result))
-        middle += [*tables.classes_in_brief(result), *tables.anchor_use(result, brief=True)]
-        below += [*_reasons(result), *_next_steps(result)]
-    elif recall.conclusion == "anchors":
-        below += _next_steps(result)
-    while middle and sum(map(_lines, above + middle + below)) > _PAGE_LINES:
+        yield from (*_headline(run), tables.recall_table(recall), " ".join(recall.advice))
+        yield from _next_steps(result) if recall.conclusion == "anchors" else ()
+        return
+    above = [*_headline(run), tables.size_table(result)]
+    middle = [*tables.classes_in_brief(result), *tables.anchor_use(result, brief=True)]
+    below = [*_reasons(result), *_next_steps(result)]
+    while middle and sum(map(_lines, [*above, *middle, *below])) > _PAGE_LINES:
         middle.pop()
-    return above + middle + below
+    yield from (*above, *middle, *below)
+
+
+def _what_if(run: Run, remedies: Sequence[Remedy]) -> Parts:
+    """The losses and the remedies, and what to type for the best one.
+
+    Remedies that do nothing give way if the screen grows too long.
+    """
+    result, recall = run.result, run.recall
+    above = [*_headline(run), *([" ".join(recall.advice)] if recall else _losses(result))]
+    if not remedies:
+        return [*above, "There is no remedy to try."]
+    if recall and recall.conclusion == "not-anchors":
+        return [*above, narration.BESIDE_THE_POINT, tables.remedy_table(result, remedies)]
+    advice, lines = [*_remedies(result, remedies)], _to_type(result, remedies)
+    if len(lines) > _PAGE_LINES / 2:  # After the rest, they would push it out of view.
+        return [*lines, "", *above, *advice, "The lines for what helps most are above."]
+    if sum(map(_lines, [*above, *advice, *lines])) > _PAGE_LINES:
+        advice = [*_remedies(result, [each for each in remedies if each.helps or each.verdict])]
+    return [*above, *advice, *lines]
+
+
+def _remedies(result: Coverage, remedies: Sequence[Remedy], title: str = "") -> Parts:
+    best = [remedy for remedy in remedies[:1] if remedy.helps]
+    yield tables.remedy_table(result, remedies, title=title)
+    yield from narration.drawbacks(remedies, best)
+    yield from narration.best_remedy(result, remedies)
+    if best and not narration.only_raises_cap(result, *best):
+        yield narration.NO_GUARANTEE
+
+
+def _to_type(result: Coverage, remedies: Sequence[Remedy]) -> list[str]:
+    """The lines of the best remedy, and of those that only raise a cap."""
+    helpful = [remedy for remedy in remedies if remedy.helps]
+    caps = [remedy for remedy in helpful[1:] if narration.only_raises_cap(result, remedy)]
+    return [Verbatim(line) for each in helpful[:1] + caps for line in each.lines]
 
 
 def _lines(part: Table | str) -> int:
@@ -81,10 +108,15 @@ def _headline(run: Run) -> Parts:
 
 
 def _losses(result: Coverage) -> Parts:
-    if ranked := narration.ranked_reasons(result):
-        (reason, count), *others = ranked
-        first = f"{reason} {count:,} ({cause(result.detector, reason)})"
-        yield f"Not covered: {', '.join([first, *(f'{why} {n:,}' for why, n in others)])}."
+    """The reasons, with the commonest in words. The advice explains the loader's."""
+    ranked = narration.ranked_reasons(result)
+    counts = [f"{reason} {count:,}" for reason, count in ranked]
+    for k, (reason, _) in enumerate(ranked):
+        if reason not in DROPS:
+            counts[k] += f" ({cause(result.detector, reason)})"
+            break
+    if counts:
+        yield f"Not covered: {', '.join(counts)}."
 
 
 def _reasons(result: Coverage) -> Parts:

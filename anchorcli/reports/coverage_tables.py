@@ -7,8 +7,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import percent
-from anchorcli.reports.description import Parts, Styled, Table, Verbatim, share
-from anchorcli.reports.narration import helpful
+from anchorcli.reports.description import Styled, Table, share
 
 _NAMED = 3
 """How many classes or unused anchors fit in one line of the screen."""
@@ -116,7 +115,7 @@ def remedy_table(
         if label in before.by_class:
             changes[f"for {label}"] = _change(after.by_class[label], before.by_class[label])
         figures = group_figures(before, after)
-        quality: dict[str, object] = {"under 8 px in input": share(after.under_8_px)}
+        quality: dict[str, object] = {"<8 px in input": share(after.under_8_px)}
         if before.boxes.known:
             quality = {"IoU": figures["best IoU"], "positives": figures["positives per box"]}
         anchors, pixels = (Styled(x, f"{x:,.{int(x < 100)}f}x") for x in costs)
@@ -134,18 +133,3 @@ def remedy_table(
 def _change(after: Counts, before: Counts) -> Styled:
     gain = after.share - before.share
     return Styled(gain, f"{100 * gain:+z.1f}", "green" if gain > 0 else "red" if gain else "")
-
-
-def what_to_type(before: Coverage, remedies: Sequence[Remedy]) -> Parts:
-    """What each helpful remedy loses, and its options."""
-    if not (worthwhile := helpful(before, remedies)):
-        yield "None of these helps enough." if remedies else "There is nothing to remedy."
-        return
-    yield from (
-        f"With {r.name}, fewer boxes of {', '.join(r.loses)} px in the image are covered."
-        for r in worthwhile
-        if r.loses
-    )
-    yield "To try one, pass its options in place of any that set the same thing:"
-    yield from (Verbatim(f"{r.name}: {r.options}") for r in worthwhile if r.options)
-    yield "Each needs retraining, and higher coverage does not guarantee higher accuracy."

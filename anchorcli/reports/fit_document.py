@@ -56,16 +56,13 @@ def fit_document(
 
 
 def _verdict(result: Fit) -> str:
-    now = percent(result.after.share)
-    if result.worse:
-        return "Keep the current anchors, because the fitted ones are worse."
-    if result.recommendation == "too-little-data":
+    if result.recommendation == "too-little-data" and not result.worse:
         return "There are too few images to tell whether the fitted anchors are better."
     if result.before is None:
-        return f"The fitted anchors cover {now} of the boxes."
-    if result.recommendation == "keep":
-        return "Keep the current anchors, because fitted ones do not gain enough."
-    return f"Change the anchors: fitted ones cover {now} of the held-out boxes."
+        return f"The fitted anchors cover {percent(result.after.share)} of the boxes."
+    if result.recommendation == "change":
+        return "Change to the fitted anchors."
+    return "Keep the current anchors."
 
 
 def _shows_both(result: Fit) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
+from anchorcli.analysis.remedies import WORTHWHILE
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import counted, percent, short_number
 from anchorcli.matching.words import cause
@@ -14,7 +15,9 @@ _WEAK_GAP = 0.2
 """A group is weak if its share is this far below the whole's, which then no longer describes it."""
 _SAME_COST = 1.05
 """A smaller factor would be printed as 1 times."""
-_WORTHWHILE = 0.01
+
+NO_GUARANTEE = "Higher coverage does not guarantee higher accuracy. Retrain, and compare."
+BESIDE_THE_POINT = "These would change coverage, which is not what holds this model back."
 
 
 def headline(result: Coverage) -> str:
@@ -90,36 +93,57 @@ def weakest(whole: Counts, groups: Mapping[str, Counts]) -> str | None:
     return max(shortfalls, key=shortfalls.__getitem__, default=None)
 
 
-def helpful(before: Coverage, remedies: Sequence[Remedy]) -> list[Remedy]:
-    """The remedies that are worth trying, best first."""
-    return [
-        remedy
-        for remedy in remedies
-        if remedy.share >= before.share + _WORTHWHILE
-        or (not before.boxes.known and remedy.under_8_px <= before.under_8_px - _WORTHWHILE)
-    ]
+def best_remedy(
+    before: Coverage, remedies: Sequence[Remedy], *, sampled: bool = False
+) -> Iterator[str]:
+    """Sentences on the remedy that helps most, and on why one that covers more is behind it."""
+    if helpful := [remedy for remedy in remedies if remedy.helps]:
+        best, *others = helpful
+        yield f"What helps most: {_effect(before, best, sampled)}"
+        if any(each.name == "tiles" and each.share >= best.share + WORTHWHILE for each in others):
+            yield "Tiles cover more, but mostly by enlarging the images, which adds no detail."
+    elif remedies:
+        yield "None of the remedies that were tried is worth making."
 
 
-def best_remedies(before: Coverage, remedies: Sequence[Remedy], *, sampled: bool) -> Iterator[str]:
-    """Sentences on the remedy that helps most, and on the best one that needs no more pixels.
+def cheaper_remedy(before: Coverage, remedies: Sequence[Remedy], *, sampled: bool) -> Iterator[str]:
+    """A sentence on the best remedy that needs no more pixels, if the very best one does."""
+    helpful = [each for each in remedies if each.helps and not only_raises_cap(before, each)]
+    if cheap := [r for r in helpful if r.pixels <= before.pixels_per_image < helpful[0].pixels]:
+        yield f"With the same input: {_effect(before, cheap[0], sampled)}"
 
-    A sample gives only the gains, since its shares would differ from those of the whole.
-    """
 
-    def effect(remedy: Remedy) -> str:
-        pixels = remedy.pixels / before.pixels_per_image
-        cost = times(pixels, "pixels") or times(remedy.cost, "anchors") or "no extra cost"
-        gain = f"It covers {percent(remedy.share)}"
-        if sampled:
-            points = f"{100 * (remedy.share - before.share):z.0f} points"
-            gain = f"In a sample of {counted(before.evaluated, 'box')}, it gains {points}"
-        return f"{remedy.name} ({remedy.change}). {gain}, at {cost}."
+def only_raises_cap(before: Coverage, remedy: Remedy) -> bool:
+    """Whether a remedy leaves the anchors, the input and the share as they are."""
+    same_input = remedy.cost == 1 and remedy.median_size == before.median_size
+    return same_input and remedy.covered == before.covered and not remedy.verdict
 
-    if worthwhile := helpful(before, remedies):
-        best = worthwhile[0]
-        yield f"What helps most: {effect(best)}"
-        if cheap := [r for r in worthwhile if r.pixels <= before.pixels_per_image < best.pixels]:
-            yield f"With the same input: {effect(cheap[0])}"
+
+def _effect(before: Coverage, remedy: Remedy, sampled: bool) -> str:
+    """A sample gives only a gain, since its shares would differ from those of the whole."""
+    name, gain = f"{remedy.name} ({remedy.change})", remedy.share - before.share
+    if only_raises_cap(before, remedy):
+        return f"{name} makes room for all the boxes."
+    effect = f"covers {percent(remedy.share)}"
+    if gain < WORTHWHILE:
+        gain = before.under_8_px - remedy.under_8_px
+        effect = f"leaves {percent(remedy.under_8_px)} under 8 px"
+    if sampled:
+        boxes = counted(before.evaluated, "box")
+        effect = f"helps about {percent(gain, 0)} of a sample of {boxes}"
+    pixels = times(remedy.pixels / before.pixels_per_image, "pixels")
+    return f"{name} {effect}, at {pixels or times(remedy.cost, 'anchors') or 'no extra cost'}."
+
+
+def drawbacks(remedies: Sequence[Remedy], losses_of: Sequence[Remedy]) -> Iterator[str]:
+    """`fit`'s verdict on the remedies that move anchors, and the sizes that some remedies lose."""
+    for remedy in remedies:
+        if remedy.verdict:
+            yield f"On {remedy.name}, `fit` says {remedy.verdict}. {remedy.reason}"
+    for remedy in losses_of:
+        if remedy.loses:
+            sizes = ", ".join(remedy.loses)
+            yield f"With {remedy.name}, fewer boxes of {sizes} px in the image are covered."
 
 
 def times(factor: float, noun: str) -> str:

@@ -16,9 +16,14 @@ class Origin(NamedTuple):
 
     name: str
     overrides: Mapping[str, str]
-    files: Sequence[str] = ()
+    source: Source | None = None
     notes: Sequence[str] = ()
     hyp: Path | None = None
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The config and the others that were read with it."""
+        return self.source.files if self.source else ()
 
     @classmethod
     def of(cls, source: Source, overrides: Mapping[str, str], notes: Sequence[str] = ()) -> Self:
@@ -31,7 +36,7 @@ class Origin(NamedTuple):
             if found.severity == "error" and found.rule != "invalid"
             if not any(found.message in text for text in notes)
         ]
-        return cls(source.name, overrides, source.files, (*assumed, *notes, *mistakes))
+        return cls(source.name, overrides, source, (*assumed, *notes, *mistakes))
 
     def changes(self) -> list[str]:
         """The options that changed the detector, as they are typed, with files by name alone."""

@@ -86,7 +86,7 @@ def test_a_fit_offers_its_lines_unless_it_is_worse(cli, folder, result, tmp_path
     worse = replace(anchorcli.fit(result.detector, result.dataset), gain=anchorcli.Gain(-1, -1, -1))
     anchorcli.write_report(worse, tmp_path / "fit.md")
     text = (tmp_path / "fit.md").read_text()
-    assert "the fitted ones are worse" in text
+    assert "worse than the current ones" in text
     assert "min_size:" not in text
 
 
@@ -98,6 +98,7 @@ def test_predictions_and_remedies_are_in_the_report(cli, folder, tmp_path):
     text = (tmp_path / "a.md").read_text()
     assert "The model finds 50.0% of the boxes" in text
     assert f"{remedy['remedy']}: {remedy['options']}" in text
+    assert "\n".join(remedy["lines"]) in text
 
 
 def test_a_comparison_is_one_chart_whose_names_stay_text(result):

@@ -149,7 +149,9 @@ def coverage(
             recall = None
             if predictions:
                 recall = anchorcli.recall(result, predictions, classes=classes, min_score=min_score)
-            remedies = anchorcli.what_if(result, advance) if what_if else None
+            remedies = None
+            if what_if:
+                remedies = anchorcli.what_if(result, advance, original=origin.source)
         runs.append(Run(origin, " ".join(setting), result, remedies, recall))
     note(*dict.fromkeys(message for run in runs for message in run.record.own_notes))
     results = {run.label: run.result for run in runs}

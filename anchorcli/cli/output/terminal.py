@@ -44,13 +44,16 @@ def _rich_table(table: Table, width: int) -> rich.table.Table:
         box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
     columns = table.for_people()
-    tight = table_width(columns) > width
+    excess = table_width(columns) - width
     for heading, cells in columns:
         justify: rich.console.JustifyMethod = "left" if table.holds_words(cells) else "right"
-        # In a tight table, headings wrap first and words next, so that no number is split.
-        whole = [*heading.split(), *(cell.text for cell in cells)]
-        least = max(map(len, whole)) if tight and justify == "right" else None
-        result.add_column(Text(printable(heading)), justify=justify, overflow="fold", width=least)
+        # In a table that is too wide, headings wrap first and words next. No number is split.
+        needed = max(map(len, ["", *heading.split(), *(cell.text for cell in cells)]))
+        spare = max(len(heading) - needed, 0) if justify == "right" else 0
+        given = max(min(spare, excess), 0)
+        excess -= given
+        fixed = needed + spare - given if justify == "right" else None
+        result.add_column(Text(printable(heading)), justify=justify, overflow="fold", width=fixed)
     for row in zip(*(cells for _, cells in columns), strict=True):
         result.add_row(*(Text(printable(cell.text), cell.style) for cell in row))
     if table.total:

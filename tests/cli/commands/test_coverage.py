@@ -200,7 +200,7 @@ def test_the_least_useful_sentences_give_way_to_keep_one_page(cli, drones):
 
 def test_visdrone_fits_one_screen_and_ranks_the_remedies(cli, shared):
     command = ("coverage", shared / "data/datasets/visdrone-50", "-p", "torchvision-retinanet")
-    for extra, advice in [([], "--what-if"), (["--what-if"], "smaller sizes: --sizes")]:
+    for extra, advice in [([], "--what-if"), (["--what-if"], "What helps most: larger input")]:
         out = cli(*command, *extra, terminal=True).out
         assert len(out.splitlines()) <= 28
         assert "too-small" in out

@@ -10,11 +10,18 @@ from anchorcli.detector.source import Source
 DEFAULT_PRESET = "retinanet"
 
 _FOLDER = Path(__file__).parents[1] / "presets"
+_LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back", "yolo11", "yolo26")
+"""Presets with the grids of a better known one, which goes first when they tie."""
 
 
 def preset_names() -> list[str]:
     """The names of the presets, sorted."""
     return sorted(name[:-5] for name in os.listdir(_FOLDER) if name.endswith(".toml"))
+
+
+def common_presets_first() -> list[str]:
+    """The names of the presets, in the order in which they break a tie."""
+    return sorted(preset_names(), key=lambda name: name in _LESS_COMMON)
 
 
 def preset_tables(name: str) -> Tables:

@@ -93,7 +93,8 @@ def decode(
 ) -> None:
     """Turn a model file or its raw outputs into detections.
 
-    A model file is run on --image, and needs no -p: its detector is found and tested on the image.
+    A model file is run on --image, and needs no -p: its detector is read from the file, or else
+    found and tested on the image. A file that states everything needs no image to give C.
     Boxes are x1, y1, x2, y2 in the image's pixels, or in the input's if you give no image.
 
     Example: anchorcli decode model.tflite --image photo.jpg -o detections.png
@@ -113,9 +114,16 @@ def decode(
     options["nms"] = False if no_nms else None
     options = {key: value for key, value in options.items() if value is not None}
     result: anchorcli.Detections
+    facts: dict[str, object] = {}
     if model := running.model_among(raw):
         options |= running.keywords(detectors) | tensors.stated()
-        result = found = anchorcli.decode_model(model, _photo(image), shape=shape, **options)
+        if image is None and not _is_c(path):
+            raise InputError("a model file needs an image to run on.", "Give a photo with --image.")
+        result = found = anchorcli.decode_model(
+            model, image, shape=shape, image_shape=image_shape, **options
+        )
+        facts = {"detector": found.candidate.preset, "changes": found.candidate.changes or None}
+        facts |= {"evidence": found.candidate.evidence, "normalization": found.normalization}
         name, decoder, names = _title(found.candidate), found.decoder, found.class_names
         note(*found.notes)
     else:
@@ -137,15 +145,12 @@ def decode(
         source = _own(decoder).to_c(re.sub(r"\W", "_", path.stem) if c_name is None else c_name)
         with whole_file(path) as file:
             file.write(source.encode())
+        if model and image is None:
+            outputs.print(Report({"path": path, **facts}, str(path)))
+            return
     elif path:
         _draw(result, image, path, Path(name).name, confident=min_score is None)
-    outputs.print(_describe(name, result, names))
-
-
-def _photo(image: Path | None) -> Path:
-    if image is None:
-        raise InputError("a model file needs an image to run on.", "Give a photo with --image.")
-    return image
+    outputs.print(_describe(name, result, names, facts))
 
 
 def _title(candidate: "anchorcli.ModelCandidate") -> str:
@@ -237,7 +242,9 @@ def _draw(
     anchorcli.write_image(anchorcli.draw_detections(result, pixels, title=title), path)
 
 
-def _describe(name: str, result: "anchorcli.Detections", names: tuple[str, ...]) -> Report:
+def _describe(
+    name: str, result: "anchorcli.Detections", names: tuple[str, ...], facts: dict[str, object]
+) -> Report:
     def row(k: int) -> list[object]:
         # A model that picks its own detections does not say which anchors they came from.
         anchor, position = (int(a[k]) if a[k] >= 0 else None for a in (result.anchors, result.rows))
@@ -260,4 +267,4 @@ def _describe(name: str, result: "anchorcli.Detections", names: tuple[str, ...])
         points = counted(result.keypoints.shape[1], "keypoint")
         screen.append(f"A pipe or --json also gets the {points} of each.")
     data = {"shape": result.shape, "image_shape": result.image_shape, "detections": table}
-    return Report(data, table, screen)
+    return Report(facts | data, table, screen)

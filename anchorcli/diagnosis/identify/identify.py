@@ -9,7 +9,7 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.model import Detector
-from anchorcli.detector.presets import preset_names, preset_source
+from anchorcli.detector.presets import common_presets_first, preset_names, preset_source
 from anchorcli.detector.source import Source
 from anchorcli.diagnosis.identify.candidates import (
     Candidate,
@@ -25,9 +25,6 @@ from anchorcli.diagnosis.identify.dimensions import (
     read_outputs,
 )
 from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
-
-_LESS_COMMON = ("caffe-mobilenet-ssd", "mediapipe-face-back", "yolo11", "yolo26")
-"""Presets with the grids of a better known one, which goes first when they tie."""
 
 _AFTER_NMS = (
     "These look like detections after NMS, which say nothing about the anchors. "
@@ -87,7 +84,7 @@ def identify(
     known = None if shape is None else as_shape(shape)
     readings = read_outputs(dimensions)
     search = Search(readings, known)
-    names = sorted(preset_names(), key=lambda name: name in _LESS_COMMON)
+    names = common_presets_first()
     named = (_preset(s) if isinstance(s, str) else s for s in among or names)
     sources: dict[str | None, Source] = {source.name: source for source in named}
     stock = {} if among or overrides else all_presets()

@@ -1,6 +1,6 @@
-"""Finding the candidate readings of a model's outputs, from its file alone."""
+"""Finding the readings of a model's outputs: what its file settles, or else what fits it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,68 +9,126 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from anchorcli.base.errors import InputError
-from anchorcli.detector.anchors import places
+from anchorcli.base.arrays import Floats
+from anchorcli.base.errors import InputError, worded
+from anchorcli.base.shapes import BoxFormat
 from anchorcli.detector.coders import DeltaDecoding, YoloDecoding
-from anchorcli.detector.file import Tables, from_tables, to_tables
+from anchorcli.detector.file import from_tables, to_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.output_rules import UNDECODED
 from anchorcli.detector.overrides import apply_overrides
-from anchorcli.detector.presets import preset_names, preset_tables
-from anchorcli.detector.resize import (
-    Input,
-    NoResize,
-    Stretch,
-)
-from anchorcli.diagnosis.dumps.dump import AnchorDump
-from anchorcli.diagnosis.dumps.recover import recover
+from anchorcli.detector.presets import common_presets_first
+from anchorcli.detector.resize import Input, Normalization, place
 from anchorcli.models.decoding.decoder import Decoder
-from anchorcli.models.evidence.final_boxes import postprocess_outputs
-from anchorcli.models.evidence.reading import UNLIKELY, ModelReading, class_names
+from anchorcli.models.evidence.adapting import (
+    AdaptedPreset,
+    adapted_presets,
+    contradiction,
+    for_model,
+    has_stated_channels,
+    with_keypoints,
+)
+from anchorcli.models.evidence.decoded_graph import decodes_alike, read_head
+from anchorcli.models.evidence.final_boxes import stated_table
+from anchorcli.models.evidence.reading import LETTERBOX, Doubt, ModelReading, class_names, likely
 from anchorcli.models.files.graph import Array
-from anchorcli.models.files.model import Model
+from anchorcli.models.files.model import NARROWEST_ANCHOR, Model
+from anchorcli.models.files.photo import Photo, PhotoView
 
 _SIGMOIDS = {"sigmoid", "logistic"}
+_LAYOUT_OPTIONS = {"layout", "boxes", "columns", "activation"}
+_REPEATING = 0.25
+"""Channels repeat if they vary between anchors by less than this share of their whole variance."""
 
 
 @dataclass(frozen=True)
 class ReadingMaker:
-    """Makes the readings of a model, on a `sample` of its outputs and with `Decoder`'s options."""
+    """Makes the readings of a model, with `Decoder`'s options."""
 
     model: Model
-    sample: Sequence[Array]
+    photo: Photo | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def sample(self) -> list[Array]:
+        """The outputs on the photo or on gray, for what the file leaves to their values."""
+        model, photo = self.model, self.photo or Photo.blank(self.model)
+        view = photo.stretched
+        if model.graph.metadata.presets:  # Their own view, so that this run is the only one.
+            view = PhotoView.of(place(LETTERBOX, Input(*model.shape), *photo.shape, model.shape))
+        return photo.outputs(model.normalization or Normalization(mean=0, std=255), view)
 
     @cached_property
     def per_cell(self) -> tuple[int, ...] | None:
         """Each level's anchors per cell, if the outputs' dimensions or values show it."""
         model = self.model
-        if model.per_cell:
+        if model.per_cell or all(len(output.shape) != 4 for output in model.outputs):
             return model.per_cell
         # A raw feature map has no axis for anchors, but its channels' means repeat for each one.
         axes = (0, 2, 3) if model.graph.maps_channels_first else (0, 1, 2)
         outputs = zip(model.outputs, self.sample, strict=True)
         means = [tensor.real(values).mean(axes) for tensor, values in outputs if values.ndim == 4]
-        for count in range(max((len(mean) // 5 for mean in means), default=0), 1, -1):
+        for count in range(max(map(len, means)) // NARROWEST_ANCHOR, 1, -1):
             if all(len(mean) % count == 0 for mean in means):
                 groups = [mean.reshape(count, -1) for mean in means]
-                if all(group.var(0).mean() < 0.25 * group.var() for group in groups):
+                if all(group.var(0).mean() < _REPEATING * group.var() for group in groups):
                     return (count,) * len(model.levels)
         return None
 
+    @cached_property
+    def all(self) -> list[ModelReading]:
+        """What the file settles, or else every preset that fits, the likeliest first."""
+        model, metadata = self.model, self.model.graph.metadata
+        if metadata.anchors is not None:
+            return self._from_stored_anchors(metadata.anchors)
+        if exported := self._from_exporter():
+            return [exported]
+        if model.tail.selects:
+            return []
+        names = dict.fromkeys((*metadata.presets, *common_presets_first()))
+        readings = self._fitting(adapted_presets(model, names))
+        if model.decodes:
+            return self._with_own_anchors(readings)
+        return sorted(readings, key=lambda reading: reading.doubt)
+
+    def named(self, name: str, detector: Detector) -> ModelReading:
+        """The reading of the user's detector. It is an error if the file contradicts it."""
+        model = self.model
+        may_settle = model.holds_anchors or model.graph.metadata.task
+        own = likely(self.all)[0] if may_settle and self.all else None
+        if not (own and own.embedded and own.detector):
+            return self.of(name, detector)
+        if difference := contradiction(model, own.detector, detector):
+            leave_out = worded(cli="Leave out -p and -c", python="Leave out `detector`")
+            raise InputError(
+                f"the file contradicts {name}: it has {difference}.",
+                f"{leave_out}, since the file says what it is.",
+                path=model.path,
+            )
+        return replace(self.of(name, detector), embedded=True)
+
     def of(self, name: str, detector: Detector, **details: Any) -> ModelReading:
         """The reading of one detector. It is an error if the outputs do not fit it."""
+        detector = for_model(self.model, detector)
+        if table := stated_table(self.model):
+            return ModelReading(name, detector, table, embedded=True)
+        decoder = self.decoder(detector)
+        return ModelReading(name, decoder.detector, decoder, embedded=self.model.decodes, **details)
+
+    def decoder(self, detector: Detector, outputs: Sequence[Array] = (), **more: Any) -> Decoder:
+        """A decoder whose sample is `outputs`, if they are given."""
         model = self.model
-        detector = structs.replace(detector, input=_input(model, detector.input))
-        if isinstance(detector.resize, NoResize):  # The model has only one input size.
-            detector = structs.replace(detector, resize=Stretch())
-        if final := postprocess_outputs(model):
-            return ModelReading(name, detector, final, embedded=True)
-        options = {"quant": [tensor.quant for tensor in model.outputs], **self.options}
+        quants = [tensor.quant for tensor in model.outputs]
+        options = {"quant": quants, "shape": model.shape, **self.options, **more}
+        is_readable = model.decodes and _LAYOUT_OPTIONS.isdisjoint(options)
+        if is_readable and (stated := read_head(model, detector)):
+            head, keypoints = stated
+            detector = with_keypoints(detector, keypoints, head.contents)
+            return Decoder(detector, *(outputs or model.run_tail(0)), head=head, **options)
         squashed = isinstance(detector.decoding, YoloDecoding) and model.tail.ops & _SIGMOIDS
         if not model.decodes and not squashed:
             options = {"boxes": "raw", **options}
-        decoder = Decoder(detector, *self.sample, shape=model.shape, **options)
+        decoder = Decoder(detector, *(outputs or self.sample), **options)
         if model.decodes == (decoder.box_form in UNDECODED):
             raise InputError(
                 "the model decodes its boxes, but not into a form that is known."
@@ -79,17 +137,7 @@ class ReadingMaker:
                 "Leave the detector out, so that those which fit are tried.",
                 path=model.path,
             )
-        return ModelReading(name, detector, decoder, embedded=model.decodes, **details)
-
-    def all(self) -> list[ModelReading]:
-        """The file's own anchors if it has them, and otherwise every preset that fits."""
-        model = self.model
-        if stored := self._from_metadata():
-            return [stored]
-        if model.tail.selects or not model.levels:
-            return []
-        readings = sorted(self._from_presets(), key=lambda reading: reading.doubt)
-        return self._with_own_anchors(readings) if model.decodes else readings
+        return decoder
 
     def variants(self, reading: ModelReading) -> Iterator[ModelReading]:
         """`reading` with one of the settings changed in which ports and forks most often differ."""
@@ -104,68 +152,62 @@ class ReadingMaker:
             )
         for change in changes:
             with suppress(InputError):
-                detector = from_tables(apply_overrides(to_tables(reading.detector), change))
-                details = {"is_guess": reading.is_guess, "doubt": reading.doubt + 0.015}
                 yield self.of(
-                    reading.name, detector, changes={**reading.changes, **change}, **details
+                    reading.name,
+                    from_tables(apply_overrides(to_tables(reading.detector), change)),
+                    changes={**reading.changes, **change},
+                    is_guess=reading.is_guess,
+                    doubt=reading.doubt._replace(is_variant=True),
                 )
 
-    def _from_presets(self) -> Iterator[ModelReading]:
-        model, seen = self.model, set()
-        for name in preset_names():
-            tables = preset_tables(name)
-            for changes, is_guess in _adaptations(model, tables):
-                with suppress(InputError):
-                    detector = from_tables(apply_overrides(tables, changes))
-                    if not _has_the_grids(model, detector):
-                        continue
-                    same = (detector.decoding, detector.scores, detector.grid.offset)
-                    if is_guess and same in seen:
-                        break
-                    seen.add(same)
-                    # A preset as it ships is the likeliest, above all at its own input size.
-                    doubt = 0.002 * (detector.input.shape != model.shape) + 0.004 * len(changes)
-                    reading = self.of(name, detector, changes=changes, is_guess=is_guess)
-                    if model.classes and class_names(model, reading) is None:
-                        doubt += 2 * UNLIKELY
-                    if self.per_cell and sorted(self.per_cell) != sorted(detector.per_cell):
-                        doubt += UNLIKELY
-                    yield replace(reading, doubt=doubt)
-                    break
-
-    def _from_metadata(self) -> ModelReading | None:
-        metadata, name = self.model.graph.metadata, self.model.name
-        if metadata.anchors is None:
-            return None
+    def _from_stored_anchors(self, anchors: Floats) -> list[ModelReading]:
+        model = self.model
         try:
-            dump = AnchorDump.of(metadata.anchors, box_format="cycxhw", unit="input")
-            tables = to_tables(recover(dump, self.model.shape).detector)
+            tables = to_tables(_recovered(model, anchors, "cycxhw", "input"))
         except InputError:
-            final = postprocess_outputs(self.model)
-            return final and ModelReading(name, None, final, embedded=True)
+            table = stated_table(model)
+            return [ModelReading(model.name, None, table, embedded=True)] if table else []
         # Both of the formats that store anchors come from libraries that stretch the image.
-        tables |= {"resize": {"kind": "stretch"}, **metadata.rules}
-        return replace(self.of(name, from_tables(tables)), embedded=True)
+        tables |= {"resize": {"kind": "stretch"}, **model.graph.metadata.rules}
+        return [replace(self.of(model.name, from_tables(tables)), embedded=True)]
 
-    def _with_own_anchors(self, readings: Sequence[ModelReading]) -> list[ModelReading]:
-        """For a graph that decodes: the readings whose anchors and formula give what it gives."""
-        if exact := [r for r in readings if not r.is_guess and self._decodes_alike(r)]:
-            return exact
-        recovered = []
-        with suppress(InputError, StopIteration):
-            decoder = next(r.reader for r in readings if isinstance(r.reader, Decoder))
-            boxes = decoder.read(*self.model.run_tail(0)).boxes(np.arange(decoder.lattice.total))
-            own = recover(AnchorDump.of(boxes, box_format="xyxy", unit="pixels"), self.model.shape)
-            for reading in readings:
-                assert reading.detector
-                geometry = {"grid": own.detector.grid, "recipe": own.detector.recipe}
-                detector = structs.replace(reading.detector, **geometry)
-                changes = {"anchors": "the file's own"}
-                recovered.append(
-                    self.of(reading.name, detector, changes=changes, doubt=reading.doubt)
+    def _from_exporter(self) -> ModelReading | None:
+        """The preset of the file's exporter that its graph bears out, even if it has been cut."""
+        model, table = self.model, stated_table(self.model)
+        presets = adapted_presets(model, model.graph.metadata.presets)
+        if not model.decodes:  # What is left of the graph does not show how wide the boxes are.
+            presets = (p for p in presets if has_stated_channels(model, p.detector))
+        if model.tail.selects:
+            name, detector, changes = next(presets, (model.name, None, {}))[:3]
+            return table and ModelReading(name, detector, table, changes, embedded=True)
+        for reading in self._fitting(presets):
+            if not (reading.is_guess or reading.doubt.other_classes) and self._is_alike(reading):
+                return replace(reading, embedded=True)
+        return None
+
+    def _fitting(self, presets: Iterable[AdaptedPreset]) -> Iterator[ModelReading]:
+        model = self.model
+        for name, detector, changes, is_guess, other_size in presets:
+            with suppress(InputError):
+                reading = self.of(name, detector, changes=changes, is_guess=is_guess)
+                per_cell = (
+                    detector.per_cell if model.decodes else self.per_cell or detector.per_cell
                 )
-        if alike := [reading for reading in recovered if self._decodes_alike(reading)]:
-            return alike
+                doubt = Doubt(
+                    other_classes=bool(model.classes) and class_names(model, reading) is None,
+                    other_per_cell=sorted(per_cell) != sorted(detector.per_cell),
+                    changes=len(changes),
+                    other_size=other_size,
+                )
+                yield replace(reading, doubt=doubt)
+
+    def _with_own_anchors(self, fitting: Iterable[ModelReading]) -> list[ModelReading]:
+        """For a graph that decodes: the readings whose anchors and formula give what it gives."""
+        readings = sorted(fitting, key=lambda reading: reading.doubt)
+        alike = [r for r in readings if not r.is_guess and self._is_alike(r)]
+        alike = alike or list(filter(self._is_alike, self._on_own_anchors(readings)))
+        if alike:
+            return _distinct(alike)
         # The boxes need no anchors from us, so all that is left to tell apart is the scores.
         unknown = {r.rules and r.rules.scores: r for r in reversed(readings)}
         return [
@@ -173,48 +215,38 @@ class ReadingMaker:
             for reading in sorted(unknown.values(), key=lambda reading: reading.doubt)
         ]
 
-    def _decodes_alike(self, reading: ModelReading) -> bool:
-        decoder = reading.reader
-        assert isinstance(decoder, Decoder)
-        anchors, coder = np.arange(decoder.lattice.total), decoder.box_plan.coder
-        steps = [tensor.quant[0] for tensor in self.model.outputs if tensor.quant]
-        step = max(steps, default=0) * max(decoder.box_plan.unit)
-        for value in (0, 0.5):
-            theirs = decoder.read(*self.model.run_tail(value)).boxes(anchors)
-            values = np.full((len(anchors), coder.box_width), float(value))
-            ours = coder.decode(values, places(decoder.lattice, anchors))
-            if steps:  # Quantization also cuts off boxes that reach far past the input.
-                inside = ((ours >= 0) & (ours <= self.model.shape[::-1] * 2)).all(1)
-                ours, theirs = ours[inside], theirs[inside]
-            slack = 0.05 + 2 * step + (ours[:, 2:] - ours[:, :2]) * (0.05 if steps else 0.002)
-            if (np.abs(theirs - ours) > np.tile(slack, 2)).any():
-                return False
-        return True
+    def _on_own_anchors(self, readings: Sequence[ModelReading]) -> Iterator[ModelReading]:
+        """`readings`, with the boxes that the graph gives for values of 0 as their anchors."""
+        with suppress(InputError):
+            own = None
+            for reading in readings:
+                decoder = reading.reader
+                assert isinstance(decoder, Decoder)
+                if own is None:
+                    frame = decoder.read(*self.model.run_tail(0))
+                    boxes = frame.boxes(np.arange(decoder.lattice.total))
+                    own = _recovered(self.model, boxes, "xyxy", "pixels")
+                detector = structs.replace(decoder.detector, grid=own.grid, recipe=own.recipe)
+                changes = {"anchors": "the file's own"}
+                yield self.of(reading.name, detector, changes=changes, doubt=reading.doubt)
+
+    def _is_alike(self, reading: ModelReading) -> bool:
+        return isinstance(reading.reader, Decoder) and decodes_alike(self.model, reading.reader)
 
 
-def _input(model: Model, own: Input) -> Input:
-    """The detector's `input` table at the model's shape, which the network evidently takes."""
-    multiple = 1 if any(side % own.multiple_of for side in model.shape) else own.multiple_of
-    return Input(*model.shape, multiple, own.fixed)
+def _recovered(model: Model, boxes: Floats, box_format: BoxFormat, unit: Any) -> Detector:
+    # Most files need none of this, and it takes a tenth of their time to import.
+    from anchorcli.diagnosis.dumps.dump import AnchorDump
+    from anchorcli.diagnosis.dumps.recover import recover
+
+    return recover(AnchorDump.of(boxes, box_format=box_format, unit=unit), model.shape).detector
 
 
-def _adaptations(model: Model, tables: Tables) -> Iterator[tuple[dict[str, Any], bool]]:
-    """Overrides that might give a preset the model's grids, and whether they lose its sizes."""
-    yield {}, False
-    strides = list(model.strides)
-    cleared = {f"grid.{key}": None for key in ("levels", "last_convs") if key in tables["grid"]}
-    yield {"strides": strides, **cleared}, False
-    with suppress(InputError):
-        preset = from_tables(tables)
-        counts = model.per_cell or preset.per_cell[:1] * len(strides)
-        if preset.recipe.has_sizes and (model.per_cell or len(set(preset.per_cell)) == 1):
-            sizes = [[[3 * stride] * 2] * n for stride, n in zip(strides, counts, strict=True)]
-            yield {"strides": strides, **cleared, "anchors": {"kind": "table", "wh": sizes}}, True
-
-
-def _has_the_grids(model: Model, detector: Detector) -> bool:
-    rows, columns = map(detector.grid.cells, model.shape)
-    counts = detector.per_cell if model.per_cell else [0] * len(rows)
-    theirs = zip(model.levels, model.per_cell or [0] * len(model.levels), strict=True)
-    ours = zip(rows, columns, counts, strict=True)
-    return sorted(ours) == sorted((level.rows, level.columns, n) for level, n in theirs)
+def _distinct(readings: Sequence[ModelReading]) -> list[ModelReading]:
+    """The first of each group of readings that give the same boxes, as YOLOv8 and YOLO11 do."""
+    firsts: dict[object, ModelReading] = {}
+    for reading in readings:
+        own = reading.rules
+        rules = own and (own.resize, own.normalization, own.decoding, own.scores, own.nms)
+        firsts.setdefault(rules, reading)
+    return list(firsts.values())

@@ -5,19 +5,20 @@ from anchorcli.base.files import PathLike
 from anchorcli.base.shapes import ShapeLike
 from anchorcli.detector.file import Tables, to_tables
 from anchorcli.detector.source import Source
-from anchorcli.models.evidence.identify import readings_for
+from anchorcli.models.evidence.candidates import ReadingMaker
 from anchorcli.models.files.model import read_model
 
 
 def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
     """A model file as a config: its own anchors if it holds them, and otherwise only its grids."""
     model = read_model(path, shape)
-    maker = readings_for(model, None, {})
-    readings = maker.all()
-    if known := [to_tables(r.detector) for r in readings if r.embedded and r.detector]:
+    maker = ReadingMaker(model)
+    if known := [to_tables(r.detector) for r in maker.all if r.embedded and r.detector]:
         # Where several families decode alike, only what they share is known.
         tables: Tables = {k: v for k, v in known[0].items() if all(t.get(k) == v for t in known)}
         tables |= {key: known[0][key] for key in ("input", "grid", "anchors")}
+        if tables.get("framework") == "yolov5":  # These anchors have been trained with.
+            tables["training"] = {**tables["training"], "autoanchor": False}
     elif not (per_cell := maker.per_cell):
         raise InputError(
             "the file does not show how many anchors each cell has.",
@@ -39,7 +40,7 @@ def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
                 path=path,
             )
     tables["description"] = f"Read from {model.name}"
-    return Source(model.path, tables, files=(model.path,))
+    return Source(model.path, tables, files=(model.path,), classes=model.classes)
 
 
 def _identify() -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from anchorcli.detector.resize import Normalization
 from anchorcli.models.evidence.measuring import (
+    Cuts,
     Run,
     Sightings,
     edge_scales,
@@ -18,6 +19,7 @@ from anchorcli.models.evidence.normalizations import Stated
 from anchorcli.models.evidence.reading import ModelReading
 from anchorcli.models.evidence.trials import (
     AGREES,
+    SAME_OBJECT,
     Trial,
     best_objects,
     extent,
@@ -28,12 +30,34 @@ from anchorcli.models.evidence.trials import (
 from anchorcli.models.files.photo import Photo
 
 Evidence: TypeAlias = Literal["embedded", "confirmed", "dimensions", "refuted"]
+Outcome: TypeAlias = Literal["settled", "confirmed", "inconclusive", "refuted"]
+"""A reading is `settled` if its file leaves nothing to test."""
 
-_AGREES_WELL, _DISAGREES = 0.85, 0.62
-"""A preset that had to be changed is held to the first, since there are many of those to try."""
+_AGREES_WELL = 0.85
+"""A preset that had to be changed is held to this IoU, since there are many of those to try."""
+_DISAGREES, _CLEAR_OBJECT = 0.62, 0.6
+"""An IoU that refutes a reading, and the score that the object needs for that to be believed."""
+_FEWEST_VIEWS, _FEWEST_EACH_WAY = 6, 2
+"""The object must be found in half of the views and in this many, both plain and mirrored."""
 _CLOSE, _ROUGH = 1.14, 1.2
 """Factors by which a measured scale may be off. Right detectors were mostly within 1.1."""
 _LARGEST_SHIFT = 0.06
+"""As a share of the box's width. Half a cell is more than this for a box of under eight cells."""
+_ODD_IOU, _ODD_QUANTILE = 0.65, 0.75
+"""An anchor is odd if even its better boxes overlap the others' by less than this."""
+_SOME_VIEWS, _MANY_VIEWS = 4, 8
+"""Odd anchors raise a doubt if they fire in some views, and refute a reading if in many."""
+_NEARLY_WHOLE = 0.8
+"""A cut box that keeps this share of its side says nothing: its model predicts the hidden part."""
+_FEWEST_CUTS = 3
+_FAR_SHORT = 0.7
+"""A cut box that ends this far short of one edge is shifted, whatever the other edges show."""
+_SAME_BOX = 0.97
+"""Two readings whose boxes have this IoU can both be right."""
+_TIE = 0.02
+"""Readings whose IoUs are this close are equally good, and the more common one comes first."""
+_HANDICAP = 0.1
+"""The IoU by which a reading must beat the others for each thing that the file has against it."""
 _OUTDONE = "another reading's box follows the object better"
 
 
@@ -41,12 +65,17 @@ class Verdict(NamedTuple):
     """What the photo says about a reading."""
 
     reading: ModelReading
-    outcome: Literal["confirmed", "inconclusive", "refuted"]
+    outcome: Outcome
     reason: str
     agreement: float = 0
     normalization: Normalization | None = None
     suspect: bool = False
     """Whether its sizes have measured wrong, which another object cannot make up for."""
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether the reading and the normalization are known to give right boxes."""
+        return self.outcome in ("settled", "confirmed")
 
     @property
     def is_open(self) -> bool:
@@ -55,15 +84,17 @@ class Verdict(NamedTuple):
 
     @property
     def merit(self) -> float:
-        """How well the reading agrees with the photo, less the doubt that it started with."""
-        return self.agreement - self.reading.doubt
+        """How well the reading agrees with the photo, less a handicap if the file misfits it."""
+        return self.agreement - _HANDICAP * sum(self.reading.doubt.misfit)
 
     @property
     def evidence(self) -> Evidence:
         """The strongest thing that is known of the reading."""
-        if self.outcome != "refuted" and self.reading.embedded:
+        if self.outcome == "refuted":
+            return "refuted"
+        if self.reading.embedded:
             return "embedded"
-        return "dimensions" if self.outcome == "inconclusive" else self.outcome
+        return "confirmed" if self.outcome == "confirmed" else "dimensions"
 
 
 def examine(photo: Photo, readings: Sequence[ModelReading], stated: Stated) -> list[Verdict]:
@@ -77,88 +108,126 @@ def examine(photo: Photo, readings: Sequence[ModelReading], stated: Stated) -> l
         undecided = [k for k, verdict in enumerate(verdicts) if verdict.is_open]
         seen = {k: sight(readings[k], run, views, trial.target) for k in undecided}
         for k in undecided:
-            verdicts[k] = _judge(readings[k], seen[k], count, trial)
+            verdicts[k] = judge(readings[k], seen[k], count, trial)
         # A reading is not right just because a better one fails another test.
-        bar = max(verdict.merit for verdict in verdicts) - 0.02
+        bar = max(verdict.merit for verdict in verdicts) - _TIE
         for k in undecided:
             if verdicts[k].outcome == "confirmed" and verdicts[k].merit < bar:
                 verdicts[k] = verdicts[k]._replace(outcome="inconclusive", reason=_OUTDONE)
         # Cuts take further runs, so they go to the best readings only, until one passes.
-        for k in sorted(undecided, key=lambda k: _rank(verdicts[k])):
+        for k in map(verdicts.index, best_first([verdicts[k] for k in undecided])):
             if verdicts[k].outcome == "confirmed":
-                verdicts[k] = _judge_cuts(verdicts[k], seen[k], run, photo, trial)
+                verdicts[k] = _with_cuts(verdicts[k], seen[k], run, photo, trial)
             if verdicts[k].outcome == "confirmed":
                 best = verdicts.pop(k)
                 others = [_beside(verdict, best, photo, trial) for verdict in verdicts]
                 preferred = preferred_normalization(photo, best.reading, trial, stated)
-                return [best._replace(normalization=preferred), *sorted(others, key=_rank)]
+                return [best._replace(normalization=preferred), *best_first(others)]
         if not any(verdict.is_open for verdict in verdicts):
             break
-    return sorted(verdicts, key=_rank)
+    return best_first(verdicts)
 
 
-def _judge(reading: ModelReading, seen: Sightings, views: int, trial: Trial) -> Verdict:
-    """The verdict from the views that hold the whole object."""
+def judge(reading: ModelReading, seen: Sightings, views: int, trial: Trial) -> Verdict:
+    """The verdict from the `views` that hold the whole object."""
     verdict = partial(Verdict, reading, normalization=trial.normalization)
     plain, mirrored = (seen.count_views(seen.zoom[:, 0] * k > 0) for k in (1, -1))
-    if plain + mirrored < max(views / 2, 6) or min(plain, mirrored) < 2:
+    is_found = plain + mirrored >= max(views / 2, _FEWEST_VIEWS)
+    if not is_found or min(plain, mirrored) < _FEWEST_EACH_WAY:
         return verdict("inconclusive", "it loses the object when the image is moved or zoomed")
-    ious = seen.ious
-    verdict = partial(verdict, agreement=(agreement := float(np.median(ious))))
-    if reading.lattice and agreement > _DISAGREES:
-        gain, limit = seen.center_gain(), _CLOSE if reading.has_trained_sizes else _ROUGH
-        if gain.low.max() > limit or gain.high.min() < 1 / _ROUGH or gain.estimate < 1 / limit:
-            # Where neighboring anchors agree poorly, the bounds are too far apart to be trusted.
-            sharp = (gain.high < _CLOSE * gain.low).all()
-            sharp &= gain.low.max() > _ROUGH or gain.estimate < 1 / _ROUGH
-            worst = gain.low.max() if gain.low.max() > limit else gain.high.min()
-            return verdict("refuted" if sharp else "inconclusive", _wrong_size(worst, reading))
+    agreement = float(np.median(seen.ious))
+    verdict = partial(verdict, agreement=agreement)
+    if reading.lattice and agreement > _DISAGREES and (fault := _wrong_movement(reading, seen)):
+        return verdict(*fault)
     if agreement < (_AGREES_WELL if reading.changes else AGREES):
-        lost = agreement < _DISAGREES and trial.score >= 0.6 and not reading.is_certain
-        reason = f"its box does not follow the object (IoU {agreement:.2f})"
-        return verdict("refuted" if lost else "inconclusive", reason)
+        is_firm = agreement < _DISAGREES and trial.score >= _CLEAR_OBJECT and not reading.is_certain
+        return verdict(
+            _failed(is_firm), f"its box does not follow the object (IoU {agreement:.2f})"
+        )
     if abs(seen.shift) > _LARGEST_SHIFT:
         return verdict("inconclusive", "its box shifts when the image is mirrored")
-    for base in np.unique(seen.bases) if reading.has_trained_sizes else ():
-        own = seen.bases == base
-        if seen.count_views(own) >= 4 and np.quantile(ious[own], 0.75) < 0.65:
-            return verdict("refuted", "some of its anchors give other boxes than the rest")
+    odd_views = _views_with_odd_anchors(seen) if reading.has_trained_sizes else 0
+    if odd_views >= _SOME_VIEWS:
+        reason = "some of its anchors give other boxes than the rest"
+        return verdict(_failed(odd_views >= _MANY_VIEWS), reason)
     return verdict("confirmed", f"its box follows the object (IoU {agreement:.2f})")
 
 
-def _judge_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial: Trial) -> Verdict:
+def _failed(is_firm: bool) -> Outcome:
+    return "refuted" if is_firm else "inconclusive"
+
+
+def _wrong_movement(reading: ModelReading, seen: Sightings) -> tuple[Outcome, str] | None:
+    """The outcome and its reason, if the box's center does not move as far as the object."""
+    gain, limit = seen.center_gain(), _CLOSE if reading.has_trained_sizes else _ROUGH
+    at_least, at_most = gain.low.max(), gain.high.min()
+    is_too_far = at_least > limit
+    is_too_near = at_most < 1 / _ROUGH or gain.estimate < 1 / limit
+    if not (is_too_far or is_too_near):
+        return None
+    # Where neighboring anchors agree poorly, the bounds are too far apart to be trusted.
+    is_sharp = bool((gain.high < _CLOSE * gain.low).all())
+    is_far_off = at_least > _ROUGH or gain.estimate < 1 / _ROUGH
+    reason = _wrong_size(at_least if is_too_far else at_most, reading)
+    return _failed(is_sharp and is_far_off), reason
+
+
+def _views_with_odd_anchors(seen: Sightings) -> int:
+    """In how many views an anchor fires that keeps giving other boxes than the rest."""
+    ious, odd = seen.ious, np.zeros(len(seen.bases), bool)
+    for base in np.unique(seen.bases):
+        own = seen.bases == base
+        if (
+            seen.count_views(own) >= _SOME_VIEWS
+            and np.quantile(ious[own], _ODD_QUANTILE) < _ODD_IOU
+        ):
+            odd |= own
+    return seen.count_views(odd)
+
+
+def _with_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial: Trial) -> Verdict:
     """`verdict`, unless the boxes of a cut object show that their size is wrong."""
     reading = verdict.reading
     coder = reading.detector and reading.detector.decoding
     if reading.is_certain or (coder and not coder.needs_sizes) or seen.has_one_size:
         return verdict
     # Trained sizes can be off by any amount, so one of the two measurements must show the scale.
-    needed = reading.has_trained_sizes and not (
-        reading.centers_show_sizes and seen.center_gain().estimate < _CLOSE
-    )
+    movement_shows_it = reading.centers_show_sizes and seen.center_gain().estimate < _CLOSE
+    needed = reading.has_trained_sizes and not movement_shows_it
     own = trial.target._replace(box=seen.consensus)
-    target = trial.target if target_iou(own, trial.target) > 0.6 else own  # Those runs are shared.
+    # Readings that find the trial's own object share its runs.
+    target = trial.target if target_iou(own, trial.target) > SAME_OBJECT else own
     cuts = edge_scales(reading, run, photo.model, target, (1, 0.5) if needed else (1,))
-    # A box that stays nearly whole says nothing: its model predicts the hidden part too.
-    axes, scales, _ = cuts[cuts[:, 2] < 0.8 * seen.consensus[2 + cuts[:, 0].astype(int)]].T
-    if len(scales) < 3 or len(set(axes)) < 2:
+    shares = cuts.share * (target.box / own.box)[2 + cuts.axis]
+    return judge_cuts(verdict, cuts._replace(share=shares), needed=needed)
+
+
+def judge_cuts(verdict: Verdict, cuts: Cuts, *, needed: bool) -> Verdict:
+    """`verdict` after the `cuts`, which are `needed` if nothing else shows the boxes' scale."""
+    cuts = cuts.where(cuts.share < _NEARLY_WHOLE)
+    if len(cuts.scale) < _FEWEST_CUTS or set(cuts.axis) != {0, 1}:
         reason = "it loses the object when the input's edge cuts it, so the sizes are untested"
         return verdict._replace(outcome="inconclusive", reason=reason) if needed else verdict
+    typical, least = float(np.median(cuts.scale)), float(cuts.scale.min())
     if needed:
-        worst = max((np.median(scales[axes == k]) for k in (0, 1)), key=lambda s: abs(np.log(s)))
-        sure = abs(np.log(worst)) > np.log(_ROUGH)
+        # Wrong sizes show at both edges of an axis. What is left of an object may mislead at one.
+        edges = {edge: float(np.median(cuts.scale[cuts.edge == edge])) for edge in set(cuts.edge)}
+        axes = [[edges[edge] for edge in edges if edge // 2 == axis] for axis in (0, 1)]
+        worst = max(typical, *(min(scales, key=_error) for scales in axes), key=_error)
+        is_firm = _error(worst) > _ROUGH
     else:
         # A model that predicts some of the hidden part only ever makes a measurement larger.
-        worst = np.median(scales) if np.median(scales) < 1 else max(scales.min(), 1)
-        sure = worst < 1 / _ROUGH
-        if scales.min() < 0.7:  # It ends far short on one side.
-            worst = scales.min()
-    if abs(np.log(worst)) <= np.log(_CLOSE):
+        worst = least if least < _FAR_SHORT else min(typical, max(least, 1))
+        is_firm = typical < 1 / _ROUGH
+    if _error(worst) <= _CLOSE:
         return verdict
     reason = f"its boxes measure {worst:.2f} times the object's size"
-    return verdict._replace(
-        outcome="refuted" if sure else "inconclusive", reason=reason, suspect=True
-    )
+    return verdict._replace(outcome=_failed(is_firm), reason=reason, suspect=True)
+
+
+def _error(scale: float) -> float:
+    """By what factor a scale is off, in either direction."""
+    return max(scale, 1 / max(scale, 1e-6))
 
 
 def _wrong_size(gain: float, reading: ModelReading) -> str:
@@ -175,12 +244,19 @@ def _beside(verdict: Verdict, best: Verdict, photo: Photo, trial: Trial) -> Verd
         next(best_objects(photo, v.reading, trial.normalization, trial.target.view), None)
         for v in (verdict, best)
     )
-    if own and right and target_iou(own.target, right.target) > 0.97:
+    if own and right and target_iou(own.target, right.target) > _SAME_BOX:
         return verdict
     reason = _OUTDONE if verdict.outcome == "confirmed" else verdict.reason
     return verdict._replace(outcome="refuted", reason=reason)
 
 
-def _rank(verdict: Verdict) -> tuple[int, float]:
-    order = ("confirmed", "inconclusive", "refuted").index(verdict.outcome)
-    return order, -verdict.merit
+def best_first(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The verdicts by outcome, and then by merit. Where that ties, the least doubt decides."""
+
+    def rank(verdict: Verdict) -> tuple[object, ...]:
+        best = max(other.merit for other in verdicts if other.outcome == verdict.outcome)
+        behind = max(best - verdict.merit, _TIE)
+        outcome = ("confirmed", "inconclusive", "refuted").index(verdict.outcome)
+        return outcome, behind, verdict.reading.doubt, -verdict.merit
+
+    return sorted(verdicts, key=rank)

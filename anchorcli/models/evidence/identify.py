@@ -1,10 +1,9 @@
 """Which detector a model file is, and how strong the evidence for that is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
 from anchorcli.base.arguments import checked
@@ -104,7 +103,7 @@ def identify_model(
     model = as_model(model, shape)
     photo = None if image is None else Photo(model, image)
     named = (name, detector) if detector else None
-    return inspect(model, photo, named, Stated(mean, std, channels), {})
+    return inspect(ReadingMaker(model, photo), named, Stated(mean, std, channels))
 
 
 def as_model(model: Model | PathLike, shape: ShapeLike | None) -> Model:
@@ -114,33 +113,23 @@ def as_model(model: Model | PathLike, shape: ShapeLike | None) -> Model:
     return read_model(model, shape)
 
 
-def readings_for(model: Model, photo: Photo | None, options: Mapping[str, Any]) -> ReadingMaker:
-    """The maker of a model's readings, with a sample of its outputs on the photo or on gray."""
-    normalization = model.normalization or Normalization(mean=0, std=255)
-    if photo is None:
-        return ReadingMaker(
-            model, model.run(np.full((*model.shape, 3), 114), normalization), options
-        )
-    return ReadingMaker(model, photo.outputs(normalization, photo.stretched), options)
-
-
 def inspect(
-    model: Model,
-    photo: Photo | None,
-    named: tuple[str, Detector] | None,
-    stated: Stated,
-    options: Mapping[str, Any],
+    maker: ReadingMaker, named: tuple[str, Detector] | None, stated: Stated
 ) -> ModelIdentification:
-    """`identify_model`, with options for each `Decoder`."""
-    maker = readings_for(model, photo, options)
-    own = [] if named and not model.tail.selects else maker.all()
-    if model.tail.selects and not own:
-        readings = list(_final_readings(photo, named, stated)) if photo else []
-    elif named and not model.tail.selects:
-        readings = [maker.of(*named, doubt=-0.03)]
+    """`identify_model`, with the maker of the model's readings."""
+    model, photo = maker.model, maker.photo
+    if model.tail.selects and not maker.all:
+        readings = _final_readings(photo, named, stated) if photo else []
+    elif named:
+        readings = [maker.named(*named)]
     else:
-        readings = [reading for reading in own if not reading.is_guess]
-    if photo and readings:
+        readings = [reading for reading in maker.all if not reading.is_guess]
+    is_certain = len(likely(readings)) == 1 and likely(readings)[0].is_certain
+    if is_certain and (model.normalization or stated.has_range):
+        reading = likely(readings)[0]
+        own = own_normalization(model, reading, stated)
+        verdicts = [Verdict(reading, "settled", "", normalization=own)]
+    elif photo and readings:
         variants = [variant for reading in readings for variant in maker.variants(reading)]
         verdicts = examine(photo, readings + variants, stated)
     else:
@@ -152,9 +141,9 @@ def inspect(
         for rank, verdict in enumerate(verdicts)
         if verdict.reading in shown or (rank, verdict.outcome) == (0, "confirmed")
     ]
-    best = verdicts[0] if verdicts and verdicts[0].outcome == "confirmed" else None
+    best = verdicts[0] if verdicts and verdicts[0].is_usable else None
     normalization, notes = (best and best.normalization) or model.normalization, []
-    if photo and best and normalization != own_normalization(photo, best.reading, stated):
+    if best and normalization != own_normalization(model, best.reading, stated):
         notes.append(
             f"the normalization ({normalization}) works on this image, but may not be the one "
             f"that the model was trained with. If you know it, give {option('mean')}, "
@@ -163,22 +152,27 @@ def inspect(
     candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
     problem = None
     if not candidates or candidates[0].evidence not in ("embedded", "confirmed"):
-        problem = unsettled(model, verdicts, has_photo=bool(photo), has_starts=bool(own))
+        problem = unsettled(maker, verdicts, is_named=bool(named))
     roles = verdicts[0].reading.roles if verdicts else ("",) * len(model.outputs)
     return ModelIdentification(
         model, candidates, normalization, roles, tuple(notes), problem, verdicts
     )
 
 
-def unsettled(
-    model: Model, verdicts: Sequence[Verdict], *, has_photo: bool, has_starts: bool
-) -> InputError:
+def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: bool) -> InputError:
     """The error for a model whose detector the evidence does not settle."""
+    model = maker.model
     recover = worded(cli="`anchorcli recover MODEL --image PHOTO`", python="`recover_model`")
     name_it = worded(cli="name its detector with -p or -c", python="pass its `detector`")
     better_photo = f"Give {option('image')} a photo with a large, clear object that it detects"
     nearest = max(verdicts, key=lambda verdict: verdict.merit, default=None)
-    if not has_photo and (verdicts or model.tail.selects):
+    state_it = (
+        f"state the normalization with {option('mean')}, {option('std')} and {option('channels')}"
+    )
+    if not maker.photo and nearest and nearest.reading.is_certain:
+        cause = "the file does not say how its input is normalized."
+        remedy = f"{better_photo}, or {state_it}."
+    elif not maker.photo and (verdicts or model.tail.selects):
         cause = "the file does not hold its anchors, and its dimensions do not prove them."
         remedy = f"{better_photo}, or {name_it}."
     elif model.tail.selects:
@@ -187,24 +181,23 @@ def unsettled(
     elif not nearest:
         cause = "no detector that we know has its grids and outputs."
         remedy = f"If you have its config, {name_it}."
-        if has_starts:
+        if maker.all:
             remedy += f" Otherwise, {recover} may be able to estimate its anchors."
     elif nearest.outcome == "refuted":
         cause = f"the image refutes {nearest.reading.name}: {nearest.reason}."
-        remedy = (
-            f"The model may use a formula that we do not know. If you have its config, {name_it}."
+        steps = (
+            [f"One photo can mislead, so try another with {option('image')}."] if is_named else []
         )
         if nearest.reading.has_trained_sizes:
-            remedy = f"It may have other anchor sizes, which {recover} estimates. {remedy}"
+            steps.append(f"It may have other anchor sizes, which {recover} estimates.")
+        steps.append("The model may use a formula that we do not know.")
+        remedy = " ".join(steps if is_named else [*steps, f"If you have its config, {name_it}."])
     else:
         first = nearest.reading
         cause = f"inconclusive: read as {first.name}, {nearest.reason}."
         if first.changes and not first.embedded:
             cause = "inconclusive: no preset fits it as it is, and no near one passes the test."
-        remedy = (
-            f"{better_photo}. If this is one, state the normalization with {option('mean')}, "
-            f"{option('std')} and {option('channels')}, or {name_it}."
-        )
+        remedy = f"{better_photo}. If this is one, {state_it}, or {name_it}."
     return InputError(cause, remedy, path=model.path)
 
 

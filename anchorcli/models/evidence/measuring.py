@@ -26,6 +26,22 @@ Run: TypeAlias = Callable[[PhotoView], list[Array]]
 
 _CUT_AT = 0.15
 """How far from an object's center the input's edge cuts it, as a share of its side."""
+_CUT_FILL, _CUT_ZOOM = 0.8, 1.5
+"""A cut object is shown large, but it stays clear of the other edges and is not blurred."""
+_ON_THE_OBJECT = 0.35
+"""A box is on an object if their centers are this close, as a share of the object's sides."""
+_ON_THE_CUT = 0.4
+"""The same for a cut object, as an IoU. It is low, since the box's size is what is in question."""
+_ONE_SIZE = 0.02
+"""Sizes that differ by less than this share are constants, and not predictions."""
+_BEST_CENTERS = 0.8
+"""The share of the boxes that a gain is fitted to. The rest may be on a neighboring object."""
+_FILL = 0.85
+"""The share of the input's side that an object fills at most, so that it has room to move."""
+_FEWEST_CELLS = 2
+"""An object that spans fewer of the finest cells is seldom found."""
+_NEARLY_BEST = 0.85
+"""The share of a view's best score from which a box is measured. Weaker boxes are less exact."""
 
 
 class Target(NamedTuple):
@@ -42,6 +58,26 @@ class MeasuredGain(NamedTuple):
     high: Floats
     estimate: float
     """`high` over both axes. A network hedges, so the truth is on average what it predicts."""
+
+
+class Cuts(NamedTuple):
+    """K measurements of an object that the input's edge cuts. Its box should end at that edge."""
+
+    edge: Ints
+    """(K,) 0 and 1 for the left and right, and 2 and 3 for the top and bottom."""
+    scale: Floats
+    """(K,) how many times too large the box is."""
+    share: Floats
+    """(K,) the box's side, as a share of the whole object's."""
+
+    @property
+    def axis(self) -> Ints:
+        """(K,) 0 for x and 1 for y."""
+        return self.edge // 2
+
+    def where(self, kept: Bools) -> "Cuts":
+        """The measurements that `kept` marks."""
+        return Cuts(self.edge[kept], self.scale[kept], self.share[kept])
 
 
 class Sightings(NamedTuple):
@@ -67,7 +103,7 @@ class Sightings(NamedTuple):
     def has_one_size(self) -> bool:
         """Whether every box has the same size in the input, as MediaPipe's pose model gives."""
         sizes = self.boxes[:, 2:] * np.abs(self.zoom)
-        return bool((np.ptp(sizes, axis=0) < 0.02 * sizes.mean(0)).all())
+        return bool((np.ptp(sizes, axis=0) < _ONE_SIZE * sizes.mean(0)).all())
 
     @property
     def sizes(self) -> Floats:
@@ -100,7 +136,7 @@ class Sightings(NamedTuple):
         """
         box = self.consensus
         errors = np.abs(self.boxes[:, :2] - box[:2]) / box[2:]
-        kept = errors.max(1) <= np.quantile(errors.max(1), 0.8)
+        kept = errors.max(1) <= np.quantile(errors.max(1), _BEST_CENTERS)
         true = (box[:2] - self.origins[kept]) / box[2:]
         predicted = (self.boxes[kept, :2] - self.origins[kept]) / self.sizes[kept]
         true, predicted = true - true.mean(0), predicted - predicted.mean(0)
@@ -116,14 +152,16 @@ def views_of(
     """Views that hold the whole object, at sizes up to `span` times apart. Half are mirrored."""
     random, frame = np.random.default_rng(seed), np.array(model.shape[::-1])
     size = target.box[2:] * target.view.zoom
-    # An object smaller than about two of the finest cells is seldom found.
+    # A model without grids is taken to have the usual finest stride, of 8.
     stride = frame[0] / max((level.columns for level in model.levels), default=frame[0] / 8)
-    least = 2 * stride / np.sqrt(size.prod())
-    high = min(0.85 * (frame / size).min(), max(span / 3, 4 * least))
-    low = max(high / span, min(least, high / 2))
+    smallest = _FEWEST_CELLS * stride / np.sqrt(size.prod())
+    largest = _FILL * (frame / size).min()
+    # The zooms reach further down than up, unless the object is small. They always span a doubling.
+    high = min(largest, max(span / 3, 4 * smallest))
+    low = max(high / span, min(smallest, high / 2))
     views = []
     for k in range(count):
-        zoom = low * (high / low) ** ((k * GOLDEN + 0.8) % 1)
+        zoom = low * (high / low) ** ((k * GOLDEN + 0.8) % 1)  # Any first few are well spread.
         zoom = zoom * np.exp(random.uniform(-stretch, 0, 2))
         at = frame / 2 + random.uniform(-0.5, 0.5, 2) * (frame - 1.1 * size * zoom)
         views.append(
@@ -133,7 +171,11 @@ def views_of(
 
 
 def sight(
-    reading: ModelReading, run: Run, views: Sequence[PhotoView], target: Target, share: float = 0.85
+    reading: ModelReading,
+    run: Run,
+    views: Sequence[PhotoView],
+    target: Target,
+    share: float = _NEARLY_BEST,
 ) -> Sightings:
     """The boxes on `target` that score at least `share` of the best one in their view."""
     parts: list[tuple[Array, ...]] = []
@@ -141,7 +183,7 @@ def sight(
     for position, view in enumerate([target.view, *views]):
         found = reading.read(run(view))
         boxes = boxes_in_image(found, view)
-        near = (np.abs(boxes[:, :2] - target.box[:2]) < 0.35 * target.box[2:]).all(1)
+        near = (np.abs(boxes[:, :2] - target.box[:2]) < _ON_THE_OBJECT * target.box[2:]).all(1)
         rows = np.flatnonzero(near if label is None else near & (found.classes == label))
         if not len(rows):
             continue
@@ -168,34 +210,33 @@ def boxes_in_image(found: InputBoxes, view: PhotoView) -> Floats:
 
 def edge_scales(
     reading: ModelReading, run: Run, model: Model, target: Target, zooms: Sequence[float]
-) -> Floats:
-    """(K, 3) measurements of an object that the input's edge cuts, on each of its sides.
-
-    Its box should then end at that edge. A row holds the axis, how many times too large the box
-    is, and its side on that axis in the image's pixels.
-    """
-    rows = []
-    for axis, edge, view, visible in _cuts(target, np.array(model.shape[::-1]), zooms):
+) -> Cuts:
+    """How the reading's box ends when each of the input's edges cuts the object, at each zoom."""
+    frame, rows = np.array(model.shape[::-1]), []
+    for edge, view, visible in _cut_views(target, frame, zooms):
         found = reading.read(run(view))
-        on_it = np.flatnonzero(aligned_iou(found.boxes, visible) > 0.4)
+        on_it = np.flatnonzero(aligned_iou(found.boxes, visible) > _ON_THE_CUT)
         if len(on_it):
+            axis, far = divmod(edge, 2)
             center, side = from_xyxy(found.boxes[on_it[0]], "cxcywh")[axis::2]
-            rows.append((axis, side / 2 / max(abs(center - edge), 1e-6), side / view.zoom[axis]))
-    return np.array(rows).reshape(-1, 3)
+            to_edge = max(abs(center - far * frame[axis]), 1e-6)
+            rows.append((edge, side / 2 / to_edge, side / view.zoom[axis] / target.box[2 + axis]))
+    edges, scales, shares = np.array(rows).reshape(-1, 3).T
+    return Cuts(edges.astype(int), scales, shares)
 
 
-def _cuts(
+def _cut_views(
     target: Target, frame: Ints, zooms: Sequence[float]
-) -> Iterator[tuple[int, float, PhotoView, Floats]]:
-    """Each cut's axis, the edge's place on it, the view, and the xyxy part that stays visible."""
-    fit = min(0.8 * (frame / (target.box[2:] * target.view.zoom)).min(), 1.5)
+) -> Iterator[tuple[int, PhotoView, Floats]]:
+    """Each cut's edge, its view, and the xyxy part of the object that stays visible."""
+    fit = min(_CUT_FILL * (frame / (target.box[2:] * target.view.zoom)).min(), _CUT_ZOOM)
     for scale in (target.view.zoom * fit * zoom for zoom in zooms):
         size = target.box[2:] * scale
-        for axis, far in ((0, 0), (0, 1), (1, 0), (1, 1)):
-            at, edge = frame / 2, far * float(frame[axis])
-            at[axis] = edge + (-1) ** far * _CUT_AT * size[axis]
+        for edge in range(4):
+            at, (axis, far) = frame / 2, divmod(edge, 2)
+            at[axis] = far * frame[axis] + (-1) ** far * _CUT_AT * size[axis]
             visible = np.clip(np.r_[at - size / 2, at + size / 2], 0, np.tile(frame, 2))
-            yield axis, edge, PhotoView.putting(target.box[:2], at, scale), visible
+            yield edge, PhotoView.putting(target.box[:2], at, scale), visible
 
 
 def _anchors(lattice: Lattice | None, indices: Ints) -> tuple[Floats, Ints]:

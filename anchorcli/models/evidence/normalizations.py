@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.models.evidence.reading import ModelReading
-from anchorcli.models.files.photo import Photo
+from anchorcli.models.files.model import Model
+from anchorcli.models.files.photo import GRAY
 
 _RANGES = (
     (0, 255),
@@ -30,10 +31,15 @@ class Stated(NamedTuple):
     std: float | Sequence[float] | None = None
     channels: Channels | None = None
 
+    @property
+    def has_range(self) -> bool:
+        """Whether a mean or a deviation was given."""
+        return self.mean is not None or self.std is not None
+
     def over(self, guess: Normalization) -> Normalization:
         """`guess`, changed to what was stated. Of mean and deviation, one alone replaces both."""
         channels = self.channels or guess.channels
-        if self.mean is not None or self.std is not None:
+        if self.has_range:
             mean, std = 0 if self.mean is None else self.mean, 1 if self.std is None else self.std
             return _normalization(mean, std, channels, guess.pad)
         if channels == guess.channels:
@@ -52,18 +58,18 @@ def _normalization(mean: ArrayLike, std: ArrayLike, channels: str, pad: int) -> 
         ) from None
 
 
-def own_normalization(photo: Photo, reading: ModelReading, stated: Stated) -> Normalization | None:
+def own_normalization(model: Model, reading: ModelReading, stated: Stated) -> Normalization | None:
     """The user's normalization, or else the file's, or else the detector's."""
-    own, of_file = reading.normalization, photo.model.normalization
+    own, of_file = reading.normalization, model.normalization
     if of_file:
         own = replace(of_file, pad=(own or of_file).pad)
-    if own is None and stated.mean is None and stated.std is None:
+    if own is None and not stated.has_range:
         return None
     return stated.over(own or Normalization(mean=0, std=1))
 
 
 def normalizations(stated: Stated) -> list[Normalization]:
     """The common normalizations that agree with what the user stated."""
-    common = [Normalization(mean, std, pad=114) for mean, std in _RANGES]
+    common = [Normalization(mean, std, pad=GRAY) for mean, std in _RANGES]
     orders = [Stated(channels="rgb"), Stated(channels="bgr")]
     return list(dict.fromkeys(stated.over(order.over(n)) for n in common for order in orders))

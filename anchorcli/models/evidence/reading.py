@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.errors import InputError
 from anchorcli.detector.coders import YoloDecoding
 from anchorcli.detector.lattice import Lattice
@@ -20,18 +21,39 @@ from anchorcli.detector.resize import (
     place,
 )
 from anchorcli.models.decoding.decoder import Decoder
+from anchorcli.models.decoding.detections import CONFIDENT
 from anchorcli.models.evidence.final_boxes import FinalBoxes, InputBoxes
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
 
-_FIRING = 0.25
-"""The score from which an anchor's box is used in a measurement."""
 _CROWD = 0.35
 """No image makes this share of the anchors fire. If they seem to, the scores are misread."""
-UNLIKELY = 0.1
-"""The doubt in a reading that the outputs' values or the file's class names speak against."""
-_LETTERBOX = Letterbox(align="center", rounding="half-even")
+_FULL_TABLE = 100
+"""The same for a model that picks its own detections, whose table usually has 100 or 300 rows."""
+_SATURATED, _MOST_SATURATED = 0.999, 10
+"""A wrong normalization drives many scores to 1. A right one does so on a few objects at most."""
+ANOTHER_OBJECT = 0.3
+"""Boxes with less than this IoU are on different objects. It is the strictest NMS in use."""
+LETTERBOX = Letterbox(align="center", rounding="half-even")
+
+
+class Doubt(NamedTuple):
+    """What speaks against a reading before any photo is seen, the weightiest first."""
+
+    other_classes: bool = False
+    """The file names another number of classes."""
+    other_per_cell: bool = False
+    """The outputs' values repeat for another number of anchors per cell."""
+    is_variant: bool = False
+    changes: int = 0
+    other_size: bool = False
+    """The preset usually has another input size."""
+
+    @property
+    def misfit(self) -> tuple[bool, bool]:
+        """The part that comes from the model, and not from how common the reading is."""
+        return self.other_classes, self.other_per_cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +68,10 @@ class ModelReading:
     changes: Mapping[str, Any] = field(default_factory=dict)
     """The overrides that were made to the preset."""
     embedded: bool = False
-    """Whether the boxes come from anchors that the file holds."""
+    """Whether the file itself gives its anchors and formula."""
     is_guess: bool = False
     """Whether its anchors' sizes are placeholders, from which only an estimate can start."""
-    doubt: float = 0
-    """By how much of an IoU it must beat another reading on the photo to come before it."""
+    doubt: Doubt = field(default_factory=Doubt)
 
     @property
     def rules(self) -> Detector | None:
@@ -100,30 +121,46 @@ class ModelReading:
     def placement(self, photo: Photo) -> Placement:
         """Where the image lands in the input. A resize that is not known keeps its proportions."""
         shape = photo.model.shape
-        resize = (self.rules and self.rules.resize) or _LETTERBOX
+        resize = (self.rules and self.rules.resize) or LETTERBOX
         return place(resize, Input(*shape), *photo.shape, shape)
 
     def read(self, outputs: Sequence[Array]) -> InputBoxes:
-        """The boxes that fire, before any suppression of ours."""
-        if isinstance(self.reader, FinalBoxes):
-            return self.reader.find(outputs, _FIRING)
-        frame = self.reader.read(*outputs)
+        """The boxes that fire, before any suppression of ours. A flood counts as none at all."""
         # A wrong normalization can make a network's outputs overflow.
         with suppress(InputError), np.errstate(all="ignore"):
-            anchors = frame.likely(_FIRING)
-            anchors = anchors[frame.best_scores(anchors) >= _FIRING]
-            if 0 < len(anchors) < _CROWD * frame.lattice.total:
-                classes, scores = frame.best_classes(anchors)
-                order = np.argsort(-scores, kind="stable")
-                anchors = anchors[order]
-                return InputBoxes(frame.boxes(anchors), scores[order], classes[order], anchors)
+            found = self._firing(outputs)
+            if found and not _is_saturated(found):
+                return found
         return InputBoxes(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
+
+    def _firing(self, outputs: Sequence[Array]) -> InputBoxes | None:
+        if isinstance(self.reader, FinalBoxes):
+            found = self.reader.find(outputs, CONFIDENT)
+            return found if len(found.scores) < _FULL_TABLE else None
+        frame = self.reader.read(*outputs)
+        anchors = frame.likely(CONFIDENT)
+        anchors = anchors[frame.best_scores(anchors) >= CONFIDENT]
+        if not 0 < len(anchors) < _CROWD * frame.lattice.total:
+            return None
+        classes, scores = frame.best_classes(anchors)
+        order = np.argsort(-scores, kind="stable")
+        anchors = anchors[order]
+        return InputBoxes(frame.boxes(anchors), scores[order], classes[order], anchors)
+
+
+def _is_saturated(found: InputBoxes) -> bool:
+    """Whether more separate objects have a score of 1 than a photo shows."""
+    boxes = found.boxes[found.scores >= _SATURATED]
+    for _ in range(_MOST_SATURATED):
+        if len(boxes):
+            boxes = boxes[1:][aligned_iou(boxes[1:], boxes[0]) < ANOTHER_OBJECT]
+    return len(boxes) > 0
 
 
 def likely(readings: Sequence[ModelReading]) -> list[ModelReading]:
-    """The readings that the outputs' values and the file's class names do not speak against."""
-    least = min((reading.doubt for reading in readings), default=0)
-    return [reading for reading in readings if reading.doubt < least + UNLIKELY / 2]
+    """The readings that the outputs' values and the file's class names speak least against."""
+    least = min((reading.doubt.misfit for reading in readings), default=None)
+    return [reading for reading in readings if reading.doubt.misfit == least]
 
 
 def class_names(model: Model, reading: ModelReading) -> tuple[str, ...] | None:

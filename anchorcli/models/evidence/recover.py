@@ -1,6 +1,6 @@
 """A model file's anchors: those that it holds, or else sizes that are measured on a photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,12 +20,11 @@ from anchorcli.detector.recipes import TableRecipe
 from anchorcli.detector.resize import Channels
 from anchorcli.io.images import ImageLike
 from anchorcli.models.evidence.candidates import ReadingMaker
-from anchorcli.models.evidence.evidence import examine
+from anchorcli.models.evidence.evidence import Verdict, best_first, examine
 from anchorcli.models.evidence.identify import (
     PerChannel,
     as_model,
     inspect,
-    readings_for,
 )
 from anchorcli.models.evidence.measuring import (
     Run,
@@ -41,7 +40,16 @@ from anchorcli.models.evidence.trials import Trial, find_trials
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
 
-_FIRST_VIEWS, _FINAL_VIEWS = 32, 128
+_FIRST_VIEWS, _FIRST_SPAN = 32, 8
+"""The rough measurement, which only has to choose among the starts."""
+_FINAL_VIEWS, _FINAL_SPAN, _STRETCH, _FINAL_SHARE = 128, 24, 0.4, 0.7
+"""The close one, whose object takes on enough sizes and shapes for most anchors to fire on it."""
+_FOUND_SHARE = 1 / 3
+"""A start that finds the object in fewer of the views is too far off to be corrected."""
+_CUT_ZOOMS = (1, 0.6, 0.35)
+"""One for each of a YOLO's three levels."""
+_LARGEST_CORRECTION = 10
+"""A gain beyond this comes from boxes that do not move with the object at all."""
 _ENOUGH_VIEWS = 3
 """An anchor's size counts as measured if it fired in this many views."""
 
@@ -86,17 +94,17 @@ def recover_model(
     """
     model, stated = as_model(model, shape), Stated(mean, std, channels)
     photo = None if image is None else Photo(model, image)
-    holds_anchors = model.decodes or model.tail.selects or model.graph.metadata.anchors is not None
-    named = None if holds_anchors or detector is None else (name, detector)
-    found = inspect(model, photo, named, stated, {})
-    if holds_anchors or photo is None:
+    named = None if model.holds_anchors or detector is None else (name, detector)
+    maker = ReadingMaker(model, photo)
+    found = inspect(maker, named, stated)
+    if model.holds_anchors or photo is None:
         return ModelRecovery(found.detector, False, (), found.notes)
     if not found.problem:
         best = found.candidates[0]
-        note = f"the image confirms the anchors of {best.preset}, so nothing had to be estimated."
+        witness = "file states" if best.evidence == "embedded" else "image confirms"
+        note = f"the {witness} the anchors of {best.preset}, so nothing had to be estimated."
         return ModelRecovery(found.detector, False, (), (*found.notes, note))
-    maker = readings_for(model, photo, {})
-    starts = [start for start in likely(maker.all()) if start.has_trained_sizes]
+    starts = [start for start in likely(maker.all) if start.has_trained_sizes]
     if named:
         # Sizes that are far off find nothing to measure, so its rules also get the presets' sizes.
         own = maker.of(*named)
@@ -122,24 +130,26 @@ def _estimate(
 ) -> ModelRecovery | None:
     """Correct every start roughly on the same runs, then measure the best one closely."""
     model, run = photo.model, partial(photo.outputs, trial.normalization)
-    views = views_of(trial.target, model, _FIRST_VIEWS, span=8, seed=1)
+    views = views_of(trial.target, model, _FIRST_VIEWS, span=_FIRST_SPAN, seed=1)
     rough = []
     for start in starts:
         reading, target = start, trial.target
         for _ in range(2):  # The second round finds the boxes that were too far off at first.
             seen = sight(reading, run, views, target)
-            if seen.count_views() < _FIRST_VIEWS / 3:
+            if seen.count_views() < _FIRST_VIEWS * _FOUND_SHARE:
                 break
             reading, target, _ = _corrected(maker, reading, seen, target)
         else:
             if len((seen := sight(reading, run, views, target)).view):
-                rough.append((seen.ious.mean() - start.doubt, reading, target))
+                verdict = Verdict(replace(reading, doubt=start.doubt), "inconclusive", "")
+                rough.append((verdict._replace(agreement=seen.ious.mean()), target))
     if not rough:
         return None
-    _, reading, target = max(rough, key=lambda entry: entry[0])
+    best = best_first([verdict for verdict, _ in rough])[0]
+    reading, target = best.reading, next(target for verdict, target in rough if verdict is best)
     reading, target = _scaled_to_edges(maker, reading, run, target)
-    views = views_of(target, model, _FINAL_VIEWS, span=24, stretch=0.4, seed=2)
-    seen = sight(reading, partial(photo.run, trial.normalization), views, target, share=0.7)
+    views = views_of(target, model, _FINAL_VIEWS, span=_FINAL_SPAN, stretch=_STRETCH, seed=2)
+    seen = sight(reading, partial(photo.run, trial.normalization), views, target, _FINAL_SHARE)
     reading, target, measured = _corrected(maker, reading, seen, target)
     reading, target = _scaled_to_edges(maker, reading, run, target)
     normalization = trial.normalization
@@ -171,7 +181,7 @@ def _corrected(
     """The reading with the sizes that give every anchor the same box, and which were measured."""
     box = seen.consensus
     if reading.centers_show_sizes:
-        box[2:] /= seen.center_gain().high.clip(0.1, 10)
+        box[2:] /= seen.center_gain().high.clip(1 / _LARGEST_CORRECTION, _LARGEST_CORRECTION)
     factors = np.ones((len(_sizes(reading)), 2))
     measured = np.zeros(len(factors), bool)
     for base in np.unique(seen.bases):
@@ -186,9 +196,9 @@ def _scaled_to_edges(
 ) -> tuple[ModelReading, Target]:
     """A YOLO's anchors, scaled together until a cut object's box ends at the input's edge."""
     for _ in range(0 if reading.centers_show_sizes else 2):
-        cuts = edge_scales(reading, run, maker.model, target, (1, 0.6, 0.35))
-        if set(cuts[:, 0]) == {0, 1}:
-            scale = np.array([np.median(cuts[cuts[:, 0] == axis, 1]) for axis in (0, 1)])
+        cuts = edge_scales(reading, run, maker.model, target, _CUT_ZOOMS)
+        if set(cuts.axis) == {0, 1}:
+            scale = np.array([np.median(cuts.scale[cuts.axis == axis]) for axis in (0, 1)])
             reading = _with_sizes(maker, reading, 1 / scale)
             target = target._replace(box=target.box / np.r_[1, 1, scale])
     return reading, target

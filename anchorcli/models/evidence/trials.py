@@ -9,6 +9,7 @@ import numpy as np
 
 from anchorcli.base.boxes import aligned_iou, to_xyxy
 from anchorcli.detector.resize import Normalization
+from anchorcli.models.evidence.final_boxes import FinalBoxes
 from anchorcli.models.evidence.measuring import (
     Target,
     boxes_in_image,
@@ -16,16 +17,28 @@ from anchorcli.models.evidence.measuring import (
     views_of,
 )
 from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
-from anchorcli.models.evidence.reading import ModelReading, likely
+from anchorcli.models.evidence.reading import ANOTHER_OBJECT, ModelReading, likely
 from anchorcli.models.files.photo import Photo, PhotoView
 
-_WORTH_TESTING = 0.3
+_WORTH_TESTING, _WORTH_A_GUESS = 0.3, 0.5
 """The score from which a detection is tested. With a guessed normalization it must be higher."""
-_WORTH_A_GUESS = 0.5
-_MOST_LOOKS = 8
-_MOST_TRIALS = 3
+_MOST_LOOKS, _MOST_TRIALS = 8, 3
+"""How many objects get a quick look, and how many a whole test. They bound a refusal's time."""
+_QUICK_VIEWS = 4
+_OBJECTS_PER_VIEW = 2
 AGREES = 0.78
 """The median IoU with the consensus that passes. Right detectors were measured at 0.8 to 0.99."""
+SAME_OBJECT = 0.5
+_ABOUT_AS_WELL = 0.2
+"""By how much a guessed normalization must outscore the usual one to replace it.
+
+The best score picked the maker's range on only 32 of 53 photos, so a small lead means nothing.
+"""
+_VIEWS, _VIEWS_FOR_SIZES = (10, 4), (24, 6)
+"""How many views to take, and how many times apart their sizes may be.
+
+Trained sizes differ from level to level, so they take more views over a wider range.
+"""
 
 
 class Trial(NamedTuple):
@@ -52,12 +65,12 @@ def _steady_first(
         tried.append(trial)
         # A misread output gives objects that are not there, which a few views are enough to show.
         run = partial(photo.outputs, trial.normalization)
-        views = views_of(trial.target, photo.model, 4, span=extent(readings)[1])
+        views = views_of(trial.target, photo.model, _QUICK_VIEWS, span=extent(readings)[1])
         seen = (
             sight(reading, run, views, trial.target)
             for reading in {trial.reading, *likely(readings)}
         )
-        agreements = [np.median(s.ious) for s in seen if s.count_views() > 2]
+        agreements = [np.median(s.ious) for s in seen if s.count_views() > _QUICK_VIEWS / 2]
         if max(agreements, default=0) >= AGREES:
             yield trial
         elif agreements:
@@ -69,8 +82,7 @@ def _steady_first(
 
 def extent(readings: Sequence[ModelReading]) -> tuple[int, float]:
     """How many views to take, and how many times apart their sizes may be."""
-    # Trained sizes differ from level to level, so they take more views over a wider range.
-    return (24, 6) if any(reading.has_trained_sizes for reading in readings) else (10, 4)
+    return _VIEWS_FOR_SIZES if any(reading.has_trained_sizes for reading in readings) else _VIEWS
 
 
 def _possible_trials(
@@ -78,13 +90,14 @@ def _possible_trials(
 ) -> Iterator[Trial]:
     """Each reading's objects with its own normalization, and then with the common ones."""
 
-    def promise(trial: Trial) -> float:
-        return 10 * trial.reading.doubt - trial.score
+    def promise(trial: Trial) -> tuple[object, ...]:
+        doubt = trial.reading.doubt
+        return doubt.misfit, doubt.is_variant, -trial.score
 
     own = [
         trial
         for reading in likely(readings)
-        if (normalization := own_normalization(photo, reading, stated))
+        if (normalization := own_normalization(photo.model, reading, stated))
         for trial in best_objects(
             photo, reading, normalization, PhotoView.of(reading.placement(photo))
         )
@@ -105,19 +118,19 @@ def _possible_trials(
 def best_objects(
     photo: Photo, reading: ModelReading, normalization: Normalization, view: PhotoView
 ) -> Iterator[Trial]:
-    """The two best objects that a reading finds in one view."""
+    """The best objects that a reading finds in one view."""
     found = reading.read(photo.outputs(normalization, view))
     boxes, left = boxes_in_image(found, view), found.scores >= _WORTH_TESTING
     left &= (boxes[:, 2:] * view.zoom >= 1).all(1)
-    for _ in range(2):
+    for _ in range(_OBJECTS_PER_VIEW):
         if left.any():
             row = left.argmax()
             yield Trial(reading, normalization, Target(boxes[row], view), found.scores[row])
-            left &= aligned_iou(found.boxes, found.boxes[row]) < 0.3
+            left &= aligned_iou(found.boxes, found.boxes[row]) < ANOTHER_OBJECT
 
 
 def _is_same(a: Trial, b: Trial) -> bool:
-    return a.normalization == b.normalization and target_iou(a.target, b.target) > 0.5
+    return a.normalization == b.normalization and target_iou(a.target, b.target) > SAME_OBJECT
 
 
 def target_iou(a: Target, b: Target) -> float:
@@ -128,8 +141,11 @@ def target_iou(a: Target, b: Target) -> float:
 def preferred_normalization(
     photo: Photo, reading: ModelReading, trial: Trial, stated: Stated
 ) -> Normalization:
-    """The reading's own normalization if it finds the object about as well, or else the trial's."""
-    own, view = own_normalization(photo, reading, stated), PhotoView.of(reading.placement(photo))
-    if own and any(t.score >= trial.score - 0.2 for t in best_objects(photo, reading, own, view)):
-        return own
+    """The reading's usual normalization if it finds the object about as well, or the trial's."""
+    usual = own_normalization(photo.model, reading, stated)
+    if usual is None and isinstance(reading.reader, FinalBoxes):
+        usual = normalizations(stated)[0]  # That of the YOLOs, which most such models are.
+    view, enough = PhotoView.of(reading.placement(photo)), trial.score - _ABOUT_AS_WELL
+    if usual and any(t.score >= enough for t in best_objects(photo, reading, usual, view)):
+        return usual
     return trial.normalization

@@ -1,6 +1,6 @@
 """A network's graph in terms that ONNX and TensorFlow Lite share, and the search for its heads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ Array: TypeAlias = NDArray[Any]
 # An operator's name is in lower case and has no underscores, so most suit both formats.
 _CONVOLUTIONS = {"conv", "conv2d", "depthwiseconv2d", "qlinearconv", "convinteger"}
 _AFTER_CONVOLUTIONS = {"add", "mul", "batchnormalization", "cast", "dequantizelinear"}
-_REARRANGING = {"reshape", "transpose", "quantize", "quantizelinear", "dequantizelinear"}
+QUANTIZING = {"quantize", "quantizelinear", "dynamicquantizelinear"}
+_REARRANGING = {"reshape", "transpose", "cast", "dequantize", "dequantizelinear", *QUANTIZING}
 POSTPROCESS = "tflitedetectionpostprocess"
 _SELECTING = ("nonmaxsuppression", "topk", POSTPROCESS)
 
@@ -59,6 +60,16 @@ class Metadata(NamedTuple):
     """(N, 4) center y, center x, height and width, as fractions of the input."""
     rules: Mapping[str, Any] = {}
     """The detector file's tables that go with those anchors."""
+    presets: tuple[str, ...] = ()
+    """The detectors that its exporter writes, the likeliest first."""
+    task: str = ""
+    """Ultralytics' word for what the model does, such as `detect` or `pose`."""
+    shape: tuple[int, ...] = ()
+    """The height and width that it was exported at."""
+    keypoints: tuple[int, ...] = ()
+    """How many keypoints it has, and how many values each has."""
+    ends_in_table: bool = False
+    """Whether Ultralytics' own NMS or top-k may end the graph."""
 
 
 class Graph(Protocol):
@@ -70,14 +81,20 @@ class Graph(Protocol):
     metadata: Metadata
     maps_channels_first: bool
 
-    def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
-        """The tensors called `names`, for an input like `image`. Only shapes have true values."""
+    def __init__(self, path: str) -> None: ...
 
-    def runner(self, image: Array) -> Callable[[Array], list[Array]]:
-        """A function from an input like `image` to the outputs, in their stored types."""
+    def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
+        """The tensors called `names`, for an input like `image`. Only integers have true values."""
+
+    def run(self, image: Array) -> list[Array]:
+        """The outputs, in their stored types, for an input like the one that was traced."""
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         """The outputs of the graph's `nodes` alone, given the tensors that they read."""
+
+    @staticmethod
+    def load_as_it_is(path: str) -> None:
+        """Give the unchanged file to its runtime, which raises an error if it refuses it."""
 
 
 class Tail(NamedTuple):

@@ -1,10 +1,12 @@
-"""What model files state about themselves: class names, normalization and anchors."""
+"""What model files state about themselves, such as class names, normalization and anchors."""
 
 import ast
 import io
 import json
+import re
 import struct
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,23 +14,60 @@ import numpy as np
 
 from anchorcli.models.files.graph import Metadata
 
-_MAX_LABEL_BYTES = 1 << 20
+_MAX_LABEL_BYTES = 1 << 20  # Far more than any list of classes needs.
 _LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS.
 _NORMALIZATION_OPTIONS = 1
 _ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt", "meta.txt")
+_ULTRALYTICS_PRESETS = ("yolov8", "yolo11", "yolo26")
+_YOLOV5_PRESETS = ("yolov5", "yolov5-p6")
 
 
-def class_names(text: str) -> tuple[str, ...]:
-    """Names, one per line, or as a list or a dict that may itself be under `names`."""
-    if not text.startswith(("[", "{")):
-        return tuple(line.strip() for line in text.strip().splitlines())
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            names = parse(text[:_MAX_LABEL_BYTES])
-            if isinstance(names, dict):
-                names = names.get("names", names)
-            return tuple(map(str, names.values() if isinstance(names, dict) else names))
-    return ()
+def exporter_metadata(entries: Mapping[str, Any]) -> Metadata:
+    """Read an exporter's entries, whose values may be Python's `str()` of what they stand for."""
+    stated = {key: _parsed(value) for key, value in entries.items()}
+    # Ultralytics and YOLOv5 write `names`, and PaddleOCR's tools write `character`.
+    found = Metadata(class_names(entries.get("names") or entries.get("character", "")))
+    is_ultralytics = stated.get("author") == "Ultralytics"
+    if not (is_ultralytics or {"stride", "names"} <= set(stated)):
+        return found
+    # The description often holds a private path, so nothing but the model's name is taken.
+    title = re.sub(r"trained on.*|-", "", str(stated.get("description")).lower())
+    presets = sorted(_ULTRALYTICS_PRESETS, key=lambda name: name not in title)
+    is_detr = "detr" in title or stated.get("head") == "RTDETRDecoder"
+    has_nms = isinstance(args := stated.get("args"), dict) and args.get("nms")
+    return found._replace(
+        normalization={"mean": 0, "std": 255, "pad": 114},
+        presets=(*presets, *(() if is_ultralytics else _YOLOV5_PRESETS)),
+        task="detr" if is_detr else str(stated.get("task", "")),
+        shape=_pair(stated.get("imgsz")),
+        keypoints=_pair(stated.get("kpt_shape")),
+        # YOLOv10 ended in a top-k before there was an entry to say so.
+        ends_in_table=bool(has_nms or stated.get("end2end", "yolov10" in title)),
+    )
+
+
+def class_names(stated: object) -> tuple[str, ...]:
+    """Names, one per line, or as a list or a dict."""
+    if isinstance(stated, str) and not stated.startswith(("[", "{")):
+        return tuple(line.strip() for line in stated.strip().splitlines())
+    names = _parsed(stated)
+    if isinstance(names, dict):
+        names = list(names.values())
+    return tuple(map(str, names)) if isinstance(names, list) else ()
+
+
+def _parsed(value: object) -> Any:
+    """What a text in JSON or in Python's notation stands for. Anything else stays as it is."""
+    for parse in (json.loads, ast.literal_eval) if isinstance(value, str) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(str(value)[:_MAX_LABEL_BYTES])
+    return value
+
+
+def _pair(value: object) -> tuple[int, ...]:
+    """Two whole numbers above 0, or else nothing."""
+    pair = tuple(value) if isinstance(value, list | tuple) and len(value) == 2 else ()
+    return pair if all(isinstance(n, int) and n > 0 for n in pair) else ()
 
 
 def tflite_metadata(block: bytes, file: bytes) -> Metadata:
@@ -36,29 +75,32 @@ def tflite_metadata(block: bytes, file: bytes) -> Metadata:
 
     Fields are numbered as in TensorFlow Lite's metadata_schema.fbs.
     """
-    found, labels = Metadata(), list(_ULTRALYTICS_FILES)
+    stated, labels = dict[str, Any](), list(_ULTRALYTICS_FILES)
     for graph in _Table.root(block).tables(3)[:1] if block else ():
         for unit in (unit for tensor in graph.tables(2) for unit in tensor.tables(4)):
             if unit.number(0, "b") == _NORMALIZATION_OPTIONS and (options := unit.table(1)):
                 mean, std = (np.frombuffer(options.vector(k, 4), "<f4").squeeze() for k in (0, 1))
-                found = found._replace(normalization={"mean": mean.tolist(), "std": std.tolist()})
+                stated["normalization"] = {"mean": mean.tolist(), "std": std.tolist()}
         attached = [entry for tensor in graph.tables(3) for entry in tensor.tables(6)]
         labels += [e.vector(0).decode() for e in attached if e.number(2, "b") in _LABEL_FILES]
         for custom in graph.tables(9):
             if custom.vector(0) == b"DETECTOR_METADATA":
-                found = _with_mediapipe_anchors(found, _Table.root(custom.vector(1)))
+                stated |= _mediapipe_anchors(_Table.root(custom.vector(1)))
     with suppress(zipfile.BadZipFile, StopIteration), zipfile.ZipFile(io.BytesIO(file)) as archive:
         with archive.open(next(name for name in labels if name in archive.namelist())) as entry:
             text = entry.read(_MAX_LABEL_BYTES).decode(errors="replace")
-        found = found._replace(classes=class_names(text))
-    return found
+        entries = _parsed(text)
+        if not (isinstance(entries, dict) and "names" in entries):
+            entries = {"names": text}
+        return exporter_metadata(entries)._replace(**stated)
+    return Metadata(**stated)
 
 
-def _with_mediapipe_anchors(found: Metadata, options: "_Table") -> Metadata:
+def _mediapipe_anchors(options: "_Table") -> dict[str, Any]:
     """Fields are numbered as in MediaPipe's object_detector_metadata_schema.fbs."""
     section, decoding = options.table(1), options.table(2)
     if not (section and decoding and (fixed := section.table(0))):
-        return found
+        return {}
     rows = [[anchor.number(k, "f") for k in (1, 0, 3, 2)] for anchor in fixed.tables(0)]
     rule = {
         "kind": "deltas",
@@ -69,7 +111,7 @@ def _with_mediapipe_anchors(found: Metadata, options: "_Table") -> Metadata:
     # MediaPipe's detector keeps each anchor's best class, and suppresses across classes.
     scores = {"activation": "sigmoid", "best_class": True}
     rules = {"decoding": rule, "scores": scores, "nms": {"iou": 0.3, "across_classes": True}}
-    return found._replace(anchors=np.array(rows, np.float32), rules=rules)
+    return {"anchors": np.array(rows, np.float32), "rules": rules}
 
 
 class _Table(NamedTuple):

@@ -1,7 +1,7 @@
 """A model file: its input, its outputs and its grids, and running it on pixels."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,12 +18,35 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
 from anchorcli.detector.resize import Normalization
-from anchorcli.models.files.graph import Array, Graph, Tail, Tensor, find_tail
+from anchorcli.models.files.graph import QUANTIZING, Array, Graph, Tail, Tensor, find_tail
 from anchorcli.models.formats import require_runnable
 
 MAX_FILE_BYTES = 2**31
 """Neither format can address more."""
 MAX_INPUT_PIXELS = 4096**2
+"""Over all the images of a batch. It keeps a file from asking for all the memory there is."""
+PROTOTYPES = 32
+"""The planes from which YOLOv5, Ultralytics' models and YOLACT put their masks together."""
+NARROWEST_ANCHOR = 5
+"""A box and one score."""
+_LUMA = (0.299, 0.587, 0.114)  # How OpenCV and Pillow make gray of red, green and blue.
+_FEW_VALUES = 8
+"""Equal values give at most this many different outputs, unless the graph adds anchors."""
+
+QUANTIZED = 3 / 256
+"""Three steps of an 8-bit number that spans the input. An int8 YOLOv5n was off by 2.2."""
+_HALF, _SINGLE = 2**-10, 2**-13
+"""A step of a float16, and room for the rounding in a chain of float32 operators."""
+
+_OTHER_TASKS = {
+    "obb": "predicts oriented boxes",
+    "detr": "is a DETR, which has queries in place of anchors",
+    "classify": "is a classifier",
+    "semantic": "labels every pixel",
+    "depth": "estimates depth",
+}
+_TELLING_OPERATORS = {"cos": "obb", "gridsample": "detr", "layernormalization": "detr"}
+"""Operators that only such a model has after its last convolutions."""
 
 
 class HeadLevel(NamedTuple):
@@ -41,6 +64,7 @@ class Model(Result):
     path: str
     format: str
     input: Tensor
+    """A batch of several images is run with one. `outputs` describes that image's part."""
     shape: Shape
     """The height and width of its input."""
     outputs: tuple[Tensor, ...]
@@ -91,7 +115,7 @@ class Model(Result):
         counts = {side for shape in shapes if len(shape) < 4 for side in shape}
         counts |= {prod(shape[:-1]) for shape in shapes if len(shape) == 5 or shape[2:3] == (1,)}
         common = gcd(*channels)
-        for width in (w for w in range(5, common + 1) if common % w == 0):
+        for width in (w for w in range(NARROWEST_ANCHOR, common + 1) if common % w == 0):
             per_cell = tuple(depth // width for depth in channels)
             rows = [n * k for n, k in zip(cells, per_cell, strict=True)]
             if sum(rows) in counts or counts.issuperset(rows):
@@ -101,17 +125,39 @@ class Model(Result):
     @cached_property
     def decodes(self) -> bool:
         """Whether the graph applies anchors, so that equal values give each cell another box."""
-        return not self.tail.selects and any(len(np.unique(o)) > 8 for o in self.run_tail(0))
+        if self.tail.selects:
+            return False
+        return any(len(np.unique(output)) > _FEW_VALUES for output in self.run_tail(0))
+
+    @property
+    def holds_anchors(self) -> bool:
+        """Whether the file stores its anchors, or applies them in its graph."""
+        return self.graph.metadata.anchors is not None or self.tail.selects or self.decodes
+
+    @property
+    def precision(self) -> float:
+        """How far a coordinate that the graph decodes may be off, as a share of the input."""
+        tensors = [*self.outputs, *(tensor for tensor, _ in self._tail_inputs)]
+        if self.tail.ops & QUANTIZING or any(tensor.quant for tensor in tensors):
+            return QUANTIZED
+        is_half = "dequantize" in self.tail.ops or any(t.dtype == "float16" for t in tensors)
+        return _HALF if is_half else _SINGLE
+
+    @property
+    def channels_first(self) -> bool:
+        """Whether the input's axes are NCHW, and not NHWC."""
+        return _channels_first(self.input)
 
     @property
     def normalization(self) -> Normalization | None:
-        """The normalization that the file states, if any."""
-        if self.input.dtype == "uint8":
+        """The normalization that the file states, or that its exporter implies, if any."""
+        metadata = self.graph.metadata
+        if self.input.dtype == "uint8" and not (metadata.presets and self.input.quant):
             # Such a model takes the pixels as they are, and its quantization normalizes them.
             scale, zero = self.input.quant or (1, 0)
             return Normalization(mean=zero, std=round(1 / scale, 3))
         with suppress(msgspec.ValidationError):
-            return msgspec.convert(self.graph.metadata.normalization, Normalization)
+            return msgspec.convert(metadata.normalization, Normalization)
         return None
 
     def run(self, pixels: Array, normalization: Normalization) -> list[Array]:
@@ -119,12 +165,15 @@ class Model(Result):
         # There are only 256 values per channel, so a table of them does all the arithmetic.
         values = np.arange(256, dtype=np.float32)[:, None] * np.ones(3, np.float32)
         table = self.input.stored((values - normalization.mean) / normalization.std).T
-        image = np.empty(self.input.shape, self.input.dtype)
-        planes = image[0] if _channels_first(self.input) else image[0].transpose(2, 0, 1)
-        for k, channel in enumerate(normalization.channels):
-            planes[k] = table[k].take(pixels[..., "rgb".index(channel)])
+        batch = np.zeros(self.input.shape, self.input.dtype)
+        planes = batch[0] if self.channels_first else batch[0].transpose(2, 0, 1)
+        if len(planes) == 1:
+            planes[0] = table[0].take(np.rint(pixels @ _LUMA).astype(np.uint8))
+        else:
+            for k, channel in enumerate(normalization.channels):
+                planes[k] = table[k].take(pixels[..., "rgb".index(channel)])
         with _explained(self.path):
-            return self._runner(image)
+            return [_first_image(output, len(batch)) for output in self.graph.run(batch)]
 
     def run_tail(self, value: float) -> list[Array]:
         """The outputs that the graph would give if its last convolutions made `value` everywhere.
@@ -139,48 +188,50 @@ class Model(Result):
             for name, (tensor, traced) in zip(names, self._tail_inputs, strict=True)
         }
         with _explained(self.path):
-            return self._tail_outputs.setdefault(value, self.graph.run_tail(self.tail.nodes, feeds))
-
-    @cached_property
-    def _runner(self) -> Callable[[Array], list[Array]]:
-        return self.graph.runner(np.zeros(self.input.shape, self.input.dtype))
+            outputs = self.graph.run_tail(self.tail.nodes, feeds)
+        self._tail_outputs[value] = [_first_image(o, self.input.shape[0]) for o in outputs]
+        return self._tail_outputs[value]
 
 
 @checked
 def read_model(path: PathLike, shape: ShapeLike | None = None) -> Model:
-    """Read an ONNX or TensorFlow Lite detector. `shape` is needed if its input has no fixed size.
+    """Read an ONNX or TensorFlow Lite detector. `shape` is needed if the file states no size.
 
     No library or code that the file names is loaded.
     """
     path = os.fspath(path)
     require_runnable(path)
-    kind = model_format(path)
     with _explained(path):
-        graph = _read_graph(path, kind)
-        tensor, size = _image_input(graph.inputs, None if shape is None else as_shape(shape))
+        if os.path.getsize(path) > MAX_FILE_BYTES:
+            raise InputError("it is larger than the limit of 2 GiB.", "Export a smaller model.")
+        graph = _graph_type(path)(path)
         tail = find_tail(graph, graph.outputs)
+        _check_task(graph.metadata.task, tail)
+        tensor, size = _image_input(graph, None if shape is None else as_shape(shape))
         names = [*graph.outputs, *tail.heads, *tail.shapes]
         traced = graph.trace(np.zeros(tensor.shape, tensor.dtype), names)
-        outputs, inner = traced[: len(graph.outputs)], traced[len(graph.outputs) :]
+        outputs = tuple(
+            output._replace(shape=_first_image(values, tensor.shape[0]).shape)
+            for output, values in traced[: len(graph.outputs)]
+        )
+        inner = tuple(traced[len(graph.outputs) :])
         maps = [head.shape for head, _ in inner[: len(tail.heads)]]
         levels = _levels(maps, channels_first=graph.maps_channels_first)
-        _check_detector([output for output, _ in outputs], levels, tail)
-    described = tuple(output for output, _ in outputs)
-    return Model(path, kind or "", tensor, size, described, levels, graph, tail, tuple(inner))
+        _check_detector(outputs, levels, tail)
+    return Model(path, model_format(path) or "", tensor, size, outputs, levels, graph, tail, inner)
 
 
-def _read_graph(path: str, kind: str | None) -> Graph:
-    if os.path.getsize(path) > MAX_FILE_BYTES:
-        raise InputError("it is larger than the limit of 2 GiB.", "Export a smaller model.")
+def _graph_type(path: str) -> type[Graph]:
+    kind = model_format(path)
     try:
         if kind == "onnx":
             from anchorcli.models.files.onnx_file import OnnxGraph
 
-            return OnnxGraph(path)
+            return OnnxGraph
         if kind == "tflite":
             from anchorcli.models.files.tflite_file import TfliteGraph
 
-            return TfliteGraph(path)
+            return TfliteGraph
     except ImportError as error:
         raise InputError(
             f"reading it needs the package {error.name}, which is not installed.",
@@ -190,38 +241,44 @@ def _read_graph(path: str, kind: str | None) -> Graph:
 
 
 def _channels_first(tensor: Tensor) -> bool:
-    return tensor.shape[3] != 3
+    return tensor.shape[3] not in (1, 3)
 
 
-def _image_input(inputs: Sequence[Tensor], shape: Shape | None) -> tuple[Tensor, Shape]:
+def _first_image(output: Array, batch: int) -> Array:
+    return output[:1] if output.shape[:1] == (batch,) else output
+
+
+def _image_input(graph: Graph, shape: Shape | None) -> tuple[Tensor, Shape]:
     """The model's input with every dimension filled in, and its height and width."""
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or 3 not in inputs[0].shape[1::2]:
-        listed = ", ".join(f"{tensor.name} {list(tensor.shape)}" for tensor in inputs)
+    if [len(t.shape) for t in graph.inputs] != [4] or not {1, 3} & {*graph.inputs[0].shape[1::2]}:
+        listed = ", ".join(f"{tensor.name} {list(tensor.shape)}" for tensor in graph.inputs)
         raise InputError(
-            f"it does not take one color image. Its inputs are: {listed or 'none'}.",
+            f"it does not take one color or gray image. Its inputs are: {listed or 'none'}.",
             "Run it yourself and save its outputs, which `decode` reads as NPY or NPZ.",
         )
-    (tensor,) = inputs
-    if tensor.shape[0] > 1:
-        raise InputError(f"it takes {tensor.shape[0]} images at once.", "Export it for one image.")
-    own = tensor.shape[2:] if _channels_first(tensor) else tensor.shape[1:3]
-    if shape is None and not all(own):
+    (tensor,) = graph.inputs
+    sides = slice(2, 4) if _channels_first(tensor) else slice(1, 3)
+    own = tensor.shape[sides]
+    usual = own if all(own) else graph.metadata.shape
+    if not (shape or usual):
         raise InputError(
             "its input has no fixed size.", f"Choose one, such as {option('shape', '640x640')}."
         )
-    shape = shape or Shape(*own)
+    shape = shape or Shape(*usual)
     if any(side not in (0, wanted) for side, wanted in zip(own, shape, strict=True)):
         raise InputError(
             f"its input is fixed at {own[0]}x{own[1]}, so it cannot take {shape}.",
             f"Leave out {option('shape')}.",
         )
-    if shape.height * shape.width > MAX_INPUT_PIXELS:
+    full = [max(side, 1) for side in tensor.shape]
+    full[sides] = shape
+    if full[0] * shape.height * shape.width > MAX_INPUT_PIXELS:
         raise InputError(
-            f"an input of {shape} is over the limit of {MAX_INPUT_PIXELS:,} pixels.",
+            f"{counted(full[0], 'image')} of {shape} would be over the limit of "
+            f"{MAX_INPUT_PIXELS:,} pixels.",
             "Use a smaller input.",
         )
-    full = (1, 3, *shape) if _channels_first(tensor) else (1, *shape, 3)
-    return tensor._replace(shape=full), shape
+    return tensor._replace(shape=tuple(full)), shape
 
 
 def _levels(maps: Sequence[tuple[int, ...]], *, channels_first: bool) -> tuple[HeadLevel, ...]:
@@ -229,7 +286,21 @@ def _levels(maps: Sequence[tuple[int, ...]], *, channels_first: bool) -> tuple[H
     for shape in (shape for shape in maps if len(shape) == 4):
         grid, depth = (shape[2:], shape[1]) if channels_first else (shape[1:3], shape[3])
         channels[grid] = channels.get(grid, 0) + depth
+    # The masks' prototypes are on the finest grid. Each level has a coefficient for each of them.
+    finest, *others = sorted(channels, reverse=True) or [()]
+    if others and channels[finest] == PROTOTYPES < min(channels[grid] for grid in others):
+        del channels[finest]
     return tuple(HeadLevel(rows, columns, depth) for (rows, columns), depth in channels.items())
+
+
+def _check_task(stated: str, tail: Tail) -> None:
+    """Refuse a model that is made for something other than upright boxes on a grid."""
+    for task in (stated, *(_TELLING_OPERATORS.get(op) for op in sorted(tail.ops))):
+        if task in _OTHER_TASKS:
+            raise InputError(
+                f"this model {_OTHER_TASKS[task]}. Only upright boxes on a grid are decoded.",
+                "Run it with its own framework, as in Ultralytics' `yolo predict model=FILE`.",
+            )
 
 
 def _check_detector(outputs: Sequence[Tensor], levels: Sequence[HeadLevel], tail: Tail) -> None:
@@ -262,8 +333,22 @@ def _explained(path: str) -> Iterator[None]:
         said = " ".join(str(error).split())[:300]
         if any(words in said.lower() for words in ("registered", "custom op", "tensorflow op")):
             cause, remedy = "uses an unknown operator", "Export it with standard operators only."
+        elif _is_refused(path):
+            cause, remedy = "is cut short or damaged", "Copy or export it again."
         else:
-            cause, remedy = "is cut short, damaged or cannot be run", "Copy or export it again."
+            cause = "loads, but could not be run here"
+            remedy = (
+                f"If its input has no fixed size, try another {option('shape')}. Otherwise run it "
+                "yourself and save its outputs, which `decode` reads as NPY or NPZ."
+            )
         raise InputError(
             f"the model {cause}. The runtime says: {said}", remedy, path=path
         ) from error
+
+
+def _is_refused(path: str) -> bool:
+    try:
+        _graph_type(path).load_as_it_is(path)
+    except Exception:
+        return True
+    return False

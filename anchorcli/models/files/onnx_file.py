@@ -1,18 +1,21 @@
 """ONNX files, read with `onnx` and run with ONNX Runtime."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 
 from anchorcli.base.errors import InputError
-from anchorcli.models.files.graph import Array, Metadata, Node, Tensor, op_name
-from anchorcli.models.files.metadata import class_names
+from anchorcli.models.files.graph import Array, Node, Tensor, op_name
+from anchorcli.models.files.metadata import exporter_metadata
 
 # ONNX Runtime reports on its use to Microsoft unless this is set before it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
+
+_ARITHMETIC = ("sub", "mul", "div")
 
 
 class OnnxGraph:
@@ -33,47 +36,54 @@ class OnnxGraph:
         if not (graph.output and self._model.opset_import):
             raise ValueError("it has no graph")
         weights = {tensor.name for tensor in graph.initializer}
+        weights |= {tensor.values.name for tensor in graph.sparse_initializer}
         self.nodes: Sequence[Node] = [
             Node(op_name(node.op_type), tuple(node.input), tuple(node.output))
             for node in graph.node
         ]
         self.inputs: Sequence[Tensor] = [_tensor(i) for i in graph.input if i.name not in weights]
         self.outputs: Sequence[str] = [value.name for value in graph.output]
-        stated = {entry.key: entry.value for entry in self._model.metadata_props}
-        # Ultralytics and YOLOv5 write `names`, and PaddleOCR's tools write `character`.
-        self.metadata = Metadata(class_names(stated.get("names") or stated.get("character", "")))
+        self.metadata = exporter_metadata({e.key: e.value for e in self._model.metadata_props})
+        images = {tensor.name for tensor in self.inputs}
+        if any(node.op in _ARITHMETIC and images.intersection(node.inputs) for node in self.nodes):
+            # A normalization was put into the graph after its export.
+            self.metadata = self.metadata._replace(normalization=None)
 
     def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
         feeds = {self.inputs[0].name: image}
-        values = self._session(self._model.graph.node, feeds, names, once=True).run(names, feeds)
+        self._network = self._session(range(len(self.nodes)), feeds, names)
+        inferred = {output.name: output for output in self._network.get_outputs()}
+        if all(map(_is_fully_inferred, inferred.values())):
+            values = [np.zeros(inferred[name].shape, np.float32) for name in names]
+        else:
+            values = self._network.run(names, feeds)
         return [(Tensor(n, v.shape, v.dtype.name), v) for n, v in zip(names, values, strict=True)]
 
-    def runner(self, image: Array) -> Callable[[Array], list[Array]]:
-        name = self.inputs[0].name
-        session = self._session(self._model.graph.node, {name: image}, self.outputs, once=False)
-        return lambda image: list(session.run(None, {name: image}))
+    def run(self, image: Array) -> list[Array]:
+        return list(self._network.run(self.outputs, {self.inputs[0].name: image}))
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
-        kept = [self._model.graph.node[position] for position in nodes]
         # An output that is itself a head must not go through ONNX Runtime, which may free it.
         values, made = dict(feeds), [name for name in self.outputs if name not in feeds]
         if made:
-            session = self._session(kept, feeds, made, once=True)
-            values.update(zip(made, session.run(made, feeds), strict=True))
+            values.update(
+                zip(made, self._session(nodes, feeds, made).run(made, feeds), strict=True)
+            )
         return [values[name] for name in self.outputs]
 
+    @staticmethod
+    def load_as_it_is(path: str) -> None:
+        _start(path)
+
     def _session(
-        self,
-        nodes: Iterable[onnx.NodeProto],
-        feeds: Mapping[str, Array],
-        outputs: Sequence[str],
-        *,
-        once: bool,
+        self, positions: Sequence[int], feeds: Mapping[str, Array], outputs: Sequence[str]
     ) -> Any:
-        """A session for a graph of `nodes`. The file's own output shapes are often wrong."""
+        """A session for some of the nodes. The file's own output shapes are often wrong."""
         helper, old = onnx.helper, self._model
+        nodes = [old.graph.node[position] for position in positions]
+        read = {name for node in nodes for name in _names_read(node)}
         graph = helper.make_graph(
-            list(nodes),
+            nodes,
             "model",
             [
                 helper.make_tensor_value_info(
@@ -82,7 +92,8 @@ class OnnxGraph:
                 for name, value in feeds.items()
             ],
             [helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(outputs)],
-            old.graph.initializer,
+            [weights for weights in old.graph.initializer if weights.name in read],
+            sparse_initializer=[w for w in old.graph.sparse_initializer if w.values.name in read],
         )
         # Before version 4, weights had to be listed among the inputs too.
         model = helper.make_model(
@@ -91,14 +102,27 @@ class OnnxGraph:
             opset_imports=old.opset_import,
             functions=old.functions,
         )
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if once:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
+        return _start(model.SerializeToString())
+
+
+def _start(model: str | bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+def _names_read(node: onnx.NodeProto) -> Iterator[str]:
+    """A node's inputs, and those of the branches and loops that it holds."""
+    yield from node.input
+    for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
+        yield from _names_read(inner)
+
+
+def _is_fully_inferred(output: Any) -> bool:
+    """Whether ONNX Runtime can describe an output without running the network."""
+    is_fixed = bool(output.shape) and all(isinstance(side, int) for side in output.shape)
+    return is_fixed and output.type == "tensor(float)"
 
 
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:

@@ -13,6 +13,10 @@ from anchorcli.io.images import ImageLike, as_image
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 
+GRAY = 114  # As YOLOs pad their images.
+_SMALLEST_ZOOM = 1 / 3
+"""Frameworks resize by bilinear sampling, which aliases badly below this. So it is halved first."""
+
 
 class PhotoView(NamedTuple):
     """A point of the image lands at (x * scale_x + left, y * scale_y + top) in the input.
@@ -55,6 +59,11 @@ class Photo:
         self.shape = Shape(self._sizes[0].height, self._sizes[0].width)
         self._outputs: dict[tuple[Normalization, PhotoView], list[Array]] = {}
 
+    @classmethod
+    def blank(cls, model: Model) -> Self:
+        """A gray image of the input's size, for when there is no photo."""
+        return cls(model, np.full((*model.shape, 3), GRAY, np.uint8))
+
     @property
     def stretched(self) -> PhotoView:
         """The view in which the image fills the input."""
@@ -68,8 +77,7 @@ class Photo:
 
     def run(self, normalization: Normalization, view: PhotoView) -> list[Array]:
         """The model's outputs, which are not kept."""
-        # Frameworks resize by bilinear sampling, which aliases badly below a third of the size.
-        halvings = max(int(np.log2(1 / 1.5 / view.zoom.max())), 0)
+        halvings = max(int(np.log2(2 * _SMALLEST_ZOOM / view.zoom.max())), 0)
         while len(self._sizes) <= halvings:
             self._sizes.append(self._sizes[-1].reduce(2))
         x, y = 1 / (view.scale_x * 2**halvings), 1 / (view.scale_y * 2**halvings)

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from anchorcli.models.files.graph import POSTPROCESS, Array, Metadata, Node, Ten
 from anchorcli.models.files.metadata import tflite_metadata
 
 _BUILTIN = {code: op_name(name) for name, code in vars(schema.BuiltinOperator).items()}
+_THREADS = 4  # These are small networks, made for phones.
 
 
 class TfliteGraph:
@@ -28,6 +29,7 @@ class TfliteGraph:
     def __init__(self, path: str) -> None:
         self._data = Path(path).read_bytes()
         self._reference = _interpreter(self._data, fast=False)  # This also verifies the file.
+        self._network: Any = None
         self._model = schema.ModelT.InitFromPackedBuf(self._data, 0)
         graph = self._model.subgraphs[0]
         ops = [
@@ -47,7 +49,7 @@ class TfliteGraph:
         self.metadata = self._metadata()
 
     def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
-        _allocate(self._reference, [image])
+        _allocated(self._reference, [image])
         try:
             return self._tensors(names)
         except ValueError:  # Some of the shapes are only known once the network has run.
@@ -58,10 +60,10 @@ class TfliteGraph:
         details = {str(d["index"]): d for d in self._reference.get_tensor_details()}
         return [(_tensor(details[n]), self._reference.get_tensor(int(n))) for n in names]
 
-    def runner(self, image: Array) -> Callable[[Array], list[Array]]:
-        interpreter = _interpreter(self._data, fast=True)
-        _allocate(interpreter, [image])
-        return lambda image: _run(interpreter, [image])
+    def run(self, image: Array) -> list[Array]:
+        if self._network is None:
+            self._network = _allocated(_interpreter(self._data, fast=True), [image])
+        return _run(self._network, [image])
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         model, graph = copy.copy(self._model), copy.copy(self._model.subgraphs[0])
@@ -71,30 +73,45 @@ class TfliteGraph:
         used = {*graph.inputs, *(k for op in graph.operators for k in (*op.inputs, *op.outputs))}
         graph.tensors = [t if k in used else schema.TensorT() for k, t in enumerate(graph.tensors)]
         kept = {tensor.buffer for tensor in graph.tensors}
-        model.buffers = [b if k in kept else schema.BufferT() for k, b in enumerate(model.buffers)]
+        model.buffers = [schema.BufferT() for _ in model.buffers]
+        for k in kept:
+            model.buffers[k].data = self._buffer(k)
         model.subgraphs, model.metadata, model.signatureDefs = [graph], None, None
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
-        interpreter = _interpreter(bytes(builder.Output()), fast=False)
-        _allocate(interpreter, list(feeds.values()))
-        return _run(interpreter, list(feeds.values()))
+        interpreter, inputs = _interpreter(bytes(builder.Output()), fast=False), [*feeds.values()]
+        return _run(_allocated(interpreter, inputs), inputs)
+
+    @staticmethod
+    def load_as_it_is(path: str) -> None:
+        with _without_stderr():
+            Interpreter(model_content=Path(path).read_bytes()).allocate_tensors()
+
+    def _buffer(self, index: int) -> Any:
+        """A buffer's bytes, or None. Newer converters store them after the graph, by offset."""
+        buffer = self._model.buffers[index]
+        if buffer.offset > 1:
+            return np.frombuffer(self._data, np.uint8, buffer.size, buffer.offset)
+        return buffer.data
 
     def _metadata(self) -> Metadata:
-        blocks = {e.name: self._model.buffers[e.buffer].data for e in self._model.metadata or ()}
+        blocks = {entry.name: self._buffer(entry.buffer) for entry in self._model.metadata or ()}
         block = blocks.get(b"TFLITE_METADATA")
         found = tflite_metadata(b"" if block is None else bytes(block), self._data)
-        for node, op in zip(self.nodes, self._model.subgraphs[0].operators, strict=True):
+        graph = self._model.subgraphs[0]
+        for node, op in zip(self.nodes, graph.operators, strict=True):
             if node.op == POSTPROCESS:
-                index = int(node.inputs[2])
-                (detail,) = (d for d in self._reference.get_tensor_details() if d["index"] == index)
-                return found._replace(
-                    anchors=_tensor(detail).real(self._reference.get_tensor(index)),
-                    rules=_postprocess_rules(flexbuffers.Loads(bytes(op.customOptions))),
-                )
+                _, scores, anchors = node.inputs
+                # A float16 model's constants pass through an operator that widens them.
+                anchors = next((n.inputs[0] for n in self.nodes if anchors in n.outputs), anchors)
+                ((tensor, stored),) = self._tensors([anchors])
+                options = flexbuffers.Loads(bytes(op.customOptions))
+                rules = _postprocess_rules(options, graph.tensors[int(scores)].shape[-1])
+                return found._replace(anchors=tensor.real(stored), rules=rules)
         return found
 
 
-def _postprocess_rules(options: Mapping[str, Any]) -> dict[str, Any]:
+def _postprocess_rules(options: Mapping[str, Any], score_columns: int) -> dict[str, Any]:
     """The options of TFLite_Detection_PostProcess as a detector's tables."""
     across_classes = not options.get("use_regular_nms")
     weights = [options[f"{name}_scale"] for name in "xywh"]
@@ -102,7 +119,7 @@ def _postprocess_rules(options: Mapping[str, Any]) -> dict[str, Any]:
         "decoding": {"kind": "deltas", "weights": weights, "order": "yxhw"},
         "scores": {
             "activation": "sigmoid",
-            "background": "first",
+            "background": "first" if score_columns > options["num_classes"] else "none",
             "best_class": across_classes,
             "min": float(f"{max(options['nms_score_threshold'], 0):.6g}"),
         },
@@ -115,17 +132,19 @@ def _postprocess_rules(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _interpreter(data: bytes, *, fast: bool) -> Any:
-    if fast:
-        return Interpreter(model_content=data, num_threads=min(os.cpu_count() or 1, 4))
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    return Interpreter(model_content=data, experimental_op_resolver_type=plain)
+    with _without_stderr():
+        if fast:
+            return Interpreter(model_content=data, num_threads=min(os.cpu_count() or 1, _THREADS))
+        return Interpreter(model_content=data, experimental_op_resolver_type=plain)
 
 
-def _allocate(interpreter: Any, inputs: Sequence[Array]) -> None:
+def _allocated(interpreter: Any, inputs: Sequence[Array]) -> Any:
     for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.resize_tensor_input(detail["index"], value.shape)
     with _without_stderr():
         interpreter.allocate_tensors()
+    return interpreter
 
 
 def _run(interpreter: Any, inputs: Sequence[Array]) -> list[Array]:
@@ -144,7 +163,7 @@ def _tensor(detail: Mapping[str, Any], shape: str = "shape") -> Tensor:
 
 @contextmanager
 def _without_stderr() -> Iterator[None]:
-    """LiteRT announces its delegate from C++, and has no setting to turn that off."""
+    """LiteRT announces its delegate and warns from C++, and has no setting to turn that off."""
     sys.stderr.flush()
     saved = os.dup(2)
     with open(os.devnull, "wb") as nowhere:

@@ -59,7 +59,7 @@ def test_normalization_labels_and_mediapipes_anchors_are_read():
 
 
 @pytest.mark.parametrize(
-    "text", ["a\nb\n", "['a', 'b']", "{0: 'a', 1: 'b'}", '{"end2end": false, "names": ["a", "b"]}']
+    "text", ["a\nb\n", "['a', 'b']", "{0: 'a', 1: 'b'}", '{"0": "a", "1": "b"}']
 )
 def test_class_names_in_each_exporters_form(text):
     assert class_names(text) == ("a", "b")

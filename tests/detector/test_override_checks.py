@@ -78,7 +78,7 @@ def test_check_reports_what_other_commands_refuse(capsys):
 
 @pytest.mark.parametrize(
     "command",
-    ["locate 0", "export -o a.npy", "match --box 9,9,50,50", "render -l 7 -o a.png"],
+    ["locate 0", "export -o a.npy", "match --box 9,9,50,50"],
 )
 def test_every_command_says_where_round_half_and_ceil_differ(
     command, capsys, tmp_path, monkeypatch

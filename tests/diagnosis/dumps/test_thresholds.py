@@ -16,10 +16,11 @@ def recovers(rows, box_format="cxcywh"):
         return False
 
 
-@pytest.mark.parametrize(("singles", "taken"), [(6, True), (7, False)])
-def test_a_few_levels_may_have_one_cell(singles, taken):
-    rows = [(x, y, 20, 20) for x, y in CENTERS] + [(64 + k, 64, 70, 70) for k in range(singles)]
-    assert recovers(rows) == taken
+@pytest.mark.parametrize(("singles", "words"), [(6, "8, 1, 1, 1, 1, 1, 1 "), (7, "row 70")])
+def test_a_few_levels_may_have_one_cell(singles, words):
+    rows = [(x, y, 20, 20) for x, y in CENTERS] + [(n, n, 70, 70) for n in range(singles, 0, -1)]
+    with pytest.raises(InputError, match=words):
+        recover(AnchorDump.of(rows, box_format="cxcywh"), 128)
 
 
 @pytest.mark.parametrize(("per_cell", "taken"), [(64, True), (65, False)])

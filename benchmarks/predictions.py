@@ -40,7 +40,7 @@ def results_file() -> Path:
 
 def ours(annotations: Path, results: Path) -> np.ndarray:
     result = anchorcli.coverage(anchorcli.load(PRESET), anchorcli.read_dataset(annotations))
-    return anchorcli.recall(result, results).found
+    return anchorcli.recall(result, results, max_predictions=100).found
 
 
 def evaluated(peer: str, annotations: Path, results: Path) -> object:

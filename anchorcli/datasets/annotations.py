@@ -19,6 +19,8 @@ Id: TypeAlias = int | float | str | None
 
 UNNAMED = "object"
 """The class of a box that has none."""
+_SMALLEST_PHOTO = 100
+"""A smaller side with a fraction, such as 1.024, is a number with a thousands mark."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ def stated_shapes(sides: Floats, sources: Sequence[str]) -> Ints:
     """(I, 2) heights and widths in whole pixels, or zeros where either is missing or below 1."""
     sides = np.where((sides >= 1).all(1, keepdims=True), sides, 0)
     too_large = sides > MAX_IMAGE_SIDE
-    grouped = (sides < 100) & (np.where(too_large, 0, sides) % 1 > 0)
+    grouped = (sides < _SMALLEST_PHOTO) & (np.where(too_large, 0, sides) % 1 > 0)
     for wrong, cause, remedy in (
         (too_large, f"past the limit of {MAX_IMAGE_SIDE:,} px per side", "Correct its size."),
         (grouped, "as if it had a thousands mark", "Write sizes in whole pixels, such as 1024."),
@@ -124,12 +126,6 @@ def enclosing(outlines: Sequence[Sequence[tuple[float, float]]]) -> Floats:
         [np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)]
     )
     return boxes
-
-
-def left_out(shapes: Mapping[str, int]) -> list[str]:
-    """A note on the shapes that are not read as boxes, given their counts by kind, if any."""
-    kinds = ", ".join(f"{count:,} {kind}" for kind, count in shapes.items())
-    return [f"left out shapes that are not boxes: {kinds}."] if shapes else []
 
 
 def merged(parts: Sequence[Annotations]) -> Annotations:
@@ -174,13 +170,13 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
 
 
 def _refuse_copies(parts: Sequence[Annotations]) -> None:
-    """Refuse files whose boxes would count twice, as those of `train` and `trainval` would."""
+    """Refuse a file that repeats most of another, or is mostly a repeat, as `trainval` is."""
     holder: dict[tuple[str, bytes], int] = {}
     for position, part in enumerate(parts):
         marks = part.marks()
         holders = Counter(holder.setdefault(mark, position) for mark in marks)
         for other, count in holders.items():
-            if other != position and 2 * count > min(len(marks), len(parts[other].names)):
+            if other != position and count > min(len(marks), len(parts[other].names)) / 2:
                 raise InputError(
                     f"it repeats {counted(count, 'image')} of {parts[other].sources[0]}.",
                     f"Name one of the files, or choose with {option('split')}.",

@@ -1,9 +1,10 @@
 """Refusing boxes that contradict the units, columns or image sizes that they were read with.
 
 Each test goes by the share of the boxes, so that one odd row neither triggers it nor turns it off.
+The shares are judgments of how much sloppy labeling there is, set well above what is usual.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import replace
 from typing import Literal
 
@@ -11,15 +12,28 @@ import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError, option
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.shapes import Shape
 from anchorcli.datasets.annotations import Annotations
 
 MAX_FRACTION = 2
 """A box may pass its image's edge, but a coordinate this large is not a fraction of the image."""
-
-_FEW = 4
+FEW = 4
 """Up to this many odd boxes prove nothing, however small the dataset."""
+MOST_WRONG = 1 / 4
+"""The share of boxes that may be inverted, or beyond their images, with nothing to explain it."""
+
+_MOST_EXPLAINED = 1 / 50
+"""The share that may be beyond their images where a swap, or an assumed size, would explain it."""
+_MOST_SPECKS = 1 / 100
+"""The share that may be odd in a way that a stray click makes them: tiny, or just past the edge."""
+_FAR_FEWER = 10
+"""Another reading explains the odd boxes if it leaves this many times fewer of them."""
+_NEARLY_ALL = 0.9
+_PAST, _FAR_PAST = 1.01, 1.1
+"""Times the image's side. Rounding stays under the first, and a loose hand under the second."""
 _SAMPLE = 20_000
+"""This many boxes give the smallest of these shares to about a tenth of itself."""
 
 RowError = Callable[[int, str, str], InputError]
 """Makes an error that says where a row is written, from the row, a cause and a remedy."""
@@ -32,7 +46,7 @@ def with_units(found: Annotations, error: RowError | None = None) -> Annotations
     fractions = ~pixels
     # A row of whole numbers, such as 0,0,0,0 for an empty image, could be in either unit.
     fractions[fractions] = (np.nan_to_num(found.boxes[fractions], neginf=0) % 1).any(1)
-    if fractions.sum() <= pixels.sum() / 100:
+    if fractions.sum() <= _MOST_SPECKS * pixels.sum():
         return found
     if not pixels.any():
         note = "read the boxes as fractions of the image, since no coordinate reaches 2."
@@ -52,17 +66,22 @@ def misread_as_xywh(found: Annotations) -> Literal["corners", "centers"] | None:
     boxes, limits = found.boxes[::step], found.shapes[found.image[::step], ::-1].astype(float)
     if found.normalized:
         limits[:] = 1
-    known = (limits.min(1) > 0) & (np.abs(boxes) < 1e9).all(1)
+    known = (limits.min(1) > 0) & (np.abs(boxes) < MAX_COORDINATE).all(1)
     point, size, limits = boxes[known, :2], boxes[known, 2:] - boxes[known, :2], limits[known]
-    far_over = (point + size > 1.1 * limits).any(1)
-    fit_as_corners = ((size >= point) & (size <= 1.01 * limits)).all(1)
-    if far_over.sum() > max(_FEW, len(point) / 10) and fit_as_corners.mean() >= 0.9:
+    far_over = (point + size > _FAR_PAST * limits).any(1)
+    fit_as_corners = ((size >= point) & (size <= _PAST * limits)).all(1)
+    if _are_many(far_over.sum(), 1 - _NEARLY_ALL, point) and fit_as_corners.mean() >= _NEARLY_ALL:
         return "corners"
-    over = np.unique(point[(point + size > 1.01 * limits).any(1)], axis=0)
-    over_as_centers = (np.abs(point - limits / 2) + size / 2 > 0.51 * limits).any(1)
-    if len(over) > max(_FEW, len(point) / 100, 10 * over_as_centers.sum()):
+    # A box that stands still through a video counts once.
+    over = len(np.unique(point[(point + size > _PAST * limits).any(1)], axis=0))
+    over_as_centers = (np.maximum(point, limits - point) + size / 2 > _PAST * limits).any(1)
+    if _are_many(over, _MOST_SPECKS, point) and over > _FAR_FEWER * over_as_centers.sum():
         return "centers"
     return None
+
+
+def _are_many(count: int, share: float, rows: Sized) -> bool:
+    return bool(count > max(FEW, share * len(rows)))
 
 
 def is_inverted(boxes: Floats) -> Bools:
@@ -73,7 +92,7 @@ def is_inverted(boxes: Floats) -> Bools:
 def check_order(found: Annotations, remedy: str, error: RowError | None = None) -> None:
     """Refuse boxes of which so many are inverted that their numbers must be in another order."""
     inverted = is_inverted(found.boxes)
-    if inverted.sum() > max(_FEW, len(inverted) / 4):
+    if _are_many(inverted.sum(), MOST_WRONG, inverted):
         row, share = int(inverted.argmax()), f"{inverted.sum():,} of {len(inverted):,}"
         cause = f"{share} boxes are inverted: their numbers seem to be in another order."
         raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
@@ -86,8 +105,8 @@ def check_stated_sizes(found: Annotations) -> None:
     known = (sizes.min(1) > 0) & (not found.normalized)
     rows, sizes = rows[known], sizes[known]
     beyond = _is_beyond(found.boxes[rows], sizes)
-    swapped = 10 * _is_beyond(found.boxes[rows], sizes[:, ::-1]).sum() < beyond.sum()
-    if beyond.sum() > max(_FEW, len(rows) / (50 if swapped else 4)):
+    swapped = _FAR_FEWER * _is_beyond(found.boxes[rows], sizes[:, ::-1]).sum() < beyond.sum()
+    if _are_many(beyond.sum(), _MOST_EXPLAINED if swapped else MOST_WRONG, rows):
         row = int(rows[beyond.argmax()])
         name, shape = found.names[found.image[row]], Shape(*found.shapes[found.image[row]])
         cause = f"{beyond.mean():.0%} of the boxes lie beyond their images, as in {name} ({shape})."
@@ -100,8 +119,10 @@ def check_stated_sizes(found: Annotations) -> None:
 def check_assumed_shape(boxes: Floats, shape: Shape) -> None:
     """Refuse the user's `shape` for the images of (M, 4) pixel `boxes` if they do not fit it."""
     beyond = _is_beyond(boxes, np.array(shape[::-1]))
-    swapped = 10 * _is_beyond(boxes, np.array(shape)).sum() < beyond.sum()
-    if beyond.sum() > max(len(boxes) / 50, 0 if swapped or beyond.all() else 2):
+    swapped = _FAR_FEWER * _is_beyond(boxes, np.array(shape)).sum() < beyond.sum()
+    # A typed size is less trusted than a stated one, so few boxes count where they are telling.
+    is_telling = swapped or beyond.all() or beyond.sum() > FEW / 2
+    if is_telling and beyond.sum() > _MOST_EXPLAINED * len(boxes):
         width, height = np.nanmax(boxes[:, 2:], 0, initial=0)
         remedy = f"They reach {height:,.0f} px down and {width:,.0f} px across. Give the true size."
         if swapped:

@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Floats, Ints, as_array, stable_sort
-from anchorcli.base.boxes import bounded, to_xyxy
+from anchorcli.base.boxes import bounded, stated_format, to_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed
 from anchorcli.datasets.checks import check_order, check_stated_sizes, with_units
-
-_MAX_COORDINATE = 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Dataset(Result, Annotations):
 
     def __post_init__(self) -> None:
         names, classes = _texts(self.names, "names"), _texts(self.classes, "classes")
-        shapes = _whole_numbers(self.shapes, "shapes", (len(names), 2), _MAX_COORDINATE)
+        shapes = _whole_numbers(self.shapes, "shapes", (len(names), 2), int(MAX_COORDINATE))
         boxes = _proper_boxes(self.boxes)
         image = _whole_numbers(self.image, "image", (len(boxes),), len(names))
         label = _whole_numbers(self.label, "label", (len(boxes),), len(classes))
@@ -73,6 +72,10 @@ class Dataset(Result, Annotations):
         counted, as when a file is read.
         """
         parts = [_rows_of_four(each, f"`boxes[{i}]`") for i, each in enumerate(boxes)]
+        formats = {stated_format(each, box_format) for each in boxes} or {box_format}
+        if len(formats) > 1:
+            cause = f"the boxes are in several formats: {', '.join(sorted(formats))}."
+            raise InputError(cause, "Convert them to one.")
         counts = [len(part) for part in parts]
         sides = as_array(shapes, "`shapes`")
         sides = np.tile(sides, (len(parts), 1)) if sides.shape == (2,) else sides
@@ -82,8 +85,8 @@ class Dataset(Result, Annotations):
         found = Annotations(
             "arrays",
             names,
-            _whole_numbers(sides, "shapes", (len(parts), 2), _MAX_COORDINATE),
-            to_xyxy(bounded(np.concatenate([np.empty((0, 4)), *parts])), box_format),
+            _whole_numbers(sides, "shapes", (len(parts), 2), int(MAX_COORDINATE)),
+            to_xyxy(bounded(np.concatenate([np.empty((0, 4)), *parts])), formats.pop()),
             np.repeat(np.arange(len(parts)), counts),
             *_labels_and_classes(labels, classes, counts),
         )
@@ -154,8 +157,8 @@ def usable(found: Annotations, **options: Any) -> Dataset:
 
 def _is_proper(boxes: Floats) -> Bools:
     proper = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    if not max(boxes.max(initial=0), -boxes.min(initial=0)) <= _MAX_COORDINATE:
-        proper &= (np.abs(boxes) <= _MAX_COORDINATE).all(1)
+    if not max(boxes.max(initial=0), -boxes.min(initial=0)) <= MAX_COORDINATE:
+        proper &= (np.abs(boxes) <= MAX_COORDINATE).all(1)
     return proper
 
 

@@ -1,14 +1,28 @@
-"""A dataset's files: listing them, matching their names, and reading many small ones fast."""
+"""A dataset's files: listing them, matching their names, and reading many small ones fast.
+
+Paths are strings, since a dataset has too many files for `Path` objects. On every system they have
+forward slashes: `joined` makes them so, and `os.path` takes them apart.
+"""
 
 import codecs
 import os
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import filterfalse, islice
+from pathlib import PurePath
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from anchorcli.base.files import IMAGE_SUFFIXES, decode_text, is_image, read_bytes, unreadable
+from anchorcli.base.files import (
+    IMAGE_SUFFIXES,
+    PathLike,
+    decode_text,
+    is_image,
+    read_bytes,
+    unreadable,
+)
 
 IMAGE_FOLDERS = frozenset(("images", "image", "imgs", "img", "jpegimages", "image_2", "image_02"))
 LABEL_FOLDERS = frozenset(
@@ -16,20 +30,71 @@ LABEL_FOLDERS = frozenset(
 )
 MAX_LABEL_BYTES = 16 << 20
 """The limit on the annotation file of one image."""
+HEAD_BYTES = 1 << 16
+"""How much of a file is read to tell its format."""
 
-_HEAD_BYTES = 1 << 16
+_MOST_FOLDERS = 16
+"""No dataset is this deep. Trying every tail of a longer path would take quadratic time."""
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _ENDINGS = frozenset(suffix[1:] for suffix in (*IMAGE_SUFFIXES, ".txt", ".xml", ".json"))
 _SPLIT = re.compile(r"(trainval|train|val|test|eval)(?:ing|id|idate|idation)?\d*")
 _LIST_ENDINGS = ("train", "val", "valid", "validation", "test", "list", "images", "default")
 _NOT_LABELS = re.compile(
-    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|(predefined_|_)?classes|(class_?)?(labels|names)"
+    r"(?i)(readme(\.\w+)?|licen[sc]e|requirements|\w*classes|(class_?)?(labels|names)"
     r"|label_colors)\.txt"
 )
+_CONTENT = re.compile(r'(?!#)[\s,;|"\x1a\ufeff]*+.')
+_FIRST_ROWS = 5
+"""A format is recognized under a title, a header or a broken row, but not deep in other text."""
+_COLUMNS = re.compile(r"[,;\t]| \d\S* \d")
 _OWN_OUTPUT = re.compile(
     r"detector,image,class,x1,|image,anchor,level,kind,"
     r'|\[\s*\{"(detector"|image": ?\d+, ?"anchor"):'
 )
+
+
+def joined(*parts: PathLike) -> str:
+    """The path that `parts` lead to, without `..` inside it and with forward slashes."""
+    return PurePath(os.path.normpath(os.path.join(*parts))).as_posix()
+
+
+def absolute(paths: Iterable[str]) -> list[str]:
+    """The absolute form of each path."""
+    return _with_folders(paths, os.path.abspath)
+
+
+def relative(paths: Iterable[str], start: str) -> list[str]:
+    """Each path as it opens from the folder `start`."""
+
+    def route(folder: str) -> str:
+        try:
+            return os.path.relpath(folder, start or os.curdir)
+        except ValueError:  # It is on another drive.
+            return os.path.abspath(folder)
+
+    return _with_folders(paths, route)
+
+
+def _with_folders(paths: Iterable[str], convert: Callable[[str], str]) -> list[str]:
+    """`paths` with their folders converted. Many paths share a folder, which is converted once."""
+
+    @cache
+    def start(folder: str) -> str:
+        return posixpath.join(joined(convert(folder or os.curdir)), "").removeprefix("./")
+
+    return [start(path[: (cut := path.rfind("/") + 1)]) + path[cut:] for path in paths]
+
+
+def whereabouts(written: str, home: str, bases: Sequence[str] = ()) -> Iterator[str]:
+    """Where a path may lead: from one of `bases` or, if the dataset has moved, from `home`."""
+    parts = path_parts(written)
+    if os.path.isabs(written):
+        yield joined(written)
+    yield from (joined(base, *parts) for base in bases)
+    # Without the folder that names its split, a path could lead to every split's files.
+    last = max((i for i, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
+    for start in range(max(1, last - _MOST_FOLDERS), last + 1):
+        yield joined(home, *parts[start:])
 
 
 def listing(folder: str) -> tuple[list[str], list[str]]:
@@ -49,7 +114,7 @@ def listing(folder: str) -> tuple[list[str], list[str]]:
                     files.append(name)
     except OSError as error:
         raise unreadable(folder, error) from error
-    prefix = os.path.join(folder, "")
+    prefix = posixpath.join(folder, "")
     return [prefix + name for name in sorted(files)], [prefix + name for name in sorted(folders)]
 
 
@@ -61,22 +126,25 @@ def quiet_listing(folder: str) -> tuple[list[str], list[str]]:
         return [], []
 
 
-def files_under(folder: str) -> list[str]:
-    """The files of `folder`, then of each folder under it. Each link is followed once."""
+def files_under(folder: str, enters: Callable[[str], bool] = bool) -> list[str]:
+    """The files of `folder`, then of each folder under it. Each link is followed once.
+
+    `enters` says whether to look into a folder, given its path below `folder`.
+    """
     found, pending, seen = [], [folder], set()
     while pending:
         current = pending.pop()
         if (real := os.path.realpath(current)) not in seen:
             seen.add(real)
             files, folders = listing(current)
-            pending.extend(reversed(folders))
+            pending += (each for each in folders[::-1] if enters(each.removeprefix(folder)))
             found += files
     return found
 
 
 def folders_above(root: str) -> Iterator[str]:
     """`root`, then the folders above it for as long as they are part of its dataset."""
-    folder = os.path.abspath(root)
+    folder = joined(os.path.abspath(root))
     while True:
         yield folder
         names = path_parts(folder.lower())[-2:] or [""]
@@ -114,13 +182,7 @@ def _is_one_of(name: str, usual: frozenset[str]) -> bool:
 def label_texts(paths: Iterable[str]) -> list[str]:
     """The `.txt` files among `paths`, except those named like class lists and readmes."""
     texts = (path for path in paths if path[-4:].lower() == ".txt")
-    return [path for path in texts if not _NOT_LABELS.fullmatch(path, path.rfind(os.sep) + 1)]
-
-
-def absolute(paths: Sequence[str]) -> list[str]:
-    """The absolute form of each path. Many paths share a folder, which is resolved once."""
-    start = cache(lambda folder: os.path.join(os.path.abspath(folder), ""))
-    return [start(path[: (cut := path.rfind(os.sep) + 1)]) + path[cut:] for path in paths]
+    return [path for path in texts if not _NOT_LABELS.fullmatch(path, path.rfind("/") + 1)]
 
 
 def path_parts(path: str) -> list[str]:
@@ -202,7 +264,7 @@ def first_bytes(path: str) -> bytes:
     try:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
-            return os.read(descriptor, _HEAD_BYTES)
+            return os.read(descriptor, HEAD_BYTES)
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -218,20 +280,34 @@ def head_of(path: str) -> str:
 def whole_bytes(path: str, limit: int = MAX_LABEL_BYTES) -> bytes:
     """The content of one image's annotation file, which is usually small."""
     data = first_bytes(path)
-    return data if len(data) < _HEAD_BYTES else read_bytes(path, limit)
+    return data if len(data) < HEAD_BYTES else read_bytes(path, limit)
 
 
 def is_own_output(path: str) -> bool:
     """Whether a file is a table of results per box or per anchor that this program wrote."""
-    return _OWN_OUTPUT.match(head_of(path)) is not None
+    return is_own_table(head_of(path))
+
+
+def is_own_table(head: str) -> bool:
+    """`is_own_output` for a file that starts with `head`."""
+    return _OWN_OUTPUT.match(head) is not None
+
+
+def first_rows(head: str) -> list[str]:
+    """The first few lines of `head` that are neither empty nor comments, to tell its format by."""
+    rows = filter(_CONTENT.match, map(str.strip, head.splitlines()))
+    return list(islice(rows, _FIRST_ROWS))
 
 
 def is_image_list(head: str) -> bool:
     """Whether a file that starts with `head` is one of Darknet's lists of images."""
-    lines = [line for line in head.splitlines()[:5] if line.strip()]
-    return bool(lines) and all(is_image(n) and not re.search(r"[,;\t]| \d\S* \d", n) for n in lines)
+    rows = first_rows(head)
+    if not rows or not all(is_image(row) and not _COLUMNS.search(row) for row in rows):
+        return False
+    # A list of images and their boxes may begin with images that have none.
+    return not any(map(_COLUMNS.search, filterfalse(is_image, head.splitlines())))
 
 
-def is_split_list(path: str) -> bool:
-    """Whether a text file among labels is a list of images, such as `train.txt`."""
-    return path[:-4].lower().endswith(_LIST_ENDINGS) and is_image_list(head_of(path))
+def may_be_split_list(path: str) -> bool:
+    """Whether a text file is named like a list of images, such as `train.txt`."""
+    return path[:-4].lower().endswith(_LIST_ENDINGS)

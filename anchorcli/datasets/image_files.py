@@ -1,7 +1,8 @@
 """Finding a dataset's image files."""
 
 import os
-from collections.abc import Callable, Sequence
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -10,25 +11,26 @@ import numpy as np
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, is_image
-from anchorcli.base.results import Progress
 from anchorcli.base.shapes import Shape, ShapeLike, as_image_shape
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Annotations, stated_shapes
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.files import (
-    LABEL_FOLDERS,
     NameIndex,
     absolute,
     distinguishing_folders,
     files_under,
     images_near,
+    joined,
     path_parts,
     quiet_listing,
+    relative,
     split_named,
     split_path,
     stem,
+    whereabouts,
 )
-from anchorcli.datasets.formats import TITLES, load_format
+from anchorcli.datasets.formats import TITLES, Request, load_format
 from anchorcli.datasets.image_headers import read_shape
 
 
@@ -38,12 +40,13 @@ def one_image(dataset: Dataset, picture: PathLike, shape: ShapeLike) -> Dataset:
 
     An image without a label file, in a folder whose labels were read, has no objects.
     """
-    shape, path, places = as_image_shape(shape), os.path.abspath(picture), _image_paths(dataset)
+    shape, places = as_image_shape(shape), image_places(dataset)
+    path = joined(os.path.abspath(picture))
     matches = (NameIndex(paths).find(path) for paths in zip(*places, strict=True))
     found = [i for i in next(filter(None, matches), []) if not _is_namesake(path, places[i])]
     if not found and _is_unlabeled(path, dataset):
         nothing = dataset.subset(np.zeros(len(dataset.names), bool))
-        return replace(nothing, names=[os.fspath(picture)], shapes=np.array([shape]), notes=())
+        return replace(nothing, names=[joined(picture)], shapes=np.array([shape]), notes=())
     if len(found) != 1:
         such = ", ".join(dataset.names[i] for i in (found or range(len(dataset.names)))[:2])
         raise InputError(
@@ -89,21 +92,21 @@ def _is_unlabeled(path: str, dataset: Dataset) -> bool:
 
 
 def with_image_shapes(
-    dataset: Annotations, images: PathLike | None, progress: Progress
+    dataset: Annotations, images: PathLike | None, request: Request
 ) -> Annotations:
     """`dataset` with missing sizes read from the image files in `images`, or else nearby."""
     unknown = np.flatnonzero(dataset.shapes.min(1) <= 0).tolist()
     if not unknown:
         return dataset
-    places = _image_paths(dataset)
+    places = image_places(dataset)
     base, image_files = _image_files(dataset, places, images)
     if not image_files:
-        return dataset.noting(f"found no images in {images}.") if images else dataset
+        return dataset.noting(f"the folder of {option('images')} has none.") if images else dataset
     index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()
-    unread, labeled = [], dict[str, int]()
+    unread, labeled, pictures = [], dict[str, int](), {}
     for done, i in enumerate(unknown):
         if done % 1000 == 0:
-            progress(done, len(unknown))
+            request.progress(done, len(unknown))
         if file := _image_at(places[i], index, image_files, base):
             if (first := labeled.setdefault(file, i)) != i:
                 _refuse_second_version(dataset, first, i, base + file)
@@ -112,11 +115,16 @@ def with_image_shapes(
             except InputError:
                 unread.append(base + file)
             if names[i].lower().endswith((".txt", ".xml")):
-                names[i] = _renamed(names[i], file)
+                pictures[i] = base + file
+    # An image that was known only by its label file now goes by its own path.
+    for i, name in zip(pictures, relative(pictures.values(), request.root), strict=True):
+        names[i] = name
     dataset = replace(dataset, names=names, shapes=stated_shapes(np.array(sides, float), names))
     if unread:
         count = counted(len(unread), "image")
-        return dataset.noting(f"could not read the size of {count}, such as {unread[0]}.")
+        return dataset.noting(
+            f"could not read the size of {count}, such as {request.name(unread[0])}."
+        )
     return dataset
 
 
@@ -140,13 +148,13 @@ def _refuse_second_version(dataset: Annotations, first: int, second: int, image:
 
 def image_finder(dataset: Dataset, images: PathLike | None) -> Callable[[int], str | None] | None:
     """A function from an image's row to its file, in `images` or nearby. None if there are none."""
-    places = _image_paths(dataset)
+    places = image_places(dataset)
     base, files = _image_files(dataset, places, images)
     if not files and images is None:
         # COCO keeps the images of annotations/instances_val2017.json in val2017.
         for source in absolute(list(set(dataset.sources))) if dataset.format == "coco" else ():
-            folder = os.path.join(source, "../..", stem(source).rpartition("_")[2])
-            files += filter(is_image, quiet_listing(os.path.normpath(folder))[0])
+            folder = joined(source, "../..", stem(source).rpartition("_")[2])
+            files += filter(is_image, quiet_listing(folder)[0])
     index = NameIndex(files)
 
     def find(row: int) -> str | None:
@@ -162,27 +170,26 @@ def _image_files(
     """A prefix, and the paths after it of the image files in `images`, or else nearby."""
     if images is None:
         sources = absolute(list(set(dataset.sources)))
-        return "", images_near({*(paths[-1] for paths in places), *sources})
-    base, files = os.path.join(images, ""), files_under(os.fspath(images))
-    return base, [path.removeprefix(base) for path in files if is_image(path)]
+        return "", images_near({*_present_folders(dataset, places), *sources})
+    base = posixpath.join(joined(images), "")
+    return base, [path.removeprefix(base) for path in files_under(joined(images)) if is_image(path)]
 
 
-def _image_paths(dataset: Annotations) -> list[list[str]]:
+def _present_folders(dataset: Annotations, places: list[list[str]]) -> Iterator[str]:
+    """The folders that the annotations put their images in, even if the dataset has moved since."""
+    sources = dataset.sources or [""] * len(places)
+    homes = {split_path(paths[-1])[0]: path for paths, path in zip(places, sources, strict=True)}
+    for folder, source in homes.items():
+        tried = whereabouts(folder, os.path.dirname(source))
+        yield next(filter(os.path.isdir, tried), folder) + "/"
+
+
+def image_places(dataset: Annotations) -> list[list[str]]:
     """For each image, the paths that it would have if it were beside its annotations."""
     if not dataset.sources or dataset.format not in TITLES:
         return [[name] for name in dataset.names]
     locate = load_format(dataset.format).image_paths
     return list(map(locate, dataset.names, absolute(dataset.sources)))
-
-
-def _renamed(label_file: str, picture: str) -> str:
-    """An image's name, once its file is known: `labels/val/1.txt` becomes `val/1.jpg`."""
-    return "/".join((*_kept_folders(split_path(label_file)[0]), split_path(picture)[1]))
-
-
-@lru_cache(maxsize=1024)
-def _kept_folders(folder: str) -> list[str]:
-    return [part for part in folder.split("/") if part and part.lower() not in LABEL_FOLDERS]
 
 
 def _image_at(

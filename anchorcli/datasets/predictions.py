@@ -12,6 +12,7 @@ import numpy as np
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.results import unreported
 from anchorcli.base.text import counted
 from anchorcli.datasets.files import files_under, label_texts
@@ -46,6 +47,8 @@ class Predictions:
     values: Floats
     """(P, 4). COCO has xywh in pixels, and YOLO has cxcywh in fractions."""
     scores: Floats
+    file_names: Keys | None = None
+    """Ultralytics adds these to COCO's results, since it makes up the ids."""
 
 
 class _Bbox(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -60,6 +63,7 @@ class _Result(msgspec.Struct, gc=False):
     category_id: int | str
     bbox: _Bbox
     score: float
+    file_name: str | None = None
 
 
 _PACKED_BBOX = np.dtype([("header", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
@@ -85,8 +89,8 @@ def _checked(found: Predictions, path: str | None) -> Predictions:
         remedy = "Give a file of COCO results, or the folder of YOLO's .txt files."
         raise InputError("there are no predictions.", remedy, path=path)
     # NaN fails both comparisons.
-    if not (np.abs(found.values).max() <= 1e9 and np.abs(found.scores).max() < np.inf):
-        row = ((np.abs(found.values) <= 1e9).all(1) & np.isfinite(found.scores)).argmin()
+    if not (np.abs(found.values).max() <= MAX_COORDINATE and np.abs(found.scores).max() < np.inf):
+        row = ((np.abs(found.values) <= MAX_COORDINATE).all(1) & np.isfinite(found.scores)).argmin()
         image = found.images.distinct[found.images.place[row]]
         cause = f"a prediction for image {image} has a number that is huge or not finite."
         raise InputError(cause, "Remove it, or check whether training diverged.", path=path)
@@ -101,7 +105,7 @@ def _read_coco(path: str) -> Predictions:
         raise InputError(cause, _COCO_FORM, path=path, line=error.line) from None
 
 
-_Batch: TypeAlias = tuple[Any, Any, Floats, Floats]
+_Batch: TypeAlias = tuple[Any, Any, Floats, Floats, Any]
 
 
 def _columns(results: list[_Result]) -> _Batch:
@@ -114,6 +118,9 @@ def _columns(results: list[_Result]) -> _Batch:
         _ids([result.category_id for result in results]),
         boxes.astype(np.float64),
         np.fromiter(map(attrgetter("score"), results), np.float64, len(results)),
+        np.array(
+            [r.file_name for r in results] if results and results[0].file_name else [], object
+        ),
     )
 
 
@@ -127,36 +134,36 @@ def _ids(written: list[Any]) -> Any:
 
 
 def _joined(batches: Sequence[_Batch]) -> Predictions:
-    images, classes, values, scores = map(np.concatenate, zip(*batches, strict=True))
-    return Predictions("coco", _keys(images), _keys(classes), values, scores)
+    images, classes, values, scores, names = map(np.concatenate, zip(*batches, strict=True))
+    file_names = _keys(names) if len(names) == len(images) and names.all() else None
+    return Predictions("coco", _keys(images), _keys(classes), values, scores, file_names)
 
 
 def _keys(ids: Any) -> Keys:
     if ids.dtype == object:
         places = {key: place for place, key in enumerate(dict.fromkeys(ids))}
         return Keys(list(places), np.fromiter(map(places.__getitem__, ids), np.intp, len(ids)))
-    if len(ids) and ids.min() >= 0 and ids.max() < 4 * len(ids):  # A table spares the sorting.
+    # An image's predictions come together, so only the first id of each run needs sorting.
+    starts = np.flatnonzero(np.diff(ids, prepend=~ids[:1]))
+    if len(ids) and ids.min() >= 0 and ids.max() < len(starts):  # A table spares even that.
         used = np.bincount(ids) > 0
         return Keys(np.flatnonzero(used).tolist(), (used.cumsum() - 1)[ids])
-    distinct, index = np.unique(ids, return_inverse=True)
-    return Keys(distinct.tolist(), index)
+    distinct, index = np.unique(ids[starts], return_inverse=True)
+    return Keys(distinct.tolist(), np.repeat(index, np.diff(starts, append=len(ids))))
 
 
 def _read_yolo(path: str) -> Predictions:
     files = label_texts(files_under(path)) if os.path.isdir(path) else [path]
-    rows = read_rows(Request(path, files, (), (), False, unreported), files, lambda head: True)
+    rows = read_rows(Request(path, files, (), False, unreported), lambda head: True)
     numbers, widths = yolo.numbers_in(rows)
     if (odd := widths != 6).any():
         row = int(odd.argmax())
         count = counted(int(widths[row]), "number")
         raise rows.error(row, f"it has {count}, but a box with its score takes 6.", _YOLO_FORM)
     table = numbers.reshape(-1, 6)
-    label, scores = table[:, 0], table[:, 5]
-    for wrong, cause in (
-        (~((label >= 0) & (label < 2**31) & (label % 1 == 0)), "its class is not a whole number."),
-        ((scores < 0) | (scores > 1), "its last number is not a score from 0 to 1."),
-    ):
-        if wrong.any():
-            raise rows.error(int(wrong.argmax()), cause, _YOLO_FORM)
+    label, scores = yolo.class_numbers(rows, table[:, 0]), table[:, 5]
+    if (wrong := (scores < 0) | (scores > 1)).any():
+        cause = "its last number is not a score from 0 to 1."
+        raise rows.error(int(wrong.argmax()), cause, _YOLO_FORM)
     images = Keys(list(rows.files), rows.file)
     return Predictions("yolo", images, _keys(label.astype(np.int64)), table[:, 1:5], scores)

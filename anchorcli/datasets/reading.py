@@ -1,8 +1,7 @@
 """Reading a dataset in any of the formats."""
 
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -19,11 +18,16 @@ from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Annotations
 from anchorcli.datasets.checks import check_assumed_shape
 from anchorcli.datasets.dataset import Dataset, usable
-from anchorcli.datasets.discovery import FORMATS, FormatFiles, find_in_file, find_in_folder
-from anchorcli.datasets.files import stem
+from anchorcli.datasets.discovery import FORMATS, Inventory, find_in_file, find_in_folder
+from anchorcli.datasets.extent import Described, check_images, check_objects, described_images
+from anchorcli.datasets.files import head_of, joined, stem
 from anchorcli.datasets.formats import Request, csv
 from anchorcli.datasets.image_files import with_image_shapes
-from anchorcli.io.frames import DataFrame, frame_table
+from anchorcli.datasets.splits import read_splits
+from anchorcli.io.frames import DataFrame
+
+_NEARLY_ALL = 0.9
+"""A conversion may lose images, such as the empty ones. With this share left it is the same set."""
 
 
 @checked
@@ -52,14 +56,16 @@ def read_dataset(
         raise InputError("it is not a folder.", remedy, path=images)
     shape = None if image_shape is None else as_image_shape(image_shape)
     splits = (split,) if isinstance(split, str) else tuple(split or ())
-    request = Request("", (), (), splits, skip_difficult, progress)
+    request = Request("", (), (), skip_difficult, progress)
     if isinstance(path, str | os.PathLike):
         with on_disk(path) as place:
+            request = replace(request, path=place)
             find = find_in_folder if os.path.isdir(place) else find_in_file
-            found = _read_best(find(place, format and format.lower()), replace(request, path=place))
+            inventory = find(place, format and format.lower())
+            found = _read_best(inventory, request, splits, is_whole=not (format or splits))
     else:
-        found = _with_notes(csv.read_frame(frame_table(path), request), request)
-    found = with_image_shapes(found, images, progress)
+        found = _finished(read_splits(csv.frame_format(path), request, splits), request)
+    found = with_image_shapes(found, images, request)
     return usable(
         found if shape is None else _with_assumed_shape(found, shape),
         path=path if isinstance(path, str | os.PathLike) else None,
@@ -71,46 +77,61 @@ def read_dataset(
     )
 
 
-def _read_best(formats: Mapping[str, FormatFiles], wanted: Request) -> Annotations:
-    """The annotations in the first of `formats` that has nearly as many images as any of them."""
+def _read_best(
+    inventory: Inventory, wanted: Request, splits: tuple[str, ...], *, is_whole: bool
+) -> Annotations:
+    """The annotations in the format that has the most images.
+
+    If they are meant to be the whole dataset, they are refused where they are only a part of it.
+    """
 
     @cache
     def read(name: str, splits: tuple[str, ...]) -> Annotations:
-        files, others, strays = formats[name]
-        request = Request(
-            wanted.path, files, others, splits, wanted.skip_difficult, wanted.progress
-        )
+        files, others, strays = inventory.formats[name]
+        request = Request(wanted.path, files, others, wanted.skip_difficult, wanted.progress)
         request.strays.extend(strays)
-        return _with_notes(FORMATS[name].read(request), request)
+        return _finished(read_splits(FORMATS[name], request, splits), request)
 
-    def count_images(name: str) -> float:
+    def stems(name: str) -> list[str]:
+        files = inventory.formats[name].files
         if FORMATS[name].per_image:
-            return len(set(map(stem, formats[name].files)))
+            return list(set(map(stem, files)))
         try:
-            return len(read(name, ()).names)
-        except InputError:  # A broken file is not passed over for a later format.
-            return math.inf if name == first else 0
+            return list(map(stem, read(name, ()).names))
+        except InputError:  # A broken file is not passed over for a later or a smaller format.
+            if name == best:
+                raise
+            return [each for path in files for each in described_images(path, head_of(path)).stems]
 
-    first, *rest = formats
-    if not rest:
-        return read(first, wanted.splits)
-    counts = {name: count_images(name) for name in formats}
-    best = next(name for name in formats if counts[name] >= 0.9 * max(counts.values()))
-    others = " and ".join(name for name in formats if name != best)
-    note = f"it also holds {others}, which {option('format', flag='--dataset-format')} reads."
-    return read(best, wanted.splits).noting(note)
+    best, *rest = inventory.formats
+    unread, notes = dict(inventory.unknown), []
+    if rest:
+        images = {name: stems(name) for name in inventory.formats}
+        largest = set(images[max(images, key=lambda name: len(images[name]))])
+        shared = {name: len(largest.intersection(each)) for name, each in images.items()}
+        best = next(name for name in images if shared[name] >= _NEARLY_ALL * len(largest))
+        others = [name for name in images if name != best]
+        unread |= {inventory.formats[name].files[0]: Described(images[name], 0) for name in others}
+        chooser = option("format", flag="--dataset-format")
+        notes.append(f"it also holds {' and '.join(others)}, which {chooser} reads.")
+    found = read(best, splits)
+    if is_whole:
+        notes += check_images(found, wanted, inventory.images, unread)
+    return found.noting(*notes)
 
 
-def _with_notes(found: Annotations, request: Request) -> Annotations:
-    """`found` with notes on all that its reader recorded in `request`."""
-    notes, difficult = list(request.notes), sum(request.difficult)
+def _finished(found: Annotations, request: Request) -> Annotations:
+    """`found` with forward slashes, and with notes on all that its reader recorded in `request`."""
+    check_objects(found, request)
+    found = replace(found, names=[name.replace("\\", "/") for name in found.names])
+    notes, difficult = list(dict.fromkeys(request.notes)), sum(request.difficult)
     if difficult and not request.skip_difficult:
         boxes, remedy = counted(difficult, "box"), option("skip_difficult", True)
         notes.append(f"kept {boxes} marked difficult, which {remedy} leaves out.")
     elif request.skip_difficult and not difficult:
         notes.append("no box is marked difficult, so none was left out for that.")
     if request.strays:
-        files = f"{counted(len(request.strays), 'file')}, such as {request.strays[0]}"
+        files = f"{counted(len(request.strays), 'file')}, such as {request.name(request.strays[0])}"
         notes.append(f"left out {files}: not recognized as {found.format} annotations.")
     return found.noting(*notes)
 
@@ -133,13 +154,13 @@ def _with_assumed_shape(found: Annotations, shape: Shape) -> Annotations:
 def on_disk(path: PathLike) -> Iterator[str]:
     """`path`, or a temporary copy if it is a pipe, which can be read only once."""
     if not is_stream(path) and (os.path.isfile(path) or os.path.isdir(path)):
-        yield os.path.normpath(path)
+        yield joined(path)
         return
     from tempfile import TemporaryDirectory
 
     data = read_bytes(path)
     with TemporaryDirectory() as folder:
-        copy = os.path.join(folder, "stdin")
+        copy = joined(folder, "stdin")
         Path(copy).write_bytes(data)
         try:
             yield copy

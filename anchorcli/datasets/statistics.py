@@ -14,6 +14,10 @@ from anchorcli.datasets.dataset import Dataset
 
 CAUSES = ("crowd", "ignored", "degenerate", "outside", "orphan")
 QUANTILES = {"min": 0, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1}
+_ROUNDING_IN_FRACTIONS, _ROUNDING_IN_PIXELS = 1e-4, 0.05
+"""Fractions are often written with four decimals, which is 0.05 px in an image of 1,000."""
+_MAX_RATIO = 1e12
+"""A very thin box would overflow to infinity, which JSON cannot hold."""
 
 Quantiles: TypeAlias = Mapping[str, float | None]
 """A value for each of `QUANTILES`, which is None where there is nothing to measure."""
@@ -78,8 +82,8 @@ def stats(dataset: Dataset) -> Stats:
         sides, label = (sides * limits)[sized[dataset.image]], label[sized[dataset.image]]
     width, height = sides.T
     size = np.sqrt(width * height)
-    with np.errstate(all="ignore"):  # A very thin box overflows.
-        ratio = np.minimum(width / height, 1e12)[: len(label) * pixels]
+    with np.errstate(all="ignore"):
+        ratio = np.minimum(width / height, _MAX_RATIO)[: len(label) * pixels]
     per_image = np.bincount(dataset.image, minlength=len(dataset.names))
     counts = np.bincount(dataset.label, minlength=len(dataset.classes)).tolist()
     medians = (_medians(values, label[: len(values)], len(counts)) for values in (size, ratio))
@@ -111,9 +115,9 @@ def _over_edge(dataset: Dataset, limits: Ints) -> int:
     """How many boxes pass the edge by more than rounding. `limits` is (M, 2) width and height."""
     low, high = dataset.boxes[:, :2], dataset.boxes[:, 2:]
     if dataset.normalized:
-        over = (low < -1e-4) | (high > 1 + 1e-4)
+        over = (low < -_ROUNDING_IN_FRACTIONS) | (high > 1 + _ROUNDING_IN_FRACTIONS)
     else:
-        over = (low < -0.05) | ((high > limits + 0.05) & (limits > 0))
+        over = (low < -_ROUNDING_IN_PIXELS) | ((high > limits + _ROUNDING_IN_PIXELS) & (limits > 0))
     return int(np.count_nonzero(over[:, 0] | over[:, 1]))
 
 

@@ -41,6 +41,8 @@ _VIDEOS, _GROUPS, _PARTS = (
         "frame page slice",
     )
 )
+IDENTITY_NAMES = (*IMAGE_NAMES, *SPLIT_NAMES, *_VIDEOS, *_GROUPS, *_PARTS, *_TIMES)
+"""Every column that `image_names` may read."""
 _BATCH_NAMES = (*IMAGE_NAMES, "batch", "batchindex")
 _CORNERS = "x1,y1,x2,y2"
 _LABELED = f"image,class,{_CORNERS}"

@@ -18,3 +18,4 @@ def test_torchvisions_boxes_are_read_in_their_own_format(name):
         anchorcli.match(anchors, boxes).labels, anchorcli.match(anchors, CORNERS).labels
     )
     assert anchorcli.box_iou(boxes, CORNERS).tolist() == [[1]]
+    assert anchorcli.Dataset.from_arrays([boxes], (300, 300)).boxes.tolist() == CORNERS

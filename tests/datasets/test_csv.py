@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from anchorcli.base.errors import InputError
 from anchorcli.datasets.reading import read_dataset
@@ -196,6 +197,45 @@ def test_the_libraries_own_frames_are_read(library):
 def test_a_wrong_data_frame_is_refused(frame, message):
     with pytest.raises(InputError, match=message):
         read_dataset(frame)
+
+
+@pytest.mark.frameworks
+def test_lazy_frames_and_arrow_tables_are_read():
+    polars, arrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    columns = {"image": [b"\xff"], "file": ["a.jpg"], "class": ["x"], "xyxy": [[1, 2, 30, 40]]}
+    for frame in polars.LazyFrame(columns), arrow.table(columns), arrow.record_batch(columns):
+        dataset = read_dataset(frame)
+        assert (dataset.names, dataset.boxes.tolist()) == (["a.jpg"], [[1, 2, 30, 40]])
+
+
+class Untouchable:
+    def __str__(self):
+        raise AssertionError
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [
+        {"image": [np.zeros((4, 32, 3)), Untouchable()]},
+        {"image": [Image.new("L", (9, 9)), Untouchable()]},
+        {"image": ["A" * 5000, Untouchable()]},
+        {"embedding": [1.5, Untouchable()]},
+    ],
+)
+def test_unused_columns_of_a_frame_are_not_touched(unused):
+    columns = {"image_id": [7, 8], "class": ["x", "y"], "xyxy": [[1, 2, 30, 40]] * 2}
+    assert read_dataset(columns | unused).names == ["7", "8"]
+
+
+@pytest.mark.parametrize("start", ["\n" * 50, ",,,,,\r\n" * 50, "e.jpg,,,,,\n" * 50])
+def test_a_split_may_start_with_many_rows_without_boxes(tree, start):
+    files = {"train/t.csv": "a.jpg,1,2,3,4,x", "val/t.csv": start + "b.jpg,1,2,3,4,x\n" * 3}
+    assert len(read_dataset(tree(files)).boxes) == 4
+
+
+def test_the_tables_of_other_splits_are_not_parsed(tree):
+    folder = tree({"train.csv": HEADER + ROW * 30 + 'a.jpg,"', "val.csv": HEADER + ROW})
+    assert len(read_dataset(folder, split="val").boxes) == 1
 
 
 def test_both_ways_to_store_an_accent_are_one_class_and_one_image(read):

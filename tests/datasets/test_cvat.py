@@ -14,12 +14,44 @@ def image(shapes, more=""):
     return f'<image name="a.jpg" height="100" width="200" {more}>\n{shapes}</image>'
 
 
-def test_polygons_and_masks_are_read_only_from_a_file_without_boxes(read):
+def test_polygons_and_masks_are_read_beside_boxes(read):
     mixed = read(export(image(BOX + POLYGON + '<points label="x" points="1,2"/>')))
-    assert (mixed.boxes.tolist(), mixed.shapes.tolist()) == ([[10, 20, 40, 60]], [[100, 200]])
-    assert mixed.notes == ("left out shapes that are not boxes: 1 polygon, 1 points.",)
+    assert mixed.boxes.tolist() == [[10, 20, 40, 60], [1, 2, 30, 60]]
+    assert mixed.notes == ("left out shapes that are not boxes: 1 points.",)
     mask = '<mask label="x" rle="0, 12" left="5" top="6" width="3" height="4"/>'
     assert read(export(image(POLYGON + mask))).boxes.tolist() == [[1, 2, 30, 60], [5, 6, 8, 10]]
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "objects"), [("cat", 40, 1), ("cat", 25, 1), ("cat", 24, 2), ("dog", 40, 2)]
+)
+def test_a_polygon_that_outlines_a_boxs_object_counts_once(read, label, right, objects):
+    polygon = f'<polygon label="{label}" points="10,20;{right},30;20,60"/>'
+    dataset = read(export(image(polygon + BOX) + image(polygon).replace("a.jpg", "b.jpg")))
+    assert dataset.image.tolist() == [0] * objects + [1]
+    assert [10, 20, 40, 60] in dataset.boxes.tolist()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("<box ", "<box\n\t"),
+        lambda text: text.replace("<version>", "<!-- <box /> --><?tool x?><version>"),
+        lambda text: "<!-- checked -->" * 100 + text.replace('"', "'"),
+        lambda text: text.replace("<version>1.1</version><meta></meta>", ""),
+        lambda text: text.encode("utf-16"),
+    ],
+)
+def test_any_spelling_of_the_same_xml_gives_the_same_box(read, save):
+    dataset = read(save(export(image(BOX))))
+    assert (dataset.format, dataset.boxes.tolist()) == ("cvat", [[10, 20, 40, 60]])
+
+
+def test_a_long_file_loses_nothing_between_its_pieces(read):
+    images = (image(BOX * (k % 7)).replace("a.jpg", f"{k}.jpg") for k in range(1500))
+    assert read(export("".join(images))).image.tolist() == [
+        k for k in range(1500) for _ in range(k % 7)
+    ]
 
 
 def test_a_projects_subsets_are_splits(read):

@@ -3,19 +3,20 @@ import os
 import pytest
 
 from anchorcli.base.errors import InputError
+from anchorcli.datasets import files
 from anchorcli.datasets.discovery import FORMATS as READERS
+from anchorcli.datasets.discovery import find_in_folder
 from anchorcli.datasets.formats import Format
 from anchorcli.datasets.reading import read_dataset
 
 ROW = "0 0.5 0.5 0.2 0.2"
-FORMATS = "COCO, Pascal VOC, YOLO, KITTI, VisDrone, DOTA, CVAT, LabelMe, Label Studio or CSV"
+FORMATS = "COCO, Pascal VOC, YOLO, KITTI, VisDrone, DOTA, CVAT, LabelMe, Label Studio, Keras YOLO"
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("a.json", '[{"image_id": 1, "bbox": [], "score": 1}]', "scored detections"),
-        ("a.txt", "a.jpg 10,20,40,60,0 1,2,3,4,0\nb.jpg 1,2,3,4,0", "Keras YOLO"),
         ("a.json", '{"a.jpg": {"regions": [{"shape_attributes": {}}]}}', "VGG"),
         ("a.txt", "1,3,794,247,71,174,1,1,0.8\n", "video tracks"),
         ("a.xml", "<svg/>", "<svg>|no annotations"),
@@ -57,8 +58,8 @@ def test_what_tools_write_beside_yolo_labels_is_passed_over(tree, beside):
 
 def test_submissions_and_masks_are_no_annotations(tree):
     table = "image,xmin,ymin,xmax,ymax{}\n{}.jpg,1,2,3,4"
-    files = {"train.csv": ("", "a"), "SampleSubmission.csv": ("", "b"), "m.csv": (",MaskPath", "c")}
-    dataset = read_dataset(tree({name: table.format(*rest) for name, rest in files.items()}))
+    parts = {"train.csv": ("", "a"), "SampleSubmission.csv": ("", "b"), "m.csv": (",MaskPath", "c")}
+    dataset = read_dataset(tree({name: table.format(*rest) for name, rest in parts.items()}))
     assert dataset.names == ["a.jpg"]
     assert "left out 2 files" in dataset.notes[-1]
 
@@ -75,6 +76,49 @@ def test_a_line_in_the_table_adds_a_format(tree, read, coco, monkeypatch, name, 
     for path in (folder, folder / name):
         for wanted in (None, "new"):
             assert read_dataset(path, format=wanted).boxes.tolist() == [[10, 20, 40, 60]]
+
+
+def test_a_new_format_cannot_ignore_a_split(tree, read, coco, monkeypatch):
+    dataset, given = read(coco({})), []
+    new = Format((".new",), "x".__eq__, lambda r: given.extend(r.files) or dataset, per_image=False)
+    monkeypatch.setitem(READERS, "new", new)
+    folder = tree({"train.new": "x", "val.new": "x"})
+    read_dataset(folder, split="val")
+    assert given == [(folder / "val.new").as_posix()]
+    with pytest.raises(InputError, match="no split named 'test'"):
+        read_dataset(folder, split="test")
+
+
+def test_discovery_reads_the_start_of_a_file_once(tree, coco, monkeypatch):
+    folder = tree({"a.json": coco({}), "b.json": {}, "train.txt": "a.jpg", "c/notes.txt": "Hello"})
+    opened, first_bytes = [], files.first_bytes
+    monkeypatch.setattr(files, "first_bytes", lambda path: opened.append(path) or first_bytes(path))
+    find_in_folder(folder.as_posix(), None)
+    assert len(opened) == len(set(opened)) == 4
+
+
+def test_strays_that_come_first_in_a_folder_are_outvoted(tree):
+    kitti = {f"0_{i}.txt": "Car 0 0 0 10 20 40 60 1 1 1 1 1 1 1" for i in range(12)}
+    labels = {
+        f"a{i}.{end}": what for i in range(30) for end, what in [("txt", ROW), ("png", (9, 9))]
+    }
+    dataset = read_dataset(tree(kitti | labels))
+    assert (dataset.format, len(dataset.boxes)) == ("yolo", 30)
+
+
+@pytest.mark.parametrize(("copied", "read_as"), [(18, "voc"), (17, "yolo")])
+def test_the_earlier_format_is_read_if_it_has_nearly_all_the_images(tree, voc, copied, read_as):
+    labels = {f"labels/{i}.txt": ROW for i in range(20)}
+    assert read_dataset(tree(labels | {f"{i}.xml": voc() for i in range(copied)})).format == read_as
+
+
+def test_notes_do_not_tell_of_the_folders_above_the_dataset(tree):
+    litter = {"labels/b.txt": "0 .5 .5 1.2 .2", "labels/x.txt": "Hi", "images/a.jpg": "broken"}
+    folder = tree({"labels/a.txt": ROW, **litter})
+    for path in (folder, folder / "labels"):
+        notes = read_dataset(path).notes
+        assert len(notes) == 3
+        assert "set/" not in " ".join(notes)
 
 
 def test_hidden_files_and_lists_are_no_labels(tree):

@@ -10,7 +10,7 @@ def test_headers_and_flags_are_optional_and_sizes_come_from_the_images(tree):
     labels = {"a": f"{HEADER}{ROW} 0", "b": ROW, "c": HEADER}
     files = {f"val/labelTxt/{name}.txt": text for name, text in labels.items()}
     dataset = read_dataset(tree(files | {"val/images/a.png": (70, 80)}))
-    assert (dataset.names[0], dataset.classes) == ("val/a.png", ["ship"])
+    assert (dataset.names[0], dataset.classes) == ("val/images/a.png", ["ship"])
     assert dataset.boxes.tolist() == [[10, 20, 40, 60]] * 2
     assert dataset.shapes.tolist() == [[70, 80], [0, 0], [0, 0]]
 
@@ -30,6 +30,11 @@ def test_two_versions_of_the_labels_are_not_added_up(tree):
     with pytest.raises(InputError, match="both label the same image"):
         read_dataset(folder)
     assert read_dataset(folder / versions[1]).shapes.tolist() == [[60, 80]]
+
+
+@pytest.mark.parametrize(("flag", "kept"), [("", 1), ("0", 1), ("1", 0), ("2", 0)])
+def test_an_object_that_a_tile_cuts_is_difficult_too(read, flag, kept):
+    assert len(read(f"{ROW} {flag}", skip_difficult=True).boxes) == kept
 
 
 def test_a_sequence_whose_images_are_missing_is_no_second_version(tree):

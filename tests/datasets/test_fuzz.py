@@ -41,6 +41,8 @@ def damaged(data, rng):
         "t.xml",
         "m.json",
         "s.json",
+        "y.txt",
+        "e.json",
     ],
 )
 def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc, name):
@@ -61,6 +63,9 @@ def test_a_damaged_file_gives_a_sound_dataset_or_an_input_error(tree, coco, voc,
         "t.xml": '<annotations><track label="a cat on a long, long table">'
         '<polygon frame="3" outside="0" '
         'points="1,2;30,4;5,60"/></track></annotations>',
+        "y.txt": "a.jpg 10,20,40,60,0 1,2.5,30,40,1\nb.jpg\n",
+        "e.json": '[{"image": "a.jpg", "annotations": [{"label": "x", "coordinates": '
+        '{"x": 25, "y": 40, "width": 30, "height": 40}}]}]',
         "m.json": '{"shapes": [{"label": "x", "points": [[1, 2], [30, 40]], "group_id": 1}], '
         '"imageHeight": 80, "imageWidth": 90}',
         "s.json": '[{"annotations": [{"result": [{"type": "rectangle", "original_width": 90, '

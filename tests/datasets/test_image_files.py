@@ -13,20 +13,30 @@ ROW = "0 0.5 0.5 0.5 0.5"
 
 
 @pytest.mark.parametrize(
-    ("label", "picture", "name"),
+    ("label", "picture"),
     [
-        ("a.b.txt", "a.b.JPG", "a.b.JPG"),
-        ("labels/val/a.txt", "images/val/a.png", "val/a.png"),
-        ("val/labels/a.txt", "val/images/a.jpg", "val/a.jpg"),
-        ("labels/a.txt", "data/a.jpg", "a.jpg"),
-        ("val_labels/a.txt", "val_images/a.jpg", "val_labels/a.jpg"),
+        ("a.b.txt", "a.b.JPG"),
+        ("labels/val/a.txt", "images/val/a.png"),
+        ("val/labels/a.txt", "val/images/a.jpg"),
+        ("labels/a.txt", "data/a.jpg"),
+        ("val_labels/a.txt", "val_images/a.jpg"),
     ],
 )
-def test_pictures_are_found_in_the_usual_places(tree, label, picture, name):
+def test_pictures_are_found_in_the_usual_places_and_named_by_their_paths(tree, label, picture):
     folder = tree({label: ROW, picture: (40, 80)})
-    assert read_dataset(folder).names == [name]
+    assert read_dataset(folder).names == [picture]
+    beside = (folder / label).parent
+    assert (beside / read_dataset(beside).names[0]).samefile(folder / picture)
     for path in (folder, (folder / label).parent, folder / label):
         assert read_dataset(path).boxes.tolist() == [[20, 10, 60, 30]]
+
+
+@pytest.mark.parametrize("start", ["/content/old", "D:\\old"])
+def test_pictures_are_found_after_the_dataset_moved(tree, start):
+    folder = tree({"t.csv": f"{start}/photos/May/a.jpg,1,2,3,4,x", "photos/May/a.jpg": (10, 20)})
+    dataset = read_dataset(folder)
+    assert dataset.shapes.tolist() == [[10, 20]]
+    assert "\\" not in dataset.names[0]
 
 
 def test_pictures_of_one_name_go_by_their_folder(tree):

@@ -4,6 +4,7 @@ import pytest
 
 from anchorcli.base.errors import InputError
 from anchorcli.datasets.image_files import one_image
+from anchorcli.datasets.reading import read_dataset
 
 BOX = {"x": 5, "y": 20, "width": 15, "height": 40}  # 10, 20, 40, 60 on 100x200.
 
@@ -44,6 +45,29 @@ def test_tasks_that_nobody_labeled_are_not_empty_images(read):
     dataset = read(json.dumps([task(box), task(), task(box, was_cancelled=True), {"id": 4}]))
     assert (len(dataset.names), len(dataset.boxes)) == (2, 1)
     assert dataset.notes == ("left out 2 tasks that nobody labeled.",)
+
+
+@pytest.mark.parametrize(
+    ("marks", "kept"),
+    [
+        ([{}, {"ground_truth": True}, {"updated_at": "2024-05-01T10:00:00Z"}], 1),
+        ([{"updated_at": f"2024-0{month}-01T10:00:00Z"} for month in (9, 5, 7)], 0),
+        ([{}, {}, {"was_cancelled": True}], 1),
+    ],
+)
+def test_a_task_gives_its_ground_truth_or_else_its_latest_annotation(read, marks, kept):
+    drawn = [
+        {"result": [result("rectanglelabels", **BOX, rectanglelabels=[str(k)])], **mark}
+        for k, mark in enumerate(marks)
+    ]
+    dataset = read(json.dumps([task() | {"annotations": drawn}]))
+    assert (len(dataset.boxes), dataset.classes) == (1, [str(kept)])
+
+
+def test_a_file_may_start_with_a_large_embedded_image(tree):
+    embedded = task(result("rectangle", **BOX), image="data:image/png;base64," + "A" * 200_000)
+    dataset = read_dataset(tree({"export.json": json.dumps([embedded])}))
+    assert (dataset.format, len(dataset.boxes)) == ("label-studio", 1)
 
 
 def test_the_minimal_export_is_refused_with_the_one_to_choose(read):

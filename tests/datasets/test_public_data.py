@@ -11,6 +11,11 @@ REFUSED = {
     "results-list": "scored detections",
     "pixel-values": "pixels in place of fractions",
 }
+# The README leaves out three polygons of the first, and counts both annotators of the second.
+RECOUNTED = {
+    "formats/cvat/project-mixed-shapes.xml": "6",
+    "formats/label-studio/rectangles.json": "4",
+}
 
 
 def listed(shared):
@@ -32,6 +37,7 @@ def test_every_item_gives_its_counts_or_its_cause(shared):
             with pytest.raises(InputError, match=cause):
                 read_dataset(shared / "data" / item)
             continue
+        counts[1] = RECOUNTED.get(item, counts[1])
         found = stats(read_dataset(shared / "data" / item))
         figures = found.images, found.boxes, found.skipped["crowd"], found.skipped["degenerate"]
         assert [f"{figure:,}" for figure in figures] == counts, item

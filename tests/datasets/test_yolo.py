@@ -76,6 +76,7 @@ def test_a_label_folder_of_only_broken_files_is_not_passed_over(tree):
 
 
 def test_rows_that_could_be_either_are_refused_without_a_config(read):
+    assert len(read(f"{ROW} 0.5 0.25 0.45 0.22 0.5 0.2\n" * 9).boxes) == 9
     with pytest.raises(InputError, match="kpt_shape"):
         read(f"{ROW} 0.5 0.25 0.45 0.22 0.5 0.2\n" * 10)
 
@@ -119,6 +120,21 @@ def test_a_configs_paths_are_found_after_the_dataset_moved(tree, config):
     for place in (path, path / "data.yaml"):
         counts = [len(read_dataset(place, split=split).boxes) for split in (None, "train", "val")]
         assert counts == [3, 1, 2]
+
+
+@pytest.mark.parametrize("old", ["/srv/old/project/fruit", "C:\\old\\fruit", "../../old/fruit"])
+def test_the_folder_that_path_names_is_found_after_the_dataset_moved(tree, old):
+    labels = {f"fruit/labels/{split}/a.txt": ROW for split in ("train", "val")}
+    config = f"path: {old}\ntrain: images/train\nval: images/val"
+    dataset = read_dataset(tree(labels | {"data.yaml": config}) / "data.yaml")
+    assert (len(dataset.boxes), dataset.notes) == (2, ())
+
+
+def test_a_config_that_leaves_out_most_of_the_folder_must_be_named(tree):
+    files = {"data.yaml": "train: images", "labels/a.txt": ROW, "x/b.txt": ROW, "x/c.txt": ROW}
+    with pytest.raises(InputError, match="leave out 2 label files"):
+        read_dataset(folder := tree(files))
+    assert len(read_dataset(folder / "data.yaml").boxes) == 1
 
 
 def test_a_config_may_be_kept_apart_and_name_one_folder_twice(tree):

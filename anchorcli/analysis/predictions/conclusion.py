@@ -23,6 +23,8 @@ _NOTICEABLE, _RULED_OUT = 0.05, 0.10
 """A gap in recall counts from the first. It is dismissed if its interval ends below the second."""
 _SIZES_PER_OCTAVE = 3
 """Recall rises with size within a row of `by_size` too, so sizes are compared more finely."""
+_95_PERCENT = 1.96
+"""Half of the interval, in standard errors."""
 
 
 class Gap(NamedTuple):
@@ -37,7 +39,7 @@ class Gap(NamedTuple):
 
 def conclude(coverage: Coverage, found: Bools) -> tuple[Gap | None, Conclusion, str]:
     """The gap if it can be measured, the conclusion, and both in words."""
-    if not coverage.boxes.known:
+    if not coverage.boxes.has_statuses:
         return None, "unclear", "How this detector picks positives is not modeled, so go by size."
     # A box that the loader drops says nothing about anchors.
     kept = ~np.isin(coverage.boxes.reason_code, [REASONS.index(why) for why in DROPS])
@@ -46,13 +48,18 @@ def conclude(coverage: Coverage, found: Bools) -> tuple[Gap | None, Conclusion, 
     size, image = (_SIZES_PER_OCTAVE * octaves).astype(np.intp), dataset.image[kept]
     gap, comparable = _gap(covered, ~lost, size, image)
     misses, at_stake = counted(int((~found).sum()), "miss"), lost & ~covered
+    apart = int((at_stake & ~comparable).sum())
     cleared, bound = "The anchors are not the problem", f"{at_stake.sum():,} of its {misses}"
     if gap and gap.low > 0 and gap.mean >= _NOTICEABLE:
-        cost = min(round(gap.mean * gap.compared), int(at_stake.sum()))
+        missed = int((at_stake & comparable).sum())
+        cost = min(round(gap.mean * gap.compared), missed)
         sentence = (
             f"The anchors matter: at the same size, it finds covered boxes more often "
-            f"({_points(gap)}). That comes to about {cost:,} of its {misses}."
+            f"({_points(gap)}). Of the {counted(gap.compared, 'other box')} of those sizes it "
+            f"misses {missed:,}, and the gap accounts for about {cost:,}."
         )
+        if apart:
+            sentence += f" It also misses {apart:,} of sizes that have no covered box."
         return gap, "anchors", sentence
     if found.all():
         return gap, "unclear", "There is no miss to explain."
@@ -63,10 +70,8 @@ def conclude(coverage: Coverage, found: Bools) -> tuple[Gap | None, Conclusion, 
         alike = f"covered boxes are lost about as often as the others, or more ({_points(gap)})"
     # Sizes without covered boxes matter only if they are lost more often than the rest.
     overall, _ = _gap(covered, ~lost, np.zeros_like(size), image)
-    apart = int((at_stake & ~comparable).sum())
-    if apart > max(_LEAST_BOXES, at_stake.sum() / 2) and not (
-        overall and overall.high < _RULED_OUT
-    ):
+    are_lost_alike = overall and overall.high < _RULED_OUT
+    if apart > max(_LEAST_BOXES, at_stake.sum() / 2) and not are_lost_alike:
         sentence = (
             f"{apart:,} of its {misses} are of sizes that have no covered box, so it is unclear "
             "whether the anchors or the size is to blame."
@@ -100,6 +105,7 @@ def _gap(covered: Bools, found: Bools, size: Ints, image: Ints) -> tuple[Gap | N
     independent = (pull**2 * boxes * rate * (1 - rate)).sum()
     # An image's boxes are often found or lost together, which makes the interval wider.
     residuals = pull.ravel()[cell] * (found - (hits / boxes.clip(1)).ravel()[cell])
-    margin = 1.96 * float(max(independent, (np.bincount(image, residuals) ** 2).sum())) ** 0.5
+    clustered = (np.bincount(image, residuals) ** 2).sum()
+    margin = _95_PERCENT * float(max(independent, clustered)) ** 0.5
     low, high = max(mean - margin, -1), min(mean + margin, 1)
     return Gap(mean, low, high, int(boxes[both, 0].sum())), both[size]

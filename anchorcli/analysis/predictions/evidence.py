@@ -2,6 +2,7 @@
 
 A wrong box format, unit or numbering of classes would only show as a low recall. So on a sample of
 the images, the reading that the format defines competes with the usual mistakes, and with chance.
+The limits here are judgments, set so that even a weak model passes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +15,9 @@ from anchorcli.analysis.predictions.found import close_pairs, past_the_cap
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import from_xyxy, to_xyxy
 from anchorcli.base.errors import InputError, option
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
 from anchorcli.base.text import counted
+from anchorcli.datasets.checks import FEW
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.predictions import Predictions
 from anchorcli.detector.resize import Placement
@@ -23,21 +25,26 @@ from anchorcli.detector.resize import Placement
 Place: TypeAlias = Callable[[Floats, Floats], Placement]
 """Where images of these heights and widths land in the network's input."""
 
-_FORMATS: dict[BoxFormat, str] = {
-    "xywh": "x, y, width, height",
-    "xyxy": "x1, y1, x2, y2",
-    "cxcywh": "center x, center y, width, height",
-    "yxyx": "y1, x1, y2, x2",
-}
 _STATED: dict[str, tuple[BoxFormat, str]] = {
     "coco": ("xywh", "pixels"),
     "yolo": ("cxcywh", "fractions"),
 }
 _BOXES_PER_IMAGE, _LEAST_IMAGES = 30, 8
+"""A sample spreads over images, so that one crowded image does not speak for all."""
 _BOX_PAIRS, _CLASS_PAIRS = 40_000, 200_000
 """The pairs of a prediction and a box that a sample has. Rare classes need the larger one."""
 _ENOUGH = 30
-_FEW = 5
+"""With fewer boxes, no test can tell a weak model from chance."""
+_CLEARLY_BETTER = 1.1
+"""Another reading must fit this many times as well, since a fitted scale always gains a bit."""
+_ERRORS_BY_BOX, _ERRORS_BY_IMAGE = 3, 2
+"""The standard errors by which predictions beat chance, so that one lucky image is not enough."""
+_TIGHT_IOU, _TIGHT_SHARE = 0.75, 0.4
+"""Chance overlaps lie just over 0.5. A share of the boxes with this mean IoU are truly found."""
+_SOME_SHARE, _TIMES_CHANCE = 0.15, 4
+"""A few images give no standard error. There, some boxes are found far more often than chance."""
+_TRADED, _NEARLY_ALL = 0.75, 0.9
+"""A weak model confuses classes, but not this share of one for another, nor nearly all boxes."""
 
 
 def in_pixels(predictions: Predictions, dataset: Dataset, image: Ints) -> Floats:
@@ -91,6 +98,13 @@ class _Sample:
         return best
 
 
+def overlap(predictions: Predictions, dataset: Dataset, image: Ints) -> float:
+    """The mean IoU of a sample's boxes with COCO's results, if those are for the images `image`."""
+    sample = _Sample.of(dataset, image, _BOX_PAIRS)
+    best = sample.overlap(to_xyxy(predictions.values[sample.rows], "xywh"))
+    return float(best.sum()) / max(len(best), 1)
+
+
 def check_boxes(predictions: Predictions, dataset: Dataset, image: Ints, place: Place) -> None:
     """Refuse predictions that fit the boxes better in another reading, or only by chance."""
     sample = _Sample.of(dataset, image, _BOX_PAIRS)
@@ -102,7 +116,7 @@ def check_boxes(predictions: Predictions, dataset: Dataset, image: Ints, place: 
     stated = sample.overlap(corners)
     fits = {words: sample.overlap(corners).sum() for words, corners in others}
     best = max(fits, key=fits.__getitem__)
-    if fits[best] > 1.1 * stated.sum() + stated.any():
+    if fits[best] > _CLEARLY_BETTER * stated.sum() + stated.any():
         raise InputError(f"the predictions fit the boxes {best}.", _convention(predictions))
     if len(stated) >= _ENOUGH and len(sample.counts) > 1:
         elsewhere = sample.overlap(corners, len(sample.counts) // 2)
@@ -113,14 +127,15 @@ def check_boxes(predictions: Predictions, dataset: Dataset, image: Ints, place: 
 def _beats_chance(stated: Floats, elsewhere: Floats, image: Ints) -> bool:
     """Whether (B,) overlaps are more than the same predictions have in other images."""
     lead, hits = stated - elsewhere, stated[stated > 0]
-    # The lead in standard errors, which must not be owed to one lucky image.
-    if lead.sum() > max(3 * np.linalg.norm(lead), 2 * np.linalg.norm(np.bincount(image, lead))):
-        return True
-    # Chance overlaps are loose. Tight ones are real, even if a fixed camera makes images alike.
-    if len(hits) > 0.4 * len(stated) and hits.mean() > 0.75:
-        return True
-    # A few images prove nothing by the first test.
-    return bool(len(hits) > 0.15 * len(stated) and stated.sum() > 4 * elsewhere.sum())
+    needed = max(
+        _ERRORS_BY_BOX * np.linalg.norm(lead),
+        _ERRORS_BY_IMAGE * np.linalg.norm(np.bincount(image, lead)),
+    )
+    # A fixed camera makes images alike, so that predictions fit the other images too.
+    are_tight = len(hits) > _TIGHT_SHARE * len(stated) and hits.mean() > _TIGHT_IOU
+    finds_some = len(hits) > _SOME_SHARE * len(stated)
+    is_far_ahead = finds_some and stated.sum() > _TIMES_CHANCE * elsewhere.sum()
+    return bool(lead.sum() > needed or are_tight or is_far_ahead)
 
 
 def unrelated(predictions: Predictions) -> InputError:
@@ -133,7 +148,7 @@ def unrelated(predictions: Predictions) -> InputError:
 
 def _convention(predictions: Predictions) -> str:
     box_format, unit = _STATED[predictions.format]
-    form = f"{_FORMATS[box_format]}, in {unit} of the original image"
+    form = f"{', '.join(BOX_FORMATS[box_format])}, in {unit} of the original image"
     return f"{predictions.format.upper()}'s boxes have to be {form}."
 
 
@@ -144,10 +159,11 @@ def _readings(
     values, (own_format, own_unit) = predictions.values[sample.rows], _STATED[predictions.format]
     scales = {"pixels": np.ones(4), "fractions": shapes[:, [1, 0, 1, 0]].astype(np.float64)}
     yield "", (stated := to_xyxy(values, own_format) * scales[own_unit])
-    for box_format, words in _FORMATS.items():
+    for box_format, columns in BOX_FORMATS.items():
         for unit, scale in scales.items():
             if (box_format, unit) != (own_format, own_unit):
-                yield f"better as {words} in {unit}", to_xyxy(values, box_format) * scale
+                words = f"better as {', '.join(columns)} in {unit}"
+                yield words, to_xyxy(values, box_format) * scale
     placed, resized = place(*shapes.T.astype(float)), stated
     if own_unit == "fractions":
         sides = np.stack(np.broadcast_arrays(placed.tensor_width, placed.tensor_height), -1)
@@ -242,10 +258,9 @@ def _confusion(
         return ""
     pairs, counts = np.unique(said[wrong] * len(classes) + truth[wrong], return_counts=True)
     key, label = np.divmod(pairs, len(classes))
-    # A weak model confuses classes too, but it does not trade one for another wholesale.
-    traded = counts > 0.75 * np.maximum(np.bincount(said)[key], np.bincount(truth)[label])
-    traded &= counts >= _FEW
-    if not traded.any() and (wrong.mean() < 0.9 or (len(wrong) < _FEW and not wrong.all())):
+    either = np.maximum(np.bincount(said)[key], np.bincount(truth)[label])
+    traded = (counts > FEW) & (counts > _TRADED * either)
+    if not traded.any() and wrong.mean() < _NEARLY_ALL:
         return ""
     worst = np.lexsort((counts, traded))[-1]
     boxes = f"{counted(int(counts[worst]), 'box')} of {classes[label[worst]]}"

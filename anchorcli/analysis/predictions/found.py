@@ -10,37 +10,48 @@ from itertools import pairwise
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints, stable_sort
+from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.matching.batch import runs
 
 MIN_IOU = 0.5
-MOST_DETECTIONS = 100
-"""COCO counts this many of an image's detections of one class."""
 
 _PAIRS_AT_ONCE = 1 << 14
+"""So many pairs stay in the processor's cache."""
+_CROWDED = 32
+"""Among more boxes than this, searching for the near ones is quicker than trying them all."""
+_LEAST_SHARED = 0.49
+"""An IoU of a half needs half of the width, less a margin for rounding."""
 
 
 def found_boxes(
-    dataset: Dataset, image: Ints, label: Ints, xywh: Floats, scores: Floats
+    dataset: Dataset, image: Ints, label: Ints, xywh: Floats, scores: Floats, cap: int | None
 ) -> tuple[Bools, int]:
-    """(M,) whether each box is found by P detections, and how many are past COCO's cap.
+    """(M,) whether each box is found by P detections, and how many of those are past the `cap`.
 
-    A detection whose `label` is -1 does not count.
+    The cap is for each image and class. A detection whose `label` is -1 does not count.
     """
     width = len(dataset.classes) + 1
-    order, keys = stable_sort(dataset.image * width + dataset.label)
-    groups, starts, sizes = np.unique(keys, return_index=True, return_counts=True)
+    keys, centers = dataset.image * width + dataset.label, dataset.boxes[:, ::2].mean(1)
+    order = np.lexsort((centers, keys))
+    groups, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
     wanted = image * width + label
     group = np.searchsorted(groups, wanted).clip(max=len(groups) - 1)
     rows = np.flatnonzero(groups[group] == wanted)
-    late = past_the_cap(group[rows], scores[rows], MOST_DETECTIONS)
-    rows = rows[~late]
-    boxes, group = dataset.boxes.take(order, 0), group[rows]
-    pair, box, iou = close_pairs(xywh.take(rows, 0), boxes, starts[group], sizes[group])
-    found = np.zeros(len(boxes), bool)
-    found[order[_taken(pair, box, iou, scores[rows[pair]])]] = True
-    return found, int(late.sum())
+    counted = rows if cap is None else rows[~past_the_cap(group[rows], scores[rows], cap)]
+    xywh, group = xywh.take(counted, 0), group[counted]
+    start, count = starts[group], sizes[group]
+    if len(many := np.flatnonzero(count > _CROWDED)):
+        # At an IoU of a half, a box's center is within the detection. NumPy orders complex numbers
+        # by their real parts first, so one search finds both the group and the place in it.
+        places, own = keys[order] + 1j * centers[order], groups[group[many]]
+        x, margin = xywh[many, 0] + xywh[many, 2] / 2, (1 - _LEAST_SHARED) * np.abs(xywh[many, 2])
+        start[many] = np.searchsorted(places, own + 1j * (x - margin))
+        count[many] = np.searchsorted(places, own + 1j * (x + margin)) - start[many]
+    pair, box, iou = close_pairs(xywh, dataset.boxes.take(order, 0), start, count)
+    found = np.zeros(len(order), bool)
+    found[_taken(pair, order[box], iou, scores[counted[pair]])] = True
+    return found, len(rows) - len(counted)
 
 
 def past_the_cap(group: Ints, scores: Floats, cap: int) -> Bools:
@@ -76,7 +87,7 @@ def _close_pairs(
         box = np.arange(len(own)) + (start[first:last] - offsets)[own]
         across = np.minimum((x + w)[own], x2[box]) - np.maximum(x[own], x1[box])
         # Most pairs are ruled out by one axis.
-        near = np.flatnonzero(across > 0.49 * w[own].clip(0))
+        near = np.flatnonzero(across > _LEAST_SHARED * w[own].clip(0))
         own, box = own[near], box[near]
         down = np.minimum((y + h)[own], y2[box]) - np.maximum(y[own], y1[box])
         shared = across[near] * down.clip(0)

@@ -1,38 +1,57 @@
 """Which of a dataset's images each prediction is for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Ints
+from anchorcli.base.arrays import Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
+from anchorcli.datasets.checks import FEW
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.files import NameIndex, split_path, stem
-from anchorcli.datasets.formats import TITLES, load_format
-from anchorcli.datasets.predictions import Predictions
+from anchorcli.datasets.formats import TITLES, load_format, named_image
+from anchorcli.datasets.image_files import image_places
+from anchorcli.datasets.predictions import Keys, Predictions
 
-_FEW = 5
+_SMALLEST_SPLIT = 1 / 20
+"""People hold out at least about this share. A smaller folder may just have no detections."""
 
 
-def image_rows(predictions: Predictions, dataset: Dataset) -> tuple[Ints, list[str]]:
-    """(P,) each prediction's image, and a note if some images with boxes have none."""
-    keys = [str(key) for key in predictions.images.distinct]
-    ways = [_by_id, _by_name] if predictions.format == "coco" and dataset.image_ids else [_by_name]
-    tried = []
-    for way in ways:
-        tried.append(found := way(keys, dataset))
-        if all(len(rows) == 1 for rows in found):
-            break
-    else:
+def image_rows(
+    predictions: Predictions, dataset: Dataset, fit: Callable[[Ints], float]
+) -> tuple[Ints, list[str]]:
+    """(P,) each prediction's image, and notes on the choice and on images without any.
+
+    An `image_id` may be the dataset's id or, as YOLO's trainers write it, a number from the file's
+    name. Where both are possible, `fit` says how well the boxes bear out each choice of images.
+    """
+    names = predictions.file_names
+    by_name = names and _rows(_by_name(_texts(names), dataset))
+    if names and by_name is not None:
+        return by_name[names.place], _check_extent(by_name, dataset)
+    keys, place = _texts(predictions.images), predictions.images.place
+    has_ids = predictions.format == "coco" and dataset.image_ids
+    tried = [way(keys, dataset) for way in ([_by_id, _by_name] if has_ids else [_by_name])]
+    readings = [rows for rows in map(_rows, tried) if rows is not None]
+    if not readings:
         raise _unknown(keys, max(tried, key=lambda found: sum(map(bool, found))), dataset)
-    rows = np.array(found)[:, 0]
+    rows, notes = readings[0], []
+    if not np.array_equal(rows, readings[-1]) and fit(readings[-1][place]) > fit(rows[place]):
+        rows, notes = readings[-1], ["took each image_id for a file's name, which fits the boxes"]
     if predictions.format == "yolo" and np.bincount(rows).max() > 1:
         first, second = (keys[k] for k in np.flatnonzero(rows == np.bincount(rows).argmax())[:2])
         raise InputError(f"{first} and {second} are for one image.", "Give the folder of one run.")
-    seen = np.zeros(len(dataset.names), bool)
-    seen[rows] = True
-    return rows[predictions.images.place], _check_extent(seen, dataset)
+    return rows[place], notes + _check_extent(rows, dataset)
+
+
+def _texts(keys: Keys) -> list[str]:
+    return list(map(str, keys.distinct))
+
+
+def _rows(found: list[list[int]]) -> Ints | None:
+    """The image of each key, if each has exactly one."""
+    return np.array(found)[:, 0] if all(len(rows) == 1 for rows in found) else None
 
 
 def _by_id(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
@@ -43,13 +62,25 @@ def _by_id(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
 
 
 def _by_name(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
-    # YOLO's trainers write the id of 000012.jpg as the number 12.
-    numbered: dict[str, list[int]] = {}
-    for row, word in enumerate(map(stem, dataset.names)):
-        if word.isdigit():
-            numbered.setdefault(word.lstrip("0") or "0", []).append(row)
-    index = NameIndex(dataset.names)
-    return [index.find(key) or numbered.get(key, []) for key in keys]
+    tried = []
+    for names in _spellings(dataset):
+        # YOLO's trainers write the id of 000012.jpg as the number 12.
+        numbered: dict[str, list[int]] = {}
+        for row, word in enumerate(map(stem, names)):
+            if word.isdigit():
+                numbered.setdefault(word.lstrip("0") or "0", []).append(row)
+        index = NameIndex(names)
+        tried.append([index.find(key) or numbered.get(key, []) for key in keys])
+        if _rows(tried[-1]) is not None:
+            return tried[-1]
+    return tried[0]
+
+
+def _spellings(dataset: Dataset) -> Iterator[Sequence[str]]:
+    """The images' names, and then any others that their files may have, as after an upload."""
+    yield dataset.names
+    if dataset.format in TITLES and load_format(dataset.format).image_paths is not named_image:
+        yield from zip(*image_places(dataset), strict=True)
 
 
 def _unknown(keys: Sequence[str], found: list[list[int]], dataset: Dataset) -> InputError:
@@ -69,8 +100,9 @@ def _unknown(keys: Sequence[str], found: list[list[int]], dataset: Dataset) -> I
     )
 
 
-def _check_extent(seen: Bools, dataset: Dataset) -> list[str]:
+def _check_extent(rows: Ints, dataset: Dataset) -> list[str]:
     """Refuse predictions for only a part of the dataset, given the images that they are for."""
+    seen = np.bincount(rows, minlength=len(dataset.names)) > 0
     labeled = np.flatnonzero(np.bincount(dataset.image))
     silent = labeled[~seen[labeled]]
     if not len(silent):
@@ -82,9 +114,9 @@ def _check_extent(seen: Bools, dataset: Dataset) -> list[str]:
     # A split is a file or a folder. One without a single prediction was not shown to the model.
     visited = {homes[row] for row in np.flatnonzero(seen).tolist()}
     unvisited = [row for row in silent.tolist() if homes[row] not in visited]
-    whole_split = len(unvisited) >= max(_FEW, len(labeled) / 20)
+    whole_split = len(unvisited) > max(FEW, _SMALLEST_SPLIT * len(labeled))
     extent = f"{len(silent):,} of the {counted(len(labeled), 'image')} with boxes"
-    if whole_split or len(silent) > max(_FEW, len(labeled) / 2):
+    if whole_split or len(silent) > max(FEW, len(labeled) / 2):
         raise InputError(
             f"there is no prediction for {extent}, such as "
             f"{dataset.names[unvisited[0] if whole_split else silent[0]]}.",

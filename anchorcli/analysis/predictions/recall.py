@@ -11,8 +11,14 @@ import numpy as np
 from anchorcli.analysis.counts import size_groups
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.conclusion import Conclusion, Gap, conclude
-from anchorcli.analysis.predictions.evidence import check_boxes, class_rows, in_pixels, unrelated
-from anchorcli.analysis.predictions.found import MIN_IOU, MOST_DETECTIONS, found_boxes
+from anchorcli.analysis.predictions.evidence import (
+    check_boxes,
+    class_rows,
+    in_pixels,
+    overlap,
+    unrelated,
+)
+from anchorcli.analysis.predictions.found import MIN_IOU, found_boxes
 from anchorcli.analysis.predictions.images import image_rows
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Bools, Ints
@@ -71,16 +77,21 @@ def recall(
     *,
     classes: Sequence[str] | None = None,
     min_score: float | None = None,
+    max_predictions: int | None = None,
 ) -> Recall:
     """Set a trained model's detections beside the `coverage` of its anchors on the same images.
 
     `predictions` is a file or a list of COCO results, or a folder of YOLO files with scores.
     `classes` names the model's classes in order from 0, where the dataset does not settle them.
-    Detections under `min_score` do not count.
+    Detections under `min_score` do not count. Nor do those past the best `max_predictions` of an
+    image and class, where COCO's evaluation has 100.
     """
+    if max_predictions is not None and max_predictions < 1:
+        remedy = f"Give at least 1, or leave out {option('max_predictions')} to count them all."
+        raise InputError(f"a limit of {max_predictions} leaves no prediction.", remedy)
     dataset, read = coverage.dataset, read_predictions(predictions)
     try:
-        image, notes = image_rows(read, dataset)
+        image, notes = image_rows(read, dataset, partial(overlap, read, dataset))
         check_boxes(read, dataset, image, partial(coverage.detector.place, shape=coverage.shape))
         xywh = in_pixels(read, dataset, image)
         label, about_classes = class_rows(read, dataset, image, xywh, classes)
@@ -89,7 +100,7 @@ def recall(
         raise
     if min_score is not None:
         label[read.scores < min_score] = -1
-    found, capped = found_boxes(dataset, image, label, xywh, read.scores)
+    found, capped = found_boxes(dataset, image, label, xywh, read.scores, max_predictions)
     if not found.any():
         if min_score is None:
             raise unrelated(read)
@@ -97,8 +108,8 @@ def recall(
         raise InputError(cause, f"Lower {option('min_score')}.")
     if capped:
         notes.append(
-            f"left out {counted(capped, 'prediction')} past the best {MOST_DETECTIONS} of an image "
-            "and class, as COCO does"
+            f"left out {counted(capped, 'prediction')} past the best {max_predictions:,} of an "
+            "image and class"
         )
     if ignored := dataset.skipped.get("ignored"):
         notes.append(
@@ -129,5 +140,6 @@ def recall(
             "predictions": predictions if isinstance(predictions, str | os.PathLike) else None,
             "prediction_classes": classes and ",".join(classes),
             "min_score": min_score,
+            "max_predictions": max_predictions,
         },
     )

@@ -92,6 +92,14 @@ def coverage(
         float | None,
         _predictions("--min-score NUMBER", "Count only the detections with at least this score."),
     ] = None,
+    max_predictions: Annotated[
+        int | None,
+        _predictions(
+            "--max-predictions N",
+            "Count only the best N detections of each image and class. 100 gives COCO's figure. "
+            "Defaults to all.",
+        ),
+    ] = None,
     fail_under: Annotated[
         float | None,
         number(
@@ -126,7 +134,7 @@ def coverage(
     slicings = [None if text.lower() == "none" else as_shape(text) for text in tiles or ["none"]]
     sizes: Sequence[Shape | None] = shapes or (None,)
     columns = list(product(chosen, dict.fromkeys(sizes), dict.fromkeys(slicings)))
-    _check_predictions(predictions, len(columns), prediction_classes, min_score)
+    _check_predictions(predictions, len(columns), prediction_classes, min_score, max_predictions)
     classes = prediction_classes and ",".join(prediction_classes).split(",")
     for (detector, origin), shape, _ in columns:
         # Reading can take a while, so mistakes that show without the dataset are refused first.
@@ -148,7 +156,13 @@ def coverage(
             )
             recall = None
             if predictions:
-                recall = anchorcli.recall(result, predictions, classes=classes, min_score=min_score)
+                recall = anchorcli.recall(
+                    result,
+                    predictions,
+                    classes=classes,
+                    min_score=min_score,
+                    max_predictions=max_predictions,
+                )
             remedies = None
             if what_if:
                 remedies = anchorcli.what_if(result, advance, original=origin.source)
@@ -183,7 +197,7 @@ def _check_predictions(path: Path | None, columns: int, *settings: object) -> No
         )
     if not path and any(setting is not None for setting in settings):
         raise InputError(
-            "--prediction-classes and --min-score apply to predictions.",
+            "--prediction-classes, --min-score and --max-predictions apply to predictions.",
             "Add --predictions FILE, or leave them out.",
         )
 

@@ -4,19 +4,21 @@ The command line's help imports this file, so it must not import NumPy.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress
+from anchorcli.datasets.files import relative
 
 if TYPE_CHECKING:
     from anchorcli.base.arrays import Bools
     from anchorcli.datasets.annotations import Annotations
 
-# Of several formats in a folder that have about as many images, the first is read.
+# Of several formats in a folder that label the same images, the first is read.
 TITLES = {
     "coco": "COCO",
     "voc": "Pascal VOC",
@@ -27,6 +29,8 @@ TITLES = {
     "cvat": "CVAT",
     "labelme": "LabelMe",
     "label-studio": "Label Studio",
+    "keras-yolo": "Keras YOLO",
+    "createml": "Create ML",
     "csv": "CSV",
 }
 TITLES_IN_WORDS = " or ".join(", ".join(TITLES.values()).rsplit(", ", 1))
@@ -34,15 +38,13 @@ TITLES_IN_WORDS = " or ".join(", ".join(TITLES.values()).rsplit(", ", 1))
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader is given: the files of its format at a path, and the wanted splits."""
+    """What a reader is given: the files of its format at a path, in the wanted splits."""
 
     path: str
     """The file or folder that the user named."""
     files: Sequence[str]
     others: Sequence[str]
     """The folder's other files, without images. Class names, lists and configs are among them."""
-    splits: tuple[str, ...]
-    """Empty if all are wanted."""
     skip_difficult: bool
     progress: Progress
     notes: list[str] = field(default_factory=list)
@@ -51,16 +53,19 @@ class Request:
     """The files that have the format's suffix but turned out to be something else."""
     difficult: list[int] = field(default_factory=list)
     """How many boxes were marked difficult, at each call of `to_skip`."""
+    unread: Counter[str] = field(default_factory=Counter)
+    """How many objects could not be read as boxes, by kind."""
 
     @property
     def root(self) -> str:
         """The folder that `path` is, or is in."""
         return self.path if os.path.isdir(self.path) else os.path.dirname(self.path)
 
-    def relative(self, paths: Sequence[str]) -> list[str]:
-        """`paths`, relative to `root` where they are under it."""
-        prefix = os.path.join(self.root, "")
-        return [path.removeprefix(prefix) for path in paths]
+    def name(self, path: str) -> str:
+        """A file or folder as a note calls it, which never tells of the folders above `root`."""
+        (route,) = relative([path], self.root)
+        is_outside = route.startswith("../") or os.path.isabs(route)
+        return os.path.basename(route) if is_outside else route
 
     def to_skip(self, difficult: "Bools") -> "Bools":
         """Of the boxes that are marked `difficult`, those that the user wants left out."""
@@ -77,7 +82,7 @@ class Request:
 
 def named_image(name: str, source: str) -> list[str]:
     """The path of an image whose name is relative to its annotation file, `source`."""
-    return [name if name[:1] == "/" else f"{source.rpartition(os.sep)[0]}/{name}"]
+    return [name if os.path.isabs(name) else f"{source.rpartition('/')[0]}/{name}"]
 
 
 def label_file(name: str, source: str) -> list[str]:
@@ -88,6 +93,17 @@ def label_file(name: str, source: str) -> list[str]:
 def label_file_or_named_image(name: str, source: str) -> list[str]:
     """Both paths. When a file and its image are renamed, the name inside the file stays."""
     return [source, *named_image(name, source)]
+
+
+class OwnSplits(NamedTuple):
+    """The splits that a dataset declares in a config, a column or the like."""
+
+    path: str
+    """Where they are declared."""
+    names: Iterable[str]
+    """This is only gone through if the user asks for a split."""
+    read: Callable[[Collection[str] | None], "Annotations"]
+    """Reads the splits of these names, or for None everything."""
 
 
 class Format(NamedTuple):
@@ -101,6 +117,8 @@ class Format(NamedTuple):
     """It has one file per image, so a few recognized files decide for their whole folder."""
     image_paths: Callable[[str, str], list[str]] = named_image
     """Given an image's name and annotation file, the paths to look for it at, likeliest first."""
+    own_splits: Callable[[Request], OwnSplits | None] = lambda _: None
+    """Without splits of its own, `read` is given the files that names or lists put in a split."""
 
 
 def load_format(name: str) -> Format:

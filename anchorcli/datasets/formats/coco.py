@@ -25,10 +25,12 @@ from anchorcli.datasets.annotations import (
 )
 from anchorcli.datasets.checks import misread_as_xywh, with_units
 from anchorcli.datasets.formats import Format, Request, unsupported
-from anchorcli.datasets.splits import multi_image_files
 from anchorcli.io.json_files import WrongValue, read_json_in_batches
 
 _Flag: TypeAlias = bool | int | None
+
+# COCO's own folder has these for the same images.
+_COCOS_OWN = re.compile(r"instances|captions|person_keypoints|stuff|panoptic|image_info")
 
 
 # Only these fields are decoded. Polygons, which are most of a file, are skipped.
@@ -83,15 +85,22 @@ def recognizes(head: str) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    """The split's files as one dataset."""
-    files = multi_image_files(request)
-    # COCO's own folder has captions and keypoints for the same images.
-    instances = [path for path in files if os.path.basename(path).startswith("instances")]
-    if 0 < len(instances) < len(files):
-        left = counted(len(files) - len(instances), "other JSON file")
-        request.notes.append(f"read the files named instances, and not {left}.")
-        files = instances
+    """The files as one dataset."""
+    files = _with_instances(request.files)
+    if left := len(request.files) - len(files):
+        others = counted(left, "other JSON file")
+        request.notes.append(f"read the files named instances, and not {others}.")
     return merged([_read_file(path, request) for path in request.reporting(files)])
+
+
+def _with_instances(files: Sequence[str]) -> Sequence[str]:
+    """The files named `instances*` if there are any, and others only if those are the larger."""
+    instances = [path for path in files if os.path.basename(path).startswith("instances")]
+    if not instances:
+        return files
+    rest = [path for path in files if not _COCOS_OWN.match(os.path.basename(path))]
+    is_larger = sum(map(os.path.getsize, rest)) > sum(map(os.path.getsize, instances))
+    return instances + rest if is_larger else instances
 
 
 def _read_file(path: str, request: Request) -> Annotations:
@@ -114,6 +123,8 @@ def _read_file(path: str, request: Request) -> Annotations:
     found = Annotations(
         "coco", names, *columns, classes, sources=sources, image_ids=ids, class_ids=declared
     )
+    request.unread["with an image_id that is not among its images"] += int((image < 0).sum())
+    request.unread["without a bbox"] += sum(without_bbox)
     difficult = request.to_skip(difficult)
     found = with_units(
         found.skip(orphan=image < 0, crowd=crowd, ignored=ignored, difficult=difficult)

@@ -1,8 +1,8 @@
 """Tables with one row per box: TensorFlow's, keras-retinanet's, Open Images' and the like."""
 
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from itertools import chain
+from functools import cache, partial
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from anchorcli.datasets.annotations import (
     stated_shapes,
 )
 from anchorcli.datasets.checks import with_units
-from anchorcli.datasets.formats import Format, Request
+from anchorcli.datasets.files import head_of
+from anchorcli.datasets.formats import Format, OwnSplits, Request
 from anchorcli.datasets.formats.csv_layout import (
     BOX_LISTS,
     Layout,
@@ -26,57 +27,120 @@ from anchorcli.datasets.formats.csv_layout import (
     find_layout,
     usual_headers,
 )
-from anchorcli.datasets.splits import multi_image_files, pick_splits
 from anchorcli.io.box_files import (
     CLASS_NAMES,
+    IDENTITY_NAMES,
     IMAGE_NAMES,
     SPLIT_NAMES,
     BoxColumns,
     box_columns,
     image_names,
 )
+from anchorcli.io.frames import DataFrame, frame_table
 from anchorcli.io.tables import TextTable, parse_table, read_table
+
+_FIRST_ROWS = 20
+"""Enough for a title, a header and some boxes, and few enough to be rarely broken."""
+_SIZED_ROWS = 200
+"""If this many rows have the size of their own box, it is no coincidence."""
+_FLAGS = {
+    "crowd": ("iscrowd", "isgroupof", "crowd"),
+    "ignored": ("ignore", "ignored"),
+    "difficult": ("difficult",),
+}
+_SIDES = [
+    (*(prefix + side for prefix in ("image", "img") for side in (word, word[0])), word)
+    for word in ("height", "width")
+]
 
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a table of boxes."""
-    with suppress(InputError):
-        table = parse_table("\n".join(head.splitlines()[:20]).encode(errors="replace"), "")
-        if not table.header:
-            return bool(usual_headers(table))
-        # Open Images' table of masks repeats some of its boxes.
-        has_boxes = box_columns(table) or table.find(*BOX_LISTS) is not None
-        return (
-            bool(has_boxes) and table.find("maskpath") is None and _image_column(table) is not None
-        )
-    return "xmin" in head.lower()  # A broken table still counts, so that its error is shown.
+    try:
+        # The first rows may all be images without objects, which do not show the columns.
+        return any(_has_boxes(_table_in(head, rows)) for rows in (_FIRST_ROWS, -1))
+    except InputError:  # A broken table still counts, so that its error is shown.
+        return "xmin" in head.lower()
+
+
+def _table_in(head: str, rows: int) -> TextTable:
+    lines = [line for line in head.splitlines() if line.strip(' \t,;|"')]
+    return parse_table("\n".join(lines[:rows]).encode(errors="replace"), "")
+
+
+def _has_boxes(table: TextTable) -> bool:
+    if not table.header:
+        return bool(usual_headers(table))
+    if table.find("maskpath") is not None:  # Open Images' table of masks repeats some of its boxes.
+        return False
+    names_a_box = box_columns(table) or table.find(*BOX_LISTS) is not None
+    return bool(names_a_box) and _image_column(table) is not None
 
 
 def read(request: Request) -> Annotations:
-    """The split's files, or its rows where a column names the split, as one dataset."""
-    layouts = {path: find_layout(read_table(path)) for path in request.reporting(request.files)}
-    if not all(layout.table.find(*SPLIT_NAMES) is not None for layout in layouts.values()):
-        return merged([_annotations(layouts[path], request) for path in multi_image_files(request)])
-    parts = _rows_of_splits(list(layouts.values()), request.splits, request.path)
-    return merged([_annotations(layout, request) for layout in parts])
+    """The tables as one dataset."""
+    return merged([_annotations(layout, request) for layout in _layouts(request)])
 
 
-def read_frame(table: TextTable, request: Request) -> Annotations:
-    """The rows of a data frame, or those of the wanted splits."""
-    (layout,) = _rows_of_splits([find_layout(table)], request.splits, str(table.path))
-    return replace(_annotations(layout, request), format="frame")
+def _layouts(request: Request) -> Iterator[Layout]:
+    return (find_layout(read_table(path)) for path in request.reporting(request.files))
 
 
-def _rows_of_splits(layouts: list[Layout], splits: tuple[str, ...], path: str) -> list[Layout]:
-    """The tables that have rows of `splits`, with only those rows."""
-    if not splits:
-        return layouts
-    columns = ((layout.table, layout.table.find(*SPLIT_NAMES)) for layout in layouts)
-    cells = [[] if column is None else table.texts(column) for table, column in columns]
-    chosen = pick_splits(splits, filter(None, chain(*cells)), path)
-    rows = ([row for row, cell in enumerate(each) if cell in chosen] for each in cells)
-    pairs = zip(layouts, rows, strict=True)
-    return [layout._replace(table=layout.table.select(kept)) for layout, kept in pairs if kept]
+def own_splits(request: Request) -> OwnSplits | None:
+    """The values in the column of splits, if every table has one."""
+    if not all(map(_has_split_column, request.files)):
+        return None
+    return _by_column(cache(lambda: list(_layouts(request))), request.path, request)
+
+
+def _has_split_column(path: str) -> bool:
+    with suppress(InputError):
+        table = _table_in(head_of(path), _FIRST_ROWS)
+        headers = [table.header] if table.header else usual_headers(table)
+        return any(name in SPLIT_NAMES for header in headers for name in header)
+    return False
+
+
+def _by_column(layouts: Callable[[], list[Layout]], path: str, request: Request) -> OwnSplits:
+    def cells(table: TextTable) -> list[str]:
+        column = table.find(*SPLIT_NAMES)
+        return [] if column is None else table.texts(column)
+
+    def names() -> Iterator[str]:
+        for layout in layouts():
+            yield from filter(None, cells(layout.table))
+
+    def narrowed(chosen: Collection[str] | None) -> Iterator[Layout]:
+        for layout in layouts():
+            if chosen is None:
+                yield layout
+            elif rows := [row for row, cell in enumerate(cells(layout.table)) if cell in chosen]:
+                yield layout._replace(table=layout.table.select(rows))
+
+    def read_rows(chosen: Collection[str] | None) -> Annotations:
+        return merged([_annotations(layout, request) for layout in narrowed(chosen)])
+
+    return OwnSplits(path, names(), read_rows)
+
+
+def frame_format(frame: DataFrame) -> Format:
+    """This format, with the rows of `frame` in place of files."""
+    layout = find_layout(frame_table(frame, _used_columns))
+    return FORMAT._replace(own_splits=partial(_by_column, lambda: [layout], str(layout.table.path)))
+
+
+def _used_columns(first_row: TextTable) -> list[int]:
+    """The columns that may be read, given a table of the first row."""
+    if not first_row.header:
+        return list(range(first_row.width))
+    known = {*IDENTITY_NAMES, *CLASS_NAMES, *BOX_LISTS}.union(*_FLAGS.values(), *_SIDES)
+    box = box_columns(first_row)
+    is_named = None not in (first_row.find(*IMAGE_NAMES), first_row.find(*CLASS_NAMES))
+    return [
+        column
+        for column, (name, kind) in enumerate(zip(first_row.header, first_row.kinds(), strict=True))
+        if name in known or (box and column in box.columns) or (kind != "n" and not is_named)
+    ]
 
 
 def _annotations(layout: Layout, request: Request) -> Annotations:
@@ -94,15 +158,13 @@ def _annotations(layout: Layout, request: Request) -> Annotations:
         boxes = box.read(table)
     labels, class_notes = _class_names(table, image_column)
     classes, label = indexed(labels)
-    sources = [path] * len(names) if request.files else ()
-    found = Annotations("csv", names, shapes, boxes, image, label, classes, sources=sources)
+    form, sources = ("csv", [path] * len(names)) if request.files else ("frame", [])
+    found = Annotations(form, names, shapes, boxes, image, label, classes, sources=sources)
     found = with_units(found, table.error)
     check_layout(layout, table, found)
-    return found.noting(*layout.notes, *class_notes).skip(
-        crowd=_flags(table, "iscrowd", "isgroupof", "crowd"),
-        ignored=_flags(table, "ignore", "ignored"),
-        difficult=request.to_skip(_flags(table, "difficult")),
-    )
+    marked = {cause: _flags(table, *names) for cause, names in _FLAGS.items()}
+    marked["difficult"] = request.to_skip(marked["difficult"])
+    return found.noting(*layout.notes, *class_notes).skip(**marked)
 
 
 def _image_column(table: TextTable) -> int | None:
@@ -143,12 +205,7 @@ def _class_names(table: TextTable, image_column: int) -> tuple[list[str], list[s
 def _sides(table: TextTable, box: BoxColumns, image: Ints, names: list[str]) -> Floats:
     """(I, 2) each image's height and width, or zeros."""
     sides = np.zeros((len(names), 2))
-    found = (
-        table.find(
-            *(prefix + side for prefix in ("image", "img") for side in (word, word[0])), word
-        )
-        for word in ("height", "width")
-    )
+    found = (table.find(*words) for words in _SIDES)
     columns = [column for column in found if column is not None and column not in box.columns]
     if len(columns) < 2:
         return sides
@@ -156,8 +213,8 @@ def _sides(table: TextTable, box: BoxColumns, image: Ints, names: list[str]) -> 
     rows = np.flatnonzero((values > 0).all(1))
     # Some tables give the box's own width and height beside its corners.
     if table.find("width") in columns and len(rows):
-        corners = box.read(table.select(rows[:200].tolist()), blanks=True)
-        own = np.abs((corners[:, 2:] - corners[:, :2])[:, ::-1] - values[rows[:200]]) <= 1
+        corners = box.read(table.select(rows[:_SIZED_ROWS].tolist()), blanks=True)
+        own = np.abs((corners[:, 2:] - corners[:, :2])[:, ::-1] - values[rows[:_SIZED_ROWS]]) <= 1
         if own.all() and (corners[:, :2] > 1).any():
             return sides
     sides[image[rows[::-1]]] = values[rows[::-1]]
@@ -173,4 +230,4 @@ def _flags(table: TextTable, *names: str) -> Bools:
     return np.zeros(len(table), bool) if column is None else are_set(table.texts(column))
 
 
-FORMAT = Format((".csv", ".tsv"), recognizes, read, per_image=False)
+FORMAT = Format((".csv", ".tsv"), recognizes, read, per_image=False, own_splits=own_splits)

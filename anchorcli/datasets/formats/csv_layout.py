@@ -9,9 +9,15 @@ import numpy as np
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_image
-from anchorcli.base.shapes import BoxFormat
+from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
 from anchorcli.datasets.annotations import Annotations
-from anchorcli.datasets.checks import MAX_FRACTION, check_order, is_inverted, misread_as_xywh
+from anchorcli.datasets.checks import (
+    MAX_FRACTION,
+    MOST_WRONG,
+    check_order,
+    is_inverted,
+    misread_as_xywh,
+)
 from anchorcli.datasets.formats import unsupported
 from anchorcli.io.box_files import CLASS_NAMES, IMAGE_NAMES, BoxColumns, box_columns
 from anchorcli.io.tables import TextTable
@@ -29,13 +35,8 @@ _HEADERLESS = {
     ],
     "tnnnnn": ["image xmin ymin xmax ymax class", "image class xmin ymin xmax ymax"],
 }
-BOX_LISTS = {
-    # A column that holds a whole box, and its numbers.
-    "xyxy": ("xmin", "ymin", "xmax", "ymax"),
-    "xywh": ("xmin", "ymin", "w", "h"),
-    "cxcywh": ("cx", "cy", "w", "h"),
-    "bbox": ("xmin", "ymin", "w", "h"),
-}
+BOX_LISTS = (*BOX_FORMATS, "bbox")
+"""The names of a column that holds a whole box."""
 
 
 class Layout(NamedTuple):
@@ -89,12 +90,14 @@ def find_layout(table: TextTable) -> Layout:
 def _listed_layout(table: TextTable, column: int, name: str) -> Layout:
     """The layout of a table whose boxes are each one cell, as Global Wheat's `bbox` is."""
     columns = list(range(table.width, table.width + 4))
-    table = table.unpacked(column, BOX_LISTS[name])
+    box_format = cast(BoxFormat, "xywh" if name == "bbox" else name)
+    table = table.unpacked(column, BOX_FORMATS[box_format])
     if name != "bbox":
-        return Layout(table, BoxColumns(columns, cast(BoxFormat, name)))
+        return Layout(table, BoxColumns(columns, box_format))
     values = table.numbers(columns, blanks=True)
     values = values[~np.isnan(values[:, 0])]
-    if len(values) and (is_inverted(values).mean() <= 1 / 4 or (values < MAX_FRACTION).all()):
+    may_be_corners = is_inverted(values).sum() <= MOST_WRONG * len(values)
+    if len(values) and (may_be_corners or (values < MAX_FRACTION).all()):
         raise InputError(
             "its bbox may hold two corners, or a point and a size.",
             "Name that column xyxy, xywh or cxcywh.",

@@ -1,171 +1,163 @@
 """CVAT's XML: `image` elements with their shapes, or for video `track`s with a shape per frame."""
 
-import re
-from collections import Counter
 from collections.abc import Collection
-from xml.parsers import expat
+from operator import itemgetter
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import read_bytes
-from anchorcli.datasets.annotations import (
-    UNNAMED,
-    Annotations,
-    enclosing,
-    indexed,
-    left_out,
-    merged,
-    stated_shapes,
-)
+from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, merged, stated_shapes
 from anchorcli.datasets.files import head_of
-from anchorcli.datasets.formats import Format, Request
-from anchorcli.datasets.splits import multi_image_files, pick_splits
-from anchorcli.io.xml_files import invalid_xml, xml_text
+from anchorcli.datasets.formats import Format, OwnSplits, Request
+from anchorcli.datasets.formats.shapes import one_box_per_object
+from anchorcli.io.text import to_floats
+from anchorcli.io.xml_files import XmlFile, opening_tags
 
-_SHAPES = frozenset(
-    ("box", "polygon", "polyline", "points", "ellipse", "mask", "cuboid", "skeleton")
-)
-_VIDEO_SIZE = re.compile(r"<original_size>\s*<width>(\d+)</width>\s*<height>(\d+)<")
+_READ = frozenset(("box", "polygon", "mask"))
+_OTHER_SHAPES = frozenset(("polyline", "points", "ellipse", "cuboid", "skeleton"))
+_CORNERS = itemgetter("xtl", "ytl", "xbr", "ybr")
+_MASK = itemgetter("left", "top", "width", "height")
 
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a CVAT export."""
-    start = r"<annotations\b[^<>]*+>\s*<(version|meta|image|track)\b"
-    return head.lstrip()[:1] == "<" and re.search(start, head) is not None
+    root, first = opening_tags(head, 2)
+    return root == "annotations" and first in ("version", "meta", "image", "track")
 
 
-def read(request: Request) -> Annotations:
-    """The split's files or, in the export of a project, its subset."""
-    projects = all("<project>" in head_of(path) for path in request.files)
-    files, splits = (
-        (request.files, request.splits) if projects else (multi_image_files(request), ())
-    )
-    return merged([_read_file(path, splits) for path in request.reporting(files)])
+def read(request: Request, subsets: Collection[str] | None = None) -> Annotations:
+    """The files as one dataset. A polygon or a mask gives the box around it."""
+    return merged([_read_file(path, subsets, request) for path in request.reporting(request.files)])
 
 
-def _read_file(path: str, splits: tuple[str, ...]) -> Annotations:
-    text = xml_text(read_bytes(path), path)
-    subsets = pick_splits(splits, re.findall(r' subset="([^"]*)"', text), path) if splits else None
-    # A file with boxes is labeled for detection, and its outlines are for another task.
-    reader = _Reader(
-        ("box",) if "<box " in text else ("polygon", "mask"), subsets, _video_sizes(text)
-    )
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = reader.start
-    try:
-        parser.Parse(text.lstrip(), True)
-    except expat.ExpatError as error:
-        raise invalid_xml(error.code, error.lineno, text, path) from None
-    except (KeyError, ValueError) as error:
-        fault = f"lacks {error}" if isinstance(error, KeyError) else "has a wrong number"
-        remedy, line = "Correct it, or remove it.", parser.CurrentLineNumber
-        raise InputError(f"an element {fault}.", remedy, path=path, line=line) from None
+def own_splits(request: Request) -> OwnSplits | None:
+    """The subsets, if the files are the exports of projects."""
+    # A project is the first thing in `meta`, which comes after `version`.
+    if not all("project" in opening_tags(head_of(path), 4) for path in request.files):
+        return None
+    items = (item for path in request.files for item in XmlFile(read_bytes(path), path).children())
+    subsets = filter(None, (item.get("subset") for item in items))
+    return OwnSplits(request.path, subsets, lambda chosen: read(request, chosen))
+
+
+def _read_file(path: str, subsets: Collection[str] | None, request: Request) -> Annotations:
+    reader = _Reader(XmlFile(read_bytes(path), path))
+    for item in reader.file.children():
+        if item.tag == "meta":
+            reader.add_video_sizes(item)
+        elif item.tag in ("image", "track") and (subsets is None or item.get("subset") in subsets):
+            reader.add(item)
     classes, label = indexed(reader.labels)
     sources = [path] * len(reader.names)
-    shapes = stated_shapes(np.array(reader.sides, float).reshape(-1, 2), sources)
+    shapes = stated_shapes(to_floats(reader.sides).reshape(-1, 2), sources)
     columns = reader.boxes(), np.array(reader.image, np.intp), label
-    found = Annotations("cvat", reader.names, shapes, *columns, classes, sources=sources)
-    hidden = np.zeros(len(label), bool)
-    hidden[reader.hidden] = True
-    return found.skip(outside=hidden).noting(*left_out(reader.others))
-
-
-def _video_sizes(text: str) -> dict[str | None, tuple[float, float]]:
-    """The height and width of each task's frames by its id, and under None those of the first."""
-    sizes: dict[str | None, tuple[float, float]] = {}
-    for part in text[: text.find("</meta>") + 1].split("<task>"):
-        if size := _VIDEO_SIZE.search(part):
-            task = re.match(r"\s*<id>(\d+)<", part)
-            sizes[task[1] if task else None] = float(size[2]), float(size[1])
-            sizes.setdefault(None, (float(size[2]), float(size[1])))
-    return sizes
+    skipped = {"outside": reader.hidden} if reader.hidden else {}
+    found = Annotations(
+        "cvat", reader.names, shapes, *columns, classes, skipped=skipped, sources=sources
+    )
+    outlined = np.zeros(len(label), bool)
+    outlined[reader.outlined] = True
+    return one_box_per_object(found, outlined, reader.others, request)
 
 
 class _Reader:
-    """Collects the shapes of some `kinds` as the parser meets them. No tree is built, for speed."""
+    """Collects a file's images and shapes."""
 
-    def __init__(
-        self,
-        kinds: Collection[str],
-        subsets: Collection[str] | None,
-        video_sizes: dict[str | None, tuple[float, float]],
-    ) -> None:
-        self.kinds, self.subsets, self.video_sizes = kinds, subsets, video_sizes
+    def __init__(self, file: XmlFile) -> None:
+        self.file = file
         self.names: list[str] = []
-        self.sides: list[tuple[float, float]] = []
+        self.sides: list[str] = []
         self.image: list[int] = []
         self.labels: list[str] = []
-        self.hidden: list[int] = []
-        """The rows that end a track: `outside="1"`."""
-        self.others: Counter[str] = Counter()
+        self.outlined: list[int] = []
+        self.others: list[tuple[int, str]] = []
+        self.hidden = 0
+        """How many shapes only end a track: `outside="1"`."""
         self._corners: list[float] = []
         self._angles: dict[int, float] = {}
-        self._outlines: list[list[tuple[float, float]]] = []
         self._frames: dict[str, int] = {}
-        self._track: dict[str, str] | None = None
-        self._wanted = False
+        self._video_sizes: dict[str | None, tuple[str, str]] = {}
 
-    def start(self, tag: str, keys: dict[str, str]) -> None:
-        """Take in an element's opening tag."""
-        if tag in self.kinds and self._wanted:
-            if tag == "polygon":
-                pairs = (point.split(",") for point in keys["points"].split(";"))
-                self._outlines.append([(float(x), float(y)) for x, y in pairs])
-            elif tag == "mask":
-                x, y, w, h = (float(keys[key]) for key in ("left", "top", "width", "height"))
-                self._outlines.append([(x, y), (x + w, y + h)])
-            else:
-                self._corners += (
-                    float(keys["xtl"]),
-                    float(keys["ytl"]),
-                    float(keys["xbr"]),
-                    float(keys["ybr"]),
-                )
-                if "rotation" in keys:
-                    self._angles[len(self.image)] = float(keys["rotation"])
-            self.image.append(
-                self._frame(self._track, keys) if self._track else len(self.names) - 1
-            )
-            self.labels.append((self._track or keys).get("label") or UNNAMED)
-        elif tag in ("image", "track"):
-            self._wanted = self.subsets is None or keys.get("subset") in self.subsets
-            self._track = {"label": "", **keys} if tag == "track" else None
-            if tag == "image" and self._wanted:
-                self.names.append(
-                    f"{keys['subset']}/{keys['name']}" if "subset" in keys else keys["name"]
-                )
-                self.sides.append((float(keys.get("height") or 0), float(keys.get("width") or 0)))
-        elif tag in _SHAPES and self._wanted:
-            self.others[tag] += 1
+    def add_video_sizes(self, meta: Element) -> None:
+        """Keep the size of each task's frames by its id, and under None that of the first."""
+        for task in (meta, *meta.iter("task")):
+            if (size := task.find(".//original_size")) is not None:
+                sides = size.findtext("height", ""), size.findtext("width", "")
+                self._video_sizes.setdefault(task.findtext("id", "").strip() or None, sides)
 
-    def _frame(self, track: dict[str, str], keys: dict[str, str]) -> int:
+    def add(self, item: Element) -> None:
+        """Take in an image or a track, with its shapes."""
+        element, is_track = item, item.tag == "track"
+        try:
+            image = 0 if is_track else self._add_image(item.attrib)
+            for element in item:
+                tag, keys = element.tag, element.attrib
+                if tag in _OTHER_SHAPES:
+                    self.others.append((self._known_frame(item, keys) if is_track else image, tag))
+                elif tag in _READ:
+                    image = self._add_frame(item, keys) if is_track else image
+                    if is_track and keys.get("outside") == "1":
+                        self.hidden += 1
+                        continue
+                    self._add_box(tag, keys)
+                    self.image.append(image)
+                    self.labels.append((item.attrib if is_track else keys).get("label") or UNNAMED)
+        except (KeyError, ValueError) as error:
+            fault = f"lacks {error}" if isinstance(error, KeyError) else "has a wrong number"
+            path, line = self.file.path, self.file.line_of(element.tag, element.attrib)
+            raise InputError(
+                f"an element {fault}.", "Correct it, or remove it.", path=path, line=line
+            ) from None
+
+    def _add_image(self, keys: dict[str, str]) -> int:
+        self.names.append(f"{keys['subset']}/{keys['name']}" if "subset" in keys else keys["name"])
+        self.sides += keys.get("height", ""), keys.get("width", "")
+        return len(self.names) - 1
+
+    def _known_frame(self, track: Element, keys: dict[str, str]) -> int:
+        return self._frames.get(_frame_name(track, keys), -1)
+
+    def _add_frame(self, track: Element, keys: dict[str, str]) -> int:
         """The image of a shape in a track, which is added if it is new."""
-        if keys.get("outside") == "1":
-            self.hidden.append(len(self.image))
-        task, name = track.get("task_id"), f"frame_{int(keys['frame']):06d}.png"
-        name = f"task_{task}/{name}" if task else name
-        if name not in self._frames:
+        if (name := _frame_name(track, keys)) not in self._frames:
             self._frames[name] = len(self.names)
             self.names.append(name)
-            self.sides.append(self.video_sizes.get(task, (0, 0)))
+            self.sides += self._video_sizes.get(track.get("task_id"), ("", ""))
         return self._frames[name]
+
+    def _add_box(self, tag: str, keys: dict[str, str]) -> None:
+        if tag == "box":
+            self._corners += map(float, _CORNERS(keys))
+            if "rotation" in keys:
+                self._angles[len(self.image)] = float(keys["rotation"])
+            return
+        self.outlined.append(len(self.image))
+        if tag == "mask":
+            x, y, width, height = map(float, _MASK(keys))
+            self._corners += x, y, x + width, y + height
+        else:
+            points = (map(float, point.split(",")) for point in keys["points"].split(";"))
+            xs, ys = zip(*points, strict=True)
+            self._corners += min(xs), min(ys), max(xs), max(ys)
 
     def boxes(self) -> Floats:
         """(M, 4) xyxy. A box that is rotated about its center gives the upright box around it."""
-        if self._outlines:
-            return enclosing(self._outlines)
         boxes, rows = np.array(self._corners).reshape(-1, 4), list(self._angles)
         with np.errstate(all="ignore"):  # Boxes that are not finite count as degenerate.
             angle = np.radians(list(self._angles.values()))[:, None]
-            center, half = (
-                (boxes[rows, 2:] + boxes[rows, :2]) / 2,
-                (boxes[rows, 2:] - boxes[rows, :2]) / 2,
-            )
+            low, high = boxes[rows, :2], boxes[rows, 2:]
+            center, half = (high + low) / 2, (high - low) / 2
             half = half * np.abs(np.cos(angle)) + half[:, ::-1] * np.abs(np.sin(angle))
             boxes[rows] = np.hstack([center - half, center + half])
         return boxes
 
 
-FORMAT = Format((".xml",), recognizes, read, per_image=False)
+def _frame_name(track: Element, keys: dict[str, str]) -> str:
+    task, name = track.get("task_id"), f"frame_{int(keys['frame']):06d}.png"
+    return f"task_{task}/{name}" if task else name
+
+
+FORMAT = Format((".xml",), recognizes, read, per_image=False, own_splits=own_splits)

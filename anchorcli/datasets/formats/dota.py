@@ -6,9 +6,9 @@ import numpy as np
 
 from anchorcli.datasets.annotations import Annotations, indexed
 from anchorcli.datasets.checks import with_units
+from anchorcli.datasets.files import first_rows
 from anchorcli.datasets.formats import Format, Request, label_file
 from anchorcli.datasets.formats.label_files import read_rows
-from anchorcli.datasets.splits import per_image_files
 
 _HEADERS = ("imagesource:", "gsd:", "acquisition dates:")
 # The flag may be missing. Tools that cut images into tiles set it to 2 for a cut object.
@@ -20,13 +20,12 @@ _ROW = re.compile(
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds DOTA labels."""
-    lines = map(str.strip, head[:1024].splitlines()[:5])
-    return any(line.startswith(_HEADERS) or _ROW.fullmatch(line) for line in lines)
+    return any(line.startswith(_HEADERS) or _ROW.fullmatch(line) for line in first_rows(head))
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. Each oriented box gives the upright box around it."""
-    rows = read_rows(request, per_image_files(request), recognizes, ("#", *_HEADERS))
+    """The files. Each oriented box gives the upright box around it."""
+    rows = read_rows(request, recognizes, ("#", *_HEADERS))
     corners, labels, difficult = [], [], []
     for row, match in enumerate(map(_ROW.fullmatch, rows.texts)):
         if match is None:

@@ -7,10 +7,9 @@ from itertools import compress
 import numpy as np
 
 from anchorcli.datasets.annotations import Annotations, indexed
-from anchorcli.datasets.files import split_path
+from anchorcli.datasets.files import first_rows, relative, split_path
 from anchorcli.datasets.formats import Format, Request
 from anchorcli.datasets.formats.label_files import read_rows
-from anchorcli.datasets.splits import per_image_files
 
 _NUMBER = r"[ \t]++[-+.,0-9eEna]++"  # It may be `nan`.
 # Tracking puts the frame and the track first. After the class, which may hold spaces, come
@@ -24,12 +23,12 @@ _ROW = re.compile(
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds KITTI labels."""
-    return any(_ROW.fullmatch(line.strip()) for line in head.splitlines()[:5])
+    return any(map(_ROW.fullmatch, first_rows(head)))
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. `DontCare` regions are counted as ignored."""
-    rows = read_rows(request, per_image_files(request), recognizes)
+    """The files. `DontCare` regions are counted as ignored."""
+    rows = read_rows(request, recognizes)
     frames, labels, corners = [], [], []
     for row, match in enumerate(map(_ROW.fullmatch, rows.texts)):
         if match is None:
@@ -43,9 +42,10 @@ def read(request: Request) -> Annotations:
     keys = np.concatenate([(rows.file << 32) + np.array(frames, np.intp) + 1, empty << 32])
     images, image = np.unique(keys, return_inverse=True)
     sources = [rows.files[file] for file in (images >> 32).tolist()]
+    files = relative(sources, request.root)
     names = [
         f"{os.path.splitext(name)[0]}/{frame - 1:06d}.png" if frame else name
-        for name, frame in zip(request.relative(sources), (images % 2**32).tolist(), strict=True)
+        for name, frame in zip(files, (images % 2**32).tolist(), strict=True)
     ]
     ignored = np.array([name.lower() == "dontcare" for name in labels], bool)
     label = np.zeros(len(labels), np.intp)

@@ -9,13 +9,15 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.errors import InputError
-from anchorcli.base.files import decode_text
+from anchorcli.base.files import decode_text, is_image
 from anchorcli.datasets.annotations import Annotations
 from anchorcli.datasets.files import (
     MAX_LABEL_BYTES,
     absolute,
+    first_rows,
     images_near,
-    is_own_output,
+    is_own_table,
+    relative,
     split_path,
     stem,
     whole_bytes,
@@ -24,43 +26,48 @@ from anchorcli.datasets.formats import Request
 from anchorcli.io.text import looks_numeric, split_lines, to_floats
 
 _AT_ONCE = 10_000
-_HEAD = 4_096
+_FIRST_BYTES = 200
+"""These hold a row or a root, which settles nearly every file without decoding it."""
+# Trainers write these beside labels, and they are mostly numbers too.
+_TRAINERS_FILES = re.compile(r"(?i)(anchors|results|log)[^/]*$")
 
 
 def label_contents(
     request: Request,
-    files: Sequence[str],
     recognizes: Callable[[str], bool],
     limit: int = MAX_LABEL_BYTES,
 ) -> Iterator[tuple[str, bytes]]:
-    """The path and content of each of `files`, except stray ones, which go to `request.strays`."""
+    """The path and content of each file, except stray ones, which go to `request.strays`."""
     image_stems = cache(lambda folder: set(map(stem, images_near(absolute([folder + "/"])))))
 
     def is_stray(path: str, text: str) -> bool:
-        lines = [line for line in _lines(text[:_HEAD]) if line and line[0] != "#"]
+        lines = first_rows(text)
         if not lines or path == request.path or recognizes(text):
             return False
         # Trainers open the file that has an image's name, so that is a broken label file.
         if stems := image_stems(split_path(path)[0] or "."):
             return stem(path) not in stems
-        return not (path.lower().endswith(".txt") and any(map(_is_mostly_numbers, lines)))
+        if not path.lower().endswith(".txt") or _TRAINERS_FILES.search(path):
+            return True
+        return not any(map(_could_be_a_row, lines))
 
-    for path in request.reporting(files, every=1000):
+    for path in request.reporting(request.files, every=1000):
         data = whole_bytes(path, limit)
-        # The first bytes settle nearly every file.
-        if recognizes(data[:200].decode("latin-1")) or not data:
+        if recognizes(data[:_FIRST_BYTES].decode("latin-1")) or not data:
             yield path, data
-        elif is_own_output(path):
+        elif is_own_table(text := decode_text(data)):
             continue
-        elif is_stray(path, decode_text(data)):
+        elif is_stray(path, text):
             request.strays.append(path)
         else:
             yield path, data
 
 
-def _is_mostly_numbers(line: str) -> bool:
+def _could_be_a_row(line: str) -> bool:
+    """Whether a line has several numbers, no more words than numbers, and no image's name."""
     words = re.split(r"[\s,;]+", line)
-    return sum(map(looks_numeric, words)) >= max(2, len(words) / 2)
+    numbers = sum(map(looks_numeric, words))
+    return numbers > 1 and numbers >= len(words) - numbers and not any(map(is_image, words))
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ class Rows:
         self, format: str, request: Request, boxes: Floats, label: Ints, classes: Sequence[str]
     ) -> Annotations:
         """Annotations with one box per row, and one image of unknown size per file."""
-        names, shapes = request.relative(self.files), np.zeros((len(self.files), 2), np.intp)
+        names, shapes = relative(self.files, request.root), np.zeros((len(self.files), 2), np.intp)
         return Annotations(
             format, names, shapes, boxes, self.file, label, classes, sources=self.files
         )
@@ -108,14 +115,13 @@ class Rows:
 
 def read_rows(
     request: Request,
-    files: Sequence[str],
     recognizes: Callable[[str], bool],
     comments: tuple[str, ...] = ("#",),
 ) -> Rows:
-    """The rows of `files`, without the lines that start with one of `comments`."""
+    """The rows of the files, without the lines that start with one of `comments`."""
     texts: list[str] = []
     paths, counts = [], []
-    for path, data in label_contents(request, files, recognizes):
+    for path, data in label_contents(request, recognizes):
         rows = list(filter(None, _lines(text := decode_text(data))))
         if any(map(text.__contains__, comments)):
             rows = [row for row in rows if not row.startswith(comments)]

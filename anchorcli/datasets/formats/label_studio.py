@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,16 +16,20 @@ from anchorcli.datasets.annotations import (
     Annotations,
     enclosing,
     indexed,
-    left_out,
     merged,
     stated_shapes,
 )
 from anchorcli.datasets.formats import Format, Request, named_image
-from anchorcli.datasets.splits import multi_image_files
+from anchorcli.datasets.formats.shapes import one_box_per_object
 from anchorcli.io.json_files import read_json
 
 _OUTLINES = ("rectanglelabels", "rectangle", "polygonlabels", "polygon")
 _OTHER_REGIONS = ("ellipse", "keypoint", "brush", "videorectangle")
+_KEYS = re.compile(
+    r'"(from_name|completed_by|total_annotations|original_width)"\s*:'
+    # An image inside the first task may fill all that is seen of the file.
+    r'|"data"\s*:\s*\{[^{}]*?"data:image\\?/[^"]*+$'
+)
 
 
 class _Value(Struct, gc=False):
@@ -54,6 +57,9 @@ class _Result(Struct, gc=False):
 class _Annotation(Struct, gc=False):
     result: list[_Result] | None = None
     was_cancelled: bool | None = False
+    ground_truth: bool | None = False
+    updated_at: str | float | None = None
+    created_at: str | float | None = None
 
 
 class _Task(Struct, gc=False):
@@ -65,31 +71,33 @@ class _Task(Struct, gc=False):
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` is a Label Studio export."""
-    keys = r'"(from_name|completed_by|total_annotations|original_width)"\s*:'
-    return re.match(r"\s*\[\s*\{", head) is not None and re.search(keys, head) is not None
+    return re.match(r"\s*\[\s*\{", head) is not None and _KEYS.search(head) is not None
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. A rotated rectangle or a polygon gives the upright box around it."""
-    return merged([_read_file(path) for path in request.reporting(multi_image_files(request))])
+    """The files. A rotated rectangle or a polygon gives the upright box around it."""
+    return merged([_read_file(path, request) for path in request.reporting(request.files)])
 
 
-def _read_file(path: str) -> Annotations:
+def _read_file(path: str, request: Request) -> Annotations:
     tasks = read_json(path, list[_Task])
     names: list[str] = []
     sides, outlines, image, labels, repeated, unlabeled = [], [], [], [], 0, 0
-    others: Counter[str] = Counter()
+    outlined, others = [], []
     for task in tasks:
         done = [
             each for each in task.annotations or task.completions or () if not each.was_cancelled
         ]
         unlabeled += not done
         repeated += len(done) > 1
-        for (tag, item), results in _by_image(done).items():
-            for name, outline in _regions(results, others):
-                outlines.append(outline)
+        for (tag, item), results in (_by_image(_chosen(done)) if done else {}).items():
+            for name, value, result in _regions(results):
+                outlines.append(value.points or _corners(value, result))
+                outlined.append(bool(value.points))
                 image.append(len(names))
                 labels.append(name)
+            kinds = (r.type.removesuffix("labels") for r in results)
+            others += [(len(names), kind) for kind in kinds if kind in _OTHER_REGIONS]
             names.append(_image_name(task, tag, item))
             sizes = ((r.original_height, r.original_width) for r in results if r.original_width)
             sides.append(next(sizes, (0, 0)))
@@ -100,36 +108,44 @@ def _read_file(path: str) -> Annotations:
     sources = [path] * len(names)
     shapes = stated_shapes(np.array(sides, float), sources)
     columns = enclosing(outlines) / 100, np.array(image, np.intp), label
-    notes = left_out(others)
+    notes = []
     if unlabeled:
         notes.append(f"left out {counted(unlabeled, 'task')} that nobody labeled.")
     if repeated:
-        notes.append(f"kept every annotation of {counted(repeated, 'image')} with more than one.")
+        notes.append(
+            f"kept one annotation, the ground truth or else the latest, for "
+            f"{counted(repeated, 'task')} with several."
+        )
     found = Annotations("label-studio", names, shapes, *columns, classes, True, sources=sources)
-    return found.noting(*notes)
+    return one_box_per_object(found, np.array(outlined, bool), others, request).noting(*notes)
 
 
-def _by_image(annotations: list[_Annotation]) -> dict[tuple[str, int], list[_Result]]:
+def _chosen(annotations: list[_Annotation]) -> _Annotation:
+    """The ground truth, or else the latest. Times in ISO's form sort as text."""
+
+    def rank(each: _Annotation) -> tuple[bool, str]:
+        return bool(each.ground_truth), str(each.updated_at or each.created_at or "")
+
+    return sorted(annotations, key=rank)[-1]
+
+
+def _by_image(annotation: _Annotation) -> dict[tuple[str, int], list[_Result]]:
     """A task's regions by image. It may show several, in tags of their own or as a tag's items."""
     images: dict[tuple[str, int], list[_Result]] = {}
-    for result in (result for each in annotations for result in each.result or ()):
+    for result in annotation.result or ():
         if result.original_width or result.type.startswith(_OUTLINES + _OTHER_REGIONS):
             images.setdefault((result.to_name, result.item_index or 0), []).append(result)
-    return {("", 0): []} if annotations and not images else images
+    return images or {("", 0): []}
 
 
-def _regions(
-    results: list[_Result], others: Counter[str]
-) -> Iterator[tuple[str, list[tuple[float, float]]]]:
-    """Each region's class and outline. Regions without an outline are counted in `others`."""
+def _regions(results: list[_Result]) -> Iterator[tuple[str, _Value, _Result]]:
+    """Each rectangle or polygon, after its class."""
     # With a separate <Labels> tag, the class is in a second result that has the region's id.
     named = {r.id: r.value.labels for r in results if r.value and r.value.labels}
     for result in results:
         if result.type in _OUTLINES and (value := result.value):
             names = value.rectanglelabels or value.polygonlabels or named.get(result.id)
-            yield names[0] if names else UNNAMED, value.points or _corners(value, result)
-        elif result.type.startswith(_OTHER_REGIONS):
-            others[result.type.removesuffix("labels")] += 1
+            yield names[0] if names else UNNAMED, value, result
 
 
 def _corners(box: _Value, result: _Result) -> list[tuple[float, float]]:

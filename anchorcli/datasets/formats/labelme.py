@@ -1,7 +1,6 @@
 """LabelMe: one JSON file per image, with a list of `shapes`."""
 
 import re
-from collections import Counter
 
 import numpy as np
 from msgspec import Struct
@@ -11,13 +10,12 @@ from anchorcli.datasets.annotations import (
     Annotations,
     enclosing,
     indexed,
-    left_out,
     stated_shapes,
 )
 from anchorcli.datasets.files import split_path
 from anchorcli.datasets.formats import Format, Request, label_file_or_named_image
 from anchorcli.datasets.formats.label_files import label_contents
-from anchorcli.datasets.splits import per_image_files
+from anchorcli.datasets.formats.shapes import one_box_per_object
 from anchorcli.io.json_files import parse_json
 
 # Old files have only polygons and no type. X-AnyLabeling calls an oriented box `rotation`.
@@ -48,19 +46,19 @@ def recognizes(head: str) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. A polygon gives the box around it, and `__ignore__` is ignored."""
+    """The files. A polygon gives the box around it, and `__ignore__` is ignored."""
     names: list[str] = []
     sources, sides, outlines, image, labels = [], [], [], [], []
-    others: Counter[str] = Counter()
+    outlined, others = [], []
     pieces = 0
-    for path, data in label_contents(request, per_image_files(request), recognizes, _MAX_BYTES):
+    for path, data in label_contents(request, recognizes, _MAX_BYTES):
         file = parse_json(data, _File, path)
         # Polygons of one label and group are pieces of one object, as in LabelMe's COCO export.
         groups: dict[tuple[object, object], list[tuple[float, float]]] = {}
         for shape in file.shapes:
             kind = (shape.shape_type or "polygon").strip().lower()
             if kind not in _OUTLINES:
-                others[kind] += 1
+                others.append((len(names), kind))
                 continue
             if shape.group_id is not None and kind == "polygon":
                 whole = groups.setdefault((shape.label, shape.group_id), shape.points)
@@ -69,6 +67,7 @@ def read(request: Request) -> Annotations:
                     pieces += 1
                     continue
             outlines.append(shape.points)
+            outlined.append(kind == "polygon")
             image.append(len(names))
             labels.append(UNNAMED if shape.label in (None, "") else str(shape.label))
         sources.append(path)
@@ -81,8 +80,9 @@ def read(request: Request) -> Annotations:
     found = Annotations(
         "labelme", names, shapes, *columns, classes, skipped=skipped, sources=sources
     )
-    ignored = np.array([name == "__ignore__" for name in classes], bool)[label]
-    return found.skip(ignored=ignored).noting(*left_out(others))
+    found = one_box_per_object(found, np.array(outlined, bool), others, request)
+    ignored = np.array([name == "__ignore__" for name in classes], bool)
+    return found.skip(ignored=ignored[found.label])
 
 
 FORMAT = Format((".json",), recognizes, read, per_image=True, image_paths=label_file_or_named_image)

@@ -9,9 +9,9 @@ import numpy as np
 
 from anchorcli.base.boxes import bounded, to_xyxy
 from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.files import first_rows
 from anchorcli.datasets.formats import Format, Request, label_file
 from anchorcli.datasets.formats.label_files import Rows, read_rows
-from anchorcli.datasets.splits import per_image_files
 
 _CLASSES = (
     *("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle"),
@@ -29,7 +29,7 @@ _SEPARATORS = str.maketrans(";\t", ",,", '" ')
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds VisDrone's detection labels."""
-    lines = map(_tidy, head[:1024].splitlines()[:5])
+    lines = map(_tidy, first_rows(head))
     # A YOLO row with a keypoint has eight numbers too, but its size is a fraction.
     return any(
         _ROW.fullmatch(line) and max(map(float, line.split(",")[2:4])) >= 1 for line in lines
@@ -37,8 +37,8 @@ def recognizes(head: str) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    """The split's files. A row with a score of 0 is counted as ignored."""
-    rows = read_rows(request, per_image_files(request), recognizes, ("# ", ",,,,,,,"))
+    """The files. A row with a score of 0 is counted as ignored."""
+    rows = read_rows(request, recognizes, ("# ", ",,,,,,,"))
     texts = [
         text if _ROW.fullmatch(text) else _tidied(rows, i) for i, text in enumerate(rows.texts)
     ]

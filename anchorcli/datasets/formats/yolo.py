@@ -1,20 +1,25 @@
 """YOLO labels: one text file per image. A row is a class, then fractions of the image."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from unicodedata import normalize
 
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import bounded, from_xyxy, to_xyxy
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import Annotations, Id, indexed
+from anchorcli.datasets.annotations import Annotations
 from anchorcli.datasets.checks import MAX_FRACTION
-from anchorcli.datasets.formats import Format, Request, label_file
+from anchorcli.datasets.files import first_rows
+from anchorcli.datasets.formats import Format, OwnSplits, Request, label_file
+from anchorcli.datasets.formats.class_lists import named_classes
 from anchorcli.datasets.formats.label_files import Rows, read_rows
-from anchorcli.datasets.formats.yolo_layout import Config, find_layout
+from anchorcli.datasets.formats.yolo_layout import (
+    Config,
+    LabelFiles,
+    configured_splits,
+    plain_layout,
+)
 
 # A word after eight numbers would make it a row of DOTA.
 _ROW = re.compile(
@@ -23,24 +28,37 @@ _ROW = re.compile(
 )
 _BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
 """How many numbers a row of each kind has."""
+_ALIKE = 10
+"""Polygons differ in length. This many rows of one length may well be boxes and keypoints."""
+_MOST_NAMED = 5
 
 
 def recognizes(head: str) -> bool:
     """Whether a file that starts with `head` holds YOLO labels."""
-    return bool(_ROW.match(head)) or any(_ROW.match(line.strip()) for line in head.splitlines()[:5])
+    return bool(_ROW.match(head)) or any(map(_ROW.match, first_rows(head)))
 
 
 def read(request: Request) -> Annotations:
-    """The split's label files. A polygon or an oriented box gives the upright box around it."""
-    files, class_names, config = find_layout(request)
-    rows = read_rows(request, files, recognizes)
+    """The label files. A polygon or an oriented box gives the upright box around it."""
+    return _read(request, plain_layout(request))
+
+
+def own_splits(request: Request) -> OwnSplits | None:
+    """The splits of the dataset's config, if it has one that leads to labels."""
+    if not (configured := configured_splits(request)):
+        return None
+    config, layout_of = configured
+    return OwnSplits(config.path, config.splits, lambda chosen: _read(request, layout_of(chosen)))
+
+
+def _read(request: Request, layout: LabelFiles) -> Annotations:
+    rows = read_rows(replace(request, files=layout.files), recognizes)
     numbers, widths = numbers_in(rows)
     starts = np.cumsum(widths) - widths
-    boxes, overshoot = _boxes(rows, numbers, starts, widths, config, request.notes)
-    classes, label = _classes(rows, numbers[starts], class_names, request.notes)
+    boxes, overshoot = _boxes(rows, numbers, starts, widths, layout.config, request)
+    ids = class_numbers(rows, numbers[starts])
+    classes, label, declared = named_classes(ids, layout.class_names, request.notes)
     found = rows.annotations("yolo", request, boxes, label, classes)
-    place = {name: k for k, name in enumerate(classes)}
-    declared: dict[Id, int] = {k: place[normalize("NFC", name)] for k, name in class_names.items()}
     return replace(found, normalized=True, class_ids=declared, overshoot=overshoot.tolist())
 
 
@@ -57,13 +75,14 @@ def _spaced(text: str) -> str:
 
 
 def _boxes(
-    rows: Rows, numbers: Floats, starts: Ints, widths: Ints, config: Config | None, notes: list[str]
+    rows: Rows, numbers: Floats, starts: Ints, widths: Ints, config: Config | None, request: Request
 ) -> tuple[Floats, Floats]:
     """(R, 4) xyxy fractions and each file's overshoot. Row r has `widths[r]` from `starts[r]`."""
     if (short := widths < _BOX).any():
         row = int(short.argmax())
         cause = f"it has {counted(int(widths[row]), 'number')}, but a box takes 5."
         raise rows.error(row, cause, "Give the class, center x, center y, width and height.")
+    notes = request.notes
     first = bounded(numbers[starts[:, None] + np.arange(1, _BOX)])
     boxes, outlined = to_xyxy(first, "cxcywh"), widths > _SCORED_BOX
     if outlined.any() and _has_keypoints(rows, numbers, starts, widths, config):
@@ -80,7 +99,7 @@ def _boxes(
     _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
     first[outlined] = from_xyxy(boxes[outlined], "cxcywh")
     overshoot = _overshoot(rows, first)
-    notes += _training_notes(rows, overshoot, outlined)
+    notes += _training_notes(rows, overshoot, outlined, request)
     return boxes, overshoot
 
 
@@ -103,7 +122,7 @@ def _check_track_last(rows: Rows, numbers: Floats, starts: Ints, widths: Ints) -
         raise rows.error(six[0], cause, "Put the box right after the class.")
 
 
-def _training_notes(rows: Rows, overshoot: Floats, outlined: Bools) -> list[str]:
+def _training_notes(rows: Rows, overshoot: Floats, outlined: Bools, request: Request) -> list[str]:
     """Notes on the files that YOLOv5's loader drops or misreads."""
     dropped, notes = np.flatnonzero(overshoot), []
     mixed = np.intersect1d(rows.file[outlined], rows.file[~outlined])
@@ -112,8 +131,8 @@ def _training_notes(rows: Rows, overshoot: Floats, outlined: Bools) -> list[str]
         (mixed, "misreads the boxes of {} with both boxes and polygons"),
     ):
         if len(files):
-            names = ", ".join(rows.files[i] for i in files[:5])
-            names += ", ..." if len(files) > 5 else "."
+            names = ", ".join(request.name(rows.files[i]) for i in files[:_MOST_NAMED])
+            names += ", ..." if len(files) > _MOST_NAMED else "."
             notes.append(f"YOLOv5's loader {fate.format(counted(len(files), 'file'))}: {names}")
     return notes
 
@@ -132,7 +151,11 @@ def _has_keypoints(
         visibility = numbers[starts[long, None] + np.arange(_BOX + 2, width, 3)]
         if np.isin(visibility, (0, 1, 2)).all() and (width % 2 == 0 or (visibility == 2).any()):
             return True
-    if len(long) == len(widths) >= 10 and width not in (_ORIENTED, _ORIENTED + 1) and not config:
+    if (
+        len(long) == len(widths) >= _ALIKE
+        and width not in (_ORIENTED, _ORIENTED + 1)
+        and not config
+    ):
         raise rows.error(
             0,
             f"every row has {width} numbers, which may be a polygon, or a box and more.",
@@ -169,20 +192,15 @@ def _check_fractions(rows: Rows, values: Floats, outlined: Bools) -> None:
         raise rows.error(row, f"{cause}, but YOLO labels are fractions from 0 to 1.", remedy)
 
 
-def _classes(
-    rows: Rows, ids: Floats, names: Mapping[int, str], notes: list[str]
-) -> tuple[list[str], Ints]:
-    """The classes' names, and each row's class."""
+def class_numbers(rows: Rows, ids: Floats) -> Floats:
+    """(R,) `ids`, the first number of each row, which must be whole."""
     if (wrong := ~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids)))).any():
         row = int(wrong.argmax())
         cause = f"the class is {ids[row]:g}, not a whole number from 0."
         raise rows.error(row, cause, "Put the class first, then the box.")
-    used = np.unique(ids).astype(np.intp).tolist()
-    known = sorted({*names, *used})
-    classes, position = indexed([names.get(i, str(i)) for i in known])
-    if unnamed := [i for i in used if names and i not in names]:
-        notes.append(f"found no name for {counted(len(unnamed), 'class')}, such as {unnamed[0]}.")
-    return classes, position[np.searchsorted(known, ids)]
+    return ids
 
 
-FORMAT = Format((".txt",), recognizes, read, per_image=True, image_paths=label_file)
+FORMAT = Format(
+    (".txt",), recognizes, read, per_image=True, image_paths=label_file, own_splits=own_splits
+)

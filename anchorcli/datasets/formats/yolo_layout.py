@@ -5,10 +5,10 @@ Ultralytics' `data.yaml` or Darknet's `obj.data` says so, if there is one.
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple
 
 from anchorcli.base.errors import InputError
@@ -22,21 +22,21 @@ from anchorcli.datasets.files import (
     folders_above,
     head_of,
     is_image_list,
-    is_split_list,
+    joined,
     label_texts,
-    path_parts,
+    may_be_split_list,
     quiet_listing,
     split_named,
     split_path,
     stem,
+    whereabouts,
 )
 from anchorcli.datasets.formats import Request
-from anchorcli.datasets.splits import list_entries, note_unlisted, per_image_files, pick_splits
+from anchorcli.datasets.formats.class_lists import class_lists, read_names
+from anchorcli.datasets.splits import list_entries, note_unlisted
 from anchorcli.io.text import split_lines
 
 MAX_PATHS = 2_000
-
-_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|(class_?)?(labels|names))\.txt")
 
 
 class Config(NamedTuple):
@@ -52,57 +52,94 @@ class Config(NamedTuple):
     keypoints: bool
 
 
+class LabelFiles(NamedTuple):
+    """The label files to read, and what is known of their rows."""
+
+    files: Sequence[str]
+    class_names: Mapping[int, str]
+    config: Config | None
+
+
 def is_config(head: str) -> bool:
     """Whether a file that starts with `head` describes a dataset."""
     return re.search(r"(?m)(?:^|\r)(?:names|train|val|valid)[ \t]*[:=]", head) is not None
 
 
-def find_layout(request: Request) -> tuple[Sequence[str], Mapping[int, str], Config | None]:
-    """The label files, the class names, and the config if there is one.
-
-    The files are those of the config's splits, of a list of images, or else of the folder.
-    """
-    head = "" if os.path.isdir(request.path) else head_of(request.path)
-    config = _read_config(request.path) if is_config(head) else _config_of(request, request.others)
-    if config and (files := _configured(request, config, is_config(head) or not request.files)):
-        return files, config.names or _names_among(quiet_listing(config.folder)[0]), config
-    request.notes.clear()
-    files = per_image_files(request)
-    if is_image_list(head):
+def plain_layout(request: Request) -> LabelFiles:
+    """The layout of a folder without a config that leads to its labels, or of a list of images."""
+    files = request.files
+    if os.path.isfile(request.path) and is_image_list(head_of(request.path)):
         files = _listed(request, request.path, [])
     above = (path for folder in folders_above(request.root) for path in quiet_listing(folder)[0])
     beside = [*request.others, *above]
-    config = config or _config_of(request, beside)
-    return files, (config and config.names) or _names_among(beside), config
+    config = _config_of(request, beside)
+    names = _names_among(beside)
+    # A list of classes outranks a config that may be another dataset's.
+    if config and (not names or _is_usual(config.path) or _leads_to_labels(request, config)):
+        names = dict(config.names) or names
+    return LabelFiles(files, names, config)
 
 
-def _configured(request: Request, config: Config, required: bool) -> list[str]:
-    chosen, note = list(config.splits), request.notes.append
-    if request.splits and (chosen or required):
-        chosen = pick_splits(request.splits, chosen, config.path)
+def configured_splits(
+    request: Request,
+) -> tuple[Config, Callable[[Collection[str] | None], LabelFiles]] | None:
+    """The config that says what the dataset is, and the layout of some of its splits or of all."""
+    is_named = os.path.isfile(request.path) and is_config(head_of(request.path))
+    config = _read_config(request.path) if is_named else _config_of(request, request.others)
+    if config is None:
+        return None
+    trial = replace(request, notes=[])
+    everything = [] if is_named else _configured(trial, config, config.splits)
+    if request.files and not (is_named or everything):
+        return None
+
+    def layout_of(chosen: Collection[str] | None) -> LabelFiles:
+        if everything and chosen is None:
+            files = everything
+            request.notes.extend([*trial.notes, *_outside_splits(request, config, files)])
+        else:
+            files = _configured(request, config, chosen or config.splits)
+        if not files:
+            splits = " or ".join(chosen or config.splits) or "any split"
+            remedy = "Correct its paths, or name the labels' folder."
+            raise InputError(f"found no label files for {splits}.", remedy, path=config.path)
+        return LabelFiles(
+            files, config.names or _names_among(quiet_listing(config.folder)[0]), config
+        )
+
+    return config, layout_of
+
+
+def _configured(request: Request, config: Config, splits: Collection[str]) -> list[str]:
     files: dict[str, str] = {}  # By absolute path, since splits may overlap.
-    for split in chosen:
+    for split in splits:
         for entry in dict.fromkeys(config.splits[split]):
             found = _entry_files(request, entry, config)
             if not found and (found := _in_folders_named(split, config)):
-                note(f"found no {entry}, so {split} is {os.path.dirname(found[0])}.")
+                folder = request.name(os.path.dirname(found[0]))
+                request.notes.append(f"the config's path for {split} is gone, so read {folder}.")
             elif not found:
-                note(f"found no labels for {split}: {entry}.")
+                request.notes.append(f"found no labels at the config's path for {split}.")
             files |= zip(absolute(found), found, strict=True)
-    if required and not files:
-        cause = f"found no label files for {' or '.join(chosen) or 'any split'}."
-        raise InputError(cause, "Correct its paths, or name the labels' folder.", path=config.path)
-    if not request.splits and os.path.isdir(request.path):
-        pairs = zip(absolute(request.files), request.files, strict=True)
-        if left := [path for key, path in pairs if key not in files]:
-            count = counted(len(left), "label file")
-            note(f"left out {count}, such as {left[0]}, in no split of {config.path}.")
     return list(files.values())
+
+
+def _outside_splits(request: Request, config: Config, files: Sequence[str]) -> list[str]:
+    """A note on the folder's label files that are not among the config's. Most is too many."""
+    inside, pairs = set(absolute(files)), zip(absolute(request.files), request.files, strict=True)
+    if not (left := [path for key, path in pairs if key not in inside]):
+        return []
+    some = f"{counted(len(left), 'label file')}, such as {request.name(left[0])}"
+    if len(set(map(stem, left)) - set(map(stem, files))) > len(files):
+        cause = f"its splits have {counted(len(files), 'image')}, and leave out {some}."
+        remedy = "Name this file to read only its splits, or name the labels' folder."
+        raise InputError(cause, remedy, path=config.path)
+    return [f"left out {some}, in no split of {request.name(config.path)}."]
 
 
 def _entry_files(request: Request, entry: str, config: Config) -> list[str]:
     """The label files of a folder of images, or of a list of images."""
-    for path in _candidates(entry, config.folder, config.bases):
+    for path in whereabouts(entry, config.folder, config.bases):
         if os.path.isfile(path):
             return _listed(request, path, config.bases)
         for folder in filter(os.path.isdir, _label_folders(path)):
@@ -113,15 +150,18 @@ def _entry_files(request: Request, entry: str, config: Config) -> list[str]:
 
 def _in_folders_named(split: str, config: Config) -> list[str]:
     """The label files in the folder that has another word for `split`, as `valid` for `val`."""
-    for parent in (os.path.join(config.folder, "labels"), config.folder):
+    for parent in (joined(config.folder, "labels"), config.folder):
         for folder in quiet_listing(parent)[1]:
             if split_named(os.path.basename(folder)) == split_named(split):
-                return _labels_under(os.path.normpath(folder))
+                return _labels_under(folder)
     return []
 
 
 def _labels_under(folder: str) -> list[str]:
-    return [path for path in label_texts(files_under(folder)) if not is_split_list(path)]
+    texts = label_texts(files_under(folder))
+    return [
+        path for path in texts if not (may_be_split_list(path) and is_image_list(head_of(path)))
+    ]
 
 
 def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:
@@ -130,10 +170,10 @@ def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:
     for entry in list_entries(path):
         by_folder.setdefault(split_path(entry)[0], []).append(stem(entry))
     files, missing, home = [], 0, os.path.dirname(path)
-    bases = [home, *bases, os.path.join(home, "..")]
+    bases = [home, *bases, joined(home, "..")]
     for written, stems in by_folder.items():
         found: list[str] = []
-        places = [*_candidates(written, home, bases), home]
+        places = [*whereabouts(written, home, bases), home]
         for folder in (each for place in places for each in _label_folders(place)):
             labels = {stem(label): label for label in label_texts(quiet_listing(folder)[0])}
             if found := [labels[each] for each in stems if each in labels]:
@@ -147,11 +187,11 @@ def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:
 
 def _label_folders(images: str) -> Iterator[str]:
     """Where the labels of an image folder may be: its counterpart under `labels`, or itself."""
-    parts = Path(images).parts
+    parts = PurePath(images).parts
     for i in reversed(range(len(parts))):
         if parts[i].lower() in IMAGE_FOLDERS:
             for twin in ("labels", "Labels"):
-                yield os.path.join(*parts[:i], twin, *parts[i + 1 :])
+                yield joined(*parts[:i], twin, *parts[i + 1 :])
             break
     yield images
 
@@ -160,28 +200,32 @@ def configs_among(paths: Sequence[str]) -> list[str]:
     """The configs among `paths`: those in the highest folder first, and there `data.yaml`."""
     found = (p for p in paths if p.lower().endswith((".yaml", ".yml", ".data")))
     configs = [path for path in found if is_config(head_of(path))]
-    return sorted(
-        configs, key=lambda path: (path.count(os.sep), split_path(path)[1] != "data.yaml")
-    )
+    return sorted(configs, key=lambda path: (path.count("/"), not _is_usual(path)))
+
+
+def _is_usual(config: str) -> bool:
+    return os.path.basename(config) == "data.yaml"
+
+
+def _leads_to_labels(request: Request, config: Config) -> bool:
+    return bool(_configured(replace(request, notes=[]), config, config.splits))
 
 
 def _config_of(request: Request, paths: Sequence[str]) -> Config | None:
     """The dataset's config. A trainer's repository also holds those of other datasets."""
     # The same file may be listed by a relative and by an absolute path.
     configs = list({os.path.abspath(path): path for path in configs_among(paths)}.values())
-    if len(configs) == 1 or (configs and split_path(configs[0])[1] == "data.yaml"):
+    if len(configs) == 1 or (configs and _is_usual(configs[0])):
         return _read_config(configs[0])
-    trial = replace(request, splits=(), notes=[])
     for path in configs:
         with suppress(InputError):
-            if _configured(trial, config := _read_config(path), required=False):
+            if _leads_to_labels(request, config := _read_config(path)):
                 return config
     return None if request.files or not configs else _read_config(configs[0])
 
 
 def _names_among(paths: Sequence[str]) -> dict[int, str]:
-    path = next((p for p in paths if _CLASS_LIST.fullmatch(p, p.rfind(os.sep) + 1)), None)
-    return _read_names(path) if path else {}
+    return next(map(read_names, class_lists(paths)), {})
 
 
 def _read_config(path: str) -> Config:
@@ -196,11 +240,11 @@ def _read_config(path: str) -> Config:
         settings = parse_yaml(text, path, as_text="names").data
     if not isinstance(settings, dict):
         raise InputError("it has no keys.", "Give train, val and names.", path=path)
-    bases = [folder, os.path.join(folder, "..")]
+    bases = [folder, joined(folder, "..")]
     if isinstance(root := settings.get("path"), str):
         # Trainers start `path` from their own folder, or from `datasets` beside or in it.
-        within = [os.path.join(base, d, root) for d in ("", "datasets") for base in bases]
-        bases = [within[0], folder, *within[1:], root]
+        within = [joined(base, d, root) for d in ("", "datasets") for base in bases]
+        bases = [within[0], folder, *within[1:], root, *whereabouts(root, folder)]
     splits = {
         key: [entry for entry in (v if isinstance(v, list) else [v]) if isinstance(entry, str)]
         for key, v in settings.items()
@@ -213,24 +257,6 @@ def _read_config(path: str) -> Config:
     return Config(path, folder, bases, splits, names, bool(settings.get("kpt_shape")))
 
 
-def _read_names(path: str) -> dict[int, str]:
-    """A list of classes, one on each line."""
-    lines = split_lines(read_text(path, MAX_CONFIG_BYTES))
-    return dict(enumerate(filter(None, map(str.strip, lines))))
-
-
-def _candidates(written: str, home: str, bases: Sequence[str]) -> Iterator[str]:
-    """Where a path may lead: from one of `bases` or, if the dataset has moved, from `home`."""
-    parts = path_parts(written)
-    if written.startswith("/"):
-        yield os.path.normpath(written)
-    yield from (os.path.normpath(os.path.join(base, *parts)) for base in bases)
-    # Without the folder that names its split, a path could lead to every split's labels.
-    last = max((i for i, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
-    for start in range(max(1, last - 16), last + 1):
-        yield os.path.normpath(os.path.join(home, *parts[start:]))
-
-
 def _is_split(key: str, value: object) -> bool:
     """Whether a key is named like a split, or has a list of its own name, as CVAT writes."""
     is_own_list = isinstance(value, str) and value.endswith(f"{key}.txt")
@@ -240,8 +266,8 @@ def _is_split(key: str, value: object) -> bool:
 def _names(value: object, home: str, bases: Sequence[str]) -> dict[int, str]:
     """The classes of a list, of a mapping from their numbers, or of the file that `value` names."""
     if isinstance(value, str):
-        path = next(filter(os.path.isfile, _candidates(value, home, bases)), None)
-        return _read_names(path) if path else {}
+        path = next(filter(os.path.isfile, whereabouts(value, home, bases)), None)
+        return read_names(path) if path else {}
     if isinstance(value, list):
         value = dict(enumerate(value))
     pairs = value.items() if isinstance(value, dict) else ()

@@ -11,14 +11,14 @@ def iou(a, b):
     return width * height / (a[2] * a[3] + b[2] * b[3] - width * height)
 
 
-def found_ids(annotations, results):
+def found_ids(annotations, results, cap=None):
     """The ids of the annotations that are found, crowds aside."""
     groups, found = {}, set()
     for result in sorted(results, key=lambda result: -result["score"]):
         groups.setdefault((result["image_id"], result["category_id"]), []).append(result)
     for key, group in groups.items():
         own = [a for a in annotations if (a["image_id"], a["category_id"]) == key]
-        for result in group[:100]:
+        for result in group[:cap]:
             best, choice = 0.5, None
             for box in own:
                 free = not box["iscrowd"] and box["id"] not in found

@@ -6,20 +6,21 @@ import anchorcli
 from tests.analysis.predictions.plain import found_ids, in_dataset_order, tied_scene
 
 
-def ours(tmp_path, file, results):
+def ours(tmp_path, file, results, cap=None):
     (tmp_path / "a.json").write_text(json.dumps(file))
     result = anchorcli.coverage(anchorcli.load("retinanet"), anchorcli.read_dataset(tmp_path))
-    found = anchorcli.recall(result, results)
+    found = anchorcli.recall(result, results, max_predictions=cap)
     ids = zip(in_dataset_order(file), found.found, strict=True)
     return {key for key, is_found in ids if is_found}, found
 
 
+@pytest.mark.parametrize("cap", [None, 100])
 @pytest.mark.parametrize("seed", range(6))
-def test_ties_crowds_and_the_cap_go_as_in_the_plain_rule(tmp_path, seed):
+def test_ties_crowds_and_the_cap_go_as_in_the_plain_rule(tmp_path, seed, cap):
     file, results = tied_scene(seed)
-    ids, found = ours(tmp_path, file, results)
-    assert ids == found_ids(file["annotations"], results)
-    assert "past the best 100" in found.notes[0]
+    ids, found = ours(tmp_path, file, results, cap)
+    assert ids == found_ids(file["annotations"], results, cap)
+    assert any("past the best 100" in note for note in found.notes) == bool(cap)
 
 
 def one_image(boxes, detections):

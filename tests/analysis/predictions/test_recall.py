@@ -41,6 +41,32 @@ def test_equal_losses_clear_the_anchors_and_unequal_ones_blame_them(scene):
     assert unequal.gap.low < 0.4 < unequal.gap.high
 
 
+def test_boxes_that_are_lost_together_in_their_images_widen_the_interval(scene):
+    """The spread of the gap over resampled images is the standard error that it should state."""
+    random = np.random.default_rng(0)
+    keep = np.where(scene.thin, (random.random(120) < 0.5)[scene.image], chance(scene, 0.97))
+    gap = anchorcli.recall(scene.coverage, scene.results(keep)).gap
+    kinds = ~scene.thin, scene.thin
+    hits, boxes = ([np.bincount(scene.image, rows & k) for rows in kinds] for k in (keep, True))
+    draws = random.integers(120, size=(2000, 120))
+    covered, others = (h[draws].sum(1) / n[draws].sum(1) for h, n in zip(hits, boxes, strict=True))
+    low, high = np.percentile(covered - others, [2.5, 97.5])
+    assert gap.high - gap.low == pytest.approx(high - low, rel=0.08)
+
+
+def test_the_misses_that_the_gap_explains_are_counted_among_the_compared_boxes(scene):
+    boxes, tiny = scene.xywh.copy(), scene.thin & chance(scene, 0.3, seed=2)
+    boxes[tiny, 2:] = 5
+    dataset = anchorcli.Dataset.from_arrays(boxes.reshape(-1, 12, 4), (480, 640), box_format="xywh")
+    keep = ~scene.thin | chance(scene, 0.5)
+    results = scene.results(keep, image_id=scene.image, category_id=0 * scene.label, bbox=boxes)
+    words = anchorcli.recall(scene.covering(dataset), results).advice[1]
+    compared = scene.thin & ~tiny
+    assert f"Of the {compared.sum()} other boxes" in words
+    assert f"misses {(compared & ~keep).sum()}, " in words
+    assert f"also misses {(tiny & ~keep).sum()} of sizes" in words
+
+
 @pytest.mark.parametrize("images", [2, 8])
 def test_few_boxes_clear_nothing(scene, images):
     few = scene.covering(scene.coverage.dataset.subset(np.arange(120) < images))
@@ -142,8 +168,8 @@ def shifted(xywh, share):
         (lambda s: {"category_id": s.label + 2}, "class 4, which the dataset does not have"),
         (lambda s: {"category_id": 3 - s.label}, "number the classes differently"),
         (lambda s: {"bbox": np.c_[s.xywh[:, :2], shifted(s.xywh, 1)[:, :2]]}, "x1, y1, x2, y2"),
-        (lambda s: {"bbox": shifted(s.xywh, 0.5)}, "better as center x"),
-        (lambda s: {"bbox": s.xywh / [640, 480, 640, 480]}, "height in fractions"),
+        (lambda s: {"bbox": shifted(s.xywh, 0.5)}, "better as cx, cy"),
+        (lambda s: {"bbox": s.xywh / [640, 480, 640, 480]}, "w, h in fractions"),
         (lambda s: {"bbox": s.xywh * 800 / 480}, "network's input|scaled by 0.6"),
         (lambda s: {"bbox": s.xywh * 1.04}, "scaled by 0.96"),
         (lambda s: {"bbox": s.xywh[:, :3]}, "not COCO results"),
@@ -165,7 +191,7 @@ def test_yolo_files_without_scores_are_refused(scene, tmp_path, options, message
 
 
 def test_yolo_files_in_pixels_are_refused(scene, tmp_path):
-    with pytest.raises(InputError, match="height in pixels"):
+    with pytest.raises(InputError, match="w, h in pixels"):
         anchorcli.recall(scene.coverage, scene.yolo_files(tmp_path / "p", scale=1))
 
 
@@ -207,5 +233,8 @@ def test_the_command_reports_recall_in_every_form(cli, scene, tmp_path):
     screen = cli(*command, terminal=True).out
     assert "if forced" in screen
     assert len(screen.splitlines()) <= 24
+    capped = cli(*command, "--json", "--max-predictions", "1").json["predictions"]["found"]
+    assert capped == len(set(zip(scene.image[keep], scene.label[keep], strict=True)))
+    assert "leaves no prediction" in cli(*command, "--max-predictions", "0").err
     assert "comparison" in cli(*command, "-p", "ssd300").err
     assert "replace an input" in cli(*command, "--per-box", "p.json").err

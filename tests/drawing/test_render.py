@@ -1,4 +1,5 @@
 import pickle
+from contextlib import nullcontext
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -204,6 +205,12 @@ def test_color_has_one_meaning_in_a_figure(options, meaning):
     assert panels == (len(result.levels) if meaning == "ratio" else 0)
 
 
+@pytest.mark.parametrize(("side", "fits"), [(440, True), (400, False)])
+def test_panels_too_small_to_read_are_refused(side, fits):
+    with nullcontext() if fits else pytest.raises(InputError, match="too small"):
+        assert render(load("retinanet"), side=side).svg()
+
+
 def test_a_page_alone_does_not_lay_out_the_figure(monkeypatch):
     monkeypatch.delattr("anchorcli.drawing.scene.Scene.figure")
     assert "<svg" in render(squares()).html()
@@ -281,7 +288,7 @@ def test_the_more_objects_the_fewer_anchors(count, key):
     assert [text for text in words if "positive" in text] == ([key] if key else [])
 
 
-@pytest.mark.parametrize(("side", "tangled"), [(100, False), (230, True)])
+@pytest.mark.parametrize(("side", "tangled"), [(150, False), (230, True)])
 def test_a_tangle_is_cut_to_each_objects_best_three(side, tangled):
     words = texts(render(load("retinanet"), shape=512, boxes=[[99, 99, 99 + side, 99 + side]]))
     assert any(text.startswith("each object's best 3 of") for text in words) == tangled
@@ -303,7 +310,7 @@ def test_a_close_up_enlarges_twice_even_if_that_cuts_the_anchor():
 @pytest.mark.parametrize(("height", "whole"), [(135, True), (120, False)])
 def test_padding_that_outweighs_the_image_is_cut(height, whole):
     detector = squares(**LETTERBOX, **{"resize.align": "center"})
-    image = render(detector, Image.new("RGB", (256, height)), show="centers").image
+    image = render(detector, Image.new("RGB", (256, height)), cells=[(4, 4)]).image
     assert (image.height > 0.9 * image.width) == whole
 
 

@@ -121,8 +121,15 @@ def dequantize(tensor: ArrayLike, scale: float, zero: float) -> Floats:
         )
     # Values that overflow become infinite, which decoding reports.
     with np.errstate(over="ignore", invalid="ignore"):
-        values: Floats = np.subtract(as_array(tensor, "`tensor`"), zero, dtype=np.float32)
-        values *= scale
+        return real_values(as_array(tensor, "`tensor`"), (scale, zero), np.float32)
+
+
+def real_values(stored: Tensor, quant: tuple[float, float] | None, dtype: type = float) -> Floats:
+    """A copy of the numbers that `stored` stands for, given its scale and zero point, if any."""
+    values: Floats = stored.astype(dtype)
+    if quant:
+        values -= quant[1]
+        values *= quant[0]
     return values
 
 

@@ -4,8 +4,9 @@ import shlex
 import pytest
 
 from anchorcli.base.errors import InputError
+from anchorcli.detector.dimensions import OutputReading
 from anchorcli.detector.presets import preset_names
-from anchorcli.diagnosis.identify.dimensions import OutputReading, as_dimensions
+from anchorcli.diagnosis.identify.dimensions import as_dimensions
 from anchorcli.diagnosis.identify.identify import all_presets, explain_count, identify
 from anchorcli.diagnosis.identify.search import Search
 from anchorcli.loading import load

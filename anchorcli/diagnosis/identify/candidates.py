@@ -12,12 +12,12 @@ from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import shell_word
+from anchorcli.detector.dimensions import Grids
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import SHORTHANDS
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.recipes import ScaledRecipe
 from anchorcli.detector.source import Source
-from anchorcli.diagnosis.identify.dimensions import Grids
 from anchorcli.diagnosis.identify.search import Hit, Tier
 
 _BASES = {

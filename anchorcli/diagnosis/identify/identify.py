@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from anchorcli.base.arguments import checked
+from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_LEVELS
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
+from anchorcli.detector.dimensions import OutputReading, read_outputs
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import common_presets_first, preset_names, preset_source
 from anchorcli.detector.source import Source
@@ -19,10 +22,8 @@ from anchorcli.diagnosis.identify.candidates import (
 )
 from anchorcli.diagnosis.identify.dimensions import (
     DimensionsLike,
-    OutputReading,
     after_nms,
     as_dimensions,
-    read_outputs,
 )
 from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
 
@@ -82,6 +83,11 @@ def identify(
     if dimensions[:1] == [(1,)] and all(len(d) == 1 for d in dimensions):
         dimensions = [sum(dimensions, ())]  # A shell splits [1, 84, 8400] at its spaces.
     known = None if shape is None else as_shape(shape)
+    if not 1 <= len(dimensions) <= 4 * MAX_LEVELS:
+        raise InputError(
+            f"there are {len(dimensions):,} outputs.",
+            "Give an anchor count, or the dimensions of the detection head's outputs.",
+        )
     readings = read_outputs(dimensions)
     search = Search(readings, known)
     names = common_presets_first()

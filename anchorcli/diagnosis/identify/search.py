@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from anchorcli.base.arrays import Ints
 from anchorcli.base.shapes import Shape
+from anchorcli.detector.dimensions import Grids, OutputReading
 from anchorcli.detector.grid import Grid
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Input
-from anchorcli.diagnosis.identify.dimensions import Grids, Misfit, OutputReading
+from anchorcli.diagnosis.identify.dimensions import Misfit, misfit_of
 
 SIDES = range(64, 4097)
 """The input sides that are searched when no shape is given."""
@@ -127,7 +128,7 @@ class Search(NamedTuple):
                 grids = tuple(zip(*map(grid.cells, shape), strict=True))
                 for level, k in zip(grids, own, strict=True):
                     if reading.allows((level,), (k,)):
-                        misfit = reading.misfit(detector, k, shape)
+                        misfit = misfit_of(reading, detector, k, shape)
                         weak = misfit == Misfit.CONTRADICTED or (bool(misfit) and not self.shape)
                         yield Hit(name, Tier.ONE_LEVEL, grid, shape, grids, own, weak, misfit)
 
@@ -142,7 +143,7 @@ class Search(NamedTuple):
                 grids = tuple(zip(*(rows[s].tolist(), columns[s].tolist())[::turn], strict=True))
                 shape, per_cell = Shape(*shapes[s, ::turn].tolist()), tuple(counts[p].tolist())
                 if all(map(all, grids)) and reading.allows(grids, per_cell):
-                    misfit = reading.misfit(detector, per_cell[grids.index(max(grids))], shape)
+                    misfit = misfit_of(reading, detector, per_cell[grids.index(max(grids))], shape)
                     weak = misfit == Misfit.CONTRADICTED or (
                         self.shape is None and _by_chance(reading, misfit, tier, shape, detector)
                     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.detector.lattice import Lattice
-from anchorcli.io.tensors import Tensor
+from anchorcli.io.tensors import Tensor, real_values
 
 Quant: TypeAlias = tuple[float, float]
 """A scale and a zero point: a value is (stored - zero) * scale."""
@@ -120,12 +120,12 @@ class Columns:
     def highest(self) -> Floats:
         """Each anchor's largest value, (N,) float64. It is NaN if any of the anchor's is."""
         pairs = zip(self._runs, self._peaks(), strict=True)
-        return np.concatenate([_real(peaks, run.quant).ravel() for run, peaks in pairs])
+        return np.concatenate([real_values(peaks, run.quant).ravel() for run, peaks in pairs])
 
     def reduce(self, function: Callable[[Floats], Floats]) -> Floats:
         """(N,) in anchor order, from a `function` that takes (..., C) floats to (...)."""
         results = (
-            function(_real(band, run.quant) if run.quant else band).ravel()
+            function(real_values(band, run.quant) if run.quant else band).ravel()
             for run, view in zip(self._runs, self._views, strict=True)
             for band in _bands(view)
         )
@@ -136,7 +136,7 @@ class Columns:
         if self.sample.min() < low or self.sample.max() > high:
             return False
         pairs = zip(self._runs, self._views, strict=True)
-        ends = np.array([_real(np.array([v.min(), v.max()]), run.quant) for run, v in pairs])
+        ends = np.array([real_values(np.array([v.min(), v.max()]), run.quant) for run, v in pairs])
         return bool(low <= ends.min() and ends.max() <= high)
 
     @property
@@ -224,15 +224,9 @@ def _sparse_rows(view: Tensor, stored: float) -> Ints | None:
 
 def _gather(run: _Run, view: Tensor, local: Ints) -> Floats:
     if view.ndim == 3:
-        return _real(view[divmod(local, view.shape[1])], run.quant)
+        return real_values(view[divmod(local, view.shape[1])], run.quant)
     # `take` is faster, but would first copy a view that is not contiguous.
-    return _real(view.take(local, 0) if view.flags.c_contiguous else view[local], run.quant)
-
-
-def _real(stored: Tensor, quant: Quant | None) -> Floats:
-    """Stored values as the float64 numbers that they stand for."""
-    values = stored.astype(float)
-    return (values - quant[1]) * quant[0] if quant else values
+    return real_values(view.take(local, 0) if view.flags.c_contiguous else view[local], run.quant)
 
 
 def _bands(view: Tensor) -> list[Tensor]:

@@ -13,12 +13,14 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, worded
 from anchorcli.base.shapes import BoxFormat
 from anchorcli.detector.coders import DeltaDecoding, YoloDecoding
+from anchorcli.detector.dimensions import NARROWEST_ANCHOR
 from anchorcli.detector.file import from_tables, to_tables
 from anchorcli.detector.model import Detector
 from anchorcli.detector.output_rules import UNDECODED
 from anchorcli.detector.overrides import apply_overrides
 from anchorcli.detector.presets import common_presets_first
 from anchorcli.detector.resize import Input, Normalization, place
+from anchorcli.io.tensors import real_values
 from anchorcli.models.decoding.decoder import Decoder
 from anchorcli.models.evidence.adapting import (
     AdaptedPreset,
@@ -32,7 +34,7 @@ from anchorcli.models.evidence.decoded_graph import decodes_alike, read_head
 from anchorcli.models.evidence.final_boxes import stated_table
 from anchorcli.models.evidence.reading import LETTERBOX, Doubt, ModelReading, class_names, likely
 from anchorcli.models.files.graph import Array
-from anchorcli.models.files.model import NARROWEST_ANCHOR, Model
+from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo, PhotoView
 
 _SIGMOIDS = {"sigmoid", "logistic"}
@@ -67,7 +69,7 @@ class ReadingMaker:
         # A raw feature map has no axis for anchors, but its channels' means repeat for each one.
         axes = (0, 2, 3) if model.graph.maps_channels_first else (0, 1, 2)
         outputs = zip(model.outputs, self.sample, strict=True)
-        means = [tensor.real(values).mean(axes) for tensor, values in outputs if values.ndim == 4]
+        means = [real_values(v.mean(axes), tensor.quant) for tensor, v in outputs if v.ndim == 4]
         for count in range(max(map(len, means)) // NARROWEST_ANCHOR, 1, -1):
             if all(len(mean) % count == 0 for mean in means):
                 groups = [mean.reshape(count, -1) for mean in means]

@@ -9,10 +9,12 @@ import numpy as np
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import alternate, to_xyxy
 from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
+from anchorcli.detector.dimensions import MASKS
+from anchorcli.io.tensors import real_values
 from anchorcli.models.decoding.columns import from_0_to_1
 from anchorcli.models.decoding.layout.decoded import are_fractions
 from anchorcli.models.files.graph import POSTPROCESS, Array
-from anchorcli.models.files.model import PROTOTYPES, Model
+from anchorcli.models.files.model import Model
 
 _WIDEST_PLAIN = 7
 """A box, a score, a class and an image's index. A wider table has keypoints or masks at its end."""
@@ -107,7 +109,7 @@ def stated_table(model: Model) -> FinalBoxes | None:
 def extra_columns(model: Model) -> int:
     """The values of keypoints or masks that an Ultralytics model states for each box."""
     metadata = model.graph.metadata
-    return PROTOTYPES if metadata.task == "segment" else prod(metadata.keypoints or [0])
+    return MASKS if metadata.task == "segment" else prod(metadata.keypoints or [0])
 
 
 def possible_tables(model: Model, sample: Sequence[Array]) -> Iterator[FinalBoxes]:
@@ -137,6 +139,6 @@ def possible_tables(model: Model, sample: Sequence[Array]) -> Iterator[FinalBoxe
 def _table(
     model: Model, outputs: Sequence[Array], used: Sequence[int], count: int | None
 ) -> Floats:
-    boxes, *others = (model.outputs[k].real(outputs[k]).astype(np.float64) for k in used)
+    boxes, *others = (real_values(outputs[k], model.outputs[k].quant) for k in used)
     table = np.column_stack([boxes.reshape(-1, boxes.shape[-1]), *map(np.ravel, others)])
     return table if count is None else table[: int(outputs[count].item())]

@@ -28,11 +28,6 @@ class Tensor(NamedTuple):
     quant: tuple[float, int] | None = None
     """The scale and the zero point, if its values are quantized."""
 
-    def real(self, stored: Array) -> Floats:
-        """The numbers that this tensor's stored values stand for."""
-        values = stored.astype(np.float32, copy=False)
-        return (values - self.quant[1]) * np.float32(self.quant[0]) if self.quant else values
-
     def stored(self, real: Array) -> Array:
         """Numbers as this tensor stores them."""
         if self.quant:

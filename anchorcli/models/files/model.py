@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import gcd, prod
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +16,7 @@ from anchorcli.base.files import PathLike, model_format, unreadable
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
 from anchorcli.base.text import counted
+from anchorcli.detector.dimensions import MASKS, anchors_per_cell, is_prototypes
 from anchorcli.detector.resize import Normalization
 from anchorcli.models.files.graph import QUANTIZING, Array, Graph, Tail, Tensor, find_tail
 from anchorcli.models.formats import require_runnable
@@ -25,10 +25,6 @@ MAX_FILE_BYTES = 2**31
 """Neither format can address more."""
 MAX_INPUT_PIXELS = 4096**2
 """Over all the images of a batch. It keeps a file from asking for all the memory there is."""
-PROTOTYPES = 32
-"""The planes from which YOLOv5, Ultralytics' models and YOLACT put their masks together."""
-NARROWEST_ANCHOR = 5
-"""A box and one score."""
 _LUMA = (0.299, 0.587, 0.114)  # How OpenCV and Pillow make gray of red, green and blue.
 _FEW_VALUES = 8
 """Equal values give at most this many different outputs, unless the graph adds anchors."""
@@ -106,21 +102,12 @@ class Model(Result):
     @cached_property
     def per_cell(self) -> tuple[int, ...] | None:
         """Each level's anchors per cell, if the outputs have an axis that counts anchors."""
-        channels = [level.channels for level in self.levels]
-        cells = [level.rows * level.columns for level in self.levels]
-        shapes = [output.shape for output in self.outputs]
-        if (anchors := self.graph.metadata.anchors) is not None:
-            shapes = [anchors.shape]
-        # A feature map's axes are its rows, columns and channels, and count no anchors.
-        counts = {side for shape in shapes if len(shape) < 4 for side in shape}
-        counts |= {prod(shape[:-1]) for shape in shapes if len(shape) == 5 or shape[2:3] == (1,)}
-        common = gcd(*channels)
-        for width in (w for w in range(NARROWEST_ANCHOR, common + 1) if common % w == 0):
-            per_cell = tuple(depth // width for depth in channels)
-            rows = [n * k for n, k in zip(cells, per_cell, strict=True)]
-            if sum(rows) in counts or counts.issuperset(rows):
-                return per_cell
-        return None
+        anchors = self.graph.metadata.anchors
+        outputs = [each.shape for each in (self.outputs if anchors is None else [anchors])]
+        if not self.levels or (self.tail.selects and anchors is None):
+            return None
+        grids = tuple((level.rows, level.columns) for level in self.levels)
+        return anchors_per_cell(outputs, grids, [level.channels for level in self.levels])
 
     @cached_property
     def decodes(self) -> bool:
@@ -286,9 +273,13 @@ def _levels(maps: Sequence[tuple[int, ...]], *, channels_first: bool) -> tuple[H
     for shape in (shape for shape in maps if len(shape) == 4):
         grid, depth = (shape[2:], shape[1]) if channels_first else (shape[1:3], shape[3])
         channels[grid] = channels.get(grid, 0) + depth
-    # The masks' prototypes are on the finest grid. Each level has a coefficient for each of them.
     finest, *others = sorted(channels, reverse=True) or [()]
-    if others and channels[finest] == PROTOTYPES < min(channels[grid] for grid in others):
+    # A true level of that width lies beside others like it, as in a RetinaFace.
+    if (
+        others
+        and is_prototypes(channels[finest], finest, others[0])
+        and channels[others[0]] > MASKS
+    ):
         del channels[finest]
     return tuple(HeadLevel(rows, columns, depth) for (rows, columns), depth in channels.items())
 

@@ -14,6 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
+from anchorcli.io.tensors import real_values
 from anchorcli.models.files.graph import POSTPROCESS, Array, Metadata, Node, Tensor, op_name
 from anchorcli.models.files.metadata import tflite_metadata
 
@@ -107,7 +108,9 @@ class TfliteGraph:
                 ((tensor, stored),) = self._tensors([anchors])
                 options = flexbuffers.Loads(bytes(op.customOptions))
                 rules = _postprocess_rules(options, graph.tensors[int(scores)].shape[-1])
-                return found._replace(anchors=tensor.real(stored), rules=rules)
+                return found._replace(
+                    anchors=real_values(stored, tensor.quant, np.float32), rules=rules
+                )
         return found
 
 

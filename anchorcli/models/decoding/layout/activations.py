@@ -6,12 +6,12 @@ from math import e
 import numpy as np
 
 from anchorcli.base.errors import InputError, option, setting, worded
+from anchorcli.detector.dimensions import MASKS
 from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
 from anchorcli.models.decoding.columns import SLACK, Columns, are_probabilities, from_0_to_1, spread
 from anchorcli.models.decoding.frame import BoxPlan, Frame, ScorePlan
 from anchorcli.models.decoding.layout.decoded import median
 from anchorcli.models.decoding.layout.head import NOISY, Head
-from anchorcli.models.decoding.layout.spare_outputs import MASKS
 
 # Three quarters of the anchors must pass a score for it to be typical: no crowd covers so many.
 _TYPICAL = 0.25

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -10,17 +10,12 @@ import numpy as np
 from anchorcli.base.arrays import Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
+from anchorcli.detector.dimensions import FORMS, is_flat, layouts, long_axes
 from anchorcli.detector.lattice import Lattice, Level
 from anchorcli.detector.output_rules import AnchorCountError, Layout
 from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Block, Columns, Quant, dimensions_text
 
-# The dimensions that a level's tensor may have. Letters that touch are multiplied.
-_FORMS: dict[Layout, tuple[str, ...]] = {
-    "channels-first": ("A C H W", "AC H W", "AC HW", "A C HW", "C AHW"),
-    "channels-last": ("H W A C", "H W AC", "HW AC", "HW A C"),
-    "bases-first": ("A H W C", "A HW C"),
-}
 _WIDEST_LIKELY = 300  # With more values per anchor, nearly any tensor fits a small level.
 
 
@@ -50,7 +45,7 @@ class Output:
     @cached_property
     def tabular(self) -> bool:
         """Whether the anchors lie along one axis, as rows or columns, and not on a grid."""
-        count, axes = self.lattice.levels[0].count, _long_axes(self.tensors[self.members[0]].shape)
+        count, axes = self.lattice.levels[0].count, long_axes(self.tensors[self.members[0]].shape)
         table = self.joined or axes in ((count, self.width), (self.width, count))
         return table and not self.stacked
 
@@ -58,12 +53,14 @@ class Output:
     def layouts(self) -> set[Layout]:
         """The layouts that every tensor's dimensions allow."""
         pairs = zip(self.members, [None] if self.joined else self.lattice.levels, strict=True)
-        return set.intersection(*(_layouts(self.tensors[m], self.lattice, v) for m, v in pairs))
+        return set(FORMS).intersection(
+            *(_layouts(self.tensors[m], self.lattice, v) for m, v in pairs)
+        )
 
     def columns(self, layout: Layout, *, class_major: bool = False) -> Columns:
         """The values read in `layout`. With `class_major`, A * C channels run C first."""
         width, total, blocks = self.width, self.lattice.total, []
-        axes = _FORMS[layout][0].replace(" ", "")
+        axes = FORMS[layout][0].replace(" ", "")
         if transposed := self.tabular and layout == "channels-first":
             axes = "CAHW" if self.lattice.levels[0].base_first else "CHWA"
         elif class_major and not self.tabular:
@@ -139,11 +136,11 @@ def _misfit(tensor: Tensor, tensors: Sequence[Tensor], lattice: Lattice) -> Inpu
         return any(_layouts(candidate, lattice, level) for level in (None, *lattice.levels))
 
     name = f"the tensor {dimensions_text(tensor)}"
-    if tensor.ndim > 2 and not fits(tensor) and not is_flat(tensor[0]) and fits(tensor[0]):
+    if tensor.ndim > 2 and not fits(tensor) and not is_flat(tensor.shape[1:]) and fits(tensor[0]):
         cause = f"{name} is a batch of {len(tensor)} images."
         return InputError(cause, "Decode one image at a time: use tensor[0].")
     cause = f"{name} does not fit this detector's {counted(lattice.total, 'anchor')}."
-    for level in () if is_flat(tensor) else reversed(lattice.levels):
+    for level in () if is_flat(tensor.shape) else reversed(lattice.levels):
         if tensor.size <= level.count * _WIDEST_LIKELY and _layouts(tensor, lattice, level):
             cause = f"{name} fits level {level.number}, but the other levels have no such tensor."
     grids = ", ".join(f"{v.rows}x{v.columns}x{v.per_cell}" for v in lattice.levels)
@@ -154,28 +151,10 @@ def _misfit(tensor: Tensor, tensors: Sequence[Tensor], lattice: Lattice) -> Inpu
     return AnchorCountError(cause, remedy, (np.atleast_2d(t).shape for t in tensors), lattice.shape)
 
 
-def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> set[Layout]:
+def _layouts(tensor: Tensor, lattice: Lattice, level: Level | None) -> frozenset[Layout]:
     """The layouts that give `tensor`'s dimensions for one level, or for all of them together."""
-    count = level.count if level else lattice.total
-    width, remainder = divmod(tensor.size, count)
-    if remainder or is_flat(tensor):
-        return set() if remainder else set(_FORMS)
-    grid = level and (level.rows, level.columns, level.per_cell)
-    return _fitting(_long_axes(tensor.shape), count, width, grid, row_layout(lattice))
-
-
-@lru_cache(256)
-def _fitting(
-    axes: tuple[int, ...], count: int, width: int, grid: tuple[int, ...] | None, rows: Layout
-) -> set[Layout]:
-    forms: list[tuple[Layout, Sequence[int]]] = [(rows, (count, width))]
-    if grid:
-        size = dict(zip("HWAC", (*grid, width), strict=True)).__getitem__
-        for layout, spellings in _FORMS.items():
-            forms += [(layout, [prod(map(size, a)) for a in form.split()]) for form in spellings]
-    else:
-        forms.append(("channels-first", (width, count)))
-    return {layout for layout, form in forms if _long_axes(form) == axes}
+    anchors = (level.rows, level.columns, level.per_cell) if level else (lattice.total,)
+    return layouts(tensor.shape, anchors, row_layout(lattice))
 
 
 def row_layout(lattice: Lattice) -> Layout:
@@ -185,15 +164,4 @@ def row_layout(lattice: Lattice) -> Layout:
 
 def row_layout_first(lattice: Lattice) -> list[Layout]:
     """Every layout, starting with that of plain rows."""
-    return list(dict.fromkeys((row_layout(lattice), *_FORMS)))
-
-
-def _long_axes(dimensions: Sequence[int]) -> tuple[int, ...]:
-    """The dimensions other than 1, which say nothing about order."""
-    return tuple(length for length in dimensions if length != 1)
-
-
-def is_flat(tensor: Tensor) -> bool:
-    """Whether a tensor has lost its dimensions. (N, 1) has not: it is one column."""
-    column = tensor.ndim > 1 and tensor.shape[-1] == 1 and tensor.shape[-2] > 1
-    return len(_long_axes(tensor.shape)) <= 1 and not column
+    return list(dict.fromkeys((row_layout(lattice), *FORMS)))

@@ -13,11 +13,12 @@ import numpy as np
 
 from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
 from anchorcli.base.errors import InputError, option
+from anchorcli.detector.dimensions import is_flat
 from anchorcli.detector.output_rules import Layout
 from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Columns
 from anchorcli.models.decoding.frame import LARGEST_VALUE
-from anchorcli.models.decoding.layout.axes import Output, is_flat, row_layout, row_layout_first
+from anchorcli.models.decoding.layout.axes import Output, row_layout, row_layout_first
 
 # Leads in standard errors. The probes are not independent, so it takes more than usual to overrule
 # the dimensions: this much for another cut into levels, and for another layout, in each of the two
@@ -78,7 +79,7 @@ def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str
 
 def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout, bool] | None:
     """A layout, and whether the last level is first, in which the levels are far smoother."""
-    flat = all(is_flat(output.tensors[output.members[0]]) for output in outputs)
+    flat = all(is_flat(output.tensors[output.members[0]].shape) for output in outputs)
     joined = all(output.joined for output in outputs)
     if not flat and (not joined or "channels-first" in layouts):
         return None

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
+from anchorcli.detector.dimensions import MASKS, is_prototypes
 from anchorcli.detector.lattice import Lattice
 from anchorcli.detector.model import known
 from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import SLACK, Columns, are_probabilities
 from anchorcli.models.decoding.layout.axes import Output, group_outputs
-
-MASKS = 32
-"""The mask coefficients per anchor in YOLOv5, YOLOv7, YOLOv8 and YOLACT."""
 
 
 def needed_outputs(
@@ -54,6 +52,5 @@ def without_sum_of_scores(outputs: list[Columns], notes: list[str]) -> list[Colu
 
 
 def _holds_prototypes(tensor: Tensor, lattice: Lattice) -> bool:
-    """Whether `tensor` has a plane per mask coefficient, at twice the finest level's resolution."""
-    rows, columns = max((2 * level.rows, 2 * level.columns) for level in lattice.levels)
-    return tensor.shape[-3:] in ((MASKS, rows, columns), (rows, columns, MASKS))
+    finest, shape = max((k.rows, k.columns) for k in lattice.levels), tensor.shape[-3:]
+    return is_prototypes(shape[0], shape[1:], finest) or is_prototypes(shape[-1], shape[:2], finest)

@@ -15,6 +15,9 @@ from anchorcli.models.decoding.columns import CHUNK
 from anchorcli.models.decoding.frame import Frame
 
 MAX_CANDIDATES = 1_000_000
+# The first try takes this many anchors for each detection, and each further try this many times
+# more. They change only the speed.
+_FIRST_TRY, _GROWTH = 3, 4
 
 
 class Candidates(NamedTuple):
@@ -38,7 +41,7 @@ def best_first(frame: Frame, min_score: float, nms: Nms | None) -> Iterator[Cand
     anchors = frame.likely(min_score)
     count = cap = len(anchors)
     if nms and nms.kind != "weighted" and nms.max_detections:
-        count = 3 * nms.max_detections
+        count = _FIRST_TRY * nms.max_detections
     if nms and nms.max_candidates and nms.candidates_per != "class":
         cap = nms.max_candidates + 1  # One more shows what the limit leaves out.
     if len(anchors) > min(count, cap):
@@ -54,7 +57,7 @@ def best_first(frame: Frame, min_score: float, nms: Nms | None) -> Iterator[Cand
             top = top_positions(best, count)
             last = top[::-1][best[top[::-1]].argmin()]
             yield _pairs(frame, anchors[top], best[last], anchors[last])
-            count *= 4
+            count *= _GROWTH
     yield _pairs(frame, anchors, min_score)
 
 
@@ -102,8 +105,9 @@ def _pairs(frame: Frame, anchors: Ints, minimum: float, last_tie: int | None = N
         passing = scores >= minimum
         if last_tie is not None:
             passing &= (chunk <= last_tie)[:, None] | (scores > minimum)
-        rows, columns = passing.nonzero()
-        parts.append((chunk[rows], columns, scores[passing]))
+        hits = passing.ravel().nonzero()[0]  # NumPy is far slower at this in two dimensions.
+        rows, columns = np.divmod(hits, frame.class_count)
+        parts.append((chunk[rows], columns, scores.take(hits)))
         _check_count(sum(len(part[0]) for part in parts))
     found = Candidates(*(map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]))
     return found.take((-found.scores).argsort(kind="stable"))

@@ -22,8 +22,9 @@ LARGEST_VALUE = 1e9
 HIGHEST_PROBABILITY = 1.05
 """Quantization can take a probability a little past 1."""
 ROUNDING_ROOM = 1e-5
-"""The share by which a gate is lowered, so that rounding in float32 loses no candidate."""
+"""The share by which a shortcut widens its bound, so that rounding loses nothing."""
 _SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)
+_FEW_ANCHORS = 1 / 8  # Under this share, picking rows takes less time than scanning them all.
 _CHECK_THE_INPUT = "Check the tensors' type and quantization, and that the input was normalized."
 
 
@@ -166,7 +167,7 @@ class Frame:
         """The highest score of each of these anchors, (M,), or of every anchor."""
         total = self.lattice.total
         anchors = np.arange(total) if anchors is None else anchors
-        if len(anchors) < total / 8:
+        if len(anchors) < total * _FEW_ANCHORS:
             return self.best_classes(anchors)[1]
         if self._scores.activation == "softmax" and self._all_totals is None:
             self._all_totals = self._scores.logits.on(self._tensors).reduce(_log_sum_exp)

@@ -13,15 +13,17 @@ import numpy as np
 from anchorcli.base.arithmetic import Numbers, larger, smaller
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import aligned_iou
+from anchorcli.base.limits import MAX_SIDE
 from anchorcli.detector.output_rules import Nms
+from anchorcli.models.decoding.frame import ROUNDING_ROOM
 
 Owners: TypeAlias = Ints | list[int]
 """For each box, the index of the best survivor that covers it. A survivor has its own."""
 
+# These change only the time and the memory that it takes.
 _FEW = 200  # Up to this many boxes, a Python loop takes less time than NumPy's calls.
-_FIRST_BLOCK = 256
-_LARGEST_BLOCK = 4_096
-_PAIRS = 1 << 16
+_FIRST_BLOCK, _LARGEST_BLOCK = 256, 4_096  # Boxes.
+_PAIRS = 1 << 16  # How many are compared at once.
 
 
 def suppress(
@@ -33,8 +35,8 @@ def suppress(
     it holds `enough` survivors.
     """
     if len(boxes) <= _FEW and rules.kind != "fast":
-        return _one_by_one(boxes.tolist(), groups.tolist(), rules)
-    sweep = _Sweep(boxes.astype(float), groups, rules)
+        return _one_by_one(boxes, groups, rules)
+    sweep = _Sweep(boxes, groups, rules)
     if rules.kind == "fast":  # Even a suppressed box suppresses others.
         everything = np.arange(len(boxes))
         owners = everything.copy()
@@ -68,26 +70,29 @@ def weighted_means(values: Floats, scores: Floats, owners: Owners) -> Floats:
     return means
 
 
-def _one_by_one(boxes: list[list[float]], groups: list[int], rules: Nms) -> tuple[Ints, Owners]:
-    survivors: dict[int, list[tuple[int, float, float, float, float]]] = defaultdict(list)
-    kept, owners, limit, power = [], [], rules.iou, rules.distance_power
-    for index, (x1, y1, x2, y2) in enumerate(boxes):
-        for other, left, top, right, bottom in survivors[groups[index]]:
+def _one_by_one(boxes: Floats, groups: Ints, rules: Nms) -> tuple[Ints, Owners]:
+    survivors: dict[int, list[tuple[int, float, float, float, float, float]]] = defaultdict(list)
+    kept: list[int] = []
+    owners: list[int] = []
+    limit, power = float(rules.iou), rules.distance_power
+    for group, x1, y1, x2, y2 in zip(groups.tolist(), *boxes.T.tolist(), strict=True):
+        area = (x2 - x1) * (y2 - y1)
+        for owner, left, top, right, bottom, its_area in survivors[group]:
             # Conditional expressions take a third of the time of min() and max().
             width = (x2 if x2 < right else right) - (x1 if x1 > left else left)
             height = (y2 if y2 < bottom else bottom) - (y1 if y1 > top else top)
-            if width > 0 and height > 0:
-                both = (right - left) * (bottom - top) + (x2 - x1) * (y2 - y1)
-                overlap = width * height / (both - width * height)
+            if width > 0.0 and height > 0.0:
+                shared = width * height
+                overlap = shared / (its_area + area - shared)
                 if power:
-                    overlap -= _distance(boxes[other], boxes[index]) ** power
+                    overlap -= _distance((left, top, right, bottom), (x1, y1, x2, y2)) ** power
                 if overlap > limit:
-                    owners.append(other)
+                    owners.append(owner)
                     break
         else:
-            survivors[groups[index]].append((index, x1, y1, x2, y2))
-            owners.append(index)
-            kept.append(index)
+            survivors[group].append((len(owners), x1, y1, x2, y2, area))
+            kept.append(len(owners))
+            owners.append(len(owners))
     return np.array(kept, np.intp), owners
 
 
@@ -121,9 +126,9 @@ class _Sweep:
         low, high = boxes[:, :2].T, boxes[:, 2:].T
         # IoU is at most that of the sides alone. Centers are farthest apart if one box is inside.
         factor = (1 - rules.iou) / (2 * max(rules.iou, 1e-12))
-        center, reach = (low + high) / 2, np.maximum(high - low, 0) * factor * 1.001
+        center, reach = (low + high) / 2, np.maximum(high - low, 0) * factor * (1 + ROUNDING_ROOM)
         self.y, self.reach_y = center[1], reach[1]
-        edge = 2.0**20
+        edge = 16.0 * MAX_SIDE  # Boxes beyond it share one place, so that groups stay apart.
         self.key, self.first, self.last = (
             groups * 4 * edge + x.clip(-edge, edge)
             for x in (center[0], center[0] - reach[0], center[0] + reach[0])

@@ -45,8 +45,6 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
     if best != shape:
-        if evidence.supports(shape, best):
-            raise _undecided(best, shape)
         if rival := evidence.rival(best, [shape, *others]):
             raise _undecided(best, rival)
         notes.append(f"the values show that the input was {best}, not the default {shape}")
@@ -71,9 +69,7 @@ def check_shape(head: Head, read: Callable[..., Head], *, stated: bool) -> None:
         return
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
-    if best == shape or not evidence.beats_chance(best) or evidence.supports(shape, best):
-        return
-    if not _follows_its_anchors(head):
+    if best != shape and evidence.beats_chance(best) and not _follows_its_anchors(head):
         raise InputError(
             f"the values show that the input was {best}, not {shape}.",
             f"Pass {option('shape', str(best))}: shapes are height, then width. "
@@ -125,7 +121,7 @@ class _Neighbors:
 
     def best(self, shapes: Sequence[Shape]) -> Shape:
         """The first of `shapes`, unless another is clearly better."""
-        best = max(shapes, key=self._mean)
+        best = max(shapes, key=lambda shape: self._around(shape).sum())
         return best if self.lead(best, shapes[0]) > _TO_OVERTURN else shapes[0]
 
     def lead(self, one: Shape, other: Shape) -> float:
@@ -139,18 +135,7 @@ class _Neighbors:
 
     def beats_chance(self, shape: Shape) -> bool:
         """Whether `shape` is clearly better than widths that have nothing to do with the input."""
-        return all(self.lead(shape, other) > _TO_CONFIRM for other in _unrelated(shape))
-
-    def supports(self, shape: Shape, best: Shape) -> bool:
-        """Whether `shape` is nearer to `best` than to chance.
-
-        Evenly spaced objects can favor a wrong shape, but the right one then still does well.
-        """
-        by_chance = np.mean([self._mean(other) for other in _unrelated(best)])
-        return bool(self._mean(shape) > (self._mean(best) + by_chance) / 2)
-
-    def _mean(self, shape: Shape) -> float:
-        return float(self._around(shape).mean())
+        return not self.rival(shape, [Shape(1, int(shape.width * k)) for k in _UNRELATED])
 
     def _around(self, shape: Shape) -> Floats:
         """(P,) how high each probed anchor's better neighbor ranks, in the likelier row order.
@@ -177,7 +162,3 @@ def _probe(head: Head) -> tuple[Floats, Floats, Ints]:
     """Each anchor's best score, (N,), the same in ascending order, and the best P anchors."""
     scores = (head.gate if head.gate.width else head.boxes).highest()
     return scores, np.sort(scores), top_positions(scores, _PROBED)
-
-
-def _unrelated(shape: Shape) -> list[Shape]:
-    return [Shape(1, int(shape.width * factor)) for factor in _UNRELATED]

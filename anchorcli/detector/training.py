@@ -4,7 +4,7 @@ The random steps are drawn in `training/draws.py`. Only the resize is here, sinc
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -40,7 +40,10 @@ class Window(TomlTable, frozen=True, tag_field="kind", tag="window"):
 
 
 class Mosaic(TomlTable, frozen=True, tag_field="kind", tag="mosaic"):
-    """After the zoom, one of the image's corners lands at a random place near the center."""
+    """After the zoom, one of the image's corners lands at a random place in the input."""
+
+    pivot: Literal["center", "corner"] = "center"
+    """What the zoom leaves in place: the mosaic's center, or as in YOLOX its top-left corner."""
 
 
 class SsdCrop(TomlTable, frozen=True, tag_field="kind", tag="ssd"):

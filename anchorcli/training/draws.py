@@ -29,6 +29,8 @@ MOST_BOXES = 200_000
 _ZOOM_DRAWS, _PATCH_DRAWS = 4096, 16_384
 """The draws that give a share of the boxes to about half a point. A zoom is spread evenly over
 the draws. A patch cannot be, so it needs more of them."""
+_CORNER_SHIFT = 0.1
+"""YOLOX's `translate`. About the center, such a shift hardly changes which boxes are shown."""
 _BEFORE_THE_JOINT = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)
 """Whether each image of a mosaic, in the loaders' order, is left of the joint, and above it."""
 
@@ -140,13 +142,13 @@ class Loader(NamedTuple):
         # Only a cap on its boxes makes the images of a mosaic depend on each other.
         capped = isinstance(table.crop, tables.Mosaic) and table.max_boxes
         slots = _mosaic_slots(rng, quantile) if capped else None
-        resized, start, whole, margin = self._arrange(rng, extent, quantile, slots)
+        resized, start, whole, canvas = self._arrange(rng, extent, quantile, slots)
 
         # A point goes from the image to the input as point * scale + shift.
         scale = np.tile(resized / extent, 2)
         shift = np.tile(start, 2) - np.tile(corner, 2) * scale
         shown = cropped.windows.clip(0, np.tile(sides, 2)) * scale + shift
-        placed = shown.clip(np.tile(margin, 2), np.tile(whole - margin, 2))
+        placed = shown.clip(np.tile(canvas[:, :2], 2), np.tile(canvas[:, 2:], 2))
         moved = boxes * scale.take(draw, 0) + shift.take(draw, 0)
         low, high = (np.tile(edge, 2).take(draw, 0) for edge in (placed[:, :2], placed[:, 2:]))
         cut = np.minimum(np.maximum(moved, low), high)
@@ -174,8 +176,8 @@ class Loader(NamedTuple):
     ) -> tuple[Floats, ...]:
         """Resize and zoom images of (D, 2) `extent`, and put each in its input.
 
-        Returns four (D, 2) arrays of x and y: the image's size, its corner, the input's size, and
-        the margin of the input that shows nothing.
+        Returns three (D, 2) arrays of x and y: the image's size, its corner and the input's size.
+        The fourth, (D, 4), is the part of the input that can show anything.
         """
         table = self.table
         size = None
@@ -194,17 +196,20 @@ class Loader(NamedTuple):
         )
         zoom = _choose(table.zoom or [1], quantile)
         resized *= zoom[:, None]
-        margin = 0 * whole
+        canvas = np.hstack([0 * whole, whole])
         if isinstance(table.crop, tables.Window):
             start = rng.random(whole.shape) * (whole - resized)
         elif isinstance(table.crop, tables.Mosaic):
             offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
             if slots is not None:
                 offset, before = offset[slots // 4], _BEFORE_THE_JOINT[slots % 4]
-            start = whole * (0.5 + zoom[:, None] * offset) - resized * before
-            # A mosaic is twice as large as the input, so its own edge shows under a zoom of 0.5.
-            margin = whole * np.maximum(0.5 - zoom[:, None], 0)
-        return resized, start, whole, margin
+            # A mosaic is twice as large as the input, so it reaches this far from its center.
+            center, reach = whole / 2, whole * zoom[:, None]
+            if table.crop.pivot == "corner":
+                center = reach + whole * rng.uniform(-_CORNER_SHIFT, _CORNER_SHIFT, whole.shape)
+            start = center + reach * offset - resized * before
+            canvas = np.hstack([center - reach, center + reach]).clip(0, np.tile(whole, 2))
+        return resized, start, whole, canvas
 
     def _patches(
         self, rng: Generator, boxes: Floats, draw: Ints, sides: Floats, quantile: Floats

@@ -29,9 +29,13 @@ from anchorcli.training.tiles import Tiles
 
 _TINY = 8
 """Input pixels. Every detector finds an object that is smaller than this hard to see."""
-_PILOT_BOXES, _PILOT_REPEATS = 40_000, 4
+_PILOT_BOXES = 40_000
+"""The appearances in a pilot sample, which is a fifth of a whole one."""
+_PILOT_REPEATS = 4
+"""The fewest draws of each image from which the pilot's standard error is estimated."""
 _CLOSE_ENOUGH = 0.004
-"""The standard error of the augmented share at which a pilot sample is kept."""
+"""The standard error of the augmented share at which a pilot sample is kept. It is a fifth of
+the 2 points by which that share may differ from a real loader's."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from anchorcli.matching.lattices import lattices_of
 
 T = TypeVar("T")
 
+# These trade speed against memory, and change no result. A batch has enough boxes to spread the
+# cost of each NumPy call, and few enough pairs that its arrays take only megabytes.
 _BATCH_BOXES = 4096
 _BATCH_BASE_PAIRS = 1 << 18
 _BATCH_PAIRS = 1 << 21

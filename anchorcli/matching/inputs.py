@@ -21,6 +21,8 @@ from anchorcli.detector.training import Training
 
 DROPS = ("cropped-out", "under-min-side", "over-max-boxes", "over-max-aspect", "rejected-file")
 """Why a box never reaches the matcher."""
+_LARGEST_FRACTION = 1.5
+"""A box in fractions of an image passes 1 by half its side, if it is centered on the edge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +148,7 @@ def _renumbered(image: Ints) -> tuple[Ints, Ints]:
 
 def check_pixels(boxes: Floats, shape: Shape, surface: str) -> None:
     """Refuse (M, 4) `boxes` that are mostly fractions of the `surface`, and not its pixels."""
-    # A fraction may pass 1 where a box crosses the edge.
-    small = boxes[np.abs(boxes).max(1, initial=0) < 1.5]
+    small = boxes[np.abs(boxes).max(1, initial=0) < _LARGEST_FRACTION]
     if 2 * len(small) > len(boxes) and (small % 1).any():
         raise InputError(
             f"boxes are pixels of the {shape} {surface}, not fractions, as these seem to be.",

@@ -27,7 +27,7 @@ _CAUSES_WITHOUT_CENTER = {
     "too-small": "the box is smaller than a cell, and holds no cell's center",
     "between-cells": "the box is thin, and lies between the cells' centers",
 }
-WHAT_HELPS = {
+_WHAT_HELPS = {
     "crowded-out": "A neighbor took its anchor. Add a finer level.",
     "image-edge": "Edge anchors are discarded. Use smaller sizes.",
     "between-cells": "Cells are too far apart. Add a finer level.",
@@ -54,7 +54,7 @@ def cause(detector: Detector, reason: str) -> str:
 def what_helps(detector: Detector, reason: str) -> str:
     """A short remedy for a reason."""
     if rule_of(detector).known or reason in DROPS:
-        return WHAT_HELPS[reason]
+        return _WHAT_HELPS[reason]
     return _HELPS_WITHOUT_CENTER
 
 

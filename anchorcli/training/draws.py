@@ -21,10 +21,9 @@ from anchorcli.detector.model import Detector, known
 from anchorcli.detector.resize import Input, Resize
 from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes, rejected_images
 from anchorcli.training import patches
-from anchorcli.training.sampling import choose_images
-from anchorcli.training.sampling import generator as generator
+from anchorcli.training.sampling import choose_images, generator
 
-MOST_BOXES = 200_000
+_MOST_BOXES = 200_000
 """The appearances that are drawn at most. It bounds the time that a large dataset takes."""
 _ZOOM_DRAWS, _PATCH_DRAWS = 4096, 16_384
 """The draws that give a share of the boxes to about half a point. A zoom is spread evenly over
@@ -33,6 +32,7 @@ _CORNER_SHIFT = 0.1
 """YOLOX's `translate`. About the center, such a shift hardly changes which boxes are shown."""
 _BEFORE_THE_JOINT = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)
 """Whether each image of a mosaic, in the loaders' order, is left of the joint, and above it."""
+_IN_MOSAIC = len(_BEFORE_THE_JOINT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def draw_training(
     shape: ShapeLike | None = None,
     *,
     seed: int = 0,
-    most_boxes: int = MOST_BOXES,
+    most_boxes: int = _MOST_BOXES,
 ) -> Draws:
     """Draw the images that have boxes, as the detector's `training` table says.
 
@@ -167,7 +167,7 @@ class Loader(NamedTuple):
         else:
             order, slot = stable_sort(slots[draw])
             dropped = np.empty(len(draw), np.int8)
-            dropped[order] = drop_codes(table, cut.take(order, 0), slot // 4, lost[order])
+            dropped[order] = drop_codes(table, cut.take(order, 0), slot // _IN_MOSAIC, lost[order])
         visible = ((placed - shift) / scale).clip(0, np.tile(sides, 2))
         return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, visible, placed)
 
@@ -202,7 +202,7 @@ class Loader(NamedTuple):
         elif isinstance(table.crop, tables.Mosaic):
             offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
             if slots is not None:
-                offset, before = offset[slots // 4], _BEFORE_THE_JOINT[slots % 4]
+                offset, before = offset[slots // _IN_MOSAIC], _BEFORE_THE_JOINT[slots % _IN_MOSAIC]
             # A mosaic is twice as large as the input, so it reaches this far from its center.
             center, reach = whole / 2, whole * zoom[:, None]
             if table.crop.pivot == "corner":
@@ -227,7 +227,7 @@ class Loader(NamedTuple):
 
 def _mosaic_slots(rng: Generator, quantile: Floats) -> Ints:
     """(D,) each draw's place in a row of mosaics of four, whose images have about one zoom."""
-    mosaic = quantile.argsort().argsort() // 4
+    mosaic = quantile.argsort().argsort() // _IN_MOSAIC
     return (mosaic + rng.random(len(mosaic))).argsort().argsort()
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.base.arrays import Floats, Ints, as_array
+from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, as_array
 from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
@@ -16,6 +16,8 @@ from anchorcli.detector.output_rules import AnchorCountError
 _CHUNK = 1 << 16  # The exponentials of this many values fit the processor's cache.
 _LARGEST = float(np.finfo(np.float32).max)
 _SAFE_LOGIT = 70  # Up to this magnitude, sums of exponentials do not overflow float32.
+_SUM_ERROR = 0.01  # Probabilities that were saved with a few digits miss a sum of 1 by this much.
+_MADE_UP_VALUES = 8  # Logits made up for a test may add up to 1 too, but repeat a few values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,10 +176,10 @@ def _magnitude(values: Floats, name: str, image: int, start: int = 0) -> float:
 
 
 def _check_not_activated(logits: Floats) -> None:
-    sample = _widened(logits[0, :: logits.shape[1] // 256 + 1])
-    inside = sample.min() >= 0 and sample.max() <= 1
-    # Logits made up for a test can be in range too, but repeat a few values.
-    if inside and np.allclose(sample.sum(1), 1, atol=0.01) and len(set(sample.flat)) > 8:
+    sample = _widened(logits[0, :: logits.shape[1] // SAMPLE_SIZE + 1])
+    in_range = sample.min() >= 0 and sample.max() <= 1
+    adds_up = in_range and np.allclose(sample.sum(1), 1, atol=_SUM_ERROR)
+    if adds_up and len(np.unique(sample)) > _MADE_UP_VALUES:
         raise InputError(
             "each anchor's logits are from 0 to 1 and add up to 1, so they are probabilities.",
             "Save the outputs from before the softmax.",

@@ -12,14 +12,18 @@ from anchorcli.detector.training import SSD_MIN_IOUS, Patch, SsdCrop, SsdPaperCr
 
 MIN_IOUS = (np.nan, *SSD_MIN_IOUS)
 """SSD's equally likely modes: the whole image, five minimum IoUs, and an unconstrained patch."""
+# How many patches each kind of crop tries. With only 10, SSD's coverage was 3 points off.
 PAPER_TRIES = 50
 PATCH_TRIES = 20
 _SSD_TRIES = 40
 
+# SSD's patches: the greatest aspect ratio, the paper's least area and the frameworks' least side.
 _MAX_RATIO = 2
 _PAPER_AREA = 0.1
 _SSD_SIDE = 0.3
+
 _BLOCK = 16_384
+"""The boxes that are searched at once, which bounds the memory."""
 _PAIRS_AT_ONCE = 4096
 """With fewer boxes than this, several tries are made at once, to save on NumPy calls."""
 

@@ -12,6 +12,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.datasets.dataset import Dataset
 
 DEFAULT_OVERLAP = 0.2
+"""SAHI's default."""
 _LEAST_VISIBLE = 0.1
 """SAHI leaves out a piece that is a smaller share of its box than this."""
 

@@ -155,6 +155,11 @@ def test_a_dropped_box_is_unmatched_and_takes_no_anchor():
     )
 
 
+def test_the_share_under_8_px_is_measured_in_the_input():
+    data = dataset([[0, 0, 15.8, 16], [0, 0, 16, 16], [0, 0, 8, 33]], [(1280, 1280)])
+    assert coverage(load("yolov5"), data).under_8_px == 1 / 3
+
+
 def test_a_loader_that_drops_every_box_covers_none():
     result = coverage(load("yolov5", {"training.min_side": 5000}), scattered(20, images=2))
     assert (result.share, result.augmented.evaluated, result.inference.share) == (0, 0, 1)
@@ -165,7 +170,8 @@ def test_a_loader_that_drops_every_box_covers_none():
     [
         ({"training.sizes": [400]}, "2.0x larger at inference"),
         ({"resize.short": 320, "training.sizes": [640, 800]}, "2.0x smaller at inference"),
-        ({"training.sizes": [400, 700]}, None),
+        ({"training.sizes": [400, 530]}, "1.5x larger at inference"),
+        ({"training.sizes": [400, 540]}, None),
     ],
 )
 def test_coverage_and_check_say_when_training_and_inference_differ_in_size(keys, words):

@@ -61,6 +61,31 @@ def test_a_mosaic_shows_a_quarter_of_an_image_on_average():
     assert len(draws.objects) / draws.count == pytest.approx(0.25, abs=0.02)
 
 
+def test_a_mosaic_that_zooms_about_its_corner_shows_mostly_its_first_image():
+    # The joint is uniform from 50 to 150 px, give or take 10, and an image's center is 50 px before
+    # or after it. Before, it is shown unless the shift takes it out (2.5% a side), and after, only
+    # if the shift brings it in (2.5%).
+    detector = trained(crop={"kind": "mosaic", "pivot": "corner"})
+    draws = draw_training(detector, images([[49.99, 49.99, 50.01, 50.01]], count=40_000))
+    assert len(draws.objects) / draws.count == pytest.approx(((0.95 + 0.025) / 2) ** 2, abs=0.006)
+
+
+def test_the_cap_on_boxes_counts_the_four_images_of_a_mosaic_together():
+    # At this zoom a mosaic lies inside the input, and its joint is in the middle half of it. So the
+    # boxes in the middle of each image are all shown: 4 x 10, of which 25 are kept.
+    detector = trained(crop={"kind": "mosaic"}, zoom=[0.5], max_boxes=25)
+    draws = draw_training(detector, images([[49, 49, 51, 51]] * 10, count=8))
+    assert len(draws.objects) / draws.count == pytest.approx(25 / 4, abs=0.01)
+    assert draws.skipped["over-max-boxes"] / draws.count == pytest.approx(15 / 4, abs=0.01)
+
+
+@pytest.mark.parametrize(("crop", "count"), [({"kind": "window"}, 4096), ({"kind": "ssd"}, 16_384)])
+def test_a_small_dataset_is_drawn_often_up_to_a_limit_on_the_boxes(crop, count):
+    assert draw_training(trained(crop=crop), images([[9, 9, 90, 90]])).count == count
+    crowded = images([[9, 9, 90, 90]] * 1000)
+    assert draw_training(trained(crop={"kind": "window"}), crowded).count == 200
+
+
 def test_a_cut_box_needs_its_visible_share_and_then_its_side():
     table = {"zoom": [2], "crop": {"kind": "window"}}
     data = images([[0, 45, 20, 55]])  # 40 px wide once zoomed, and cut by 0 to 100 px
@@ -153,5 +178,6 @@ def test_the_covered_share_is_that_of_the_frameworks_own_loaders(shared):
         keys = {f"training.{k}": v for k, v in (figure["training_overrides"] or {}).items()}
         detector = load(figure["preset"], keys)
         draws = draw_training(detector, read(figure["dataset"]), most_boxes=40_000)
-        share = 100 * match_inputs(detector, draws.inputs).covered.mean()
+        found = match_inputs(detector, draws.inputs)
+        share = 100 * (found.covered if found.known else found.positives > 0).mean()
         assert share == pytest.approx(figure["covered"], abs=figure["tolerance"]), figure

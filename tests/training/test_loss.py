@@ -202,7 +202,7 @@ def test_bad_input_is_told_what_was_expected(changes, message):
         ("retinanet", {}, "needs softmax scores, .* sigmoid"),
         ("ssd", {"scores.background": "none"}, "needs a background"),
         ("scrfd", {"scores.activation": "softmax", "scores.background": "last"}, "is distances"),
-        ("yolox", {"scores": {"activation": "softmax", "background": "last"}}, "matching is not"),
+        ("yolox", {"scores": {"activation": "softmax", "background": "last"}}, "by its predictions"),
         ("ssd", {"matching": {"kind": "side-ratio", "max_ratio": 4}}, "one box for each anchor"),
     ],
 )

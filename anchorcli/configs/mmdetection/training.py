@@ -80,7 +80,9 @@ def _crop(reading: Reading, train: Pipeline) -> list[str]:
 
 def _affine(reading: Reading, step: Settings, mosaic: bool, filters: bool) -> None:
     factors = step.read("scaling_ratio_range", POSITIVES, [0.5, 1.5])
-    crop = {"kind": "mosaic" if mosaic else "window"}
+    # MMYOLO's step, which filters the boxes, centers the mosaic first. MMDetection's does not.
+    pivot = "center" if filters else "corner"
+    crop = {"kind": "mosaic", "pivot": pivot} if mosaic else {"kind": "window"}
     reading.table("training", step.start, zoom=zoom_range(factors[0], factors[-1]), crop=crop)
     if filters:
         reading.table("training", min_side=step.read("min_bbox_size", NUMBER, 2))

@@ -61,6 +61,8 @@ def apply_settings(
     hyp.update(settings)
     if isinstance(inner := settings.get("hyp"), Mapping):
         hyp.update(inner)
+    # Ultralytics raises this for its validation, but a checkpoint predicts with the default again.
+    hyp.pop("max_det", None)
     return _apply(source, Reading(source.name, text=""), hyp, release)
 
 

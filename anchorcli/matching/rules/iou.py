@@ -20,14 +20,19 @@ from anchorcli.matching.rule import (
 )
 from anchorcli.matching.windows import BasePairs, Overlaps, Windows, every_base, find_overlaps
 
+# The numbers of this block only decide how quickly the pairs are found, and change no result.
 # In an image with more boxes than these, the strong pairs are settled first, at falling IoU
 # cutoffs. That leaves few boxes and anchors to compare among the many weak pairs.
 _PROMOTION_CROWD = 300
 _BIPARTITE_CROWD = 1500
 _CUTOFFS = (0.5, 0.35, 0.25, 0.15, 0.1, 0.05, 0.02, 0.0)
+# A search for pairs first goes down to this share of the last IoU, and later in larger steps.
+_FIRST_STEP = 0.7
+_LATER_STEPS = 3
+_BLOCK = 4096
 
 _LEAST_BIPARTITE_IOU = np.nextafter(1e-6, 1)
-_BLOCK = 4096
+"""Caffe's `MatchBBox` pairs nothing at an IoU of 1e-6 or less."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +163,7 @@ def _pair_by_offers(batch: Batch, best: Pairs, least: float) -> Pairs:
     held = best.take(winners(best.key, best.iou))
     looking = batch.marked(best.box)
     floor = np.zeros(len(batch))
-    floor[best.box] = best.iou * 0.7
+    floor[best.box] = best.iou * _FIRST_STEP
     while len(free := np.flatnonzero(looking & ~batch.marked(held.box))):
         floor = np.maximum(floor, least)
         offers = _stronger(_windows(batch, free, floor[free]).pairs(), held)
@@ -167,7 +172,7 @@ def _pair_by_offers(batch: Batch, best: Pairs, least: float) -> Pairs:
         held = held.take(winners(held.key, held.iou))
         refused = free[~batch.marked(accepted.box)[free]]
         looking[refused] = floor[refused] > least
-        floor[refused] /= 3
+        floor[refused] /= _LATER_STEPS
     return held
 
 
@@ -182,7 +187,7 @@ def _pair_by_cutoffs(batch: Batch, best: Pairs, least: float) -> Pairs:
     while cutoff > least and len(best.box):
         cutoff = min(cutoff, best.iou.max())
         # Few anchors are left to the lowest cutoffs, so those fall faster.
-        cutoff = max(cutoff * min(0.7, 3 * cutoff**0.5), least)
+        cutoff = max(cutoff * min(_FIRST_STEP, _LATER_STEPS * cutoff**0.5), least)
         boxes = best.box[best.iou >= cutoff]
         offers = _windows(batch, boxes, np.full(len(boxes), cutoff)).among(anchors)
         accepted = _greedy(offers, waiting, next_copy)

@@ -156,7 +156,7 @@ def test_a_turned_input_is_refused_for_one_face_whose_scores_are_saturated(side)
     # As in a network's scores, the face also raises the anchors around it that do not fire.
     logits = 25 * box_iou(anchors.boxes, [150, 90, 150 + side, 90 + side]) ** 0.5 - 9
     logits += np.random.default_rng(0).normal(0, 0.3, logits.shape)
-    deltas, scores = noise(anchors.lattice, 4), sigmoid(np.hstack([-logits, logits]))
+    deltas, scores = noise(anchors.lattice, 4), sigmoid(np.stack([-logits, logits], 1))
     assert len(decode(detector, deltas, scores, shape=(240, 320)))
     with pytest.raises(InputError, match="was 240x320, not 320x240"):
         decode(detector, deltas, scores, shape=(320, 240))

@@ -32,6 +32,9 @@ _TO_CONFIRM, _TO_OVERTURN = 2.5, 3.5
 _STEP, _MOST_OBLONG = 32, 4
 # Multiples of a width that are near no simple fraction, so that their neighbors are arbitrary.
 _UNRELATED = (0.61, 1.37)
+# A shape stands if it gets this far from chance to the best one. On YuNet's and UltraFace's outputs
+# for grids of faces, a right shape that lost got 0.87 of the way, and most turned ones under 0.65.
+_NEARLY = 0.75
 
 
 def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]) -> Head:
@@ -45,7 +48,9 @@ def settle_shape(detector: Detector, read: Callable[..., Head], notes: list[str]
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
     if best != shape:
-        if rival := evidence.rival(best, [shape, *others]):
+        if not evidence.refutes(shape, best):
+            raise _undecided(best, shape)
+        if rival := evidence.rival(best, others):
             raise _undecided(best, rival)
         notes.append(f"the values show that the input was {best}, not the default {shape}")
         return read(detector.lattice(best), notes)
@@ -69,7 +74,7 @@ def check_shape(head: Head, read: Callable[..., Head], *, stated: bool) -> None:
         return
     evidence = _Neighbors(head, read)
     best = evidence.best([shape, *others])
-    if best != shape and evidence.beats_chance(best) and not _follows_its_anchors(head):
+    if best != shape and evidence.refutes(shape, best) and not _follows_its_anchors(head):
         raise InputError(
             f"the values show that the input was {best}, not {shape}.",
             f"Pass {option('shape', str(best))}: shapes are height, then width. "
@@ -121,7 +126,7 @@ class _Neighbors:
 
     def best(self, shapes: Sequence[Shape]) -> Shape:
         """The first of `shapes`, unless another is clearly better."""
-        best = max(shapes, key=lambda shape: self._around(shape).sum())
+        best = max(shapes, key=self._total)
         return best if self.lead(best, shapes[0]) > _TO_OVERTURN else shapes[0]
 
     def lead(self, one: Shape, other: Shape) -> float:
@@ -133,9 +138,18 @@ class _Neighbors:
         """The first other one of `shapes` that `shape` does not clearly lead."""
         return next((s for s in shapes if s != shape and self.lead(shape, s) < _TO_CONFIRM), None)
 
-    def beats_chance(self, shape: Shape) -> bool:
-        """Whether `shape` is clearly better than widths that have nothing to do with the input."""
-        return not self.rival(shape, [Shape(1, int(shape.width * k)) for k in _UNRELATED])
+    def refutes(self, shape: Shape, best: Shape) -> bool:
+        """Whether `best` clearly beats chance, and `shape` does not do nearly as well.
+
+        Evenly spaced objects can favor a wrong shape, but the right one then still does well.
+        """
+        unrelated = [Shape(1, int(best.width * factor)) for factor in _UNRELATED]
+        chance = np.mean([*map(self._total, unrelated)])
+        does_well = self._total(shape) - chance > _NEARLY * (self._total(best) - chance)
+        return not does_well and not self.rival(best, unrelated)
+
+    def _total(self, shape: Shape) -> float:
+        return float(self._around(shape).sum())
 
     def _around(self, shape: Shape) -> Floats:
         """(P,) how high each probed anchor's better neighbor ranks, in the likelier row order.

@@ -127,6 +127,8 @@ def decode(
         name, decoder, names = _title(found.candidate), found.decoder, found.class_names
         note(*found.notes)
     else:
+        from anchorcli.models.decoding.origin import ModelOrigin
+
         name, detector = detectors.one(required=True)
         options |= {"shape": shape, "image_shape": image_shape} | tensors.read(raw)
         with detectors.explaining_counts(shape):
@@ -135,8 +137,10 @@ def decode(
                 note(*decoded.notes, *_retraining(detectors, detector, decoded))
                 outputs.print(_write_all(decoded, path))
                 return
-            decoder = anchorcli.Decoder(detector, options.pop("raw"), **options)
-        result, names = decoder.decode_sample(), ()
+            names = detectors.source().classes
+            origin = ModelOrigin(detector=Path(name).name, class_names=names)
+            decoder = anchorcli.Decoder(detector, options.pop("raw"), origin=origin, **options)
+        result = decoder.decode_sample()
         note(*result.notes, *_retraining(detectors, detector, result))
     if path and every:
         outputs.print(_write_all(_own(decoder).decode_every_anchor(), path))

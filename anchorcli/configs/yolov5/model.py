@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
@@ -28,7 +28,9 @@ from anchorcli.configs.yolov5.heads import (
 )
 from anchorcli.configs.yolov5.layers import Layer, trace
 from anchorcli.detector.source import Line, MistakeError
-from anchorcli.io.yaml_files import YamlFile, parse_yaml
+
+if TYPE_CHECKING:
+    from anchorcli.io.yaml_files import YamlFile
 
 _Row = tuple[int | list[int], int, str, list[Any]]
 _ROWS = SettingType[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
@@ -37,6 +39,8 @@ _PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
 
 def read(reading: Reading) -> None:
     """Put the file's anchors and strides into the detector that the framework's code fixes."""
+    from anchorcli.io.yaml_files import parse_yaml  # Checkpoints need not wait for PyYAML.
+
     file = parse_yaml(reading.text, reading.path)
     model = settings_of(file, reading.path)
     names = [key for key in model if str(key).startswith("anchors")]
@@ -77,7 +81,7 @@ def layer_details(path: str, yaml: dict[str, Any]) -> dict[str, Any]:
     return reading.details | {"bracketed": False}
 
 
-def settings_of(file: YamlFile, path: str, *keys: str) -> Settings:
+def settings_of(file: "YamlFile", path: str, *keys: str) -> Settings:
     """The top-level keys of a YAML file, or those under `keys`, with their lines."""
     settings, data = Settings(Line(path)), file.data
     for key in keys:
@@ -107,7 +111,7 @@ def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
     return strides
 
 
-def _network(reading: Reading, file: YamlFile, model: Settings, name: str) -> list[int]:
+def _network(reading: Reading, file: "YamlFile", model: Settings, name: str) -> list[int]:
     """Start from the preset that the layers belong to, and return the head's strides."""
     *layers, head = _layers(model, lambda *keys: Line(reading.path, file.line(*keys)))
     match head.arguments:
@@ -194,7 +198,7 @@ def _head_strides(
 
 
 def _anchors(
-    reading: Reading, file: YamlFile, model: Settings, name: str, strides: list[int]
+    reading: Reading, file: "YamlFile", model: Settings, name: str, strides: list[int]
 ) -> None:
     if isinstance(model.get(name), list):
         wh = _table(reading, file, model, name, strides)
@@ -208,7 +212,7 @@ def _anchors(
 
 
 def _table(
-    reading: Reading, file: YamlFile, model: Settings, name: str, strides: list[int]
+    reading: Reading, file: "YamlFile", model: Settings, name: str, strides: list[int]
 ) -> list[list[list[float]]]:
     groups, line = model.read(name, GROUPS), model.line(name)
     if len(groups) != len(strides):

@@ -20,7 +20,7 @@ from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL
 from anchorcli.models.checkpoints.pickles import Pickled, as_key, unpickle
 
 # The most that is read at once: the pickle, the zip's list of members, or the start of a tensor's
-# storage. The pickle of an unstripped YOLOv9e has under 1 MB.
+# storage. YOLOv9e's pickle, with its moving average and optimizer, has 1.1 MB.
 MAX_BYTES = 4 << 20
 WHAT_TO_PASS = "Pass the checkpoint that training saved, its config, or an ONNX or TFLite export."
 

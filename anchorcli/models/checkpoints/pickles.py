@@ -5,17 +5,17 @@ gigabytes, or hash a tuple for hours. Here a class is only ever a name, every ke
 instruction copies or visits what earlier ones built, so the cost follows the number of them.
 """
 
+import itertools
 import pickletools
 import re
 import struct
-from itertools import chain
 from typing import IO, Any
 
 from anchorcli.base.errors import InputError
 
-# A nano YOLO takes about 60,000 instructions, and an unstripped YOLOv9e 350,000. This many are
-# read in about half a second.
-MAX_STEPS = 1_000_000
+# YOLO26n takes 73,000 instructions, and YOLOv9e with its moving average and optimizer 456,000.
+# This many are read in about half a second.
+MAX_STEPS = 700_000
 _MAX_SETTINGS = 5_000  # A model's YAML and a run's options each have a few hundred values.
 
 _WORD = re.compile(r"[\w.]{1,60}")
@@ -83,16 +83,17 @@ def unpickle(stream: IO[bytes], count: int = 1) -> tuple[list[Any], list[Any]]:
     references: list[Any] = []
     stack: list[Any] = []
     outer: list[list[Any]] = []  # The stacks that marks have set aside.
-    memo: dict[str, Any] = {}
-    instructions = chain.from_iterable(pickletools.genops(stream) for _ in range(count))
+    memo: list[Any] = [None] * MAX_STEPS  # Python numbers its entries in order.
+    unnumbered = itertools.count()
+    instructions = itertools.chain(*(pickletools.genops(stream) for _ in range(count)))
     for step, (opcode, argument, _) in enumerate(instructions):
-        if step > MAX_STEPS:
+        if step >= MAX_STEPS:
             raise InputError(f"it passes the limit of {MAX_STEPS:,} pickled values.")
         match opcode.name:
             case "LONG_BINPUT" | "BINPUT" | "MEMOIZE":
-                memo[str(len(memo) if argument is None else argument)] = stack[-1]
+                memo[next(unnumbered) if argument is None else argument] = stack[-1]
             case "BINGET" | "LONG_BINGET":
-                stack.append(memo[str(argument)])
+                stack.append(memo[argument])
             case name if name in _CONSTANTS:
                 stack.append(_CONSTANTS[name])
             case name if name in _LITERALS:
@@ -109,7 +110,7 @@ def unpickle(stream: IO[bytes], count: int = 1) -> tuple[list[Any], list[Any]]:
                 marked, stack = stack, outer.pop()
                 _collect(opcode.name, stack, marked)
             case "STOP":
-                memo.clear()
+                unnumbered = itertools.count()
             case name:
                 _rarer_step(name, argument, stack, references)
     return stack, references

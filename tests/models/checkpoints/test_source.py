@@ -251,6 +251,9 @@ def test_saved_outputs_are_decoded_with_the_trained_anchors(saved, cli):
     (found,) = cli("decode", "raw.npz", "-c", path, "--json").json["detections"]
     # The cell's center is 24, 40 and its anchor 24 x 80, which the input's edges cut.
     assert found["box"] == pytest.approx([12, 0, 36, 64])
+    assert found["name"] == "dog"
+    cli("decode", "raw.npz", "-c", path, "-o", "best.c")
+    assert '"dog"' in Path("best.c").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -262,3 +265,11 @@ def test_other_formats_are_told_what_to_pass(cli, name, word):
     for command in (["identify", name], ["decode", name], ["grid", "-c", name]):
         run = cli(*command)
         assert (run.code, word in run.err, "Pass " in run.err) == (2, True, True)
+
+
+def test_a_trained_models_anchors_stay_when_its_settings_count_anchors(shared, tmp_path):
+    pytest.importorskip("onnxruntime")
+    (tmp_path / "opt.yaml").write_text("imgsz: 640\nhyp:\n  anchors: 3\n  scale: 0.9\n")
+    path = shared / "data/models/yolov5n_decoded.onnx"
+    trained = anchorcli.load(path, hyp=tmp_path / "opt.yaml")
+    assert np.allclose(trained.recipe.wh, anchorcli.load("yolov5").recipe.wh, atol=0.1)

@@ -85,6 +85,7 @@ def unpickle(stream: IO[bytes], count: int = 1) -> tuple[list[Any], list[Any]]:
     outer: list[list[Any]] = []  # The stacks that marks have set aside.
     memo: list[Any] = [None] * MAX_STEPS  # Python numbers its entries in order.
     unnumbered = itertools.count()
+    argument: Any
     instructions = itertools.chain(*(pickletools.genops(stream) for _ in range(count)))
     for step, (opcode, argument, _) in enumerate(instructions):
         if step >= MAX_STEPS:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product, takewhile
-from math import log2
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -58,16 +57,12 @@ def _grids(levels: Levels, shape: Shape | None) -> Iterator[Grid]:
     sides = shape or np.nanmax(spans, 0).tolist()
     steps, roundings = (get_args(Grid.__annotations__[key]) for key in ("step", "rounding"))
     for convs, step, rounding in product(dict.fromkeys([(), _convs(levels)]), steps, roundings):
-        if step == "stride":
-            options = [_measured_strides(levels)]
-        else:
-            options = [*_doubling(levels, sides), _dividing(levels, sides, rounding)]
-        for strides in dict.fromkeys(options):
-            if min(strides) >= 1 and max(strides) <= MAX_SIDE:
-                grid = Grid(strides=strides, rounding=rounding, step=step, offset=0)
-                if any(level.base_first for level in levels):
-                    grid = replace(grid, order="base,row,column")
-                yield replace(grid, last_convs=convs)
+        spaced = step == "stride"
+        strides = _measured_strides(levels) if spaced else _dividing(levels, sides, rounding)
+        if min(strides) >= 1 and max(strides) <= MAX_SIDE:
+            grid = Grid(strides=strides, rounding=rounding, last_convs=convs, step=step, offset=0)
+            base_first = any(level.base_first for level in levels)
+            yield replace(grid, order="base,row,column") if base_first else grid
 
 
 def _convs(levels: Levels) -> tuple[Conv, ...]:
@@ -85,13 +80,6 @@ def _measured_strides(levels: Levels) -> tuple[int, ...]:
         by_center = max(0, level.y.first, level.x.first) / offset if round(offset, 1) > 0 else 0
         strides[position] = round(level.step or by_center) or 2 * max(strides)
     return tuple(strides)
-
-
-def _doubling(levels: Levels, sides: Sequence[float]) -> Iterator[tuple[int, ...]]:
-    """Strides that double from level to level, from those near the finest level's step."""
-    step, order = max(sides) / max(finest(levels).grid), finest_first(levels)
-    for first in (1 << max(round(log2(step)), 0), round(step), round(step) + 1):
-        yield tuple(first << order.index(position) for position in range(len(levels)))
 
 
 def _dividing(levels: Levels, sides: Sequence[float], rounding: Rounding) -> tuple[int, ...]:

@@ -18,7 +18,9 @@ def recovers(rows, box_format="cxcywh"):
 
 @pytest.mark.parametrize(("singles", "words"), [(6, "8, 1, 1, 1, 1, 1, 1 "), (7, "row 70")])
 def test_a_few_levels_may_have_one_cell(singles, words):
-    rows = [(x, y, 20, 20) for x, y in CENTERS] + [(n, n, 70, 70) for n in range(singles, 0, -1)]
+    rows = [(x, y, 20, 20) for x, y in CENTERS] + [
+        (n, n, 70, 70) for n in range(10 * singles, 0, -10)
+    ]
     with pytest.raises(InputError, match=words):
         recover(AnchorDump.of(rows, box_format="cxcywh"), 128)
 

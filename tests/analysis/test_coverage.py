@@ -233,13 +233,17 @@ def test_render_does_not_take_padding_for_image():
     assert match(detector.anchors((600, 600)), box).covered.all()
 
 
-def test_crowded_images_are_drawn_more_often_only_while_the_share_is_uncertain():
-    corners = np.random.default_rng(0).uniform(0, 560, (2000, 2))
-
-    def appearances(side):
-        crowds = dataset(np.c_[corners, corners + side], [(640, 640)] * 10, np.arange(2000) // 200)
-        view = coverage(load("yolov5", {"training.min_side": 0}), crowds).augmented
-        return view.draws * 200
-
-    # Boxes of 40 px are covered at any zoom, and those of 3.5 px only at some.
-    assert appearances(40) <= 40_000 < appearances(3.5)
+@pytest.mark.parametrize(
+    ("images", "small", "appearances"),
+    [(10, 19, 40_000), (10, 25, 200_000), (50, 0, 40_000), (51, 0, 19 * 10_200)],
+)
+def test_crowded_images_are_drawn_more_often_only_while_the_share_is_uncertain(
+    images, small, appearances
+):
+    # Boxes of 3.5 px are covered at one zoom of the two. With n of them among an image's 200, the
+    # standard error of 200 draws is about n / 200 x 0.5 / 190 ** 0.5: 0.34 points, or 0.45.
+    # A pilot cannot draw 51 such images four times each, so it is not tried.
+    boxes = [[9, 9, 12.5, 12.5]] * small + [[9, 9, 49, 49]] * (200 - small)
+    detector = load("yolov5", {"training": {"zoom": [0.5, 1], "crop": {"kind": "window"}}})
+    view = coverage(detector, Dataset.from_arrays([boxes] * images, (640, 640))).augmented
+    assert view.draws * 200 == appearances

@@ -203,6 +203,8 @@ def trained(preset, text):
         ("yolov5", "scale: 0.5\npaste_in: 0", {"zoom": {"min": 0.5, "max": 1.6}}),
         ("yolov8", "scale: [0.8, 2]", {"zoom": {"min": 0.8, "max": 2}}),
         ("yolov5", "scale: 0\nmosaic: 0", {"zoom": None, "crop": {"kind": "window"}}),
+        ("yolov5", "mosaic: 0.5", {"crop": {"kind": "mosaic"}}),
+        ("yolov5", "mosaic: 0.45", {"crop": {"kind": "window"}}),
         ("yolov5", "rect: true\nhyp: {mosaic: 1}", {"crop": {"kind": "window"}}),
         ("yolov5", "degrees: 10\nshear: 0\nmixup: 0.1", {"unmodeled": ["degrees", "mixup"]}),
         ("yolov5", "imgsz: 128\nmulti_scale: true", {"sizes": {"min": 64, "max": 192}}),

@@ -207,6 +207,36 @@ def test_yolov3_assigns_every_box_and_the_later_one_overwrites():
     assert result.reason.tolist() == ["crowded-out", None, "too-small"]
 
 
+def test_yolov3_covers_a_box_from_a_concentric_iou_of_a_half():
+    anchors = load("yolov3", strides=[32], anchors=[[[32, 32]]]).anchors(64)
+    assert match(anchors, [[0, 0, 32, 16], [32, 0, 64, 15.9]]).covered.tolist() == [True, False]
+
+
+def test_caffe_pairs_a_box_only_above_an_iou_of_a_millionth():
+    # An anchor's area is 256.
+    boxes = [[4, 4, 5, 4.0003], [20, 4, 21, 4.0002]]
+    assert match(squares(low_quality="bipartite"), boxes).positives.tolist() == [1, 0]
+
+
+def test_boxes_are_taken_for_fractions_up_to_one_and_a_half():
+    with pytest.raises(InputError, match="not fractions"):
+        match(squares(), [0.6, 0.6, 1.45, 1.45])
+    assert match(squares(), [0.6, 0.6, 1.55, 1.55]).status.tolist() == ["unmatched"]
+
+
+def test_atss_wants_the_center_a_hundredth_of_a_pixel_inside():
+    keys = {"matching": {"kind": "atss", "top_k": 4}}
+    anchors = load("retinanet", keys, strides=[16], sizes=[16], scales=[1], ratios=[1])
+    inside, on_edge = ([[24 - gap, 0, 30, 16]] for gap in (0.02, 0.005))
+    assert match(anchors.anchors((16, 64)), inside).positives.tolist() == [1]
+    assert match(anchors.anchors((16, 64)), on_edge).positives.tolist() == [0]
+
+
+def test_a_pairs_iou_counts_the_last_pixel_where_the_framework_does():
+    found = match(load("py-faster-rcnn").anchors(), [200, 200, 330, 320])
+    assert found.pair_iou[found.strongest] == pytest.approx(found.best_iou)
+
+
 def test_atss_needs_an_anchor_centered_in_the_box():
     anchors = load("scrfd").anchors()
     result = match(anchors, [square_on_a_cell(5, 96), square_on_a_cell(5, 204)])

@@ -129,6 +129,18 @@ def test_a_patch_keeps_to_its_area_ratio_and_chance():
     assert ((width / height).min(), (width / height).max()) == pytest.approx((1, 2), abs=0.02)
 
 
+def test_a_patch_is_tried_twenty_times():
+    # A patch of half the side holds this center one time in 5 on each axis.
+    detector = trained(crop={"kind": "patch", "area": [0.25, 0.25], "ratios": [1, 1]})
+    crops = sample_crops([[99, 99, 101, 101]], 1000, 4000, detector=detector)
+    assert crops.fallback.mean() == pytest.approx((1 - 1 / 25) ** 20, abs=0.025)
+
+
+def test_an_ssd_patch_has_at_least_three_tenths_of_each_side():
+    crops = sample_crops([[499, 499, 501, 501]], 1000, 4000, detector=trained(crop={"kind": "ssd"}))
+    assert 300 <= (crops.windows[:, 2:] - crops.windows[:, :2]).min() < 305
+
+
 def test_the_ssd_preset_draws_the_papers_crops():
     boxes = [[10, 10, 200, 150]]
     own, plain = (sample_crops(boxes, (300, 400), detector=d) for d in (load("ssd"), None))

@@ -176,6 +176,7 @@ def spoiled(tensor, value):
         ({"logits": LOGITS.astype("uint8")}, "dequantized"),
         ({"logits": LOGITS[:, :1]}, "at least 2 columns"),
         ({"logits": np.random.default_rng(0).dirichlet([1] * 3, 6)}, "probabilities"),
+        ({"logits": np.random.default_rng(0).dirichlet([1] * 3, 6) * 0.992}, "probabilities"),
         ({"logits": None}, "only one tensor"),
         ({"labels": [3]}, "class 3 does not fit .* 2 classes"),
         ({"labels": [0]}, "0 is the background"),
@@ -202,7 +203,11 @@ def test_bad_input_is_told_what_was_expected(changes, message):
         ("retinanet", {}, "needs softmax scores, .* sigmoid"),
         ("ssd", {"scores.background": "none"}, "needs a background"),
         ("scrfd", {"scores.activation": "softmax", "scores.background": "last"}, "is distances"),
-        ("yolox", {"scores": {"activation": "softmax", "background": "last"}}, "by its predictions"),
+        (
+            "yolox",
+            {"scores": {"activation": "softmax", "background": "last"}},
+            "by its predictions",
+        ),
         ("ssd", {"matching": {"kind": "side-ratio", "max_ratio": 4}}, "one box for each anchor"),
     ],
 )
@@ -252,3 +257,8 @@ def test_outputs_may_have_their_anchors_last():
         for tensors in ((deltas, logits), (deltas.T, logits.T[None]))
     )
     assert rows == columns
+
+
+def test_made_up_logits_that_add_up_to_one_are_not_taken_for_probabilities():
+    logits = np.resize([[0.5, 0.3, 0.2], [0.6, 0.25, 0.15], [1, 0, 0]], (6, 3))
+    assert multibox_loss(strip(), BOX, [1], np.zeros((6, 4)), logits).total > 0

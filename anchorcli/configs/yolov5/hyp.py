@@ -24,11 +24,9 @@ from anchorcli.configs.parsers.settings import (
     Settings,
 )
 from anchorcli.configs.reading import Reading
-from anchorcli.configs.yolov5.model import settings_of
 from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.matching_rules import ULTRALYTICS_RULES
 from anchorcli.detector.source import Line, Source
-from anchorcli.io.yaml_files import parse_yaml
 
 _UNMODELED = ("degrees", "shear", "perspective", "mixup", "cutmix", "copy_paste", "paste_in")
 _KEYS = ("scale", "mosaic", "anchor_t", "imgsz", "img_size", "multi_scale", "rect", *_UNMODELED)
@@ -37,6 +35,10 @@ _OTHER_KEYS = ("max_det", "noautoanchor")
 
 def apply_hyp(source: Source, path: PathLike) -> Source:
     """`source`, trained with the settings in a file. What the file leaves out stays as it is."""
+    # PyYAML is slow to import, and a checkpoint's settings do not need it.
+    from anchorcli.configs.yolov5.model import settings_of
+    from anchorcli.io.yaml_files import parse_yaml
+
     reading = Reading(os.fspath(path))
     file = parse_yaml(reading.text, reading.path)
     # opt.yaml has the command line's options, with the hyp file's under `hyp`.
@@ -181,6 +183,7 @@ def _augmentation(reading: Reading, hyp: Settings, yolov7: bool) -> None:
     chance = hyp.read("mosaic", NUMBER, 1 if training["crop"]["kind"] == "mosaic" else 0)
     if hyp.read("rect", SWITCH, False):
         chance = 0
+    # The table has one kind of crop, so it takes the one that most images get.
     crop = {"kind": "mosaic" if chance >= 0.5 else "window"}
     reading.table("training", hyp.line("mosaic"), crop=crop)
     # The file replaces whatever the preset's own settings had left unmodeled.

@@ -154,10 +154,11 @@ function singleOut(anchors) {
 
 function showCell() {
   const several = state.levels.length > 1;
+  const plain = data.objects.length ? data.colors.positive : null; // The other colors are statuses.
   const anchors = state.levels.flatMap((level) =>
     level.indices.map((_, base) => {
       const anchor = anchorOf(level, ...currentCell(level), base);
-      return several ? { ...anchor, color: level.color } : anchor;
+      return { ...anchor, color: plain ?? (several ? level.color : anchor.color) };
     }),
   );
   const [first] = state.levels;
@@ -166,7 +167,7 @@ function showCell() {
   byId("chosen").replaceChildren(...marks, ...anchorPaths(anchors, showsDots()));
   const heading = (several ? "All levels" : `Level ${first.number}, cell ${cell}`) + (state.pinned ? " (pinned)" : "");
   const legend = several ? state.levels.map(({ number, color }) => [`level ${number}`, color]) : first.ratios;
-  describe({ heading, details: `Nearest to ${state.point} in the input`, legend }, anchors);
+  describe({ heading, details: `Nearest to ${state.point} in the input`, legend: plain ? [] : legend }, anchors);
 }
 
 function showObject(object) {
@@ -253,10 +254,9 @@ function goToObject(position) {
     return viewport.fit();
   }
   chooseObject(object);
-  const { x, y, width, height } = byId("chosen").getBBox();
   const { matrix } = byId("input").transform.baseVal[0];
-  const corners = [[x, y], [x + width, y + height]].map((at) => new DOMPoint(...at).matrixTransform(matrix));
-  viewport.show(corners.flatMap((corner) => [corner.x, corner.y]), 0.6);
+  const corners = [0, 2].map((k) => new DOMPoint(...object.window.slice(k, k + 2)).matrixTransform(matrix));
+  viewport.show(corners.flatMap(({ x, y }) => [x, y]), 1);
   if (viewport.scale < viewport.homeScale) viewport.fit();
 }
 

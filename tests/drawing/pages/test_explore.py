@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import shlex
 from xml.etree import ElementTree
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import anchorcli
 from anchorcli import Dataset, load, match, render
 from anchorcli.detector.presets import preset_names
 from anchorcli.matching.words import glossary
@@ -187,6 +189,22 @@ def test_an_object_that_is_not_covered_is_explained(explore, cli):
     assert 'anchorcli.match(detector.anchors("250x400"), [[44.01,44,60,76]])' in text
     assert table(page)[0][-1] == "0.499"
     assert " 0.499 " in cli("match", "--box", "44.01,44,60,76", terminal=True).out
+
+
+@pytest.mark.parametrize("preset", ["torchvision-retinanet", "ssd300", "py-faster-rcnn"])
+def test_an_objects_command_repeats_its_status_in_a_crowd(preset):
+    rng, detector = np.random.default_rng(1), load(preset)
+    corners = rng.integers(100, 200, (25, 2))
+    boxes = np.c_[corners, corners + rng.integers(5, 40, (25, 2))]
+    page = render(detector, shape=300, boxes=boxes).html()
+    found = match(detector.anchors(300), boxes)
+    for row, entry in enumerate(json.loads(re.search(r'"data">(.*?)</script', page)[1])["objects"]):
+        sentence, call = entry["command"]
+        again, nth = (
+            eval(call, {"anchorcli": anchorcli, "detector": detector}),
+            int([*numbers(sentence), 0][0]),
+        )
+        assert (again.status[nth], again.reason[nth]) == (found.status[row], found.reason[row])
 
 
 def test_keys_reach_every_object_of_a_crowd_wherever_the_focus_is(explore):

@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from scripts import examples, references
 pages = pytest.mark.parametrize("page", examples.PAGES, ids=lambda page: page.name)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the examples need bash and a pseudo-terminal")
 @pages
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path):
     assert examples.run_page(page, tmp_path, keep_varying=True) == page.read_text("utf-8")

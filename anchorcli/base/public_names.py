@@ -33,14 +33,15 @@ def public_names(names: Sequence[str]) -> list[str]:
 def without_folders(text: str, known: Iterable[PathLike] = ()) -> str:
     """`text` with every path cut to its file's name.
 
-    Nothing shows where a path with spaces starts, so the folders of the `known` paths go first.
+    Not every path can be told from words, so the folders of the `known` paths go first.
     """
     if "/" not in text and "\\" not in text:
         return text
     folders = {os.path.dirname(os.fspath(path).replace("\\", "/")) for path in known}
     folders |= set(map(os.path.abspath, folders))
     above = {each.as_posix() for name in folders for each in (Path(name), *Path(name).parents)}
-    for folder in sorted((name for name in above if " " in name), key=len, reverse=True):
+    for folder in sorted((name for name in above if name.strip("./")), key=len, reverse=True):
         for spelling in (f"{folder}/", f"{folder}/".replace("/", "\\")):
-            text = text.replace(spelling, "/folder/")
+            if spelling in text:
+                text = re.sub(rf"(?<![\w-]){re.escape(spelling)}", "/folder/", text)
     return _FOLDERS.sub("", text)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import counted, percent
 from anchorcli.matching import REASONS, rule_of
@@ -23,9 +24,11 @@ def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> P
     results, names = [run.result for run in runs], plan_names(runs)
     title = "" if names[0] == runs[0].label else runs[0].name
     boxes = counted(results[0].evaluated, "box")
-    main, sizes, details = _main(results), _by_size(results), _details(results)
+    main, details = _main(results), _details(results)
     rows = [[heading, *cells] for heading, cells in (main | details | _reasons(results)).items()]
-    rows[1:1] = ([f"  of {size} px in the image", *cells] for size, cells in sizes.items())
+    rows[1:1] = (
+        [f"  of {size} px in the image", *cells] for size, cells in _by_size(results).items()
+    )
     numbers = [f"({k})" for k in range(1, len(runs) + 1)]
     named, numbered = (Table([boxes, *each], rows, title) for each in (names, numbers))
     if table_width((numbered if on_page else named).for_people()) <= width:
@@ -34,7 +37,7 @@ def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> P
         yield numbered
         yield ", ".join(f"{number} {name}" for number, name in zip(numbers, names, strict=True))
     else:
-        groups = {title: main, "The same share, by size in the image in px": sizes}
+        groups = {title: main, "The same share, by size in the image in px": _by_size(results, 0)}
         for caption, figures in (groups | {"In detail": details} if on_page else groups).items():
             yield Table([boxes, *figures], zip(names, *figures.values(), strict=True), caption)
     for sentence in dict.fromkeys(sentence for each in results for sentence in each.advice):
@@ -112,10 +115,12 @@ def _main(results: Sequence[Coverage]) -> Figures:
     }
 
 
-def _by_size(results: Sequence[Coverage]) -> Figures:
+def _by_size(results: Sequence[Coverage], decimals: int = 1) -> Figures:
+    def cell(counts: Counts | None) -> Styled | None:
+        return Styled(counts.share, percent(counts.share, decimals)) if counts else None
+
     sizes = dict.fromkeys(size for result in results for size in result.by_size)
-    groups = {size: [result.by_size.get(size) for result in results] for size in sizes}
-    return {size: [each and share(each.share) for each in own] for size, own in groups.items()}
+    return {size: [cell(result.by_size.get(size)) for result in results] for size in sizes}
 
 
 def _details(results: Sequence[Coverage]) -> Figures:

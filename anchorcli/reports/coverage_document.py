@@ -176,16 +176,18 @@ def _causes(result: Coverage, images: PathLike | None) -> Iterator[Part]:
 
 
 def _classes(result: Coverage) -> Iterator[Part]:
-    if len(result.by_class) < 2:
-        return
-    worst = tables.worst_classes(result)
-    rows = [
-        [name, counts.evaluated, *tables.group_figures(result, counts).values()]
-        for name, counts in worst[:_MOST_CLASSES]
-    ]
-    if len(worst) > _MOST_CLASSES:
-        yield f"Of {len(worst):,} classes, these have the most boxes that are not covered."
-    yield Table(["class", "boxes", *tables.group_figures(result, result)], rows)
+    shown = tables.worst_classes(result)
+    if len(shown) > _MOST_CLASSES:
+        losing = [(name, counts) for name, counts in shown if counts.share < 1]
+        most = " These have the most." if len(losing) > _MOST_CLASSES else ""
+        yield f"{len(losing):,} of the {len(shown):,} classes in use have uncovered boxes.{most}"
+        shown = losing[:_MOST_CLASSES]
+    if shown and len(result.by_class) > 1:
+        rows = [
+            [name, counts.evaluated, *tables.group_figures(result, counts).values()]
+            for name, counts in shown
+        ]
+        yield Table(["class", "boxes", *tables.group_figures(result, result)], rows)
 
 
 def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[str], list[Section]]:

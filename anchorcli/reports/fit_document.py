@@ -28,7 +28,7 @@ def fit_document(
     origin: Origin, result: Fit, snippet: Snippet, images: PathLike | None
 ) -> Document:
     """The report on a fit of the detector from `origin`."""
-    [name], record = public_names([origin.name]), RunRecord.of_fit(origin, result)
+    [name], record = public_names([origin.path_or_name]), RunRecord.of_fit(origin, result)
     _, *grounds = (sentence for sentence in result.advice if sentence not in result.notes)
     snippet = snippet._replace(place=without_folders(snippet.place, origin.files))
     caption = "Each dot is a resized box of the images that were fitted to. Crosses are anchors."

@@ -28,7 +28,7 @@ from anchorcli.matching.words import cause, iou_text
 from anchorcli.reports.narration import main_classes, ranked_reasons
 
 _SIDE = 320
-"""A cutout's side in pixels, at most."""
+"""A cutout's side in pixels, at most: twice its size on the page, for dense screens."""
 
 _WORST, _TYPICAL = 4, 2
 """A reason's cases, which fill one row of the page."""

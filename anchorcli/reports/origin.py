@@ -25,6 +25,11 @@ class Origin(NamedTuple):
         """The config and the others that were read with it."""
         return self.source.files if self.source else ()
 
+    @property
+    def path_or_name(self) -> str:
+        """`name`, as a whole path if it is a config's, so that it cannot be taken for words."""
+        return os.path.abspath(self.name) if self.name in self.files else self.name
+
     @classmethod
     def of(cls, source: Source, overrides: Mapping[str, str], notes: Sequence[str] = ()) -> Self:
         """The origin of `source` with `overrides`, on which there are these `notes` already."""

@@ -106,7 +106,7 @@ class Run(NamedTuple):
 
 def with_public_names(runs: Sequence[Run]) -> list[Run]:
     """`runs`, with each detector called by its file's name."""
-    names = public_names([run.name for run in runs])
+    names = public_names([run.origin.path_or_name for run in runs])
     return [
         run._replace(origin=run.origin._replace(name=name))
         for run, name in zip(runs, names, strict=True)

@@ -177,3 +177,12 @@ def test_a_report_has_the_cap_and_the_line_that_raises_it(report):
     assert any("no room for 50 boxes" in text for text in texts)
     assert any(text.startswith("For more detections") for text in texts)
     assert not any("Retrain" in text for text in texts)
+
+
+def test_a_few_dots_are_drawn_larger_and_dark_cells_get_light_text():
+    few, many = (covering(("a", FITS, n), ("a", TINY, 42)) for n in (258, 259))
+    dots = [anchorcli.draw_coverage(each).axes[0].collections[0] for each in (few, many)]
+    assert dots[0].get_sizes()[0] > dots[1].get_sizes()[0]
+    shares = {str(n): covering(("a", FITS, n), ("a", WIDE, 100 - n)) for n in (84, 86)}
+    texts = anchorcli.draw_coverage(shares).axes[1].texts
+    assert [text.get_color() == "black" for text in texts] == [True, False]

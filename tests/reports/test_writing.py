@@ -116,3 +116,21 @@ def test_a_comparison_of_shapes_names_the_best_and_its_cost(cli, folder):
 def test_a_name_that_gives_no_format_is_refused_before_the_work(cli, tmp_path):
     assert ".md for a pull" in cli("coverage", "none.json", "-p", "ssd", "--report", "a.pdf").err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_gallery_has_four_worst_and_two_typical_cutouts_of_a_modest_size(tmp_path):
+    Image.new("RGB", (900, 900)).save(tmp_path / "a.png")
+    boxes = [[[0, 10 * k, 800, 10 * k + k + 2] for k in range(12)]]
+    dataset = anchorcli.Dataset.from_arrays(boxes, (900, 900), names=["a.png"])
+    [group] = collect(anchorcli.coverage(anchorcli.load("ssd300"), dataset), tmp_path).groups
+    assert [case.kind for case in group.cases] == ["worst"] * 4 + ["typical"] * 2
+    assert 200 < max(side for case in group.cases for side in case.photo.size) <= 320
+
+
+@pytest.mark.parametrize(("missing", "found"), [(4999, True), (5000, False)])
+def test_the_search_for_images_ends(tmp_path, missing, found):
+    Image.new("RGB", (300, 300)).save(tmp_path / f"{missing}.png")
+    names = [f"{k}.png" for k in range(missing + 1)]
+    dataset = anchorcli.Dataset.from_arrays([[[4, 4, 6, 6]]] * len(names), (300, 300), names=names)
+    gallery = collect(anchorcli.coverage(anchorcli.load("retinanet"), dataset), tmp_path)
+    assert any(case.kind == "worst" for group in gallery.groups for case in group.cases) == found

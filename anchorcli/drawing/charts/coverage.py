@@ -27,6 +27,8 @@ Plot: TypeAlias = Callable[[Axes], None]
 
 _MOST_DOTS = 6000
 """More dots only cover one another."""
+_FEW_DOTS = 300
+"""So few dots hardly overlap, and are drawn larger to be seen."""
 
 
 @checked
@@ -122,7 +124,7 @@ def _plot_shapes(
     # A random order keeps one status from hiding the others.
     count = len(boxes)
     shown = np.random.default_rng(0).choice(count, min(count, _MOST_DOTS), replace=False)
-    colors, area = COLORS[status[shown]], 6 if count > 300 else 18
+    colors, area = COLORS[status[shown]], 6 if count > _FEW_DOTS else 18
     sides = boxes[shown, 2:] - boxes[shown, :2]
     axes.scatter(
         sides[:, 0], sides[:, 1], s=area, c=colors, alpha=0.7, linewidths=0, rasterized=True

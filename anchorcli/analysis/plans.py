@@ -9,6 +9,7 @@ from anchorcli.analysis import remedies
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.limits import needed_caps
 from anchorcli.analysis.remedies import Edits, Plan
+from anchorcli.base.boxes import box_area
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import NoResize
 from anchorcli.detector.training import Mosaic, Training
@@ -33,6 +34,9 @@ _HELPS = {
 
 _TILES_ACROSS = (2, 3, 4, 6)
 """How many tiles span a typical image's longer side, in the variants that are tried."""
+_CELLS_ACROSS = 3
+"""Smaller tiles are tried until a typical box spans this many cells of the finest level. From
+there on, an anchor of its own size has an IoU over 0.5 with it wherever it lies."""
 _CAP_STEP = 100
 """A cap on detections is raised to a multiple of this, as the frameworks' own are."""
 _TILE_STEP = 32
@@ -91,16 +95,22 @@ def _every_plan(before: Coverage, first: Plan) -> Iterator[Plan]:
             {} if shape and not detector.input.fixed else remedies.larger_input(detector, 2)
         )
         yield Plan("larger input", "2x", edits, shape and Shape(*(2 * side for side in shape)))
-    for side in _tile_sides(before, max(shape or detector.input.shape)):
+    for side in _tile_sides(before, shape or detector.input.shape):
         yield Plan("tiles", f"{side} px", tile=Shape(side, side))
 
 
-def _tile_sides(before: Coverage, input_side: int) -> list[int]:
+def own_size(before: Coverage) -> float:
+    """The boxes' median size in the images' own pixels."""
+    return float(np.median(box_area(before.dataset.boxes))) ** 0.5
+
+
+def _tile_sides(before: Coverage, input_shape: Shape) -> list[int]:
     dataset = before.dataset
     longer = np.median(dataset.shapes[np.unique(dataset.image)].max(1))
     stretch = 1 - (before.tiles.overlap if before.tiles else DEFAULT_OVERLAP)
     spans = [longer / (1 + stretch * (count - 1)) for count in _TILES_ACROSS]
-    # On a slide even those dwarf the input, so they are halved until they are smaller than it.
-    while spans[-1] > input_side:
+    # On a slide even those dwarf the input, and a tiny box may still be no larger than a cell.
+    enough = _CELLS_ACROSS * min(before.detector.grid.strides)
+    while spans[-1] > min(max(input_shape), min(input_shape) * own_size(before) / enough):
         spans.append(spans[-1] / 2)
     return sorted({_TILE_STEP * ceil(span / _TILE_STEP) for span in spans}, reverse=True)

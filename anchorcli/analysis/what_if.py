@@ -14,11 +14,10 @@ from anchorcli.analysis.fitting.advice import reason
 from anchorcli.analysis.fitting.judge import Judge, Judgment
 from anchorcli.analysis.fitting.verdict import Recommendation
 from anchorcli.analysis.limits import over_max_detections
-from anchorcli.analysis.plans import plans_for, raised_caps
+from anchorcli.analysis.plans import own_size, plans_for, raised_caps
 from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE, Plan, edited
 from anchorcli.analysis.views import Study, View
 from anchorcli.base.arguments import checked
-from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import Shape
@@ -224,8 +223,8 @@ def _ranked(before: Coverage, found: list[Remedy]) -> tuple[Remedy, ...]:
     tiles, larger = by_name.get("tiles"), by_name.get("larger input")
     if tiles and larger and found.index(tiles) < found.index(larger):
         # Past the images' own resolution, a box only grows, and shows no more detail.
-        own_size = float(np.median(box_area(before.dataset.boxes))) ** 0.5
-        mostly_enlarged = tiles.median_size / own_size > own_size / larger.median_size
+        own = own_size(before)
+        mostly_enlarged = tiles.median_size / own > own / larger.median_size
         if mostly_enlarged or tiles.share < larger.share + WORTHWHILE:
             found.remove(tiles)
             found.insert(found.index(larger) + 1, tiles)

@@ -9,7 +9,7 @@ from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Gain
 from anchorcli.analysis.limits import AUTOANCHOR_RECALL
 from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE
 from anchorcli.base.errors import option
-from anchorcli.base.text import counted, percent
+from anchorcli.base.text import percent
 
 if TYPE_CHECKING:
     from anchorcli.analysis.fitting.fit import Fit
@@ -29,10 +29,13 @@ def reason(verdict: Judgment) -> str:
     if verdict.mends_autoanchor:
         return f"{_replaced(verdict)}, and the new ones pass that check."
     if verdict.harms:
-        return f"The new anchors are worse than the current ones: {verdict.harms[0].clause}."
+        clause = verdict.harms[0].clause
+        return f"For some boxes, the new anchors are worse than the current ones: {clause}."
     if verdict.gain.low is None:
-        images = counted(verdict.held_out_images, "image")
-        return f"Only {images} can be held out, and it takes {LEAST_IMAGES} to tell gain from luck."
+        return (
+            f"It takes {LEAST_IMAGES} held-out images to tell a gain from luck, and this dataset "
+            f"can spare {verdict.held_out_images or 'none'}."
+        )
     if verdict.before is None:
         return "The config gives only the number of anchors, so there are none to keep."
     if verdict.recommendation == "change":

@@ -213,7 +213,8 @@ def _lines(trials: _Trials, plan: Plan, original: Source | None) -> Iterator[str
         )
     for place, lines in snippets:
         yield from comment(f"In {place}:") if place else []
-        yield from lines
+        # A command's options are commented out, so that `fit --lines` prints a valid config.
+        yield from (line.removeprefix("#   ") for line in lines)
 
 
 def _ranked(before: Coverage, found: list[Remedy]) -> tuple[Remedy, ...]:

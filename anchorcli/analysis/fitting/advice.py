@@ -29,8 +29,9 @@ def reason(verdict: Judgment) -> str:
     if verdict.mends_autoanchor:
         return f"{_replaced(verdict)}, and the new ones pass that check."
     if verdict.harms:
+        lead = "For" if verdict.gain.low is not None else "There are few images to go by, but for"
         clause = verdict.harms[0].clause
-        return f"For some boxes, the new anchors are worse than the current ones: {clause}."
+        return f"{lead} some boxes, the new anchors are worse than the current ones: {clause}."
     if verdict.gain.low is None:
         return (
             f"It takes {LEAST_IMAGES} held-out images to tell a gain from luck, and this dataset "

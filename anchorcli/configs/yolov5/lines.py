@@ -12,7 +12,6 @@ _STOCK_P2_ROWS = [
     "[-1, 1, Conv, [128, 3, 1]]",
     "[[-1, -10, -7, -4], 1, Detect, [nc]]",
 ]
-_LAST_ROW = "head, in place of its last row"
 
 
 def write(change: Change) -> None:
@@ -25,7 +24,7 @@ def write(change: Change) -> None:
     if change.restrides():
         if rows := _head_rows(change, "nc, anchors"):
             form = "    {}," if change.details["bracketed"] else "  - {}"
-            change.write(_LAST_ROW, map(form.format, rows))
+            change.write("head, in place of its last row", map(form.format, rows))
         else:
             change.say(
                 "Strides are not a setting: the last layer has to read maps of stride "
@@ -48,17 +47,22 @@ def ultralytics(change: Change) -> None:
     strides = list(change.detector.grid.strides)
     if change.restrides():
         stock = change.before.get("grid.strides") == [8, 16, 32] and strides == [4, 8, 16, 32]
-        if rows := _head_rows(change, "nc") or (_STOCK_P2_ROWS if stock else []):
-            change.write(
-                f"a copy of the model's YAML, under {_LAST_ROW}", map("  - {}".format, rows)
+        # A file that shows its layers may have another head than the stock rows would give it.
+        unseen = "bracketed" not in change.details
+        if rows := _head_rows(change, "nc") or (_STOCK_P2_ROWS if stock and unseen else []):
+            place = "a copy of the model's YAML, in place of its last row"
+            change.write(place, map("  - {}".format, rows))
+            change.say(
+                "Train with model=COPY pretrained=WEIGHTS. The copy's name sets the scale, as in "
+                "yolo11s-p2.yaml. For yolov8 and yolo26, Ultralytics has such a file."
             )
-            change.say("Its name sets the scale: train model=yolo11s-p2.yaml pretrained=best.pt.")
         else:
-            change.say(f"The model's last layer has to read maps of stride {listed(strides)}.")
-        if stock:
-            change.say("Ultralytics comes with such YAMLs for yolov8 and yolo26: yolov8s-p2.yaml.")
-    change.resizes()
-    _size(change, "the arguments of yolo train, val, predict and export", "imgsz={}")
+            change.say(
+                f"The model's last layer has to read maps of stride {listed(strides)}. "
+                "Ultralytics' yolov8-p2.yaml and yolov8-p6.yaml show the layers to add."
+            )
+    if change.resizes() or not change.parts:
+        _size(change, "the arguments of yolo train, val, predict and export", "imgsz={}")
     names = {"scores.min": "conf", "nms.iou": "iou", "nms.max_detections": "max_det"}
     change.settings("the arguments of yolo val, predict and export", "{}={}", names)
 

@@ -166,18 +166,18 @@ def _other_kind(head: str) -> str | None:
 
 def _groups(paths: list[str], glance: Callable[[str], _Glance]) -> Iterator[list[str]]:
     """`paths` by folder and suffix, without the text files that are known not to be labels."""
+
+    def is_split_list(path: str) -> bool:
+        return may_be_split_list(path) and glance(path).is_known
+
     groups: dict[tuple[str, str], list[str]] = {}
     for path in paths:
         groups.setdefault((path.rpartition("/")[0], _suffix(path)), []).append(path)
     for (folder, suffix), group in groups.items():
         if suffix != ".txt":
             yield group
-        elif "ImageSets" not in os.path.basename(os.path.dirname(folder)) + os.path.basename(
-            folder
-        ):
-            yield [
-                p for p in label_texts(group) if not (may_be_split_list(p) and glance(p).is_known)
-            ]
+        elif "ImageSets" not in path_parts(folder)[-2:]:
+            yield [path for path in label_texts(group) if not is_split_list(path)]
 
 
 def _by_format(
@@ -211,4 +211,4 @@ def _unknown(paths: list[str], glance: Callable[[str], _Glance]) -> dict[str, De
     """Those of one folder's unrecognized files that call for a mention."""
     seen = {path: glance(path) for path in paths[:_MOST_TRIED]}
     unseen = dict.fromkeys(paths[_MOST_TRIED:], NO_IMAGES)
-    return {path: each.images for path, each in seen.items() if not each.is_known} | unseen
+    return {path: g.images for path, g in seen.items() if not (g.is_known or g.is_blank)} | unseen

@@ -1,9 +1,9 @@
 """Reading a trained model's detections: COCO results, or YOLO files with scores."""
 
 import os
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -66,6 +66,8 @@ class _Result(msgspec.Struct, gc=False):
     file_name: str | None = None
 
 
+_TABLE_SIZE = 1 << 20
+"""Ids below this, as COCO's own are, go through a table, which is quicker than sorting them."""
 _PACKED_BBOX = np.dtype([("header", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
 """How MessagePack writes an array of four floats."""
 
@@ -89,7 +91,8 @@ def _checked(found: Predictions, path: str | None) -> Predictions:
         remedy = "Give a file of COCO results, or the folder of YOLO's .txt files."
         raise InputError("there are no predictions.", remedy, path=path)
     # NaN fails both comparisons.
-    if not (np.abs(found.values).max() <= MAX_COORDINATE and np.abs(found.scores).max() < np.inf):
+    farthest = np.maximum(found.values.max(), -found.values.min())
+    if not (farthest <= MAX_COORDINATE and np.isfinite(found.scores).all()):
         row = ((np.abs(found.values) <= MAX_COORDINATE).all(1) & np.isfinite(found.scores)).argmin()
         image = found.images.distinct[found.images.place[row]]
         cause = f"a prediction for image {image} has a number that is huge or not finite."
@@ -116,8 +119,8 @@ def _columns(results: list[_Result]) -> _Batch:
     return (
         _ids([result.image_id for result in results]),
         _ids([result.category_id for result in results]),
-        boxes.astype(np.float64),
-        np.fromiter(map(attrgetter("score"), results), np.float64, len(results)),
+        boxes,
+        _packed([result.score for result in results], "d"),
         np.array(
             [r.file_name for r in results] if results and results[0].file_name else [], object
         ),
@@ -127,14 +130,19 @@ def _columns(results: list[_Result]) -> _Batch:
 def _ids(written: list[Any]) -> Any:
     """An array of int64 if the ids are all such numbers, or else of objects."""
     try:
-        sum(written)  # NumPy would turn "007" into 7.
-        return np.fromiter(written, np.int64, len(written))
-    except (TypeError, OverflowError):
+        return _packed(written, "q")
+    except struct.error:
         return np.array(written, object)
+
+
+def _packed(numbers: list[Any], code: str) -> Any:
+    """An array of `struct`'s type `code`. NumPy takes twice as long, and turns "007" into 7."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}{code}", *numbers), code)
 
 
 def _joined(batches: Sequence[_Batch]) -> Predictions:
     images, classes, values, scores, names = map(np.concatenate, zip(*batches, strict=True))
+    values = values.astype(np.float64, copy=False)
     file_names = _keys(names) if len(names) == len(images) and names.all() else None
     return Predictions("coco", _keys(images), _keys(classes), values, scores, file_names)
 
@@ -143,13 +151,12 @@ def _keys(ids: Any) -> Keys:
     if ids.dtype == object:
         places = {key: place for place, key in enumerate(dict.fromkeys(ids))}
         return Keys(list(places), np.fromiter(map(places.__getitem__, ids), np.intp, len(ids)))
-    # An image's predictions come together, so only the first id of each run needs sorting.
-    starts = np.flatnonzero(np.diff(ids, prepend=~ids[:1]))
-    if len(ids) and ids.min() >= 0 and ids.max() < len(starts):  # A table spares even that.
-        used = np.bincount(ids) > 0
+    if len(ids) and ids.min() >= 0 and ids.max() < _TABLE_SIZE:
+        used = np.zeros(ids.max() + 1, bool)
+        used[ids] = True
         return Keys(np.flatnonzero(used).tolist(), (used.cumsum() - 1)[ids])
-    distinct, index = np.unique(ids[starts], return_inverse=True)
-    return Keys(distinct.tolist(), np.repeat(index, np.diff(starts, append=len(ids))))
+    distinct, index = np.unique(ids, return_inverse=True)
+    return Keys(distinct.tolist(), index)
 
 
 def _read_yolo(path: str) -> Predictions:

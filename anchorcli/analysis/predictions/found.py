@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints, stable_sort
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.matching.batch import runs
 
@@ -32,8 +32,12 @@ def found_boxes(
     The cap is for each image and class. A detection whose `label` is -1 does not count.
     """
     width = len(dataset.classes) + 1
-    keys, centers = dataset.image * width + dataset.label, dataset.boxes[:, ::2].mean(1)
-    order = np.lexsort((centers, keys))
+    keys, centers = (
+        dataset.image * width + dataset.label,
+        (dataset.boxes[:, 0] + dataset.boxes[:, 2]) / 2,
+    )
+    order = np.argsort(centers)
+    order = order[stable_sort(keys[order])[0]]
     groups, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
     wanted = image * width + label
     group = np.searchsorted(groups, wanted).clip(max=len(groups) - 1)
@@ -108,10 +112,14 @@ def _taken(detection: Ints, box: Ints, iou: Floats, scores: Floats) -> Ints:
     A detection's favorite box is surely its own if no earlier detection still wants that box. Each
     round settles all such pairs at once.
     """
+    # The order matters only for the boxes that some detection must choose between.
+    taken, in_doubt = np.zeros((2, box.max(initial=0) + 1), bool)
+    in_doubt[box[np.bincount(detection)[detection] > 1]] = True
+    taken[box] = ~in_doubt[box]
+    order = np.flatnonzero(in_doubt[box])
     # Of two boxes with the same IoU, COCO takes the later.
-    order = np.lexsort((-box, -iou, detection, -scores))
+    order = order[np.lexsort((-box[order], -iou[order], detection[order], -scores[order]))]
     detection, box = detection[order], box[order]
-    taken = np.zeros(box.max(initial=0) + 1, bool)
     served = np.zeros(detection.max(initial=0) + 1, bool)
     earliest = np.empty(len(taken), np.intp)
     while len(box):

@@ -1,5 +1,6 @@
 """Which of a dataset's images each prediction is for."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -9,11 +10,12 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.datasets.checks import FEW
 from anchorcli.datasets.dataset import Dataset
-from anchorcli.datasets.files import NameIndex, split_path, stem
+from anchorcli.datasets.files import NameIndex, split_path
 from anchorcli.datasets.formats import TITLES, load_format, named_image
 from anchorcli.datasets.image_files import image_places
 from anchorcli.datasets.predictions import Keys, Predictions
 
+_NUMBERED = re.compile(r"(?:.*/)?+([0-9]++)(?:\.\w+)?")
 _SMALLEST_SPLIT = 1 / 20
 """People hold out at least about this share. A smaller folder may just have no detections."""
 
@@ -32,7 +34,9 @@ def image_rows(
         return by_name[names.place], _check_extent(by_name, dataset)
     keys, place = _texts(predictions.images), predictions.images.place
     has_ids = predictions.format == "coco" and dataset.image_ids
-    tried = [way(keys, dataset) for way in ([_by_id, _by_name] if has_ids else [_by_name])]
+    tried = [_by_id(keys, dataset)] if has_ids else []
+    are_ids = has_ids and _rows(tried[0]) is not None
+    tried.append(_by_number(keys, dataset.names) if are_ids else _by_name(keys, dataset))
     readings = [rows for rows in map(_rows, tried) if rows is not None]
     if not readings:
         raise _unknown(keys, max(tried, key=lambda found: sum(map(bool, found))), dataset)
@@ -51,7 +55,7 @@ def _texts(keys: Keys) -> list[str]:
 
 def _rows(found: list[list[int]]) -> Ints | None:
     """The image of each key, if each has exactly one."""
-    return np.array(found)[:, 0] if all(len(rows) == 1 for rows in found) else None
+    return np.array([rows[0] for rows in found]) if set(map(len, found)) == {1} else None
 
 
 def _by_id(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
@@ -64,16 +68,20 @@ def _by_id(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
 def _by_name(keys: Sequence[str], dataset: Dataset) -> list[list[int]]:
     tried = []
     for names in _spellings(dataset):
-        # YOLO's trainers write the id of 000012.jpg as the number 12.
-        numbered: dict[str, list[int]] = {}
-        for row, word in enumerate(map(stem, names)):
-            if word.isdigit():
-                numbered.setdefault(word.lstrip("0") or "0", []).append(row)
-        index = NameIndex(names)
-        tried.append([index.find(key) or numbered.get(key, []) for key in keys])
+        find, numbered = NameIndex(names).find, _by_number(keys, names)
+        tried.append([find(key) or rows for key, rows in zip(keys, numbered, strict=True)])
         if _rows(tried[-1]) is not None:
             return tried[-1]
     return tried[0]
+
+
+def _by_number(keys: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """YOLO's trainers write the id of 000012.jpg as the number 12."""
+    rows: dict[str, list[int]] = {}
+    for row, match in enumerate(map(_NUMBERED.fullmatch, names)):
+        if match:
+            rows.setdefault(match[1].lstrip("0") or "0", []).append(row)
+    return [rows.get(key, []) for key in keys]
 
 
 def _spellings(dataset: Dataset) -> Iterator[Sequence[str]]:

@@ -14,7 +14,7 @@ from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Id, indexed
 from anchorcli.io.text import split_lines
 
-_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*classes|(class_?)?(labels|names))\.txt")
+_CLASS_LIST = re.compile(r"(?i).*\.(names|labels)|(\w*class(es)?|(class_?)?(labels|names))\.txt")
 
 
 def class_lists(paths: Iterable[str]) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from anchorcli.analysis.fitting.goal import FREE_LOSS
 from anchorcli.analysis.fitting.judge import Judgment
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Gain
 from anchorcli.analysis.limits import AUTOANCHOR_RECALL
@@ -41,11 +40,8 @@ def reason(verdict: Judgment) -> str:
         return "The config gives only the number of anchors, so there are none to keep."
     if verdict.recommendation == "change":
         return "Many more boxes get a good anchor, and no size or class is much worse off."
-    lost = f"the boxes that are covered now would lose {percent(verdict.lost_positives, 0)} of "
-    lost += "their positives"
     if verdict.worse:
-        cause = "fewer boxes would be covered" if verdict.coverage_gain.mean < 0 else lost
-        return f"The new anchors are worse than the current ones, because {cause}."
+        return f"The new anchors are worse than the current ones, because {_cost(verdict)}."
     if _has_little_to_gain(verdict):
         return (
             f"The current anchors already cover {percent(verdict.before.share)} of the held-out "
@@ -53,9 +49,16 @@ def reason(verdict: Judgment) -> str:
         )
     if verdict.overall_gain >= verdict.needed_gain:
         return "The gain varies too much from one image or class to the next to rely on it."
-    if verdict.coverage_gain.mean >= verdict.needed_gain and verdict.lost_positives > 1 - FREE_LOSS:
-        return f"More boxes would be covered, but {lost}."
-    return "Over all classes, too few boxes would gain for the change to be worth its risk."
+    if verdict.coverage_gain.mean >= LEAST_GAIN and verdict.lost_positives >= WORTHWHILE:
+        return f"More boxes would be covered, but too few to be worth the risk: {_cost(verdict)}."
+    return "Over all classes, too few boxes would gain for a change to be worth making."
+
+
+def _cost(verdict: Judgment) -> str:
+    if verdict.coverage_gain.mean < 0:
+        return "fewer boxes would be covered"
+    lost = percent(verdict.lost_positives, 0)
+    return f"the boxes that are covered now would lose {lost} of their positives"
 
 
 def _replaced(verdict: Judgment) -> str:

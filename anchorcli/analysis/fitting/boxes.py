@@ -56,7 +56,7 @@ class Boxes:
         if not len(kept):
             which = " or ".join(which_dropped(detector, DROPS[code]) for code in np.unique(drops))
             raise InputError(
-                f"this detector's training drops every box, as it does those {which}.",
+                f"this detector's training drops every box, since it leaves out those {which}.",
                 "No anchors can mend that. `anchorcli coverage --what-if` tries other remedies.",
             )
         apart = _joined([training.subset(kept), training.subset(lost)])

@@ -16,7 +16,7 @@ from anchorcli.matching import rule_of
 
 HALVING_COST = 1 / 3
 """What halving a box's support costs, where covering a box is worth 1."""
-FREE_LOSS = 0.8
+_FREE_LOSS = 0.8
 """A box can fall to this share of its support at no cost."""
 
 
@@ -68,7 +68,7 @@ class Goal(NamedTuple):
 def support_cost(before: Floats, after: Floats) -> Floats:
     """What it costs each box to go from one support to another. A rise earns nothing."""
     # Adding 1 keeps the luck of a box's position from mattering where positives are few.
-    halvings: Floats = np.log2(FREE_LOSS * (before + 1) / (after + 1))
+    halvings: Floats = np.log2(_FREE_LOSS * (before + 1) / (after + 1))
     return HALVING_COST * np.maximum(halvings, 0)
 
 

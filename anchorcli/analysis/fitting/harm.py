@@ -60,7 +60,8 @@ class Harm(NamedTuple):
                 f"{was.positives_per_box:.1f} positives at a mean stride of {was.mean_stride:.0f} "
                 f"to {now.positives_per_box:.1f} at {now.mean_stride:.0f}"
             )
-        return f"{boxes[self.by] if self.by else 'the boxes as a whole'} go from {change}{views[self.view]}"
+        whose = boxes[self.by] if self.by else "the boxes as a whole"
+        return f"{whose} go from {change}{views[self.view]}"
 
 
 class Effect(NamedTuple):

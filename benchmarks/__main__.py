@@ -15,7 +15,7 @@ from benchmarks.harness import SCRATCH, Comparison, figure
 
 MODULES = (
     *("anchors", "render", "datasets", "coverage", "tiles", "predictions", "fitting"),
-    *("decode", "frames", "models", "ssd", "configs", "diagnosis", "commands"),
+    *("decode", "frames", "models", "ssd", "configs", "checkpoints", "diagnosis", "commands"),
 )
 
 

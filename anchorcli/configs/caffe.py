@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import isclose, sqrt
 from typing import NamedTuple
 
-from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL
+from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL, MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs import paste
 from anchorcli.configs.levels import listed, offsets
@@ -160,9 +160,9 @@ def _after_window(layer: Settings, kind: str, before: _Map) -> _Map:
                 cells -= 1
         else:
             cells = (side + 2 * pad - kernel) // stride + 1
-        sides.append(min(max(cells, 0), 2**20))
+        sides.append(min(max(cells, 0), MAX_SIDE))
     factor = 1 / stride if kind == "Deconvolution" else stride
-    return _Map(sides[0], sides[1], min(before.stride * factor, 2**16))
+    return _Map(sides[0], sides[1], min(before.stride * factor, MAX_SIDE))
 
 
 def _grid(reading: Reading, options: list[Settings], maps: list[_Map | None]) -> None:
@@ -243,7 +243,7 @@ def _ratios(options: Settings) -> list[float]:
     """The ratios after the square, each followed by its inverse unless `flip` is off."""
     ratios = [1.0]
     for ratio in options.read("aspect_ratio", POSITIVES, [])[:MAX_PER_CELL]:
-        if not any(isclose(ratio, known, abs_tol=1e-6) for known in ratios):
+        if not any(isclose(ratio, known, abs_tol=1e-6) for known in ratios):  # As Caffe tests it.
             ratios += [ratio, 1 / ratio] if options.read("flip", SWITCH, True) else [ratio]
     return ratios[1:]
 
@@ -358,14 +358,15 @@ def _nms(reading: Reading, output: Settings) -> None:
 
 def _training(reading: Reading, data: Settings) -> None:
     expand = data.block("transform_param", "expand_param")
-    crop = {"kind": "ssd", "zoom_out": expand.read("max_expand_ratio", POSITIVE, 1)}
-    reading.table("training", data.start, crop=crop, min_visible=0.5)
     samplers = data.block("annotated_data_param").blocks("batch_sampler")
-    overlaps = {
-        s.block("sample_constraint").read("min_jaccard_overlap", NUMBER, 0) for s in samplers
+    # A sampler without a constraint gives the whole image, which every SSD crop may pick.
+    constraints = filter(None, (sampler.block("sample_constraint") for sampler in samplers))
+    crop = {
+        "kind": "ssd",
+        "zoom_out": expand.read("max_expand_ratio", POSITIVE, 1),
+        "min_ious": [each.read("min_jaccard_overlap", NUMBER, 0) for each in constraints],
     }
-    if {round(overlap, 6) for overlap in overlaps} != {0, 0.1, 0.3, 0.5, 0.7, 0.9}:
-        reading.unmodeled("batch_sampler's own overlaps")
+    reading.table("training", data.start, crop=crop, min_visible=0.5)
 
 
 def write(change: Change) -> None:

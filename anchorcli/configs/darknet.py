@@ -45,6 +45,9 @@ _FORK_KEYS = {
 }
 _FORK_LAYERS = ("gaussian_yolo", "sam", "scale_channels", "conv_lstm", "reorg3d", "local_avgpool")
 _FORK_ACTIVATIONS = ("mish", "swish")
+# The fork moves each edge of an image by itself. A zoom by its `jitter`, plus this much of its
+# `resize`, stands in for that. It is a rule of thumb, checked against the fork at two settings.
+_ZOOM_PER_RESIZE = 0.2
 
 
 class _Section(NamedTuple):
@@ -308,12 +311,12 @@ def _training(reading: Reading, net: Settings, last: _Head, fork: bool) -> None:
         low, high = 320, 608
         if fork:
             side = max(net.read("width", SIDE), net.read("height", SIDE))
-            factor = 1.4 if spread == 1 else min(max(spread, 1), 8)
+            factor = 1.4 if spread == 1 else max(spread, 1)
             low, high = (32 * round(side * f / 32 + 1) for f in (1 / factor, factor))
         reading.table("training", line, sizes={"min": low, "max": high})
     if fork:
-        # The fork moves each edge by itself. This zoom was measured to have the same effect.
-        reach = settings.read("jitter", NUMBER, 0.2) + (settings.read("resize", NUMBER, 1) - 1) / 5
+        resizing = _ZOOM_PER_RESIZE * (settings.read("resize", NUMBER, 1) - 1)
+        reach = settings.read("jitter", NUMBER, 0.2) + resizing
         reading.table(
             "training", zoom=zoom_range(1 - reach, 1 + reach), crop={"kind": "window"}, min_side=1
         )

@@ -10,6 +10,11 @@ from anchorcli.base.text import counted, short_number
 from anchorcli.configs.reading import Reading
 from anchorcli.detector.source import Line
 
+# A config's range may start at 0, but a zoom or a crop's area may not. This leaves next to nothing.
+LEAST_FACTOR = 0.01
+# The default shape is that of an image this many times as wide as tall. Few photos are wider.
+_WIDEST_IMAGE = 2
+
 
 def listed(numbers: Sequence[float]) -> str:
     """`8, 16, 32`."""
@@ -78,13 +83,13 @@ def keeps_edges(kernel: int, stride: int, padding: int) -> bool:
 
 def typical_shape(short: int, long: int, multiple: int) -> dict[str, int]:
     """The input size for a wide image that is resized to `short` by at most `long`, then padded."""
-    sides = {"height": min(short, long), "width": min(long, 2 * short)}
+    sides = {"height": min(short, long), "width": min(long, _WIDEST_IMAGE * short)}
     return {name: round_up_to(side, multiple) for name, side in sides.items()}
 
 
 def zoom_range(low: float, high: float) -> dict[str, float] | None:
     """A `training.zoom` that is uniform from `low` to `high`, or None if it changes nothing."""
-    low, high = (max(round(end, 9), 0.01) for end in sorted((low, high)))
+    low, high = (max(round(end, 9), LEAST_FACTOR) for end in sorted((low, high)))
     return None if low == high == 1 else {"min": low, "max": high}
 
 

@@ -24,6 +24,9 @@ from anchorcli.detector.source import Source
 _STRIDE_PROBE = Shape(1024, 1024)
 """Every stride divides these sides, so they give the strides exactly."""
 _ROUNDING_PROBE = Shape(613, 1001)
+"""No stride divides these sides, so they show how each level rounds."""
+_SAME_PIXELS = 0.01
+"""The model's anchors are float32, and any change to a recipe moves them by far more than this."""
 
 
 class _Run(NamedTuple):
@@ -181,7 +184,9 @@ def _reproduces(tables: Tables, run: _Run) -> bool:
     with suppress(InputError):
         geometry = {name: tables[name] for name in ("version", "input", "grid", "anchors")}
         boxes = from_tables(_plain(geometry)).anchors(run.shape).boxes
-        return boxes.shape == run.anchors.shape and np.allclose(boxes, run.anchors, 1e-6, 1e-2)
+        return boxes.shape == run.anchors.shape and np.allclose(
+            boxes, run.anchors, atol=_SAME_PIXELS
+        )
     return False
 
 

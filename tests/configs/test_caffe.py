@@ -81,14 +81,16 @@ def test_clipped_anchors_and_sliced_padding(written):
 def test_a_training_file_has_the_matching_and_the_crop(written, training):
     samplers = "".join(
         f"batch_sampler {{ sample_constraint {{ min_jaccard_overlap: {iou} }} }}"
-        for iou in (0, 0.1, 0.3, 0.5, 0.7, 0.9)
+        for iou in (0.1, 0.3, 0.5, 0.7, 0.9, 0)
     )
     start = f"""layer {{ type: "AnnotatedData" top: "x0" annotated_data_param {{ {samplers} }}
         transform_param {{ resize_param {{ height: 300 width: 300 }}
             expand_param {{ max_expand_ratio: 4 }} }} }}
         layer {{ type: "MultiBoxLoss" multibox_loss_param {{ overlap_threshold: 0.35 }} }}"""
     source = written(ssd300(start))
-    assert training(source) == {"crop": {"kind": "ssd", "zoom_out": 4}, "min_visible": 0.5}
+    assert source.detector().training == load("ssd300").training
+    fewer = written(ssd300(start.replace("overlap: 0.9", "overlap: 0.8")))
+    assert training(fewer)["crop"]["min_ious"] == [0.1, 0.3, 0.5, 0.7, 0.8, 0]
     assert (source.detector().matching.positive, source.detector().decoding) == (0.35, None)
 
 

@@ -120,3 +120,12 @@ def test_a_stock_model_gives_its_preset(builder, preset):
     np.testing.assert_allclose(ours.anchors().boxes, stock.anchors().boxes, atol=1e-3)
     for table in ("input", "resize", "matching", "decoding", "scores", "nms"):
         assert getattr(ours, table) == getattr(stock, table)
+
+
+def test_anchors_may_differ_by_a_hundredth_of_a_pixel():
+    model = RetinaNet()
+    model.anchor_generator.shift = 0.009
+    assert anchorcli.load(model).grid.strides == (32, 64)
+    model.anchor_generator.shift = 0.012
+    with pytest.raises(anchorcli.InputError, match="differ from torchvision's own"):
+        anchorcli.load(model)

@@ -251,3 +251,34 @@ def test_a_pose_head_decodes_its_keypoints(written):
     found = decode(written(text).detector(), outputs, shape=96, boxes="raw")
     # Ultralytics has (2 x value + cell) x stride.
     assert found.keypoints[0, 0, :2].tolist() == [32, 16]
+
+
+@pytest.mark.parametrize(("first", "known"), [(7, True), (8, False)])
+def test_a_small_first_argument_is_a_kernel_and_not_channels(written, first, known):
+    rows = (f"[-1, 1, C3, [{first}]]", "[-1, 1, Mine, [16]]")
+    text = network(*rows, head="[[2, 3, 6], 1, Detect, [nc]]")
+    assert ("grid.strides" not in written(text).needs) == known
+
+
+@pytest.mark.parametrize(("count", "known"), [(3, True), (4, False)])
+def test_only_a_few_unknown_modules_are_tried(written, count, known):
+    rows = [
+        row
+        for k in range(count)
+        for row in (f"[-1, 1, Mine{k}, [8, 2]]", "[[-1, 4], 1, Concat, [1]]")
+    ]
+    text = network(*rows, head="[[2, 3, -1], 1, Detect, [nc]]")
+    assert ("grid.strides" not in written(text).needs) == known
+
+
+@pytest.mark.parametrize(("last", "known"), [(2, True), (1, False)])
+def test_an_unknown_module_is_suspected_if_the_network_stops_short_of_32(written, last, known):
+    text = network("[-1, 1, Mine, [8]]", head="[[2, 5], 1, Detect, [nc]]")
+    text = text.replace("2]]]\nhead", f"{last}]]]\nhead")
+    assert ("grid.strides" not in written(text).needs) == known
+
+
+@pytest.mark.parametrize(("masks", "known"), [(32, True), (64, False)])
+def test_a_segmentation_head_decodes_if_it_has_the_usual_masks(written, masks, known):
+    text = network(head=f"[[2, 3, 4], 1, Segment, [nc, {masks}, 256]]")
+    assert (written(text).detector().decoding is not None) == known

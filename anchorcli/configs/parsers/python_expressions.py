@@ -14,6 +14,10 @@ from anchorcli.detector.source import Line
 MAX_STEPS = 200_000
 """For a whole config: one for each piece of syntax, and one for each item that is made."""
 MAX_WHOLE = 2**63
+_BITS = MAX_WHOLE.bit_length()  # No whole number in range has a higher power, or more digits.
+# Characters and names are copied in bulk, so this many are one step. That lets a config repeat its
+# paths freely, and still holds all the text that it can make to a few megabytes.
+_BULK = 20
 
 Names: TypeAlias = dict[str, Any]
 
@@ -137,7 +141,7 @@ class Evaluator:
 
     def copy(self, value: Any, kind: type[Settings] = Settings, depth: int = 0) -> Any:
         """A deep copy, with dicts of `kind`. Unlike the original, it is a tree of bounded size."""
-        self.spend(1 + len(value) // 100 if isinstance(value, str) else 1)
+        self.spend(1 + len(value) // _BULK if isinstance(value, str) else 1)
         if depth > MAX_DEPTH:
             raise RecursionError
         if isinstance(value, list | tuple):
@@ -191,7 +195,7 @@ class Evaluator:
         flat = [x for v in values for x in (v if isinstance(v, list | tuple) else [v])]
         if name in _OF_NUMBERS and all(isinstance(x, int | float) for x in flat):
             return _bounded(_OF_NUMBERS[name](*values))
-        if name == "round" and all(isinstance(x, int | float) and abs(x) < 99 for x in flat[1:]):
+        if name == "round" and all(isinstance(x, int | float) and abs(x) < _BITS for x in flat[1:]):
             return _bounded(round(*values))
         raise self.refusal(node)
 
@@ -242,7 +246,7 @@ class Evaluator:
         if not loops:
             yield names
             return
-        self.spend(len(names) // 20)
+        self.spend(len(names) // _BULK)
         first, own = loops[0], dict(names)
         for item in self.value(first.iter, names):
             self.spend(1)
@@ -276,7 +280,7 @@ class Evaluator:
             ):
                 return Unreadable(self.refusal(node))
             text += str(value)
-            self.spend(len(text) // 10)
+            self.spend(len(text) // _BULK)
         return text
 
     def _operation(self, node: ast.expr, names: Names) -> Any:
@@ -303,8 +307,8 @@ class Evaluator:
             raise self.refusal(node)
         if sequences:
             items = sum(map(len, sequences)) * (max([1, *numbers]) if joins else 1)
-            self.spend(int(items) // (10 if isinstance(sequences[0], str) else 1))
-        elif isinstance(kind, ast.Pow) and isinstance(values[0], int) and values[1] > 64:
+            self.spend(int(items) // (_BULK if isinstance(sequences[0], str) else 1))
+        elif isinstance(kind, ast.Pow) and isinstance(values[0], int) and values[1] > _BITS:
             raise OverflowError("the number is out of range")
         return _bounded(_OPERATORS[type(kind)](*values))
 

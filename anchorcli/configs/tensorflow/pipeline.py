@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from anchorcli.base.arithmetic import round_up_to
-from anchorcli.configs.levels import typical_shape, zoom_range
+from anchorcli.configs.levels import LEAST_FACTOR, typical_shape, zoom_range
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import NUMBER, POSITIVE, SIDE, SWITCH, WORD, Settings
 from anchorcli.configs.reading import Reading
@@ -228,10 +228,10 @@ def _random_crop_image(reading: Reading, step: Settings) -> dict[str, Any]:
         reading.unmodeled("min_object_covered of random_crop_image")
     if (chance := _as_written(1 - number("random_coef", 0))) <= 0:
         return {}
-    area = {"min": max(number("min_area", 0.1), 0.001), "max": number("max_area", 1)}
+    area = {"min": max(number("min_area", 0.1), LEAST_FACTOR), "max": number("max_area", 1)}
     ratios = {"min": number("min_aspect_ratio", 0.75), "max": number("max_aspect_ratio", 1.33)}
     crop = {"kind": "patch", "area": area, "ratios": ratios, "chance": chance}
-    return {"crop": crop, "min_visible": min(number("overlap_thresh", 0.3), 0.999)}
+    return {"crop": crop, "min_visible": number("overlap_thresh", 0.3)}
 
 
 def _scale_crop_and_pad(reading: Reading, step: Settings) -> dict[str, Any]:

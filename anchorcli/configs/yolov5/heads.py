@@ -9,6 +9,7 @@ from anchorcli.configs.parsers.settings import SIDE, SIDES, SWITCH, Settings
 from anchorcli.configs.reading import Reading
 
 DEFAULT_SIDE = 640
+MASKS = 32  # The number of mask coefficients that the decoder knows to leave aside.
 ANCHOR_FREE_HEADS = re.compile(
     r"(World|YOLOE|v10|D|Dual|DualD)?Detect|(YOLOE)?(Segment|Pose|OBB)(26)?"
 )
@@ -36,11 +37,11 @@ def start_anchor_free(
         reading.start_from("yolo11" if "C3k2" in modules else "yolov8")
     if two_branches:
         reading.assume(
-            "the default export, a raw head that needs NMS; nms=True embeds NMS, and nms=False "
-            "exports the branch that is free of it",
+            "a raw head that needs NMS, as the newest Ultralytics exports by default; nms=True "
+            "embeds NMS, and nms=False exports the branch that is free of it",
             "nms",
         )
-    if re.search("Segment|OBB", head):
+    if "OBB" in head or settings.read("nm", SIDE, MASKS) != MASKS:
         reading.leave_out("decoding", f"the extra outputs of {head:.40} are not modeled")
         return
     bins = settings.read("reg_max", SIDE, 16)
@@ -54,9 +55,9 @@ def start_anchor_free(
         reading.table("decoding", keypoint_gain=gain, keypoint_shift=shift)
 
 
-def assume_input(reading: Reading, strides: list[int], side: int = DEFAULT_SIDE) -> None:
+def assume_input(reading: Reading, strides: list[int], side: int, also: str = "") -> None:
     """Take a square input of about `side`, until training settings or the user give another."""
     multiple = lcm(32, *strides)
     side = round_up_to(side, multiple)
     reading.table("input", height=side, width=side, multiple_of=multiple)
-    reading.assume(f"a {side}x{side} input, and the framework's default matching and NMS", "input")
+    reading.assume(f"a {side}x{side} input{also}", "input")

@@ -44,7 +44,12 @@ _RESIZING_NAME = re.compile(
 # Forks name their versions of a block after it, as in C3_CBAM or SimSPPF.
 _BLOCK_NAME = re.compile(r"C3|C2f|CSP|ELAN|SPP")
 _FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
-MAX_UNSETTLED = 3
+# Each unsettled module multiplies the networks to try by four. Past 64, the user is asked.
+_MAX_UNSETTLED = 3
+# A first argument under this is an axis or a kernel, as in an attention block's [7].
+_FEWEST_CHANNELS = 8
+# The stock models all reach this stride, so one that stops short has likely halved unnoticed.
+_USUAL_LAST_STRIDE = 32
 
 
 class Layer(NamedTuple):
@@ -69,9 +74,9 @@ class Layer(NamedTuple):
 
     @property
     def channels(self) -> int | None:
-        """Its output channels, which come first. A small number there is an axis or a kernel."""
+        """Its output channels, which come first."""
         first = self.arguments[0] if self.arguments else None
-        return first if isinstance(first, int) and first >= 8 else None
+        return first if isinstance(first, int) and first >= _FEWEST_CHANNELS else None
 
     def inputs(self, before: list[Fraction]) -> list[Fraction]:
         """The strides of the layers that it reads."""
@@ -96,8 +101,7 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     ]
     signatures = list(dict.fromkeys(layer.signature for layer in suspects))
     answers = _answers(layers, head, signatures)
-    # A network that stops short of stride 32 has most likely halved the size unnoticed.
-    if len(answers) != 1 or max(answers[0]) < 32:
+    if len(answers) != 1 or max(answers[0]) < _USUAL_LAST_STRIDE:
         blamed = suspects or unknown
         reading.unknown_strides(
             blamed[0].line, f"the strides after {_names(blamed)} are not known."
@@ -123,7 +127,7 @@ def _may_resize(layer: Layer, before: Layer | None) -> bool:
 
 def _answers(layers: list[Layer], head: Layer, signatures: list[Any]) -> list[list[Fraction]]:
     """The layers' strides, once for each set of head strides that some factors make possible."""
-    if len(signatures) > MAX_UNSETTLED:
+    if len(signatures) > _MAX_UNSETTLED:
         return []
     answers = {}
     for factors in product(_FACTORS, repeat=len(signatures)):
@@ -144,7 +148,8 @@ def _strides(layers: list[Layer], tried: dict[Any, Fraction]) -> list[Fraction]:
         factor = _factor(layer) if layer.known else tried.get(layer.signature, Fraction(1))
         if factor != 1 and layer.repeats > 1 and not layer.known:
             raise layer.line.error("an unknown module that repeats may resize once or each time.")
-        strides.append(joined(inputs, layer.line) * factor ** min(layer.repeats, 32))
+        repeats = min(layer.repeats, 2 * MAX_SIDE.bit_length())  # More would pass the limit too.
+        strides.append(joined(inputs, layer.line) * factor**repeats)
         if max(strides[-1].numerator, strides[-1].denominator) > MAX_SIDE:
             raise layer.line.mistake("invalid", "the stride passes the limit.", "Check the layer.")
     return strides

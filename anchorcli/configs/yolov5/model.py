@@ -7,6 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from anchorcli.base.errors import InputError, option
+from anchorcli.base.limits import MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs.levels import listed, pairs
 from anchorcli.configs.parsers.settings import (
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _Row = tuple[int | list[int], int, str, list[Any]]
 _ROWS = SettingType[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
+_USUAL_STRIDES = [2**level for level in range(3, MAX_SIDE.bit_length())]
 _PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
 
 
@@ -68,7 +70,8 @@ def read(reading: Reading) -> None:
         _anchors(reading, file, model, name, strides)
     # A set's name, such as anchors_p6_1280, ends with the input that it was fitted for.
     named = re.search(r"_(\d{3,4})$", name)
-    assume_input(reading, strides, int(named[1]) if named else DEFAULT_SIDE)
+    side = int(named[1]) if named else DEFAULT_SIDE
+    assume_input(reading, strides, side, ", and the framework's default matching and NMS")
 
 
 def layer_details(path: str, yaml: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +104,7 @@ def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
     if key := next(filter(model.has, ("strides", "stride")), None):
         return model.read(key, SIDES)
     count = len(model.read(name, GROUPS))
-    strides = [8 << level for level in range(min(count, 14))]
+    strides = _USUAL_STRIDES[:count]
     last = re.search(r"_p(\d)", name)
     if count + 2 == (int(last[1]) if last else 5):
         reading.assume(f"strides {listed(strides)}, since no layers are listed", "grid.strides")
@@ -126,6 +129,8 @@ def _network(reading: Reading, file: "YamlFile", model: Settings, name: str) -> 
     if anchored:
         start_anchored(reading, head.module, modules, plain=_is_plain(head))
     elif ANCHOR_FREE_HEADS.fullmatch(head.module):
+        if "Segment" in head.module and head.arguments[1:]:
+            model.put("nm", head.arguments[1], head.line)
         start_anchor_free(reading, head.module, modules, model)
     else:
         raise head.line.error(
@@ -144,7 +149,7 @@ def _network(reading: Reading, file: "YamlFile", model: Settings, name: str) -> 
     except InputError as error:
         reading.unknown_strides(Line(reading.path, error.line), error.cause)
     # Stand-ins for the strides that the user has to state.
-    return [8 << level for level in range(min(count or 3, 14))]
+    return _USUAL_STRIDES[: count or 3]
 
 
 def _is_plain(head: Layer) -> bool:

@@ -63,7 +63,7 @@ class _BoundedFile(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > MAX_BYTES:
-            raise InputError(f"it has a part that passes the limit of {MAX_BYTES:,} bytes.")
+            raise _too_long()
         return super().read(size)
 
 
@@ -118,24 +118,38 @@ class Archive:
         if not pickle or f"{self._folder}constants.pkl" in names:
             kind = "a TorchScript model" if pickle else "an ordinary zip file"
             raise InputError(f"it is {kind}, and not a checkpoint.", WHAT_TO_PASS)
-        (root,), _ = unpickle(io.BytesIO(_member(self._zip, pickle, MAX_BYTES)))
+        (root,), _, _ = _unpickle(_member(self._zip, pickle, MAX_BYTES), count=1)
         return root
 
     def _read_legacy(self) -> Any:
         """Three pickles describe the format. The fifth lists the storages, which follow it."""
         self._file.seek(0)
-        stream = io.BytesIO(self._file.read(MAX_BYTES))
-        (_, _, _, root, keys), storages = unpickle(stream, count=5)
+        (_, _, _, root, keys), storages, end = _unpickle(self._file.read(MAX_BYTES), count=5)
         sizes = {}
         for _, kind, key, _, count in (storage[:5] for storage in storages):
             sizes[as_key(key)] = operator.index(count) * struct.calcsize(_CODES[kind.kind])
-        end = stream.tell()
         for key in map(as_key, keys):
             self._starts[key] = end + 8  # Each storage starts with its length.
             end += 8 + sizes[key]
         if end > os.fstat(self._file.fileno()).st_size:
             raise EOFError
         return root
+
+
+def _unpickle(data: bytes, count: int) -> tuple[list[Any], list[Any], int]:
+    """The pickles that `data` starts with, their storages, and where they end."""
+    stream = io.BytesIO(data)
+    try:
+        return *unpickle(stream, count), stream.tell()
+    except ValueError:
+        if stream.tell() == MAX_BYTES:
+            raise _too_long() from None
+        raise
+
+
+def _too_long() -> InputError:
+    cause = f"apart from its tensors, it passes the limit of {MAX_BYTES >> 20} MiB."
+    return InputError(cause, "Save the model alone, or pass its config or an ONNX export.")
 
 
 def _member(archive: zipfile.ZipFile, name: str, length: int) -> bytes:

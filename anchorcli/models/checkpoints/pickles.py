@@ -78,7 +78,7 @@ def _numpy_number(dtype: Pickled, data: Any) -> Any:
     return code and struct.unpack(code, data)[0]
 
 
-def unpickle(stream: IO[bytes], count: int = 1) -> tuple[list[Any], list[Any]]:
+def unpickle(stream: IO[bytes], count: int) -> tuple[list[Any], list[Any]]:
     """The next `count` pickles in `stream`, and their references to what is stored beside them."""
     references: list[Any] = []
     stack: list[Any] = []

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 from anchorcli.configs.levels import pairs
 from anchorcli.configs.parsers.settings import SIDES, WHOLE, Settings
 from anchorcli.configs.reading import Reading
-from anchorcli.configs.yolov5.heads import assume_input, start_anchor_free, start_anchored
+from anchorcli.configs.yolov5.heads import (
+    DEFAULT_SIDE,
+    MASKS,
+    assume_input,
+    start_anchor_free,
+    start_anchored,
+)
 from anchorcli.configs.yolov5.hyp import apply_settings
 from anchorcli.configs.yolov5.model import layer_details
 from anchorcli.detector.source import Source
 from anchorcli.models.checkpoints.archive import WHAT_TO_PASS, Archive, as_tensor
 from anchorcli.models.checkpoints.pickles import Pickled, fields, plain
+
+# The numbers of classes, of outputs per anchor, of masks and of bins, and the keypoints' shape.
+_HEAD_KEYS = ("nc", "no", "nm", "reg_max", "kpt_shape")
 
 
 class SavedModule(NamedTuple):
@@ -65,14 +74,15 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
         )
     head = heads[reading.choose(list(heads), default=next(iter(heads)))]
     settings = Settings(reading.start)
-    settings.update({key: plain(head.get(key)) for key in ("nc", "no", "reg_max", "kpt_shape")})
+    settings.update({key: plain(head.get(key)) for key in _HEAD_KEYS})
     settings["end2end"] = head.get("one2one_cv2") is not None
     stride = head.get("stride")
     settings["stride"] = archive.numbers(stride) if as_tensor(stride) else plain(stride)
     strides, kinds = settings.read("stride", SIDES), {module.kind for module in modules}
     box_values = settings.read("no", WHOLE, 0) - settings.read("nc", WHOLE, 0)
     if head.has_anchors:
-        start_anchored(reading, head.kind, kinds, plain=box_values == 5)
+        masks = MASKS if settings["nm"] == MASKS else 0
+        start_anchored(reading, head.kind, kinds, plain=box_values - masks == 5)
         reading.table("anchors", wh=_anchors(reading, archive, head, strides))
         reading.table("training", autoanchor=False)
     else:
@@ -80,7 +90,7 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
         if box_values != 4 * settings.read("reg_max", WHOLE):
             reading.leave_out("matching, decoding", f"this {head.kind:.40} is not Ultralytics'")
     reading.table("grid", strides=strides)
-    assume_input(reading, strides)
+    assume_input(reading, strides, DEFAULT_SIDE)
     release = _release(archive.root)
     reading.details |= layer_details(reading.path, fields(plain(fields(model).get("yaml"))))
     reading.details |= {"head_module": head.kind, "release": release}

@@ -208,3 +208,10 @@ def test_what_the_detector_does_not_need_never_stops_it(written, code):
 )
 def test_code_that_may_change_the_anchors_is_refused(written, refusal, code):
     assert "cannot be worked out" in refusal(written, RATIOS + code)
+
+
+def test_text_costs_a_step_for_twenty_characters(variables):
+    # The text is made once and copied once, within 200,000 steps.
+    assert len(variables("a = 'x' * 1_900_000")["a"]) == 1_900_000
+    with pytest.raises(InputError, match="200,000 steps"):
+        variables("a = 'x' * 2_100_000")

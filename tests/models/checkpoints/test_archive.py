@@ -13,7 +13,6 @@ import pytest
 
 import anchorcli
 from anchorcli import InputError
-from anchorcli.models.checkpoints import archive, pickles
 from tests.models.checkpoints.saving import (
     Call,
     Storage,
@@ -135,13 +134,30 @@ def test_settings_without_end_are_cut_off(read):
     assert read(model(anchored_head(), yaml={"backbone": wide})).detector().per_cell == (2, 2, 2)
 
 
-def test_the_limits(read, monkeypatch):
-    monkeypatch.setattr(pickles, "MAX_STEPS", 100)
-    with pytest.raises(InputError, match="limit of 100 pickled values"):
-        read(SAVED[0])
-    monkeypatch.setattr(archive, "MAX_BYTES", 100)
-    with pytest.raises(InputError, match="limit of 100 bytes"):
-        read(SAVED[0])
+@pytest.mark.parametrize(("before", "side"), [(4_900, 64), (5_100, 640)])
+def test_settings_are_cut_off_after_5000_values(read, before, side):
+    options = {"classes": [0] * before, "imgsz": 64}
+    assert read({"model": model(anchored_head()), "opt": options}).detector().input.width == side
+
+
+def test_the_limit_on_values(read):
+    with pytest.raises(InputError, match="limit of 700,000 pickled values"):
+        read(zipped(b"N" * 700_001 + b"."))
+
+
+@pytest.mark.parametrize("save", [lambda value: zipped(*pickled(value)), legacy])
+def test_a_pickle_may_have_4_mib(read, save):
+    assert read(save(SAVED[0] | {"notes": "x" * 4_100_000})).classes == ("cat", "dog")
+    with pytest.raises(InputError, match="4 MiB"):
+        read(save(SAVED[0] | {"notes": "x" * 4_200_000}))
+
+
+def test_a_long_list_of_members_is_not_read(saved):
+    with zipfile.ZipFile(saved(SAVED[0]), "a") as file:
+        for number in range(70):
+            file.writestr(f"{number:060000}", b"")
+    with pytest.raises(InputError, match="4 MiB"):
+        anchorcli.load("best.pt")
 
 
 @pytest.mark.parametrize("write", [lambda value: zipped(*pickled(value)), legacy])

@@ -109,6 +109,12 @@ def test_a_head_with_more_outputs_has_no_known_decoding(read):
     assert read(model(points_head(no=7))).detector().decoding is None
 
 
+@pytest.mark.parametrize("masks", [32, 16])
+def test_a_segmentation_head_decodes_if_it_has_the_usual_masks(read, masks):
+    for head in (anchored_head("Segment", outputs=7 + masks, nm=masks), points_head(nm=masks)):
+        assert (read(model(head)).detector().decoding is not None) == (masks == 32)
+
+
 @pytest.mark.parametrize(
     ("layers", "preset"),
     [
@@ -141,10 +147,10 @@ def test_the_models_own_args_are_not_trusted(read):
 
 @pytest.mark.parametrize(("release", "grows"), [("8.3.253", None), ("8.4.128", "second-stride")])
 def test_ultralytics_release_and_settings(read, release, grows):
-    settings = {"imgsz": [256, 416], "max_det": 50}
+    settings = {"imgsz": [256, 416]}
     saved = {"model": model(points_head()), "train_args": settings, "version": release}
     detector = read(saved).detector()
-    assert (detector.input.shape, detector.nms.max_detections) == ((416, 416), 50)
+    assert detector.input.shape == (416, 416)
     assert detector.matching.min_side == grows
 
 

@@ -18,7 +18,7 @@ def save(tmp_path):
 
     def saved(yaml, **options):
         network = ultralytics.YOLO(yaml).model.eval()
-        settings = ultralytics.utils.DEFAULT_CFG_DICT | {"imgsz": SIDE, "max_det": 77}
+        settings = ultralytics.utils.DEFAULT_CFG_DICT | {"imgsz": SIDE}
         checkpoint = {"model": None, "ema": deepcopy(network).half(), "train_args": settings}
         path = tmp_path / "best.pt"
         torch.save(checkpoint | {"version": ultralytics.__version__}, path, **options)
@@ -44,7 +44,7 @@ def test_a_checkpoint_decodes_as_its_head_does(save, yaml, family):
     source = anchorcli.read_config(path)
     detector, head = source.detector(), network.model[-1]
     assert (source.details["preset"], source.classes) == (family, tuple(network.names.values()))
-    assert (detector.input.shape, detector.nms.max_detections) == ((SIDE, SIDE), 77)
+    assert detector.input.shape == (SIDE, SIDE)
 
     head.end2end, count = False, detector.lattice().total
     rng = np.random.default_rng(0)

@@ -1,6 +1,5 @@
 """Telling a dataset's format from its content, and finding its files in a folder."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence

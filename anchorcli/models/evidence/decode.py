@@ -160,15 +160,15 @@ def _usable(
 ) -> tuple[int, Normalization, list[str]]:
     """The rank of the candidate that may be used, its normalization, and notes on any doubt."""
     verdicts, model = found._verdicts, maker.model
+    # The user's word settles a detector, but not the columns of a table of detections.
     is_trusted = is_named and bool(maker.all if model.tail.selects else verdicts)
     rank = next(k for k, v in enumerate(verdicts) if not v.reading.changes) if is_trusted else 0
     verdict = verdicts[rank] if verdicts else None
     if verdict and verdict.is_usable and found.normalization:
         return rank, found.normalization, []
     own = verdict and (own_normalization(model, verdict.reading, stated) or verdict.normalization)
-    if is_trusted and verdict and verdict.outcome == "inconclusive" and own:
-        note = f"the test on this image was inconclusive: {verdict.reason}."
-        return rank, own, [note if maker.photo else "without a photo, nothing was tested."]
+    if is_trusted and maker.photo and verdict and verdict.outcome == "inconclusive" and own:
+        return rank, own, [f"the test on this image was inconclusive: {verdict.reason}."]
     if found.problem and not is_named:
         raise found.problem
     error = unsettled(maker, verdicts[rank:], is_named=is_named)

@@ -174,7 +174,7 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
         remedy = f"{better_photo}, or {state_it}."
     elif not maker.photo and (verdicts or model.tail.selects):
         cause = "the file does not hold its anchors, and its dimensions do not prove them."
-        remedy = f"{better_photo}, or {name_it}."
+        remedy = f"{better_photo}."
     elif model.tail.selects:
         cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
         remedy = f"{better_photo}, or export it without NMS."

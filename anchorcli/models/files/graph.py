@@ -85,7 +85,10 @@ class Graph(Protocol):
         """The outputs, in their stored types, for an input like the one that was traced."""
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
-        """The outputs of the graph's `nodes` alone, given the tensors that they read."""
+        """The outputs of the graph's `nodes` alone, given the tensors that they read.
+
+        Every call has the same nodes, and tensors of the same names and shapes.
+        """
 
     @staticmethod
     def load_as_it_is(path: str) -> None:

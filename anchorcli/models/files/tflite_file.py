@@ -1,10 +1,10 @@
 """TensorFlow Lite files, read and run with LiteRT."""
 
-import copy
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,22 +31,26 @@ class TfliteGraph:
         self._data = Path(path).read_bytes()
         self._reference = _interpreter(self._data, fast=False)  # This also verifies the file.
         self._network: Any = None
-        self._model = schema.ModelT.InitFromPackedBuf(self._data, 0)
-        graph = self._model.subgraphs[0]
+        self._tail: Any = None
+        # Unpacking the whole file takes longer than running it, so only parts are ever unpacked.
+        self._model = schema.Model.GetRootAs(self._data, 0)
+        self._graph = graph = self._model.Subgraphs(0)
+        codes = map(self._model.OperatorCodes, range(self._model.OperatorCodesLength()))
+        self._codes = [schema.OperatorCodeT.InitFromObj(code) for code in codes]
         ops = [
             op_name(code.customCode.decode())
             if code.customCode
             else _BUILTIN[max(code.builtinCode, code.deprecatedBuiltinCode)]
-            for code in self._model.operatorCodes
+            for code in self._codes
         ]
         self.nodes: Sequence[Node] = [
-            Node(ops[op.opcodeIndex], tuple(map(str, op.inputs)), tuple(map(str, op.outputs)))
-            for op in graph.operators
+            Node(ops[op.OpcodeIndex()], _names(op.InputsAsNumpy()), _names(op.OutputsAsNumpy()))
+            for op in map(graph.Operators, range(graph.OperatorsLength()))
         ]
         self.inputs: Sequence[Tensor] = [
             _tensor(detail, "shape_signature") for detail in self._reference.get_input_details()
         ]
-        self.outputs: Sequence[str] = list(map(str, graph.outputs))
+        self.outputs: Sequence[str] = _names(graph.OutputsAsNumpy())
         self.metadata = self._metadata()
 
     def trace(self, image: Array, names: Sequence[str]) -> list[tuple[Tensor, Array]]:
@@ -67,21 +71,38 @@ class TfliteGraph:
         return _run(self._network, [image])
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
-        model, graph = copy.copy(self._model), copy.copy(self._model.subgraphs[0])
-        graph.operators = [graph.operators[position] for position in nodes]
-        graph.inputs = list(map(int, feeds))
-        # Packing every tensor and weight would take most of a second.
-        used = {*graph.inputs, *(k for op in graph.operators for k in (*op.inputs, *op.outputs))}
-        graph.tensors = [t if k in used else schema.TensorT() for k, t in enumerate(graph.tensors)]
-        kept = {tensor.buffer for tensor in graph.tensors}
-        model.buffers = [schema.BufferT() for _ in model.buffers]
-        for k in kept:
-            model.buffers[k].data = self._buffer(k)
-        model.subgraphs, model.metadata, model.signatureDefs = [graph], None, None
+        inputs = list(feeds.values())
+        if self._tail is None:
+            self._tail = _allocated(
+                _interpreter(self._part(nodes, list(feeds)), fast=False), inputs
+            )
+        return _run(self._tail, inputs)
+
+    def _part(self, nodes: Sequence[int], inputs: Sequence[str]) -> bytes:
+        """A file that has only the `nodes` and their tensors."""
+        model, graph = schema.ModelT(), schema.SubGraphT()
+        model.version, model.operatorCodes, model.subgraphs = 3, self._codes, [graph]
+        model.buffers, graph.tensors = [schema.BufferT()], []
+
+        @cache
+        def moved(index: int) -> int:
+            if index < 0:  # An optional input that was left out.
+                return index
+            graph.tensors.append(tensor := schema.TensorT.InitFromObj(self._graph.Tensors(index)))
+            model.buffers.append(buffer := schema.BufferT())
+            buffer.data, tensor.buffer = self._buffer(tensor.buffer), len(model.buffers) - 1
+            return len(graph.tensors) - 1
+
+        def all_moved(names: Iterable[Any]) -> list[int]:
+            return [moved(int(name)) for name in names]
+
+        graph.inputs, graph.outputs = all_moved(inputs), all_moved(self.outputs)
+        graph.operators = [schema.OperatorT.InitFromObj(self._graph.Operators(k)) for k in nodes]
+        for op in graph.operators:
+            op.inputs, op.outputs = all_moved(op.inputs), all_moved(op.outputs)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
-        interpreter, inputs = _interpreter(bytes(builder.Output()), fast=False), [*feeds.values()]
-        return _run(_allocated(interpreter, inputs), inputs)
+        return bytes(builder.Output())
 
     @staticmethod
     def load_as_it_is(path: str) -> None:
@@ -90,26 +111,29 @@ class TfliteGraph:
 
     def _buffer(self, index: int) -> Any:
         """A buffer's bytes, or None. Newer converters store them after the graph, by offset."""
-        buffer = self._model.buffers[index]
+        buffer = schema.BufferT.InitFromObj(self._model.Buffers(index))
         if buffer.offset > 1:
             return np.frombuffer(self._data, np.uint8, buffer.size, buffer.offset)
         return buffer.data
 
     def _metadata(self) -> Metadata:
-        blocks = {entry.name: self._buffer(entry.buffer) for entry in self._model.metadata or ()}
+        entries = map(self._model.Metadata, range(self._model.MetadataLength()))
+        blocks = {entry.Name(): self._buffer(entry.Buffer()) for entry in entries}
         block = blocks.get(b"TFLITE_METADATA")
         found = tflite_metadata(b"" if block is None else bytes(block), self._data)
-        graph = self._model.subgraphs[0]
-        for node, op in zip(self.nodes, graph.operators, strict=True):
+        for position, node in enumerate(self.nodes):
             if node.op == POSTPROCESS:
                 _, scores, anchors = node.inputs
                 # A float16 model's constants pass through an operator that widens them.
                 anchors = next((n.inputs[0] for n in self.nodes if anchors in n.outputs), anchors)
                 ((tensor, stored),) = self._tensors([anchors])
-                options = flexbuffers.Loads(bytes(op.customOptions))
-                rules = _postprocess_rules(options, graph.tensors[int(scores)].shape[-1])
+                options = flexbuffers.Loads(
+                    bytes(self._graph.Operators(position).CustomOptionsAsNumpy())
+                )
+                columns = self._graph.Tensors(int(scores)).ShapeAsNumpy()[-1]
                 return found._replace(
-                    anchors=real_values(stored, tensor.quant, np.float32), rules=rules
+                    anchors=real_values(stored, tensor.quant, np.float32),
+                    rules=_postprocess_rules(options, columns),
                 )
         return found
 
@@ -132,6 +156,11 @@ def _postprocess_rules(options: Mapping[str, Any], score_columns: int) -> dict[s
             "across_classes": across_classes,
         },
     }
+
+
+def _names(indices: Any) -> tuple[str, ...]:
+    """FlatBuffers gives 0 for a vector that is left out."""
+    return () if isinstance(indices, int) else tuple(map(str, indices.tolist()))
 
 
 def _interpreter(data: bytes, *, fast: bool) -> Any:

@@ -55,6 +55,16 @@ def short_number(value: float, decimals: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def pixel_count(side: float) -> str:
+    """A length in pixels, with a decimal if it has only one digit."""
+    return short_number(side, int(side < 10))
+
+
+def in_pixels(side: float) -> str:
+    """The same with its unit."""
+    return f"{pixel_count(side)} px"
+
+
 def percent(fraction: float, decimals: int = 1) -> str:
     """`fraction` as a percentage that is rounded to 0% or 100% only if it is exactly that."""
     text, step = f"{fraction:.{decimals}%}", 10.0 ** -(decimals + 2)

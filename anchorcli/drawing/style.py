@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ImageFont
 
 from anchorcli.base.arrays import Floats
-from anchorcli.base.text import printable, short_number
+from anchorcli.base.text import pixel_count, printable
 
 # Okabe and Ito's colors, which stay distinct under the common kinds of color blindness.
 ORANGE = "#E69F00"
@@ -67,7 +67,7 @@ def shortened(text: str, limit: int = 60) -> str:
 
 def size_text(box: Floats) -> str:
     """An xyxy box's width by its height, with a decimal where a side is under 10 px."""
-    return "\u00d7".join(short_number(side, int(side < 10)) for side in box[2:] - box[:2])
+    return "\u00d7".join(map(pixel_count, box[2:] - box[:2]))
 
 
 def spelled(text: str) -> str:

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.base.text import counted, percent
+from anchorcli.base.text import counted, in_pixels, percent
 from anchorcli.matching import REASONS, rule_of
 from anchorcli.reports.coverage_tables import group_figures, passing
 from anchorcli.reports.description import Parts, Styled, Table, share, table_width
-from anchorcli.reports.narration import in_pixels, times
+from anchorcli.reports.narration import times
 from anchorcli.reports.record import Run
 
 Figures: TypeAlias = dict[str, list[object]]

@@ -1,8 +1,7 @@
 """Coverage as a report to share: the verdict, examples, what to try, and then the figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from anchorcli.analysis.coverage import Coverage, coverage
 from anchorcli.analysis.what_if import Remedy, what_if
@@ -18,9 +17,6 @@ from anchorcli.reports.gallery import collect
 from anchorcli.reports.record import Run, dataset_name, with_public_names
 from anchorcli.training.sampling import sample_images
 
-if TYPE_CHECKING:
-    from anchorcli.drawing.charts.chart import Chart
-
 _HEADLINE_SHARE = 1 / 3
 """A weak group is in the headline only if it has this share of the boxes that are not covered.
 With fewer, the headline would be about a side issue."""
@@ -35,32 +31,16 @@ def coverage_document(runs: Sequence[Run], images: PathLike | None) -> Document:
     records = [run.record for run in runs]
     runs = with_public_names(runs)
     titled = {each.titled(run.name): each for run, each in zip(runs, records, strict=True)}
-    verdict, lead, sections = _single(runs[0], images) if len(runs) == 1 else _several(runs, images)
-    return Document(
-        f"Anchor coverage of {dataset_name(runs[0].result.dataset)} with {_subject(runs)}",
-        verdict,
-        lead,
-        _glossary(runs),
-        sections,
-        titled,
-        {f"{run.name} as a detector file": to_toml(run.result.detector) for run in runs},
-    )
-
-
-def _subject(runs: Sequence[Run]) -> str:
-    """The detectors, with the overrides and the options that all the plans share."""
-    first, *others = records = [run.record for run in runs]
-    if any(each.origin.overrides != first.origin.overrides for each in others):
-        return ", ".join(each.titled(run.name) for run, each in zip(runs, records, strict=True))
-    shared = {k: v for k, v in first.options.items() if all(o.options.get(k) == v for o in others)}
-    return first._replace(options=shared).titled(", ".join(dict.fromkeys(r.name for r in runs)))
-
-
-def _glossary(runs: Sequence[Run]) -> str:
-    texts = {run.name: glossary(run.result.detector) for run in runs}
-    if len(set(texts.values())) == 1:
-        return texts[runs[0].name]
-    return " ".join(["Each detector has its own test of a box.", *comparison.rules(runs)])
+    if len(runs) == 1:
+        [subject], terms = titled, glossary(runs[0].result.detector)
+        verdict, lead, sections = _single(runs[0], images)
+    else:
+        changed = (" ".join([run.name, *run.origin.changes()]) for run in runs)
+        subject, terms = ", ".join(dict.fromkeys(changed)), " ".join(comparison.rules(runs))
+        verdict, lead, sections = _several(runs, images)
+    title = f"Anchor coverage of {dataset_name(runs[0].result.dataset)} with {subject}"
+    files = {f"{run.name} as a detector file": to_toml(run.result.detector) for run in runs}
+    return Document(title, verdict, lead, terms, sections, records=titled, detectors=files)
 
 
 def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Section]]:
@@ -78,7 +58,6 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
     else:
         base, remedies = _tried(run)
         lead += narration.best_remedy(base, remedies, sampled=base is not result)
-        lead += narration.cheaper_remedy(base, remedies, sampled=base is not result)
         to_try += _to_try(result, base, remedies, weak_class)
 
     rule = "As in COCO, a box is found by a detection of its class with an IoU of 0.5 or more."
@@ -88,7 +67,7 @@ def _single(run: Run, images: PathLike | None) -> tuple[str, list[str], list[Sec
         caption += " Boxes far from every cross have no anchor of their size."
     figures: list[Part] = [
         *filter(None, [narration.other_views(result)]),
-        Charts(partial(_draw, result), caption),
+        Charts(result, caption),
         tables.size_table(result),
         *tables.anchor_use(result),
     ]
@@ -191,7 +170,7 @@ def _classes(result: Coverage) -> Iterator[Part]:
 
 
 def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[str], list[Section]]:
-    chart = Charts(partial(_draw, {run.label: run.result for run in runs}), "")
+    chart = Charts({run.label: run.result for run in runs}, "")
     figures = comparison.side_by_side(runs, _PAGE_WIDTH, on_page=True)
     sections = [Section("Side by side", [chart, *figures])]
     for run in runs:
@@ -204,9 +183,3 @@ def _several(runs: Sequence[Run], images: PathLike | None) -> tuple[str, list[st
         sections.append(Section(run.label, parts))
     verdict, *lead = comparison.ranking(runs)
     return verdict, lead, sections
-
-
-def _draw(results: Coverage | Mapping[str, Coverage]) -> Sequence["Chart"]:
-    from anchorcli.drawing.charts.coverage import draw_apart
-
-    return draw_apart(results)

@@ -1,7 +1,7 @@
 """A report to share, as sections that HTML and Markdown both lay out. It names no folder."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from unicodedata import bidirectional
@@ -11,6 +11,8 @@ from anchorcli.reports.description import Table, Verbatim
 from anchorcli.reports.record import RunRecord
 
 if TYPE_CHECKING:
+    from anchorcli.analysis.coverage import Coverage
+    from anchorcli.analysis.fitting.fit import Fit
     from anchorcli.drawing.charts.chart import Chart
     from anchorcli.reports.gallery import Gallery
 
@@ -23,8 +25,14 @@ _RIGHT_TO_LEFT_WORDS = "[\u0590-\u08ff](?:[\u0590-\u08ff\u200c\u200d _-]*[\u0590
 class Charts(NamedTuple):
     """Charts, which are drawn only if the format can show them."""
 
-    draw: Callable[[], Sequence["Chart"]]
+    result: "Coverage | Mapping[str, Coverage] | Fit"
     caption: str
+
+    def draw(self) -> Sequence["Chart"]:
+        """A chart for each plot."""
+        from anchorcli.drawing.charts.coverage import draw_apart
+
+        return draw_apart(self.result)
 
 
 class Examples(NamedTuple):

@@ -1,8 +1,7 @@
 """A fit as a report to share: the verdict, before and after, the lines to paste, and examples."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from anchorcli.analysis.coverage import coverage
 from anchorcli.analysis.fitting.fit import Fit
@@ -19,9 +18,6 @@ from anchorcli.reports.gallery import Gallery, collect
 from anchorcli.reports.origin import Origin
 from anchorcli.reports.record import RunRecord, dataset_name
 from anchorcli.training.sampling import sample_images
-
-if TYPE_CHECKING:
-    from anchorcli.drawing.charts.chart import Chart
 
 
 def fit_document(
@@ -41,7 +37,7 @@ def fit_document(
         [
             Section(
                 "Before and after",
-                [Charts(partial(_draw, result), caption), *screen.comparison(name, result)],
+                [Charts(result, caption), *screen.comparison(name, result)],
             ),
             Section("By size and class", screen.by_group(result)),
             Section(
@@ -84,9 +80,3 @@ def _gallery(result: Fit, images: PathLike | None) -> Gallery:
         return gallery
     sampled = f"These are from a sample of {len(dataset.boxes):,} boxes. {gallery.remark}"
     return gallery._replace(remark=sampled)
-
-
-def _draw(result: Fit) -> Sequence["Chart"]:
-    from anchorcli.drawing.charts.coverage import draw_apart
-
-    return draw_apart(result)

@@ -6,7 +6,7 @@ from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.remedies import WORTHWHILE
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.base.text import counted, percent, short_number
+from anchorcli.base.text import counted, in_pixels, percent, short_number
 from anchorcli.matching.words import cause
 
 _FEWEST_BOXES = 20
@@ -106,13 +106,6 @@ def best_remedy(
         yield "None of the remedies that were tried is worth making."
 
 
-def cheaper_remedy(before: Coverage, remedies: Sequence[Remedy], *, sampled: bool) -> Iterator[str]:
-    """A sentence on the best remedy that needs no more pixels, if the very best one does."""
-    helpful = [each for each in remedies if each.helps and not only_raises_cap(before, each)]
-    if cheap := [r for r in helpful if r.pixels <= before.pixels_per_image < helpful[0].pixels]:
-        yield f"With the same input: {_effect(before, cheap[0], sampled)}"
-
-
 def only_raises_cap(before: Coverage, remedy: Remedy) -> bool:
     """Whether a remedy leaves the anchors, the input and the share as they are."""
     same_input = remedy.cost == 1 and remedy.median_size == before.median_size
@@ -149,8 +142,3 @@ def drawbacks(remedies: Sequence[Remedy], losses_of: Sequence[Remedy]) -> Iterat
 def times(factor: float, noun: str) -> str:
     """`4 times the pixels`, or nothing if there are hardly more."""
     return f"{short_number(factor, 1)} times the {noun}" if factor >= _SAME_COST else ""
-
-
-def in_pixels(size: float) -> str:
-    """A size with its unit, and with one decimal if it has only one digit."""
-    return f"{short_number(size, int(size < 10))} px"

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.base.text import counted, percent, short_number
+from anchorcli.base.text import counted, in_pixels, percent
 from anchorcli.drawing.charts.chart import Chart, chart, label_text
 from anchorcli.drawing.charts.statuses import add_legend, plot_shares, status_words
 from anchorcli.drawing.style import GREEN, INK, MUTED, PAPER
@@ -96,7 +96,7 @@ def _plot_by_size(axes: Axes, results: Sequence[Coverage]) -> None:
 
 def _plot_costs(axes: Axes, results: Sequence[Coverage]) -> None:
     for row, each in enumerate(results):
-        size = f"{short_number(each.median_size, int(each.median_size < 10))} px"
+        size = in_pixels(each.median_size)
         cells = size, f"{each.pixels_per_image / 1e6:,.2f} M", f"{each.anchors_per_image:,.0f}"
         for column, text in enumerate(cells):
             axes.text(column + 0.38, row, text, c=INK, ha="right", va="center")

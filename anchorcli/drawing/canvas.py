@@ -114,11 +114,6 @@ class Canvas(Figure):
         rim = self.photo_area if width > 1 else None  # A rim would swallow a hairline.
         self.marks.append(Outline(self.at(boxes), color, width, opacity, dashed, rim))
 
-    def frame(self, color: str) -> None:
-        """Draw a line just inside the canvas's edge."""
-        edge = np.array([[0.0, 0, *self.size]]) - OUTWARD * self.pen.line / 2
-        self.marks.append(Outline(edge, color, self.pen.line))
-
     def shade(self, boxes: Floats) -> None:
         """Darken the photo under (M, 4) `boxes`, once however many overlap."""
         if area := self.photo_area:

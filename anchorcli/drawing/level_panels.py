@@ -5,7 +5,6 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.boxes import aligned_iou, box_area
@@ -153,11 +152,10 @@ def _sheet(
     details = [_detail(view, canvas) for view, canvas in zip(views, canvases, strict=True)]
     scale = max(each.scale for each in [*canvases, *filter(None, details)])
     photo = image.pixels(scale) if image else None
-    overview = _reduced(photo, max(room)) if photo else None
     height = max(canvas.height for canvas in canvases)
     panels = []
     for view, canvas, detail in zip(views, canvases, details, strict=True):
-        view.paint(canvas, overview)
+        view.paint(canvas, photo)
         if detail:
             view.paint(detail, photo)
             _inset(view, canvas, detail)
@@ -191,12 +189,6 @@ def _keys(view: ShownLevel, scale: float, zoom: float | None) -> list[Swatch]:
     return [*keys, Swatch(f"enlarged {zoom:.0f}\u00d7", PAPER)] if zoom else keys
 
 
-def _reduced(photo: Image.Image, side: int) -> Image.Image:
-    """`photo` shrunk once for all panels, but not below `side` pixels."""
-    factor = max(photo.size) // side
-    return photo.reduce(factor) if factor > 1 else photo
-
-
 def _focus(view: ShownLevel) -> Floats:
     """The square that a detail shows: one cell's anchors and some cells around them."""
     anchors = view.projection.anchors(view.level, view.cells[:1])
@@ -224,5 +216,5 @@ def _inset(view: ShownLevel, canvas: Canvas, detail: Canvas) -> None:
     anchors = view.projection.anchors(view.level, view.cells).reshape(-1, 4)
     shown = canvas.at(np.concatenate([anchors, focus])) + OUTWARD * pen.line
     hidden = (aligned_iou(places, shown) > 0).sum(1)
-    detail.frame(PAPER)
+    detail.outline(focus + OUTWARD * pen.line / detail.scale, PAPER, 2 * pen.line)
     canvas.place(detail, *corners[hidden.argmin()].tolist())

@@ -22,9 +22,6 @@ FAR = 64
 # A dark rim keeps a bright line visible on a light photo. On the white margin it would muddy it.
 _RIM_OPACITY = 0.43
 
-# Drawing one rectangle takes about as long as this many pixels of a pass over the image.
-_PIXELS_PER_CALL = 60
-
 
 class Mark(Protocol):
     """Something that a figure shows."""
@@ -156,20 +153,12 @@ class Text:
     color: str
     bold: bool = False
     anchor: Literal["start", "middle", "end"] = "start"
-    turned: bool = False
-    """Whether it reads upward."""
 
     def paint(self, image: Image.Image) -> None:
         text = spelled(self.text)
         face = font(text, self.size, bold=self.bold)
         anchor = {"start": "ls", "middle": "ms", "end": "rs"}[self.anchor]
-        if not self.turned:
-            ImageDraw.Draw(image).text((self.x, self.y), text, self.color, face, anchor)
-            return
-        reach = round(face.getlength(text)) + self.size
-        mask = Image.new("L", (2 * reach,) * 2)
-        ImageDraw.Draw(mask).text((reach, reach), text, 255, face, anchor)
-        image.paste(self.color, (round(self.x) - reach, round(self.y) - reach), mask.rotate(90))
+        ImageDraw.Draw(image).text((self.x, self.y), text, self.color, face, anchor)
 
     def svg(self) -> str:
         return element(
@@ -181,7 +170,6 @@ class Text:
             font_size=self.size,
             font_weight="bold" if self.bold else None,
             text_anchor=self.anchor,
-            transform=f"rotate(-90 {self.x:g} {self.y:g})" if self.turned else None,
         )
 
 
@@ -224,21 +212,11 @@ def tint(image: Image.Image, opacity: Floats, color: str) -> None:
 
 def _paint_areas(image: Image.Image, areas: Ints, color: str, opacity: float) -> None:
     """Paint (K, 4) xyxy areas in turn, each without its last row and column."""
-    width, height = image.size
-    areas = np.clip(areas, 0, (width, height) * 2)
+    areas = np.clip(areas, 0, image.size * 2)
     areas = areas[(areas[:, 2:] > areas[:, :2]).all(1)]
-    if len(areas) < width * height / _PIXELS_PER_CALL:
-        draw, paint = ImageDraw.Draw(image, "RGBA"), _rgba(color, opacity)
-        for x1, y1, x2, y2 in areas.tolist():
-            draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
-        return
-    # Running sums over the areas' corners count how many areas cover each pixel.
-    corners = areas[:, [[1, 3], [1, 3]]] * (width + 1) + areas[:, [[0, 2], [2, 0]]]
-    plus, minus = (
-        np.bincount(corners[:, k].ravel(), None, (height + 1) * (width + 1)) for k in (0, 1)
-    )
-    coats = (plus - minus).reshape(height + 1, -1).cumsum(0).cumsum(1)[:-1, :-1]
-    tint(image, (1 - (1 - opacity) ** np.arange(coats.max() + 1, dtype=np.float32))[coats], color)
+    draw, paint = ImageDraw.Draw(image, "RGBA"), _rgba(color, opacity)
+    for x1, y1, x2, y2 in areas.tolist():
+        draw.rectangle((x1, y1, x2 - 1, y2 - 1), paint)
 
 
 def _rgba(color: str, opacity: float) -> tuple[int, ...]:

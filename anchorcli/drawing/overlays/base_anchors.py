@@ -28,7 +28,7 @@ def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Figu
     half = np.array(level.wh, np.float64) / 2
     limit = 1.12 * float(half.max())
     window = np.array([-limit, -limit, limit, limit])
-    left, bottom = round(4.2 * pen.text), 3 * pen.text
+    left, bottom = 3 * pen.text, 3 * pen.text
     canvas = Canvas.fitting(window, (side - left, side - left), pen)
     ticks = _ticks(0.92 * limit)  # A label at the very edge would be cut.
     for tick in ticks:
@@ -48,10 +48,8 @@ def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Figu
             Text(left + place, plot + size, text, size, MUTED, anchor="middle"),
             Text(left - 2, place + 0.35 * size, text, size, MUTED, anchor="end"),
         ]
-    figure.marks += [
-        Text(left + plot / 2, plot + 2.5 * size, "x (input pixels)", size, INK, anchor="middle"),
-        Text(size, plot / 2, "y (input pixels)", size, INK, anchor="middle", turned=True),
-    ]
+    unit = Text(left + plot / 2, plot + 2.5 * size, "input pixels", size, INK, anchor="middle")
+    figure.marks.append(unit)
     return figure
 
 

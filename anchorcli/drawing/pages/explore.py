@@ -86,23 +86,12 @@ def explore_page(scene: Scene, notes: tuple[str, ...]) -> str:
         projection=projection,
         backdrop=backdrop,
         layers=layers,
-        first=_first(scene),
         rule=glossary(lattice.detector) if matches else "",
         objects=objects,
         from_input=f"matrix({(right - left) / width} 0 0 {(bottom - top) / height} {left} {top})",
         notes=notes,
         data=data,
     )
-
-
-def _first(scene: Scene) -> int:
-    """Which view the page opens on: the one with the most positives, or else the middle one."""
-    if scene.matches is None:
-        return len(scene.views) // 2
-    counts = dict(
-        zip(scene.projection.lattice.levels, scene.matches.found.by_level.sum(0), strict=True)
-    )
-    return int(np.argmax([counts[view.level] for view in scene.views]))
 
 
 def _level(

@@ -53,7 +53,7 @@ def test_the_note_on_rounding_is_left_to_the_commands_that_count(cli):
     assert cli("render", "--shape", "100x100", *QUICK).err == ""
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize(
     "command",
     [
@@ -119,7 +119,7 @@ def test_a_picture_goes_through_pipes(tmp_path):
     ("arguments", "cause", "remedy"),
     [
         ("missing.jpg", "No such file", "Check the path"),
-        ("in", "directory", "Check the path"),
+        ("in", "cannot read it", "Check the path"),
         ("in/labels.csv", "not an image", "JPEG, PNG"),
         ("in/cut.jpg", "cut short", "whole"),
         ("in/speck.png", "without a cell", "--shape 640x832"),

@@ -229,10 +229,10 @@ def test_keys_reach_every_object_of_a_crowd_wherever_the_focus_is(explore):
 
 def test_zooming_keeps_the_chosen_object_or_the_middle_in_place(explore):
     page = explore("retinanet", boxes=BOXES)
+    center = np.array(middle(rectangle(page, "#stage")))
+    corner = on_screen(page, 0, 0) - center
     press(page, "++")
-    assert middle(rectangle(page, "image")) == pytest.approx(
-        middle(rectangle(page, "#stage")), abs=40
-    )
+    assert on_screen(page, 0, 0) - center == pytest.approx(2.25 * corner, abs=1)
     press(page, "0")
     page.mouse.click(*(before := on_screen(page, 306, 104)))
     press(page, "++++")

@@ -17,7 +17,7 @@ from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.detector.coders import YoloDecoding
 from anchorcli.detector.output_rules import Activation
-from anchorcli.reports.description import CORNERS, Column, Medium, Report, Table
+from anchorcli.reports.description import CORNERS, Column, JoinedNumbers, Medium, Report, Table
 
 _ON_SCREEN = 50
 _COLUMNS = (
@@ -127,8 +127,6 @@ def decode(
         name, decoder, names = _title(found.candidate), found.decoder, found.class_names
         note(*found.notes)
     else:
-        from anchorcli.models.decoding.origin import ModelOrigin
-
         name, detector = detectors.one(required=True)
         options |= {"shape": shape, "image_shape": image_shape} | tensors.read(raw)
         with detectors.explaining_counts(shape):
@@ -137,9 +135,9 @@ def decode(
                 note(*decoded.notes, *_retraining(detectors, detector, decoded))
                 outputs.print(_write_all(decoded, path))
                 return
-            names = detectors.source().classes
-            origin = ModelOrigin(detector=Path(name).name, class_names=names)
-            decoder = anchorcli.Decoder(detector, options.pop("raw"), origin=origin, **options)
+            decoder = anchorcli.Decoder(detector, options.pop("raw"), **options)
+        names = decoder.score_plan.by_class(detectors.source().classes) or ()
+        decoder.origin = decoder.origin._replace(detector=name, class_names=names)
         result = decoder.decode_sample()
         note(*result.notes, *_retraining(detectors, detector, result))
     if path and every:
@@ -253,7 +251,7 @@ def _describe(
         # A model that picks its own detections does not say which anchors they came from.
         anchor, position = (int(a[k]) if a[k] >= 0 else None for a in (result.anchors, result.rows))
         label, points = int(result.classes[k]), result.keypoints[k].tolist()
-        text = " ".join(f"{x:z.3f},{y:z.3f}" for x, y in points)
+        text = JoinedNumbers(" ".join(f"{x:z.3f},{y:z.3f}" for x, y in points))
         found = [anchor, label, float(result.scores[k]), result.boxes[k].tolist(), points, text]
         return [*found, position, names[label] if 0 <= label < len(names) else None]
 

@@ -92,7 +92,7 @@ class Decoder:
         self.box_form, self.activation = self.box_plan.form, self.score_plan.activation
         self._sample = sample.tensors
         if not head:
-            notes += judge_scores(self._sample_frame(), insisted=activation is not None)
+            notes += judge_scores(self._sample_frame(), self.box_form, insisted=bool(activation))
         self.notes, self._score_was_given = tuple(notes), min_score is not None
         min_score = rules.min if min_score is None else min_score
         self.min_score = max(float(min_score or 0), _ANY_SCORE)

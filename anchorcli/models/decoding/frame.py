@@ -73,6 +73,14 @@ class ScorePlan(NamedTuple):
         are_ready = self.activation == self.objectness_activation == "none"
         return are_ready and self.objectness.is_quantized and self.classes.is_quantized
 
+    def by_class(self, names: tuple[str, ...]) -> tuple[str, ...] | None:
+        """`names` indexed by a detection's class, or None if their number does not fit."""
+        if len(names) == self.logits.width:
+            return names
+        if len(names) != self.classes.width:
+            return None
+        return ("background", *names) if self.rules.background == "first" else names
+
     def gate(self, min_score: float) -> float:
         """A value that an anchor must reach to score `min_score`, found without any activation.
 

@@ -167,12 +167,7 @@ def class_names(model: Model, reading: ModelReading) -> tuple[str, ...] | None:
     """The file's names, indexed by a detection's class, or None if their number does not fit."""
     if isinstance(reading.reader, FinalBoxes):
         return model.classes
-    plan = reading.reader.score_plan
-    if len(model.classes) == plan.logits.width:
-        return model.classes
-    if len(model.classes) != plan.classes.width:
-        return None
-    return ("background", *model.classes) if plan.rules.background == "first" else model.classes
+    return reading.reader.score_plan.by_class(model.classes)
 
 
 def _needs_table(detector: Detector) -> bool:

@@ -36,6 +36,13 @@ def test_a_pipe_has_the_same_columns_with_and_without_detections(cli):
     assert "the best is 0.881" in empty.err
 
 
+def test_keypoints_that_start_with_a_negative_number_stay_numbers_in_a_pipe(cli):
+    boxes = np.load("boxes.npy")
+    boxes[0, 272, 4] = -70
+    np.save("boxes.npy", boxes)
+    assert cli("decode", *FACE).rows[0]["keypoints"].startswith("-2.000,72.000 ")
+
+
 def test_a_terminal_shows_the_best_and_counts_the_rest(cli):
     out = cli("decode", *FACE, "--min-score", "0", "--no-nms", terminal=True).out
     assert "896 detections in 128x128" in out

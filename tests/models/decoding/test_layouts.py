@@ -78,6 +78,13 @@ def test_a_tensor_reshaped_instead_of_transposed_is_refused_and_can_be_read():
     assert (repaired.boxes == decode_all(detector, rows).boxes).all()
 
 
+def test_a_reshaped_tensor_is_refused_although_its_scores_are_nearly_all_zero():
+    detector = load("yolov8")
+    rows = np.hstack([detector.anchors().boxes / 640, np.zeros((8400, 80))])
+    with pytest.raises(InputError, match="reshaped where it should have been transposed"):
+        decode(detector, rows.T.reshape(rows.shape))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_objects_in_random_values_are_no_sign_of_another_layout(seed):
     rng = np.random.default_rng(seed)

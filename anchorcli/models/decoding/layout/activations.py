@@ -7,7 +7,7 @@ import numpy as np
 
 from anchorcli.base.errors import InputError, option, setting, worded
 from anchorcli.detector.dimensions import MASKS
-from anchorcli.detector.output_rules import UNDECODED, Activation, Scores
+from anchorcli.detector.output_rules import UNDECODED, Activation, BoxForm, Scores
 from anchorcli.models.decoding.columns import SLACK, Columns, are_probabilities, from_0_to_1, spread
 from anchorcli.models.decoding.frame import BoxPlan, Frame, ScorePlan
 from anchorcli.models.decoding.layout.decoded import median
@@ -64,16 +64,18 @@ def settle_scores(
     return head.score_plan(pending, "none" if ready else "sigmoid")
 
 
-def judge_scores(frame: Frame, *, insisted: bool) -> list[str]:
+def judge_scores(frame: Frame, form: BoxForm, *, insisted: bool) -> list[str]:
     """Refuse, or give a note on, scores that find an object nearly everywhere."""
     typical = np.sort(frame.best_classes(spread(frame.lattice.total))[1])
     typical = typical[int(len(typical) * _TYPICAL)]
-    if typical > _SATURATED and not insisted:
+    # Beside decoded boxes, keypoints in fractions of the input can pass for probabilities.
+    most = _SATURATED if form in UNDECODED else _UNTRAINED
+    if typical > most and not insisted:
         raise InputError(
-            f"nearly every anchor scores over {_SATURATED}, so these are not this detector's "
-            "scores.",
+            f"nearly every anchor scores over {most}, so these are not this detector's scores.",
             "Check the quantization, the order of the columns, and scores.background, which says "
-            f"where the background is. To decode them anyway, state {option('activation')}.",
+            f"where the background is. A pose model needs {setting('decoding.keypoints', 17)}, or "
+            f"its own number. To decode them anyway, state {option('activation')}.",
         )
     note = f"nearly every anchor scores over {_UNTRAINED}, unlike a trained model's"
     return [note] if typical > _UNTRAINED else []

@@ -21,6 +21,7 @@ from anchorcli.models.decoding.candidates import top_positions
 from anchorcli.models.decoding.layout.axes import row_layout
 from anchorcli.models.decoding.layout.decoded import followed_format
 from anchorcli.models.decoding.layout.head import Head
+from anchorcli.models.decoding.layout.smoothness import standard_errors
 
 # Only the best anchors' neighbors are looked at: about as many as a few objects raise.
 _PROBED = 200
@@ -131,8 +132,7 @@ class _Neighbors:
 
     def lead(self, one: Shape, other: Shape) -> float:
         """By how many standard errors `one` gives the best anchors higher neighbors."""
-        gain = self._around(one) - self._around(other)
-        return float(gain.sum() / (np.linalg.norm(gain) or 1))
+        return float(standard_errors(self._around(one) - self._around(other)))
 
     def rival(self, shape: Shape, shapes: Sequence[Shape]) -> Shape | None:
         """The first other one of `shapes` that `shape` does not clearly lead."""

@@ -125,19 +125,26 @@ def _smoother_layout(
     """A layout in which a channel varies far less between cells than in the `chosen` ones."""
     counts = [level.count for level in outputs[0].lattice.levels]
     largest = counts.index(max(counts))
-    leads = {layout: np.zeros(2) for layout in layouts}
+    wins = {layout: [np.zeros((2, 0))] for layout in layouts}
     for output, layout in zip(outputs, chosen, strict=True):
         if output.width > 1:
             found = {x: _differences(output.columns(x).grid(largest)) for x in layouts}
             for other in layouts:
                 # Counting wins keeps a few objects from outweighing the background.
-                leads[other] += np.sign(found[layout] - found[other]).mean(1)
+                wins[other].append(np.sign(found[layout] - found[other]))
+    leads = {layout: standard_errors(np.hstack(each)) for layout, each in wins.items()}
     best = max(leads, key=lambda layout: float(leads[layout].sum()))
-    near, far = leads[best] / (len(outputs) / SAMPLE_SIZE) ** 0.5  # In standard errors.
+    near, far = leads[best]
     # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows. So
     # that layout must win between neighbors too, where the others need only not lose.
     holds_nearby = near > (_CLEAR if best == "bases-first" else -_CLEAR)
     return best if (near + far) / 2 > _DECISIVE and holds_nearby else None
+
+
+def standard_errors(gains: Floats) -> Floats:
+    """By how many standard errors the gains along the last axis are above 0. Ties do not count."""
+    spread = np.linalg.norm(gains, axis=-1)
+    return np.asarray(gains.sum(-1) / np.where(spread, spread, 1))
 
 
 def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:

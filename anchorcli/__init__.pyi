@@ -107,3 +107,4 @@ from .training.loss import multibox_loss as multibox_loss
 from .training.tiles import Tiles as Tiles
 
 __version__: str
+from .analysis.limits import Autoanchor as Autoanchor

@@ -94,7 +94,7 @@ def terms(detector: Detector) -> list[str]:
     if isinstance(rule, CentersRule):
         others = "Any other box has no candidate cell, and is unmatched."
         if rule.forced_means:
-            others = f"A forced box has candidate cells only because {rule.forced_means}."
+            others = f"A forced box has candidates only because {rule.forced_means}."
     release = release_of(detector)
     assumed = [f"This assumes {release}."] if release else []
     return [f"A covered box {rule.covered_means}.", others, *assumed]

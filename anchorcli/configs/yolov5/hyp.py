@@ -29,8 +29,8 @@ from anchorcli.detector.matching_rules import ULTRALYTICS_RULES
 from anchorcli.detector.source import Line, Source
 
 _UNMODELED = ("degrees", "shear", "perspective", "mixup", "cutmix", "copy_paste", "paste_in")
-_KEYS = ("scale", "mosaic", "anchor_t", "imgsz", "img_size", "multi_scale", "rect", *_UNMODELED)
-_OTHER_KEYS = ("max_det", "noautoanchor")
+_AUGMENTATION = ("scale", "mosaic", "multi_scale", "rect", *_UNMODELED)
+_KEYS = ("anchor_t", "imgsz", "img_size", "max_det", "noautoanchor", *_AUGMENTATION)
 
 
 def apply_hyp(source: Source, path: PathLike) -> Source:
@@ -44,7 +44,7 @@ def apply_hyp(source: Source, path: PathLike) -> Source:
     # opt.yaml has the command line's options, with the hyp file's under `hyp`.
     hyp = settings_of(file, reading.path)
     hyp.put_all(settings_of(file, reading.path, "hyp"))
-    if not any(map(hyp.has, _KEYS + _OTHER_KEYS)):
+    if not any(map(hyp.has, _KEYS)):
         raise reading.start.error(
             "it has none of the training settings that affect anchors, such as scale or mosaic.",
             "Pass a hyp.yaml or opt.yaml of YOLOv5 or YOLOv7, or Ultralytics' args.yaml.",

@@ -12,7 +12,7 @@ from msgspec import structs
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, worded
 from anchorcli.base.shapes import BoxFormat
-from anchorcli.detector.coders import DeltaDecoding, YoloDecoding
+from anchorcli.detector.coders import DeltaDecoding, DistanceDecoding, YoloDecoding
 from anchorcli.detector.dimensions import NARROWEST_ANCHOR
 from anchorcli.detector.file import from_tables, to_tables
 from anchorcli.detector.model import Detector
@@ -192,16 +192,23 @@ class ReadingMaker:
         for name, detector, changes, is_guess, other_size in presets:
             with suppress(InputError):
                 reading = self.of(name, detector, changes=changes, is_guess=is_guess)
-                per_cell = (
-                    detector.per_cell if model.decodes else self.per_cell or detector.per_cell
-                )
                 doubt = Doubt(
                     other_classes=bool(model.classes) and class_names(model, reading) is None,
-                    other_per_cell=sorted(per_cell) != sorted(detector.per_cell),
+                    other_head=not model.decodes and self._has_another_head(reading),
                     changes=len(changes),
                     other_size=other_size,
                 )
                 yield replace(reading, doubt=doubt)
+
+    def _has_another_head(self, reading: ModelReading) -> bool:
+        decoder = reading.reader
+        assert isinstance(decoder, Decoder)
+        if self.per_cell and sorted(self.per_cell) != sorted(decoder.detector.per_cell):
+            return True
+        # Where the graph has summed the bins, equal values give the middle one.
+        plan = decoder.box_plan
+        may_be_summed = isinstance(plan.coder, DistanceDecoding) and plan.values.width == 4
+        return may_be_summed and not decodes_alike(self.model, decoder, probes=[0])
 
     def _with_own_anchors(self, fitting: Iterable[ModelReading]) -> list[ModelReading]:
         """For a graph that decodes: the readings whose anchors and formula give what it gives."""

@@ -7,6 +7,7 @@ graph itself says what its outputs are, and no photo is needed.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -102,10 +103,10 @@ def _roles(kinds: str, rules: Scores) -> str | None:
     return roles if has_classes and len(set(runs)) == len(runs) else None
 
 
-def decodes_alike(model: Model, decoder: Decoder) -> bool:
+def decodes_alike(model: Model, decoder: Decoder, probes: Sequence[float] = PROBES) -> bool:
     """Whether the graph's boxes are those that the decoder's anchors and formula give."""
     anchors = np.arange(decoder.lattice.total)
-    for value in PROBES:
+    for value in probes:
         theirs = decoder.read(*model.run_tail(value)).boxes(anchors)
         if not same_boxes(decoder.lattice, value, theirs, model.precision):
             return False

@@ -37,8 +37,8 @@ _AGREES_WELL = 0.85
 """A preset that had to be changed is held to this IoU, since there are many of those to try."""
 _DISAGREES, _CLEAR_OBJECT = 0.62, 0.6
 """An IoU that refutes a reading, and the score that the object needs for that to be believed."""
-_FEWEST_VIEWS, _FEWEST_EACH_WAY = 6, 2
-"""The object must be found in half of the views and in this many, both plain and mirrored."""
+_FEWEST_EACH_WAY = 2
+"""The object must be found in most of the views, and in this many plain and mirrored ones."""
 _CLOSE, _ROUGH = 1.14, 1.2
 """Factors by which a measured scale may be off. Right detectors were mostly within 1.1."""
 _LARGEST_SHIFT = 0.06
@@ -50,6 +50,7 @@ _SOME_VIEWS, _MANY_VIEWS = 4, 8
 _NEARLY_WHOLE = 0.8
 """A cut box that keeps this share of its side says nothing: its model predicts the hidden part."""
 _FEWEST_CUTS = 3
+"""With fewer measurements, their median cannot outvote one that went wrong."""
 _FAR_SHORT = 0.7
 """A cut box that ends this far short of one edge is shifted, whatever the other edges show."""
 _SAME_BOX = 0.97
@@ -132,8 +133,7 @@ def judge(reading: ModelReading, seen: Sightings, views: int, trial: Trial) -> V
     """The verdict from the `views` that hold the whole object."""
     verdict = partial(Verdict, reading, normalization=trial.normalization)
     plain, mirrored = (seen.count_views(seen.zoom[:, 0] * k > 0) for k in (1, -1))
-    is_found = plain + mirrored >= max(views / 2, _FEWEST_VIEWS)
-    if not is_found or min(plain, mirrored) < _FEWEST_EACH_WAY:
+    if plain + mirrored <= views / 2 or min(plain, mirrored) < _FEWEST_EACH_WAY:
         return verdict("inconclusive", "it loses the object when the image is moved or zoomed")
     agreement = float(np.median(seen.ious))
     verdict = partial(verdict, agreement=agreement)

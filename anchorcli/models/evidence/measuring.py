@@ -26,8 +26,8 @@ Run: TypeAlias = Callable[[PhotoView], list[Array]]
 
 _CUT_AT = 0.15
 """How far from an object's center the input's edge cuts it, as a share of its side."""
-_CUT_FILL, _CUT_ZOOM = 0.8, 1.5
-"""A cut object is shown large, but it stays clear of the other edges and is not blurred."""
+_CUT_ZOOM = 1.5
+"""A cut object is shown large, but is not enlarged beyond this, which would blur it."""
 _ON_THE_OBJECT = 0.35
 """A box is on an object if their centers are this close, as a share of the object's sides."""
 _ON_THE_CUT = 0.4
@@ -229,7 +229,7 @@ def _cut_views(
     target: Target, frame: Ints, zooms: Sequence[float]
 ) -> Iterator[tuple[int, PhotoView, Floats]]:
     """Each cut's edge, its view, and the xyxy part of the object that stays visible."""
-    fit = min(_CUT_FILL * (frame / (target.box[2:] * target.view.zoom)).min(), _CUT_ZOOM)
+    fit = min(_FILL * (frame / (target.box[2:] * target.view.zoom)).min(), _CUT_ZOOM)
     for scale in (target.view.zoom * fit * zoom for zoom in zooms):
         size = target.box[2:] * scale
         for edge in range(4):

@@ -43,8 +43,8 @@ class Doubt(NamedTuple):
 
     other_classes: bool = False
     """The file names another number of classes."""
-    other_per_cell: bool = False
-    """The outputs' values repeat for another number of anchors per cell."""
+    other_head: bool = False
+    """The model shows another number of anchors per cell, or of bins."""
     is_variant: bool = False
     changes: int = 0
     other_size: bool = False
@@ -53,7 +53,7 @@ class Doubt(NamedTuple):
     @property
     def misfit(self) -> tuple[bool, bool]:
         """The part that comes from the model, and not from how common the reading is."""
-        return self.other_classes, self.other_per_cell
+        return self.other_classes, self.other_head
 
 
 @dataclass(frozen=True, eq=False)

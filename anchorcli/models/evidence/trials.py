@@ -20,15 +20,18 @@ from anchorcli.models.evidence.normalizations import Stated, normalizations, own
 from anchorcli.models.evidence.reading import ANOTHER_OBJECT, ModelReading, likely
 from anchorcli.models.files.photo import Photo, PhotoView
 
-_WORTH_TESTING, _WORTH_A_GUESS = 0.3, 0.5
-"""The score from which a detection is tested. With a guessed normalization it must be higher."""
+_WORTH_A_GUESS = 0.5
+"""The score that an object needs with a guessed normalization, since wrong ones find weak ones."""
 _MOST_LOOKS, _MOST_TRIALS = 8, 3
 """How many objects get a quick look, and how many a whole test. They bound a refusal's time."""
 _QUICK_VIEWS = 4
+"""Two plain and two mirrored ones."""
 _OBJECTS_PER_VIEW = 2
+"""The best object may be a poor one to measure, such as one that another hides."""
 AGREES = 0.78
 """The median IoU with the consensus that passes. Right detectors were measured at 0.8 to 0.99."""
 SAME_OBJECT = 0.5
+"""The IoU from which two boxes are taken for one object, as in PASCAL VOC."""
 _ABOUT_AS_WELL = 0.2
 """By how much a guessed normalization must outscore the usual one to replace it.
 
@@ -120,8 +123,8 @@ def best_objects(
 ) -> Iterator[Trial]:
     """The best objects that a reading finds in one view."""
     found = reading.read(photo.outputs(normalization, view))
-    boxes, left = boxes_in_image(found, view), found.scores >= _WORTH_TESTING
-    left &= (boxes[:, 2:] * view.zoom >= 1).all(1)
+    boxes = boxes_in_image(found, view)
+    left = (boxes[:, 2:] * view.zoom >= 1).all(1)
     for _ in range(_OBJECTS_PER_VIEW):
         if left.any():
             row = left.argmax()

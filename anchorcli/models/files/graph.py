@@ -130,7 +130,7 @@ def find_tail(graph: Graph, outputs: Sequence[str]) -> Tail:
             return False
         # YOLOv8 averages its bins with a convolution over a softmax, which is part of decoding.
         before = source(node.inputs[0], _REARRANGING)
-        return before is None or before.op != "softmax"
+        return before is None or not before.op.endswith("softmax")
 
     tail, seen, waiting = Tail([], [], [], set()), set(), list(reversed(outputs))
     while waiting:

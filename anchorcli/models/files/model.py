@@ -114,7 +114,8 @@ class Model(Result):
         """Whether the graph applies anchors, so that equal values give each cell another box."""
         if self.tail.selects:
             return False
-        return any(len(np.unique(output)) > _FEW_VALUES for output in self.run_tail(0))
+        ordered = (np.sort(output, axis=None) for output in self.run_tail(0))
+        return any(np.count_nonzero(o[1:] != o[:-1]) >= _FEW_VALUES for o in ordered)
 
     @property
     def holds_anchors(self) -> bool:

@@ -16,6 +16,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 _ARITHMETIC = ("sub", "mul", "div")
+_SCALE_INPUT = {"quantizelinear": 1, "qlinearconv": 6}
 
 
 class OnnxGraph:
@@ -57,7 +58,18 @@ class OnnxGraph:
             values = [np.zeros(inferred[name].shape, np.float32) for name in names]
         else:
             values = self._network.run(names, feeds)
-        return [(Tensor(n, v.shape, v.dtype.name), v) for n, v in zip(names, values, strict=True)]
+        pairs = zip(names, values, strict=True)
+        return [(Tensor(n, v.shape, v.dtype.name, self._quant(n)), v) for n, v in pairs]
+
+    def _quant(self, name: str) -> tuple[float, int] | None:
+        """A tensor's scale and zero point, which are inputs of the operator that makes it."""
+        node = next((n for n in self.nodes if name in n.outputs and n.op in _SCALE_INPUT), None)
+        weights = {tensor.name: tensor for tensor in self._model.graph.initializer} if node else {}
+        pair = node.inputs[_SCALE_INPUT[node.op] :][:2] if node else ()
+        if len(pair) < 2 or not weights.keys() >= set(pair):
+            return None
+        scale, zero = (onnx.numpy_helper.to_array(weights[each]).item() for each in pair)
+        return scale, zero
 
     def run(self, image: Array) -> list[Array]:
         return list(self._network.run(self.outputs, {self.inputs[0].name: image}))

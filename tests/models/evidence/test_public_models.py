@@ -1,6 +1,7 @@
 """Real exported detectors against the boxes that their makers' code gives."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -15,6 +16,11 @@ MODELS = """
     ssd_v1_quant_raw.tflite ultraface_decoded.onnx ultraface_raw.onnx yunet_320.onnx
     yunet_dynamic.onnx nanodet_m_320.onnx picodet_layout.onnx yolox_nano_fp16.tflite
     yolov5n_int8.tflite yolov5n_decoded.onnx yolov5n_raw.onnx yolov8n_full_int8.tflite
+"""
+EXPORTS = """
+    yolo26n_end2end.tflite yolov8n_nms.onnx yolov8n_pose.tflite yolov8n_litert.tflite
+    yolov8n_seg.onnx yolov8n_quantized.onnx yolov8n_rockchip.onnx yolov5_lite_cut.onnx
+    yolo11n_int8_input.tflite
 """
 
 
@@ -58,3 +64,30 @@ def test_embedded_anchors_are_the_frameworks(shared, folder, name, reference, to
     expected = np.load(shared / f"reference/anchors/{reference}.npz")["boxes"]
     boxes = anchorcli.load(folder / name).anchors().boxes
     np.testing.assert_allclose(boxes, expected, rtol=0, atol=tolerance)
+
+
+def without_metadata(path, copy):
+    with zipfile.ZipFile(path) as archive:
+        copy.write_bytes(path.read_bytes()[: archive.infolist()[0].header_offset])
+    return copy
+
+
+def assert_the_listed_boxes(shared, name, path, photo):
+    listed = json.loads((shared / "data/exports/exports.json").read_text())[name]["boxes"][photo]
+    strong = np.array([row[:6] for row in listed if row[4] >= 0.6])
+    found = anchorcli.decode_model(path, next((shared / "data").glob(f"*/photos/{photo}")))
+    ious = anchorcli.box_iou(strong[:, :4], found.boxes) * (strong[:, 5:] == found.classes)
+    assert ious.max(1).min() >= 0.85
+    assert len(found) <= len(listed) + 2
+
+
+@pytest.mark.parametrize("name", EXPORTS.split())
+def test_todays_exports_give_their_listed_boxes(shared, name):
+    photo = "astronaut.jpg" if "pose" in name else "dog.jpg"
+    assert_the_listed_boxes(shared, name, shared / "data/exports" / name, photo)
+
+
+@pytest.mark.parametrize("name", ["yolo26n_end2end.tflite", "yolo11n_int8_input.tflite"])
+def test_they_do_so_without_their_metadata(shared, tmp_path, name):
+    path = without_metadata(shared / "data/exports" / name, tmp_path / name)
+    assert_the_listed_boxes(shared, name, path, "dog.jpg")

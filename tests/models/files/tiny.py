@@ -33,6 +33,8 @@ class Net:
 
     def __init__(self, white, shape=(1, 3, SIDE, SIDE)):
         self.nodes, self.weights, self.shape, self.names = [], [], shape, map(str, count())
+        if white is None:
+            return
         mask = self.Cast(self.Greater(self.ReduceMin("image", axes=[0, 1]), white), to=1)
         spans = [self.ReduceMax(mask, axes=[0, 1, axis], keepdims=0) for axis in (2, 3)]
         sides = [self.Max(self.ReduceSum(span), 0.01) for span in spans]
@@ -134,7 +136,49 @@ def yolo_model(path, sizes=YOLO_SIZES):
     return net.save(path, maps)
 
 
-def tflite_model(path, anchor_rows, deltas, logits):
+def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.5, **metadata):
+    """The end of an Ultralytics export with two classes, whose `extra` is "pose" or "segment".
+
+    Every box reaches one and a half cells from its center. Class 1 fires in the coarsest cells
+    whose first channel is brighter than 0.9, and the keypoints lie on the box's center.
+    """
+    net, tables = Net(None, shape), []
+    distance = np.eye(bins)[[1, 2]].sum(0) * 30 if bins else [1.5]
+    more = {"": 0, "pose": 6, "segment": 32}[extra]
+
+    def convolution(stride, bias, gain=0):
+        weights = np.zeros((len(bias), shape[1], 1, 1))
+        weights[-1, 0] = gain
+        made = net.Conv("image", weights, np.array(bias, float), strides=[stride] * 2)
+        return net.Reshape(made, (0, len(bias), -1)), made
+
+    for stride in STRIDES:
+        cells = np.stack(np.meshgrid(np.arange(96 // stride), np.arange(64 // stride)))
+        centers = cells.reshape(2, -1) + offset
+        sides = convolution(stride, np.tile(distance, 4))[0]
+        if bins:
+            shares = net.Softmax(net.Reshape(sides, (0, 4, bins, -1)), axis=2)
+            sides = net.ReduceSum(net.Mul(shares, np.arange(bins)[:, None]), (2,), keepdims=0)
+        near, far = (net.Gather(sides, pair, axis=1) for pair in ((0, 1), (2, 3)))
+        center = net.Add(net.Div(net.Sub(far, near), 2), centers)
+        parts = [net.Mul(net.Concat(center, net.Add(near, far), axis=1), stride)]
+        parts.append(net.Sigmoid(convolution(stride, [-9, -45], 50 * (stride == 32))[0]))
+        if extra:
+            parts.append(convolution(stride, [0] * more)[0])
+        if extra == "pose":
+            xy = net.Mul(net.Add(net.Gather(parts[-1], (0, 1), axis=1), centers), stride)
+            seen = net.Sigmoid(net.Gather(parts.pop(), (2,), axis=1))
+            parts += [xy, seen] * 2
+        tables.append(net.Concat(*parts, axis=1))
+    outputs = [net.Concat(*tables, axis=2)]
+    if extra == "segment":
+        outputs.append(convolution(4, [0] * 32)[1])
+    stated = {"author": "Ultralytics", "task": extra or "detect", "names": "{0: 'cat', 1: 'dog'}"}
+    stated |= {"kpt_shape": "[2, 3]"} if extra == "pose" else {}
+    return net.save(path, outputs, **{k: v for k, v in (stated | metadata).items() if v})
+
+
+def tflite_model(path, anchor_rows, deltas, logits, *, classes=1, anchor_type="float32"):
     """A 4x4 grid with two anchors per cell and constant predictions, ending in the NMS operator."""
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated", reason="needs the extra")
     import flatbuffers
@@ -174,11 +218,14 @@ def tflite_model(path, anchor_rows, deltas, logits):
     graph.inputs = [tensor((1, 64, 64, 3))]
     inputs = [head(deltas), operator("LOGISTIC", [head(logits)], [tensor((1, 32, 2))])]
     graph.outputs = [tensor(()) for _ in range(4)]
-    options = {"max_detections": 20, "max_classes_per_detection": 1, "num_classes": 1}
+    options = {"max_detections": 20, "max_classes_per_detection": 1, "num_classes": classes}
     options |= {"nms_score_threshold": 0.25, "nms_iou_threshold": 0.5}
     options |= {"x_scale": 10.0, "y_scale": 10.0, "w_scale": 5.0, "h_scale": 5.0}
     custom = {"code": "TFLite_Detection_PostProcess", "customOptions": flexbuffers.Dumps(options)}
-    operator("CUSTOM", [*inputs, tensor((32, 4), anchor_rows)], graph.outputs, **custom)
+    stored = tensor((32, 4), anchor_rows, anchor_type)
+    if anchor_type == "float16":
+        stored = operator("DEQUANTIZE", [stored], [tensor((32, 4))])
+    operator("CUSTOM", [*inputs, stored], graph.outputs, **custom)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     with zipfile.ZipFile(labels := io.BytesIO(), "w") as archive:

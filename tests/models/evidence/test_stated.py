@@ -1,0 +1,179 @@
+"""Files that say what they are. Each tiny model finds the dog in a white 32 px cell."""
+
+import numpy as np
+import pytest
+
+import anchorcli
+from tests.models.files import tiny
+from tests.models.files.tiny import onnx
+
+IMAGE = np.zeros((64, 96, 3), np.uint8)
+IMAGE[:32, 32:64] = 255
+BOX = [0, 0, 96, 64]  # Three cells around the center at (48, 16), cut off by the image.
+ROWS = [
+    (y / 8, x / 8, side, side) for y in (1, 3, 5, 7) for x in (1, 3, 5, 7) for side in (0.25, 0.5)
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    calls, run = [], anchorcli.Model.run
+    monkeypatch.setattr(anchorcli.Model, "run", lambda *given: calls.append(1) or run(*given))
+    return calls
+
+
+def assert_the_dog(found):
+    np.testing.assert_allclose(found.boxes, [BOX], atol=0.01)
+    assert found.class_names[found.classes[0]] == "dog"
+    assert found.scores[0] == pytest.approx(1 / (1 + np.exp(-5)))
+
+
+@pytest.mark.parametrize(
+    ("bins", "description", "preset"),
+    [
+        (16, "", "yolov8"),
+        (16, "Ultralytics YOLO11n model trained on /home/me/yolov8/data.yaml", "yolo11"),
+        (0, "Ultralytics best model", "yolo26"),
+    ],
+)
+def test_a_file_that_states_everything_is_run_once(path, runs, bins, description, preset):
+    found = anchorcli.decode_model(
+        tiny.ultralytics_model(path, bins=bins, description=description), IMAGE
+    )
+    assert (found.candidate.preset, found.candidate.evidence) == (preset, "embedded")
+    assert (len(runs), found.notes) == (1, ())
+    assert_the_dog(found)
+
+
+def test_it_needs_no_object(path):
+    found = anchorcli.decode_model(tiny.ultralytics_model(path), IMAGE * 0)
+    assert (len(found), found.notes) == (0, ())
+
+
+def test_keypoints_are_read_and_complete_the_users_preset(path):
+    tiny.ultralytics_model(path, extra="pose")
+    for detector in (None, anchorcli.load("yolo26")):
+        found = anchorcli.decode_model(path, IMAGE, detector)
+        assert_the_dog(found)
+        assert found.keypoints.tolist() == [[[48, 16]] * 2]
+
+
+def test_the_graph_alone_shows_keypoints_and_masks(path):
+    for extra, count in (("pose", 2), ("segment", 0)):
+        tiny.ultralytics_model(path, extra=extra, author="", task="", kpt_shape="")
+        found = anchorcli.decode_model(path, IMAGE, std=255)
+        assert_the_dog(found)
+        assert found.keypoints.shape[1] == count
+
+
+def test_the_prototypes_of_masks_are_left_out_with_a_note(path):
+    found = anchorcli.decode_model(tiny.ultralytics_model(path, extra="segment"), IMAGE)
+    assert_the_dog(found)
+    assert "left out 1 output" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "words"),
+    [
+        ("yolov5", {}, "other grids"),
+        ("yolov8", {}, "another formula"),
+        ("yolo26", {"offset": 0}, "other anchors"),
+        ("yolo26", {"decoding.keypoints": 5}, "2 keypoints"),
+    ],
+)
+def test_a_detector_that_the_file_contradicts_is_refused(path, preset, settings, words):
+    tiny.ultralytics_model(path, extra="pose")
+    with pytest.raises(anchorcli.InputError, match=f"contradicts.*{words}"):
+        anchorcli.decode_model(path, IMAGE, anchorcli.load(preset, settings))
+
+
+def test_metadata_is_not_believed_where_the_graph_differs(path):
+    tiny.ultralytics_model(path, offset=0, end2end="True")
+    found = anchorcli.identify_model(path)
+    assert found.detector.grid.offset == 0
+    assert found.roles == ("decoded boxes as cxcywh, class scores",)
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 64, 96), (1, 1, 64, 96), ("n", 3, "h", "w")])
+def test_a_batch_a_gray_input_and_open_axes_all_run(path, shape):
+    tiny.ultralytics_model(path, shape=shape, imgsz="[64, 96]")
+    assert_the_dog(anchorcli.decode_model(path, IMAGE))
+
+
+def test_gray_is_made_as_opencv_makes_it(path):
+    tiny.ultralytics_model(path, shape=(1, 1, 64, 96))
+    # Yellow is 226 in gray, and the plain mean of its channels would be 170.
+    found = anchorcli.decode_model(path, IMAGE * np.uint8([1, 1, 0]))
+    assert found.scores[0] == pytest.approx(1 / (1 + np.exp(45 - 50 * 226 / 255)), abs=1e-4)
+
+
+def test_sparse_weights_run(path):
+    model = onnx.load(tiny.ultralytics_model(path))
+    dense = next(tensor for tensor in model.graph.initializer if tensor.dims == [4])
+    indices = onnx.numpy_helper.from_array(np.arange(4))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(dense, indices, [4]))
+    model.graph.initializer.remove(dense)
+    onnx.save(model, path)
+    assert_the_dog(anchorcli.decode_model(path, IMAGE))
+
+
+def test_a_file_that_its_runtime_loads_is_not_called_damaged(path):
+    tiny.ultralytics_model(path, shape=(1, 3, "h", "w"))
+    with pytest.raises(anchorcli.InputError, match=r"(?s)loads, but.*shape"):
+        anchorcli.read_model(path, 128)
+
+
+def test_a_normalization_in_the_graph_replaces_the_exporters(path):
+    model = onnx.load(tiny.ultralytics_model(path))
+    model.graph.input[0].name = "pixels"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(255), "white"))
+    model.graph.node.insert(0, onnx.helper.make_node("Div", ["pixels", "white"], ["image"]))
+    onnx.save(model, path)
+    assert anchorcli.read_model(path).normalization is None
+
+
+@pytest.mark.parametrize(
+    ("stated", "words"),
+    [
+        ({"task": "obb"}, "oriented boxes"),
+        ({"task": "classify"}, "classifier"),
+        ({"description": "Ultralytics rtdetr-l model"}, "DETR"),
+    ],
+)
+def test_other_tasks_are_refused_by_name(path, stated, words):
+    with pytest.raises(anchorcli.InputError, match=words):
+        anchorcli.read_model(tiny.ultralytics_model(path, **stated))
+
+
+def test_c_needs_no_photo_if_the_normalization_is_known(path, cli):
+    tiny.ultralytics_model(path, description="YOLO26n model trained on /home/someone/a.yaml")
+    facts = cli("decode", path, "-o", "a.c", "--json").json
+    assert (facts["detector"], facts["evidence"]) == ("yolo26", "embedded")
+    assert facts["normalization"]["std"] == 255
+    source = (path.parent / "a.c").read_text()
+    assert all(words in source for words in ("model.onnx", "NCHW", '"dog"'))
+    assert "someone" not in source
+    assert path.parent.name not in source
+    tiny.ultralytics_model(path, author="")
+    assert "--std" in cli("decode", path, "-o", "b.c").err
+    assert cli("decode", path, "-o", "b.c", "--std", "255").code == 0
+
+
+def test_float16_anchors_are_read(tmp_path):
+    path = tiny.tflite_model(
+        tmp_path / "a.tflite", ROWS, [[0] * 4] * 2, [[0, 0]] * 2, anchor_type="float16"
+    )
+    assert anchorcli.load(path).lattice().levels[0].wh == ((16, 16), (32, 32))
+
+
+@pytest.mark.parametrize(("classes", "background"), [(1, "first"), (2, "none")])
+def test_the_operator_says_whether_there_is_a_background(tmp_path, classes, background):
+    path = tiny.tflite_model(
+        tmp_path / "a.tflite", ROWS, [[0] * 4] * 2, [[0, 0]] * 2, classes=classes
+    )
+    assert anchorcli.load(path).scores.background == background

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 import anchorcli
 
 TAG, TABLE = "</script><b>$x$", "a|b *c* @d [e](f) `g"
+PHOTO = "'&amp;.jpg" if os.name == "nt" else '"><i>|.jpg'  # As awkward as the system allows.
 SECRET = "Rue Secrète 12"
 
 
@@ -36,7 +38,7 @@ def folder(tmp_path_factory):
             annotations.append(
                 {"image_id": k, "category_id": label, "bbox": [x, x + 20, size, size]}
             )
-        path = root / f'{k}"><i>|.jpg'
+        path = root / f"{k}{PHOTO}"
         Image.fromarray(pixels).save(path, exif=exif, comment=SECRET, quality=95)
         images.append({"id": k, "file_name": str(path), "height": 300, "width": 300})
     categories = [{"id": 1, "name": TAG}, {"id": 2, "name": TABLE}]

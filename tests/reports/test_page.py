@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import anchorcli
-from tests.reports.conftest import TABLE, TAG
+from tests.reports.conftest import PHOTO, TABLE, TAG
 
 BACKGROUND = "getComputedStyle(document.body).backgroundColor"
 CHART_INK = """getComputedStyle([...document.querySelectorAll('.charts text')]
@@ -19,7 +19,7 @@ def test_names_are_text_and_the_keyboard_reaches_everything(page, visit):
     assert tab.locator(".case").first.inner_text().split("\n")[1:] == [
         TAG,
         "6\u00d76 px, IoU\xa00.04",
-        '0"><i>|.jpg',
+        f"0{PHOTO}",
         "at 40, 60, 46, 66",
     ]
     for _ in range(tab.locator("nav a").count() + 1):

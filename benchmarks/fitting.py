@@ -79,6 +79,11 @@ def run() -> Iterator[Comparison]:
         ours, theirs = (process(ANCHORCLI, job, path, "-p", preset) for job in ("fit", "coverage"))
         job = f"`fit` process, {preset}, 200,000 boxes"
         yield Comparison(job, ours.seconds, "`coverage` process", theirs.seconds)
+    for preset in ("torchvision-retinanet", "py-faster-rcnn"):
+        command = (ANCHORCLI, "coverage", path, "-p", preset)
+        ours, theirs = process(*command, "--what-if"), process(*command)
+        job = f"`coverage --what-if` process, {preset}, 200,000 boxes"
+        yield Comparison(job, ours.seconds, "`coverage` process", theirs.seconds)
     # One small test set for both sizes leaves little to time but the search.
     fitting = partial(fit, load("torchvision-retinanet"), test=synthetic(20, 140, seed=1))
     large, small = (seconds(partial(fitting, synthetic(n // 7, n)), 3) for n in (200_000, 20_000))

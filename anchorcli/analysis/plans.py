@@ -1,7 +1,7 @@
 """The remedies that suit a coverage's reasons, each with the variants that are tried."""
 
 from collections.abc import Iterator
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -101,7 +101,7 @@ def _every_plan(before: Coverage, first: Plan) -> Iterator[Plan]:
 
 def own_size(before: Coverage) -> float:
     """The boxes' median size in the images' own pixels."""
-    return float(np.median(box_area(before.dataset.boxes))) ** 0.5
+    return sqrt(np.median(box_area(before.dataset.boxes)))
 
 
 def _tile_sides(before: Coverage, input_shape: Shape) -> list[int]:

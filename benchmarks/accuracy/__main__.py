@@ -1,6 +1,7 @@
 """Train a small RetinaNet with stock anchors and with those that `fit` advises, and compare AP.
 
-FOLDER holds one folder per dataset, with its images. A training run takes about 100 s of one core.
+FOLDER holds one folder per dataset, with its images. Where stock anchors cover 45 to 75%, halved
+and fitted ones are trained whatever the verdict. A training run takes about 100 s of one core.
 Features and finished runs are cached, so an interrupted benchmark resumes.
 """
 
@@ -16,16 +17,19 @@ import torch
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 import anchorcli
+from anchorcli.analysis.remedies import edited, resized_anchors
 from benchmarks.accuracy.retinanet import average_precision, frozen_features
 from benchmarks.accuracy.samples import read_samples
 from benchmarks.harness import SCRATCH
+
+DOUBTFUL = (0.45, 0.75)
 
 
 class Experiment:
     """One dataset, divided into training and test images."""
 
-    def __init__(self, folder: Path, split: int, cache: Path) -> None:
-        self.name, self.split, self.samples = folder.name, split, read_samples(folder)
+    def __init__(self, folder: Path, side: int, split: int, cache: Path) -> None:
+        self.name, self.split, self.samples = folder.name, split, read_samples(folder, side)
         content = self.samples.pixels.tobytes() + np.vstack(self.samples.boxes).tobytes()
         self.cache = cache / f"{self.name}-{hashlib.sha256(content).hexdigest()[:12]}"
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -55,33 +59,39 @@ class Experiment:
         resize = {"resize.short": min(shape), "resize.max_long": max(shape)}
         stock = anchorcli.load("torchvision-retinanet", resize)
         dataset = self.samples.dataset(training)
+        covered = anchorcli.coverage(stock, dataset).share
+        doubtful = DOUBTFUL[0] <= covered <= DOUBTFUL[1]
         fits = {"": anchorcli.fit(stock, dataset)}
-        if fits[""].addition and fits[""].recommendation == "keep":
+        if fits[""].addition and fits[""].recommendation == "keep" and not doubtful:
             fits[" with `--add`"] = anchorcli.fit(stock, dataset, add=True)
+        halved = edited(stock, resized_anchors(stock, 0.5))
         for option, result in fits.items():
-            covered = (anchorcli.coverage(d, dataset).share for d in (stock, result.detector))
             row = [f"{self.name} ({len(training)} / {len(test)}){option}", result.recommendation]
-            row.append(" to ".join(f"{share:.0%}" for share in covered))
-            if result.recommendation != "change":
-                yield [*row, "", "", ""]
+            row.append(f"{covered:.0%} to {anchorcli.coverage(result.detector, dataset).share:.0%}")
+            if result.recommendation != "change" and not doubtful:
+                yield [*row, "", "", "", ""]
                 continue
-            scores = [[self.ap(d, seed) for seed in seeds] for d in (stock, result.detector)]
-            row += [", ".join(f"{ap:.1f}" for ap in each) for each in scores]
-            yield [*row, f"{np.mean(scores[1]) - np.mean(scores[0]):+.1f}"]
+            was, now = ([self.ap(d, seed) for seed in seeds] for d in (stock, result.detector))
+            half = [self.ap(halved, seed) for seed in seeds if doubtful]
+            row += [", ".join(f"{ap:.1f}" for ap in each) for each in (was, half, now)]
+            yield [*row, f"{np.mean(now) - np.mean(was):+.1f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--side", type=int, default=256, help="The images' longer side.")
     parser.add_argument("--split", type=int, default=1, help="The seed that picks the test images.")
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11], help="For training.")
     parser.add_argument("--cache", type=Path, default=SCRATCH / "accuracy")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    print("| Dataset (training / test images) | Verdict | Covered | Stock AP | Fitted AP | Gain |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Dataset (training / test) | Verdict | Covered | Stock | Halved | Fitted | Gain |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     for folder in sorted(path for path in options.folder.iterdir() if path.is_dir()):
-        for row in Experiment(folder, options.split, options.cache).rows(options.seeds):
+        for row in Experiment(folder, options.side, options.split, options.cache).rows(
+            options.seeds
+        ):
             print(f"| {' | '.join(row)} |", flush=True)
 
 

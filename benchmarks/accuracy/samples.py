@@ -8,7 +8,6 @@ from PIL import Image, ImageOps
 
 import anchorcli
 
-LONG_SIDE = 256
 MOST_IMAGES = 900
 STRIP = (128, 384)
 RECEIPTS = "ICDAR-2019-SROIE"
@@ -55,12 +54,12 @@ class Samples:
         )
 
 
-def read_samples(folder: Path) -> Samples:
+def read_samples(folder: Path, long_side: int) -> Samples:
     """The dataset in `folder`: the receipts' repository, or anything that anchorcli reads."""
-    return _receipt_strips(folder) if folder.name == RECEIPTS else _letterboxed(folder)
+    return _receipt_strips(folder) if folder.name == RECEIPTS else _letterboxed(folder, long_side)
 
 
-def _letterboxed(folder: Path) -> Samples:
+def _letterboxed(folder: Path, long_side: int) -> Samples:
     inner, one_class = REPOSITORIES.get(folder.name, (".", False))
     dataset = anchorcli.read_dataset(folder / inner)
     endings = (".jpg", ".jpeg", ".png")
@@ -68,7 +67,7 @@ def _letterboxed(folder: Path) -> Samples:
     usable = [i for i in np.unique(dataset.image) if Path(dataset.names[i]).stem in files]
     usable.sort(key=dataset.names.__getitem__)
     chosen = np.random.default_rng(0).permutation(usable)[:MOST_IMAGES]
-    scales = LONG_SIDE / dataset.shapes[chosen].max(1)
+    scales = long_side / dataset.shapes[chosen].max(1)
     shapes = np.rint(dataset.shapes[chosen] * scales[:, None]).astype(int)
     canvas = -(-shapes.max(0) // 32) * 32
     pixels = np.full((len(chosen), *canvas, 3), 114, np.uint8)

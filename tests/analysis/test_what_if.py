@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from anchorcli import coverage, load, preset_names, read_dataset, what_if
-from anchorcli.analysis import remedies
+from anchorcli.analysis import plans, remedies
+from anchorcli.analysis.what_if import _Trials
+from anchorcli.detector.presets import preset_source
 from tests.analysis.test_coverage import dataset, scattered
 
 
@@ -89,3 +91,86 @@ def test_a_slide_gets_tiles_near_the_size_of_the_input():
     slide = dataset(np.c_[corners, corners + 40], [(80_000, 100_000)])
     best = what_if(coverage(load("torchvision-retinanet"), slide))[0]
     assert (best.name, best.covered) == ("tiles", 50)
+
+
+def test_a_remedy_is_worthwhile_from_one_point():
+    for small, helps in ((9, False), (11, True)):
+        sides = np.where(np.arange(1000) < small, 17, 64)[:, None] * np.ones(2)
+        data = dataset(
+            np.c_[np.full((1000, 2), 100), 100 + sides], [(800, 800)] * 1000, range(1000)
+        )
+        assert by_name(load("torchvision-retinanet"), data)["finer level"].helps == helps
+
+
+def test_a_pair_is_tried_where_no_remedy_helps_alone_and_its_options_give_its_figures():
+    data = scattered(np.array([18, 9]), (1080, 1920), images=10)
+    pair, *singles = what_if(coverage(load("py-faster-rcnn"), data))
+    assert (pair.name, pair.helps) == ("tiles + smaller sizes", True)
+    assert not any(single.helps for single in singles)
+    _, sizes, _, tile = pair.options.split()
+    again = coverage(load("py-faster-rcnn", sizes=sizes), data, tile=int(tile))
+    assert pair.covered == again.covered > 0.68 * again.evaluated
+    assert {f"    base_size={sizes},", "sahi"} <= {*pair.lines, *" ".join(pair.lines).split()}
+
+
+@pytest.mark.parametrize(("thin", "paired"), [(19, False), (21, True)])
+def test_pairs_are_tried_until_four_fifths_are_covered(thin, paired):
+    sides = np.where(np.arange(100)[:, None] < thin, (40, 6), (17, 17))
+    data = dataset(np.c_[np.full((100, 2), 100), 100 + sides], [(800, 800)] * 100, range(100))
+    names = by_name(load("torchvision-retinanet"), data)
+    assert any("+" in name for name in names) == paired
+
+
+@pytest.mark.parametrize(
+    ("shape", "side", "first"), [((640, 640), 3, "larger input"), ((3000, 3000), 14, "tiles")]
+)
+def test_tiles_outrank_a_larger_input_only_if_they_show_more_detail(shape, side, first):
+    found = by_name(load("yolov8"), scattered(side, shape))
+    assert found["tiles"].covered > found["larger input"].covered
+    assert next(name for name in found if name in ("tiles", "larger input")) == first
+
+
+def test_points_get_a_finer_level_and_lines_in_ultralytics_words():
+    found = by_name(load("yolo11"), scattered(5, (640, 640)))
+    assert found["finer level"].share == found["larger input"].share == 1
+    assert found["larger input"].lines[1:] == ("imgsz=1280",)
+    assert "yolo11s-p2.yaml" in " ".join(found["finer level"].lines)
+    assert found["finer level"].verdict is None
+
+
+def test_the_lines_start_from_the_users_config_and_hold_their_shape():
+    source, data = preset_source("yolov5"), scattered(2.5, (640, 640))
+    found = what_if(coverage(source.detector(), data, 320), original=source)
+    [larger] = (remedy for remedy in found if remedy.name == "larger input")
+    assert (larger.options, larger.lines[1:]) == ("--shape 640x640", ("--img 640",))
+
+
+def test_a_cap_on_detections_is_raised_to_a_round_number():
+    before = coverage(load("mmdet-retinanet"), scattered(60, (800, 1280), images=2, each=230))
+    more = {remedy.name: remedy for remedy in what_if(before)}["more detections"]
+    assert (before.over_max_detections, more.over_max_detections) == (260, 0)
+    assert (more.helps, more.covered, more.lines[-1]) == (True, before.covered, "max_per_img=300,")
+
+
+def test_a_mosaics_cap_makes_room_for_four_images():
+    more = by_name(load("yolox"), scattered(40, (640, 640), images=8, each=100))["more boxes"]
+    assert (more.helps, more.lines[-1]) == (True, "max_labels=400,")
+
+
+def test_tiles_get_smaller_until_a_box_spans_three_cells():
+    def smallest(side):
+        before = coverage(load("yolov8", {"training": {}}), scattered(side, (640, 3200)))
+        return plans._tile_sides(before, before.detector.input.shape)
+
+    # The largest four span 3200 px two, three, four and six times. 24 px is three cells.
+    assert smallest(24.5) == [1792, 1248, 960, 640]
+    assert smallest(23.5) == [1792, 1248, 960, 640, 320]
+
+
+def test_the_largest_tiles_with_most_of_the_gain_are_chosen(monkeypatch):
+    before = coverage(load("yolov8"), scattered(5))
+    trials = _Trials(before, before.dataset)
+    merits = {None: 0, 4: 0.6, 3: 0.7, 2: 1}
+    monkeypatch.setattr(trials, "merit", lambda plan: merits[plan.tile])
+    [chosen] = trials.choose([remedies.Plan(tile=side) for side in (4, 3, 2)])
+    assert chosen.tile == 3

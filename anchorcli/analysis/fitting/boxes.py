@@ -22,8 +22,10 @@ View: TypeAlias = Literal["training", "augmented", "inference"]
 Grouping: TypeAlias = Literal["size", "class"]
 
 _MOST_DRAWN = 16_000
+"""The boxes in the loader's random draws, which bounds the time. It is twice a search's sample."""
 _RARE_CLASS = 30
-"""A class with fewer boxes than this counts for less than the others, in proportion."""
+"""A class with fewer boxes than this counts for less than the others, in proportion,
+since its share is mostly luck."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,8 +28,9 @@ from anchorcli.matching import Inputs
 _ADDITION_LEAD = 0.1
 """How much more than a recommended move an addition has to gain, to be worth its cost. This is a
 judgment: it takes a new head and a third more anchors, so it should bring twice `LEAST_GAIN`."""
-_ESTIMATE_ERROR = 0.05
-"""How far a remedy's gain may lie above the estimate from the search's sample."""
+_ESTIMATE_ERROR = 0.07
+"""How far a remedy's gain may lie above the estimate from the search's sample. It was at most 0.048
+for five presets on five public datasets."""
 
 
 class Addition(NamedTuple):
@@ -193,7 +194,10 @@ class _Fitter:
             with suppress(InputError):
                 detector = remedies.edited(self.current, plan.edits)
                 if self._may_beat(detector, best.verdict):
-                    best = max(best, self._judged(detector), key=_rank)
+                    other = self._judged(detector)
+                    # A near tie goes to the search, whose closer fit the gain does not show.
+                    if _rank(other.verdict) > _rank(best.verdict, lead=remedies.WORTHWHILE):
+                        best = other
         return best
 
     def offer(self, moved: Judgment) -> Addition | None:
@@ -224,9 +228,8 @@ class _Fitter:
         return _Candidate(self.judge.verdict(effect, tested), effect, tested)
 
 
-def _rank(candidate: _Candidate) -> tuple[bool, bool, float]:
-    verdict = candidate.verdict
-    return verdict.recommendation == "change", not verdict.worse, verdict.overall_gain
+def _rank(verdict: Judgment, lead: float = 0) -> tuple[bool, bool, float]:
+    return verdict.recommendation == "change", not verdict.worse, verdict.overall_gain + lead
 
 
 def check_fit(

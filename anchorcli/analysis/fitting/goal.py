@@ -15,9 +15,10 @@ from anchorcli.detector.model import Detector
 from anchorcli.matching import rule_of
 
 HALVING_COST = 1 / 3
-"""What halving a box's support costs, where covering a box is worth 1."""
+"""What halving a box's support costs, where covering a box is worth 1. A box with an eighth of
+its support then counts as lost."""
 _FREE_LOSS = 0.8
-"""A box can fall to this share of its support at no cost."""
+"""A box can fall to this share of its support at no cost, since any move shifts a few positives."""
 
 
 class Goal(NamedTuple):

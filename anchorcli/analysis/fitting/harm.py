@@ -19,16 +19,19 @@ from anchorcli.detector.model import Detector
 Loss: TypeAlias = Literal["coverage", "positives", "level"]
 
 _GROUP_BOXES, _GROUP_SHARE = 20, 0.005
-"""A group is protected if it has this many boxes, and this share of the dataset's."""
+"""A group is protected if it has this many boxes, and this share of the dataset's. In a smaller
+one, two boxes would decide, or a handful of wrong labels would veto every change."""
 _WELL_SERVED = 0.6
-"""The positives of a group are protected if this share of it is covered."""
+"""The positives of a group are protected if this share of it is covered. Below that, many are
+forced ones, whose loss says little."""
 _GROUP_DROP, _OVERALL_DROP = 0.08, 0.01
-"""The fall in coverage that harms a group, and the dataset as a whole."""
+"""The fall in coverage that harms a group, and the dataset as a whole. Both are judgments."""
 _LEAST_POSITIVES, _LEAST_SUPPORT = 0.55, 0.5
-"""The shares of its positives and of its support that a well-served group has to keep."""
-_REPAIRS = 5
-_EMPHASIS = 2.5
-"""Each repair multiplies the weight of the harmed boxes by this."""
+"""The shares of its positives and of its support that a well-served group has to keep. Faces that
+went from 31 positives to 12 lost 5 points of AP in a training run."""
+_REPAIRS, _EMPHASIS = 5, 2.5
+"""Each repair multiplies the weight of the harmed boxes, so that they can come to outweigh a
+hundred times as many others."""
 
 
 class Harm(NamedTuple):

@@ -18,6 +18,7 @@ from anchorcli.analysis.fitting.verdict import (
     paired_gain,
 )
 from anchorcli.analysis.limits import Autoanchor, autoanchor
+from anchorcli.analysis.remedies import WORTHWHILE
 from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Result
@@ -33,8 +34,6 @@ the boxes that a search draws, and it leaves a hundred images to hold out."""
 _RISK = 0.25
 """The gain that moving anchors must bring, as a share of what they cover now. In our training
 runs, a move cost well-served boxes some accuracy even where they kept their support."""
-_CLEAR_LOSS = 0.01
-"""A firm loss of less than this point is too small to call the anchors worse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ class Judgment(Result):
         They are never worse than anchors that training would not keep.
         """
         mean, _, high = self.gain
-        loses = high is not None and high < 0 and mean < -_CLEAR_LOSS
+        loses = high is not None and high < 0 and mean < -WORTHWHILE
         return (bool(self.harms) or loses) and not self.mends_autoanchor
 
     @property

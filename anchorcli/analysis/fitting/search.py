@@ -22,13 +22,16 @@ class _Round(NamedTuple):
     last_rate: float
 
 
+# These numbers, and those of the objective and the sample, only work together, so they are measured
+# together, by `benchmarks.fitting` and `benchmarks.accuracy`. A test pins the resulting anchors.
 _ROUNDS = (
     _Round(16, 50, 128, 0.2, 0.05),
     _Round(4, 60, 256, 0.06, 0.02),
     _Round(1, 100, 1024, 0.03, 0.002),
 )
 _JUDGING_BOXES = 2048
-_SNAPPED_NUMBERS = 6
+_SNAPPED_NUMBERS, _COARSE = 6, 0.01
+"""How many numbers get a last try, of those whose rounding moves a side by more than this share."""
 
 _GAPS = (1.05, 1.15, 1.3, 1.5, 2)
 """Factors between neighboring sizes or ratios, tried in turn until the anchors are sound."""
@@ -142,7 +145,7 @@ def _snapped(form: Form, objective: Objective, point: Floats) -> Floats:
         return point
     error = np.abs(log_sides(form.rounded(point).base_anchors) - form.log_sides(point)).ravel()
     felt = (np.abs(_slopes(form, point)) * error).max(1)
-    coarse = [k for k in np.argsort(-felt)[:_SNAPPED_NUMBERS] if felt[k] > 0.01]
+    coarse = [k for k in np.argsort(-felt)[:_SNAPPED_NUMBERS] if felt[k] > _COARSE]
     for step in (0.15, -0.15, 0.06, -0.06):
         for k in coarse:
             moved = form.tidied(point[None] + step * (np.arange(len(point)) == k))[0][0]

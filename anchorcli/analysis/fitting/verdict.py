@@ -22,8 +22,8 @@ LEAST_IMAGES = 20
 LEAST_GAIN = 0.05
 """Five points of coverage, which were worth about one point of AP in our training runs."""
 
-_RESAMPLES = 2000
-_GROUPS = 500
+_RESAMPLES, _GROUPS = 2000, 500
+"""The bootstrap's draws, and the most groups of images that it draws from. They bound its time."""
 _PER_BOX = ("best_iou", "best_anchor", "positives", "reason_code", "passes", "measure", "by_level")
 
 

@@ -279,3 +279,16 @@ def test_what_cannot_be_fitted_is_refused(preset, options, message):
 def test_many_rounded_anchors_keep_an_area_and_differ():
     dataset = about([(20, 20)], 4)
     assert_sound(fit(load("torchvision-retinanet"), dataset, per_cell=64).detector)
+
+
+def test_the_search_still_gives_the_anchors_of_the_version_whose_accuracy_was_measured():
+    """If a tuned number moves these, run `benchmarks.accuracy` and `benchmarks.fitting` again."""
+    small = about([(12, 12), (17, 17), (11, 22), (22, 11)] * 6 + [(45, 45)], 1000, spread=0.1)
+    recipe = fit(load("torchvision-retinanet", {"resize.short": 640}), small).detector.recipe
+    assert recipe.sizes[:2] == ((16, 40, 47), (51, 77, 101))
+    ratios = [0.68, 1.01, 1.42, 0.501, 0.955, 1.98]
+    assert np.ravel(recipe.ratios[:2]) == pytest.approx(ratios, rel=0.011)
+    sides = [58, 12, 52, 16, 70, 15, 131, 17, 142, 24, 180, 19, 348, 32, 287, 39, 382, 43]
+    assert np.ravel(fit(load("yolov5"), TEXT_LINES).detector.recipe.wh) == pytest.approx(
+        sides, rel=0.011
+    )

@@ -89,3 +89,11 @@ def test_a_subgraph_gets_its_options_from_the_graph_that_uses_it(edited, written
 )
 def test_counts_that_disagree_are_found_on_their_lines(edited, old, new, line):
     assert [(f.rule, f.line) for f in edited(GRAPH, old, new).findings] == [("counts", line)]
+
+
+@pytest.mark.parametrize(("count", "message"), [(100, "has no Ssd"), (101, "over 100 options")])
+def test_a_node_may_have_100_options(written, refusal, count, message):
+    fields = " ".join(f"key_{number}: 1" for number in range(count))
+    assert message in refusal(
+        written, f'node {{ calculator: "A" options {{ [a] {{ {fields} }} }} }}'
+    )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from math import lcm
 
 from anchorcli.base.arithmetic import round_up_to
-from anchorcli.configs.parsers.settings import SIDE, SIDES, SWITCH, Settings
+from anchorcli.configs.parsers.settings import SIDE, SIDES, SWITCH, WHOLE, Settings
 from anchorcli.configs.reading import Reading
 
 DEFAULT_SIDE = 640
@@ -44,7 +44,7 @@ def start_anchor_free(
     if "OBB" in head or settings.read("nm", SIDE, MASKS) != MASKS:
         reading.leave_out("decoding", f"the extra outputs of {head:.40} are not modeled")
         return
-    bins = settings.read("reg_max", SIDE, 16)
+    bins = settings.read("reg_max", WHOLE, 16)
     reading.tables["decoding"].pop("bins", None)
     reading.table("decoding", settings.line("reg_max"), bins=bins if bins > 1 else None)
     if "Pose" in head:

@@ -14,7 +14,7 @@ from typing import IO, Any
 from anchorcli.base.errors import InputError
 
 # YOLO26n takes 73,000 instructions, and YOLOv9e with its moving average and optimizer 456,000.
-# This many are read in about half a second.
+# A step is an instruction, and this many are read in about half a second.
 MAX_STEPS = 700_000
 _MAX_SETTINGS = 5_000  # A model's YAML and a run's options each have a few hundred values.
 
@@ -86,10 +86,11 @@ def unpickle(stream: IO[bytes], count: int) -> tuple[list[Any], list[Any]]:
     memo: list[Any] = [None] * MAX_STEPS  # Python numbers its entries in order.
     unnumbered = itertools.count()
     argument: Any
+    steps = 0
     instructions = itertools.chain(*(pickletools.genops(stream) for _ in range(count)))
-    for step, (opcode, argument, _) in enumerate(instructions):
-        if step >= MAX_STEPS:
-            raise InputError(f"it passes the limit of {MAX_STEPS:,} pickled values.")
+    for opcode, argument, _ in instructions:
+        if (steps := steps + 1) > MAX_STEPS:
+            raise InputError(f"reading it passes the limit of {MAX_STEPS:,} steps.")
         match opcode.name:
             case "LONG_BINPUT" | "BINPUT" | "MEMOIZE":
                 memo[next(unnumbered) if argument is None else argument] = stack[-1]
@@ -113,6 +114,7 @@ def unpickle(stream: IO[bytes], count: int) -> tuple[list[Any], list[Any]]:
             case "STOP":
                 unnumbered = itertools.count()
             case name:
+                steps += 2  # These take up to three times as long.
                 _rarer_step(name, argument, stack, references)
     return stack, references
 

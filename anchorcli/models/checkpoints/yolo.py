@@ -98,7 +98,9 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     if _forgot_mosaic(training, release):
         training["mosaic"] = None
         reading.assume("a mosaic, though this release saves 0 once it is closed", "training.crop")
-    source = apply_settings(replace(reading.source(), name=reading.path), training, release)
+    # YOLOv9 saves `opt`, as YOLOv5 does, and matches as the first release of Ultralytics did.
+    trainer = release or ("8.0.0" if "opt" in fields(archive.root) else None)
+    source = apply_settings(replace(reading.source(), name=reading.path), training, trainer)
     return replace(source, name=reading.name, classes=class_names(fields(model).get("names")))
 
 
@@ -117,7 +119,8 @@ def _modules(model: Pickled) -> Iterator[SavedModule]:
     seen: set[int] = set()
     while waiting:
         name, module = waiting.pop()
-        if isinstance(module, Pickled):
+        if isinstance(module, Pickled) and id(module) not in seen:
+            seen.add(id(module))
             yield SavedModule(name[1:] or "model", module.kind, fields(module))
         children = fields(module).get("_modules")
         if isinstance(children, dict) and id(children) not in seen:

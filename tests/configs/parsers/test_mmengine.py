@@ -215,3 +215,8 @@ def test_text_costs_a_step_for_twenty_characters(variables):
     assert len(variables("a = 'x' * 1_900_000")["a"]) == 1_900_000
     with pytest.raises(InputError, match="200,000 steps"):
         variables("a = 'x' * 2_100_000")
+
+
+def test_whole_numbers_go_up_to_63_bits(variables):
+    found = variables("a = 2**63\nb = a + 1")
+    assert (found["a"], "out of range" in str(first_unreadable(found))) == (2**63, True)

@@ -140,9 +140,11 @@ def test_settings_are_cut_off_after_5000_values(read, before, side):
     assert read({"model": model(anchored_head()), "opt": options}).detector().input.width == side
 
 
-def test_the_limit_on_values(read):
-    with pytest.raises(InputError, match="limit of 700,000 pickled values"):
+def test_the_limit_on_steps(read):
+    with pytest.raises(InputError, match="limit of 700,000 steps"):
         read(zipped(b"N" * 700_001 + b"."))
+    with pytest.raises(InputError, match="limit of 700,000 steps"):
+        read(zipped(b"}" * 234_000 + b"."))
 
 
 @pytest.mark.parametrize("save", [lambda value: zipped(*pickled(value)), legacy])

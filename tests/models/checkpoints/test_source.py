@@ -106,7 +106,7 @@ def test_a_head_is_found_by_its_attributes_and_one_of_several_by_its_name(saved)
 
 def test_a_head_with_more_outputs_has_no_known_decoding(read):
     assert read(model(anchored_head(outputs=17))).detector().decoding is None
-    assert read(model(points_head(no=7))).detector().decoding is None
+    assert read(model(points_head(bins=0, no=7))).detector().decoding is None
 
 
 @pytest.mark.parametrize("masks", [32, 16])
@@ -152,6 +152,11 @@ def test_ultralytics_release_and_settings(read, release, grows):
     detector = read(saved).detector()
     assert detector.input.shape == (416, 416)
     assert detector.matching.min_side == grows
+
+
+def test_yolov9_does_not_enlarge_small_boxes(read):
+    saved = {"model": model(points_head("DualDDetect")), "opt": {"imgsz": 320}}
+    assert read(saved).detector().matching.min_side is None
 
 
 @pytest.mark.parametrize(

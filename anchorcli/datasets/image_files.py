@@ -104,9 +104,7 @@ def with_image_shapes(
         return dataset.noting(f"the folder of {option('images')} has none.") if images else dataset
     index, names, sides = NameIndex(image_files), list(dataset.names), dataset.shapes.tolist()
     unread, labeled, pictures = [], dict[str, int](), {}
-    for done, i in enumerate(unknown):
-        if done % 1000 == 0:
-            request.progress(done, len(unknown))
+    for i in request.reporting(unknown):
         if file := _image_at(places[i], index, image_files, base):
             if (first := labeled.setdefault(file, i)) != i:
                 _refuse_second_version(dataset, first, i, base + file)

@@ -163,11 +163,11 @@ def _read_yolo(path: str) -> Predictions:
     files = label_texts(files_under(path)) if os.path.isdir(path) else [path]
     rows = read_rows(Request(path, files, (), False, unreported), lambda head: True)
     numbers, widths = yolo.numbers_in(rows)
-    if (odd := widths != 6).any():
+    if (odd := widths != yolo.SCORED_BOX).any():
         row = int(odd.argmax())
         count = counted(int(widths[row]), "number")
         raise rows.error(row, f"it has {count}, but a box with its score takes 6.", _YOLO_FORM)
-    table = numbers.reshape(-1, 6)
+    table = numbers.reshape(-1, yolo.SCORED_BOX)
     label, scores = yolo.class_numbers(rows, table[:, 0]), table[:, 5]
     if (wrong := (scores < 0) | (scores > 1)).any():
         cause = "its last number is not a score from 0 to 1."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,12 @@ UNQUOTED = "\x1f"
 """The separator that replaces a file's own once its quotes have been removed."""
 _SAMPLE = 200
 """How many rows are examined to work out a table's layout."""
+_WIDEST, _LONGEST = 256, 4_096
+"""The cells and characters of a row that are examined. A box's columns come long before these."""
+_NUMBERS_IN_DATA = 3
+"""A row with this many numbers is data: a box with at most one of its four broken, and no title."""
+_MOST_PADDING = 8
+"""Short rows are filled with empty cells, but not to many times the size of the file."""
 _BLANKS = frozenset(("", "nan", "na", "n/a", "none", "null"))
 
 
@@ -142,7 +148,7 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     if "\0" in text:
         raise InputError("it is not text.", "Save the table as CSV, in UTF-8.", path=path)
     rows = split_lines(text)
-    separator = _separator([row for row in rows[: 5 * _SAMPLE] if row][:_SAMPLE])
+    separator = _separator(list(islice(filter(None, rows), _SAMPLE)))
     semicolons = separator == ";"
     lines: Sequence[int] = range(1, len(rows) + 1)
     if '"' in text:
@@ -164,7 +170,7 @@ def parse_table(data: bytes, path: PathLike) -> TextTable:
     header = None if heading is None else column_names(heading.removeprefix("# ").split(separator))
     widths = np.fromiter(map(str.count, rows, repeat(separator)), np.intp, len(rows)) + 1
     width = len(header) if header else int(np.bincount(widths, minlength=1).argmax())
-    if width * len(rows) > _SAMPLE**2 + 8 * len(text):
+    if width * len(rows) > _SAMPLE**2 + _MOST_PADDING * len(text):
         cause = f"most of its rows are far shorter than its {width:,} columns."
         raise InputError(cause, "Check that it is one table.", path=path)
     table = TextTable(path, header, width, lines, rows, separator, semicolons)
@@ -185,7 +191,7 @@ def _numbers_columns(cells: list[str]) -> bool:
 def _separator(sample: list[str]) -> str:
     """The separator that finds the most numbers, or else the most cells."""
     # A list in brackets is one cell, whatever is between its numbers.
-    sample = [re.sub(r"\[[^][]*+\]", "0", row[:4096].replace('"', "")) for row in sample]
+    sample = [re.sub(r"\[[^][]*+\]", "0", row[:_LONGEST].replace('"', "")) for row in sample]
 
     def found(separator: str) -> tuple[int, int]:
         cells = [cell for row in sample for cell in row.split(separator)]
@@ -195,7 +201,8 @@ def _separator(sample: list[str]) -> str:
     spaces, _ = scores.pop(" ")
     best = max(scores, key=scores.__getitem__)
     # Spaces also occur around other separators and inside names, so they are the last resort.
-    return best if scores[best][0] >= min(3 * len(sample) // 2, spaces) else " "
+    half_are_data = scores[best][0] >= _NUMBERS_IN_DATA * len(sample) // 2
+    return best if half_are_data or scores[best][0] >= spaces else " "
 
 
 def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str], list[int]]:
@@ -217,8 +224,8 @@ def _unquoted(rows: list[str], separator: str, path: PathLike) -> tuple[list[str
 
 def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     """The header's row, if there is one, and the first row of data."""
-    numbers = [sum(map(looks_numeric, cells[:256])) for cells in sample]
-    enough = max(1, min(3, max(numbers, default=0) - 1))
+    numbers = [sum(map(looks_numeric, cells[:_WIDEST])) for cells in sample]
+    enough = max(1, min(_NUMBERS_IN_DATA, max(numbers, default=0) - 1))
     data = (
         count >= enough or count == len(cells) > 1 or is_image(cells[0])
         for count, cells in zip(numbers, sample, strict=True)
@@ -229,7 +236,7 @@ def _header_and_first_row(sample: list[list[str]]) -> tuple[int | None, int]:
     names = [
         1 + len(set(map(str.strip, rest)) - {"", cell.strip()}) for cell, *rest in sample[:first]
     ]
-    needed = max(2, min(4, max(numbers, default=0)), *names)
+    needed = max(2, min(_NUMBERS_IN_DATA + 1, max(numbers, default=0)), *names)
     title = next((i for i in range(first) if names[i] == needed), None)
     return title, first if title is None else title + 1
 

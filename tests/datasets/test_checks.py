@@ -80,6 +80,59 @@ def test_stated_sizes_that_the_boxes_contradict_are_refused(read, size, message)
         read(table(scattered(), size=size))
 
 
+def is_refused(read, text, **options):
+    try:
+        read(text, **options)
+    except InputError:
+        return True
+    return False
+
+
+FINE, TALL = [10, 10, 60, 60], [10, 380, 60, 420]  # The second fits only 500 px of height.
+BEYOND, INVERTED, SPECK = [900, 900, 950, 950], [60, 60, 10, 10], [0, 0, 1.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("odd", "allowed", "fine"),
+    [(INVERTED, 4, 1), (INVERTED, 10, 30), (BEYOND, 10, 30), (TALL, 10, 490), (SPECK, 5, 500)],
+)
+def test_the_most_odd_boxes_that_are_put_down_to_sloppy_labeling(read, odd, allowed, fine):
+    assert not is_refused(read, table([FINE] * fine + [odd] * allowed))
+    assert is_refused(read, table([FINE] * fine + [odd] * (allowed + 1)))
+
+
+@pytest.mark.parametrize(("unexplained", "refused"), [(2, True), (3, False)])
+def test_a_swap_is_blamed_only_if_it_explains_nearly_every_odd_box(read, unexplained, refused):
+    assert is_refused(read, table([FINE] * 200 + [TALL] * 23 + [BEYOND] * unexplained)) == refused
+
+
+def test_a_coordinate_of_two_is_in_pixels(read):
+    assert read(table([[0.5, 0.5, 1.99, 1.99]], size=",")).normalized
+    assert not read(table([[0.5, 0.5, 2, 2]], size=",")).normalized
+
+
+@pytest.mark.parametrize(
+    ("right", "count", "misfits", "refused"),
+    [(280, 11, 10, True), (280, 9, 0, False), (280, 11, 11, False), (270, 50, 0, False)],
+)
+def test_a_size_is_taken_for_a_corner_if_many_boxes_pass_the_edge_by_far(
+    read, right, count, misfits, refused
+):
+    boxes = [[right - 5, 10, right, 60]] * count + [[50, 50, 9, 9]] * misfits
+    assert is_refused(read, table(boxes + [FINE] * (100 - len(boxes)), "x,y,w,h")) == refused
+
+
+@pytest.mark.parametrize(("past", "refused"), [(4, False), (6, True)])
+def test_boxes_that_pass_the_edge_by_rounding_are_not_taken_for_centers(read, past, refused):
+    boxes = [[460 + past, 100 + k, 40, 40] for k in range(9)]
+    assert is_refused(read, table(boxes, "x,y,w,h")) == refused
+
+
+def test_only_a_small_side_with_a_fraction_has_a_thousands_mark(read):
+    assert is_refused(read, table([FINE], size="99.999,300"))
+    assert not is_refused(read, table([FINE], size="100.5,300"))
+
+
 def test_inverted_boxes_are_refused_in_any_format(tree, voc, read):
     start, item = voc(xmin=50).removesuffix("</annotation>").split("<object>")
     with pytest.raises(InputError, match="5 of 5 boxes are inverted"):

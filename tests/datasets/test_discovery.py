@@ -137,10 +137,10 @@ def test_a_loop_of_links_and_a_pipe_do_not_hang_it(tree):
 
 def test_progress_is_reported_on_many_files(tree):
     calls = []
-    folder = tree({f"{i}.txt": ROW for i in range(1001)})
+    folder = tree({f"{i}.txt": ROW for i in range(150)})
     dataset = read_dataset(folder, progress=lambda *call: calls.append(call))
-    assert calls == [(0, 1001), (1000, 1001)]
-    assert dataset.image.tolist() == list(range(1001))
+    assert calls == [(done, 150) for done in range(0, 150, 2)]
+    assert dataset.image.tolist() == list(range(150))
 
 
 def test_labels_may_be_named_much_like_other_files(tree):
@@ -175,6 +175,22 @@ def test_text_files_that_are_not_labels_are_left_out_and_counted(tree, text, ima
     dataset = read_dataset(tree({"a.txt": ROW, "full1.txt": text, **images}))
     assert len(dataset.names) == 1
     assert dataset.notes[0].startswith("left out 1 file, such as")
+
+
+def test_a_label_file_is_recognized_under_a_few_other_lines(tree):
+    def folder(lines):
+        return tree({"a.txt": "Notes\n" * lines + ROW})
+
+    with pytest.raises(InputError, match="line 1: 'Notes' is not a number"):
+        read_dataset(folder(4))
+    with pytest.raises(InputError, match="no annotations"):
+        read_dataset(folder(5))
+
+
+def test_a_label_file_past_the_limit_is_refused(read):
+    assert len(read(ROW.ljust(16 << 20)).boxes) == 1
+    with pytest.raises(InputError, match="16,777,216 bytes"):
+        read(ROW.ljust((16 << 20) + 1))
 
 
 def test_a_file_of_numbers_is_a_broken_label_only_if_an_image_has_its_name(tree):

@@ -19,6 +19,12 @@ DATASET = Dataset(
 )
 
 
+@pytest.mark.parametrize(("within", "past", "corner"), [(0.045, 0.055, 50), (9e-5, 11e-5, 0.5)])
+def test_a_box_passes_the_edge_only_by_more_than_rounding(read, within, past, corner):
+    rows = "".join(f"a.jpg,{-over},0,{corner},{corner},x\n" for over in (within, past))
+    assert stats(read(rows)).over_edge == 1
+
+
 def test_counts_and_quantiles_worked_by_hand():
     result = stats(DATASET)
     assert (result.images, result.boxes, result.kept, result.over_edge) == (3, 5, 3, 1)

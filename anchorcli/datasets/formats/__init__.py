@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Progress
@@ -34,6 +34,10 @@ TITLES = {
     "csv": "CSV",
 }
 TITLES_IN_WORDS = " or ".join(", ".join(TITLES.values()).rsplit(", ", 1))
+
+T = TypeVar("T")
+_MOST_REPORTS = 100
+"""A progress bar has no finer steps."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,13 @@ class Request:
         self.difficult.append(int(difficult.sum()))
         return difficult & self.skip_difficult
 
-    def reporting(self, files: Sequence[str], every: int = 1) -> Iterator[str]:
-        """Each of `files`, while reporting progress."""
-        for done, path in enumerate(files):
-            if done % every == 0 and len(files) > 1:
-                self.progress(done, len(files))
-            yield path
+    def reporting(self, items: Sequence[T]) -> Iterator[T]:
+        """Each of `items`, while reporting progress."""
+        every = len(items) // _MOST_REPORTS + 1
+        for done, item in enumerate(items):
+            if done % every == 0 and len(items) > 1:
+                self.progress(done, len(items))
+            yield item
 
 
 def named_image(name: str, source: str) -> list[str]:

@@ -51,7 +51,7 @@ def recognizes(head: str) -> bool:
 
 def read(request: Request) -> Annotations:
     """The files as one dataset. labelImg writes one for each image."""
-    found = merged([_read_file(path) for path in request.reporting(request.files, every=100)])
+    found = merged([_read_file(path) for path in request.reporting(request.files)])
     _check_centers(found.boxes, request.path)
     return found
 

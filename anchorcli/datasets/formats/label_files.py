@@ -51,7 +51,7 @@ def label_contents(
             return True
         return not any(map(_could_be_a_row, lines))
 
-    for path in request.reporting(request.files, every=1000):
+    for path in request.reporting(request.files):
         data = whole_bytes(path, limit)
         if recognizes(data[:_FIRST_BYTES].decode("latin-1")) or not data:
             yield path, data

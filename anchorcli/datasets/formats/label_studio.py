@@ -168,7 +168,9 @@ def _image_name(task: _Task, tag: str, item: int) -> str:
     values = [data[tag]] if tag in data else data.values()
     items = (url for v in values for url in (v[item : item + 1] if isinstance(v, list) else [v]))
     urls = (url for url in items if isinstance(url, str))
-    paths = [url.rpartition("?d=")[2].partition("?")[0] for url in urls if url[:5] != "data:"]
+    paths = [
+        url.rpartition("?d=")[2].partition("?")[0] for url in urls if not url.startswith("data:")
+    ]
     return next(filter(is_image, paths), paths[0] if paths else str(task.id))
 
 

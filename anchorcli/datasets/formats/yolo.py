@@ -26,7 +26,7 @@ _ROW = re.compile(
     r"(?!(?:\S++[ \t]++){8}[^-+.\d\s])\d++(?:\.0*+)?(?:[ \t]++[-+]?[\d.][-+.,\deE]*+){4}"
     r"|\d++(?:, ?[01]?\.\d++){4}"
 )
-_BOX, _SCORED_BOX, _ORIENTED = 5, 6, 9
+_BOX, SCORED_BOX, _ORIENTED = 5, 6, 9
 """How many numbers a row of each kind has."""
 _ALIKE = 10
 """Polygons differ in length. This many rows of one length may well be boxes and keypoints."""
@@ -84,7 +84,7 @@ def _boxes(
         raise rows.error(row, cause, "Give the class, center x, center y, width and height.")
     notes = request.notes
     first = bounded(numbers[starts[:, None] + np.arange(1, _BOX)])
-    boxes, outlined = to_xyxy(first, "cxcywh"), widths > _SCORED_BOX
+    boxes, outlined = to_xyxy(first, "cxcywh"), widths > SCORED_BOX
     if outlined.any() and _has_keypoints(rows, numbers, starts, widths, config):
         outlined[:] = False
         if not (config and config.keypoints):
@@ -93,7 +93,7 @@ def _boxes(
         _check_pairs(rows, widths)
         boxes[outlined] = _enclosing(numbers, starts[outlined], widths[outlined])
         notes.append(f"took the box around each of {counted(int(outlined.sum()), 'polygon')}.")
-    if scored := int((widths == _SCORED_BOX).sum()):
+    if scored := int((widths == SCORED_BOX).sum()):
         _check_track_last(rows, numbers, starts, widths)
         notes.append(f"the sixth number of {counted(scored, 'row')}, a score or track, is unused.")
     _check_fractions(rows, np.where(outlined[:, None], boxes, first), outlined)
@@ -115,7 +115,7 @@ def _overshoot(rows: Rows, values: Floats) -> Floats:
 
 def _check_track_last(rows: Rows, numbers: Floats, starts: Ints, widths: Ints) -> None:
     """Refuse rows of six numbers whose track comes before the box, as JDE and FairMOT write it."""
-    six = np.flatnonzero(widths == _SCORED_BOX)
+    six = np.flatnonzero(widths == SCORED_BOX)
     second, last = numbers[starts[six] + 1], numbers[starts[six] + _BOX]
     if not (second % 1).any() and (last % 1).all() and (len(six) > 1 or second[0] < 0):
         cause = "its second number is whole, so it seems to be a track and not the center x."
@@ -143,7 +143,7 @@ def _has_keypoints(
     """Whether the long rows are a box and keypoints, which can look like a polygon."""
     if config and config.keypoints:
         return True
-    long = np.flatnonzero(widths > _SCORED_BOX)
+    long = np.flatnonzero(widths > SCORED_BOX)
     width = int(widths[long[0]])
     if (widths[long] != width).any():
         return False
@@ -166,7 +166,7 @@ def _has_keypoints(
 
 def _check_pairs(rows: Rows, widths: Ints) -> None:
     """Refuse a number left over after a polygon's points, unless every row has one: a score."""
-    unpaired = (widths % 2 == 0) & (widths > _SCORED_BOX)
+    unpaired = (widths % 2 == 0) & (widths > SCORED_BOX)
     if unpaired.any() and (widths % 2 == 1).any():
         row = int(unpaired.argmax())
         cause = f"its {widths[row]} numbers are neither a class and a box nor a class and points."

@@ -2,7 +2,8 @@
 
 The peers only load a file. For COCO, our process also computes the statistics. hotcoco keeps the
 polygons, which we skip. For VOC and CVAT, Python's XML parser alone takes longer than hotcoco's
-whole reading.
+whole reading. pygixml is faster, but it is in alpha, has no wheel for Linux on ARM, gives no line
+for an error, and adds a condition to its MIT license.
 """
 
 import json
@@ -154,6 +155,8 @@ def _growth() -> Iterator[Comparison]:
         ("CVAT", inputs.cvat_file, SIZE),
         ("LabelMe", inputs.labelme_folder, SIZE),
         ("Label Studio", inputs.label_studio_file, SIZE),
+        ("Keras YOLO", inputs.keras_yolo_file, SIZE),
+        ("Create ML", inputs.createml_file, SIZE),
     ):
         small, large = (
             seconds(lambda path=path: stats(read_dataset(path)), repeats=2)

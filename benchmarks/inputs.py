@@ -186,6 +186,30 @@ def cvat_file(dataset: Dataset, path: Path) -> None:
         file.write("</annotations>\n")
 
 
+@_cached(".txt")
+def keras_yolo_file(dataset: Dataset, path: Path) -> None:
+    """A list of keras-yolo3."""
+    with path.open("w") as file:
+        for name, _, _, objects in _images(dataset):
+            boxes = (f"{x1},{y1},{x2},{y2},{label}" for label, x1, y1, x2, y2 in objects)
+            print(f"{name}.jpg", *boxes, file=file)
+
+
+@_cached(".json")
+def createml_file(dataset: Dataset, path: Path) -> None:
+    """A file of Create ML."""
+
+    def record(label: int, x1: float, y1: float, x2: float, y2: float) -> dict:
+        place = {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2, "width": x2 - x1, "height": y2 - y1}
+        return {"label": f"class_{label}", "coordinates": place}
+
+    items = [
+        {"image": f"{name}.jpg", "annotations": [record(*each) for each in objects]}
+        for name, _, _, objects in _images(dataset)
+    ]
+    path.write_text(json.dumps(items))
+
+
 @_cached("")
 def labelme_folder(dataset: Dataset, path: Path) -> None:
     """A folder of LabelMe files with rectangles, saved without their images' data."""

@@ -1,7 +1,7 @@
 """Boxes as files state them, before the unusable ones are left out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self, TypeAlias
@@ -13,12 +13,15 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_IMAGE_SIDE
 from anchorcli.base.text import counted
+from anchorcli.datasets.files import split_in
 
 Id: TypeAlias = int | float | str | None
 """What a file calls an image or a class, other than its name."""
 
 UNNAMED = "object"
 """The class of a box that has none."""
+FEW = 4
+"""Up to this many odd boxes or images prove nothing, however small the dataset."""
 _SMALLEST_PHOTO = 100
 """A smaller side with a fraction, such as 1.024, is a number with a thousands mark."""
 
@@ -132,7 +135,12 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
     """Several files' images together. Classes of the same name become one class."""
     if len(parts) == 1:
         return parts[0]
-    _refuse_copies(parts)
+    marks = [part.marks() for part in parts]
+    _refuse_copies(parts, marks, 0)
+    # Within a split, the same boxes show a copy even if its images were renamed.
+    splits = [split_in(path) for part in parts for path in part.sources[:1] or [""]]
+    pairs = zip(splits, marks, strict=True)
+    _refuse_copies(parts, [{(split, box) for _, box in own} for split, own in pairs], FEW)
     filled = [part for part in parts if len(part.boxes)] or parts
     if odd := [part for part in filled if part.normalized != filled[0].normalized]:
         raise InputError(
@@ -169,14 +177,16 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
     )
 
 
-def _refuse_copies(parts: Sequence[Annotations]) -> None:
+def _refuse_copies(
+    parts: Sequence[Annotations], marks: Sequence[Iterable[object]], allowed: int
+) -> None:
     """Refuse a file that repeats most of another, or is mostly a repeat, as `trainval` is."""
-    holder: dict[tuple[str, bytes], int] = {}
+    holder: dict[object, int] = {}
     for position, part in enumerate(parts):
-        marks = part.marks()
-        holders = Counter(holder.setdefault(mark, position) for mark in marks)
+        holders = Counter(holder.setdefault(mark, position) for mark in marks[position])
         for other, count in holders.items():
-            if other != position and count > min(len(marks), len(parts[other].names)) / 2:
+            smaller = min(holders.total(), len(parts[other].names))
+            if other != position and count > max(allowed, smaller / 2):
                 raise InputError(
                     f"it repeats {counted(count, 'image')} of {parts[other].sources[0]}.",
                     f"Name one of the files, or choose with {option('split')}.",

@@ -14,12 +14,10 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.shapes import Shape
-from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.annotations import FEW, Annotations
 
 MAX_FRACTION = 2
 """A box may pass its image's edge, but a coordinate this large is not a fraction of the image."""
-FEW = 4
-"""Up to this many odd boxes prove nothing, however small the dataset."""
 MOST_WRONG = 1 / 4
 """The share of boxes that may be inverted, or beyond their images, with nothing to explain it."""
 

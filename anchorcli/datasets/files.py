@@ -197,6 +197,15 @@ def split_named(word: str) -> str | None:
     return match[1] if match else None
 
 
+@lru_cache(maxsize=1024)
+def split_in(path: str) -> str | None:
+    """The word of `path` that names a split, from its last part that has one."""
+    for part in reversed(path_parts(path.lower())):
+        if words := [word for word in re.split(r"[\W_]+", part) if split_named(word)]:
+            return "_".join(words)
+    return None
+
+
 class NameIndex:
     """Finds the path that a name stands for, whatever its folder, ending or letter case.
 

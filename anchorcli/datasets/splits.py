@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import read_text
@@ -17,8 +16,8 @@ from anchorcli.datasets.files import (
     folders_above,
     joined,
     label_texts,
-    path_parts,
     quiet_listing,
+    split_in,
     split_named,
     split_path,
     stem,
@@ -109,15 +108,6 @@ def note_unlisted(request: Request, path: str, missing: int) -> None:
     if missing:
         images = f"{counted(missing, 'image')} of {request.name(path)}"
         request.notes.append(f"found no annotation file for {images}.")
-
-
-@lru_cache(maxsize=1024)
-def split_in(path: str) -> str | None:
-    """The word of `path` that names a split, from its last part that has one."""
-    for part in reversed(path_parts(path.lower())):
-        if words := [word for word in re.split(r"[\W_]+", part) if split_named(word)]:
-            return "_".join(words)
-    return None
 
 
 def _splits_of(request: Request, paths: Sequence[str]) -> list[str | None]:

@@ -113,7 +113,7 @@ def test_a_coordinate_of_two_is_in_pixels(read):
 
 @pytest.mark.parametrize(
     ("right", "count", "misfits", "refused"),
-    [(280, 11, 10, True), (280, 9, 0, False), (280, 11, 11, False), (270, 50, 0, False)],
+    [(280, 11, 10, True), (280, 9, 0, False), (280, 11, 11, False), (274, 50, 0, False)],
 )
 def test_a_size_is_taken_for_a_corner_if_many_boxes_pass_the_edge_by_far(
     read, right, count, misfits, refused

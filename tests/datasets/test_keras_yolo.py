@@ -39,6 +39,15 @@ def test_roboflows_folders_are_splits_with_their_own_classes(tree):
     assert read_dataset(folder, split="val").names == ["b.jpg"]
 
 
+def test_a_copy_of_a_list_is_refused_even_if_its_images_were_renamed(tree):
+    def lines(folder):
+        return "".join(f"{folder}/{k}.jpg {k},2,30,40,0\n" for k in range(5))
+
+    assert len(read_dataset(tree({"train.txt": lines("a"), "val.txt": lines("b")})).boxes) == 10
+    with pytest.raises(InputError, match="repeats 5 images"):
+        read_dataset(tree({"train_old.txt": lines("c")}))
+
+
 def test_of_a_trainers_class_lists_only_the_one_that_fits_is_used(tree):
     stock = {"model_data/coco_classes.txt": "a\nb\nc", "model_data/my_classes.txt": "dog\ncat"}
     folder = tree({"train.txt": LINE, **stock})

@@ -51,6 +51,21 @@ def test_a_table_needs_no_header(text):
     assert read.numbers(range(4)).tolist() == [[1, 2.5, 3, 4]]
 
 
+def test_a_title_with_two_numbers_is_no_row_of_data():
+    table = parse_table(b"Batch,3,7\nx1,y1,x2,y2\n1,2,3,4\n5,6,7,8", "t.csv")
+    assert (table.header, len(table)) == (["x1", "y1", "x2", "y2"], 2)
+
+
+def test_short_rows_are_filled_but_not_to_many_times_the_files_size():
+    def table(columns):
+        header = ",".join(f"c{k}" for k in range(columns))
+        return parse_table(f"{header}\n".encode() + b"1,2,3,4\n" * 20_000, "t.csv")
+
+    assert table(60).width == 60
+    with pytest.raises(InputError, match="far shorter"):
+        table(70)
+
+
 def test_lines_count_titles_empty_rows_and_breaks_inside_quotes():
     assert list(table('title\nn,a,b,c\n\n"x\ny",1,2,3\nz,4,5,6\n').lines) == [4, 6]
 

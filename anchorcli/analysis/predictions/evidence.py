@@ -17,7 +17,7 @@ from anchorcli.base.boxes import from_xyxy, to_xyxy
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import BOX_FORMATS, BoxFormat
 from anchorcli.base.text import counted
-from anchorcli.datasets.checks import FEW
+from anchorcli.datasets.annotations import FEW
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.predictions import Predictions
 from anchorcli.detector.resize import Placement
@@ -173,7 +173,7 @@ def _readings(
     weights = (sample.counts / np.bincount(sample.image))[sample.image]
     middle = np.average(stated, 0, weights).reshape(2, 2).sum(0)
     x, y = factors = sample.boxes.mean(0).reshape(2, 2).sum(0) / np.abs(middle).clip(1e-9)
-    yield f"better when scaled by {x:.2g} across and {y:.2g} down", stated * np.tile(factors, 2)
+    yield f"better when scaled by {x:.3g} across and {y:.3g} down", stated * np.tile(factors, 2)
 
 
 def class_rows(

@@ -8,7 +8,7 @@ import numpy as np
 from anchorcli.base.arrays import Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
-from anchorcli.datasets.checks import FEW
+from anchorcli.datasets.annotations import FEW
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.files import NameIndex, split_path
 from anchorcli.datasets.formats import TITLES, load_format, named_image

@@ -8,8 +8,8 @@ from msgspec import Struct
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import bounded, to_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, merged
-from anchorcli.datasets.checks import FEW, with_units
+from anchorcli.datasets.annotations import FEW, UNNAMED, Annotations, indexed, merged
+from anchorcli.datasets.checks import with_units
 from anchorcli.datasets.formats import Format, Request
 from anchorcli.io.json_files import read_json
 
@@ -31,7 +31,7 @@ class _Coordinates(Struct, gc=False):
 
 class _Object(Struct, gc=False):
     coordinates: _Coordinates
-    label: str | int | None = None
+    label: str | int = ""
 
 
 class _Image(Struct, gc=False):
@@ -67,7 +67,7 @@ def _read_file(path: str) -> Annotations:
     objects = [each for group in groups for each in group]
     places = (each.coordinates for each in objects)
     values = np.array([(at.x, at.y, at.width, at.height) for at in places]).reshape(-1, 4)
-    classes, label = indexed([UNNAMED if o.label in (None, "") else str(o.label) for o in objects])
+    classes, label = indexed([str(each.label).strip() or UNNAMED for each in objects])
     boxes, image = to_xyxy(bounded(values), "cxcywh"), np.repeat(owner, list(map(len, groups)))
     shapes, sources = np.zeros((len(names), 2), np.intp), [path] * len(names)
     return with_units(

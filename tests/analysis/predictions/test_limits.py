@@ -123,7 +123,7 @@ def test_a_few_boxes_are_not_tested_against_chance(boxes, judged):
 
 
 def test_predictions_that_are_off_by_a_pixel_are_not_called_scaled(scene):
-    found = anchorcli.recall(scene.coverage, scene.results(bbox=scene.xywh * 1.002))
+    found = anchorcli.recall(scene.coverage, scene.results(bbox=scene.xywh * 1.0024))
     assert found.total.share == 1
-    with pytest.raises(InputError, match=r"scaled by 0\.99"):
-        anchorcli.recall(scene.coverage, scene.results(bbox=scene.xywh * 1.008))
+    with pytest.raises(InputError, match=r"scaled by 0\.997 across"):
+        anchorcli.recall(scene.coverage, scene.results(bbox=scene.xywh * 1.003))

@@ -171,7 +171,7 @@ def shifted(xywh, share):
         (lambda s: {"bbox": shifted(s.xywh, 0.5)}, "better as cx, cy"),
         (lambda s: {"bbox": s.xywh / [640, 480, 640, 480]}, "w, h in fractions"),
         (lambda s: {"bbox": s.xywh * 800 / 480}, "network's input|scaled by 0.6"),
-        (lambda s: {"bbox": s.xywh * 1.04}, "scaled by 0.96"),
+        (lambda s: {"bbox": s.xywh * 1.04}, "scaled by 0.962"),
         (lambda s: {"bbox": s.xywh[:, :3]}, "not COCO results"),
         (lambda s: {"score": np.where(s.thin, np.nan, 1)}, "not finite"),
     ],

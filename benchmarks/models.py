@@ -1,8 +1,8 @@
 """`identify` and `decode` on real model files, beside a script that only runs the model once.
 
-The script decodes nothing, so it is a floor rather than a rival: `decode` also finds the detector
-and its normalization, and runs the model again on moved copies of the photo to test them. Our
-boxes must agree with those of the model's makers, which `models.json` records.
+The script decodes nothing, so it is a floor rather than a rival. Unless the file states its
+detector and normalization, `decode` also runs the model on moved copies of the photo to test them.
+Our boxes must agree with those of the model's makers, which `models.json` records.
 """
 
 import json
@@ -50,6 +50,17 @@ else:
     interpreter.invoke()
 """
 
+PREDICT = """
+import os, sys
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+from ultralytics import YOLO
+assert len(YOLO(sys.argv[1], task="detect").predict(sys.argv[2])[0])
+"""
+STATED = {
+    "YOLOv8n in ONNX": ("yolov8n_quantized.onnx", 640),
+    "YOLO11n in int8 TFLite": ("yolo11n_int8_input.tflite", 224),
+}
+
 
 class Case:
     """A model, the photo that it is run on, and what its makers found there."""
@@ -84,6 +95,16 @@ def page() -> Iterator[Comparison]:
         assert not ours.code
         job = "`decode MODEL --image`, YOLOv5n's raw heads in ONNX"
         yield Comparison(job, ours.seconds, PEER, case.run_once().seconds)
+        for title, (name, side) in STATED.items():
+            path, photo = SHARED / "exports" / name, SHARED / "exports/photos/dog.jpg"
+            ours = process(ANCHORCLI, "decode", path, "--image", photo)
+            assert "dog" in ours.output
+            job = f"`decode MODEL --image`, Ultralytics' {title}"
+            theirs = script(PREDICT, path, photo).seconds
+            yield Comparison(job, ours.seconds, "Ultralytics' `predict`", theirs)
+            yield Comparison(
+                job, ours.seconds, PEER, script(SCRIPT, path, photo, side, side).seconds
+            )
 
 
 def report() -> None:

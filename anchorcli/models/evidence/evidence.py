@@ -47,12 +47,15 @@ _ODD_IOU, _ODD_QUANTILE = 0.65, 0.75
 """An anchor is odd if even its better boxes overlap the others' by less than this."""
 _SOME_VIEWS, _MANY_VIEWS = 4, 8
 """Odd anchors raise a doubt if they fire in some views, and refute a reading if in many."""
-_NEARLY_WHOLE = 0.8
-"""A cut box that keeps this share of its side says nothing: its model predicts the hidden part."""
+_A_FRAGMENT, _NEARLY_WHOLE = 0.5, 0.8
+"""A cut leaves 0.65 of an object's side. A box that keeps far less or more says nothing.
+
+It is on a fragment, such as a bicycle's wheel, or else its model predicts the hidden part too.
+"""
 _FEWEST_CUTS = 3
 """With fewer measurements, their median cannot outvote one that went wrong."""
 _FAR_SHORT = 0.7
-"""A cut box that ends this far short of one edge is shifted, whatever the other edges show."""
+"""A cut box that ends this far short of one edge, and beyond the opposite one, is shifted."""
 _SAME_BOX = 0.97
 """Two readings whose boxes have this IoU can both be right."""
 _TIE = 0.02
@@ -204,20 +207,23 @@ def _with_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial:
 
 def judge_cuts(verdict: Verdict, cuts: Cuts, *, needed: bool) -> Verdict:
     """`verdict` after the `cuts`, which are `needed` if nothing else shows the boxes' scale."""
-    cuts = cuts.where(cuts.share < _NEARLY_WHOLE)
+    for scales in (cuts.scale[cuts.axis == axis] for axis in set(cuts.axis)):
+        if scales.min() < _FAR_SHORT and scales.max() > 1 / _FAR_SHORT:
+            reason = "its box is shifted where the input's edge cuts the object"
+            return verdict._replace(outcome="inconclusive", reason=reason, suspect=True)
+    cuts = cuts.where((cuts.share > _A_FRAGMENT) & (cuts.share < _NEARLY_WHOLE))
     if len(cuts.scale) < _FEWEST_CUTS or set(cuts.axis) != {0, 1}:
         reason = "it loses the object when the input's edge cuts it, so the sizes are untested"
         return verdict._replace(outcome="inconclusive", reason=reason) if needed else verdict
-    typical, least = float(np.median(cuts.scale)), float(cuts.scale.min())
+    axes = [cuts.scale[cuts.axis == axis] for axis in (0, 1)]
     if needed:
-        # Wrong sizes show at both edges of an axis. What is left of an object may mislead at one.
-        edges = {edge: float(np.median(cuts.scale[cuts.edge == edge])) for edge in set(cuts.edge)}
-        axes = [[edges[edge] for edge in edges if edge // 2 == axis] for axis in (0, 1)]
-        worst = max(typical, *(min(scales, key=_error) for scales in axes), key=_error)
+        worst = max((float(np.median(scales)) for scales in axes), key=_error)
         is_firm = _error(worst) > _ROUGH
     else:
         # A model that predicts some of the hidden part only ever makes a measurement larger.
-        worst = least if least < _FAR_SHORT else min(typical, max(least, 1))
+        typical = float(np.median(cuts.scale))
+        at_least = [scales.min() for scales in axes if len(scales) > 1]
+        worst = max(min(typical, 1), max(1, *at_least), key=_error)
         is_firm = typical < 1 / _ROUGH
     if _error(worst) <= _CLOSE:
         return verdict

@@ -63,21 +63,16 @@ class MeasuredGain(NamedTuple):
 class Cuts(NamedTuple):
     """K measurements of an object that the input's edge cuts. Its box should end at that edge."""
 
-    edge: Ints
-    """(K,) 0 and 1 for the left and right, and 2 and 3 for the top and bottom."""
+    axis: Ints
+    """(K,) 0 for x and 1 for y."""
     scale: Floats
     """(K,) how many times too large the box is."""
     share: Floats
     """(K,) the box's side, as a share of the whole object's."""
 
-    @property
-    def axis(self) -> Ints:
-        """(K,) 0 for x and 1 for y."""
-        return self.edge // 2
-
     def where(self, kept: Bools) -> "Cuts":
         """The measurements that `kept` marks."""
-        return Cuts(self.edge[kept], self.scale[kept], self.share[kept])
+        return Cuts(self.axis[kept], self.scale[kept], self.share[kept])
 
 
 class Sightings(NamedTuple):
@@ -213,30 +208,29 @@ def edge_scales(
 ) -> Cuts:
     """How the reading's box ends when each of the input's edges cuts the object, at each zoom."""
     frame, rows = np.array(model.shape[::-1]), []
-    for edge, view, visible in _cut_views(target, frame, zooms):
+    for axis, edge, view, visible in _cut_views(target, frame, zooms):
         found = reading.read(run(view))
         on_it = np.flatnonzero(aligned_iou(found.boxes, visible) > _ON_THE_CUT)
         if len(on_it):
-            axis, far = divmod(edge, 2)
             center, side = from_xyxy(found.boxes[on_it[0]], "cxcywh")[axis::2]
-            to_edge = max(abs(center - far * frame[axis]), 1e-6)
-            rows.append((edge, side / 2 / to_edge, side / view.zoom[axis] / target.box[2 + axis]))
-    edges, scales, shares = np.array(rows).reshape(-1, 3).T
-    return Cuts(edges.astype(int), scales, shares)
+            to_edge = max(abs(center - edge), 1e-6)
+            rows.append((axis, side / 2 / to_edge, side / view.zoom[axis] / target.box[2 + axis]))
+    axes, scales, shares = np.array(rows).reshape(-1, 3).T
+    return Cuts(axes.astype(int), scales, shares)
 
 
 def _cut_views(
     target: Target, frame: Ints, zooms: Sequence[float]
-) -> Iterator[tuple[int, PhotoView, Floats]]:
-    """Each cut's edge, its view, and the xyxy part of the object that stays visible."""
+) -> Iterator[tuple[int, float, PhotoView, Floats]]:
+    """Each cut's axis, the edge's place on it, the view, and the xyxy part that stays visible."""
     fit = min(_FILL * (frame / (target.box[2:] * target.view.zoom)).min(), _CUT_ZOOM)
     for scale in (target.view.zoom * fit * zoom for zoom in zooms):
         size = target.box[2:] * scale
-        for edge in range(4):
-            at, (axis, far) = frame / 2, divmod(edge, 2)
-            at[axis] = far * frame[axis] + (-1) ** far * _CUT_AT * size[axis]
+        for axis, far in ((0, 0), (0, 1), (1, 0), (1, 1)):
+            at, edge = frame / 2, far * float(frame[axis])
+            at[axis] = edge + (-1) ** far * _CUT_AT * size[axis]
             visible = np.clip(np.r_[at - size / 2, at + size / 2], 0, np.tile(frame, 2))
-            yield edge, PhotoView.putting(target.box[:2], at, scale), visible
+            yield axis, edge, PhotoView.putting(target.box[:2], at, scale), visible
 
 
 def _anchors(lattice: Lattice | None, indices: Ints) -> tuple[Floats, Ints]:

@@ -105,21 +105,23 @@ def test_a_box_that_shifts_when_the_image_is_mirrored_is_not_confirmed():
         ([1.15] * 4, 0.65, True, "inconclusive"),
         ([1.21] * 4, 0.65, True, "refuted"),
         ([1, 1, 0.8, 0.8], 0.65, True, "refuted"),
-        ([1, 0.55, 1, 1], 0.65, True, "confirmed"),  # What is left of a bicycle may be one wheel.
-        ([1.3, 0.9, 1.3, 1.3], 0.65, True, "refuted"),
+        ([1, 1, 1], 0.51, True, "confirmed"),
+        ([1, 1, 1], 0.49, True, "inconclusive"),
         ([1, 1, 1], 0.79, True, "confirmed"),
         ([1, 1, 1], 0.81, True, "inconclusive"),
         ([1, None, 1], 0.65, True, "inconclusive"),
         ([1, None, 1], 0.65, False, "confirmed"),
-        ([1.5, 1.5, 1.5, 1.1], 0.65, False, "confirmed"),
-        ([1, 1, 1, 0.71], 0.65, False, "confirmed"),
-        ([1, 1, 1, 0.69], 0.65, False, "inconclusive"),
+        ([1.5, 1.1, 1.5, 1.1], 0.65, False, "confirmed"),
+        ([1.5, 1.2, 1, 1], 0.65, False, "inconclusive"),
+        ([1, 1, 1, 0.6], 0.65, False, "confirmed"),
+        ([1, 1, 2, 0.71], 0.65, False, "confirmed"),
+        ([1, 1, 2, 0.69], 0.65, False, "inconclusive"),
         ([0.8] * 4, 0.65, False, "refuted"),
     ],
 )
 def test_the_verdict_on_a_cut_object(scales, share, needed, expected):
     edges = np.flatnonzero([scale is not None for scale in scales])
-    cuts = Cuts(edges, np.array(scales)[edges].astype(float), np.full(len(edges), share))
+    cuts = Cuts(edges // 2, np.array(scales)[edges].astype(float), np.full(len(edges), share))
     assert judge_cuts(Verdict(reading(), "confirmed", ""), cuts, needed=needed).outcome == expected
 
 
@@ -165,7 +167,9 @@ def test_a_flood_or_many_saturated_scores_count_as_nothing_found(table, count):
 def test_so_do_scores_on_over_a_third_of_the_anchors(firing, count):
     output = np.ones((1, 5, 84), np.float32)
     output[0, 4] = np.where(np.arange(84) < firing, 2, -9)
-    decoder = anchorcli.Decoder(anchorcli.load("yolo26"), output, shape=64, boxes="raw")
+    decoder = anchorcli.Decoder(
+        anchorcli.load("yolo26"), output, shape=64, boxes="raw", layout="channels-first"
+    )
     assert len(ModelReading("a", None, decoder).read([output]).scores) == count
 
 
@@ -210,7 +214,7 @@ def test_views_show_the_object_from_two_cells_to_nearly_the_whole_input(side, le
 def test_a_cut_leaves_two_thirds_of_an_enlarged_object(height, count):
     # The object is shown at 150 px, so 97.5 px are left. The box has an IoU of `height` / 150.
     cuts = edge_scales(finding((48.75, 200, 97.5, height, 1)), lambda view: [], MODEL, TARGET, [1])
-    assert cuts.edge.tolist() == [0] * count
+    assert cuts.axis.tolist() == [0] * count
     assert cuts.share == pytest.approx([0.65] * count)
 
 

@@ -8,6 +8,7 @@ from .analysis.fitting.harm import Harm as Harm
 from .analysis.fitting.verdict import Comparison as Comparison
 from .analysis.fitting.verdict import Figures as Figures
 from .analysis.fitting.verdict import Gain as Gain
+from .analysis.limits import Autoanchor as Autoanchor
 from .analysis.predictions.conclusion import Gap as Gap
 from .analysis.predictions.recall import Found as Found
 from .analysis.predictions.recall import Recall as Recall
@@ -107,4 +108,3 @@ from .training.loss import multibox_loss as multibox_loss
 from .training.tiles import Tiles as Tiles
 
 __version__: str
-from .analysis.limits import Autoanchor as Autoanchor

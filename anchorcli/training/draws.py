@@ -67,6 +67,7 @@ def draw_training(
     counts = np.bincount(dataset.sized().image, minlength=len(dataset.names))
     # Neighbors in this order have about as many boxes, so their errors cancel.
     images = choose_images(counts, most_boxes, rng)
+    loader = loader._replace(labeled=float(np.mean(counts > 0)) if len(images) else 1)
     repeats, total = 1, len(dataset.boxes)
     if 0 < total <= most_boxes and loader.table.is_random:
         repeats = min(loader.repeats(len(images)), most_boxes // total)
@@ -109,6 +110,8 @@ class Loader(NamedTuple):
     resize: Resize
     default: Input
     shape: Shape | None = None
+    labeled: float = 1
+    """The share of the dataset's images that have boxes. The others take places in mosaics too."""
 
     @classmethod
     def of(cls, detector: Detector, shape: ShapeLike | None) -> "Loader":
@@ -141,7 +144,7 @@ class Loader(NamedTuple):
         corner, extent = cropped.windows[:, :2], cropped.windows[:, 2:] - cropped.windows[:, :2]
         # Only a cap on its boxes makes the images of a mosaic depend on each other.
         capped = isinstance(table.crop, tables.Mosaic) and table.max_boxes
-        slots = _mosaic_slots(rng, quantile) if capped else None
+        slots = _mosaic_slots(rng, quantile, self.labeled) if capped else None
         resized, start, whole, canvas = self._arrange(rng, extent, quantile, slots)
 
         # A point goes from the image to the input as point * scale + shift.
@@ -202,7 +205,10 @@ class Loader(NamedTuple):
         elif isinstance(table.crop, tables.Mosaic):
             offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
             if slots is not None:
-                offset, before = offset[slots // _IN_MOSAIC], _BEFORE_THE_JOINT[slots % _IN_MOSAIC]
+                offset, before = (
+                    offset.take(slots // _IN_MOSAIC, 0, mode="wrap"),
+                    _BEFORE_THE_JOINT[slots % _IN_MOSAIC],
+                )
             # A mosaic is twice as large as the input, so it reaches this far from its center.
             center, reach = whole / 2, whole * zoom[:, None]
             if table.crop.pivot == "corner":
@@ -225,10 +231,15 @@ class Loader(NamedTuple):
                 return patches.whole_images(sides)
 
 
-def _mosaic_slots(rng: Generator, quantile: Floats) -> Ints:
+def _mosaic_slots(rng: Generator, quantile: Floats, labeled: float) -> Ints:
     """(D,) each draw's place in a row of mosaics of four, whose images have about one zoom."""
-    mosaic = quantile.argsort().argsort() // _IN_MOSAIC
-    return (mosaic + rng.random(len(mosaic))).argsort().argsort()
+    # Images without boxes leave gaps between the draws.
+    row = rng.geometric(labeled, len(quantile)).cumsum() - 1
+    mosaic, place = np.divmod(row[quantile.argsort().argsort()], _IN_MOSAIC)
+    # Each mosaic starts at a random corner, so that no image always has the same one.
+    turn = rng.integers(_IN_MOSAIC, size=len(quantile)).take(mosaic, mode="wrap")
+    slots: Ints = mosaic * _IN_MOSAIC + (place + turn) % _IN_MOSAIC
+    return slots
 
 
 def _choose(values: tables.Range | Sequence[float], quantile: Floats) -> Floats:

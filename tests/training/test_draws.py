@@ -77,6 +77,11 @@ def test_the_cap_on_boxes_counts_the_four_images_of_a_mosaic_together():
     draws = draw_training(detector, images([[49, 49, 51, 51]] * 10, count=8))
     assert len(draws.objects) / draws.count == pytest.approx(25 / 4, abs=0.01)
     assert draws.skipped["over-max-boxes"] / draws.count == pytest.approx(15 / 4, abs=0.01)
+    # If half of the images have no boxes, 4 mosaics in 16 lose 5 of them, and one loses 15.
+    data = Dataset.from_arrays([[[49, 49, 51, 51]] * 10, []] * 4, (100, 100))
+    draws = draw_training(detector, data)
+    lost = draws.skipped["over-max-boxes"] / draws.count / 10
+    assert lost == pytest.approx((4 * 5 + 15) / (16 * 20), abs=0.015)
 
 
 @pytest.mark.parametrize(("crop", "count"), [({"kind": "window"}, 4096), ({"kind": "ssd"}, 16_384)])

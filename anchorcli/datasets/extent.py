@@ -12,7 +12,7 @@ from typing import NamedTuple
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import is_image
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import Annotations
+from anchorcli.datasets.annotations import FEW, Annotations
 from anchorcli.datasets.files import HEAD_BYTES, stem
 from anchorcli.datasets.formats import TITLES, TITLES_IN_WORDS, Request
 from anchorcli.io.text import looks_numeric
@@ -21,8 +21,7 @@ _BETWEEN_WORDS = re.compile(r"""[\s"'<>,;:=|()[\]{}]+""")
 _DETECTIONS = re.compile(r"(?i)score|confidence")
 # These do not show which images they label, so only their names say what they are.
 _LABELS_IN_BULK = re.compile(
-    r"(?i)(annot|label|truth|box|train)[^/]*\.(mat|xlsx?|parquet|h5|hdf5|pkl)$"
-    r"|\.(tf)?records?$|/gt\.txt$"
+    r"(?i)(annot|label|truth|box)[^/]*\.(mat|xlsx?|parquet)$|\.(tf)?records?$|/gt\.txt$"
 )
 
 
@@ -39,12 +38,17 @@ NO_IMAGES = Described((), 0)
 
 
 def described_images(path: str, head: str) -> Described:
-    """The images that the start of a file names, if it has the four numbers of a box for each."""
+    """The images that the start of a file names, if it has the four numbers of a box for each.
+
+    A file of numbers that names none may be named for its image.
+    """
     words = _BETWEEN_WORDS.split(head)
     stems = {stem(word) for word in words if is_image(word)}
-    if not stems or _DETECTIONS.search(head) or sum(map(looks_numeric, words)) < 4 * len(stems):
+    rest = max(os.path.getsize(path) / HEAD_BYTES - 1, 0) if stems else 0
+    stems = stems or {stem(path)}
+    if _DETECTIONS.search(head) or sum(map(looks_numeric, words)) < 4 * len(stems):
         return NO_IMAGES
-    return Described(stems, max(os.path.getsize(path) / HEAD_BYTES - 1, 0))
+    return Described(stems, rest)
 
 
 def check_images(
@@ -65,7 +69,7 @@ def check_images(
         else:
             labeled[path] = (set(described.stems) - read) | ({stem(path)} & bare)
     further = sum(len(labeled[path]) * described.rest for path, described in unread.items())
-    if len(set[str]().union(*labeled.values())) + further > count:
+    if len(set[str]().union(*labeled.values())) + further > max(count, FEW):
         largest = max(labeled, key=lambda path: len(labeled[path]))
         anyway = option("format", found.format, flag="--dataset-format")
         raise InputError(

@@ -53,6 +53,7 @@ def strays(seed):
         "hyp.yaml": "lr0: 0.01",
         "coco.yaml": "train: ../coco/train2017\nnames: [a, b]",
         "budget.xlsx": b"PK\3\4\0",
+        "trained_weights.h5": b"\0\1",
         "Thumbs.db": b"\0\1",
     }
     files |= {f"unlabeled/t{k}.png": (9, 9) for k in range(20)}

@@ -11,6 +11,7 @@ UNREAD = {
     "a list": {"wider.txt": "".join(f"p{k}.png\n1\n1 2 3 4\n" for k in range(6))},
     "one file": {"via.json": {f"p{k}.png": {"regions": [1, 2, 3, 4]} for k in range(6)}},
     "a file each": {f"train/p{k}.xml": "<outputs/>" for k in range(6)} | PHOTOS,
+    "no images": {f"boxes/p{k}.txt": "cat 10 20 40 60" for k in range(6)},
     "not text": {"train.tfrecord": b"\0\1", **PHOTOS},
     "by its name": {"annotations.mat": b"\0\1", **PHOTOS},
 }

@@ -67,6 +67,13 @@ def test_entities_are_refused_before_they_expand(read, voc, encoding):
         read(f'<!DOCTYPE a [<!ENTITY e0 "x">{entities}]>{voc("&e9;")}'.encode(encoding))
 
 
+def test_entities_in_the_roots_attributes_are_refused_too(tree, voc):
+    entities = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(5))
+    text = f'<!DOCTYPE a [<!ENTITY e0 "é">{entities}]>' + voc().replace(">", ' a="&e5;">', 1)
+    with pytest.raises(InputError, match="entities"):
+        read_dataset(tree({"a.xml": text}))
+
+
 def test_attribute_defaults_are_refused_as_entities_are(read, voc):
     with pytest.raises(InputError, match="defaults"):
         read(f'<!DOCTYPE a [<!ATTLIST name b CDATA "x">]>{voc()}')

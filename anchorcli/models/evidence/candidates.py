@@ -182,10 +182,8 @@ class ReadingMaker:
         if model.tail.selects:
             name, detector, changes = next(presets, (model.name, None, {}))[:3]
             return table and ModelReading(name, detector, table, changes, embedded=True)
-        for reading in self._fitting(presets):
-            if not (reading.is_guess or reading.doubt.other_classes) and self._is_alike(reading):
-                return replace(reading, embedded=True)
-        return None
+        readings = (r for r in self._fitting(presets) if not r.doubt.other_classes)
+        return next((replace(reading, embedded=True) for reading in self._alike(readings)), None)
 
     def _fitting(self, presets: Iterable[AdaptedPreset]) -> Iterator[ModelReading]:
         model = self.model
@@ -194,15 +192,13 @@ class ReadingMaker:
                 reading = self.of(name, detector, changes=changes, is_guess=is_guess)
                 doubt = Doubt(
                     other_classes=bool(model.classes) and class_names(model, reading) is None,
-                    other_head=not model.decodes and self._has_another_head(reading),
+                    other_head=not model.decodes and self._has_another_head(reading.decoder),
                     changes=len(changes),
                     other_size=other_size,
                 )
                 yield replace(reading, doubt=doubt)
 
-    def _has_another_head(self, reading: ModelReading) -> bool:
-        decoder = reading.reader
-        assert isinstance(decoder, Decoder)
+    def _has_another_head(self, decoder: Decoder) -> bool:
         if self.per_cell and sorted(self.per_cell) != sorted(decoder.detector.per_cell):
             return True
         # Where the graph has summed the bins, equal values give the middle one.
@@ -213,10 +209,8 @@ class ReadingMaker:
     def _with_own_anchors(self, fitting: Iterable[ModelReading]) -> list[ModelReading]:
         """For a graph that decodes: the readings whose anchors and formula give what it gives."""
         readings = sorted(fitting, key=lambda reading: reading.doubt)
-        alike = [r for r in readings if not r.is_guess and self._is_alike(r)]
-        alike = alike or list(filter(self._is_alike, self._on_own_anchors(readings)))
-        if alike:
-            return _distinct(alike)
+        if alike := _distinct(self._alike(readings)):
+            return alike
         # The boxes need no anchors from us, so all that is left to tell apart is the scores.
         unknown = {r.rules and r.rules.scores: r for r in reversed(readings)}
         return [
@@ -224,23 +218,26 @@ class ReadingMaker:
             for reading in sorted(unknown.values(), key=lambda reading: reading.doubt)
         ]
 
-    def _on_own_anchors(self, readings: Sequence[ModelReading]) -> Iterator[ModelReading]:
-        """`readings`, with the boxes that the graph gives for values of 0 as their anchors."""
+    def _alike(self, readings: Iterable[ModelReading]) -> Iterator[ModelReading]:
+        """Those that give what the graph gives, or else those that do so on the graph's anchors."""
+        model, misfits, is_found = self.model, [], False
+        for reading in readings:
+            if not reading.is_guess and decodes_alike(model, reading.decoder):
+                is_found = True
+                yield reading
+            else:
+                misfits.append(reading)
+        if is_found or not (misfits and model.decodes):
+            return
         with suppress(InputError):
-            own = None
-            for reading in readings:
-                decoder = reading.reader
-                assert isinstance(decoder, Decoder)
-                if own is None:
-                    frame = decoder.read(*self.model.run_tail(0))
-                    boxes = frame.boxes(np.arange(decoder.lattice.total))
-                    own = _recovered(self.model, boxes, "xyxy", "pixels")
-                detector = structs.replace(decoder.detector, grid=own.grid, recipe=own.recipe)
-                changes = {"anchors": "the file's own"}
-                yield self.of(reading.name, detector, changes=changes, doubt=reading.doubt)
-
-    def _is_alike(self, reading: ModelReading) -> bool:
-        return isinstance(reading.reader, Decoder) and decodes_alike(self.model, reading.reader)
+            decoder = misfits[0].decoder
+            boxes = decoder.read(*model.run_tail(0)).boxes(np.arange(decoder.lattice.total))
+            own, changes = _recovered(model, boxes, "xyxy", "pixels"), {"anchors": "the file's own"}
+            for start in misfits:
+                detector = structs.replace(start.decoder.detector, grid=own.grid, recipe=own.recipe)
+                reading = self.of(start.name, detector, changes=changes, doubt=start.doubt)
+                if decodes_alike(model, reading.decoder):
+                    yield reading
 
 
 def _recovered(model: Model, boxes: Floats, box_format: BoxFormat, unit: Any) -> Detector:
@@ -251,11 +248,11 @@ def _recovered(model: Model, boxes: Floats, box_format: BoxFormat, unit: Any) ->
     return recover(AnchorDump.of(boxes, box_format=box_format, unit=unit), model.shape).detector
 
 
-def _distinct(readings: Sequence[ModelReading]) -> list[ModelReading]:
+def _distinct(readings: Iterable[ModelReading]) -> list[ModelReading]:
     """The first of each group of readings that give the same boxes, as YOLOv8 and YOLO11 do."""
     firsts: dict[object, ModelReading] = {}
     for reading in readings:
-        own = reading.rules
-        rules = own and (own.resize, own.normalization, own.decoding, own.scores, own.nms)
+        own = reading.decoder.detector
+        rules = (own.resize, own.normalization, own.decoding, own.scores, own.nms)
         firsts.setdefault(rules, reading)
     return list(firsts.values())

@@ -74,6 +74,12 @@ class ModelReading:
     doubt: Doubt = field(default_factory=Doubt)
 
     @property
+    def decoder(self) -> Decoder:
+        """The reader, for a model that does not pick its own detections."""
+        assert isinstance(self.reader, Decoder)
+        return self.reader
+
+    @property
     def rules(self) -> Detector | None:
         """The detector whose resize, scores and suppression apply."""
         return self.reader.detector if isinstance(self.reader, Decoder) else self.detector

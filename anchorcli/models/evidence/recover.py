@@ -1,6 +1,6 @@
 """A model file's anchors: those that it holds, or else sizes that are measured on a photo."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -97,13 +97,13 @@ def recover_model(
     named = None if model.holds_anchors or detector is None else (name, detector)
     maker = ReadingMaker(model, photo)
     found = inspect(maker, named, stated)
-    if model.holds_anchors or photo is None:
-        return ModelRecovery(found.detector, False, (), found.notes)
-    if not found.problem:
-        best = found.candidates[0]
-        witness = "file states" if best.evidence == "embedded" else "image confirms"
-        note = f"the {witness} the anchors of {best.preset}, so nothing had to be estimated."
-        return ModelRecovery(found.detector, False, (), (*found.notes, note))
+    if model.holds_anchors or photo is None or not found.problem:
+        notes = [
+            f"the image confirms the anchors of {best.preset}, so nothing had to be estimated."
+            for best in found.candidates[:1]
+            if best.evidence == "confirmed"
+        ]
+        return ModelRecovery(found.detector, False, (), (*found.notes, *notes))
     starts = [start for start in likely(maker.all) if start.has_trained_sizes]
     if named:
         # Sizes that are far off find nothing to measure, so its rules also get the presets' sizes.
@@ -131,7 +131,7 @@ def _estimate(
     """Correct every start roughly on the same runs, then measure the best one closely."""
     model, run = photo.model, partial(photo.outputs, trial.normalization)
     views = views_of(trial.target, model, _FIRST_VIEWS, span=_FIRST_SPAN, seed=1)
-    rough = []
+    rough, verdicts = {}, []
     for start in starts:
         reading, target = start, trial.target
         for _ in range(2):  # The second round finds the boxes that were too far off at first.
@@ -141,12 +141,11 @@ def _estimate(
             reading, target, _ = _corrected(maker, reading, seen, target)
         else:
             if len((seen := sight(reading, run, views, target)).view):
-                verdict = Verdict(replace(reading, doubt=start.doubt), "inconclusive", "")
-                rough.append((verdict._replace(agreement=seen.ious.mean()), target))
+                rough[start] = reading, target
+                verdicts.append(Verdict(start, "inconclusive", "", seen.ious.mean()))
     if not rough:
         return None
-    best = best_first([verdict for verdict, _ in rough])[0]
-    reading, target = best.reading, next(target for verdict, target in rough if verdict is best)
+    reading, target = rough[best_first(verdicts)[0].reading]
     reading, target = _scaled_to_edges(maker, reading, run, target)
     views = views_of(target, model, _FINAL_VIEWS, span=_FINAL_SPAN, stretch=_STRETCH, seed=2)
     seen = sight(reading, partial(photo.run, trial.normalization), views, target, _FINAL_SHARE)

@@ -94,6 +94,13 @@ def test_other_sizes_are_refused_and_then_measured(path, build, true, start):
     assert iou(anchorcli.decode_model(model, tiny.photo(), result.detector)) > 0.9
 
 
+def test_a_refuted_detector_of_the_users_gets_another_photo_before_recover(path):
+    with pytest.raises(anchorcli.InputError, match=r"(?s)refutes.*try another.*recover_model"):
+        anchorcli.decode_model(
+            tiny.face_model(path, HALVED), tiny.photo(), anchorcli.load("retinaface")
+        )
+
+
 def test_a_photo_with_nothing_in_it_is_inconclusive(path):
     with pytest.raises(anchorcli.InputError, match=r"(?s)inconclusive.*clear object"):
         anchorcli.decode_model(tiny.face_model(path), tiny.photo(None))

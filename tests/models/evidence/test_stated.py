@@ -50,6 +50,20 @@ def test_a_file_that_states_everything_is_run_once(path, runs, bins, description
     assert_the_dog(found)
 
 
+def test_so_is_a_yolov5_whose_trained_anchors_then_stay_in_training(path, runs):
+    sizes = np.array(tiny.YOLO_SIZES) * 1.02
+    found = anchorcli.decode_model(tiny.yolo_model(path, sizes, exported=True), tiny.photo())
+    assert (found.candidate.preset, found.candidate.evidence, len(runs)) == (
+        "yolov5",
+        "embedded",
+        1,
+    )
+    assert anchorcli.box_iou(found.boxes, tiny.BOX)[0] > 0.95
+    (hyp := path.with_name("hyp.yaml")).write_text("anchors: 3\nanchor_t: 3.0\n")
+    levels = anchorcli.load(path, hyp=hyp).lattice().levels
+    np.testing.assert_allclose([level.wh for level in levels], sizes, atol=0.01)
+
+
 def test_it_needs_no_object(path):
     found = anchorcli.decode_model(tiny.ultralytics_model(path), IMAGE * 0)
     assert (len(found), found.notes) == (0, ())

@@ -118,8 +118,8 @@ def face_model(path, sizes=FACE_SIZES, *, white=120, edit=None, ending="raw", **
     )
 
 
-def yolo_model(path, sizes=YOLO_SIZES):
-    """YOLOv5's three raw feature maps, with two classes."""
+def yolo_model(path, sizes=YOLO_SIZES, *, exported=False):
+    """YOLOv5's three raw feature maps with two classes, or the rows that it `exported`."""
     net, maps = Net(0.8), []
     for stride, level in zip(STRIDES, sizes, strict=True):
         center, size = anchors(stride, level)
@@ -133,7 +133,16 @@ def yolo_model(path, sizes=YOLO_SIZES):
         )
         rest = net.Add(net.Mul(net.Max(objectness, -30), [1, 0, 0]), [0, -6, 6])
         maps.append(net.head(net.Concat(raw, rest, axis=3), stride, 7 * len(level)))
-    return net.save(path, maps)
+    if not exported:
+        return net.save(path, maps)
+    tables = []
+    for made, stride, level in zip(maps, STRIDES, sizes, strict=True):
+        center, size = (each.reshape(-1, 2) for each in anchors(stride, level))
+        rows = net.Sigmoid(net.rows([made], 7))
+        xy, wh, scores = (net.Gather(rows, part, axis=2) for part in ((0, 1), (2, 3), (4, 5, 6)))
+        xy = net.Add(net.Mul(xy, 2 * stride), center - stride)
+        tables.append(net.Concat(xy, net.Mul(net.Mul(wh, wh), 4 * size), scores, axis=2))
+    return net.save(path, [net.Concat(*tables, axis=1)], stride="32", names="['hat', 'box']")
 
 
 def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.5, **metadata):

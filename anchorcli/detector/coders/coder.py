@@ -20,7 +20,7 @@ else:
 Weights: TypeAlias = tuple[Positive, Positive, Positive, Positive]
 Part: TypeAlias = Literal["box", "keypoints", "objectness", "classes"]
 
-LARGEST_EXPONENT = 80.0  # Far larger than any box needs, and too small to overflow an area.
+LARGEST_EXPONENT = 80.0  # Far larger than any box needs, and too small to overflow a float.
 
 
 class Places(NamedTuple):

@@ -22,7 +22,8 @@ CHUNK = 1 << 17
 """Temporary arrays of this many values stay in the processor's cache."""
 
 _WIDE = 32  # From this many columns, NumPy is quick along each row.
-_SAMPLE = 251  # A prime, so that the sample does not keep step with a grid.
+# Enough anchors to measure a share of 2%, and a prime, so as not to keep step with a grid.
+_SAMPLE = 251
 
 
 class Block(NamedTuple):

@@ -5,7 +5,6 @@ import pytest
 
 from anchorcli.base.errors import InputError
 from anchorcli.loading import load
-from anchorcli.models.decoding import candidates as scoring
 from anchorcli.models.decoding.decoder import decode
 from tests.models.decoding.exports import export, noise, planted, said, sigmoid, softmax
 
@@ -115,10 +114,9 @@ def test_logits_are_refused_by_a_detector_without_an_activation():
         decode(detector, np.zeros((2016, 4)), np.full((2016, 1), -5.0))
 
 
-def test_too_many_candidates_are_refused(monkeypatch):
-    monkeypatch.setattr(scoring, "MAX_CANDIDATES", 1000)
-    with pytest.raises(InputError, match="Raise `min_score`"):
-        candidates("ssd300", [0, 2], [0, 2])
+def test_too_many_candidates_are_refused():
+    with pytest.raises(InputError, match=r"over 1,000,000 scores.*\s+Raise `min_score`"):
+        candidates("ssd300", [2] * 116, [2] * 116, activation="softmax", min_score=0)
 
 
 @pytest.mark.parametrize("classes", [1, 3, 80])

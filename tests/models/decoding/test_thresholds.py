@@ -265,3 +265,30 @@ def test_an_image_needs_no_known_resize_if_every_one_agrees_within_a_pixel(width
     outputs = np.zeros((168, 4)), np.tile([1.0, 0], (168, 1))
     words = outcome(load("retinaface"), *outputs, shape=64, image_shape=(1000, width))
     assert ("does not resize" in words) == is_refused
+
+
+@pytest.mark.parametrize(("spacing", "is_refused"), [(1.8, False), (2, True)])
+def test_channels_must_differ_clearly_to_show_a_reshaped_tensor(spacing, is_refused):
+    rows = np.random.default_rng(0).normal(size=(8732, 4)) + spacing * np.arange(4)
+    assert ("reshaped" in outcome(load("ssd300"), rows.T.reshape(-1, 4))) == is_refused
+
+
+@pytest.mark.parametrize(("height", "is_found"), [(2, False), (2.5, True)])
+def test_a_wave_must_stand_out_of_the_noise_to_show_reversed_levels(height, is_found):
+    anchors = load("yolox").anchors((224, 288))
+    rows = np.random.default_rng(0).normal(size=(len(anchors), 4))
+    rows += height * np.sin(anchors.boxes[:, :1] / 20)
+    rows = np.vstack([rows[level.start : level.stop] for level in anchors.lattice.levels[::-1]])
+    assert said(decode_all(load("yolox"), rows, shape=(224, 288)), "reverse order") == is_found
+
+
+@pytest.mark.parametrize(("width", "words"), [(299, "fits level 5"), (301, "does not fit")])
+def test_a_very_wide_tensor_is_not_taken_for_a_small_level(width, words):
+    assert words in outcome(load("yolox"), np.ones((400, width)))
+
+
+def test_a_huge_size_stops_growing_where_a_float_would_overflow():
+    rows = planted(load("yolox").lattice(64), {0: [0, 0, 79, 900]}, [0] * 4)
+    right, bottom = decode_all(load("yolox"), rows, shape=64, boxes="raw").boxes[0, 2:]
+    assert right == pytest.approx(4 * np.exp(79))
+    assert right < bottom < np.finfo(np.float32).max

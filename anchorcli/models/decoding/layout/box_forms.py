@@ -65,8 +65,7 @@ def box_plan(boxes: Columns, keypoints: Columns, form: BoxForm) -> BoxPlan:
     if coder.needs_sizes and not np.all(boxes.lattice.levels[0].wh):
         raise InputError(
             "this config only counts its anchors, and these boxes need their sizes.",
-            f"Pass the trained sizes as {option('anchors')}. In a YOLOv5 checkpoint, "
-            "they are model.model[-1].anchors times each level's stride.",
+            f"Use the model's checkpoint, or pass the trained sizes as {option('anchors')}.",
         )
     if keypoints.width > 2 * coder.keypoints and coder.keypoint_gain is None:
         raise InputError(

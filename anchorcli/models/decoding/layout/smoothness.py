@@ -20,12 +20,10 @@ from anchorcli.models.decoding.columns import Columns
 from anchorcli.models.decoding.frame import LARGEST_VALUE
 from anchorcli.models.decoding.layout.axes import Output, row_layout, row_layout_first
 
-# Leads in standard errors. The probes are not independent, so it takes more than usual to overrule
-# the dimensions: this much for another cut into levels, and for another layout, in each of the two
-# comparisons on average.
-_DECISIVE = 4
-# What counts as a clear win or loss in the comparison of neighboring cells alone.
-_CLEAR = 3
+# The leads, in standard errors, that overrule the dimensions. On 23 public models and 13 photos and
+# blank images, no wrong layout led, and no wrong cut into levels by more than 0.3. But on a picture
+# of stripes, in which the cell above is the least alike, a wrong cut led by 4.7.
+_OTHER_LAYOUT, _OTHER_CUT = 4, 5
 
 
 def settle_axes(
@@ -94,7 +92,7 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
     cuts = product(forms, (False, True) if joined else (False,))
     leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
     best = max(leads, key=leads.__getitem__)
-    return best if leads[best] > _DECISIVE else None
+    return best if leads[best] > _OTHER_CUT else None
 
 
 def _roughness(columns: Columns) -> Floats:
@@ -136,9 +134,8 @@ def _smoother_layout(
     best = max(leads, key=lambda layout: float(leads[layout].sum()))
     near, far = leads[best]
     # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows. So
-    # that layout must win between neighbors too, where the others need only not lose.
-    holds_nearby = near > (_CLEAR if best == "bases-first" else -_CLEAR)
-    return best if (near + far) / 2 > _DECISIVE and holds_nearby else None
+    # a layout must win between neighbors too.
+    return best if (near + far) / 2 > _OTHER_LAYOUT and near > 0 else None
 
 
 def standard_errors(gains: Floats) -> Floats:

@@ -207,18 +207,17 @@ def _retraining(
     options: DetectorOptions, detector: "anchorcli.Detector", result: "anchorcli.Decoded"
 ) -> list[str]:
     """A note that the outputs cannot confirm the anchors, unless the user has supplied them."""
-    if not result.used_anchors or options.anchors or options.sizes:
+    is_yolo = isinstance(detector.decoding, YoloDecoding)
+    # A YOLO's config is not enough, since its training may have replaced the anchors.
+    may_be_replaced = is_yolo and detector.training and detector.training.autoanchor
+    supplied = options.anchors or options.sizes or (options.files and not may_be_replaced)
+    if supplied or not result.used_anchors:
         return []
-    doubt = (
-        "the outputs' dimensions do not prove these anchors, and a retrained model may have others"
-    )
-    if isinstance(detector.decoding, YoloDecoding):
-        return [
-            f"{doubt}. If the sizes look wrong, pass the trained ones to --anchors: "
-            "model.model[-1].anchors times each stride in a YOLOv5 or YOLOv7 checkpoint, "
-            "or the anchors= that each mask= picks in a Darknet cfg"
-        ]
-    return [] if options.files else [f"{doubt}. If the boxes look wrong, pass its config to -c"]
+    remedy = "checkpoint to -c, or its anchors to --anchors" if is_yolo else "config to -c"
+    return [
+        "the outputs' dimensions do not prove these anchors, and a retrained model may have "
+        f"others. If the boxes look wrong, pass its {remedy}"
+    ]
 
 
 def _write_all(result: "anchorcli.Decoded", path: Path) -> Report:

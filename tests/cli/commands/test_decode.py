@@ -110,7 +110,7 @@ def test_a_wrong_count_is_explained(cli, preset, dimensions, words):
 
 def test_a_yolo_table_comes_with_where_to_find_the_trained_one(cli):
     np.save("yolo.npy", np.full((25200, 7), -4, "f"))
-    assert "model.model[-1].anchors" in cli("decode", "yolo.npy", "-p", "yolov5").err
+    assert "pass its checkpoint to -c" in cli("decode", "yolo.npy", "-p", "yolov5").err
     own = cli(
         "decode",
         "yolo.npy",

@@ -93,8 +93,22 @@ def compare(peer: str) -> Comparison:
     )
 
 
+def without_coverage() -> Comparison:
+    """Only the work that hotcoco does too: reading both files, and finding the boxes."""
+    annotations, results = coco_file(*VAL2017), results_file()
+    result = anchorcli.coverage(anchorcli.load(PRESET), anchorcli.read_dataset(annotations))
+
+    def read_and_recall() -> None:
+        anchorcli.read_dataset(annotations)
+        anchorcli.recall(result, results, max_predictions=100)
+
+    peer = seconds(partial(evaluated, "hotcoco", annotations, results), 3)
+    return Comparison("The same without `coverage()`", seconds(read_and_recall, 3), "hotcoco", peer)
+
+
 def page() -> Iterator[Comparison]:
     yield compare("hotcoco")
+    yield without_coverage()
 
 
 def run() -> Iterator[Comparison]:

@@ -8,30 +8,15 @@ import numpy as np
 from anchorcli.analysis import remedies
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.limits import needed_caps
-from anchorcli.analysis.remedies import Edits, Plan
+from anchorcli.analysis.remedies import MORE_CELLS, MORE_PIXELS, Plan
 from anchorcli.base.boxes import box_area
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import NoResize
 from anchorcli.detector.training import Mosaic, Training
 from anchorcli.training.tiles import DEFAULT_OVERLAP
 
-MORE_PIXELS = ("larger input", "tiles")
-_MORE_CELLS = ("finer level", *MORE_PIXELS)
-_HELPS = {
-    "crowded-out": _MORE_CELLS,
-    "image-edge": ("smaller sizes", "larger input"),
-    "between-cells": _MORE_CELLS,
-    "aspect": ("more ratios",),
-    "too-small": ("smaller sizes", *_MORE_CELLS),
-    "too-large": ("larger sizes",),
-    # SSD's configs have no scales to add, but another ratio also fills gaps between sizes.
-    "between-sizes": ("more scales", "more ratios"),
-    "cropped-out": ("tiles",),
-    "under-min-side": MORE_PIXELS,
-    "over-max-boxes": ("tiles",),
-}
-"""The remedies that are tried for each reason."""
-
+_INPUT_FACTORS, _LARGEST_INPUT = (3, 4, 5, 6), 1280
+"""A small input is more than doubled, up to the images' own size and that of YOLO's P6 models."""
 _TILES_ACROSS = (2, 3, 4, 6)
 """How many tiles span a typical image's longer side, in the variants that are tried."""
 _CELLS_ACROSS = 3
@@ -45,9 +30,9 @@ _TILE_STEP = 32
 
 def plans_for(before: Coverage, first: Plan) -> dict[str, list[Plan]]:
     """Each remedy that can follow `first`, with its variants, mildest first."""
-    wanted = {name for reason in before.by_reason for name in _HELPS.get(reason, ())}
+    wanted = remedies.names_for(before.reasons)
     if not before.boxes.known and before.under_8_px:
-        wanted.update(_MORE_CELLS)
+        wanted.update(MORE_CELLS)
     # Tiles with a larger input are only smaller tiles at a higher price.
     wanted -= set(MORE_PIXELS) if first.name in MORE_PIXELS else {first.name}
     found: dict[str, list[Plan]] = {}
@@ -91,10 +76,13 @@ def _every_plan(before: Coverage, first: Plan) -> Iterator[Plan]:
     if shape is None and isinstance(resize, NoResize) and not detector.input.fixed:
         yield Plan("larger input", "images 2x", zoom=2)
     else:
-        edits: Edits = (
-            {} if shape and not detector.input.fixed else remedies.larger_input(detector, 2)
-        )
-        yield Plan("larger input", "2x", edits, shape and Shape(*(2 * side for side in shape)))
+        most = min(_longer_side(before), _LARGEST_INPUT) / max(shape or detector.input.shape)
+        for factor in (2, *(f for f in _INPUT_FACTORS if f <= most and not detector.input.fixed)):
+            edits = (
+                remedies.larger_input(detector, factor) if detector.input.fixed or not shape else {}
+            )
+            larger = shape and Shape(factor * shape.height, factor * shape.width)
+            yield Plan("larger input", f"{factor}x", edits, larger)
     for side in _tile_sides(before, shape or detector.input.shape):
         yield Plan("tiles", f"{side} px", tile=Shape(side, side))
 
@@ -104,11 +92,13 @@ def own_size(before: Coverage) -> float:
     return sqrt(np.median(box_area(before.dataset.boxes)))
 
 
+def _longer_side(before: Coverage) -> float:
+    return float(np.median(before.dataset.shapes[np.unique(before.dataset.image)].max(1)))
+
+
 def _tile_sides(before: Coverage, input_shape: Shape) -> list[int]:
-    dataset = before.dataset
-    longer = np.median(dataset.shapes[np.unique(dataset.image)].max(1))
     stretch = 1 - (before.tiles.overlap if before.tiles else DEFAULT_OVERLAP)
-    spans = [longer / (1 + stretch * (count - 1)) for count in _TILES_ACROSS]
+    spans = [_longer_side(before) / (1 + stretch * (count - 1)) for count in _TILES_ACROSS]
     # On a slide even those dwarf the input, and a tiny box may still be no larger than a cell.
     enough = _CELLS_ACROSS * min(before.detector.grid.strides)
     while spans[-1] > min(max(input_shape), min(input_shape) * own_size(before) / enough):

@@ -3,7 +3,7 @@
 Overrides are text, exactly as it is typed, so what is scored is what the user is told to pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
@@ -26,6 +26,23 @@ a judgment: a tenth of a point shows in the tables, but nobody would retrain for
 ENOUGH = 0.8
 """A judgment of where to stop looking: below this covered share, `what_if` also tries pairs of
 remedies, and a `fit` that is not recommended points to it."""
+
+MORE_PIXELS = ("larger input", "tiles")
+MORE_CELLS = ("finer level", *MORE_PIXELS)
+_HELPS = {
+    "crowded-out": MORE_CELLS,
+    "image-edge": ("smaller sizes", "larger input"),
+    "between-cells": MORE_CELLS,
+    "aspect": ("more ratios",),
+    "too-small": ("smaller sizes", *MORE_CELLS),
+    "too-large": ("larger sizes",),
+    # SSD's configs have no scales to add, but another ratio also fills gaps between sizes.
+    "between-sizes": ("more scales", "more ratios"),
+    "cropped-out": ("tiles",),
+    "under-min-side": MORE_PIXELS,
+    "over-max-boxes": ("tiles",),
+}
+"""The remedies that are tried for each reason."""
 
 _SHORTHAND_OF = {key: name for name, key in SHORTHANDS.items()}
 _RESIZES = {"smaller sizes": (0.75, 0.5, 0.35, 0.25), "larger sizes": (1.5, 2)}
@@ -77,6 +94,11 @@ class Plan:
 def edited(detector: Detector, edits: Edits) -> Detector:
     """The detector with `edits`, or an error if they make no valid one."""
     return from_tables(apply_overrides(to_tables(detector), edits)) if edits else detector
+
+
+def names_for(reasons: Mapping[str, int]) -> set[str]:
+    """The remedies for those reasons that have a count."""
+    return {name for reason, count in reasons.items() if count for name in _HELPS.get(reason, ())}
 
 
 def resizes(detector: Detector) -> list[Plan]:

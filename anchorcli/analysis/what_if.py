@@ -114,14 +114,16 @@ class _Trials:
         return after.share + (after.mean_best_iou if after.boxes.known else -after.under_8_px)
 
     def choose(self, variants: list[Plan]) -> list[Plan]:
-        """The best variant of a remedy, if any of them can be made."""
+        """The mildest variant of a remedy that is nearly the best, if any can be made."""
         merits = np.array([self.merit(plan) for plan in variants])
         if merits.max() == -np.inf:
             return []
-        if len({plan.tile for plan in variants}) == 1:
-            return [variants[merits.argmax()]]
-        gains = merits - self.merit(_NO_PLAN)
-        return [variants[np.argmax(gains >= _MOST_OF_THE_GAIN * gains.max())]]
+        enough = merits.max() - WORTHWHILE
+        if len({plan.tile for plan in variants}) > 1:
+            enough = merits.max() - (1 - _MOST_OF_THE_GAIN) * abs(
+                merits.max() - self.merit(_NO_PLAN)
+            )
+        return [variants[np.argmax(merits >= enough)]]
 
     def _group(self, tile: Shape | None, zoom: int) -> Study:
         dataset = self._dataset

@@ -130,6 +130,15 @@ def test_tiles_outrank_a_larger_input_only_if_they_show_more_detail(shape, side,
     assert next(name for name in found if name in ("tiles", "larger input")) == first
 
 
+@pytest.mark.parametrize(
+    ("image", "side", "change"),
+    [(1920, 8, "4x"), (1920, 17, "3x"), (1920, 30, "2x"), (900, 5, "2x")],
+)
+def test_a_small_input_grows_as_far_as_it_helps_and_the_images_allow(image, side, change):
+    detector = load("yolov8", {"input.height": 320, "input.width": 320})
+    assert by_name(detector, scattered(side, (image, image)))["larger input"].change == change
+
+
 def test_points_get_a_finer_level_and_lines_in_ultralytics_words():
     found = by_name(load("yolo11"), scattered(5, (640, 640)))
     assert found["finer level"].share == found["larger input"].share == 1

@@ -190,7 +190,10 @@ class _Fitter:
 
     def best_with_remedies(self, best: _Candidate) -> _Candidate:
         """`best`, unless the judge prefers the anchors of a remedy that `what_if` may offer."""
-        for plan in remedies.resizes(self.current):
+        wanted = remedies.names_for(
+            self.judge.before.figures().reasons if self.judge.before else {}
+        )
+        for plan in (plan for plan in remedies.resizes(self.current) if plan.name in wanted):
             with suppress(InputError):
                 detector = remedies.edited(self.current, plan.edits)
                 if self._may_beat(detector, best.verdict):

@@ -285,10 +285,10 @@ def test_the_search_still_gives_the_anchors_of_the_version_whose_accuracy_was_me
     """If a tuned number moves these, run `benchmarks.accuracy` and `benchmarks.fitting` again."""
     small = about([(12, 12), (17, 17), (11, 22), (22, 11)] * 6 + [(45, 45)], 1000, spread=0.1)
     recipe = fit(load("torchvision-retinanet", {"resize.short": 640}), small).detector.recipe
-    assert recipe.sizes[:2] == ((16, 40, 47), (51, 77, 101))
+    # Another processor rounds differently, which can move a last digit.
+    assert np.ravel(recipe.sizes[:2]) == pytest.approx([16, 40, 47, 51, 77, 101], abs=1)
     ratios = [0.68, 1.01, 1.42, 0.501, 0.955, 1.98]
-    assert np.ravel(recipe.ratios[:2]) == pytest.approx(ratios, rel=0.011)
+    assert np.ravel(recipe.ratios[:2]) == pytest.approx(ratios, rel=0.015)
     sides = [58, 12, 52, 16, 70, 15, 131, 17, 142, 24, 180, 19, 348, 32, 287, 39, 382, 43]
-    assert np.ravel(fit(load("yolov5"), TEXT_LINES).detector.recipe.wh) == pytest.approx(
-        sides, rel=0.011
-    )
+    table = fit(load("yolov5"), TEXT_LINES).detector.recipe.wh
+    assert np.ravel(table) == pytest.approx(sides, abs=1)

@@ -1,5 +1,6 @@
 """YOLOv5's model YAML."""
 
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -282,3 +283,36 @@ def test_an_unknown_module_is_suspected_if_the_network_stops_short_of_32(written
 def test_a_segmentation_head_decodes_if_it_has_the_usual_masks(written, masks, known):
     text = network(head=f"[[2, 3, 4], 1, Segment, [nc, {masks}, 256]]")
     assert (written(text).detector().decoding is not None) == known
+
+
+def own_backbone(*comments):
+    """A stem and three halvings of one's own, whose joins settle all but the stem's stride."""
+    rows = ["[-1, 1, MyStem, [8]]", *["[-1, 1, MyBlock, [8, 2]]"] * 3]
+    rows += ["[-1, 1, nn.Upsample, [None, 2]]", "[[-1, 2], 1, Concat, [1]]"]
+    lines = (f"  - {row}  # {note}\n" for row, note in zip_longest(rows, comments))
+    return f"backbone:\n{''.join(lines)}head: [[[1, 5, 3], 1, Detect, [nc]]]"
+
+
+def test_comments_choose_among_the_strides_that_the_joins_allow(written):
+    source = written(own_backbone("0-P2/4", "P3/8", "P3/8, left over"))
+    assert source.detector().grid.strides == (8, 16, 32)
+    assert "comments" in source.assumed[0]
+
+
+@pytest.mark.parametrize(
+    "comments", [(), ("P2/4", "P5/32"), ("P2/4", "P2/4"), ("P1/2", "P2/4", "P3/8", "P4/16")]
+)
+def test_comments_that_disagree_or_stop_short_of_32_settle_nothing(written, refusal, comments):
+    assert "are not known" in refusal(written, own_backbone(*comments))
+
+
+def test_a_whole_backbone_in_one_row_is_numbered_as_five_levels(written, refusal):
+    text = """
+backbone: [[-1, 1, some_net_050, [True]], [-1, 1, SPPF, [8, 5]]]
+head:
+  - [-1, 1, nn.Upsample, [None, 2]]
+  - [[-1, 3], 1, Concat, [1]]
+  - [[1, 7], 1, Detect, [nc]]"""
+    assert written(text).detector().grid.strides == (4, 16)
+    assert "joins layers" in refusal(written, text.replace("-1, 3", "-1, 2"))
+    assert "are not known" in refusal(written, text.replace("1, 7", "1, 6"))

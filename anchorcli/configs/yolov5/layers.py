@@ -43,6 +43,7 @@ _RESIZING_NAME = re.compile(
 )
 # Forks name their versions of a block after it, as in C3_CBAM or SimSPPF.
 _BLOCK_NAME = re.compile(r"C3|C2f|CSP|ELAN|SPP")
+_STRIDE_COMMENT = re.compile(r"(?i)p\d/(\d{1,3})")
 _FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
 # Each unsettled module multiplies the networks to try by four. Past 64, the user is asked.
 _MAX_UNSETTLED = 3
@@ -89,8 +90,9 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
 
     An unknown module, such as an attention block, is taken to keep the size, unless something
     suggests that it does not. Then each factor is tried, and the layers that are joined later
-    have to leave only one answer.
+    have to leave only one answer, or else the file's comments have to name one.
     """
+    layers = _with_backbone_levels(reading, layers, head)
     unknown = [layer for layer in layers if not layer.known]
     if not unknown:
         return _strides(layers, {})
@@ -101,6 +103,8 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     ]
     signatures = list(dict.fromkeys(layer.signature for layer in suspects))
     answers = _answers(layers, head, signatures)
+    if len(answers) > 1 and (answers := _as_commented(answers, layers, reading.text)):
+        reading.assume("the strides in the layers' comments, such as P3/8", "grid.strides")
     if len(answers) != 1 or max(answers[0]) < _USUAL_LAST_STRIDE:
         blamed = suspects or unknown
         reading.unknown_strides(
@@ -110,6 +114,21 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     if kept := [layer for layer in unknown if layer.signature not in signatures]:
         reading.assume(f"that the size is not changed by {_names(kept)}", "grid.strides")
     return answers[0]
+
+
+def _with_backbone_levels(reading: Reading, layers: list[Layer], head: Layer) -> list[Layer]:
+    """`layers`, with a whole backbone in the first row written out as its levels P1 to P5.
+
+    Forks that take backbones from timm number these as five layers, so the head seems to read
+    past the last row.
+    """
+    if not layers or layers[0].known or isinstance(head.reads, int):
+        return layers
+    expanded = [Layer(layers[0].line, -1, 1, "MP", [])] * 5 + layers[1:]
+    if max(head.reads, default=0) != len(expanded) - 1:
+        return layers
+    reading.assume(f"that {_names(layers[:1])} gives the levels P1 to P5", "grid.strides")
+    return expanded
 
 
 def _may_resize(layer: Layer, before: Layer | None) -> bool:
@@ -135,6 +154,21 @@ def _answers(layers: list[Layer], head: Layer, signatures: list[Any]) -> list[li
             strides = _strides(layers, dict(zip(signatures, factors, strict=True)))
             answers[tuple(head.inputs(strides))] = strides
     return list(answers.values())
+
+
+def _as_commented(
+    answers: list[list[Fraction]], layers: list[Layer], text: str
+) -> list[list[Fraction]]:
+    """The answers that agree best with comments such as `P3/8`, if with most of them.
+
+    Comments are copied along with their layers, so a few of them may be stale.
+    """
+    lines = dict(enumerate(text.splitlines(), 1))
+    found = (_STRIDE_COMMENT.search(lines.get(layer.line.number or 0, "")) for layer in layers)
+    stated = {k: int(comment[1]) for k, comment in enumerate(found) if comment}
+    votes = [sum(strides[k] == stride for k, stride in stated.items()) for strides in answers]
+    best = [strides for strides, count in zip(answers, votes, strict=True) if count == max(votes)]
+    return best if max(votes) > len(stated) / 2 else []
 
 
 def _names(layers: list[Layer]) -> str:

@@ -135,6 +135,10 @@ def merged(parts: Sequence[Annotations]) -> Annotations:
     """Several files' images together. Classes of the same name become one class."""
     if len(parts) == 1:
         return parts[0]
+    contents = [(*part.names, *part.classes, part.boxes.tobytes()) for part in parts]
+    distinct = [part for k, part in enumerate(parts) if contents.index(contents[k]) == k]
+    if copies := len(parts) - len(distinct):
+        return merged(distinct).noting(f"left out {counted(copies, 'file')}: the same as another.")
     marks = [part.marks() for part in parts]
     _refuse_copies(parts, marks, 0)
     # Within a split, the same boxes show a copy even if its images were renamed.

@@ -78,7 +78,7 @@ def find_in_file(path: str, wanted: str | None) -> Inventory:
     is_json = re.match(r"\s*(\{|\[\s*[]{[\d\"])", head) or path.lower().endswith(".json")
     # A file that no format recognizes goes to the nearest reader, which says what is wrong.
     nearest = "voc" if head.lstrip().startswith("<") else "coco" if is_json else "csv"
-    if nearest == "csv" and (is_config(head) or is_image_list(head)):
+    if nearest != "voc" and (is_config(head) or (nearest == "csv" and is_image_list(head))):
         return Inventory({wanted or "yolo": FormatFiles([path])})
     names = [wanted] if wanted else [name for name in FORMATS if name != "csv" or nearest == "csv"]
     if name := _recognized(head, names):

@@ -89,8 +89,9 @@ def check_objects(found: Annotations, request: Request) -> None:
     read = len(found.boxes) + sum(found.skipped.values()) - found.skipped.get("orphan", 0)
     if unread.total() > read > 0:  # Without any box, there is no result to mistake for the whole.
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in unread.items())
+        anyway = option("format", found.format, flag="--dataset-format")
         raise InputError(
             f"it has {counted(read, 'box')}, but most of its objects cannot be read: {kinds}.",
-            "Give each of those an image and a box, or remove them.",
+            f"Give each of those an image and a box, or read only the others with {anyway}.",
             path=request.path,
         )

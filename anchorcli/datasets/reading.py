@@ -62,11 +62,11 @@ def read_dataset(
             request = replace(request, path=place)
             find = find_in_folder if os.path.isdir(place) else find_in_file
             inventory = find(place, format and format.lower())
-            found = _read_best(inventory, request, splits, is_whole=not (format or splits))
+            found = _read_best(inventory, request, splits, in_part=format is not None)
     else:
         found = _finished(read_splits(csv.frame_format(path), request, splits), request)
     found = with_image_shapes(found, images, request)
-    return usable(
+    dataset = usable(
         found if shape is None else _with_assumed_shape(found, shape),
         path=path if isinstance(path, str | os.PathLike) else None,
         format=format,
@@ -75,14 +75,28 @@ def read_dataset(
         image_shape=shape,
         skip_difficult=skip_difficult,
     )
+    return _without_lost_images(dataset) if dataset.format == "yolo" else dataset
+
+
+def _without_lost_images(dataset: Dataset) -> Dataset:
+    """`dataset` without the label files whose images are gone, if those are few.
+
+    YOLO's trainers go through the images, so they never see such a file.
+    """
+    has_image = dataset.shapes.min(1) > 0
+    if not dataset.normalized or has_image.mean() < _NEARLY_ALL:
+        return dataset
+    lost = np.flatnonzero(~has_image)
+    files = f"{counted(len(lost), 'label file')} without an image, such as {dataset.names[lost[0]]}"
+    return replace(dataset.subset(has_image), skipped=dataset.skipped).noting(f"left out {files}.")
 
 
 def _read_best(
-    inventory: Inventory, wanted: Request, splits: tuple[str, ...], *, is_whole: bool
+    inventory: Inventory, wanted: Request, splits: tuple[str, ...], *, in_part: bool
 ) -> Annotations:
     """The annotations in the format that has the most images.
 
-    If they are meant to be the whole dataset, they are refused where they are only a part of it.
+    They are refused where they are a small part of the dataset, unless it may be read `in_part`.
     """
 
     @cache
@@ -90,7 +104,7 @@ def _read_best(
         files, others, strays = inventory.formats[name]
         request = Request(wanted.path, files, others, wanted.skip_difficult, wanted.progress)
         request.strays.extend(strays)
-        return _finished(read_splits(FORMATS[name], request, splits), request)
+        return _finished(read_splits(FORMATS[name], request, splits), request, in_part)
 
     def stems(name: str) -> list[str]:
         files = inventory.formats[name].files
@@ -115,14 +129,15 @@ def _read_best(
         chooser = option("format", flag="--dataset-format")
         notes.append(f"it also holds {' and '.join(others)}, which {chooser} reads.")
     found = read(best, splits)
-    if is_whole:
+    if not (in_part or splits):
         notes += check_images(found, wanted, inventory.images, unread)
     return found.noting(*notes)
 
 
-def _finished(found: Annotations, request: Request) -> Annotations:
+def _finished(found: Annotations, request: Request, in_part: bool = False) -> Annotations:
     """`found` with forward slashes, and with notes on all that its reader recorded in `request`."""
-    check_objects(found, request)
+    if not in_part:
+        check_objects(found, request)
     found = replace(found, names=[name.replace("\\", "/") for name in found.names])
     notes, difficult = list(dict.fromkeys(request.notes)), sum(request.difficult)
     if difficult and not request.skip_difficult:

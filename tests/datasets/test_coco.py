@@ -105,7 +105,14 @@ def test_cocos_own_folder_gives_its_instances(tree, coco):
 
 def test_files_that_repeat_each_other_are_not_added_up(tree, coco):
     with pytest.raises(InputError, match=r"trainval\.json: it repeats 1 image of .*train\.json"):
-        read_dataset(tree({"train.json": coco({}), "trainval.json": coco({})}))
+        read_dataset(tree({"train.json": coco({}), "trainval.json": coco({}, {})}))
+
+
+def test_exact_copies_of_a_file_are_read_once(tree, coco):
+    files = {"train.json": coco({}), "train (1).json": coco({}), "val.json": coco({}, name="b")}
+    dataset = read_dataset(tree(files))
+    assert len(dataset.boxes) == 2
+    assert "left out 1 file: the same as another." in dataset.notes
 
 
 @pytest.mark.parametrize("large", [90, 2**40, 2**70])

@@ -65,3 +65,12 @@ def test_points_are_objects_only_in_images_without_boxes(tree):
     assert len(read_dataset(folder).boxes) == 1
     with pytest.raises(InputError, match="2 point"):
         read_dataset(tree({"b.json": json.dumps(labelme("point", "point"))}))
+
+
+def test_naming_the_format_reads_the_few_objects_that_are_boxes(read):
+    content = labelme("rectangle", "circle", "circle")
+    with pytest.raises(InputError, match="read only the others with"):
+        read(content)
+    dataset = read(content, format="labelme")
+    assert len(dataset.boxes) == 1
+    assert "2 circle" in dataset.notes[0]

@@ -211,3 +211,23 @@ def test_of_a_trainers_many_configs_only_one_that_leads_to_labels_is_used(tree):
 def test_class_names_that_notepad_saved_keep_their_accents(tree):
     folder = tree({"a.txt": "0 .5 .5 .2 .2", "classes.txt": "café".encode("cp1252")})
     assert read_dataset(folder).classes == ["café"]
+
+
+@pytest.mark.parametrize(
+    "text", ["{names: [a, b], val: images}", "{nc: 2, names: [a, b],\n val: images}"]
+)
+def test_a_config_may_be_in_yamls_flow_style(tree, text):
+    folder = tree({"data.yaml": text, "labels/a.txt": ROW})
+    assert read_dataset(folder / "data.yaml").classes == ["a", "b"]
+
+
+@pytest.mark.parametrize(("lost", "read_whole"), [(2, False), (3, True)])
+def test_a_few_label_files_whose_images_are_gone_are_left_out(tree, lost, read_whole):
+    images = {f"images/{k}.png": (100, 200) for k in range(lost, 20)}
+    folder = tree({f"labels/{k}.txt": ROW for k in range(20)} | images)
+    dataset = read_dataset(folder)
+    assert (len(dataset.names), dataset.normalized) == (20 if read_whole else 18, read_whole)
+    if not read_whole:
+        assert np.allclose(dataset.sized().boxes, BOX)
+        assert dataset.notes == ("left out 2 label files without an image, such as labels/0.txt.",)
+    assert len(read_dataset(folder, image_shape=50).names) == 20

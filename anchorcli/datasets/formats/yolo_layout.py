@@ -62,7 +62,10 @@ class LabelFiles(NamedTuple):
 
 def is_config(head: str) -> bool:
     """Whether a file that starts with `head` describes a dataset."""
-    return re.search(r"(?m)(?:^|\r)(?:names|train|val|valid)[ \t]*[:=]", head) is not None
+    return (
+        re.search(r"(?m)(?:^|\r|\A\{(?:.*, )?)(?:names|train|val|valid)[ \t]*[:=]", head)
+        is not None
+    )
 
 
 def plain_layout(request: Request) -> LabelFiles:

@@ -325,3 +325,9 @@ def test_a_crops_own_minimum_ious_are_read(written):
     steps = "[dict(type='MinIoURandomCrop', min_ious=(0.4, 0.8))]"
     training = written(f"{SSD300}train_pipeline = {steps}").detector().training
     assert (training.crop.min_ious, training.unmodeled) == ((0.4, 0.8, 0), ())
+
+
+def test_of_two_stages_with_anchors_the_first_is_read(written):
+    text = "_base_ = 'mmdet_small.py'\nmodel = dict(roi_head={{_base_.model.bbox_head}})\n"
+    source = written(text + "model['roi_head']['anchor_generator']['octave_base_scale'] = 6")
+    assert source.detector().recipe.sizes == 2

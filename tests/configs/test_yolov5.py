@@ -261,8 +261,8 @@ def test_a_small_first_argument_is_a_kernel_and_not_channels(written, first, kno
     assert ("grid.strides" not in written(text).needs) == known
 
 
-@pytest.mark.parametrize(("count", "known"), [(3, True), (4, False)])
-def test_only_a_few_unknown_modules_are_tried(written, count, known):
+@pytest.mark.parametrize(("count", "known"), [(49, True), (50, False)])
+def test_only_so_many_unknown_modules_are_tried(written, count, known):
     rows = [
         row
         for k in range(count)
@@ -299,6 +299,11 @@ def test_comments_choose_among_the_strides_that_the_joins_allow(written):
     assert "comments" in source.assumed[0]
 
 
+def test_comments_that_put_the_first_level_above_8_are_taken_for_stale(written, refusal):
+    text = own_backbone("P2/4", "P3/8").replace("[1, 5, 3]", "[5, 3]")
+    assert "are not known" in refusal(written, text)
+
+
 @pytest.mark.parametrize(
     "comments", [(), ("P2/4", "P5/32"), ("P2/4", "P2/4"), ("P1/2", "P2/4", "P3/8", "P4/16")]
 )
@@ -316,3 +321,26 @@ head:
     assert written(text).detector().grid.strides == (4, 16)
     assert "joins layers" in refusal(written, text.replace("-1, 3", "-1, 2"))
     assert "are not known" in refusal(written, text.replace("1, 7", "1, 6"))
+
+
+def test_a_module_that_fuses_several_sizes_has_the_size_of_one(written, refusal):
+    fused = "[[2, 3, 4], 1, Gather, [8]]"
+    joined = network(fused, "[[-1, 3], 1, Concat, [1]]", head="[[2, 5, 4], 1, Detect, [nc]]")
+    assert written(joined).detector().grid.strides == (8, 16, 32)
+    assert "are not known" in refusal(written, network(fused, head="[[5, 4], 1, Detect, [nc]]"))
+
+
+def test_fusing_modules_with_other_arguments_may_follow_other_inputs(written):
+    rows = [
+        f"\n [[2, 3, 4], 1, Mix, [8, {k}]], # P{5 - k}/{32 >> k}\n [-1, 1, C3, [8]]" for k in (0, 1)
+    ]
+    text = network(*rows, head="[[2, 8, 6], 1, Detect, [nc]]")
+    assert written(text).detector().grid.strides == (8, 16, 32)
+
+
+def test_a_forks_own_head_has_ultralytics_cells_but_no_decoding(written, refusal):
+    text = network(head="[[1, 2, 4], 1, Detect_Mine, [nc, 64]]")
+    assert "not a detection head" in refusal(written, text)
+    source = written(f"scales: {{n: [1, 1, 64]}}{text}")
+    assert (source.detector().grid.strides, source.detector().decoding) == ((4, 8, 32), None)
+    assert "Detect_Mine has Detect's cells" in source.assumed[0]

@@ -1,5 +1,6 @@
 """MMDetection's configs: the head that has anchors, its rules, and the test pipeline's resize."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -179,7 +180,8 @@ def _chosen(reading: Reading, config: Settings) -> tuple[Settings, Settings, Set
     if not found:
         raise first_unreadable(model) or _no_generator(config, model)
     # A teacher's anchors, and those that guided anchoring approximates with, have no outputs.
-    own = [name for name in found if "teacher" not in name and "approx" not in name]
+    # Of two stages, the proposal network is read.
+    own = [name for name in found if not re.search("teacher|approx|roi_head", name)]
     name = reading.choose(list(found), own[0] if len(own) == 1 else None)
     *_, head, generator = found[name]
     known = _ANCHOR_KEYS if head.has("anchor_generator") else (*_ANCHOR_KEYS, *_VERSION_1_KEYS)

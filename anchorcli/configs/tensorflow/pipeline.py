@@ -58,7 +58,9 @@ def read(reading: Reading) -> None:
 def _one_of(parent: Settings, key: str, kinds: list[str]) -> tuple[str, Settings]:
     """The name and settings of the one block within `key`."""
     block = parent.block(key)
-    block.only(kinds)
+    if other := next((name for name in block if name not in kinds), None):
+        remedy = "Dump the model's anchors, and pass them to `anchorcli recover`."
+        raise block.line(other).error(f"{other:.60} is not one of {', '.join(kinds)}.", remedy)
     if len(block) != 1:
         remedy = f"Give it one of {', '.join(kinds)}."
         raise parent.line(key).mistake("invalid", f"{key} holds {len(block)} blocks.", remedy)

@@ -1,9 +1,7 @@
 """The stride of each layer in a model YAML, including modules that people add themselves."""
 
 import re
-from contextlib import suppress
 from fractions import Fraction
-from itertools import product
 from typing import Any, NamedTuple
 
 from anchorcli.base.errors import InputError
@@ -45,12 +43,14 @@ _RESIZING_NAME = re.compile(
 _BLOCK_NAME = re.compile(r"C3|C2f|CSP|ELAN|SPP")
 _STRIDE_COMMENT = re.compile(r"(?i)p\d/(\d{1,3})")
 _FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
-# Each unsettled module multiplies the networks to try by four. Past 64, the user is asked.
-_MAX_UNSETTLED = 3
+# The networks to try can multiply with each unsettled module. Past this many, the user is asked.
+_MAX_TRIES = 200
 # A first argument under this is an axis or a kernel, as in an attention block's [7].
 _FEWEST_CHANNELS = 8
 # The stock models all reach this stride, so one that stops short has likely halved unnoticed.
 _USUAL_LAST_STRIDE = 32
+# Comments that put the first level above this stride were likely left over from another stem.
+_USUAL_FIRST_STRIDE = 8
 
 
 class Layer(NamedTuple):
@@ -69,9 +69,9 @@ class Layer(NamedTuple):
         return module in _SHRINKING or module in _ENLARGING or bool(_SAME_SIZE.fullmatch(module))
 
     @property
-    def signature(self) -> tuple[str, tuple[int, ...]]:
-        """The module and where it has a 2 among its arguments. Equal ones resize alike."""
-        return self.module, tuple(k for k, argument in enumerate(self.arguments) if argument == 2)
+    def twos(self) -> tuple[int, ...]:
+        """Where it has a 2 among its arguments."""
+        return tuple(k for k, argument in enumerate(self.arguments) if argument == 2)
 
     @property
     def channels(self) -> int | None:
@@ -85,35 +85,44 @@ class Layer(NamedTuple):
         return sources(numbers, before or [Fraction(1)], self.line)
 
 
+class _UnsettledError(Exception):
+    """Tracing met a kind of layer that nothing was tried for yet. Its argument is that kind."""
+
+
 def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     """Each layer's stride, or no strides if the file does not settle the head's.
 
     An unknown module, such as an attention block, is taken to keep the size, unless something
-    suggests that it does not. Then each factor is tried, and the layers that are joined later
-    have to leave only one answer, or else the file's comments have to name one.
+    suggests that it does not. Then each factor is tried, and one that fuses maps of several sizes
+    is tried at the size of each. The layers that are joined later have to leave only one answer,
+    or else the file's comments have to name one.
     """
     layers = _with_backbone_levels(reading, layers, head)
     unknown = [layer for layer in layers if not layer.known]
     if not unknown:
-        return _strides(layers, {})
+        return _strides(layers, {}, set())
     suspects = [
         layer
         for before, layer in zip([None, *layers], layers, strict=False)
         if not layer.known and _may_resize(layer, before)
     ]
-    signatures = list(dict.fromkeys(layer.signature for layer in suspects))
-    answers = _answers(layers, head, signatures)
-    if len(answers) > 1 and (answers := _as_commented(answers, layers, reading.text)):
+    resizing = {(layer.module, layer.twos) for layer in suspects}
+    networks = _networks(layers, resizing)
+    answers = {tuple(head.inputs(strides)): strides for strides in networks}
+    if len(answers) > 1:
+        commented = _as_commented(networks, layers, reading.text)
+        usual = (each for each in commented if min(head.inputs(each)) <= _USUAL_FIRST_STRIDE)
+        answers = {tuple(head.inputs(strides)): strides for strides in usual}
         reading.assume("the strides in the layers' comments, such as P3/8", "grid.strides")
-    if len(answers) != 1 or max(answers[0]) < _USUAL_LAST_STRIDE:
+    if len(answers) != 1 or max(found := answers.popitem()[1]) < _USUAL_LAST_STRIDE:
         blamed = suspects or unknown
         reading.unknown_strides(
             blamed[0].line, f"the strides after {_names(blamed)} are not known."
         )
         return []
-    if kept := [layer for layer in unknown if layer.signature not in signatures]:
+    if kept := [layer for layer in unknown if (layer.module, layer.twos) not in resizing]:
         reading.assume(f"that the size is not changed by {_names(kept)}", "grid.strides")
-    return answers[0]
+    return found
 
 
 def _with_backbone_levels(reading: Reading, layers: list[Layer], head: Layer) -> list[Layer]:
@@ -137,37 +146,42 @@ def _may_resize(layer: Layer, before: Layer | None) -> bool:
     One that adds channels may resize too, since backbones double them as they halve the size.
     """
     name = layer.module[:80]
-    if before is None or layer.signature[1] or _RESIZING_NAME.search(name):
+    if before is None or layer.twos or _RESIZING_NAME.search(name):
         return True
     if layer.reads != -1 or not (layer.channels and before.channels):
         return False
     return layer.channels > before.channels and not _BLOCK_NAME.search(name)
 
 
-def _answers(layers: list[Layer], head: Layer, signatures: list[Any]) -> list[list[Fraction]]:
-    """The layers' strides, once for each set of head strides that some factors make possible."""
-    if len(signatures) > _MAX_UNSETTLED:
-        return []
-    answers = {}
-    for factors in product(_FACTORS, repeat=len(signatures)):
-        with suppress(InputError):
-            strides = _strides(layers, dict(zip(signatures, factors, strict=True)))
-            answers[tuple(head.inputs(strides))] = strides
-    return list(answers.values())
+def _networks(layers: list[Layer], resizing: set[Any]) -> list[list[Fraction]]:
+    """The layers' strides, for each choice of what the unknown ones do that the joins allow."""
+    networks = []
+    pending: list[dict[Any, int]] = [{}]
+    for _ in range(_MAX_TRIES):
+        tried = pending.pop()
+        try:
+            networks.append(_strides(layers, tried, resizing))
+        except _UnsettledError as met:
+            pending += [tried | {met.args[0]: choice} for choice in range(len(_FACTORS))]
+        except InputError:
+            pass
+        if not pending:
+            return networks
+    return []
 
 
 def _as_commented(
-    answers: list[list[Fraction]], layers: list[Layer], text: str
+    networks: list[list[Fraction]], layers: list[Layer], text: str
 ) -> list[list[Fraction]]:
-    """The answers that agree best with comments such as `P3/8`, if with most of them.
+    """The networks that agree best with comments such as `P3/8`, if with most of them.
 
-    Comments are copied along with their layers, so a few of them may be stale.
+    Comments are copied along with their layers, so some may be stale.
     """
     lines = dict(enumerate(text.splitlines(), 1))
     found = (_STRIDE_COMMENT.search(lines.get(layer.line.number or 0, "")) for layer in layers)
     stated = {k: int(comment[1]) for k, comment in enumerate(found) if comment}
-    votes = [sum(strides[k] == stride for k, stride in stated.items()) for strides in answers]
-    best = [strides for strides, count in zip(answers, votes, strict=True) if count == max(votes)]
+    votes = [sum(strides[k] == stride for k, stride in stated.items()) for strides in networks]
+    best = [strides for strides, count in zip(networks, votes, strict=True) if count == max(votes)]
     return best if max(votes) > len(stated) / 2 else []
 
 
@@ -175,11 +189,22 @@ def _names(layers: list[Layer]) -> str:
     return f"{', '.join(dict.fromkeys(layer.module for layer in layers)):.200}"
 
 
-def _strides(layers: list[Layer], tried: dict[Any, Fraction]) -> list[Fraction]:
+def _strides(layers: list[Layer], tried: dict[Any, int], resizing: set[Any]) -> list[Fraction]:
+    def chosen(*kind: object) -> int:
+        if kind not in tried:
+            raise _UnsettledError(kind)
+        return tried[kind]
+
     strides: list[Fraction] = []
     for layer in layers:
         inputs = layer.inputs(strides)[-1 if layer.module in _FOLLOW_THE_LAST else 0 :]
-        factor = _factor(layer) if layer.known else tried.get(layer.signature, Fraction(1))
+        factor = _factor(layer)
+        if not layer.known and len(set(inputs)) > 1:
+            # An argument other than the channels may say which input it follows, as in ASFF.
+            position = chosen(layer.module, str(layer.arguments[bool(layer.channels) :]))
+            inputs = [inputs[position % len(inputs)]]
+        elif (layer.module, layer.twos) in resizing:
+            factor = _FACTORS[chosen(layer.module, layer.twos)]
         if factor != 1 and layer.repeats > 1 and not layer.known:
             raise layer.line.error("an unknown module that repeats may resize once or each time.")
         repeats = min(layer.repeats, 2 * MAX_SIDE.bit_length())  # More would pass the limit too.
@@ -190,7 +215,7 @@ def _strides(layers: list[Layer], tried: dict[Any, Fraction]) -> list[Fraction]:
 
 
 def _factor(layer: Layer) -> Fraction:
-    """How many of its input's cells make one of a known layer's, along a side."""
+    """How many of its input's cells make one of a layer's, as far as its name tells."""
     line, _, _, module, arguments = layer
     if module not in _SHRINKING and module not in _ENLARGING:
         return Fraction(1)

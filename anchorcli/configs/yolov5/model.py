@@ -132,10 +132,15 @@ def _network(reading: Reading, file: "YamlFile", model: Settings, name: str) -> 
         if "Segment" in head.module and head.arguments[1:]:
             model.put("nm", head.arguments[1], head.line)
         start_anchor_free(reading, head.module, modules, model)
+    elif model.has("scales") and ANCHOR_FREE_HEADS.search(head.module):
+        # Only Ultralytics' YAMLs have `scales`, and its forks name their heads after its own.
+        start_anchor_free(reading, "Detect", modules, model)
+        reading.assume(f"that {head.module:.40} has Detect's cells and matching", "anchors")
+        reading.leave_out("decoding", f"the outputs of {head.module:.40} are not known")
     else:
         raise head.line.error(
             f"the last layer, {head.module:.40}, is not a detection head that anchorcli knows.",
-            "It reads heads that take [nc, anchors], and Ultralytics' anchor-free ones.",
+            "If it predicts from cell centers, as YOLOv8 does, use that preset with your strides.",
         )
     reading.lines["grid"] = head.line
     reading.details["bracketed"] = not re.search(r"(?m)^ *- *\[.*anchors *[],]", reading.text)

@@ -124,7 +124,7 @@ def examine(photo: Photo, readings: Sequence[ModelReading], stated: Stated) -> l
                 verdicts[k] = _with_cuts(verdicts[k], seen[k], run, photo, trial)
             if verdicts[k].outcome == "confirmed":
                 best = verdicts.pop(k)
-                others = [_beside(verdict, best, photo, trial) for verdict in verdicts]
+                others = [beside(verdict, best, photo, trial) for verdict in verdicts]
                 preferred = preferred_normalization(photo, best.reading, trial, stated)
                 return [best._replace(normalization=preferred), *best_first(others)]
         if not any(verdict.is_open for verdict in verdicts):
@@ -242,7 +242,7 @@ def _wrong_size(gain: float, reading: ModelReading) -> str:
     return f"its box moves {gain:.2f} times as far as the object"
 
 
-def _beside(verdict: Verdict, best: Verdict, photo: Photo, trial: Trial) -> Verdict:
+def beside(verdict: Verdict, best: Verdict, photo: Photo, trial: Trial) -> Verdict:
     """`verdict`, once another reading has been confirmed: both cannot be right if they differ."""
     if verdict.outcome == "refuted":
         return verdict

@@ -36,16 +36,16 @@ from anchorcli.models.evidence.measuring import (
 )
 from anchorcli.models.evidence.normalizations import Stated
 from anchorcli.models.evidence.reading import ModelReading, likely
-from anchorcli.models.evidence.trials import Trial, find_trials
+from anchorcli.models.evidence.trials import Trial, extent, find_trials
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
 
-_FIRST_VIEWS, _FIRST_SPAN = 32, 8
-"""The rough measurement, which only has to choose among the starts."""
-_FINAL_VIEWS, _FINAL_SPAN, _STRETCH, _FINAL_SHARE = 128, 24, 0.4, 0.7
-"""The close one, whose object takes on enough sizes and shapes for most anchors to fire on it."""
+_FIRST_VIEWS, _FINAL_VIEWS = 32, 128
+"""For the rough measurement, which only chooses among the starts, and for the close one."""
+_SPAN, _STRETCH, _FINAL_SHARE = 24, 0.4, 0.7
+"""The close one shows many sizes and shapes and takes weaker boxes, so that most anchors fire."""
 _FOUND_SHARE = 1 / 3
-"""A start that finds the object in fewer of the views is too far off to be corrected."""
+"""A start must find the object in this share of the views, since a few boxes always agree."""
 _CUT_ZOOMS = (1, 0.6, 0.35)
 """One for each of a YOLO's three levels."""
 _LARGEST_CORRECTION = 10
@@ -130,7 +130,7 @@ def _estimate(
 ) -> ModelRecovery | None:
     """Correct every start roughly on the same runs, then measure the best one closely."""
     model, run = photo.model, partial(photo.outputs, trial.normalization)
-    views = views_of(trial.target, model, _FIRST_VIEWS, span=_FIRST_SPAN, seed=1)
+    views = views_of(trial.target, model, _FIRST_VIEWS, span=extent(starts)[1], seed=1)
     rough, verdicts = {}, []
     for start in starts:
         reading, target = start, trial.target
@@ -147,8 +147,10 @@ def _estimate(
         return None
     reading, target = rough[best_first(verdicts)[0].reading]
     reading, target = _scaled_to_edges(maker, reading, run, target)
-    views = views_of(target, model, _FINAL_VIEWS, span=_FINAL_SPAN, stretch=_STRETCH, seed=2)
+    views = views_of(target, model, _FINAL_VIEWS, span=_SPAN, stretch=_STRETCH, seed=2)
     seen = sight(reading, partial(photo.run, trial.normalization), views, target, _FINAL_SHARE)
+    if seen.count_views() < _ENOUGH_VIEWS:
+        return None
     reading, target, measured = _corrected(maker, reading, seen, target)
     reading, target = _scaled_to_edges(maker, reading, run, target)
     normalization = trial.normalization

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import anchorcli
+from anchorcli.models.evidence import recover
 from tests.models.files import tiny
 
 HALVED = [[(w / 2, h / 2) for w, h in level] for level in tiny.FACE_SIZES]
@@ -92,6 +93,22 @@ def test_other_sizes_are_refused_and_then_measured(path, build, true, start):
     assert errors[measured[:, : errors.shape[1]]].max() < 0.06
     assert len(result.unmeasured) <= 3
     assert iou(anchorcli.decode_model(model, tiny.photo(), result.detector)) > 0.9
+
+
+def test_sizes_are_measured_on_views_of_many_sizes_and_shapes(path, monkeypatch):
+    batches, sight = {}, recover.sight
+
+    def watched(reading, run, views, *rest):
+        batches[len(views)] = np.abs([view[:2] for view in views])
+        return sight(reading, run, views, *rest)
+
+    monkeypatch.setattr(recover, "sight", watched)
+    anchorcli.recover_model(
+        tiny.face_model(path, HALVED), tiny.photo(), anchorcli.load("retinaface")
+    )
+    assert list(batches) == [32, 128]
+    across, down = batches[128].T
+    assert np.ptp(np.log(across / down)) == pytest.approx(2 * 0.4, abs=0.12)
 
 
 def test_a_refuted_detector_of_the_users_gets_another_photo_before_recover(path):

@@ -8,9 +8,9 @@ import pytest
 import anchorcli
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import Normalization
-from anchorcli.models.evidence import trials
+from anchorcli.models.evidence import recover, trials
 from anchorcli.models.evidence.decoded_graph import probe_boxes, same_boxes
-from anchorcli.models.evidence.evidence import Verdict, best_first, judge, judge_cuts
+from anchorcli.models.evidence.evidence import Verdict, beside, best_first, judge, judge_cuts
 from anchorcli.models.evidence.final_boxes import FinalBoxes, InputBoxes
 from anchorcli.models.evidence.measuring import (
     Cuts,
@@ -213,7 +213,9 @@ def test_views_show_the_object_from_two_cells_to_nearly_the_whole_input(side, le
 @pytest.mark.parametrize(("height", "count"), [(62, 1), (58, 0)])
 def test_a_cut_leaves_two_thirds_of_an_enlarged_object(height, count):
     # The object is shown at 150 px, so 97.5 px are left. The box has an IoU of `height` / 150.
-    cuts = edge_scales(finding((48.75, 200, 97.5, height, 1)), lambda view: [], MODEL, TARGET, [1])
+    views, found = [], finding((48.75, 200, 97.5, height, 1))
+    cuts = edge_scales(found, views.append, MODEL, TARGET, [1])
+    assert views[0].to_image(np.zeros(2))[0] == pytest.approx(185)
     assert cuts.axis.tolist() == [0] * count
     assert cuts.share == pytest.approx([0.65] * count)
 
@@ -243,6 +245,24 @@ def searching(scores, boxes=((200, 200),), *, steady=True):
     return photo, own
 
 
+@pytest.mark.parametrize(("iou", "count"), [(0.51, 1), (0.49, 2)])
+def test_an_object_that_two_readings_find_is_tested_once(iou, count):
+    photo, own = searching([0.9])
+    _, other = searching([0.9], [(200 + 100 * (1 - iou) / (1 + iou), 200)])
+    assert len(list(trials.find_trials(photo, [own, other], Stated()))) == count
+
+
+@pytest.mark.parametrize(("iou", "expected"), [(0.98, "confirmed"), (0.96, "refuted")])
+def test_two_readings_are_both_right_only_with_the_same_box(iou, expected):
+    photo = SimpleNamespace(outputs=lambda *run: [])
+    best, other = (
+        Verdict(finding((200, 200, w, 100, 1)), "confirmed", "") for w in (100, 100 * iou)
+    )
+    assert (
+        beside(other, best, photo, trials.Trial(best.reading, None, TARGET, 1)).outcome == expected
+    )
+
+
 def test_a_guessed_normalization_needs_a_clear_object():
     photo, own = searching([0.3, 0.49, 0.51])
     assert [trial.score for trial in trials.find_trials(photo, [own], Stated())] == [0.3, 0.51]
@@ -267,6 +287,20 @@ def test_the_usual_normalization_is_kept_unless_a_guess_is_far_better(usual, kep
     assert (
         trials.preferred_normalization(photo, own, guess, Stated()) == own.normalization
     ) == kept
+
+
+@pytest.mark.parametrize(("gain", "side"), [(9, 100 / 9), (50, 10)])
+def test_a_size_is_measured_from_three_views_and_corrected_by_ten_times_at_most(
+    monkeypatch, gain, side
+):
+    monkeypatch.setattr(recover, "_with_sizes", lambda *given: None)
+    monkeypatch.setattr(Sightings, "center_gain", lambda seen: MeasuredGain(0, np.full(2, gain), 0))
+    seen = Sightings(
+        np.arange(5), np.tile(TARGET.box, (5, 1)), None, None, np.array([0, 0, 0, 1, 1])
+    )
+    start = reading(lattice=anchorcli.load("yolov5").lattice())
+    _, target, measured = recover._corrected(None, start, seen, TARGET)
+    assert (measured[:2].tolist(), target.box[2]) == ([True, False], pytest.approx(side))
 
 
 def test_the_mean_and_deviation_follow_their_channels_into_bgr():

@@ -42,11 +42,12 @@ def test_a_photo_is_all_that_it_takes(folder, name):
     assert worst_iou(folder, name) >= 0.8
 
 
-def test_a_retrained_retinaface_is_refused_until_its_sizes_are_measured(folder):
+@pytest.mark.parametrize("photo", ["astronaut.jpg", "astronaut-wide.png"])
+def test_a_retrained_retinaface_is_refused_until_its_sizes_are_measured(folder, photo):
     name = "retinaface_1mb.onnx"
     with pytest.raises(anchorcli.InputError, match="refutes retinaface"):
         worst_iou(folder, name)
-    detector = anchorcli.recover_model(folder / name, folder / "photos/astronaut.jpg").detector
+    detector = anchorcli.recover_model(folder / name, folder / "photos" / photo).detector
     sizes = np.array([level.wh for level in detector.lattice().levels]).reshape(6, 2)
     assert np.median(np.abs(sizes.T / [10, 20, 32, 64, 128, 256] - 1)) < 0.05
     assert worst_iou(folder, name, detector) >= 0.8

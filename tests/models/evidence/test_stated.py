@@ -1,9 +1,12 @@
 """Files that say what they are. Each tiny model finds the dog in a white 32 px cell."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import anchorcli
+from anchorcli.models.evidence.final_boxes import possible_tables
 from tests.models.files import tiny
 from tests.models.files.tiny import onnx
 
@@ -176,6 +179,14 @@ def test_c_needs_no_photo_if_the_normalization_is_known(path, cli):
     tiny.ultralytics_model(path, author="")
     assert "--std" in cli("decode", path, "-o", "b.c").err
     assert cli("decode", path, "-o", "b.c", "--std", "255").code == 0
+
+
+@pytest.mark.parametrize(("width", "expected"), [(7, (1, 5, 6)), (8, (0, 4, 5))])
+def test_only_a_narrow_table_of_detections_may_start_with_an_images_index(width, expected):
+    rows = [[10.5, 20.5, 30.5, 40.5, 0.9, 2], [11.5, 21.5, 31.5, 41.5, 0.8, 1]]
+    table = np.c_[[0, 0], rows] if width == 7 else np.c_[rows, np.full((2, 2), 0.5)]
+    model = SimpleNamespace(outputs=[anchorcli.Tensor("a", table.shape, "float64")])
+    assert {(t.box, t.score, t.label) for t in possible_tables(model, [table])} == {expected}
 
 
 def test_float16_anchors_are_read(tmp_path):

@@ -9,6 +9,8 @@ import anchorcli
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import Normalization
 from anchorcli.models.evidence import recover, trials
+from anchorcli.models.evidence.adapting import adapted_presets
+from anchorcli.models.evidence.candidates import ReadingMaker
 from anchorcli.models.evidence.decoded_graph import probe_boxes, same_boxes
 from anchorcli.models.evidence.evidence import Verdict, beside, best_first, judge, judge_cuts
 from anchorcli.models.evidence.final_boxes import FinalBoxes, InputBoxes
@@ -24,7 +26,7 @@ from anchorcli.models.evidence.measuring import (
 from anchorcli.models.evidence.normalizations import Stated, normalizations
 from anchorcli.models.evidence.reading import Doubt, ModelReading
 from anchorcli.models.files.graph import Tensor
-from anchorcli.models.files.model import QUANTIZED, HeadLevel
+from anchorcli.models.files.model import QUANTIZED, HeadLevel, Model
 from anchorcli.models.files.photo import Photo, PhotoView
 
 SAME = PhotoView(1, 1, 0, 0)
@@ -317,6 +319,42 @@ def test_a_quantized_box_may_be_a_few_steps_off(error, expected):
     table = {"kind": "table", "wh": [[[60, 60]]] * 3}
     lattice = anchorcli.load("yolov5", {"anchors": table}).lattice()
     assert same_boxes(lattice, 0, probe_boxes(lattice, 0) + error, QUANTIZED) == expected
+
+
+@pytest.mark.parametrize(("dtype", "pixels"), [("float16", 0.625), ("float32", 0.078)])
+def test_a_float_may_be_off_by_a_part_of_a_pixel(dtype, pixels):
+    model = SimpleNamespace(
+        outputs=[Tensor("a", (), dtype)], _tail_inputs=(), tail=SimpleNamespace(ops=set())
+    )
+    assert Model.precision.fget(model) * 640 == pytest.approx(pixels, abs=0.001)
+
+
+@pytest.mark.parametrize(("count", "expected"), [(8, False), (9, True)])
+def test_a_graph_decodes_if_equal_values_give_more_than_a_few_outputs(count, expected):
+    model = SimpleNamespace(
+        tail=SimpleNamespace(selects=False), run_tail=lambda value: [np.arange(99) % count]
+    )
+    assert Model.decodes.func(model) == expected
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.23, (2,)), (0.27, None)])
+def test_channels_whose_means_nearly_repeat_show_the_anchors_per_cell(share, expected):
+    columns, between = np.array([-1, 1, -1, 1, 0, 0]) * 1.5**0.5, (share / (1 - share)) ** 0.5
+    output = np.r_[columns - between, columns + between].reshape(1, 12, 1, 1)
+    graph = SimpleNamespace(maps_channels_first=True)
+    tensors = [Tensor("a", output.shape, "float32")]
+    maker = ReadingMaker(
+        SimpleNamespace(**vars(MODEL), per_cell=None, outputs=tensors, graph=graph)
+    )
+    vars(maker)["sample"] = [output]
+    assert maker.per_cell == expected
+
+
+def test_an_anchor_of_unknown_size_starts_at_three_strides():
+    graph = SimpleNamespace(metadata=SimpleNamespace(keypoints=()))
+    model = SimpleNamespace(**vars(MODEL), per_cell=(1,), strides=(8,), graph=graph)
+    (preset,) = adapted_presets(model, ["yolov5"])
+    assert (preset.is_guess, preset.detector.recipe.wh) == (True, (((24, 24),),))
 
 
 @pytest.mark.parametrize(("zoom", "is_smooth"), [(0.34, False), (0.32, True)])

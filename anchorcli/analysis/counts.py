@@ -19,7 +19,7 @@ from anchorcli.matching.rule import Outcomes
 SIZE_EDGES = (8, 16, 32, 64, 128, 256)
 """Where `by_size` divides the square root of a box's area, in the image's own pixels."""
 
-_SIZE_NAMES = (
+SIZE_NAMES = (
     f"under {SIZE_EDGES[0]}",
     *(f"{low}-{high}" for low, high in pairwise(SIZE_EDGES)),
     f"{SIZE_EDGES[-1]}+",
@@ -72,7 +72,7 @@ class Groups(NamedTuple):
 
 def size_groups(dataset: Dataset) -> Groups:
     """By size in the image's own pixels, so that a box is in one group for every detector."""
-    return Groups(_SIZE_NAMES, np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES))
+    return Groups(SIZE_NAMES, np.digitize(np.sqrt(box_area(dataset.boxes)), SIZE_EDGES))
 
 
 def class_groups(dataset: Dataset) -> Groups:

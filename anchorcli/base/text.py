@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from anchorcli.base.errors import InputError
@@ -47,6 +48,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     if count != 1:
         noun = plural or noun + ("es" if noun.endswith(("x", "s", "ch")) else "s")
     return f"{count:,} {noun}"
+
+
+def named_levels(numbers: Sequence[int]) -> str:
+    """`level 3` or `levels 3, 4`."""
+    return f"{'levels' if len(numbers) > 1 else 'level'} {', '.join(map(str, numbers))}"
 
 
 def short_number(value: float, decimals: int = 3) -> str:

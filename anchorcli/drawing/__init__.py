@@ -8,5 +8,7 @@ Show: TypeAlias = Literal["cells", "centers", "base", "all", "matches"]
 FIGURE_ENDINGS = ("png", "jpg", "jpeg", "webp", "svg", "html")
 """What `render` writes."""
 
+CHART_ENDINGS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
+
 MIN_FIGURE_SIDE = 400
 MAX_FIGURE_SIDE = 10_000

@@ -13,18 +13,18 @@ from PIL import Image, ImageColor
 from anchorcli.base.arrays import Bools, Floats
 from anchorcli.base.shapes import Shape
 from anchorcli.drawing.figure import Behind, Figure
+from anchorcli.drawing.framing import OUTWARD, bounds, cut_to
 from anchorcli.drawing.marks import FAR, Bitmap, Dots, Fill, Outline, Text
 from anchorcli.drawing.style import BLACK, BLANK, GRAY, INK, PAPER, shortened, text_width
 
+_LUMA = np.array([0.3, 0.59, 0.11])  # How light red, green and blue look.
 # Keeps 60% of the saturation and 75% of the range, so that colored lines stand out on any photo.
-_MUTING = np.c_[0.75 * (0.6 * np.eye(3) + 0.4 * np.array([0.3, 0.59, 0.11])), [12] * 3]
+_MUTING = np.c_[0.75 * (0.6 * np.eye(3) + 0.4 * _LUMA), [12] * 3]
 
+_SMALLEST_TEXT = 11  # Pixels high. Less cannot be read.
 _BLOCKY = 6  # Pixels that are enlarged this much are shown as the squares that they are.
 _LIGHT = 135  # A label with a higher luma than this takes dark text.
-_SHADE = 0.45
-
-OUTWARD = np.array([-1, -1, 1, 1])
-"""Adding this to an xyxy box moves each of its edges out by one."""
+_SHADE = 0.45  # Dark enough for lines to stand out, while the photo still shows.
 
 
 class Pen(NamedTuple):
@@ -35,19 +35,17 @@ class Pen(NamedTuple):
 
     @classmethod
     def suiting(cls, side: float) -> "Pen":
-        """The pen for a panel whose longer side is `side` pixels."""
-        return cls(max(round(side / 62), round(side**0.5 / 1.7), 11), max(round(side / 400), 2))
+        """The pen for a panel whose longer side is `side` pixels.
+
+        Text keeps its share of a large panel, and shrinks more slowly than a small one.
+        """
+        text = max(round(side / 62), round(side**0.5 / 1.7), _SMALLEST_TEXT)
+        return cls(text, line=max(round(side / 400), 2))
 
     @property
     def thin(self) -> int:
         """The width for lines of which there are many."""
         return (self.line + 1) // 2
-
-
-def bounds(shape: Shape, *boxes: Floats) -> Floats:
-    """The xyxy box around an image and around any (..., 4) `boxes`."""
-    corners = np.concatenate([[(0, 0), shape[::-1]], *(b.reshape(-1, 2) for b in boxes)])
-    return np.concatenate([corners.min(0), corners.max(0)], dtype=np.float64)
 
 
 class Canvas(Figure):
@@ -112,12 +110,12 @@ class Canvas(Figure):
     ) -> None:
         """Draw the edges of (M, 4) `boxes`, as lines `width` pixels wide centered on them."""
         rim = self.photo_area if width > 1 else None  # A rim would swallow a hairline.
-        self.marks.append(Outline(self.at(boxes), color, width, opacity, dashed, rim))
+        self.marks.append(Outline(self.at(boxes), color, width, opacity, dashed=dashed, rim=rim))
 
     def shade(self, boxes: Floats) -> None:
         """Darken the photo under (M, 4) `boxes`, once however many overlap."""
         if area := self.photo_area:
-            areas = np.clip(self.at(boxes) + 2 * OUTWARD, area[:2] * 2, area[2:] * 2)
+            areas = cut_to(area, self.at(boxes) + 2 * OUTWARD)
             self.marks.append(Fill(areas[(areas[:, 2:] > areas[:, :2]).all(1)], BLACK, _SHADE))
 
     def dots(self, points: Floats, color: str, radius: float) -> None:
@@ -145,8 +143,7 @@ class Canvas(Figure):
         """
         size, line = max(round(self.pen.text * 0.8), 10), self.pen.line
         height, pad = round(size * 1.3), size // 4
-        red, green, blue = ImageColor.getrgb(color)[:3]
-        ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > _LIGHT else PAPER
+        ink = INK if _LUMA @ ImageColor.getrgb(color) > _LIGHT else PAPER
         corners = np.floor(self.at(boxes) + OUTWARD * line / 2 + 0.5).astype(int).tolist()
         for box, text in zip(corners, map(shortened, texts), strict=True):
             width = round(text_width(text, size)) + 2 * pad

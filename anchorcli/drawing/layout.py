@@ -8,8 +8,9 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.shapes import Shape
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.framing import OUTWARD
 from anchorcli.drawing.marks import Text
 from anchorcli.drawing.style import INK, MUTED, PAPER, YELLOW, shortened, text_width
 
@@ -20,6 +21,7 @@ SMALL_SIDE = 1280
 """Smaller photos are enlarged to about this, so that lines and text have room."""
 
 _SCREEN = 1.5  # The aspect ratio that a sheet aims at.
+_EMPTY_WEIGHT = 2  # Empty places in a sheet look worse than a shape that is off by as much.
 
 
 class Swatch(NamedTuple):
@@ -51,6 +53,10 @@ class Caption(NamedTuple):
         page.place(below, 0, above.height + figure.height)
         return page
 
+    def finished(self, figure: Figure, pen: Pen, width: int = 0) -> Figure:
+        """Likewise, with the margin of a whole figure."""
+        return self.around(figure, pen, width).padded(pen.text // 2)
+
     def _bands(self, width: int, pen: Pen) -> tuple[Figure, Figure]:
         heading = [words(self.title, pen, width, INK, bold=True)] if self.title else []
         phrases = self.details.replace(", ", ",\n").split("\n") if self.details else []
@@ -80,7 +86,7 @@ class Surround(NamedTuple):
 
     def around(self, body: Figure) -> Figure:
         """The finished figure."""
-        return self.caption.around(body, self.pen, self._narrowest).padded(self.pen.text // 2)
+        return self.caption.finished(body, self.pen, self._narrowest)
 
     @property
     def _narrowest(self) -> int:
@@ -104,7 +110,8 @@ def sheet_columns(count: int, aspect: float) -> int:
 
     def flaw(columns: int) -> float:
         rows = ceil(count / columns)
-        return abs(log(columns * aspect / rows / _SCREEN)) + 2 * log(columns * rows / count)
+        misshapen = abs(log(columns * aspect / rows / _SCREEN))
+        return misshapen + _EMPTY_WEIGHT * log(columns * rows / count)
 
     return min(range(1, count + 1), key=flaw)
 
@@ -114,7 +121,7 @@ def words(text: str, pen: Pen, room: int, color: str, *, bold: bool = False) -> 
     text = shortened(text, 120)
     while (width := text_width(text, pen.text, bold=bold)) > room and len(text) > 1:
         text = shortened(text, len(text) - 1)
-    line = Text(0, round(pen.text * 1.1), text, pen.text, color, bold)
+    line = Text(0, round(pen.text * 1.1), text, pen.text, color, bold=bold)
     return Figure(ceil(width) + (pen.text // 3 if bold else 0), round(pen.text * 1.5), [line])
 
 

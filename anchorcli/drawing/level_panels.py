@@ -11,9 +11,9 @@ from anchorcli.base.boxes import aligned_iou, box_area
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.framing import close_up
+from anchorcli.drawing.framing import OUTWARD, bounds, close_up, cut_to
 from anchorcli.drawing.layout import DEFAULT_SIDE, SMALL_SIDE, Caption, Swatch, sheet, sheet_columns
 from anchorcli.drawing.overlays.anchors import CellsView, ShownLevel
 from anchorcli.drawing.overlays.base_anchors import base_keys, draw_base
@@ -49,7 +49,8 @@ class _Layout(NamedTuple):
             pen = pen._replace(text=max(pen.text, round(side / 100)))
         narrowest, gap = min(side // 2, _CAPTION_EMS * pen.text), pen.text
         height = side - heading.height(narrowest, pen)
-        return cls(columns, side // columns - gap, height // rows - gap, pen, heading, narrowest)
+        panel = side // columns - gap, height // rows - gap
+        return cls(columns, *panel, pen=pen, heading=heading, narrowest=narrowest)
 
     def room(self, captions: Sequence[Caption], width: int) -> int:
         """The height that the tallest of `captions`, `width` pixels wide, leaves for a drawing."""
@@ -64,7 +65,7 @@ class _Layout(NamedTuple):
 
     def page(self, panels: Sequence[Figure]) -> Figure:
         body = sheet(panels, self.columns, self.pen.text)
-        return self.heading.around(body, self.pen, self.narrowest).padded(self.pen.text // 2)
+        return self.heading.finished(body, self.pen, self.narrowest)
 
 
 def draw_bases(
@@ -111,8 +112,7 @@ def _close_window(view: CellsView, title: str, side: int | None) -> Floats:
     whole, photo = view.window(), bounds(view.projection.shape)
     anchors = view.reach().reshape(-1, 4)
     for margin in np.linspace(np.abs(whole - photo).max(), 0, 25):
-        near = photo + OUTWARD * margin
-        window = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
+        window = cut_to(photo + OUTWARD * margin, whole)
         if _beyond(anchors, window).all(1).any():
             break
         # A window that is too wide even beside the least caption need not be laid out.

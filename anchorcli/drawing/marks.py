@@ -13,6 +13,7 @@ from PIL import Image, ImageColor, ImageDraw
 
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.text import printable, short_number
+from anchorcli.drawing.framing import OUTWARD
 from anchorcli.drawing.style import BLACK, font, spelled
 from anchorcli.io.images import data_url
 
@@ -98,7 +99,7 @@ class Outline:
         distinct = np.r_[packed[:1], packed[1:][packed[1:] != packed[:-1]]]
         lines = distinct.view(np.int16).reshape(-1, 4) + np.array([0, 0, self.width, self.width])
         if self.rim:
-            rims = np.clip(lines + np.array([-1, -1, 1, 1]), self.rim[:2] * 2, self.rim[2:] * 2)
+            rims = np.clip(lines + OUTWARD, self.rim[:2] * 2, self.rim[2:] * 2)
             _paint_areas(image, rims, BLACK, _RIM_OPACITY)
         _paint_areas(image, self._dashes(lines) if self.dashed else lines, self.color, self.opacity)
 

@@ -72,22 +72,8 @@ class Projection:
     def axes(self, level: Level) -> tuple[Axis, Axis]:
         """A level's x and y axes, in the image's pixels."""
         place = self.placement
-        x, y = (
-            # Where a side has more cells than pixels, a floored step is 0.
-            Axis(
-                axis.cells,
-                step / scale,
-                axis.offset - shift / step,
-                axis.clamp,
-                (axis.side - shift) / scale,
-            )
-            for axis, scale, shift in (
-                (level.x, place.scale_x, place.left),
-                (level.y, place.scale_y, place.top),
-            )
-            for step in [axis.step or 1e-9]
-        )
-        return x, y
+        x = _on_image(level.x, place.scale_x, place.left)
+        return x, _on_image(level.y, place.scale_y, place.top)
 
     def tested_axes(self, level: Level) -> tuple[Axis, Axis]:
         """A level's axes in the input, with their centers where the matching rule tests a cell."""
@@ -152,3 +138,9 @@ class Projection:
                 )
         points = self.placement.to_input(np.array(at, np.float64).reshape(-1, 2)).tolist()
         return [*(level.cell_at(x, y) for x, y in points), *((int(r), int(c)) for r, c in cells)]
+
+
+def _on_image(axis: Axis, scale: float, shift: float) -> Axis:
+    step = axis.step or 1e-9  # Where a side has more cells than pixels, a floored step is 0.
+    side = (axis.side - shift) / scale
+    return axis._replace(step=step / scale, offset=axis.offset - shift / step, side=side)

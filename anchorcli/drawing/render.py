@@ -12,7 +12,7 @@ from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, image_ending, whole_file
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, named_levels
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector.lattice import Level
 from anchorcli.detector.model import Detector
@@ -22,7 +22,7 @@ from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.overlays.anchors import AllView, CellsView, CentersView, colors_cells
 from anchorcli.drawing.projection import Cell, Pairs, Projection
 from anchorcli.drawing.samples import FIXED, fixed_cells, middle_cell, spread_cells
-from anchorcli.drawing.scene import Scene, named
+from anchorcli.drawing.scene import Scene
 from anchorcli.io.images import ImageLike, LazyImage, write_image
 
 
@@ -136,22 +136,23 @@ def render(
 
         matches = Matches.of(projection, drawn, boxes, dataset, picture)
         notes += matches.notes()
-    chosen = [_cells(show, projection, level, at, cells, samples) for level in drawn]
+    chosen = [
+        projection.chosen_cells(level, at, cells) or _sampled(projection, level, show, samples)
+        for level in drawn
+    ]
     kind = {"centers": CentersView, "all": AllView}.get(show, CellsView)
     by_cell = colors_cells(projection, chosen, picked=picked)
     views = [kind(projection, *each, by_cell) for each in zip(drawn, chosen, strict=True)]
-    scene = Scene(show, views, picked, at, image, matches, title, options, side)
+    scene = Scene(
+        show, views, image, matches, picked=picked, at=at, title=title, options=options, side=side
+    )
     numbers = tuple(level.number for level in drawn)
     return Rendering(projection.lattice.shape, projection.shape, show, numbers, tuple(notes), scene)
 
 
-def _cells(
-    show: Show, projection: Projection, level: Level, at: Pairs, cells: Pairs, samples: int | None
-) -> list[Cell]:
+def _sampled(projection: Projection, level: Level, show: Show, samples: int | None) -> list[Cell]:
     if samples:
         return fixed_cells(level, samples)
-    if chosen := projection.chosen_cells(level, at, cells):
-        return chosen
     return spread_cells(projection, level) if show == "cells" else [middle_cell(projection, level)]
 
 
@@ -173,7 +174,8 @@ def _check_request(show: Show, side: int | None, *, objects: bool) -> None:
 
 def _check_picks(show: Show, at: Pairs, cells: Pairs, samples: int | None) -> bool:
     """Whether the user picked cells."""
-    names = [option("at")] * bool(len(at)) + [option("cells", flag="--cell")] * bool(len(cells))
+    given = {option("at"): at, option("cells", flag="--cell"): cells}
+    names = [name for name, pairs in given.items() if len(pairs)]
     if samples is not None:
         name = option("samples")
         if not 1 <= samples <= len(FIXED):
@@ -218,8 +220,8 @@ def _levels(projection: Projection, numbers: Iterable[int] | None) -> tuple[list
     drawn = [level for level in chosen if level.count]
     if len(drawn) == len(chosen):
         return drawn, []
-    empty = [level for level in chosen if not level.count]
-    cause = f"{projection.lattice.shape} has no cell on {named(empty)}"
+    empty = [level.number for level in chosen if not level.count]
+    cause = f"{projection.lattice.shape} has no cell on {named_levels(empty)}"
     if not drawn:
         shape = option("shape", str(projection.lattice.detector.input.shape))
         raise InputError(f"{cause}.", f"Choose a lower level, or resize with {shape}.")

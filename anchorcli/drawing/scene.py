@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from anchorcli.detector.lattice import Level
+from anchorcli.base.text import named_levels
 from anchorcli.drawing import Show
 from anchorcli.drawing.figure import Figure
 from anchorcli.drawing.level_panels import draw_bases, draw_views
@@ -22,12 +22,12 @@ class Scene:
 
     show: Show
     views: Sequence[ShownLevel]
+    image: LazyImage | None
+    matches: "Matches | None"
     picked: bool
     """Whether the user chose the views' cells."""
     at: Pairs
     """The points by which the first of them were chosen."""
-    image: LazyImage | None
-    matches: "Matches | None"
     title: str
     options: str
     side: int | None
@@ -48,11 +48,5 @@ class Scene:
 
         details = self.projection.describe()
         if sum(level.count for level in levels) < self.projection.lattice.total:
-            details += f", anchors of {named(levels)} only"
+            details += f", anchors of {named_levels([level.number for level in levels])} only"
         return draw_matches(self.matches, self.image, self.title, details, self.side)
-
-
-def named(levels: Sequence[Level]) -> str:
-    """`level 3` or `levels 3, 4`."""
-    numbers = ", ".join(str(level.number) for level in levels)
-    return f"levels {numbers}" if len(levels) > 1 else f"level {numbers}"

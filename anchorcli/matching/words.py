@@ -70,6 +70,16 @@ def which_dropped(detector: Detector, reason: str) -> str:
     }[reason]
 
 
+def passing(detector: Detector) -> str:
+    """The heading of the boxes that pass the detector's test."""
+    return "with a cell" if rule_of(detector).is_guess else "covered"
+
+
+def passes(detector: Detector) -> str:
+    """The same as words that follow "90% of the boxes"."""
+    return "hold a cell's center" if rule_of(detector).is_guess else "are covered"
+
+
 def pair_noun(detector: Detector) -> str:
     """What the rule gives a box."""
     return "positive anchor" if rule_of(detector).known else "candidate cell"

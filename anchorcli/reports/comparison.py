@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from anchorcli.analysis.counts import Counts
+from anchorcli.analysis.counts import SIZE_NAMES, Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import counted, in_pixels, percent
 from anchorcli.matching import REASONS, rule_of
-from anchorcli.reports.coverage_tables import group_figures, passing
+from anchorcli.matching.words import passing
+from anchorcli.reports.coverage_tables import group_figures
 from anchorcli.reports.description import Parts, Styled, Table, share, table_width
 from anchorcli.reports.narration import times
 from anchorcli.reports.record import Run
@@ -25,10 +26,10 @@ def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> P
     title = "" if names[0] == runs[0].label else runs[0].name
     boxes = counted(results[0].evaluated, "box")
     main, details = _main(results), _details(results)
-    rows = [[heading, *cells] for heading, cells in (main | details | _reasons(results)).items()]
-    rows[1:1] = (
-        [f"  of {size} px in the image", *cells] for size, cells in _by_size(results).items()
-    )
+    passed, *inputs = main.items()
+    sizes = [(f"  of {size} px in the image", cells) for size, cells in _by_size(results).items()]
+    figures = [passed, *sizes, *inputs, *details.items(), *_reasons(results).items()]
+    rows = [[heading, *cells] for heading, cells in figures]
     numbers = [f"({k})" for k in range(1, len(runs) + 1)]
     named, numbered = (Table([boxes, *each], rows, title) for each in (names, numbers))
     if table_width((numbered if on_page else named).for_people()) <= width:
@@ -38,8 +39,10 @@ def side_by_side(runs: Sequence[Run], width: int, *, on_page: bool = False) -> P
         yield ", ".join(f"{number} {name}" for number, name in zip(numbers, names, strict=True))
     else:
         groups = {title: main, "The same share, by size in the image in px": _by_size(results, 0)}
-        for caption, figures in (groups | {"In detail": details} if on_page else groups).items():
-            yield Table([boxes, *figures], zip(names, *figures.values(), strict=True), caption)
+        if on_page:
+            groups["In detail"] = details
+        for caption, group in groups.items():
+            yield Table([boxes, *group], zip(names, *group.values(), strict=True), caption)
     for sentence in dict.fromkeys(sentence for each in results for sentence in each.advice):
         whom = (name for name, each in zip(names, results, strict=True) if sentence in each.advice)
         yield f"{', '.join(whom)}: {sentence}"
@@ -105,7 +108,7 @@ def _by_rule(runs: Sequence[Run]) -> dict[str, list[int]]:
 
 
 def _main(results: Sequence[Coverage]) -> Figures:
-    words = {passing(each) for each in results}
+    words = {passing(each.detector) for each in results}
     return {
         words.pop() if len(words) == 1 else "passing": [share(r.share, bar=True) for r in results],
         "median in input": [Styled(r.median_size, in_pixels(r.median_size)) for r in results],
@@ -119,7 +122,7 @@ def _by_size(results: Sequence[Coverage], decimals: int = 1) -> Figures:
     def cell(counts: Counts | None) -> Styled | None:
         return Styled(counts.share, percent(counts.share, decimals)) if counts else None
 
-    sizes = dict.fromkeys(size for result in results for size in result.by_size)
+    sizes = [size for size in SIZE_NAMES if any(size in each.by_size for each in results)]
     return {size: [cell(result.by_size.get(size)) for result in results] for size in sizes}
 
 

@@ -101,10 +101,11 @@ def _headline(run: Run) -> Parts:
         count = f"{tiles.per_image:,.1f}".removesuffix(".0")
         yield f"Tiles of {tiles.shape} per image: {count}."
     yield from result.advice
-    # The second term is for the other statuses, which the table of remedies does not have.
     covered, *others = terms(result.detector)
-    yield " ".join([covered, *others[1:]])
-    yield from others[:1] if run.remedies is None else []
+    other_statuses, release = others[:1], others[1:]
+    yield " ".join([covered, *release])
+    if run.remedies is None:  # The table of remedies has no other status.
+        yield from other_statuses
 
 
 def _losses(result: Coverage) -> Parts:

@@ -6,7 +6,8 @@ from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
 from anchorcli.analysis.what_if import Remedy
-from anchorcli.base.text import percent
+from anchorcli.base.text import named_levels, percent
+from anchorcli.matching.words import passing
 from anchorcli.reports.description import Styled, Table, share
 
 _NAMED = 3
@@ -14,16 +15,11 @@ _NAMED = 3
 _SIZE = "size in image"
 
 
-def passing(result: Coverage) -> str:
-    """The heading of the boxes that pass the detector's test."""
-    return "covered" if result.boxes.has_statuses else "with a cell"
-
-
 def group_figures(result: Coverage, counts: Counts) -> dict[str, Styled]:
     """The figures of any group of boxes, by heading."""
     each = counts.positives / counts.evaluated
     per_box = Styled(each, f"{each:,.1f}")
-    figures = {passing(result): share(counts.share, bar=True)}
+    figures = {passing(result.detector): share(counts.share, bar=True)}
     if result.boxes.has_statuses:
         figures["forced"] = share(counts.forced, counts.evaluated)
         figures["unmatched"] = share(counts.unmatched, counts.evaluated)
@@ -74,7 +70,7 @@ def anchor_use(result: Coverage, *, brief: bool = False) -> Iterator[str]:
     if brief and len(names) > _NAMED:
         names = [f"{len(single)} more in --json" if idle else "see --json"]
     if idle:
-        names.insert(0, f"all of {'levels' if idle[1:] else 'level'} {', '.join(map(str, idle))}")
+        names.insert(0, f"all of {named_levels(idle)}")
     yield f"Never positive: {len(result.unused)} of {bases} base anchors ({'; '.join(names)})."
 
 
@@ -110,7 +106,7 @@ def remedy_table(
     """
 
     def row(name: str, after: Remedy | Coverage, *costs: float) -> dict[str, object]:
-        shares: dict[str, object] = {passing(before): share(after.share)}
+        shares: dict[str, object] = {passing(before.detector): share(after.share)}
         changes: dict[str, object] = {"change": _change(after, before)}
         if label in before.by_class:
             changes[f"for {label}"] = _change(after.by_class[label], before.by_class[label])
@@ -118,7 +114,7 @@ def remedy_table(
         quality: dict[str, object] = {"<8 px in input": share(after.under_8_px)}
         if before.boxes.known:
             quality = {"IoU": figures["best IoU"], "positives": figures["positives per box"]}
-        anchors, pixels = (Styled(x, f"{x:,.{int(x < 100)}f}x") for x in costs)
+        anchors, pixels = map(_factor, costs)
         effects = changes if sampled else shares | changes | quality
         return {"what if": name, **effects, "anchors": anchors, "pixels": pixels}
 
@@ -133,3 +129,7 @@ def remedy_table(
 def _change(after: Counts, before: Counts) -> Styled:
     gain = after.share - before.share
     return Styled(gain, f"{100 * gain:+z.1f}", "green" if gain > 0 else "red" if gain else "")
+
+
+def _factor(times: float) -> Styled:
+    return Styled(times, f"{times:,.1f}x" if times < 100 else f"{times:,.0f}x")

@@ -28,26 +28,22 @@ def fit_document(
     _, *grounds = (sentence for sentence in result.advice if sentence not in result.notes)
     snippet = snippet._replace(place=without_folders(snippet.place, origin.files))
     caption = "Each dot is a resized box of the images that were fitted to. Crosses are anchors."
-    detectors = {f"{name} before the fit, as a detector file": to_toml(result.current)}
+    whose = "current" if _shows_both(result) else "fitted"
+    examples = Examples(partial(_gallery, result, images))
+    sections = [
+        Section("Before and after", [Charts(result, caption), *screen.comparison(name, result)]),
+        Section("By size and class", screen.by_group(result)),
+        Section(f"What the {whose} anchors do not cover", [examples]),
+        Section("Lines to paste", screen.to_paste(result, snippet)),
+    ]
     return Document(
-        f"Anchors fitted to {dataset_name(result.dataset)} for {record.titled(name)}",
-        _verdict(result),
-        grounds,
-        glossary(result.detector),
-        [
-            Section(
-                "Before and after",
-                [Charts(result, caption), *screen.comparison(name, result)],
-            ),
-            Section("By size and class", screen.by_group(result)),
-            Section(
-                f"What the {'current' if _shows_both(result) else 'fitted'} anchors do not cover",
-                [Examples(partial(_gallery, result, images))],
-            ),
-            Section("Lines to paste", screen.to_paste(result, snippet)),
-        ],
-        {record.titled(name): record},
-        detectors,
+        subject=f"Anchors fitted to {dataset_name(result.dataset)} for {record.titled(name)}",
+        verdict=_verdict(result),
+        lead=grounds,
+        glossary=glossary(result.detector),
+        sections=sections,
+        records={record.titled(name): record},
+        detectors={f"{name} before the fit, as a detector file": to_toml(result.current)},
     )
 
 

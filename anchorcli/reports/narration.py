@@ -7,7 +7,7 @@ from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.remedies import WORTHWHILE
 from anchorcli.analysis.what_if import Remedy
 from anchorcli.base.text import counted, in_pixels, percent, short_number
-from anchorcli.matching.words import cause
+from anchorcli.matching.words import cause, passes
 
 _FEWEST_BOXES = 20
 """A group with fewer boxes is not singled out, since one box moves its share by over 5 points."""
@@ -24,7 +24,7 @@ def headline(result: Coverage) -> str:
     """The share, as a clause."""
     boxes = f"{counted(result.evaluated, 'box')} in {counted(result.images, 'image')}"
     view = " in training" if other_views(result) else ""
-    return f"{percent(result.share)} of {boxes} {_passing(result)}{view}"
+    return f"{percent(result.share)} of {boxes} {passes(result.detector)}{view}"
 
 
 def size_in_input(result: Coverage) -> str:
@@ -40,15 +40,11 @@ def other_views(result: Coverage) -> str:
     if (augmented := result.augmented) and augmented.evaluated:
         lost = any(augmented.skipped.values())
         boxes = "Of the boxes that survive augmentation" if lost else "With augmentation"
-        others.append(f"{boxes}, {percent(augmented.share)} {_passing(result)}.")
+        others.append(f"{boxes}, {percent(augmented.share)} {passes(result.detector)}.")
     if result.inference.covered != result.covered:
-        verb = "" if others else f" {_passing(result)}"
+        verb = "" if others else f" {passes(result.detector)}"
         others.append(f"At inference, {percent(result.inference.share)}{verb}.")
     return " ".join(others)
-
-
-def _passing(result: Coverage) -> str:
-    return "are covered" if result.boxes.has_statuses else "hold a cell's center"
 
 
 def ranked_reasons(counts: Counts) -> list[tuple[str, int]]:
@@ -59,9 +55,11 @@ def ranked_reasons(counts: Counts) -> list[tuple[str, int]]:
 def main_cause(result: Coverage, counts: Counts) -> str:
     """The commonest reason among some of a result's boxes, as a clause."""
     (reason, count), *others = ranked_reasons(counts)
-    total = f" of the {counts.evaluated - counts.covered:,}" if others else ""
-    boxes = f"{count:,}{total} boxes that are" if others or count > 1 else "one box that is"
-    return f"For {'' if others else 'the '}{boxes} not covered, {cause(result.detector, reason)}."
+    if others:
+        boxes = f"{count:,} of the {counts.evaluated - counts.covered:,} boxes that are"
+    else:
+        boxes = f"the {count:,} boxes that are" if count > 1 else "the one box that is"
+    return f"For {boxes} not covered, {cause(result.detector, reason)}."
 
 
 def how_small(result: Coverage) -> Iterator[str]:

@@ -15,6 +15,7 @@ from anchorcli.base.files import (
     is_stream,
 )
 from anchorcli.cli.output.printing import note, print_report
+from anchorcli.drawing import CHART_ENDINGS
 from anchorcli.reports.description import Report
 
 _DOCUMENTS = (".toml", ".svg", ".pdf", ".html", ".htm", ".md")
@@ -64,10 +65,8 @@ class Outputs:
     def add_chart(self, path: Path | None) -> None:
         """Add a chart."""
         if path:
-            from anchorcli.drawing.charts.chart import check_chart_output
-
             self.add_binary(path)
-            check_chart_output(path)
+            image_ending(path, CHART_ENDINGS)
 
     def add_report(self, path: Path | None) -> None:
         """Add a report to share."""

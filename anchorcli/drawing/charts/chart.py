@@ -13,10 +13,9 @@ from matplotlib.rcsetup import cycler
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.files import SIGNATURE, PathLike, image_ending, whole_file
+from anchorcli.drawing import CHART_ENDINGS
 from anchorcli.drawing.style import FAINT, INK, MUTED, ON_PAPER, families, legible
 from anchorcli.io.images import own_mark
-
-_FORMATS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
 _STYLE = {
     "axes.axisbelow": True,
@@ -48,7 +47,7 @@ class Chart(Figure):
     @checked
     def save(self, path: PathLike) -> None:
         """Write the chart in the format of the name's ending, whole or not at all."""
-        ending = image_ending(path, _FORMATS)
+        ending = image_ending(path, CHART_ENDINGS)
         mark: dict[str, Any] = {"pil_kwargs": {"exif": own_mark()}}
         if ending in ("svg", "pdf"):
             mark = {"metadata": {"Creator": SIGNATURE}}
@@ -84,11 +83,6 @@ def chart(width: float = 8, height: float = 4.5) -> Iterator[Chart]:
 def label_text(text: str, limit: int) -> str:
     """Users' text as a title of at most `limit` characters that matplotlib shows as it is."""
     return legible(text, limit).replace("$", r"\$")
-
-
-def check_chart_output(path: PathLike) -> None:
-    """Refuse a name that gives no format that we write."""
-    image_ending(path, _FORMATS)
 
 
 @contextmanager

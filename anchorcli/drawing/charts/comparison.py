@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from anchorcli.analysis.counts import SIZE_NAMES
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.base.text import counted, in_pixels, percent
 from anchorcli.drawing.charts.chart import Chart, chart, label_text
@@ -77,12 +78,8 @@ def _plot_statuses(
     add_legend(figure, words)
 
 
-def _lower_edge(size: str) -> int:
-    return 0 if size.startswith("under") else int(size.rstrip("+").partition("-")[0])
-
-
 def _plot_by_size(axes: Axes, results: Sequence[Coverage]) -> None:
-    sizes = sorted({size for each in results for size in each.by_size}, key=_lower_edge)
+    sizes = [size for size in SIZE_NAMES if any(size in each.by_size for each in results)]
     for row, result in enumerate(results):
         for size, counts in result.by_size.items():
             column, ink = sizes.index(size), PAPER if counts.share > _DARK_SHADE else "black"

@@ -21,6 +21,7 @@ from anchorcli.drawing.charts.comparison import draw_comparison, draw_comparison
 from anchorcli.drawing.charts.statuses import COLORS, add_legend, plot_shares, status_words
 from anchorcli.drawing.style import INK
 from anchorcli.matching import STATUSES, match_inputs
+from anchorcli.matching.words import passes, passing
 from anchorcli.training.sampling import choose_images, generator
 
 Plot: TypeAlias = Callable[[Axes], None]
@@ -41,11 +42,12 @@ def draw_coverage(results: Coverage | Mapping[str, Coverage]) -> Chart:
     if len(named) > 1:
         return draw_comparison(named)
     [(name, result)] = named.items()
-    words = status_words(result)
-    passes = "are covered" if result.boxes.has_statuses else "hold a cell's center"
-    title = f"{percent(result.share)} of {counted(result.evaluated, 'box')} {passes} in training"
+    boxes = counted(result.evaluated, "box")
+    title = f"{percent(result.share)} of {boxes} {passes(result.detector)} in training"
     title = f"{label_text(name, 36)}: {title}" if name else title
-    return _together(coverage_plots(result), title, words, anchors=result.boxes.known)
+    return _together(
+        coverage_plots(result), title, status_words(result), anchors=result.boxes.known
+    )
 
 
 @checked
@@ -73,15 +75,10 @@ def draw_apart(result: Coverage | Mapping[str, Coverage] | Fit) -> list[Chart]:
 
 def coverage_plots(result: Coverage) -> list[Plot]:
     """The boxes' shapes, and their statuses by size."""
-    boxes, anchors = (
-        result.inputs.boxes,
-        _sides(result.lattice.levels if result.boxes.known else ()),
-    )
+    anchors = _sides(result.lattice.levels if result.boxes.known else ())
     title = "Boxes and anchors in the input" if len(anchors) else "Boxes in the input"
-    return [
-        partial(_plot_shapes, title, boxes, result.boxes.status_code, anchors, anchors),
-        partial(_plot_sizes, result),
-    ]
+    shapes = partial(_plot_shapes, title, result.inputs.boxes, result.boxes.status_code, anchors)
+    return [shapes, partial(_plot_sizes, result)]
 
 
 def fit_plots(result: Fit) -> list[Plot]:
@@ -93,13 +90,11 @@ def fit_plots(result: Fit) -> list[Plot]:
     detectors = {"Current": result.current} if result.before else {}
     detectors["Fitted"] = result.detector
     anchors = [_sides(each.lattice(shape, skip_empty=True).levels) for each in detectors.values()]
+    sample = "" if whole else f", on a sample of {counted(len(inputs.boxes), 'box')}"
     plots: list[Plot] = []
     for (name, detector), own in zip(detectors.items(), anchors, strict=True):
-        found = match_inputs(detector, inputs)
-        sample = "" if whole else f", on a sample of {counted(len(inputs.boxes), 'box')}"
-        title = f"{name} anchors{sample}"
-        in_view = np.vstack(anchors)
-        plots.append(partial(_plot_shapes, title, inputs.boxes, found.status_code, own, in_view))
+        title, status = f"{name} anchors{sample}", match_inputs(detector, inputs).status_code
+        plots.append(partial(_plot_shapes, title, inputs.boxes, status, own, in_view=anchors))
     return plots
 
 
@@ -118,7 +113,12 @@ def _sides(levels: Sequence[Level]) -> Floats:
 
 
 def _plot_shapes(
-    title: str, boxes: Floats, status: Ints, anchors: Floats, in_view: Floats, axes: Axes
+    title: str,
+    boxes: Floats,
+    status: Ints,
+    anchors: Floats,
+    axes: Axes,
+    in_view: Sequence[Floats] = (),
 ) -> None:
     """Plot (M, 4) `boxes`, colored by (M,) `status`, and (K, 2) `anchors`, by width and height."""
     # A random order keeps one status from hiding the others.
@@ -130,7 +130,7 @@ def _plot_shapes(
         sides[:, 0], sides[:, 1], s=area, c=colors, alpha=0.7, linewidths=0, rasterized=True
     )
     axes.scatter(anchors[:, 0], anchors[:, 1], s=30, c=INK, marker="+", linewidths=1.1)
-    every = np.vstack([sides.clip(0.5), in_view])
+    every = np.vstack([sides.clip(0.5), anchors, *in_view])
     low, high = every.min() / 1.3, every.max() * 1.3
     powers = np.arange(np.ceil(np.log2(low)), np.log2(high))
     for axis, scale in ((axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)):
@@ -146,7 +146,7 @@ def _plot_shapes(
 def _plot_sizes(result: Coverage, axes: Axes) -> None:
     groups = result.by_size
     names = [f"{size} px\n{counted(counts.evaluated, 'box')}" for size, counts in groups.items()]
-    passing = "Covered" if result.boxes.has_statuses else "With a cell"
+    heading = passing(result.detector).capitalize()
     plot_shares(axes, names, list(groups.values()))
-    axes.set(xlabel="share of the boxes", title=f"{passing}, by size in the image")
+    axes.set(xlabel="share of the boxes", title=f"{heading}, by size in the image")
     axes.tick_params(axis="y", labelsize=8)

@@ -10,7 +10,8 @@ from PIL import Image
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import box_area
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
+from anchorcli.drawing.canvas import Canvas
+from anchorcli.drawing.framing import OUTWARD, bounds, cut_to
 from anchorcli.drawing.lattice_marks import RepeatedBoxes, RepeatedDots
 from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.marks import Outline
@@ -62,8 +63,7 @@ class ShownLevel:
         shape, padded = self.projection.shape, self.projection.input_box
         whole = bounds(shape, padded, self.area)
         if box_area(padded) > _MOST_PADDING * shape.height * shape.width:
-            near = bounds(shape) + OUTWARD * min(shape) * _PADDING_MARGIN
-            whole = np.clip(whole, np.tile(near[:2], 2), np.tile(near[2:], 2))
+            whole = cut_to(bounds(shape) + OUTWARD * min(shape) * _PADDING_MARGIN, whole)
         return bounds(shape, whole, self.reach())
 
     def reach(self) -> Floats:
@@ -123,17 +123,15 @@ class CellsView(ShownLevel):
 
     def keys(self, scale: float) -> list[Swatch]:
         """Each cell as row,column or each ratio, and how the grid is thinned."""
-        if not self.by_cell:
-            keys = [
-                Swatch(group.name, group.color)
-                for group in self.projection.ratio_groups(self.level)
-            ]
-            keys.append(Swatch(_named(self.cells), PAPER, "dot"))
-        else:
+        if self.by_cell:
             keys = [
                 Swatch(_named([cell]), color, "box" if self.projection.has_boxes else "dot")
                 for cell, color in zip(self.cells, ON_PHOTO, strict=False)
             ]
+        else:
+            groups = self.projection.ratio_groups(self.level)
+            keys = [Swatch(group.name, group.color) for group in groups]
+            keys.append(Swatch(_named(self.cells), PAPER, "dot"))
         every = self._every(scale)
         return [*keys, Swatch(f"a line every {every} cells", PAPER, "grid")] if every > 1 else keys
 
@@ -144,6 +142,7 @@ class CellsView(ShownLevel):
         if 0 < extent < _SHADED * max(projection.shape) * canvas.scale:
             canvas.shade(anchors.reshape(-1, 4))
         colors = [nth_color(k) if self.by_cell else PAPER for k in range(len(cells))]
+        # The larger a cell is, the fainter its tint, so that the photo shows through.
         wash = min(0.4, 0.03 * max(canvas.size) / max(self.step * canvas.scale, 1))
         for square, color in zip(projection.squares(level, cells), colors, strict=True):
             canvas.fill(square[None], color, wash)
@@ -162,6 +161,7 @@ class CellsView(ShownLevel):
 
     def paint_level(self, canvas: Canvas, every: int) -> None:
         width = canvas.pen.thin if self.step * canvas.scale > _WIDE_CELL * canvas.pen.thin else 1
+        # Lines that lie close together are fainter, or they would veil the photo.
         opacity = min(0.16 + self.step * every * canvas.scale / 150, 0.6)
         for k, axis in enumerate(self.projection.axes(self.level)):
             places = self.area[k] + np.r_[0 : axis.cells : every, axis.cells] * axis.step
@@ -204,18 +204,13 @@ class AllView(ShownLevel):
 
     def paint_level(self, canvas: Canvas, every: int) -> None:
         sizes = np.unique(self.projection.sizes(self.level), axis=0)
-        x, y = (
-            [
-                np.array(axis.span(np.arange(axis.cells), size)) * canvas.scale + origin
-                for size in own
-            ]
-            for axis, own, origin in zip(
-                self.projection.axes(self.level), sizes.T, canvas.origin, strict=True
-            )
-        )
+        edges = []
+        for k, axis in enumerate(self.projection.axes(self.level)):
+            spans = np.array([axis.span(np.arange(axis.cells), size) for size in sizes[:, k]])
+            edges.append(list(spans * canvas.scale + canvas.origin[k]))
         # Lines fade as they crowd, so that the image always shows through.
         opacity = min(0.14 * max(self.step * canvas.scale, 1) / len(sizes), 0.95)
-        canvas.marks.append(RepeatedBoxes(x, y, SKY, opacity))
+        canvas.marks.append(RepeatedBoxes(edges[0], edges[1], SKY, opacity))
 
     def _paint_cells(self, canvas: Canvas) -> None:
         anchors = self.projection.anchors(self.level, self.cells)

@@ -28,7 +28,7 @@ def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Figu
     half = np.array(level.wh, np.float64) / 2
     limit = 1.12 * float(half.max())
     window = np.array([-limit, -limit, limit, limit])
-    left, bottom = 3 * pen.text, 3 * pen.text
+    left = bottom = 3 * pen.text
     canvas = Canvas.fitting(window, (side - left, side - left), pen)
     ticks = _ticks(0.92 * limit)  # A label at the very edge would be cut.
     for tick in ticks:

@@ -7,7 +7,8 @@ import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.shapes import Shape
-from anchorcli.drawing.canvas import OUTWARD, Canvas, bounds
+from anchorcli.drawing.canvas import Canvas
+from anchorcli.drawing.framing import OUTWARD, bounds, cut_to
 from anchorcli.drawing.layout import Swatch
 from anchorcli.drawing.style import PAPER
 
@@ -15,6 +16,7 @@ _MAX_KEYS = 21  # A longer legend would take the room of the image.
 _MARGIN = 1 / 4  # Of the image. A box that reaches farther out would shrink it to a stamp.
 _FEW = 30  # More anchors than this lie so close together that only hairlines stay apart.
 _CROWD_INK = 0.07  # The share of the canvas past which a thin layer starts to fade.
+_FADING, _FAINTEST = 0.6, 0.15  # It fades more slowly than it crowds, and never out of sight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,8 @@ class BoxLayer:
         if self.thin:
             room = _CROWD_INK / canvas.crowding(boxes)
             widest = pen.thin if len(boxes) <= _FEW else (pen.thin + 1) // 2
-            width, opacity = min(max(round(room), 1), widest), min(max(room**0.6, 0.15), 1)
+            width = min(max(round(room), 1), widest)
+            opacity = min(max(room**_FADING, _FAINTEST), 1)
         canvas.outline(boxes, self.color, width, dashed=self.dashed, opacity=opacity)
         if self.points is not None:
             points = self.points.reshape(-1, 2)
@@ -75,5 +78,4 @@ def legend(layers: Sequence[BoxLayer]) -> list[Swatch]:
 def window_around(shape: Shape, layers: Sequence[BoxLayer]) -> Floats:
     """The image, with a margin for the boxes that leave it."""
     reach = OUTWARD * max(shape) * _MARGIN + bounds(shape)
-    corners = bounds(shape, *(np.nan_to_num(layer.boxes) for layer in layers)).reshape(2, 2)
-    return np.asarray(np.clip(corners, reach[:2], reach[2:]).ravel())
+    return cut_to(reach, bounds(shape, *(np.nan_to_num(layer.boxes) for layer in layers)))

@@ -11,9 +11,9 @@ from PIL import Image
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.shapes import Shape
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import Figure
-from anchorcli.drawing.framing import close_up, square
+from anchorcli.drawing.framing import OUTWARD, close_up, square
 from anchorcli.drawing.layout import Surround, sheet, words
 from anchorcli.drawing.overlays.boxes import BoxLayer
 from anchorcli.drawing.style import INK, MUTED, PAPER, PURPLE, SKY, shortened, size_text
@@ -22,6 +22,7 @@ _SMALL = 1 / 25  # An object is small if its longer side is under this share of 
 _TILE = 1 / 5.5  # The largest close-up, as a share of the figure's side.
 _LEAST_ZOOM = 2  # Less would show nothing new, so a far larger anchor is cut off instead.
 _WIDE = 1.2  # An overview with a higher aspect ratio has its close-ups below.
+_VERY_WIDE = 2  # The same where they are so few that they would leave the row mostly empty.
 _LINES = 2  # Of text under a close-up.
 
 
@@ -70,8 +71,8 @@ class Strip:
             return cls(overview, [], np.empty((0, 4)))
         gap, tile = frame.pen.text // 2, round(_TILE * frame.side)
         caption = _LINES * round(1.5 * _pen(frame.pen, tile).text)
-        # One or two close-ups would leave a row mostly empty.
-        if below := overview.width > (_WIDE if len(small) > 2 else 2) * overview.height:
+        fills_a_row = len(small) > 2
+        if below := overview.width > (_WIDE if fills_a_row else _VERY_WIDE) * overview.height:
             overview = frame.canvas(window, (0, tile + caption + gap))
             slots = ceil((overview.width + gap) / (tile + gap))
             tile = (overview.width + gap) // slots - gap
@@ -114,9 +115,8 @@ class Strip:
         if not self.subjects:
             return self.overview
         pen, tiles = _pen(self.overview.pen, self.tile), []
-        for number, (subject, window) in enumerate(
-            zip(self.subjects, self.windows, strict=True), 1
-        ):
+        for number, subject in enumerate(self.subjects, 1):
+            window = self.windows[number - 1]
             canvas = Canvas.fitting(window, (self.tile, self.tile), pen)
             canvas.backdrop(photo, shape)
             for layer in objects:

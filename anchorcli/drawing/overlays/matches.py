@@ -18,8 +18,9 @@ from anchorcli.datasets.dataset import Dataset
 from anchorcli.datasets.image_files import one_image
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import OUTWARD, Canvas, Pen, bounds
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.framing import OUTWARD, bounds
 from anchorcli.drawing.layout import SMALL_SIDE, Caption, Surround, Swatch
 from anchorcli.drawing.overlays.boxes import BoxLayer, draw_layers, legend, window_around
 from anchorcli.drawing.overlays.close_ups import Strip, Subject
@@ -112,10 +113,10 @@ class Matches:
         """The objects by status, and within each status by reason, the most common first."""
         found, groups = self.found, []
         if not found.has_statuses:
-            inside = np.flatnonzero(found.covered), np.flatnonzero(~found.covered)
+            inside, outside = np.flatnonzero(found.covered), np.flatnonzero(~found.covered)
             groups = [
-                Group("with a candidate", None, STATUS["covered"], inside[0]),
-                Group("without a candidate", None, STATUS["unmatched"], inside[1]),
+                Group("with a candidate", None, STATUS["covered"], inside),
+                Group("without a candidate", None, STATUS["unmatched"], outside),
             ]
             return [group for group in groups if len(group.rows)]
         spare = iter(_SPARE_COLORS)
@@ -196,7 +197,9 @@ class Matches:
         box, name, found = self.boxes[row], self.names[row], self.found
         if found.best_anchor[row] < 0:
             dots = self._candidates(found.pairs[found.pairs[:, 1] == row, 0])
-            return Subject(box, None, group.color, name, group.reason or group.status, dots)
+            return Subject(
+                box, None, group.color, name, group.reason or group.status, candidates=dots
+            )
         verdict = f"{group.reason}, IoU {iou_text(found.best_iou[row])}"
         return Subject(box, anchor, group.color, name, verdict)
 
@@ -267,14 +270,13 @@ def draw_matches(
         for layer in objects:
             _surround(canvas, layer)
         canvas.keep_clear(matches.boxes)
-        strip.number_sources()
     else:
         canvas.backdrop(photo, shape, muted=True)
         strip.outline_sources()
         sides = np.sqrt(box_area(matches.boxes)) * canvas.scale
         canvas.keep_clear(matches.boxes[sides < _LABELED * frame.side])
         draw_layers(canvas, [*anchors, *(replace(layer, bold=True) for layer in objects)])
-        strip.number_sources()
+    strip.number_sources()
     return frame.around(strip.beside_overview(photo, shape, objects))
 
 

@@ -10,8 +10,9 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.shapes import Shape
 from anchorcli.base.text import counted, percent
-from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import Figure
+from anchorcli.drawing.framing import bounds
 from anchorcli.drawing.layout import Caption, Swatch, sheet
 from anchorcli.drawing.style import GREEN, ON_PHOTO, ORANGE, SKY, YELLOW, nth_color
 from anchorcli.io.images import ImageLike, as_image
@@ -60,8 +61,7 @@ def draw_crops(
     # With more classes than colors, labels on the boxes replace the legend.
     keys = [Swatch(*entry) for entry in colors.items() if len(colors) <= len(ON_PHOTO)]
     page = sheet(tiles)
-    pen = Pen.suiting(max(page.size))
-    return Caption(title, details, keys).around(page, pen).padded(pen.text // 2).image()
+    return Caption(title, details, keys).finished(page, Pen.suiting(max(page.size))).image()
 
 
 @checked
@@ -154,5 +154,4 @@ def draw_loss(
         drawn.append(Caption(details=heading).around(canvas, pen, PANEL_SIDE // 2))
     details = f"image {index} of a batch with a loss of {loss.total:.5g}"
     keys = [Swatch("object", GREEN), *(Swatch(*kind) for kind in _KINDS.items())]
-    caption = Caption(title, details, keys)
-    return caption.around(sheet(drawn), pen).padded(pen.text // 2).image()
+    return Caption(title, details, keys).finished(sheet(drawn), pen).image()

@@ -16,8 +16,9 @@ from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.grid import Axis
 from anchorcli.detector.lattice import Level
-from anchorcli.drawing.canvas import Canvas, Pen, bounds
+from anchorcli.drawing.canvas import Canvas, Pen
 from anchorcli.drawing.figure import svg_of
+from anchorcli.drawing.framing import bounds
 from anchorcli.drawing.overlays.anchors import ShownLevel
 from anchorcli.drawing.pages.explore_objects import described_objects
 from anchorcli.drawing.pages.templates import fill

@@ -91,7 +91,7 @@ def test_the_plot_spares_the_pictures_of_both_datasets(cli, picture):
     Path(picture).write_text("kept")
     run = cli(*YOLO, "--test", "test.csv", "--plot", picture)
     assert (run.code, Path(picture).read_text()) == (2, "kept")
-    assert "part of the dataset" in run.err
+    assert "part of the input" in run.err
 
 
 def test_lines_make_a_config(cli):

@@ -67,7 +67,10 @@ class TfliteGraph:
 
     def run(self, image: Array) -> list[Array]:
         if self._network is None:
-            self._network = _allocated(_interpreter(self._data, fast=True), [image])
+            # Some exports unroll an attention layer into dense ones. On such a YOLO11, the fast
+            # kernels of LiteRT 2.4 read memory that was never written, so each run differed.
+            is_dense = any(node.op == "fullyconnected" for node in self.nodes)
+            self._network = _allocated(_interpreter(self._data, fast=not is_dense), [image])
         return _run(self._network, [image])
 
     def run_tail(self, nodes: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:

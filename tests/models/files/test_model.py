@@ -80,3 +80,14 @@ def test_a_missing_extra_gives_the_command_that_installs_it(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(anchorcli.InputError, match=r'pip install "\.\[onnx\]"'):
         anchorcli.read_model(path)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_only_a_graph_without_dense_layers_runs_on_litert_s_fast_kernels(tmp_path, dense):
+    anchors, deltas, logits = np.full((32, 4), 0.5), [[0] * 4] * 2, [[-9, 9]] * 2
+    model = anchorcli.read_model(
+        tiny.tflite_model(tmp_path / "a.tflite", anchors, deltas, logits, dense=dense)
+    )
+    model.run(np.zeros((64, 64, 3), np.uint8), anchorcli.load("yolov5").normalization)
+    operators = {op["op_name"] for op in model.graph._network._get_ops_details()}
+    assert ("DELEGATE" in operators) != dense

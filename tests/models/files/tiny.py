@@ -187,7 +187,9 @@ def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.
     return net.save(path, outputs, **{k: v for k, v in (stated | metadata).items() if v})
 
 
-def tflite_model(path, anchor_rows, deltas, logits, *, classes=1, anchor_type="float32"):
+def tflite_model(
+    path, anchor_rows, deltas, logits, *, classes=1, anchor_type="float32", dense=False
+):
     """A 4x4 grid with two anchors per cell and constant predictions, ending in the NMS operator."""
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated", reason="needs the extra")
     import flatbuffers
@@ -220,11 +222,15 @@ def tflite_model(path, anchor_rows, deltas, logits, *, classes=1, anchor_type="f
         options.strideH = options.strideW = 16
         weights = tensor((2 * width, 1, 1, 3), np.zeros(6 * width)), tensor([2 * width], values)
         settings = {"builtinOptions": options, "builtinOptionsType": 1}
-        made = operator("CONV_2D", [0, *weights], [tensor((1, 4, 4, 2 * width))], **settings)
+        made = operator("CONV_2D", [pixels, *weights], [tensor((1, 4, 4, 2 * width))], **settings)
         shape = (1, 32, width)
         return operator("RESHAPE", [made, tensor([3], shape, "int32")], [tensor(shape)])
 
-    graph.inputs = [tensor((1, 64, 64, 3))]
+    graph.inputs = [pixels := tensor((1, 64, 64, 3))]
+    if dense:
+        rows = operator("FULLY_CONNECTED", [0, tensor((3, 3), np.eye(3)), -1], [tensor((4096, 3))])
+        shape = tensor([4], (1, 64, 64, 3), "int32")
+        pixels = operator("RESHAPE", [rows, shape], [tensor((1, 64, 64, 3))])
     inputs = [head(deltas), operator("LOGISTIC", [head(logits)], [tensor((1, 32, 2))])]
     graph.outputs = [tensor(()) for _ in range(4)]
     options = {"max_detections": 20, "max_classes_per_detection": 1, "num_classes": classes}

@@ -157,7 +157,10 @@ def _input(reading: Reading, hyp: Settings) -> None:
     if key := next(filter(hyp.has, ("imgsz", "img_size")), None):
         sides = [round_up_to(side, multiple) for side in hyp.read(key, SIDES)]
         trained, tested = (sides[0], sides[-1]) if key == "img_size" else (max(sides),) * 2
-        reading.table("input", hyp.line(key), height=tested, width=tested)
+        # YOLOv5's own option is one number, so a pair is from a fork that trains on rectangles.
+        is_rectangle = key == "imgsz" and reading.tables.get("framework") == "yolov5"
+        height, width = (sides[0], sides[-1]) if is_rectangle else (tested, tested)
+        reading.table("input", hyp.line(key), height=height, width=width)
         reading.table("training", sizes=[trained] if trained != tested else None)
     # This was a switch for 50% either way, until Ultralytics made it the share itself.
     if isinstance(switch := hyp.get("multi_scale"), bool):

@@ -141,6 +141,11 @@ def test_yolov5s_training_settings(read):
         assert (detector.training.zoom.min, sizes(source), source.assumed) == (0.75, ANCHORS, ())
 
 
+def test_a_yolov5_fork_that_trains_on_rectangles(read):
+    source = read({"model": model(anchored_head()), "opt": {"imgsz": [192, 320]}})
+    assert source.detector().input.shape == (192, 320)
+
+
 def test_the_models_own_args_are_not_trusted(read):
     assert read(model(points_head(), args={"imgsz": 96})).detector().input.shape == (640, 640)
 

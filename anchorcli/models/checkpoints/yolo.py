@@ -18,7 +18,7 @@ from anchorcli.configs.yolov5.heads import (
 from anchorcli.configs.yolov5.hyp import apply_settings
 from anchorcli.configs.yolov5.model import layer_details
 from anchorcli.detector.source import Source
-from anchorcli.models.checkpoints.archive import WHAT_TO_PASS, Archive, as_tensor
+from anchorcli.models.checkpoints.archive import Archive, as_tensor
 from anchorcli.models.checkpoints.pickles import Pickled, fields, plain
 
 # The numbers of classes, of outputs per anchor, of masks and of bins, and the keypoints' shape.
@@ -70,7 +70,7 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     if not heads:
         raise reading.start.error(
             f"its model, a {model.kind:.40}, has no YOLO head, so it holds no anchors or points.",
-            f"Classifiers and DETRs have none. For other detectors: {WHAT_TO_PASS.lower()}",
+            "Classifiers and DETRs have none. For another detector, pass its config or an export.",
         )
     head = heads[reading.choose(list(heads), default=next(iter(heads)))]
     settings = Settings(reading.start)

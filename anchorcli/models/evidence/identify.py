@@ -164,6 +164,10 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     model = maker.model
     recover = worded(cli="`anchorcli recover MODEL --image PHOTO`", python="`recover_model`")
     name_it = worded(cli="name its detector with -p or -c", python="pass its `detector`")
+    describe_it = (
+        f"If you have its config, or can write its anchors as a detector file, {name_it}. "
+        "Otherwise, decode it with its maker's code."
+    )
     better_photo = f"Give {option('image')} a photo with a large, clear object that it detects"
     nearest = max(verdicts, key=lambda verdict: verdict.merit, default=None)
     state_it = (
@@ -180,9 +184,8 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
         remedy = f"{better_photo}, or export it without NMS."
     elif not nearest:
         cause = "no detector that we know has its grids and outputs."
-        remedy = f"If you have its config, {name_it}."
-        if maker.all:
-            remedy += f" Otherwise, {recover} may be able to estimate its anchors."
+        estimate_it = f"{recover} may be able to estimate its anchors. " if maker.all else ""
+        remedy = estimate_it + describe_it
     elif nearest.outcome == "refuted":
         cause = f"the image refutes {nearest.reading.name}: {nearest.reason}."
         steps = (
@@ -191,12 +194,12 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
         if nearest.reading.has_trained_sizes:
             steps.append(f"It may have other anchor sizes, which {recover} estimates.")
         steps.append("The model may use a formula that we do not know.")
-        remedy = " ".join(steps if is_named else [*steps, f"If you have its config, {name_it}."])
+        remedy = " ".join(steps if is_named else [*steps, describe_it])
+    elif nearest.reading.changes and not nearest.reading.embedded and not is_named:
+        cause = "inconclusive: no preset fits it as it is, and no near one passes the test."
+        remedy = f"{better_photo}. If this is one, we do not know its head. {describe_it}"
     else:
-        first = nearest.reading
-        cause = f"inconclusive: read as {first.name}, {nearest.reason}."
-        if first.changes and not first.embedded:
-            cause = "inconclusive: no preset fits it as it is, and no near one passes the test."
+        cause = f"inconclusive: read as {nearest.reading.name}, {nearest.reason}."
         remedy = f"{better_photo}. If this is one, {state_it}, or {name_it}."
     return InputError(cause, remedy, path=model.path)
 

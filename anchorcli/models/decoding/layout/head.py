@@ -258,7 +258,8 @@ def _score_parts(outputs: list[Columns], order: Parts) -> tuple[Columns, Columns
     raise InputError(
         f"besides the boxes there are {len(outputs)} outputs, with "
         f"{' and '.join(str(output.width) for output in outputs)} columns.",
-        "Pass only the boxes, the keypoints and the scores.",
+        "Pass only the boxes, the keypoints and the scores. If a single column multiplies the "
+        "scores, set the detector's `scores.objectness` to true.",
     )
 
 

@@ -50,15 +50,12 @@ def raised_caps(before: Coverage) -> list[Plan]:
         change = f"up to {max(map(int, edits.values()))}"
         frees = before.over_max_detections / before.evaluated
         plans.append(Plan("more detections", change, edits, frees=frees))
-    drawn, table = before.augmented, before.detector.training or Training()
-    lost = drawn.skipped["over-max-boxes"] if drawn else 0
-    if lost or before.dropped["over-max-boxes"]:
-        most = np.bincount(images.image).max() * (4 if isinstance(table.crop, Mosaic) else 1)
-        edits, frees = (
-            {"training.max_boxes": str(most)},
-            lost / (lost + drawn.evaluated) if drawn and lost else 0,
-        )
-        plans.append(Plan("more boxes", f"up to {most}", edits, frees=frees))
+    drawn, table, frees = before.augmented, before.detector.training or Training(), 0.0
+    if drawn and (lost := drawn.skipped["over-max-boxes"]):
+        frees = lost / (lost + drawn.evaluated)
+    if frees or before.dropped["over-max-boxes"]:
+        most = str(np.bincount(images.image).max() * (4 if isinstance(table.crop, Mosaic) else 1))
+        plans.append(Plan("more boxes", f"up to {most}", {"training.max_boxes": most}, frees=frees))
     return plans
 
 
@@ -76,11 +73,10 @@ def _every_plan(before: Coverage, first: Plan) -> Iterator[Plan]:
     if shape is None and isinstance(resize, NoResize) and not detector.input.fixed:
         yield Plan("larger input", "images 2x", zoom=2)
     else:
-        most = min(_longer_side(before), _LARGEST_INPUT) / max(shape or detector.input.shape)
-        for factor in (2, *(f for f in _INPUT_FACTORS if f <= most and not detector.input.fixed)):
-            edits = (
-                remedies.larger_input(detector, factor) if detector.input.fixed or not shape else {}
-            )
+        fixed, current = detector.input.fixed, shape or detector.input.shape
+        most = 0 if fixed else min(_longer_side(before), _LARGEST_INPUT) / max(current)
+        for factor in (2, *(factor for factor in _INPUT_FACTORS if factor <= most)):
+            edits = remedies.larger_input(detector, factor) if fixed or not shape else {}
             larger = shape and Shape(factor * shape.height, factor * shape.width)
             yield Plan("larger input", f"{factor}x", edits, larger)
     for side in _tile_sides(before, shape or detector.input.shape):

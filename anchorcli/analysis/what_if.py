@@ -30,7 +30,8 @@ from anchorcli.training.sampling import sample_images
 from anchorcli.training.tiles import DEFAULT_OVERLAP, slice_images
 
 _SAMPLE = 8_000
-"""The boxes on which the variants of a remedy are compared."""
+"""The boxes on which the variants of a remedy are compared. For four presets on VisDrone's 38,759
+boxes, they chose what all of the boxes did."""
 _MOST_OF_THE_GAIN = 2 / 3
 """Smaller tiles cost more, so the largest that give this share of the best gain are chosen."""
 _NO_PLAN = Plan()
@@ -93,12 +94,12 @@ def what_if(
 
 
 class _Trials:
-    """Plans tried on one dataset. No plan is matched twice, and no tiles are cut twice."""
+    """Plans tried on one dataset. The boxes are grouped once for each way to slice the images."""
 
     def __init__(self, before: Coverage, dataset: Dataset) -> None:
         self.before, self._dataset, self._sizes = before, dataset, size_groups(dataset)
         self.overlap = before.tiles.overlap if before.tiles else DEFAULT_OVERLAP
-        self._grouped, self.view = cache(self._group), cache(self._view)
+        self._grouped, self.merit = cache(self._group), cache(self._merit)
 
     def study(self, plan: Plan) -> Study:
         """The detector and the dataset as `plan` changes them."""
@@ -107,7 +108,7 @@ class _Trials:
         detector = edited(before.detector, plan.edits)
         return grouped._replace(detector=detector, shape=plan.shape or before.shape)
 
-    def merit(self, plan: Plan) -> float:
+    def _merit(self, plan: Plan) -> float:
         """Counting IoU too keeps a loose test, such as YOLOv5's, from favoring an extreme."""
         if (after := self.view(plan)) is None:
             return -np.inf
@@ -116,14 +117,12 @@ class _Trials:
     def choose(self, variants: list[Plan]) -> list[Plan]:
         """The mildest variant of a remedy that is nearly the best, if any can be made."""
         merits = np.array([self.merit(plan) for plan in variants])
-        if merits.max() == -np.inf:
+        if (best := merits.max()) == -np.inf:
             return []
-        enough = merits.max() - WORTHWHILE
+        slack = WORTHWHILE
         if len({plan.tile for plan in variants}) > 1:
-            enough = merits.max() - (1 - _MOST_OF_THE_GAIN) * abs(
-                merits.max() - self.merit(_NO_PLAN)
-            )
-        return [variants[np.argmax(merits >= enough)]]
+            slack = (1 - _MOST_OF_THE_GAIN) * abs(best - self.merit(_NO_PLAN))
+        return [variants[np.argmax(merits >= best - slack)]]
 
     def _group(self, tile: Shape | None, zoom: int) -> Study:
         dataset = self._dataset
@@ -132,7 +131,7 @@ class _Trials:
         tiles = slice_images(dataset, tile, self.overlap) if tile else None
         return Study.of(self.before.detector, dataset, None, tiles, self._sizes)
 
-    def _view(self, plan: Plan) -> View | None:
+    def view(self, plan: Plan) -> View | None:
         """None if the plan makes no valid detector, or passes a limit."""
         if self._dataset is self.before.dataset and not plan.changes_training:
             return self.before

@@ -139,6 +139,19 @@ def test_a_small_input_grows_as_far_as_it_helps_and_the_images_allow(image, side
     assert by_name(detector, scattered(side, (image, image)))["larger input"].change == change
 
 
+@pytest.mark.parametrize(("boxes", "compared"), [(7_000, 7_000), (10_000, 8_000)])
+def test_variants_are_compared_on_a_sample_but_the_figures_count_all(monkeypatch, boxes, compared):
+    sizes = set()
+
+    def first(trials, variants):
+        sizes.add(trials.view(variants[0]).evaluated)
+        return variants[:1]
+
+    monkeypatch.setattr(_Trials, "choose", first)
+    found = what_if(coverage(load("yolov8", {"training": {}}), scattered(5, images=boxes // 4)))
+    assert (sizes, {remedy.evaluated for remedy in found}) == ({compared}, {boxes})
+
+
 def test_points_get_a_finer_level_and_lines_in_ultralytics_words():
     found = by_name(load("yolo11"), scattered(5, (640, 640)))
     assert found["finer level"].share == found["larger input"].share == 1

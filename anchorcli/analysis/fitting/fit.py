@@ -109,8 +109,8 @@ def fit(
         )
     progress(1, 2)
     addition = None
-    if not add and per_cell is None and not detector.only_counts:
-        found = fitter.best_with_remedies(found)
+    if not add and per_cell is None and fitter.judge.before:
+        found = fitter.best_with_remedies(found, fitter.judge.before)
         addition = fitter.offer(found.verdict)
     progress(2, 2)
     judge, (verdict, effect, tested) = fitter.judge, found
@@ -188,11 +188,9 @@ class _Fitter:
         # Nothing moves, so no box is put at risk.
         return found._replace(verdict=replace(found.verdict, needed_gain=LEAST_GAIN))
 
-    def best_with_remedies(self, best: _Candidate) -> _Candidate:
+    def best_with_remedies(self, best: _Candidate, before: Matched) -> _Candidate:
         """`best`, unless the judge prefers the anchors of a remedy that `what_if` may offer."""
-        wanted = remedies.names_for(
-            self.judge.before.figures().reasons if self.judge.before else {}
-        )
+        wanted = remedies.names_for(before.figures().reasons)
         for plan in (plan for plan in remedies.resizes(self.current) if plan.name in wanted):
             with suppress(InputError):
                 detector = remedies.edited(self.current, plan.edits)

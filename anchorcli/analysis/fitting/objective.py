@@ -29,6 +29,7 @@ _NUDGES = np.exp(np.array([[1, -1, 0, 0], [0, 0, 1, -1]], np.float32) * _NUDGE)[
 _STIFFNESS = 4
 """The weight of the penalty on anchors out of bounds, which holds them within a few percent."""
 _LEAST_SIDE = 2
+"""Pixels. The YOLO loaders drop a box that is no thicker than this."""
 _LEAST_STRIDES, _MOST_STRIDES = 1, 7.5
 """An anchor's size in strides of its level. RetinaNet's own are 4 to 6.3."""
 

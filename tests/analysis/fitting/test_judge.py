@@ -198,6 +198,25 @@ def test_fit_is_never_behind_a_remedy_even_if_its_search_finds_nothing(monkeypat
         assert "32-64 px go from" in smaller.reason
 
 
+def test_a_harmful_fit_is_repaired_five_times_with_ever_more_weight_on_the_harmed(monkeypatch):
+    halved = load("torchvision-retinanet", {"resize.short": 640}, scales=[0.5])
+    monkeypatch.setattr(harm, "search", lambda *_, **__: Solution(halved, RETINANET, np.zeros(1)))
+    found = Judge(RETINANET, about([(45, 45), *[(17, 17)] * 4], 500, spread=0.03), None, None, 0)
+    random = np.random.default_rng(0)
+    _, effect, weight = harm.harmless_search(
+        RETINANET, [RETINANET], found.boxes, found.before, random
+    )
+    assert effect.harms
+    # The first search and each of the five repairs end in harm.
+    assert weight[0] / weight[1] == pytest.approx(2.5**6)
+
+
+def test_the_loaders_draws_are_bounded():
+    detector = load("retinanet", {"training.sizes": [600, 800]})
+    boxes = Boxes.of(detector, about([(40, 40)], 30_000, per_image=20), None, 0)
+    assert len(boxes.in_view("augmented")) == pytest.approx(16_000, rel=0.05)
+
+
 def test_a_remedy_is_matched_unless_its_estimate_is_far_behind(judged):
     fitter = fitting._Fitter(Judge(RETINANET, HALF_COVERED, None, None, 0))
     # The current anchors gain nothing, and their estimate is exact.

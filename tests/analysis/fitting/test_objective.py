@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace as replace_keys
 
-from anchorcli.analysis.fitting import objective, sample
+from anchorcli.analysis.fitting import objective, sample, search
 from anchorcli.analysis.fitting.boxes import Boxes
 from anchorcli.analysis.fitting.form import anchor_levels, log_sides
 from anchorcli.analysis.fitting.goal import Goal, goal_of
@@ -80,3 +80,37 @@ def test_the_gradient_is_the_slope_of_the_score(preset):
     step = 0.01 * gradient / np.abs(gradient).max()
     rise = climbed.score(sides + step) - climbed.score(sides - step)
     assert rise[0] == pytest.approx(2 * (gradient * step).sum(), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("level", "sides", "excess"),
+    [(0, (2, 100), 1), (0, (1, 100), 2), (0, (60, 60), 1), (0, (90, 90), 1.5), (1, (8, 8), 2)],
+)
+def test_an_anchor_is_held_to_2_px_and_to_between_1_and_7_5_strides(level, sides, excess):
+    detector = load("detectron2-retinanet", strides=[8, 16, 32], sizes="32;64;128", ratios=[1])
+    bounds = objective.Objective(detector, detector, sampled(detector, about(SIDES, 40))[1]).bounds
+    candidate = log_sides(detector.base_anchors)
+    candidate[:, level], bounds._reach = np.log(sides), None
+    assert bounds.penalty(candidate[None])[0] == pytest.approx(2 * np.log(excess) ** 2, abs=1e-6)
+
+
+def test_a_box_without_positives_wants_nine_and_can_do_with_seven(monkeypatch):
+    detector = load("retinanet")
+    drawn = sampled(detector, about([(4, 4)], 40))[1]
+    climbed = objective.Objective(detector, detector, drawn)
+
+    def score(support):
+        monkeypatch.setattr(drawn, "supports", lambda *_: np.full((1, 1, drawn.size), support))
+        return climbed.score_of(detector)
+
+    assert score(6.9) < score(7.01) == score(50)
+
+
+@pytest.mark.parametrize(("positives", "climbs"), [(100, 1), (101, 5)])
+def test_anchors_are_spread_while_a_box_gets_over_100_positives(monkeypatch, positives, climbs):
+    detector, tried = load("retinanet"), []
+    climbed = objective.Objective(detector, detector, sampled(detector, about(SIDES, 40))[1])
+    monkeypatch.setattr(climbed, "positives", lambda each: 1 if each is detector else positives)
+    monkeypatch.setattr(search, "_climb", lambda form, *_: tried.append(form) or form.current)
+    search.search(climbed, np.random.default_rng(0))
+    assert len(tried) == climbs

@@ -2,13 +2,13 @@
 
 import re
 from itertools import pairwise
-from math import isclose, sqrt
+from math import ceil, isclose, sqrt
 from typing import NamedTuple
 
 from anchorcli.base.limits import MAX_LEVELS, MAX_PER_CELL, MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs import paste
-from anchorcli.configs.levels import listed, offsets
+from anchorcli.configs.levels import grid_at, listed, offsets
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import (
     NUMBER,
@@ -24,7 +24,7 @@ from anchorcli.configs.parsers.settings import (
     Settings,
 )
 from anchorcli.configs.paste import Change, proto_fields
-from anchorcli.configs.reading import Reading
+from anchorcli.configs.reading import USE_RECOVER, Reading
 from anchorcli.detector.recipes import SsdRecipe
 
 _PRIOR_KEYS = [
@@ -75,9 +75,10 @@ def read(reading: Reading) -> None:
     for prior, each in zip(priors, options, strict=True):
         _check_outputs(by_type, prior, each)
     _rules(reading, by_type, options)
-    if by_type.get("AnnotatedData", [net])[0].block("annotated_data_param").has("batch_sampler"):
+    data = by_type.get("AnnotatedData", [net])[0]
+    if data.block("annotated_data_param").has("batch_sampler"):
         with reading.optional("training"):
-            _training(reading, by_type["AnnotatedData"][0])
+            _training(reading, data)
 
 
 def _input(net: Settings, layers: list[Settings]) -> tuple[list[str], int, int]:
@@ -107,20 +108,18 @@ def _trace(layers: list[Settings], maps: dict[str, _Map]) -> dict[str, _Map]:
     """The size of every blob that only known layers lead to."""
     for layer in layers:
         kind, bottoms = layer.read("type", WORD, ""), layer.read("bottom", WORDS, [])
-        if not bottoms:
-            continue
         # Scale and Eltwise broadcast their smaller input, as in squeeze-and-excitation blocks.
-        result = max((maps[name] for name in bottoms if name in maps), default=None)
-        if _WINDOWS.fullmatch(kind) and result:
-            result = _after_window(layer, kind, result)
-        if kind == "Slice" and result:
-            maps.update(_slices(layer, result))
-        for name in layer.read("top", WORDS, []):
-            # A layer that works in place cannot change the size.
-            if result and (
-                _WINDOWS.fullmatch(kind) or _SAME_SIZE.fullmatch(kind) or name in bottoms
-            ):
-                maps[name] = result
+        before = max((maps[name] for name in bottoms if name in maps), default=None)
+        if not before:
+            continue
+        # Any other layer leaves what is known as it is: one that works in place keeps the size.
+        tops = layer.read("top", WORDS, [])
+        if _WINDOWS.fullmatch(kind):
+            maps |= dict.fromkeys(tops, _after_window(layer, kind, before))
+        elif _SAME_SIZE.fullmatch(kind):
+            maps |= dict.fromkeys(tops, before)
+        elif kind == "Slice":
+            maps |= _slices(layer, before)
     return maps
 
 
@@ -141,20 +140,19 @@ def _after_window(layer: Settings, kind: str, before: _Map) -> _Map:
     options = layer.block("pooling_param" if kind == "Pooling" else "convolution_param")
     if options.read("global_pooling", SWITCH, False):
         return _Map(1, 1, before.stride * before.rows)
+    unfloored = options.get("round_mode") != "FLOOR"
+    rounds_up = kind == "Pooling" and options.read("ceil_mode", SWITCH, unfloored)
+    kernels, strides = (options.read(key, SIDES, [1]) for key in ("kernel_size", "stride"))
+    pads, dilations = options.read("pad", WHOLES, [0]), options.read("dilation", SIDES, [1])
     sides = []
-    for side, axis, position in ((before.rows, "h", 0), (before.columns, "w", -1)):
-        kernel = options.read(
-            f"kernel_{axis}", SIDE, options.read("kernel_size", SIDES, [1])[position]
-        )
-        stride = options.read(f"stride_{axis}", SIDE, options.read("stride", SIDES, [1])[position])
-        pad = options.read(f"pad_{axis}", WHOLE, options.read("pad", WHOLES, [0])[position])
-        kernel = options.read("dilation", SIDES, [1])[position] * (kernel - 1) + 1
+    for side, axis, k in ((before.rows, "h", 0), (before.columns, "w", -1)):
+        kernel = dilations[k] * (options.read(f"kernel_{axis}", SIDE, kernels[k]) - 1) + 1
+        stride = options.read(f"stride_{axis}", SIDE, strides[k])
+        pad = options.read(f"pad_{axis}", WHOLE, pads[k])
         if kind == "Deconvolution":
             cells = stride * (side - 1) + kernel - 2 * pad
-        elif kind == "Pooling" and options.read(
-            "ceil_mode", SWITCH, options.get("round_mode") != "FLOOR"
-        ):
-            cells = -((kernel - side - 2 * pad) // stride) + 1
+        elif rounds_up:
+            cells = ceil((side + 2 * pad - kernel) / stride) + 1
             # Caffe drops a last window that would start in the padding.
             if pad and (cells - 1) * stride >= side + pad:
                 cells -= 1
@@ -181,8 +179,8 @@ def _grid(reading: Reading, options: list[Settings], maps: list[_Map | None]) ->
             )
             strides.append(step or 1)
             continue
-        tried = [step] if step else [max(round(blob.stride), 1), -(-width // blob.columns)]
-        fitting = [s for s in tried if (-(-height // s), -(-width // s)) == blob[:2]]
+        tried = [step] if step else [max(round(blob.stride), 1), ceil(width / blob.columns)]
+        fitting = [s for s in tried if grid_at(height, width, s) == blob[:2]]
         strides.append((fitting or tried)[0])
         if convs or not fitting:
             convs.append(_shrinking(each, maps[k - 1] if k else None, blob))
@@ -203,7 +201,7 @@ def _step(options: Settings, height: int, width: int) -> int:
     if down != across or down != int(down) or down < 0 or size != [height, width]:
         raise options.start.error(
             "only a whole step for both axes, over the input's own size, is supported.",
-            "Dump its anchors, and pass them to `anchorcli recover`.",
+            USE_RECOVER,
         )
     return int(down)
 
@@ -213,7 +211,7 @@ def _shrinking(options: Settings, before: _Map | None, blob: _Map) -> dict[str, 
     if not before or not 0 <= before.rows - blob.rows == before.columns - blob.columns:
         raise options.start.error(
             f"no stride gives this layer's grid of {blob.rows}x{blob.columns}.",
-            "Dump its anchors, and pass them to `anchorcli recover`.",
+            USE_RECOVER,
         )
     return {"kernel": before.rows - blob.rows + 1}
 
@@ -320,40 +318,29 @@ def _matching(reading: Reading, loss: Settings) -> None:
 
 def _decoding(reading: Reading, loss: Settings, output: Settings, options: list[Settings]) -> None:
     coder = output or loss
-    variances = {tuple(each.read("variance", POSITIVES, [0.1])) for each in options}
-    weights = [1 / variance for variance in next(iter(variances))]
-    encoded = output.read("variance_encoded_in_target", SWITCH, False) or loss.read(
-        "encode_variance_in_target", SWITCH, False
-    )
-    if (
-        coder.read("code_type", WORD, "CORNER" if coder else "CENTER_SIZE") != "CENTER_SIZE"
-        or len(variances) > 1
-        or encoded
-    ):
+    code_type = coder.read("code_type", WORD, "CORNER") if coder else "CENTER_SIZE"
+    variances, *others = {tuple(each.read("variance", POSITIVES, [0.1])) for each in options}
+    switches = (output, "variance_encoded_in_target"), (loss, "encode_variance_in_target")
+    encoded = any(layer.read(key, SWITCH, False) for layer, key in switches)
+    if code_type != "CENTER_SIZE" or others or encoded:
         reading.leave_out("decoding", "only CENTER_SIZE with one set of variances is modeled")
-    else:
-        reading.table(
-            "decoding",
-            options[0].line("variance"),
-            kind="deltas",
-            weights=weights if weights[1:] else weights * 4,
-        )
+        return
+    weights = [1 / variance for variance in (variances if variances[1:] else variances * 4)]
+    reading.table("decoding", options[0].line("variance"), kind="deltas", weights=weights)
 
 
 def _nms(reading: Reading, output: Settings) -> None:
-    nms = output.block("nms_param")
-    cap = nms.read("top_k", WHOLE, -1 if output else 400)
-    most = output.read("keep_top_k", WHOLE, -1 if output else 200)
-    reading.table(
-        "nms",
-        nms.start,
-        iou=nms.read("nms_threshold", NUMBER, 0.3 if output else 0.45),
-        max_detections=most if most > 0 else None,
-    )
-    if cap > 0:
-        reading.table("nms", max_candidates=cap, candidates_per="class")
     if not output:
         reading.assume("SSD's default NMS, since there is no DetectionOutput", "nms")
+        reading.table(
+            "nms", iou=0.45, max_detections=200, max_candidates=400, candidates_per="class"
+        )
+        return
+    nms = output.block("nms_param")
+    iou, most = nms.read("nms_threshold", NUMBER, 0.3), output.cap("keep_top_k")
+    reading.table("nms", nms.start, iou=iou, max_detections=most)
+    if cap := nms.cap("top_k"):
+        reading.table("nms", max_candidates=cap, candidates_per="class")
 
 
 def _training(reading: Reading, data: Settings) -> None:

@@ -11,7 +11,15 @@ from anchorcli.base.errors import InputError, worded
 from anchorcli.base.limits import MAX_LEVELS, MAX_SIDE
 from anchorcli.base.text import counted
 from anchorcli.configs import paste
-from anchorcli.configs.levels import joined, keeps_edges, listed, pairs, sources, zoom_range
+from anchorcli.configs.levels import (
+    joined,
+    keeps_edges,
+    listed,
+    one_or_each,
+    pairs,
+    sources,
+    zoom_range,
+)
 from anchorcli.configs.parsers.settings import (
     NUMBER,
     POSITIVE,
@@ -292,7 +300,7 @@ def _outputs(reading: Reading, heads: list[_Head], fork: bool) -> None:
     else:
         size = "squared" if True in squared else "exp"
         reading.table("decoding", kind="yolo", size=size, channels_first=True)
-        reading.table("decoding", scale_xy=scales if len(set(scales)) > 1 else scales[0])
+        reading.table("decoding", scale_xy=one_or_each(scales))
     softmax = kind == "region" and settings.read("softmax", SWITCH, False)
     activation = "softmax" if softmax else "sigmoid"
     reading.table("scores", activation=activation, objectness=True, min=0.25 if fork else 0.5)
@@ -305,8 +313,9 @@ def _outputs(reading: Reading, heads: list[_Head], fork: bool) -> None:
 def _training(reading: Reading, net: Settings, last: _Head, fork: bool) -> None:
     """The loader takes its settings from the last detection layer."""
     settings, line = last.settings, last.settings.line("random")
-    most = 200 if fork else 30 if last.kind == "region" else 90
-    reading.table("training", line, max_boxes=settings.read("max", SIDE, most))
+    original_cap = 30 if last.kind == "region" else 90
+    most = settings.read("max", SIDE, 200 if fork else original_cap)
+    reading.table("training", line, max_boxes=most)
     if spread := settings.read("random", NUMBER, 0):
         low, high = 320, 608
         if fork:
@@ -339,12 +348,9 @@ def write(change: Change) -> None:
         change.write("the cfg's [yolo] sections, in order", lines)
     if list(detector.per_cell) != [len(group) for group in change.before.get("anchors.wh", ())]:
         for stride, count in zip(detector.grid.strides, detector.per_cell, strict=True):
-            channels = change.details.get("channels")
-            line = (
-                f"filters = {count * channels}"
-                if channels
-                else f"#   filters = {count} x (classes + 5)"
-            )
+            line = f"#   filters = {count} x (classes + 5)"
+            if channels := change.details.get("channels"):
+                line = f"filters = {count * channels}"
             change.write(f"the [convolutional] before the layer of stride {stride}", [line])
     if change.resizes():
         height, width = detector.input.shape
@@ -358,8 +364,7 @@ def write(change: Change) -> None:
             f"Strides are not a setting: the layers have to make maps of stride "
             f"{listed(detector.grid.strides)}, in that order, each with a detection layer."
         )
-    names = {"scores.min": "thresh"}
-    change.settings("the options of darknet detector test", "#   -{} {}", names)
+    change.settings("the options of darknet detector test", "#   -{} {}", {"scores.min": "thresh"})
 
 
 def _anchor_lines(sizes: Sequence[tuple[float, float]]) -> list[str]:

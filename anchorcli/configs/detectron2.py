@@ -25,7 +25,7 @@ from anchorcli.configs.parsers.settings import (
     Unreadable,
 )
 from anchorcli.configs.paste import Change, literal, require
-from anchorcli.configs.reading import Reading
+from anchorcli.configs.reading import USE_RECOVER, Reading
 from anchorcli.detector.source import Line
 from anchorcli.io.yaml_files import Tagged, YamlFile, parse_yaml
 
@@ -66,6 +66,7 @@ _RETINANET_KEYS = {
     "nms.iou": "NMS_THRESH_TEST",
     "nms.max_candidates": "TOPK_CANDIDATES_TEST",
 }
+_RESNET_LEVELS, _FPN_LEVELS = (2, 3, 4, 5), (2, 3, 4, 5, 6, 7)
 _BACKBONES = (
     "build_resnet_backbone",
     "build_resnet_fpn_backbone",
@@ -136,11 +137,8 @@ def _subclass_head(config: Settings, name: str) -> str | None:
         heads = [head for head, word in words.items() if word in name]
     # A saved config has every default, so an FPN whose RPN would read res4 has no RPN.
     default_rpn = config.get("MODEL.RPN.IN_FEATURES", ["res4"]) == ["res4"]
-    if len(heads) != 1 or (
-        heads == ["MODEL.RPN"] and default_rpn and config.get("MODEL.FPN.IN_FEATURES")
-    ):
-        return None
-    return heads[0]
+    unused = heads == ["MODEL.RPN"] and default_rpn and config.get("MODEL.FPN.IN_FEATURES")
+    return heads[0] if len(heads) == 1 and not unused else None
 
 
 def _outputs(reading: Reading, config: Settings, head: str) -> None:
@@ -180,19 +178,19 @@ def _merge(reading: Reading, path: str, text: str, config: Settings, python: Eva
         parents = parent.split(".") if parent else []
         for key, value in _block(file, path, parents).items():
             name = ".".join([*parents, str(key)])
+            misspelled = name not in _KEYS and name.upper() in _SPELLINGS
+            line = Line(path, file.line(*parents, key))
             if name in _NAMES:
-                python.start = line = Line(path, file.line(*parents, key))
+                python.start = line
                 try:
                     config.put(name, _value(value, python), line)
                 except InputError as error:
                     config.put(name, Unreadable(error), line)
             elif name in _BENCHMARK_KEYS:
-                raise Line(path, file.line(*parents, key)).error(
-                    f"{name} is from maskrcnn-benchmark, whose configs are not read.",
-                    "Dump its anchors, and pass them to `anchorcli recover`.",
-                )
-            elif name not in _KEYS and ("ANCHOR" in name.upper() or name.upper() in _SPELLINGS):
-                raise Line(path, file.line(*parents, key)).error(
+                cause = f"{name} is from maskrcnn-benchmark, whose configs are not read."
+                raise line.error(cause, USE_RECOVER)
+            elif misspelled or ("ANCHOR" in name.upper() and name != _GENERATOR):
+                raise line.error(
                     f"{name:.80} is not understood, and may change the anchors.",
                     f"Detectron2's keys are in capitals; {_GENERATOR} takes {_KEYS[_GENERATOR]}.",
                 )
@@ -324,9 +322,9 @@ def _training(reading: Reading, config: Settings) -> None:
     long = config.read("INPUT.MAX_SIZE_TRAIN", WHOLE, 1333)
     resize = _resize_rule(max(sizes), long, reading.tables["input"]["multiple_of"])
     reading.table("training", line)
-    if len(set(sizes)) > 1 and resize | {"short": 0} == tested | {"short": 0}:
-        resize = tested
-    if resize != tested:
+    # Several sizes replace the short side, so the test's resize serves if the rest is the same.
+    only_short_differs = resize | {"short": 0} == tested | {"short": 0}
+    if resize != tested and not (only_short_differs and len(set(sizes)) > 1):
         reading.table("training", line, resize=resize)
     if config.read("INPUT.MIN_SIZE_TRAIN_SAMPLING", WORD, "choice") == "range" and sizes[1:]:
         reading.table("training", line, sizes={"min": min(sizes), "max": max(sizes)})
@@ -352,11 +350,9 @@ def write(change: Change) -> None:
     head = "MODEL.RPN" if rpn else "MODEL.RETINANET"
     if change.restrides():
         _write_features(change, head)
-    if (
-        change.changes("matching.positive", "matching.negative")
-        and "matching.negative" in change.after
-    ):
-        both = [change.after["matching.negative"], change.after["matching.positive"]]
+    thresholds = "matching.negative", "matching.positive"
+    if change.changes(*thresholds) and "matching.negative" in change.after:
+        both = [change.after[key] for key in thresholds]
         change.write(head, [f"    IOU_THRESHOLDS: {literal(both)}", "    IOU_LABELS: [0, -1, 1]"])
     names = _RPN_KEYS if rpn else _RETINANET_KEYS
     change.settings(head, "    {}: {}", {"decoding.weights": "BBOX_REG_WEIGHTS", **names})
@@ -380,16 +376,17 @@ def _write_features(change: Change, head: str) -> None:
     levels = [stride.bit_length() - 1 for stride in change.detector.grid.strides]
     require(list(change.detector.grid.strides) == [2**level for level in levels])
     if change.details.get("features", ["p"])[0].startswith("res"):
-        require(min(levels) >= 2 and max(levels) <= 5)
+        require(set(levels) <= set(_RESNET_LEVELS))
         # The ROI heads of such a model read one of the features that it has now.
         features = [f"res{level}" for level in levels]
         stages = sorted({*features, *change.details["features"]})
     else:
-        require(min(levels) >= 2 and max(levels) <= 7)
+        require(set(levels) <= set(_FPN_LEVELS))
         # An R-CNN's ROI heads read p2 to p5, whichever levels have anchors.
         first = 2 if head == "MODEL.RPN" else min(*levels, 5)
         features, stages = [f"p{n}" for n in levels], [f"res{n}" for n in range(first, 6)]
-        if 7 in levels and 128 not in change.before.get("grid.strides", ()):
+        top = _FPN_LEVELS[-1]  # Only RetinaNet's backbone makes this one.
+        if top in levels and 2**top not in change.before.get("grid.strides", ()):
             change.write("MODEL.BACKBONE", [f"    NAME: {_BACKBONES[2]}"])
         change.write("MODEL.FPN", [f"    IN_FEATURES: [{', '.join(stages)}]"])
     change.write("MODEL.RESNETS", [f"    OUT_FEATURES: [{', '.join(stages)}]"])

@@ -84,11 +84,7 @@ _ANCHOR_TABLES = ("grid", "anchors")
 def read_any(name: str) -> Source:
     """The config at `FILE` or `FILE#NAME`, whichever framework it is from."""
     reading = Reading(name)
-    try:
-        _function(_reader(reading))(reading)
-    except MistakeError as mistake:
-        return reading.source(mistake.finding)
-    return reading.source()
+    return reading.run(_function(_reader(reading)))
 
 
 def _reader(reading: Reading) -> str:
@@ -158,14 +154,15 @@ def _detector_before(detector: Detector, original: Source | Detector | None) -> 
     """None if the config forms no detector without its overrides."""
     if isinstance(original, Detector):
         return original
+    after = dotted(detector)
     if original is None:
         presets = map(preset_tables, preset_names())
         own = [from_tables(t) for t in presets if t.get("framework") == detector.framework]
-        return min(own, key=lambda d: len(differing(dotted(d), dotted(detector))), default=None)
+        return min(own, key=lambda d: len(differing(dotted(d), after)), default=None)
     try:
         # Strides that the user had to state describe the network as it is.
         unknown = [k for k, error in original.needs.items() if not isinstance(error, MistakeError)]
-        return original.detector({key: dotted(detector)[key] for key in unknown})
+        return original.detector({key: after[key] for key in unknown})
     except InputError:
         return None
 

@@ -3,6 +3,7 @@
 import configparser
 import re
 from collections.abc import Sequence
+from math import isclose
 
 from anchorcli.configs import paste
 from anchorcli.configs.levels import require_strides
@@ -23,6 +24,7 @@ MAX_LENGTH = 16_384
 """configparser takes quadratic time over a long file of faulty lines."""
 
 _DEFAULT_LEVELS = [3, 4, 5, 6, 7]
+_FIRST_LEVELS, _LAST_LEVELS = (2, 3), (5, 6, 7)  # Its pyramid always has P3 to P5.
 _LEVELS = SettingType[list[int]](list_of(LEVEL.type), "whole numbers from 0 to 16")
 
 
@@ -69,7 +71,7 @@ def _sections(reading: Reading) -> Settings:
         if name.lower() not in ("anchor_parameters", "pyramid_levels"):
             continue
         start = reading.text.index(f"[{name}]")
-        section = Settings(_line(reading, start))
+        section = Settings(reading.line_at(start))
         file.put(name.lower(), section, section.start)
         if name != name.lower():
             message = f"keras-retinanet does not find a section named [{name}]."
@@ -77,16 +79,12 @@ def _sections(reading: Reading) -> Settings:
         for key, value in parser[name].items():
             # configparser keeps no line numbers.
             found = re.compile(rf"(?im)^[ \t]*{re.escape(key)}\b").search(reading.text, start)
-            line = _line(reading, found.start() if found else start)
+            line = reading.line_at(found.start() if found else start)
             # A bare comma may be a decimal one, so only a comma before a space separates.
             words = re.split("[#;]", value)[0].replace(", ", " ").split()
             section.put(key, [typed(word) for word in words], line)
             _check_syntax(reading, key, value, line)
     return file
-
-
-def _line(reading: Reading, position: int) -> Line:
-    return Line(reading.path, reading.text.count("\n", 0, position) + 1)
 
 
 def _check_syntax(reading: Reading, key: str, value: str, line: Line) -> None:
@@ -107,7 +105,7 @@ def write(change: Change) -> None:
     """The whole INI file, and the options that go with it."""
     sizes, scales, ratios = paste.pyramid(change.detector)
     strides, levels = change.detector.grid.strides, change.levels()
-    require(levels[0] in (2, 3) and levels[-1] in (5, 6, 7))
+    require(levels[0] in _FIRST_LEVELS and levels[-1] in _LAST_LEVELS)
     sizes, factor = _whole_sizes(sizes, strides)
     scales = tuple(scale * factor for scale in scales)
     keys = {"sizes": sizes, "strides": strides, "ratios": ratios, "scales": scales}
@@ -134,6 +132,6 @@ def _whole_sizes(sizes: list[float], strides: Sequence[int]) -> tuple[list[float
     """Whole sizes, as the parser needs them, and the factor that moves into the scales."""
     for factor in (1, sizes[0] / strides[0], 0.1, 0.01, 0.001):
         whole = [float(round(size / factor)) for size in sizes]
-        if all(abs(w * factor - size) < 1e-9 for w, size in zip(whole, sizes, strict=True)):
+        if all(isclose(w * factor, size) for w, size in zip(whole, sizes, strict=True)):
             break
     return whole, factor

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from math import ceil
 from typing import Any
 
 from anchorcli.base.arithmetic import round_up_to
@@ -72,8 +73,17 @@ def pairs(numbers: list[float], line: Line) -> list[list[float]]:
 def offsets(centers: Sequence[tuple[float, float]]) -> object:
     """The shortest `grid.offset` for each level's first center, as x and y in steps."""
     rounded = [(round(x, 9), round(y, 9)) for x, y in centers]
-    each = [x if x == y else {"x": x, "y": y} for x, y in rounded]
-    return each if len(set(rounded)) > 1 else each[0]
+    return one_or_each([x if x == y else {"x": x, "y": y} for x, y in rounded])
+
+
+def one_or_each(values: list[Any]) -> Any:
+    """The levels' values as a detector file has them: once, if they are all the same."""
+    return values[0] if all(value == values[0] for value in values) else values
+
+
+def grid_at(height: int, width: int, stride: int) -> tuple[int, int]:
+    """The rows and columns that a stride makes of an input, rounded up."""
+    return ceil(height / stride), ceil(width / stride)
 
 
 def keeps_edges(kernel: int, stride: int, padding: int) -> bool:

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from math import ceil
 
 import msgspec
 
 from anchorcli.base.errors import InputError
 from anchorcli.configs import paste
-from anchorcli.configs.levels import offsets, require_strides
+from anchorcli.configs.levels import grid_at, offsets, require_strides
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import (
     NUMBER,
@@ -77,7 +78,11 @@ def read(reading: Reading) -> None:
     strides = _strides(options, height, width)
     if options.read("multiscale_anchor_generation", SWITCH, False):
         multiscale(reading, options)
-        _require_grids(reading, options, strides, height, width)
+        # These anchors step by their level, while `strides` only decides their grids.
+        steps = pyramid(options)
+        grids = [[grid_at(height, width, s) for s in each] for each in (steps, strides)]
+        if grids[0] != grids[1]:
+            require_strides(reading, steps, strides, options.line("min_level"))
     else:
         _layers(reading, options, strides)
     reading.table("native", box_format="cxcywh")
@@ -117,23 +122,14 @@ def _strides(options: Settings, height: int, width: int) -> list[int]:
     if not options.has("feature_map_height"):
         return options.read("strides", SIDES)
     rows, columns = (options.read(f"feature_map_{side}", SIDES) for side in ("height", "width"))
-    strides = [max(-(-height // r), -(-width // c)) for r, c in zip(rows, columns, strict=False)]
-    if [-(-height // s) for s in strides] != rows or [-(-width // s) for s in strides] != columns:
+    grids = list(zip(rows, columns, strict=False))
+    strides = [ceil(max(height / r, width / c)) for r, c in grids]
+    if len(rows) != len(columns) or [grid_at(height, width, s) for s in strides] != grids:
         raise options.line("feature_map_height").error(
             "no whole strides give these feature maps, so they are not modeled.",
             "Check that there is a width for each height, and the input's size.",
         )
     return strides
-
-
-def _require_grids(
-    reading: Reading, options: Settings, strides: list[int], height: int, width: int
-) -> None:
-    """Multiscale anchors step by their level, while `strides` only decides their grids."""
-    steps = pyramid(options)
-    grids = [[(-height // s, -width // s) for s in each] for each in (steps, strides)]
-    if grids[0] != grids[1]:
-        require_strides(reading, steps, strides, options.line("min_level"))
 
 
 def _layers(reading: Reading, options: Settings, strides: list[int]) -> None:
@@ -253,7 +249,6 @@ def _nms(reading: Reading, options: Settings) -> None:
         reading.leave_out("nms", "only the overlap_type INTERSECTION_OVER_UNION is modeled")
         return
     weighted = options.read("algorithm", WORD, "") == "WEIGHTED"
-    most = options.read("max_num_detections", WHOLE, -1)
     if (least := options.read("min_score_threshold", NUMBER, 0)) and "scores" in reading.tables:
         reading.table("scores", min=max(least, reading.tables["scores"]["min"]))
     several = reading.tables.get("scores", {}).get("best_class", False)
@@ -262,7 +257,7 @@ def _nms(reading: Reading, options: Settings) -> None:
         options.start,
         kind="weighted" if weighted else "greedy",
         iou=options.read("min_suppression_threshold", NUMBER, 1),
-        max_detections=most if most > 0 and not weighted else None,
+        max_detections=None if weighted else options.cap("max_num_detections"),
         across_classes=several and not options.read("multiclass_nms", SWITCH, False),
     )
 

@@ -18,6 +18,9 @@ R = TypeVar("R", ScaledRecipe, SsdRecipe, TfSsdRecipe, TableRecipe)
 
 Nested: TypeAlias = float | Sequence["Nested"]
 
+RESNET_STRIDES = (4, 8, 16, 32)
+"""Those of a ResNet's stages. A feature pyramid makes any higher level from the last."""
+
 # Every writer expresses these keys of the anchors table, or gives up.
 _SIZING_KEYS = """kind unit sizes scales scales_per_octave ratios ratio_form factors wh per_cell
     min_sizes max_sizes min_scale max_scale final_scale"""

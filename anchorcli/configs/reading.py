@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,11 +13,13 @@ from anchorcli.configs.parsers.settings import Settings, SettingType
 from anchorcli.detector.faults import Rule, Severity
 from anchorcli.detector.file import Tables, parse_tables
 from anchorcli.detector.presets import preset_tables
-from anchorcli.detector.source import Finding, Line, Source
+from anchorcli.detector.source import Finding, Line, MistakeError, Source
 
 T = TypeVar("T")
 
 MAX_FILES = 64
+USE_RECOVER = "Dump its anchors, and pass them to `anchorcli recover`."
+"""The way out for a config that is understood, and whose anchors are not modeled."""
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
 
 
@@ -71,6 +73,10 @@ class Reading:
         self._open.append(os.path.realpath(path))
         yield path, text
         self._open.pop()
+
+    def line_at(self, position: int) -> Line:
+        """The line of a character of `text`."""
+        return Line(self.path, self.text.count("\n", 0, position) + 1)
 
     def choose(self, names: Sequence[str], default: str | None = None) -> str:
         """The set of anchors that the user asked for, or else the only one or the `default`."""
@@ -148,6 +154,14 @@ class Reading:
         """Record a mistake that still leaves a detector."""
         self._findings.append(Finding(rule, severity, message, remedy, *line))
 
+    def run(self, reader: Callable[["Reading"], None]) -> Source:
+        """What `reader` reads. A mistake that ends it stays in the source, for `check` to show."""
+        try:
+            reader(self)
+        except MistakeError as mistake:
+            return self.source(mistake.finding)
+        return self.source()
+
     def source(self, fatal: Finding | None = None) -> Source:
         """What has been read."""
         if self.choice and not fatal:
@@ -175,7 +189,7 @@ def read_detector_file(reading: Reading) -> None:
     """Read anchorcli's own TOML. tomllib keeps no line numbers, so the text is searched."""
     # tomllib takes quadratic time and memory over one long dotted key.
     if found := _LONG_KEY.search(reading.text):
-        line = Line(reading.path, reading.text.count("\n", 0, found.start()) + 1)
+        line = reading.line_at(found.start())
         raise line.error("this key has more than 16 parts.", "Write it as table.key.")
     reading.tables = parse_tables(reading.text, reading.path)
     prefix = ""

@@ -4,6 +4,8 @@ from anchorcli.configs import paste
 from anchorcli.configs.levels import listed
 from anchorcli.configs.paste import Change, call_lines, keywords, literal, require
 
+_STOCK_PER_CELL = 9  # Three scales times three ratios, in these projects' code and weights.
+
 
 def efficientdet(change: Change) -> None:
     """Settings that effdet and Google's AutoML share."""
@@ -17,7 +19,7 @@ def efficientdet(change: Change) -> None:
         lines.append(f"config.image_size = {literal(change.detector.input.shape, '()')}")
     change.write("the model's config", lines)
     change.say("Set them before the model and its anchor labeler are built from the config.")
-    if change.detector.per_cell[0] != 9 or change.restrides():
+    if change.detector.per_cell[0] != _STOCK_PER_CELL or change.restrides():
         change.say(
             "The published detector weights no longer fit. In effdet, create the model with "
             "pretrained=False, which still loads the backbone's."
@@ -46,7 +48,7 @@ def model_maker(change: Change) -> None:
             "The pretrained pyramid and head no longer fit. In load_checkpoint in model.py, keep "
             "only 'backbone' in ckpt_items, unless include_last_layer is set."
         )
-    elif change.detector.per_cell[0] != 9:
+    elif change.detector.per_cell[0] != _STOCK_PER_CELL:
         change.say(
             "The pretrained box layer has 9 anchors per cell. In load_checkpoint in model.py, "
             "remove '_box_regressor' from head_items."
@@ -64,7 +66,7 @@ def py_faster_rcnn(change: Change) -> None:
     call = [*keywords(base_size=sizes[0], ratios=ratios), f"scales=np.array({literal(scales)}),"]
     lines = call_lines("self._anchors = generate_anchors", call)
     change.write("proposal_layer.py and anchor_target_layer.py", lines)
-    if (count := change.detector.per_cell[0]) != 9:
+    if (count := change.detector.per_cell[0]) != _STOCK_PER_CELL:
         change.say(
             f"In the prototxt files, rpn_cls_score needs num_output {2 * count}, rpn_bbox_pred "
             f"{4 * count}, and rpn_cls_prob_reshape a second dim of {2 * count}."
@@ -92,19 +94,18 @@ def pytorch_retinanet(change: Change) -> None:
         f"self.ratios = np.array({literal(ratios)})",
         f"self.scales = np.array({literal(scales)})",
     ]
-    if restrides := change.restrides():
+    if change.restrides():
         lines += [
             f"self.pyramid_levels = {literal(change.levels())}",
             f"self.strides = {literal(change.detector.grid.strides)}",
         ]
     change.write("retinanet/anchors.py, at the end of Anchors.__init__", lines)
-    if (count := change.detector.per_cell[0]) != 9:
+    if (count := change.detector.per_cell[0]) != _STOCK_PER_CELL:
         change.write(
             "model.py's calls of RegressionModel and ClassificationModel",
             keywords(num_anchors=count),
         )
-    if restrides:
-        _say_strides(change, "PyramidFeatures in model.py")
+    _say_strides(change, "PyramidFeatures in model.py")
     if change.resizes():
         short, long = change.sides()
         change.write(
@@ -118,25 +119,21 @@ def retinaface(change: Change) -> None:
     """The sizes of each level's squares. All levels share one head size."""
     detector = change.detector
     lines = [f"'min_sizes': {literal(paste.squares(detector))},"]
-    if restrides := change.restrides():
+    if change.restrides():
         lines.append(f"'steps': {literal(detector.grid.strides)},")
     if change.resizes():
         lines.append(f"'image_size': {max(detector.input.shape)},")
     change.write("data/config.py", lines)
-    if set(detector.per_cell) != {2}:
-        change.say(f"The levels' heads need {listed(detector.per_cell)} anchors per cell.")
-    if restrides:
-        _say_strides(change, "models/retinaface.py")
+    _say_heads(change, stock=[2] * len(detector.per_cell))
+    _say_strides(change, "models/retinaface.py")
 
 
 def ultraface(change: Change) -> None:
     """The sizes of each level's squares."""
     detector = change.detector
     change.write("fd_config.py", [f"min_boxes = {literal(paste.squares(detector))}"])
-    if list(detector.per_cell) != [3, 2, 2, 3]:
-        change.say(f"The levels' heads need {listed(detector.per_cell)} anchors per cell.")
-    if change.restrides():
-        _say_strides(change, "The network")
+    _say_heads(change, stock=[3, 2, 2, 3])
+    _say_strides(change, "The network")
     if change.resizes():
         (height, width), levels = detector.input.shape, detector.lattice().levels
         grids = [[level.columns for level in levels], [level.rows for level in levels]]
@@ -148,5 +145,11 @@ def ultraface(change: Change) -> None:
         change.say(f"Train with --input_size {width}.")
 
 
+def _say_heads(change: Change, stock: list[int]) -> None:
+    if (counts := list(change.detector.per_cell)) != stock:
+        change.say(f"The levels' heads need {listed(counts)} anchors per cell.")
+
+
 def _say_strides(change: Change, network: str) -> None:
-    change.say(f"{network} has to make maps of stride {listed(change.detector.grid.strides)}.")
+    if change.restrides():
+        change.say(f"{network} has to make maps of stride {listed(change.detector.grid.strides)}.")

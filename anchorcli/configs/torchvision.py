@@ -3,6 +3,8 @@
 Most of its builders ignore an `anchor_generator` argument or refuse it.
 """
 
+from collections.abc import Sequence
+
 from anchorcli.configs import paste
 from anchorcli.configs.levels import listed
 from anchorcli.configs.paste import Change, call_lines, keyword_rows, keywords, literal, require
@@ -94,9 +96,10 @@ def _pyramid(change: Change, rpn: bool) -> list[str]:
     require(len(set(detector.per_cell)) == 1)
     arguments = keyword_rows("sizes", sizes, "()") + keyword_rows("aspect_ratios", ratios, "()")
     lines = call_lines("anchor_generator = detection.anchor_utils.AnchorGenerator", arguments)
+    rebuild = _new_pyramid(detector.grid.strides)
     if change.restrides():
-        lines += _backbone(list(detector.grid.strides))
-    elif rpn and (rebuild := _backbone(list(detector.grid.strides)))[1:]:
+        lines += rebuild or [_strides_comment(detector.grid.strides)]
+    elif rpn and rebuild:
         lines.append(
             f"if len(model.rpn.anchor_generator.sizes) != {len(sizes)}:  # As in MobileNet's."
         )
@@ -105,13 +108,17 @@ def _pyramid(change: Change, rpn: bool) -> list[str]:
     return lines
 
 
-def _backbone(strides: list[int]) -> list[str]:
-    stages = [stride for stride in strides if stride <= 32]
+def _new_pyramid(strides: Sequence[int]) -> list[str]:
+    stages = [stride for stride in strides if stride <= paste.RESNET_STRIDES[-1]]
     top = _TOP_LEVELS.get(len(strides) - len(stages))
-    starts_on_stages = strides[0] >= 4 and len(stages) > 1
+    starts_on_stages = strides[0] in paste.RESNET_STRIDES and len(stages) > 1
     if paste.strides_double(strides) and starts_on_stages and top is not None:
         return _PYRAMID.format(stages=stages).split("\n") + top
-    return [f"# The backbone has to give maps of stride {listed(strides)}."]
+    return []
+
+
+def _strides_comment(strides: Sequence[int]) -> str:
+    return f"# The backbone has to give maps of stride {listed(strides)}."
 
 
 def _resize(change: Change) -> None:
@@ -157,5 +164,5 @@ def _ssd(change: Change) -> list[str]:
     lines = call_lines("anchor_generator = detection.anchor_utils.DefaultBoxGenerator", arguments)
     lines += _SSD_HEAD.format(counts=list(detector.per_cell)).split("\n")
     if change.restrides():
-        lines.append(f"# The backbone has to give maps of stride {listed(detector.grid.strides)}.")
+        lines.append(_strides_comment(detector.grid.strides))
     return lines

@@ -17,6 +17,7 @@ import numpy as np
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
+from anchorcli.configs.levels import one_or_each
 from anchorcli.detector.file import Tables, from_tables
 from anchorcli.detector.presets import preset_tables
 from anchorcli.detector.source import Source
@@ -47,8 +48,8 @@ def read_torchvision_model(module: Any) -> Source:
         )
     head = getattr(model, "rpn", model)
     generator = head.anchor_generator
-    is_ssd = hasattr(generator, "steps")
-    preset = "fasterrcnn" if head is not model else "ssd300" if is_ssd else "retinanet"
+    one_stage = "ssd300" if hasattr(generator, "steps") else "retinanet"
+    preset = one_stage if head is model else "fasterrcnn"
     tables = preset_tables(f"torchvision-{preset}")
     tables["description"] = f"torchvision's {type(model).__name__}"
     shape = _read_transform(tables, model.transform)
@@ -155,7 +156,7 @@ def _grids(generator: Any, run: _Run) -> Iterator[Tables]:
 
 
 def _recipes(generator: Any) -> Iterator[Tables]:
-    ratios = _shared([list(map(float, group)) for group in generator.aspect_ratios])
+    ratios = one_or_each([list(map(float, group)) for group in generator.aspect_ratios])
     if hasattr(generator, "steps"):
         scales = [round(float(scale), 12) for scale in generator.scales]
         levels = len(generator.aspect_ratios)
@@ -174,10 +175,6 @@ def _recipes(generator: Any) -> Iterator[Tables]:
     # The generator computes `cell_anchors` once, so changing its `sizes` later has no effect.
     corners = [level.tolist() for level in generator.cell_anchors]
     yield {"kind": "table", "wh": [[[c - a, d - b] for a, b, c, d in level] for level in corners]}
-
-
-def _shared(groups: list[list[float]]) -> list[Any]:
-    return groups[0] if all(group == groups[0] for group in groups) else groups
 
 
 def _reproduces(tables: Tables, run: _Run) -> bool:
@@ -210,11 +207,13 @@ def _read_rules(tables: Tables, head: Any) -> None:
             tables["decoding"] = {"kind": "distances", "clip": True}
         return
     low_quality = "promote-ties" if matcher.allow_low_quality_matches else "none"
+    if any(kind.__name__ == "SSDMatcher" for kind in type(matcher).__mro__):
+        low_quality = "best-last-wins"
     tables["matching"] = {
         "kind": "iou",
         "positive": matcher.high_threshold,
         "negative": matcher.low_threshold,
-        "low_quality": "best-last-wins" if _is_a(matcher, "SSDMatcher") else low_quality,
+        "low_quality": low_quality,
     }
     coder = head.box_coder
     tables["decoding"]["weights"] = list(coder.weights)
@@ -225,7 +224,3 @@ def _plain(tables: Tables) -> Tables:
     """`tables` with Python's numbers in place of any of NumPy's that the model was given."""
     plain: Tables = msgspec.to_builtins(tables, enc_hook=lambda number: number.item())
     return plain
-
-
-def _is_a(value: Any, name: str) -> bool:
-    return any(kind.__name__ == name for kind in type(value).__mro__)

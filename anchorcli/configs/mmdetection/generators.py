@@ -2,11 +2,13 @@
 
 import re
 from contextlib import suppress
+from math import ceil, isclose
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_SIDE
 from anchorcli.configs.levels import offsets, require_strides
 from anchorcli.configs.parsers.mmengine import type_of
 from anchorcli.configs.parsers.settings import (
@@ -24,7 +26,7 @@ from anchorcli.configs.parsers.settings import (
     SettingType,
     list_of,
 )
-from anchorcli.configs.reading import Reading
+from anchorcli.configs.reading import USE_RECOVER, Reading
 from anchorcli.detector.schema import Positive
 from anchorcli.detector.source import Line
 
@@ -45,6 +47,7 @@ _RANGE = SettingType[tuple[float, float]](tuple[_Share, _Share], "two fractions 
 
 _COMMON_KEYS = ["type", "strides", "use_box_type", "_scope_"]
 _RESNETS = re.compile(r"(DetectoRS_|Trident)?Res(Net(V1d)?|NeXt|NeSt|2Net)")
+_VGG_LAYERS, _VGG_STRIDES = [22, 34], [8, 16]  # conv4_3 and fc7.
 # The percentage of the input that SSD's first level starts from, by the input and the second's.
 _FIRST_PERCENT = {(300, 15): 7, (300, 20): 10, (512, 10): 4, (512, 15): 7}
 
@@ -55,9 +58,8 @@ def read_plain(reading: Reading, options: Settings, model: Settings) -> None:
     options.only([*_COMMON_KEYS, *sizing, "ratios", "centers", "center_offset"])
     steps = _steps(reading, options, model)
     bases = _per_level(options, "base_sizes", POSITIVES, steps)
-    if options.has("scales") == (
-        options.has("octave_base_scale") and options.has("scales_per_octave")
-    ):
+    has_octaves = options.has("octave_base_scale") and options.has("scales_per_octave")
+    if options.has("scales") == has_octaves:
         raise options.start.mistake(
             "invalid",
             "the generator needs either scales, or octave_base_scale and scales_per_octave.",
@@ -95,7 +97,7 @@ def read_legacy(reading: Reading, options: Settings, model: Settings) -> None:
     if options.read("center_offset", NUMBER, 0) != 0.5 or options.has("centers") or not whole:
         raise options.start.error(
             "legacy anchors are modeled only with even base sizes and center_offset=0.5.",
-            "Dump them, and pass them to `anchorcli recover`.",
+            USE_RECOVER,
         )
     read_plain(reading, options, model)
     reading.table("anchors", snap="half-sides", inclusive=True)
@@ -176,9 +178,9 @@ def _last_convs(
     if not len(steps) == len(paddings) == len(strides) - first:
         message = f"the anchors have {len(strides)} levels, but the neck {first + len(steps)}."
         raise line.mistake("counts", message, "Give a stride for each of the neck's outputs.")
-    taken = backbone.read("out_feature_indices", WHOLES, [22, 34])
-    if type_of(backbone) == "SSDVGG" and taken == [22, 34]:
-        require_strides(reading, strides[:first], [8, 16], line)
+    taken = backbone.read("out_feature_indices", WHOLES, _VGG_LAYERS)
+    if type_of(backbone) == "SSDVGG" and taken == _VGG_LAYERS:
+        require_strides(reading, strides[:first], _VGG_STRIDES, line)
     kernels = [3] * (len(steps) - 1) + [neck.read("last_kernel_size", SIDE, 3)]
     convs = [
         {"kernel": kernel, "stride": step, "padding": padding}
@@ -239,10 +241,8 @@ def _steps(reading: Reading, options: Settings, model: Settings) -> list[float]:
 def _nominal(reading: Reading, steps: list[float], line: Line) -> list[float]:
     """The network's strides, where the steps are a square input divided by each grid (YOLACT)."""
     height, width = (reading.tables["input"][side] for side in ("height", "width"))
-    strides = []
-    for step in steps:
-        fitting = (2**n for n in range(17) if abs(width / -(-width // 2**n) - step) < 1e-9)
-        strides.append(next(fitting, 0))
+    powers = [2**level for level in range(MAX_SIDE.bit_length())]
+    strides = [next((s for s in powers if isclose(width / ceil(width / s), k)), 0) for k in steps]
     if height != width or not all(strides):
         raise line.error(
             "these strides are neither whole nor the input's side divided by each grid's.",

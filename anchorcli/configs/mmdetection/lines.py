@@ -1,5 +1,7 @@
 """Paste lines for MMDetection, in the layout of the version that the user's config has."""
 
+from math import isclose
+
 from anchorcli.configs import paste
 from anchorcli.configs.levels import listed
 from anchorcli.configs.paste import Change, keyword_rows, keywords, literal, require
@@ -63,11 +65,9 @@ def _plain_lines(change: Change) -> list[str]:
     centers = [(level.x.center(0), level.y.center(0)) for level in levels]
     if recipe.inclusive:
         # Version 1 centers an anchor on its base size, so that has to stay the stride.
-        factors = {
-            size / level.stride
-            for size, level in zip(paste.pyramid(detector)[0], levels, strict=True)
-        }
-        require(max(factors) - min(factors) < 1e-6 and detector.grid.offset == 0.5)
+        sizes = paste.pyramid(detector)[0]
+        factors = [size / level.stride for size, level in zip(sizes, levels, strict=True)]
+        require(isclose(min(factors), max(factors)) and detector.grid.offset == 0.5)
         factor, lines = min(factors), []
     else:
         factor = paste.one_size(recipe) if recipe.unit == "step" else 1
@@ -94,7 +94,7 @@ def _network(change: Change) -> None:
     """The neck decides the feature maps. Without a config, it is taken to be a ResNet's FPN."""
     strides = list(change.detector.grid.strides)
     pyramid = isinstance(change.detector.recipe, ScaledRecipe) and not change.details
-    stages = change.details.get("stages", [4, 8, 16, 32] if pyramid else [])
+    stages = change.details.get("stages", paste.RESNET_STRIDES if pyramid else [])
     if strides[0] not in stages or not paste.strides_double(strides):
         change.say(
             f"The backbone and the neck have to make maps of stride {listed(strides)}, and any "
@@ -105,7 +105,7 @@ def _network(change: Change) -> None:
     lines = keywords(start_level=stages.index(strides[0]), end_level=end, num_outs=len(strides))
     change.write("neck=dict(...)", lines)
     if change.before.get("nms.per_level") or change.details.get("head") == "RPNHead":
-        used = [stride for stride in strides if stride <= 32]
+        used = [stride for stride in strides if stride <= paste.RESNET_STRIDES[-1]]
         change.write("each roi_extractor", keywords(featmap_strides=used))
 
 
@@ -128,12 +128,8 @@ def _pipelines(change: Change) -> None:
     step = f"dict(type='Resize', {key}={scale}, keep_ratio={keep_ratio}),"
     if older:
         change.write("the test pipeline's MultiScaleFlipAug", [f"img_scale={scale},"])
-        change.write(
-            "the test pipeline, in place of Resize",
-            [f"dict(type='Resize', keep_ratio={keep_ratio}),", *pad],
-        )
-    else:
-        change.write("the test pipeline, in place of Resize", [step, *pad])
+    tested = f"dict(type='Resize', keep_ratio={keep_ratio})," if older else step
+    change.write("the test pipeline, in place of Resize", [tested, *pad])
     if not change.fixes_shape():
         shorts, long = change.training_sides()
         scales = [(long, short) for short in shorts]

@@ -307,21 +307,19 @@ def _nms(reading: Reading, head: _Head) -> bool:
     block, key = next(((block, key) for block, key in places if block.has(key)), (nms, ""))
     if type_of(nms, "nms") != "nms" or not key:
         return False
-    most = test.read("max_per_img", WHOLE, test.read("max_num", WHOLE, -1))
-    final = head.second_test.read("max_per_img", WHOLE, -1)
     least = test.read("min_bbox_size", NUMBER, 0)
     reading.table(
         "nms",
         block.line(key),
         kind="fast" if head.kind == "YOLACTHead" else None,
         iou=block.read(key, NUMBER),
-        max_detections=most if most > 0 else None,
-        max_final_detections=final if final > 0 else None,
+        max_detections=test.cap("max_per_img" if test.has("max_per_img") else "max_num"),
+        max_final_detections=head.second_test.cap("max_per_img"),
         across_classes=nms.read("class_agnostic", SWITCH, False),
         per_level=head.kind.endswith("RPNHead"),
         min_size=least if least >= 0 else None,
     )
-    if (cap := test.read("nms_pre", WHOLE, -1)) > 0:
+    if cap := test.cap("nms_pre"):
         # YOLO heads join their levels first.
         scope = "image" if head.kind in _WITH_OBJECTNESS else "level"
         reading.table("nms", test.line("nms_pre"), max_candidates=cap, candidates_per=scope)

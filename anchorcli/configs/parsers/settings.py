@@ -99,6 +99,11 @@ class Settings(dict[Any, Any]):
             raise self._wrong(key, kind.words) from None
         return result
 
+    def cap(self, key: str) -> int | None:
+        """A limit on a count, or None if it is left out or is turned off with 0 or less."""
+        most = self.read(key, WHOLE, 0)
+        return most if most > 0 else None
+
     def block(self, *keys: str) -> "Settings":
         """The block that `keys` lead to; an empty one if it is left out."""
         block = self

@@ -19,7 +19,7 @@ from anchorcli.configs.parsers.settings import (
     WORD,
     Settings,
 )
-from anchorcli.configs.reading import Reading
+from anchorcli.configs.reading import USE_RECOVER, Reading
 from anchorcli.detector.source import Line
 
 MULTISCALE_KEYS = [
@@ -161,7 +161,7 @@ def _ssd_strides(reading: Reading, options: Settings, extractor: Settings, count
     if name == "ssd_inception_v3":
         raise extractor.line("type").error(
             "the grids of ssd_inception_v3 come from unpadded convolutions, and are not modeled.",
-            "Dump its anchors, and pass them to `anchorcli recover`.",
+            USE_RECOVER,
         )
     if _UP_TO_SIX_MAPS.fullmatch(name):
         count = min(extractor.read("num_layers", SIDE, 6), 6)

@@ -6,6 +6,8 @@ from anchorcli.configs.paste import Change, proto_fields, require
 from anchorcli.detector.model import Detector
 from anchorcli.detector.recipes import ScaledRecipe, TfSsdRecipe
 
+_MOBILENET_STRIDES = (16, 32, 64, 128, 256, 512)
+_FIRST_STAGE_STRIDES = (8, 16)
 _MATCHER = {"matching.positive": "matched_threshold", "matching.negative": "unmatched_threshold"}
 _NMS = {
     "scores.min": "score_threshold",
@@ -52,7 +54,7 @@ def _ssd(change: Change, recipe: TfSsdRecipe) -> None:
     strides, lines = change.detector.grid.strides, ssd_fields(change, recipe)
     count = proto_fields(num_layers=len(strides)) if change.restrides() else []
     change.write("ssd_anchor_generator", lines + count)
-    if count and list(strides) == [16 << level for level in range(min(len(strides), 6))]:
+    if count and strides == _MOBILENET_STRIDES[: len(strides)]:
         change.write("feature_extractor", count)
     elif count:
         change.say(
@@ -75,7 +77,7 @@ def _grid(change: Change) -> None:
     change.write("grid_anchor_generator", lines)
     if restrides:
         change.write("feature_extractor", proto_fields(first_stage_features_stride=level.stride))
-        if level.stride not in (8, 16):
+        if level.stride not in _FIRST_STAGE_STRIDES:
             change.say("TensorFlow's own feature extractors take only the strides 8 and 16.")
 
 

@@ -1,13 +1,14 @@
 """The TensorFlow Object Detection API's pipeline.config: SSD, or Faster R-CNN's first stage."""
 
 import re
+from math import ceil
 from typing import Any
 
 from anchorcli.base.arithmetic import round_up_to
 from anchorcli.configs.levels import LEAST_FACTOR, typical_shape, zoom_range
 from anchorcli.configs.parsers.protobuf_text import parse_message
 from anchorcli.configs.parsers.settings import NUMBER, POSITIVE, SIDE, SWITCH, WORD, Settings
-from anchorcli.configs.reading import Reading
+from anchorcli.configs.reading import USE_RECOVER, Reading
 from anchorcli.configs.tensorflow.generators import read_grid, read_multiscale, read_ssd
 
 # Augmentations that leave the boxes' sizes and shapes alone.
@@ -59,8 +60,7 @@ def _one_of(parent: Settings, key: str, kinds: list[str]) -> tuple[str, Settings
     """The name and settings of the one block within `key`."""
     block = parent.block(key)
     if other := next((name for name in block if name not in kinds), None):
-        remedy = "Dump the model's anchors, and pass them to `anchorcli recover`."
-        raise block.line(other).error(f"{other:.60} is not one of {', '.join(kinds)}.", remedy)
+        raise block.line(other).error(f"{other:.60} is not one of {', '.join(kinds)}.", USE_RECOVER)
     if len(block) != 1:
         remedy = f"Give it one of {', '.join(kinds)}."
         raise parent.line(key).mistake("invalid", f"{key} holds {len(block)} blocks.", remedy)
@@ -102,11 +102,10 @@ def _padding(reading: Reading, extractor: Settings) -> None:
     shape, multiple = reading.tables["input"], extractor.read("pad_to_multiple", SIDE, 1)
     if extractor.has("fpn") and not (shape["height"] % 32 or shape["width"] % 32):
         multiple = max(multiple, 32)
+    strides = reading.tables["grid"]["strides"]
     for side in (shape["height"], shape["width"]):
         padded = round_up_to(side, multiple)
-        if any(
-            -side // stride != -padded // stride for stride in reading.tables["grid"]["strides"]
-        ):
+        if any(ceil(side / stride) != ceil(padded / stride) for stride in strides):
             raise extractor.line("pad_to_multiple").error(
                 f"padding {side} px to {padded} inside the network is not modeled.",
                 f"Resize to a multiple of {multiple}.",

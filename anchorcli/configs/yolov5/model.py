@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 _Row = tuple[int | list[int], int, str, list[Any]]
 _ROWS = SettingType[list[_Row]](list_of(_Row), "rows of [from, number, module, args]")
-_USUAL_STRIDES = [2**level for level in range(3, MAX_SIDE.bit_length())]
+_FIRST_LEVEL, _LAST_LEVEL = 3, 5  # Of the stock models.
+_USUAL_STRIDES = [2**level for level in range(_FIRST_LEVEL, MAX_SIDE.bit_length())]
 _PLAIN_HEADS = ("Detect", "IDetect", "IAuxDetect")
 
 
@@ -105,8 +106,9 @@ def _default_strides(reading: Reading, model: Settings, name: str) -> list[int]:
         return model.read(key, SIDES)
     count = len(model.read(name, GROUPS))
     strides = _USUAL_STRIDES[:count]
-    last = re.search(r"_p(\d)", name)
-    if count + 2 == (int(last[1]) if last else 5):
+    named = re.search(r"_p(\d)", name)
+    levels = range(_FIRST_LEVEL, (int(named[1]) if named else _LAST_LEVEL) + 1)
+    if count == len(levels):
         reading.assume(f"strides {listed(strides)}, since no layers are listed", "grid.strides")
     else:
         cause = f"it has {counted(count, 'group')} of anchors, but no layers to give their strides."

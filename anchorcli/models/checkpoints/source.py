@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from anchorcli.base.errors import worded
 from anchorcli.base.limits import MAX_CONFIG_BYTES
 from anchorcli.configs.reading import Reading
-from anchorcli.detector.source import Line, MistakeError, Source
+from anchorcli.detector.source import Line, Source
 from anchorcli.models.checkpoints.archive import open_archive
 from anchorcli.models.checkpoints.pickles import fields
 from anchorcli.models.checkpoints.yolo import class_names, read_yolo, saved_model
@@ -45,9 +45,5 @@ def _read_mmdetection(reading: Reading, meta: dict[str, Any]) -> Source:
     # Messages quote a config, so its paths are blanked. Version 1 starts with the file's own.
     text = re.sub(r"\A[^\n=]*\.py\n", "\n", text)
     reading.text = _QUOTED.sub(lambda found: "''" if set(found[0]) & set("/\\") else found[0], text)
-    try:
-        read(reading)
-    except MistakeError as mistake:
-        return reading.source(mistake.finding)
     names = fields(meta.get("dataset_meta")).get("classes") or meta.get("CLASSES")
-    return replace(reading.source(), classes=class_names(names))
+    return replace(reading.run(read), classes=class_names(names))

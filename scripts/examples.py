@@ -16,7 +16,12 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-MODELS = ROOT.parent / "shared/data/models"
+DATA = ROOT.parent / "shared/data"
+# The files that stand in for a YOLO user's own. Other models keep their names.
+_STAND_INS = {
+    "best.pt": "checkpoints/ul-8.3.150-yolo11-detect.pt",
+    "best.tflite": "exports/yolo26n_end2end.tflite",
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 _BLOCK = re.compile(
@@ -70,10 +75,10 @@ def run_page(page: Path, folder: Path, *, keep_varying: bool = False) -> str:
             exec(compile(body, page.name, "exec"), variables)
             return block[0]
         if "models" in language:
-            if not MODELS.is_dir():
+            if not DATA.is_dir():
                 return block[0]
-            for name in re.findall(r"\w+\.(?:onnx|tflite)", body):
-                shutil.copyfile(MODELS / name, name)
+            for name in re.findall(r"\w+\.(?:onnx|tflite|pt)\b", body):
+                shutil.copyfile(DATA / _STAND_INS.get(name, f"models/{name}"), name)
         fresh = f"```{language}\n{transcript(body)}```"
         return block[0] if keep_varying and "varies" in language else fresh
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from anchorcli.base.errors import InputError
+from anchorcli.base.limits import MAX_WHOLE
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -38,10 +39,16 @@ def as_array(
     )
 
 
+def is_whole(values: Floats | Ints, least: int) -> Bools:
+    """Whether each value is a whole number, from `least` up to the largest that int32 holds."""
+    whole: Bools = (values >= least) & (values < MAX_WHOLE) & (values == values.round())
+    return whole
+
+
 def stable_sort(key: Ints) -> tuple[Ints, Ints]:
     """A stable order of `key`, which is int64 and not negative, and the keys in it."""
     bits = len(key).bit_length()
-    if int(key.max(initial=0)).bit_length() + bits > 63:
+    if int(key.max(initial=0)).bit_length() + bits >= np.iinfo(np.int64).bits:
         order = np.argsort(key, kind="stable")
         return order, key[order]
     # Sorting values is several times faster than argsort, so each carries its own position.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError
-from anchorcli.base.limits import MAX_COORDINATE
+from anchorcli.base.limits import EPSILON, MAX_COORDINATE
 from anchorcli.base.shapes import BOX_FORMATS, Y_FIRST, BoxFormat
 
 _SWAP_AXES = [1, 0, 3, 2]
@@ -22,7 +22,7 @@ def as_boxes(values: ArrayLike) -> Floats:
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise InputError(f"the boxes have dimensions {boxes.shape}.", "Give (M, 4): x1,y1,x2,y2.")
     boxes = to_xyxy(boxes, stated_format(values))
-    good = (np.abs(boxes) <= MAX_COORDINATE).all(1) & (boxes[:, 2:] > boxes[:, :2] + 1e-9).all(1)
+    good = (np.abs(boxes) <= MAX_COORDINATE).all(1) & (boxes[:, 2:] > boxes[:, :2] + EPSILON).all(1)
     if not good.all():
         first = int(good.argmin())
         raise InputError(

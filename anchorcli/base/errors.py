@@ -47,6 +47,16 @@ class InputError(ValueError):
 
 
 @contextmanager
+def about_file(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Make `path` the place of any `InputError` that is raised meanwhile."""
+    try:
+        yield
+    except InputError as error:
+        error.path = path
+        raise
+
+
+@contextmanager
 def command_line_wording() -> Iterator[None]:
     """Make the messages that are built meanwhile name options instead of Python keywords."""
     global _on_command_line

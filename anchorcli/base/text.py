@@ -71,6 +71,11 @@ def in_pixels(side: float) -> str:
     return f"{pixel_count(side)} px"
 
 
+def per_cell_text(per_cell: tuple[int, ...], separator: str = ", ") -> str:
+    """`9`, or `2, 6` where the levels differ."""
+    return separator.join(map(str, per_cell if len(set(per_cell)) > 1 else per_cell[:1]))
+
+
 def percent(fraction: float, decimals: int = 1) -> str:
     """`fraction` as a percentage that is rounded to 0% or 100% only if it is exactly that."""
     text, step = f"{fraction:.{decimals}%}", 10.0 ** -(decimals + 2)

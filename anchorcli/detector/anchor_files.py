@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from anchorcli.base.arrays import Floats, as_array
-from anchorcli.base.errors import InputError, setting
+from anchorcli.base.errors import InputError, about_file, setting
 from anchorcli.base.files import PathLike, decode_text, read_bytes
 from anchorcli.base.limits import MAX_ANCHORS, MAX_PER_CELL
 from anchorcli.base.shapes import COLUMNS, RowFormat, as_shape
@@ -27,6 +27,7 @@ _PAIRS: list[tuple[RowFormat, tuple[str, ...], tuple[str, ...]]] = [
 ]
 _MAX_BYTES = MAX_ANCHORS * 4 * 8 + 2**16
 _WIDEST_ROW = 9  # `export` writes five indices and a box. A longer line is not one anchor.
+_WITH_VARIANCES = 8  # The four numbers of a box, and a variance for each.
 _FEWEST_TO_SUM = 6  # In a shorter table of sizes, the last can be the sum by chance.
 _DARKNET_KEY = re.compile(rb"\Aanchors *=")
 _FOOTER = re.compile(r"(total|sum|mean|average)\w*:?|```", re.IGNORECASE)
@@ -46,11 +47,8 @@ class AnchorFile(msgspec.Struct):
 def read_anchor_file(path: PathLike) -> AnchorFile:
     """The numbers in a file, or in standard input for `-`. The content tells its kind."""
     data = read_bytes(path, _MAX_BYTES)
-    try:
+    with about_file(path):
         return _from_arrays(data, path) if is_numpy_file(data) else _from_text(data, path)
-    except InputError as error:
-        error.path = path
-        raise
 
 
 def read_sizes(path: PathLike, unit: str) -> Any:
@@ -69,10 +67,12 @@ def read_sizes(path: PathLike, unit: str) -> Any:
 
 def without_variances(array: Floats) -> Floats:
     """Drop the four variances that SSD's ports store after each box, or after all of them."""
-    squeezed, halves = array.squeeze(), []
-    if squeezed.ndim > 1 and squeezed.shape[-1] == 8:
+    if (squeezed := array.squeeze()).ndim < 2 or array.size % _WITH_VARIANCES:
+        return array
+    halves = []
+    if squeezed.shape[-1] == _WITH_VARIANCES:
         halves.append(squeezed.reshape(-1, 2, 4).swapaxes(0, 1))
-    if squeezed.ndim > 1 and len(squeezed) == 2 and array.size % 8 == 0:  # Caffe's PriorBox layer
+    if len(squeezed) == 2:  # Caffe's PriorBox layer
         halves.append(squeezed.reshape(2, -1, 4))
     for boxes, variances in halves:
         if len(boxes) > 1 and (variances == variances[0]).all() and variances[0].max() <= 1:
@@ -95,19 +95,7 @@ def _from_text(data: bytes, path: PathLike) -> AnchorFile:
     if stated := _from_json(text):
         return stated
     if (array := array_as_table(text)) is not None:
-        try:
-            stated = _from_table(parse_table(array.encode(), path))
-        except InputError as error:
-            error.line = None  # It would count the table's lines, and not the file's.
-            raise
-        if header := _OUR_HEADER.search(text, 0, 1024):
-            shape, columns, unit = header.groups()
-            formats = {", ".join(names): box_format for box_format, names in COLUMNS.items()}
-            units: dict[str, Any] = {words: unit for unit, words in UNIT_WORDS.items()}
-            return AnchorFile(
-                stated.anchors, formats.get(columns), units.get(unit), as_shape(shape)
-            )
-        return stated
+        return _from_source(text, array, path)
     table = parse_table(_DARKNET_KEY.sub(b"", data, 1), path)
     if not len(table) and b"\0" in data:
         raise InputError("it is not NPY, NPZ or text.", "Save it with numpy.save.")
@@ -118,6 +106,21 @@ def _from_text(data: bytes, path: PathLike) -> AnchorFile:
         if (last < first).any() or (last == last[0, 0]).all():
             stated.box_format = "cycxhw"
     return stated
+
+
+def _from_source(text: str, array: str, path: PathLike) -> AnchorFile:
+    """The `array` of some source code, with what the comment of our own C header states."""
+    try:
+        stated = _from_table(parse_table(array.encode(), path))
+    except InputError as error:
+        error.line = None  # It would count the table's lines, and not the file's.
+        raise
+    if not (header := _OUR_HEADER.search(text, 0, 1024)):
+        return stated
+    shape, columns, unit = header.groups()
+    formats = {", ".join(names): box_format for box_format, names in COLUMNS.items()}
+    units: dict[str, Any] = {words: unit for unit, words in UNIT_WORDS.items()}
+    return AnchorFile(stated.anchors, formats.get(columns), units.get(unit), as_shape(shape))
 
 
 def _without_footer(table: TextTable) -> TextTable:
@@ -172,7 +175,7 @@ def _from_table(table: TextTable) -> AnchorFile:
 def _unnamed(table: TextTable) -> Floats:
     values = table.numbers([column for column, kind in enumerate(table.kinds()) if kind != "-"])
     # An index may come first, or all five columns that `export` puts before the numbers.
-    if values.shape[1] in (3, 5, 7, 9) and (np.diff(values[:, 0]) == 1).all():
+    if values.shape[1] in range(3, _WIDEST_ROW + 1, 2) and (np.diff(values[:, 0]) == 1).all():
         values = without_variances(values[:, 1:])
         values = values[:, 4:] if values.shape[1] > 4 else values
     values = without_variances(values)

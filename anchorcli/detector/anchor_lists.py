@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, TypeAlias
 
-from anchorcli.base.errors import InputError, worded
+from anchorcli.base.errors import InputError, about_file, worded
 from anchorcli.base.files import read_text
 from anchorcli.base.text import counted, parse_nested, parse_number
 
@@ -49,11 +49,8 @@ def anchor_groups(
     Groups keep their order. A flat list is dealt to the levels, the smallest anchors to the
     smallest stride. `current` is the table that the result replaces, and `unit` its unit.
     """
-    path = anchors_file(value)
-    try:
+    with about_file(path := anchors_file(value)):
         return _groups(_read(path, unit) if path else value, strides, current)
-    except InputError as error:
-        raise InputError(error.cause, error.remedy, path=path, line=error.line) from None
 
 
 def _read(path: str, unit: str) -> Any:
@@ -67,11 +64,10 @@ def _read(path: str, unit: str) -> Any:
 
 def _groups(value: Any, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
     items = (_table(value) or _parse(value)) if isinstance(value, str) else value
-    while (
-        isinstance(items, list | tuple) and len(items) == 1 and isinstance(items[0], list | tuple)
-    ):
+    items = items if isinstance(items, list | tuple) else [items]
+    while len(items) == 1 and isinstance(items[0], list | tuple):
         items = items[0]
-    rows = [_flatten(item) for item in (items if isinstance(items, list | tuple) else [items])]
+    rows = list(map(_flatten, items))
     separated = isinstance(value, str) and ";" in value
     if any(len(row) > 2 for row in rows) or (separated and len(rows) == len(strides)):
         groups = [_pairs(row) for row in rows]
@@ -134,10 +130,11 @@ def _pairs(numbers: list[float]) -> Pairs:
 def _dealt(pairs: Pairs, strides: Sequence[float], current: Sequence[Pairs]) -> list[Pairs]:
     levels = len(strides)
     own = [pair for group in current for pair in group]
-    if len(own) == len(pairs) and levels > 1 and {*map(tuple, own)} <= {*map(tuple, pairs)}:
+    as_many = len(own) == len(pairs)
+    if as_many and levels > 1 and {*map(tuple, own)} <= {*map(tuple, pairs)}:
         # This is the list that the table came from, and its masks may skip or repeat a pair.
         return list(current)
-    if len(own) == len(pairs) and len(current) == levels:
+    if as_many and len(current) == levels:
         counts = [len(group) for group in current]
     elif len(pairs) % levels == 0:
         counts = [len(pairs) // levels] * levels
@@ -149,7 +146,8 @@ def _dealt(pairs: Pairs, strides: Sequence[float], current: Sequence[Pairs]) -> 
     # Darknet's masks take a list in its order, and some scripts sort it by width, not by area.
     # Sizes in cells stay in their order too, since it is what gives them away to `faults`.
     in_cells = max(map(prod, pairs)) < max(strides) ** 2 and any(n % 1 for n in _flatten(pairs))
-    if levels > 1 and not in_cells and any(a[0] > b[0] for a, b in pairwise(pairs)):
+    by_width = all(a[0] <= b[0] for a, b in pairwise(pairs))
+    if levels > 1 and not (in_cells or by_width):
         pairs = sorted(pairs, key=prod)
     finest_first = sorted(range(levels), key=lambda level: strides[level])
     ends = dict(zip(finest_first, accumulate(counts[k] for k in finest_first), strict=True))

@@ -79,10 +79,8 @@ def places(lattice: Lattice, anchors: Ints) -> Places:
     for position, level in enumerate(lattice.levels):
         if len(here := np.flatnonzero(found.level == position)):
             row, column, base = level.position(anchors[here])
-            found.center[here, 0], found.center[here, 1] = (
-                level.x.center(column),
-                level.y.center(row),
-            )
+            found.center[here, 0] = level.x.center(column)
+            found.center[here, 1] = level.y.center(row)
             found.size[here] = np.array(level.wh)[base]
             if level.x.clamp == "corners":
                 for k, (axis, cell) in enumerate([(level.x, column), (level.y, row)]):

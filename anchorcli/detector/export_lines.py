@@ -124,7 +124,8 @@ def _blocks(total: int, size: int, first_index: int | None) -> Iterator[tuple[in
     """The start and stop of runs of at most `size` lines whose numbers are equally long."""
     cuts = {*range(0, total, size), total}
     if first_index is not None:
-        cuts |= {10**k - first_index for k in range(1, 19) if 0 < 10**k - first_index < total}
+        powers = range(len(str(first_index)), len(str(first_index + total)))
+        cuts |= {10**power - first_index for power in powers}
     return pairwise(sorted(cuts))
 
 

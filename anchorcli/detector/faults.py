@@ -24,6 +24,8 @@ _NOTABLE_GAP = 1.05
 """A gap is reported if its ends differ by this factor. A narrower one holds few objects."""
 _ABSURD = 2
 """An anchor of this many times the input's side is in the wrong unit, if it is a typical one."""
+_PHOTO = Shape(1200, 1600)
+"""A 4:3 image that is larger than most inputs, for comparing two resizes."""
 _GROWTH_OF_PIXELS = 4
 """Sizes in pixels grow this much over three levels, as the stride does. Sizes in cells do not."""
 
@@ -69,6 +71,7 @@ def _sizes(level: Level) -> list[float]:
 
 
 def _px(size: float) -> str:
+    """A size with at least two digits, since one in the wrong unit can be far under a pixel."""
     return f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
 
 
@@ -186,8 +189,7 @@ def _shifted_level(lattice: Lattice) -> _Problem:
 
 
 def _rounding(lattice: Lattice) -> _Problem:
-    padded = ceil_lattice(lattice)
-    if padded and padded.total != lattice.total:
+    if (padded := ceil_lattice(lattice)).total != lattice.total:
         return (
             "warning",
             f"at {lattice.shape} the round-half rule gives {lattice.total:,} anchors, "
@@ -204,9 +206,7 @@ def _training_size(lattice: Lattice) -> _Problem:
     if not (training and resize) or NoResize() in (resize, training.resize):
         return None
     try:
-        gap = training.size_gap(
-            resize, detector.input, Shape(1200, 1600), detector.stated_shape(None)
-        )
+        gap = training.size_gap(resize, detector.input, _PHOTO, detector.stated_shape(None))
     except InputError as error:
         return "warning", error.cause, error.remedy
     if gap:

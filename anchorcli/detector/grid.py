@@ -11,6 +11,9 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
 from anchorcli.detector.schema import Count, Side, TomlTable
 
+BACKBONE_STRIDE = 32
+"""Backbones go this far, whichever of their levels have anchors. So inputs are multiples of it."""
+
 Offset: TypeAlias = Annotated[float, Meta(ge=-1024, le=1024)]
 Clamp: TypeAlias = Literal["corners", "center-size"]
 """Which numbers of an anchor a framework keeps between 0 and the input's side."""

@@ -116,6 +116,11 @@ class Lattice(Result):
         """The number of anchors."""
         return self.levels[-1].stop
 
+    @property
+    def grids(self) -> tuple[tuple[int, int], ...]:
+        """Each level's rows and columns."""
+        return tuple((level.rows, level.columns) for level in self.levels)
+
     def summary(self) -> str:
         """The numbers of anchors and levels, and the shape."""
         levels = counted(len(self.levels), "level")
@@ -206,7 +211,7 @@ def pixel_sizes(
 
 def rounding_note(lattice: Lattice, levels: Iterable[int] | None = None) -> str | None:
     """What rounding up would give on these levels, if the round-half rule gives something else."""
-    padded = (ceil_lattice(lattice) or lattice).select(levels)
+    padded = ceil_lattice(lattice).select(levels)
     changed = [
         f"{theirs.rows}x{theirs.columns} on level {theirs.number}"
         for ours, theirs in zip(lattice.select(levels), padded, strict=True)
@@ -221,11 +226,11 @@ def rounding_note(lattice: Lattice, levels: Iterable[int] | None = None) -> str 
     )
 
 
-def ceil_lattice(lattice: Lattice) -> Lattice | None:
-    """What padded stride-2 convolutions give instead, if `lattice` follows the round-half rule."""
+def ceil_lattice(lattice: Lattice) -> Lattice:
+    """`lattice` with the round-half rule replaced by what padded stride-2 convolutions give."""
     detector = lattice.detector
     if detector.grid.rounding != "half-up":
-        return None
+        return lattice
     return replace(detector, grid=replace(detector.grid, rounding="ceil")).lattice(lattice.shape)
 
 

@@ -5,11 +5,15 @@ from contextlib import suppress
 from typing import Any
 
 from anchorcli.base.errors import InputError, option, setting
-from anchorcli.base.text import short_number
+from anchorcli.base.text import per_cell_text, short_number
 from anchorcli.detector.faults import Fault, find_faults
 from anchorcli.detector.model import Detector
 from anchorcli.detector.overrides import key_of
 from anchorcli.detector.schema import UNIT_WORDS
+
+_LEAST_SCALE_OF_CELLS, _LEAST_SCALE_OF_PIXELS = 2, 4
+"""MMDetection's scales count cells, and 2 is a plausible one. Where sizes are in pixels, a factor
+of 2 is plausible instead, and Faster R-CNN's own scales start at 4."""
 
 
 def judge_overrides(
@@ -82,9 +86,7 @@ def _unit_advice(detector: Detector) -> str:
 
 def _check_scales(before: Detector, after: Detector) -> None:
     """Refuse factors that read as what the framework's own config calls `scales`."""
-    # MMDetection's scales count cells, and 2 is a plausible one. Where sizes are in pixels, a
-    # factor of 2 is plausible instead, and Faster R-CNN's own scales start at 4.
-    least = 4 if after.recipe.unit == "pixels" else 2
+    least = _LEAST_SCALE_OF_PIXELS if after.recipe.unit == "pixels" else _LEAST_SCALE_OF_CELLS
     old, new = (_values(detector, "scale") for detector in (before, after))
     if not old or not new or not old[0] < least <= new[0]:
         return
@@ -114,8 +116,9 @@ def _per_cell_notes(
         way = f"give {len(sizes)} sizes per level or add {option('scales', scales)}"
     else:
         way = "give as many values as `anchorcli config` shows for this detector"
+    was, now = per_cell_text(old, ","), per_cell_text(new, ",")
     yield (
-        f"the overrides change the anchors per cell from {_counts(old)} to {_counts(new)}, so a "
+        f"the overrides change the anchors per cell from {was} to {now}, so a "
         f"trained head no longer fits. To keep the number, {way}."
     )
 
@@ -137,7 +140,3 @@ def _shares_anchors(detector: Detector) -> bool:
 def _values(detector: Detector, field: str) -> list[float]:
     """The distinct sizes or scales on the first level, in ascending order."""
     return sorted({getattr(base, field) for base in detector.base_anchors[0]} - {None})
-
-
-def _counts(per_cell: tuple[int, ...]) -> str:
-    return ",".join(map(str, per_cell if len({*per_cell}) > 1 else per_cell[:1]))

@@ -13,11 +13,10 @@ from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import parse_nested, parse_number, parse_numbers
 from anchorcli.detector.anchor_lists import anchor_groups, anchors_file
 from anchorcli.detector.file import Tables
+from anchorcli.detector.grid import BACKBONE_STRIDE
 from anchorcli.detector.recipes import KINDS
 
 T = TypeVar("T")
-
-_BACKBONE_STRIDE = 32  # Backbones go this far, whichever of their levels have anchors.
 
 SHORTHANDS = {
     "strides": "grid.strides",
@@ -63,7 +62,7 @@ def _follow_coarsest_level(original: Tables, tables: Tables) -> None:
     """An input that had to be a multiple of the coarsest stride needs less once that level goes."""
     before, after = (_valid(each, "grid", "strides", list[int]) for each in (original, tables))
     if before and after and _valid(tables, "input", "multiple_of", int) == max(before):
-        tables["input"]["multiple_of"] = gcd(max(before), lcm(_BACKBONE_STRIDE, *after))
+        tables["input"]["multiple_of"] = gcd(max(before), lcm(BACKBONE_STRIDE, *after))
 
 
 def _is_table(value: Any) -> bool:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from anchorcli.base.arguments import checked
-from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.arrays import Floats, Ints, is_whole
 from anchorcli.base.boxes import as_boxes, bounded, to_xyxy
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, about_file
 from anchorcli.base.files import PathLike, is_image, read_bytes
 from anchorcli.base.results import read_only
 from anchorcli.base.shapes import BoxFormat
@@ -120,20 +120,17 @@ class LabeledBoxes(NamedTuple):
 def read_boxes(path: PathLike) -> Floats:
     """(M, 4) float64 xyxy from an NPY file, or from a table with or without a header."""
     data = read_bytes(path)
-    if not data.startswith(np.lib.format.MAGIC_PREFIX):
+    with about_file(path):
+        if data.startswith(np.lib.format.MAGIC_PREFIX):
+            return as_boxes(parse_npy(data, path))
         table = parse_table(data, path)
         image = table.find(*_BATCH_NAMES)
         if image is not None and (count := len(set(image_names(table, image)))) > 1:
             raise InputError(
                 f"it has the boxes of {count:,} images, but they would be matched as one image.",
                 "Keep one image's rows, or give the file to `anchorcli coverage`.",
-                path=path,
             )
         return _boxes(table, box_columns(table) or BoxColumns(_unnamed(table, _CORNERS), "xyxy"))
-    try:
-        return as_boxes(parse_npy(data, path))
-    except InputError as error:
-        raise InputError(error.cause, error.remedy, path=path) from None
 
 
 @checked
@@ -176,7 +173,7 @@ def _boxes(table: TextTable, columns: BoxColumns) -> Floats:
 
 def _whole(table: TextTable, column: int, name: str, least: int, remedy: str) -> Ints:
     values = table.numbers([column])[:, 0]
-    if (wrong := (values % 1 != 0) | (values < least) | (values >= 2**31)).any():
+    if (wrong := ~is_whole(values, least)).any():
         row = int(wrong.argmax())
         raise table.error(row, f"the {name} is {values[row]:g}.", remedy)
     return values.astype(np.intp)

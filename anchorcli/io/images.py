@@ -63,13 +63,14 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 def image_shape(path: PathLike) -> Shape:
     """The height and width of an image once it is upright, from its header alone."""
     with _opened(path) as image:
         width, height = image.size
-        return Shape(width, height) if _orientation(image) >= 5 else Shape(height, width)
+        return Shape(width, height) if _orientation(image) in _SIDEWAYS else Shape(height, width)
 
 
 @checked

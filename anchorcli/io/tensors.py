@@ -15,6 +15,7 @@ from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, as_array
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.files import PathLike, is_stream, read_bytes, unreadable, whole_file
+from anchorcli.base.limits import MAX_FACTOR, MAX_WHOLE
 
 Tensor: TypeAlias = NDArray[Any]
 
@@ -114,7 +115,7 @@ def _read_bare_values(path: PathLike, dtype: str | None) -> Tensor:
 @checked
 def dequantize(tensor: ArrayLike, scale: float, zero: float) -> Floats:
     """The float32 values of a quantized tensor: (value - zero) * scale."""
-    if not (0 < scale <= 1e6 and abs(zero) <= 2**31):
+    if not (0 < scale <= MAX_FACTOR and abs(zero) <= MAX_WHOLE):
         raise InputError(
             f"a scale of {scale:g} and a zero point of {zero:g} are not a valid quantization.",
             "Give the scale first, above 0, then the zero point, such as 0.0039,-128.",

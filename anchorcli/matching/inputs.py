@@ -158,11 +158,7 @@ def check_pixels(boxes: Floats, shape: Shape, surface: str) -> None:
 
 def box_notes(boxes: Floats, shape: Shape, surface: str) -> list[str]:
     """A note if some of the (M, 4) `boxes` lie outside the `surface` that has `shape`."""
-    notes = []
     centers = from_xyxy(boxes, "cxcywh")[:, :2]
-    if outside := np.count_nonzero(((centers < 0) | (centers > shape[::-1])).any(1)):
-        notes.append(
-            f"{counted(int(outside), 'box')} centered outside the {shape} {surface}: "
-            f"give the {surface}'s own pixels"
-        )
-    return notes
+    outside = int(np.count_nonzero(((centers < 0) | (centers > shape[::-1])).any(1)))
+    seen = f"{counted(outside, 'box')} centered outside the {shape} {surface}"
+    return [f"{seen}: give the {surface}'s own pixels"] if outside else []

@@ -9,12 +9,12 @@ import numpy as np
 
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.limits import EPSILON
 from anchorcli.detector.grid import Axis, Clamp
 from anchorcli.detector.lattice import index_steps, pixel_sizes
 from anchorcli.detector.model import Detector
 
-EPSILON = 1e-9
-"""Pixels. A center exactly on an edge must not count as inside it because of rounding."""
+_FLOAT32_SLACK = 4 * float(np.finfo(np.float32).eps)
 
 
 class AnchorAxis(NamedTuple):
@@ -147,8 +147,7 @@ class Lattices:
         start = (counts.cumsum(1) - counts).take(level, 1)
         start += (np.arange(len(level)) - np.searchsorted(level, level)) * base_step
 
-        along, farthest = [], 0.0
-        moved = 0.0
+        along, farthest, moved = [], 0.0, 0.0
         for k, (axes, cells, index_step) in enumerate(
             [(across, columns, column_step), (down, rows, row_step)]
         ):
@@ -156,24 +155,22 @@ class Lattices:
             offset = _collapsed(table([axis.offset for axis in axes]).take(level, 1))
             size = table([pair[k] for pair in wh])
             farthest = max(farthest, ((cells + np.abs(offset)) * step + size).max())
-            index_step = _collapsed(np.broadcast_to(index_step, size.shape).astype(np.float64))
-            side = np.broadcast_to(shapes[:, 1 - k, None], size.shape) if recipe.clamp else 0
             anchors = AnchorAxis(
-                step,
-                offset,
-                size,
-                0.0,
-                cells - 1.0,
-                index_step,
-                recipe.inclusive,
-                recipe.clamp,
-                side,
+                step=step,
+                offset=offset,
+                size=size,
+                first=0.0,
+                last=cells - 1.0,
+                index_step=_collapsed(np.broadcast_to(index_step, size.shape).astype(np.float64)),
+                inclusive=recipe.inclusive,
+                clamp=recipe.clamp,
+                side=np.broadcast_to(shapes[:, 1 - k, None], size.shape) if recipe.clamp else 0,
             )
             moved = max(moved, anchors.most_moved())
             if detector.matching and (discards := detector.matching.discards):
                 anchors = anchors.within(filled[:, 1 - k, None], discards)
             along.append(anchors)
-        slack = farthest * 2.0**-21 + 2 * moved
+        slack = farthest * _FLOAT32_SLACK + 2 * moved
         return cls(along[0], along[1], start, per_cell, counts.sum(1), slack)
 
     @property

@@ -144,11 +144,8 @@ def match_placed(anchors: Anchors, boxes: Floats, placement: Placement, rejected
     inputs = Inputs.of_placed(placement, boxes, np.zeros(len(boxes), np.intp))
     dropped, filled = inputs.dropped(anchors.detector), inputs.filled[0]
     dropped[:rejected] = DROPS.index("rejected-file")
-    whole, kept = (
-        _match(anchors, inputs.boxes, inputs.image, None, filled),
-        np.flatnonzero(dropped < 0),
-    )
-    if len(kept) == len(boxes):
+    whole = _match(anchors, inputs.boxes, inputs.image, None, filled)
+    if len(kept := np.flatnonzero(dropped < 0)) == len(boxes):
         return whole
     part = _match(anchors, inputs.boxes[kept], inputs.image[kept], None, filled)
     pairs, ignored = (np.stack([a[:, 0], kept[a[:, 1]]], 1) for a in (part.pairs, part.ignored))

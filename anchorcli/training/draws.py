@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from anchorcli.base.arrays import GOLDEN, Floats, Ints, stable_sort
 from anchorcli.base.boxes import box_area
+from anchorcli.base.limits import EPSILON
 from anchorcli.base.shapes import Shape, ShapeLike
 from anchorcli.datasets.dataset import Dataset
 from anchorcli.detector import training as tables
@@ -127,9 +128,8 @@ class Loader(NamedTuple):
         """How often to draw each image, to know a share of the boxes to about half a point."""
         if self.table.crop is None:
             # One draw at each size is exact.
-            return min(
-                len(self.table.all_sizes(self.resize, self.default)), ceil(_ZOOM_DRAWS / images)
-            )
+            sizes = self.table.all_sizes(self.resize, self.default)
+            return min(len(sizes), ceil(_ZOOM_DRAWS / images))
         return ceil((_ZOOM_DRAWS if self.table.has_window else _PATCH_DRAWS) / images)
 
     def draw(
@@ -156,7 +156,7 @@ class Loader(NamedTuple):
         low, high = (np.tile(edge, 2).take(draw, 0) for edge in (placed[:, :2], placed[:, 2:]))
         cut = np.minimum(np.maximum(moved, low), high)
         share = box_area(cut) / np.maximum(box_area(moved), 1e-300)
-        lost = (share <= max(table.min_visible, 1e-9)) & (share < 1)
+        lost = (share <= max(table.min_visible, EPSILON)) & (share < 1)
         if isinstance(table.crop, tables.SsdPaperCrop):
             lost |= ~patches.holds_center(cropped.windows.take(draw, 0), boxes)
             mirrored = (low + high - cut)[:, [2, 0]]
@@ -205,10 +205,8 @@ class Loader(NamedTuple):
         elif isinstance(table.crop, tables.Mosaic):
             offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
             if slots is not None:
-                offset, before = (
-                    offset.take(slots // _IN_MOSAIC, 0, mode="wrap"),
-                    _BEFORE_THE_JOINT[slots % _IN_MOSAIC],
-                )
+                offset = offset.take(slots // _IN_MOSAIC, 0, mode="wrap")
+                before = _BEFORE_THE_JOINT[slots % _IN_MOSAIC]
             # A mosaic is twice as large as the input, so it reaches this far from its center.
             center, reach = whole / 2, whole * zoom[:, None]
             if table.crop.pivot == "corner":

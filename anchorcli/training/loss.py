@@ -12,7 +12,7 @@ from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import as_boxes
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import PathLike
-from anchorcli.base.limits import MAX_ANCHORS
+from anchorcli.base.limits import EPSILON, MAX_ANCHORS, MAX_FACTOR
 from anchorcli.base.results import Result
 from anchorcli.base.text import counted
 from anchorcli.detector.anchors import Anchors, level_of
@@ -112,7 +112,7 @@ def multibox_loss(
     positive, rounded down.
     """
     background = _background_column(anchors.detector)
-    if not (0 <= alpha <= 1e6 and negative_ratio >= 0):
+    if not (0 <= alpha <= MAX_FACTOR and negative_ratio >= 0):
         raise InputError(
             f"alpha is {alpha:g} and the negative ratio {negative_ratio:g}.",
             "Neither can be negative. SSD uses 1 and 3.",
@@ -197,7 +197,7 @@ def _background_column(detector: Detector) -> int:
 def _mine(entropy: Floats, negative: Bools, positives: Ints, ratio: float) -> Ints:
     """(K, 2) image and anchor of each image's negatives of highest loss; low indices win ties."""
     # The nudge keeps a product such as 0.29 * 100 from rounding down to 28.
-    asked = np.floor(positives * min(ratio, entropy.shape[1]) + 1e-9)
+    asked = np.floor(positives * min(ratio, entropy.shape[1]) + EPSILON)
     counts = np.minimum(asked, np.count_nonzero(negative, 1)).astype(np.intp)
     hard = np.zeros_like(negative)
     for image in np.flatnonzero(counts):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, as_array
+from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, as_array, is_whole
 from anchorcli.base.errors import InputError, option, worded
 from anchorcli.base.text import counted
 from anchorcli.detector.lattice import Lattice
@@ -123,7 +123,7 @@ def check_batch(
 def _whole_numbers(values: ArrayLike, boxes: int, name: str, least: int) -> Ints:
     column = np.atleast_1d(values)
     fits = column.shape == (boxes,) and column.dtype.kind in "iuf"
-    if not (fits and ((column >= least) & (column < 2**31) & (column == column.round())).all()):
+    if not (fits and is_whole(column, least).all()):
         raise InputError(
             f"each box needs one {name}, a whole number from {least}.",
             f"Give {counted(boxes, 'such number')}{'; 0 is the background' if least else ''}.",

@@ -67,10 +67,8 @@ def paper_patches(
         # then clamped so that the patch fits.
         area = rng.uniform(_PAPER_AREA**0.5, 1, count) ** 2
         ratio = rng.uniform(1 / _MAX_RATIO, _MAX_RATIO, count).clip(area, 1 / area)
-        width, height = (
-            np.rint(across * np.sqrt(area * ratio)),
-            np.rint(down * np.sqrt(area / ratio)),
-        )
+        width = np.rint(across * np.sqrt(area * ratio))
+        height = np.rint(down * np.sqrt(area / ratio))
         large = width * height >= _PAPER_AREA * across * down
         return width, height, large & _moderate(width * down, height * across)
 
@@ -117,10 +115,8 @@ def area_patches(rule: Patch, rng: Generator, boxes: Floats, image: Ints, sides:
     def sizes(across: Floats, down: Floats, count: tuple[int, int]) -> tuple[Floats, Floats, Bools]:
         ratio = rng.uniform(*bounds(rule.ratios), count)
         whole = np.sqrt(across * down / ratio)
-        low, high = (
-            whole * least**0.5,
-            np.minimum(whole * most**0.5, np.minimum(down, across / ratio)),
-        )
+        low = whole * least**0.5
+        high = np.minimum(whole * most**0.5, np.minimum(down, across / ratio))
         height = low + rng.random(count) * (high - low)
         return np.rint(height * ratio), np.rint(height), low <= high
 

@@ -7,6 +7,7 @@ import numpy as np
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.boxes import box_area
 from anchorcli.base.errors import InputError, option
+from anchorcli.base.limits import EPSILON
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape
 from anchorcli.datasets.dataset import Dataset
@@ -86,6 +87,14 @@ def slice_images(dataset: Dataset, shape: Shape, overlap: float) -> Tiles:
         boxes=np.where(lost[:, None], moved, pieces),
         image=tile,
     )
-    weights = totals[owner] / with_boxes[owner] / np.count_nonzero(with_boxes)
-    cut = int(np.count_nonzero(~lost & (visible < 1 - 1e-9)))
-    return Tiles(shape, overlap, tiled, source, order, origins, weights, lost, cut)
+    return Tiles(
+        shape=shape,
+        overlap=overlap,
+        dataset=tiled,
+        source=source,
+        order=order,
+        origins=origins,
+        weights=totals[owner] / with_boxes[owner] / np.count_nonzero(with_boxes),
+        lost=lost,
+        cut=int(np.count_nonzero(~lost & (visible < 1 - EPSILON))),
+    )

@@ -37,7 +37,7 @@ def ceil_figures(lattice: Lattice, levels: list[int] | None) -> dict[str, object
     if not (message := rounding_note(lattice, levels)):
         return {}
     note(message)
-    padded = (ceil_lattice(lattice) or lattice).select(levels)
+    padded = ceil_lattice(lattice).select(levels)
     total = sum(level.count for level in padded)
     return {"ceil": {"total": total, "grids": [(level.rows, level.columns) for level in padded]}}
 

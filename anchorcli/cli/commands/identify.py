@@ -10,6 +10,7 @@ import typer
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.base.shapes import Shape
+from anchorcli.base.text import per_cell_text
 from anchorcli.cli.options import JsonOption, ShapeOption, output, parameter
 from anchorcli.cli.options.detectors import DetectorOptions
 from anchorcli.cli.options.models import ModelOptions, PhotoOption
@@ -108,10 +109,10 @@ def _identify_checkpoint(
 
 
 def _row(c: "anchorcli.Candidate") -> list[object]:
-    from anchorcli.diagnosis.identify.candidates import grids_text, option_list, per_cell_text
+    from anchorcli.diagnosis.identify.candidates import grids_text, option_list
 
     rank = Styled(c.rank, f"{c.rank} (weak)", "dim") if c.weak else c.rank
-    per_cell = Styled(option_list(c.per_cell), per_cell_text(c.per_cell).replace(" ", ""))
+    per_cell = Styled(option_list(c.per_cell), per_cell_text(c.per_cell, ","))
     levels = grids_text(c.grids), per_cell, c.anchors
     return [rank, c.preset, c.shape, *levels, c.basis, int(c.weak), c.command]
 

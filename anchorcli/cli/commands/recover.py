@@ -95,7 +95,7 @@ def _describe(result: "anchorcli.Recovery") -> Report:
         "shape": shape,
         "total": lattice.total,
         **form,
-        "grids": [(level.rows, level.columns) for level in lattice.levels],
+        "grids": lattice.grids,
         **{key: getattr(grid, key) for key in ("offset", "step", "order")},
         "levels": table,
         **{key: getattr(result, key) for key in ("max_error", "same_as", "clipped", "unsettled")},
@@ -117,8 +117,7 @@ def _describe_model(result: "anchorcli.ModelRecovery") -> Report:
     rows = ([*_row(k, lattice.shape), lattice.shape, result.estimated] for k in lattice.levels)
     title = f"{counted(lattice.total, 'anchor')} at {lattice.shape}"
     table = Table(columns, rows, f"{title}, with estimated sizes" if result.estimated else title)
-    grids = [(level.rows, level.columns) for level in lattice.levels]
-    data = {"shape": lattice.shape, "total": lattice.total, "grids": grids, "levels": table}
+    data = {"shape": lattice.shape, "total": lattice.total, "grids": lattice.grids, "levels": table}
     return Report(data | {"estimated": result.estimated, "unmeasured": result.unmeasured}, table)
 
 

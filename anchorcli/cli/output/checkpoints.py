@@ -15,15 +15,14 @@ _COLUMNS = ("rank", "preset", "shape", "grids", "per_cell", "anchors", "evidence
 def describe_checkpoint(source: Source, detector: Detector) -> Report:
     """Its one candidate, under the keys that a model file's candidates have."""
     lattice = detector.lattice()
-    grids = [(level.rows, level.columns) for level in lattice.levels]
     family = source.details.get("preset", detector.framework)
-    geometry = grids_text(grids), option_list(detector.per_cell), lattice.total
+    geometry = grids_text(lattice.grids), option_list(detector.per_cell), lattice.total
     table = Table(_COLUMNS, [[1, family, lattice.shape, *geometry, "embedded"]])
     data = {
         "format": "checkpoint",
         "shape": lattice.shape,
         "normalization": detector.normalization,
-        "grids": grids,
+        "grids": lattice.grids,
         "classes": source.classes,
         "release": source.details.get("release"),
         "candidates": table,

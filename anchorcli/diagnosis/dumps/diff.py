@@ -16,7 +16,7 @@ from anchorcli.base.results import Result
 from anchorcli.base.shapes import Y_FIRST, Shape, ShapeLike, as_shape
 from anchorcli.detector.anchors import Anchors
 from anchorcli.detector.model import Detector
-from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE
+from anchorcli.diagnosis.dumps import NOMINAL_SHAPE, TOLERANCE, UNITLESS_TOLERANCE
 from anchorcli.diagnosis.dumps.causes import AnchorSet, explanations
 from anchorcli.diagnosis.dumps.dump import AnchorDump
 from anchorcli.diagnosis.dumps.level_changes import Cause, Changes
@@ -137,7 +137,7 @@ def _is_guess(reading: DumpReading, other: Operand) -> bool:
         return False
     values = reading.dump.values
     if reading.box_format == "xywh" and not values[0, :2].any():
-        return bool(whole_levels(values, TOLERANCE / 10))
+        return bool(whole_levels(values, UNITLESS_TOLERANCE))
     return reading.box_format in Y_FIRST
 
 
@@ -161,9 +161,8 @@ def _shapes(sides: Sequence[Operand], given: Shape | None) -> tuple[list[Shape],
             chosen = [f"compared at {shape}, a default shape. {option('shape')} picks another."]
             return [shape] * 2, [] if defaults == [shape] * 2 else chosen
     if detectors:
-        return [defaults[0], defaults[-1]], [
-            f"compared A at {defaults[0]} with B at {defaults[-1]}."
-        ]
+        a, b = defaults[0], defaults[-1]
+        return [a, b], [f"compared A at {a} with B at {b}."]
     units = {readings_of(side)[0].unit for side in sides if isinstance(side, AnchorDump)}
     if len(units) == 1:
         nominal = [f"without {option('shape')}, errors are in pixels of a {NOMINAL_SHAPE} input."]

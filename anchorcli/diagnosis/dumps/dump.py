@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from anchorcli.base.arguments import checked
 from anchorcli.base.arrays import Floats, as_array, sample_rows
-from anchorcli.base.errors import InputError
+from anchorcli.base.errors import InputError, about_file
 from anchorcli.base.files import PathLike
 from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.base.results import Result
@@ -18,10 +18,14 @@ from anchorcli.base.text import counted
 from anchorcli.detector.anchor_files import MOST_SIZES, read_anchor_file, without_variances
 from anchorcli.detector.anchors import check_count
 from anchorcli.detector.schema import Unit
-from anchorcli.diagnosis.dumps import TOLERANCE
+from anchorcli.diagnosis.dumps import UNITLESS_TOLERANCE
 from anchorcli.diagnosis.dumps.levels import whole_levels
 from anchorcli.diagnosis.dumps.rows import centered
 
+_LARGEST_FLOAT16 = 2**15
+"""float16 overflows just short of twice this."""
+_LARGEST_QUANTIZED = 4
+"""Only fractions are stored in 8 bits. Larger values on even steps are exact pixels."""
 _FEWEST_CODES = 100
 """Quantizing spreads values over most of the 256 codes. Exact anchors have coarser steps."""
 _CODE_NOISE = 0.02
@@ -52,7 +56,7 @@ class AnchorDump(Result):
 
         A short list of positive pairs that form no grid is a table of sizes, as YOLO has.
         """
-        try:
+        with about_file(path):
             array = as_array(values, "the anchors")
             box_format = box_format or ("wh" if _lists_sizes(array) else None)
             rows = _rows(array, box_format)
@@ -62,9 +66,6 @@ class AnchorDump(Result):
                     f"Use {', '.join(formats_of(rows))}.",
                 )
             return cls(rows, path, box_format, unit, as_shape(shape) if shape else None)
-        except InputError as error:
-            error.path = path
-            raise
 
     def summary(self) -> str:
         """The number of anchors, and their format if it is stated."""
@@ -80,7 +81,7 @@ class AnchorDump(Result):
         """How far, at most, a value may have been rounded when it was stored or printed."""
         sample, largest = self.sample, float(np.abs(self.values).max())
         errors = [largest * 5e-6]  # C and C++ print six digits by default.
-        if largest < 2**15 and (sample.astype(np.float16) == sample).all():
+        if largest < _LARGEST_FLOAT16 and (sample.astype(np.float16) == sample).all():
             errors.append(float(np.spacing(np.float16(largest))) / 2)
         for decimals in range(7):
             if np.allclose(sample.round(decimals), sample, rtol=2e-7, atol=0):  # As in float32.
@@ -107,7 +108,7 @@ def formats_of(rows: Floats) -> list[RowFormat]:
 def _quantization_step(values: Floats) -> float:
     """The step between fractions that were stored in 8 bits, as TFLite models do; or else 0."""
     distinct = np.unique(values)
-    if not 1 < len(distinct) <= 256 or np.abs(distinct).max() > 4:
+    if not 1 < len(distinct) <= 256 or np.abs(distinct).max() > _LARGEST_QUANTIZED:
         return 0
     steps = np.ptp(distinct) / np.arange(1, 256)
     codes = (distinct - distinct[0]) / steps[:, None]
@@ -159,7 +160,6 @@ def _lists_sizes(array: Floats) -> bool:
 
 
 def _forms_grids(rows: Floats) -> bool:
-    if not (np.abs(rows) <= MAX_COORDINATE).all():
-        return False
-    tolerance = TOLERANCE / 10
-    return any(whole_levels(centered(rows, f), tolerance) for f in formats_of(rows) if f != "wh")
+    readings = (centered(rows, name) for name in formats_of(rows) if name != "wh")
+    finite = (np.abs(rows) <= MAX_COORDINATE).all()
+    return bool(finite) and any(whole_levels(anchors, UNITLESS_TOLERANCE) for anchors in readings)

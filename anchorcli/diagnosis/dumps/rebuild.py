@@ -40,6 +40,11 @@ class Rebuilt(NamedTuple):
     same_as: tuple[str, ...]
     shape_guessed: bool = False
 
+    @property
+    def rare_offset(self) -> bool:
+        """Whether the detector's offset is one that no framework uses."""
+        return self.rules[0].rare_offset
+
 
 class Measured(NamedTuple):
     """The levels of one reading of a dump. `slack`, a tolerance, and `clip` are in its unit."""
@@ -161,9 +166,7 @@ class Measured(NamedTuple):
         """The input that a clip in pixels shows. An odd limit is taken as its last pixel."""
         if self.clip is None or self.reading.unit != "pixels":
             return None
-        return Shape(
-            round_up_to(round(self.clip.height), 2), round_up_to(round(self.clip.width), 2)
-        )
+        return Shape(*(round_up_to(round(side), 2) for side in (self.clip.height, self.clip.width)))
 
     def _guess_shapes(self) -> Iterator[Shape]:
         """Shapes at which the finest step, a fraction, is a whole number of pixels."""

@@ -26,6 +26,9 @@ from anchorcli.diagnosis.dumps.rebuild import Measured, Rebuilt
 from anchorcli.diagnosis.dumps.rows import Clip
 from anchorcli.diagnosis.identify.candidates import grids_text
 
+_FLOAT32_ERROR = 4e-7
+"""As a share of the largest number: a few steps of float32, which are up to 1.2e-7 of it each."""
+
 
 @dataclass(frozen=True)
 class Recovery(Result):
@@ -53,7 +56,7 @@ class Recovery(Result):
 
     def summary(self) -> str:
         """The number of anchors, the shape and the grids."""
-        grids = grids_text((level.rows, level.columns) for level in self.lattice.levels)
+        grids = grids_text(self.lattice.grids)
         return f"{self.lattice.total:,} anchors at {self.lattice.shape}, on grids of {grids}"
 
 
@@ -73,7 +76,7 @@ def recover(
     known = dump.shape if shape is None else as_shape(shape)
     readings = readings_of(dump)
     pixels = max(readings[0].scale(known or NOMINAL_SHAPE))
-    float32 = 4e-7 * np.abs(dump.values).max() if readings[0].unit != "step" else 0
+    float32 = _FLOAT32_ERROR * np.abs(dump.values).max() if readings[0].unit != "step" else 0
     fine = max(tolerance / pixels, float(float32))
     # Whole numbers may be exact, so a dump's rounding is allowed for only if it has to be.
     # A center and a side come from two rounded numbers each, and an edge from both.
@@ -107,11 +110,11 @@ def _measured(reading: DumpReading, slack: float, clip: Clip | None = None) -> M
 def _recovery(options: Sequence[Rebuilt], known: Shape | None, tolerance: float) -> Recovery:
     """The most likely of the readings that fit. Two that are equally likely are an error."""
     best, *others = sorted(options, key=lambda option: (not option.same_as, option.rules[0].rank))
-    reading, rare_offset = best.measured.reading, best.rules[0].rare_offset
+    reading, rare_offset = best.measured.reading, best.rare_offset
     notes = [*_about_the_shape(best)] if known is None else []
-    for other in (other for other in others if rare_offset or not other.rules[0].rare_offset):
+    for other in (other for other in others if rare_offset or not other.rare_offset):
         both = f"{other.measured.reading.box_format} fits as well as {reading.box_format}"
-        if bool(other.same_as) == bool(best.same_as) and other.rules[0].rare_offset == rare_offset:
+        if bool(other.same_as) == bool(best.same_as) and other.rare_offset == rare_offset:
             cause = f"the box format is unclear: {both}, with other anchors."
             raise InputError(cause, f"Pass {option('box_format')}.", path=reading.dump.path)
         notes.append(f"box format: {both}, but is less likely. Pass {option('box_format')}.")
@@ -146,7 +149,7 @@ def _about_the_shape(best: Rebuilt) -> Iterator[str]:
 
 def _about_the_rows(best: Rebuilt, known: Shape | None, tolerance: float) -> Iterator[str]:
     reading = best.measured.reading
-    if best.rules[0].rare_offset:
+    if best.rare_offset:
         yield "offset: it is neither 0 nor 0.5, which is rare. Check the box format."
     proven = known and reading.unit == "pixels" and known.height != known.width
     if reading.box_format in Y_FIRST and reading.dump.box_format is None and not proven:
@@ -171,7 +174,8 @@ def _for_proven_shapes(best: Rebuilt) -> tuple[Detector, list[str]]:
     multiple = lcm(*detector.grid.strides) if doubts else 1
     if reading.has_sizes:
         doubts.append("sizes may follow the input")
-    if height % multiple or width % multiple or (reading.has_sizes and reading.unit != "pixels"):
+    relative_sizes = reading.has_sizes and reading.unit != "pixels"
+    if height % multiple or width % multiple or relative_sizes:
         limited, limit = replace(detector.input, fixed=True), " So the detector takes no other."
     else:
         limited = replace(detector.input, multiple_of=multiple)

@@ -116,11 +116,6 @@ def option_list(numbers: Iterable[float], separator: str = ",") -> str:
     return separator.join(f"{number:.10g}" for number in numbers)
 
 
-def per_cell_text(per_cell: tuple[int, ...]) -> str:
-    """`9`, or `2, 6` where the levels differ."""
-    return option_list(per_cell if len(set(per_cell)) > 1 else per_cell[:1], ", ")
-
-
 def grids_text(grids: Iterable[tuple[int, int]]) -> str:
     """`20, 10, 5` for square grids, else `12x16, 6x8`."""
     grids = list(grids)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import IntEnum
-from math import prod
+from math import ceil, prod
 from typing import TypeAlias
 
 from anchorcli.base.errors import InputError
@@ -14,6 +14,9 @@ from anchorcli.detector.output_rules import Scores
 
 DimensionsLike: TypeAlias = int | str | Sequence[int]
 
+_LENGTH = re.compile(r"[1-9][0-9]{0,11}")
+_MOST_AXES = 5
+"""A batch, the anchors of a cell, rows, columns and the values of an anchor."""
 _USUAL_CLASSES = (1, 80)
 """Most models find one kind of object, or COCO's."""
 _PROTOTYPE_STRIDE = 4
@@ -30,7 +33,7 @@ def as_dimensions(value: DimensionsLike) -> Dimensions:
     words = re.split(r"\s*[xX\u00d7,*]\s*|\s+", text.strip("[](), "))
     if len(words) > 1 and re.fullmatch(r"-1|\?|[A-Za-z_]+", words[0]):
         words[0] = "1"  # A batch size that the model leaves open.
-    if len(words) > 5 or not all(re.fullmatch(r"[1-9][0-9]{0,11}", word) for word in words):
+    if len(words) > _MOST_AXES or not all(map(_LENGTH.fullmatch, words)):
         raise InputError(
             f"{text!r} is neither an anchor count nor a tensor's dimensions.",
             "Give a count such as 2034, or up to five dimensions such as 1x896x16.",
@@ -52,9 +55,7 @@ def misfit_of(
     reading: OutputReading, detector: Detector | None, per_cell: int, shape: Shape
 ) -> Misfit:
     """How the outputs suit a detector with `per_cell` base anchors on its finest level."""
-    if reading.prototypes and reading.prototypes != tuple(
-        -(-n // _PROTOTYPE_STRIDE) for n in shape
-    ):
+    if reading.prototypes not in (None, tuple(ceil(side / _PROTOTYPE_STRIDE) for side in shape)):
         return Misfit.UNUSUAL
     if not (reading.widths and detector and detector.decoding and detector.scores):
         return Misfit.UNKNOWN
@@ -84,7 +85,8 @@ def _separate_outputs(widths: list[int], boxes: set[int], points: int, scores: S
         widths.remove(points)
     background = scores.background != "none"
     # Some exports merge the objectness into the class scores, or drop the background's.
-    if (scores.objectness and 1 not in widths) or (background and max(widths, default=2) == 1):
+    no_objectness, only_one_score = 1 not in widths, set(widths) == {1}
+    if (scores.objectness and no_objectness) or (background and only_one_score):
         return Misfit.UNUSUAL
     all_explained = (box in boxes or separate_points) and len(widths) <= 1 + scores.objectness
     return Misfit.NONE if all_explained else Misfit.UNKNOWN

@@ -9,22 +9,13 @@ from anchorcli.base.errors import InputError
 from anchorcli.base.limits import MAX_LEVELS
 from anchorcli.base.results import Result
 from anchorcli.base.shapes import Shape, ShapeLike, as_shape
-from anchorcli.base.text import counted
+from anchorcli.base.text import counted, per_cell_text
 from anchorcli.detector.dimensions import OutputReading, read_outputs
 from anchorcli.detector.model import Detector
 from anchorcli.detector.presets import common_presets_first, preset_names, preset_source
 from anchorcli.detector.source import Source
-from anchorcli.diagnosis.identify.candidates import (
-    Candidate,
-    grids_text,
-    option_list,
-    per_cell_text,
-)
-from anchorcli.diagnosis.identify.dimensions import (
-    DimensionsLike,
-    after_nms,
-    as_dimensions,
-)
+from anchorcli.diagnosis.identify.candidates import Candidate, grids_text, option_list
+from anchorcli.diagnosis.identify.dimensions import DimensionsLike, after_nms, as_dimensions
 from anchorcli.diagnosis.identify.search import Hit, Search, Tier, default_trials
 
 _AFTER_NMS = (
@@ -90,18 +81,18 @@ def identify(
         )
     readings = read_outputs(dimensions)
     search = Search(readings, known)
-    names = common_presets_first()
-    named = (_preset(s) if isinstance(s, str) else s for s in among or names)
+    named = (_preset(s) if isinstance(s, str) else s for s in among or common_presets_first())
     sources: dict[str | None, Source] = {source.name: source for source in named}
     stock = {} if among or overrides else all_presets()
     detectors = {s.name: stock.get(s.name) or s.detector(overrides) for s in sources.values()}
     two_counts = len(readings) == 1 and len(readings[0].rows) == 2
     hits = search.run(detectors, pyramids=not among, any_shape=not two_counts)
+    stock_fits, firm_fits = any(hit.stock for hit in hits), any(not hit.weak for hit in hits)
     explanation = None
-    if not among and after_nms(dimensions) and not any(hit.stock for hit in hits):
+    if not among and after_nms(dimensions) and not stock_fits:
         hits, explanation = [], _AFTER_NMS
     # Outputs with widths are more likely one model's than bare counts are.
-    elif two_counts and not any(not h.weak if readings[0].widths else h.stock for h in hits):
+    elif two_counts and not (firm_fits if readings[0].widths else stock_fits):
         hits, explanation = _compare(sorted(readings[0].rows), known, detectors)
     elif among and not any(hit.tier == Tier.DEFAULT_SHAPE for hit in hits):
         explanation = " ".join(_explain(search, *named) for named in detectors.items())
@@ -112,8 +103,14 @@ def identify(
     )
     tied = [_traits(hit, detectors.get(hit.name or "")) for hit in hits if hit.sort_key == keys[0]]
     differing = [k for first in tied[:1] for k in first if any(t[k] != first[k] for t in tied)]
-    turned = known is None and not any(reading.grids for reading in readings)
-    return Identification(candidates, len(hits), len(tied), tuple(differing), explanation, turned)
+    return Identification(
+        candidates=candidates,
+        found=len(hits),
+        tied=len(tied),
+        tied_differ_in=tuple(differing),
+        explanation=explanation,
+        may_be_transposed=known is None and not any(reading.grids for reading in readings),
+    )
 
 
 @checked
@@ -147,7 +144,7 @@ def _compare(
             (hit, other)
             for count, other in (counts, counts[::-1])
             for hit in Search([OutputReading(count)], shape).run(detectors, any_shape=any_shape)
-            if not Tier.INPUT_CHANGED <= hit.tier <= Tier.SETTING_AND_SHAPE
+            if not hit.modified
         ]
         if any(not hit.weak for hit, _ in pairs):
             break
@@ -162,7 +159,7 @@ def _compare(
 
 def _explain(search: Search, name: str, detector: Detector) -> str:
     lattice = detector.lattice(search.shape)
-    grids = grids_text((level.rows, level.columns) for level in lattice.levels)
+    grids = grids_text(lattice.grids)
     opening = (
         f"At {lattice.shape}, {name} has {lattice.total:,} anchors: grids of {grids} "
         f"with {per_cell_text(detector.per_cell)} per cell."

@@ -13,14 +13,16 @@ from msgspec.structs import replace
 from anchorcli.base.arrays import Ints
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.dimensions import Grids, OutputReading
-from anchorcli.detector.grid import Grid
+from anchorcli.detector.grid import BACKBONE_STRIDE, Grid
 from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Input
 from anchorcli.diagnosis.identify.dimensions import Misfit, misfit_of
 
 SIDES = range(64, 4097)
 """The input sides that are searched when no shape is given."""
-_SQUARES = np.arange(SIDES.start, SIDES.stop // 2 + 1, 32).repeat(2).reshape(-1, 2)
+_SQUARES = np.arange(SIDES.start, SIDES.stop // 2 + 1, BACKBONE_STRIDE).repeat(2).reshape(-1, 2)
+_ROUND_FACTORS = (2, 8, 10, 16, 100, 32)
+"""People pick sides that are multiples of these, and the last one counts most."""
 _MOST_PER_CELL = 24
 """More would fit too many counts by chance."""
 _WIDEST, _WIDEST_FIRM = 3, 2
@@ -76,6 +78,11 @@ class Hit(NamedTuple):
     def stock(self) -> bool:
         """Whether the detector is unmodified, and at a likely shape."""
         return not self.weak and self.tier < Tier.ONE_LEVEL
+
+    @property
+    def modified(self) -> bool:
+        """Whether it took another setting than a detector's own, or no detector at all."""
+        return Tier.INPUT_CHANGED <= self.tier <= Tier.PLAIN_PYRAMID
 
     @property
     def sort_key(self) -> tuple[bool, bool, Tier, int]:
@@ -152,7 +159,7 @@ class Search(NamedTuple):
 
 def roundness(sides: Ints) -> Ints:
     """A key that sorts sides by how likely a person is to pick them: 320, then 300, then 304."""
-    key: Ints = (sides[:, None] % (2, 8, 10, 16, 100, 32) > 0) @ (1 << np.arange(6))
+    key: Ints = (sides[:, None] % _ROUND_FACTORS > 0) @ (1 << np.arange(len(_ROUND_FACTORS)))
     return key
 
 
@@ -185,7 +192,7 @@ def _pyramid_trials(shape: Shape | None, by_level: bool) -> Iterator[Trial]:
     """Strides that double from level to level, with the same number of anchors in every cell."""
     shapes = np.array([shape]) if shape else _SQUARES
     if by_level and not shape:
-        shapes = np.concatenate([shapes, _landscapes(32, SIDES.stop // 2)])
+        shapes = np.concatenate([shapes, _landscapes(BACKBONE_STRIDE, SIDES.stop // 2)])
     for first, levels in product((8, 16, 4, 32), range(1, 7)):
         grid = Grid(strides=tuple(first << k for k in range(levels)), rounding="ceil", offset=0.5)
         yield Tier.PLAIN_PYRAMID, grid, shapes, _uniform(levels)
@@ -213,19 +220,19 @@ def _other_shapes(default: Input) -> list[tuple[Tier, Ints]]:
     unit = np.array(default.shape) // gcd(*default.shape)
     scaled = unit * (sides[sides % unit.max() == 0, None] // unit.max())
     proportional = np.vstack([np.stack([sides, sides], 1), scaled[scaled.min(1) >= SIDES.start]])
-    by_32 = (proportional % 32 == 0).all(1)
+    by_32 = (proportional % BACKBONE_STRIDE == 0).all(1)
     # A resize that keeps the aspect ratio fixes one side and lets the other follow.
     short, long = sorted(default.shape)
     wider = [(short, side) for side in sides[(short < sides) & (sides < long)]]
     lower = [(side, long) for side in sides[(long <= _WIDEST * sides) & (sides < short)]]
     one_side = np.array(wider + lower, int).reshape(-1, 2)
     if short == long:
-        one_side = one_side[one_side[:, 0] % 32 == 0]
+        one_side = one_side[one_side[:, 0] % BACKBONE_STRIDE == 0]
     tiers = {
         Tier.PROPORTIONAL_BY_32: proportional[by_32],
         Tier.PROPORTIONAL: proportional[~by_32],
         Tier.DEFAULT_SIDE: one_side,
-        Tier.MULTIPLES_OF_32: _landscapes(32, SIDES.stop),
+        Tier.MULTIPLES_OF_32: _landscapes(BACKBONE_STRIDE, SIDES.stop),
     }
     return [(tier, _taken(default, shapes)) for tier, shapes in tiers.items()]
 
@@ -318,7 +325,6 @@ def _distinct(hits: Iterable[Hit]) -> list[Hit]:
     best: dict[object, Hit] = {}
     for hit in hits:
         first = best.setdefault(hit.levels, hit)
-        changed = Tier.INPUT_CHANGED <= hit.tier <= Tier.PLAIN_PYRAMID
-        if not changed or first.sort_key == hit.sort_key:
+        if not hit.modified or first.sort_key == hit.sort_key:
             kept.setdefault((hit.name, hit.levels), hit)
     return list(kept.values())

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.limits import EPSILON
 from anchorcli.detector.matching_rules import AtssMatching
 from anchorcli.matching.batch import Batch, winners
-from anchorcli.matching.lattices import EPSILON
 from anchorcli.matching.rule import Assignment, Measure, Rule, aspect_limit, assignment, explain
 from anchorcli.matching.windows import BasePairs, BoxAxis, find_overlaps
 
@@ -52,7 +52,7 @@ class AtssRule(Rule):
         reasons = explain(
             batch,
             batch.marked(positives.box),
-            aspect_limit(np.maximum(threshold, 1e-9)),
+            aspect_limit(np.maximum(threshold, EPSILON)),
             crowded_out=batch.marked(wanted.box),
             between_cells=batch.marked(pairs.box[high]) | (batch.concentric.max(1) >= threshold),
         )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anchorcli.base.arrays import Floats, Ints
+from anchorcli.base.limits import EPSILON
 from anchorcli.detector.matching_rules import CentersMatching
 from anchorcli.matching.batch import NO_PAIRS, Batch
-from anchorcli.matching.lattices import EPSILON
 from anchorcli.matching.rule import REASONS, Assignment, Outcomes, Rule
 from anchorcli.matching.windows import BasePairs, BoxAxis, Windows
 
@@ -88,7 +88,7 @@ class CentersRule(Rule):
 
     def _between(self, axis: BoxAxis, low: Floats, high: Floats) -> tuple[Floats, Ints]:
         cells = axis.anchors._replace(offset=0.5) if self.tests_middles else axis.anchors
-        return cells.between(low + EPSILON, high - EPSILON)
+        return cells.between(low + EPSILON, high - EPSILON)  # A center on an edge is outside.
 
     def notes(self, outcomes: Outcomes) -> list[str]:
         if self.table:

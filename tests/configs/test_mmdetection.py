@@ -331,3 +331,9 @@ def test_of_two_stages_with_anchors_the_first_is_read(written):
     text = "_base_ = 'mmdet_small.py'\nmodel = dict(roi_head={{_base_.model.bbox_head}})\n"
     source = written(text + "model['roi_head']['anchor_generator']['octave_base_scale'] = 6")
     assert source.detector().recipe.sizes == 2
+
+
+def test_a_schedule_or_runtime_in_an_installed_package_is_not_needed(written):
+    bases = ["mmdet::_base_/schedules/schedule_2x.py", "mmdet::_base_/default_runtime.py"]
+    text = f"_base_ = {[*bases, 'mmdet_small.py']}\noptim_wrapper = dict(optimizer=dict(lr=0.1))"
+    assert written(text).detector() == load("mmdet_small.py")

@@ -59,6 +59,8 @@ class _Interpreter(Evaluator):
         with self.guard(statement):
             holder.put(_BASE, self.copy(self.value(statement.value, {})) or None, line)
         for name in holder.read(_BASE, WORDS, []):
+            if "::_base_/schedules/" in name or name.endswith("::_base_/default_runtime.py"):
+                continue  # These set only how long it trains, and what it logs.
             if "::" in name or not name.endswith(".py"):
                 cause = "is in an installed package" if "::" in name else "is not a .py file"
                 raise line.error(

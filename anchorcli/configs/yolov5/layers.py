@@ -85,10 +85,6 @@ class Layer(NamedTuple):
         return sources(numbers, before or [Fraction(1)], self.line)
 
 
-class _UnsettledError(Exception):
-    """Tracing met a kind of layer that nothing was tried for yet. Its argument is that kind."""
-
-
 def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
     """Each layer's stride, or no strides if the file does not settle the head's.
 
@@ -161,8 +157,8 @@ def _networks(layers: list[Layer], resizing: set[Any]) -> list[list[Fraction]]:
         tried = pending.pop()
         try:
             networks.append(_strides(layers, tried, resizing))
-        except _UnsettledError as met:
-            pending += [tried | {met.args[0]: choice} for choice in range(len(_FACTORS))]
+        except KeyError as untried:
+            pending += [tried | {untried.args[0]: choice} for choice in range(len(_FACTORS))]
         except InputError:
             pass
         if not pending:
@@ -190,21 +186,17 @@ def _names(layers: list[Layer]) -> str:
 
 
 def _strides(layers: list[Layer], tried: dict[Any, int], resizing: set[Any]) -> list[Fraction]:
-    def chosen(*kind: object) -> int:
-        if kind not in tried:
-            raise _UnsettledError(kind)
-        return tried[kind]
-
+    """Each layer's stride. A KeyError names a kind of layer that `tried` has no choice for."""
     strides: list[Fraction] = []
     for layer in layers:
         inputs = layer.inputs(strides)[-1 if layer.module in _FOLLOW_THE_LAST else 0 :]
         factor = _factor(layer)
         if not layer.known and len(set(inputs)) > 1:
             # An argument other than the channels may say which input it follows, as in ASFF.
-            position = chosen(layer.module, str(layer.arguments[bool(layer.channels) :]))
+            position = tried[layer.module, str(layer.arguments[bool(layer.channels) :])]
             inputs = [inputs[position % len(inputs)]]
         elif (layer.module, layer.twos) in resizing:
-            factor = _FACTORS[chosen(layer.module, layer.twos)]
+            factor = _FACTORS[tried[layer.module, layer.twos]]
         if factor != 1 and layer.repeats > 1 and not layer.known:
             raise layer.line.error("an unknown module that repeats may resize once or each time.")
         repeats = min(layer.repeats, 2 * MAX_SIDE.bit_length())  # More would pass the limit too.

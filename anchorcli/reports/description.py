@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import percent, short_number
+from anchorcli.base.text import counted, percent, short_number
 
 
 class Medium(Flag):
@@ -101,6 +101,12 @@ class Table:
                 if not rows or any(cell is not None for cell in cells):
                     shown.append((name, [_styled(cell, column.decimals) for cell in cells]))
         return shown
+
+    def left_out(self, count: int, noun: str) -> Iterator[str]:
+        """A sentence on the rows past the limit, if there are that many among `count`."""
+        if self.limit and count > self.limit:
+            rest = counted(count - self.limit, f"more {noun}")
+            yield f"And {rest}. A pipe or --json gets them all."
 
     def holds_words(self, cells: Sequence[Styled]) -> bool:
         """Whether a column of `for_people` is aligned left, as words are."""

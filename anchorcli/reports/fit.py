@@ -1,5 +1,6 @@
 """The report of `fit`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from anchorcli.analysis.fitting.fit import Fit
@@ -21,7 +22,7 @@ _COLUMNS = (
     "mean_stride",
 )
 _STAGES = ("before", "after", "refitted")
-_MOST_CLASSES = 8
+_MOST_CLASSES = 8  # More rows would push the lines to paste off the screen.
 _MEASURES = (
     ("best IoU", "mean_best_iou", 3),
     ("concentric IoU", "mean_concentric_iou", 3),
@@ -65,9 +66,11 @@ def comparison(name: str, result: Fit) -> list[Table | str]:
 
 def by_group(result: Fit) -> list[Table]:
     """What each size and each class gains or loses."""
-    tables = [_groups("size in image, px", result.by_size)]
-    if len(result.by_class) > 1:
-        tables.append(_groups("class", dict(sorted(result.by_class.items(), key=_change))))
+    title = "The current anchors and the result, on all the images fitted to"
+    tables = [_groups(title, "size in image, px", result.by_size.items())]
+    if len(classes := sorted(result.by_class.items(), key=_change)) > 1:
+        title = "The classes that gain least" if len(classes) > _MOST_CLASSES else "By class"
+        tables.append(_groups(title, "class", classes[:_MOST_CLASSES]))
     return tables
 
 
@@ -112,19 +115,15 @@ def _comparison(name: str, result: Fit, stages: dict[str, Figures]) -> Table:
     return Table(["", *stages], rows, title)
 
 
-def _groups(heading: str, groups: dict[str, Comparison]) -> Table:
+def _groups(title: str, heading: str, groups: Iterable[tuple[str, Comparison]]) -> Table:
     rows = []
-    for name, pair in groups.items():
+    for name, pair in groups:
         stages = [figures for figures in pair if figures]
         covered = (percent(each.share, 0) for each in stages)
         positives = (f"{each.positives_per_box:.1f}" for each in stages)
         stride = (f"{each.mean_stride:.0f}" if each.mean_stride else "-" for each in stages)
         rows.append([name, pair.after.evaluated, *map(" to ".join, (covered, positives, stride))])
-    title = "The current anchors and the result, on all the images fitted to"
-    if heading == "class":
-        title = "The classes that gain least" if len(rows) > _MOST_CLASSES else "By class"
-    columns = [heading, "boxes", "covered", "positives per box", "mean stride"]
-    return Table(columns, rows[:_MOST_CLASSES], title)
+    return Table([heading, "boxes", "covered", "positives per box", "mean stride"], rows, title)
 
 
 def _change(group: tuple[str, Comparison]) -> int:

@@ -1,6 +1,6 @@
 """`anchorcli coverage`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -179,14 +179,18 @@ def coverage(
 
         write_document(coverage_document(runs, datasets.images), report)
     outputs.print(describe(runs))
-    if shortfalls := [
-        f"{name} covers {view.covered:,} of {view.evaluated:,} {when}, less than {fail_under:g}."
-        for name, result in results.items()
-        for when, view in (("in training", result), ("at inference", result.inference))
-        if view.share < (fail_under or 0) and (view is result or result.inference_differs)
-    ]:
+    if fail_under and (shortfalls := list(_shortfalls(results, fail_under))):
         note(*shortfalls)
         raise typer.Exit(1)
+
+
+def _shortfalls(results: dict[str, "anchorcli.Coverage"], least: float) -> Iterator[str]:
+    for name, result in results.items():
+        inference = [("at inference", result.inference)] if result.inference_differs else []
+        for when, view in (("in training", result), *inference):
+            if view.share < least:
+                counts = f"{view.covered:,} of {view.evaluated:,}"
+                yield f"{name} covers {counts} {when}, less than {least:g}."
 
 
 def _check_predictions(path: Path | None, columns: int, *settings: object) -> None:

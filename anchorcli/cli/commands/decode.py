@@ -263,7 +263,7 @@ def _describe(
     )
     screen: list[Table | str] = [table if len(result) else title]
     if len(result) > _ON_SCREEN:
-        screen.append(f"And {len(result) - _ON_SCREEN:,} more. A pipe or --json gets them all.")
+        screen += table.left_out(len(result), "detection")
     elif result.keypoints.size:
         points = counted(result.keypoints.shape[1], "keypoint")
         screen.append(f"A pipe or --json also gets the {points} of each.")

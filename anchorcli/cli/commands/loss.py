@@ -21,6 +21,8 @@ from anchorcli.cli.output.guard import Outputs
 from anchorcli.cli.output.printing import note
 from anchorcli.reports.description import Column, Report, Styled, Table
 
+_DIVERGED = 1e4  # A larger loss is shown with an exponent, so that the table keeps its width.
+
 
 def loss(
     detectors: DetectorOptions,
@@ -151,4 +153,4 @@ def _describe(name: str, result: "anchorcli.Loss", path: Path | None) -> Report:
 def _figure(value: float) -> Styled:
     if isinstance(value, int):
         return Styled(value, f"{value:,}")
-    return Styled(value, f"{value:,.3f}" if value < 1e4 else f"{value:.3g}")
+    return Styled(value, f"{value:,.3f}" if value < _DIVERGED else f"{value:.3g}")

@@ -25,11 +25,13 @@ from anchorcli.reports.description import (
 _ON_SCREEN = 40
 _FIELDS = ("best_iou", "best_anchor", "positives", "status", "reason")
 _COLORS = {"covered": "green", "forced": "yellow", "unmatched": "red"}
-_NUMBER = Column("box", Medium.TABLES)
-_COLUMNS = (
-    _NUMBER,
+_BOX = (
+    Column("box", Medium.TABLES),
     Column("box", Medium.PROGRAMS, parts=CORNERS),
     Column("w x h", Medium.SCREEN),
+)
+_COLUMNS = (
+    *_BOX,
     Column("best_iou", heading="best IoU"),
     *_FIELDS[1:],
     Column("target", Medium.PIPE, parts=("anchor", *(f"target_{k}" for k in "1234"))),
@@ -98,7 +100,8 @@ def _describe(title: str, result: "anchorcli.Match", test: str) -> Report:
             yield [*pair, target]
 
     def screen() -> Parts:
-        yield from (table, *_more(result), f"A covered box {test}.")
+        yield table
+        yield from (*table.left_out(len(result.boxes), "box"), f"A covered box {test}.")
         odds = f" (1 to {negatives / positives:,.0f})" if 0 < positives <= negatives else ""
         yield (
             f"{counted(positives, 'positive')} against {counted(negatives, 'negative')}{odds}, "
@@ -138,9 +141,7 @@ def _centers(title: str, result: "anchorcli.Match") -> Report:
     levels = [level.number for level in result.anchors.lattice.levels]
     medium = Medium.ALL if result.has_statuses else Medium.JSON
     columns: Columns = (
-        _NUMBER,
-        Column("box", Medium.PROGRAMS, parts=CORNERS),
-        Column("w x h", Medium.SCREEN),
+        *_BOX,
         *(Column(field, Medium.JSON) for field in ("best_iou", "best_anchor", "positives")),
         "centers",
         Column("by_level", parts=[f"level_{level}" for level in levels]),
@@ -157,7 +158,11 @@ def _centers(title: str, result: "anchorcli.Match") -> Report:
 
     table = Table(columns, rows(), title, limit=_ON_SCREEN)
     data = {"shape": result.anchors.shape, "levels": levels, "boxes": table}
-    return Report(data, table, [table, *_more(result), *terms(result.anchors.detector)])
+    return Report(
+        data,
+        table,
+        [table, *table.left_out(len(result.boxes), "box"), *terms(result.anchors.detector)],
+    )
 
 
 def _sides(box: list[float]) -> str:
@@ -166,8 +171,3 @@ def _sides(box: list[float]) -> str:
 
 def _colored(status: str) -> Styled:
     return Styled(status, status, _COLORS[status])
-
-
-def _more(result: "anchorcli.Match") -> Parts:
-    if (hidden := len(result.boxes) - _ON_SCREEN) > 0:
-        yield f"And {counted(hidden, 'more box')}. A pipe or --json gets them all."

@@ -181,15 +181,18 @@ class DetectorOptions(Overrides, _Sources):
         return bool(self.presets or self.configs)
 
     @cached_property
-    def _read(self) -> list[Source]:
+    def _named(self) -> list[Source]:
+        """They are read once, since a file may be a pipe."""
         shape = self.command_values.get("shape")  # A model file may have no input size of its own.
         shape = shape[0] if isinstance(shape, list) and shape else shape or None
-        return [anchorcli.read_config(path, shape=shape) for path in self.configs or []]
+        presets = map(preset_source, self.presets or ())
+        configs = [anchorcli.read_config(path, shape=shape) for path in self.configs or ()]
+        return [with_hyp(source, self.hyp) for source in (*presets, *configs)]
 
     @property
     def files(self) -> list[Path]:
         """Every file that the detectors may be read from, which no output may replace."""
-        configs = [file for source in self._read for file in source.files]
+        configs = [file for source in self._named for file in source.files]
         return [Path(file) for file in (*configs, *(self.anchors or ()), self.hyp) if file]
 
     def sources(self, *, required: bool = False) -> list[Source]:
@@ -199,8 +202,7 @@ class DetectorOptions(Overrides, _Sources):
                 "no detector was named, and the result depends on which one you use.",
                 "Pass -p NAME (see `anchorcli presets`) or -c FILE.",
             )
-        names = (self.presets or []) if self.given else [DEFAULT_PRESET]
-        return [with_hyp(source, self.hyp) for source in (*map(preset_source, names), *self._read)]
+        return self._named or [with_hyp(preset_source(DEFAULT_PRESET), self.hyp)]
 
     def source(self, *, required: bool = False) -> Source:
         """The preset or config of a command that takes only one."""

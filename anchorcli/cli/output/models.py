@@ -8,7 +8,7 @@ from anchorcli.reports.description import Column, Columns, Medium, Parts, Report
 _STYLES = {"embedded": "green", "confirmed": "green", "dimensions": "", "refuted": "dim"}
 _OUTPUTS: Columns = (
     Column("name", heading="output"),
-    Column("dimensions"),
+    "dimensions",
     Column("dtype", heading="type"),
     Column("quant", Medium.JSON),
     "holds",
@@ -16,7 +16,7 @@ _OUTPUTS: Columns = (
 _CANDIDATES: Columns = (
     "rank",
     "preset",
-    Column("changes"),
+    "changes",
     *(Column(key, Medium.PROGRAMS) for key in ("shape", "grids", "per_cell", "anchors")),
     "evidence",
     Column("reason", heading="on the image"),
@@ -26,11 +26,12 @@ _CANDIDATES: Columns = (
 def describe(result: "anchorcli.ModelIdentification", limit: int) -> Report:
     """The input, the outputs and the candidates."""
     model = result.model
-    outputs = [
+    tensors = [
         [tensor.name, _dimensions(tensor.shape), tensor.dtype, tensor.quant, holds]
         for tensor, holds in zip(model.outputs, result.roles, strict=True)
     ]
     rows = [_row(rank, model, c) for rank, c in enumerate(result.candidates[:limit], 1)]
+    outputs, table = Table(_OUTPUTS, tensors), Table(_CANDIDATES, rows)
     advice = [f"{result.problem.cause} {result.problem.remedy}"] if result.problem else []
     data = {
         "format": model.format,
@@ -40,14 +41,13 @@ def describe(result: "anchorcli.ModelIdentification", limit: int) -> Report:
             **{"dtype": model.input.dtype, "quant": model.input.quant},
         },
         "normalization": result.normalization,
-        "outputs": Table(_OUTPUTS, outputs),
+        "outputs": outputs,
         "grids": [level[:2] for level in model.levels],
         "classes": model.classes,
-        "candidates": Table(_CANDIDATES, rows),
+        "candidates": table,
         "found": len(result.candidates),
     }
-    table = Table(_CANDIDATES, rows)
-    return Report(data, table, _screen(result, Table(_OUTPUTS, outputs), table, advice), advice)
+    return Report(data, table, _screen(result, outputs, table, advice), advice)
 
 
 def _screen(

@@ -46,14 +46,16 @@ def _rich_table(table: Table, width: int) -> rich.table.Table:
     columns = table.for_people()
     excess = table_width(columns) - width
     for heading, cells in columns:
-        justify: rich.console.JustifyMethod = "left" if table.holds_words(cells) else "right"
+        title = Text(printable(heading))
+        if table.holds_words(cells):
+            result.add_column(title, overflow="fold")
+            continue
         # In a table that is too wide, headings wrap first and words next. No number is split.
         needed = max(map(len, ["", *heading.split(), *(cell.text for cell in cells)]))
-        spare = max(len(heading) - needed, 0) if justify == "right" else 0
-        given = max(min(spare, excess), 0)
-        excess -= given
-        fixed = needed + spare - given if justify == "right" else None
-        result.add_column(Text(printable(heading)), justify=justify, overflow="fold", width=fixed)
+        wanted = max(len(heading), needed)
+        narrowed = max(wanted - max(excess, 0), needed)
+        excess -= wanted - narrowed
+        result.add_column(title, justify="right", overflow="fold", width=narrowed)
     for row in zip(*(cells for _, cells in columns), strict=True):
         result.add_row(*(Text(printable(cell.text), cell.style) for cell in row))
     if table.total:

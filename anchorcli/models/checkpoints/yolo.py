@@ -23,6 +23,8 @@ from anchorcli.models.checkpoints.pickles import Pickled, fields, plain
 
 # The numbers of classes, of outputs per anchor, of masks and of bins, and the keypoints' shape.
 _HEAD_KEYS = ("nc", "no", "nm", "reg_max", "kpt_shape")
+_BOX_AND_OBJECTNESS = 5
+_KEEPS_MOSAIC = (8, 3, 4)  # The first release of Ultralytics that saves the mosaic as it was set.
 
 
 class SavedModule(NamedTuple):
@@ -82,7 +84,7 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     box_values = settings.read("no", WHOLE, 0) - settings.read("nc", WHOLE, 0)
     if head.has_anchors:
         masks = MASKS if settings["nm"] == MASKS else 0
-        start_anchored(reading, head.kind, kinds, plain=box_values - masks == 5)
+        start_anchored(reading, head.kind, kinds, plain=box_values - masks == _BOX_AND_OBJECTNESS)
         reading.table("anchors", wh=_anchors(reading, archive, head, strides))
         reading.table("training", autoanchor=False)
     else:
@@ -93,7 +95,7 @@ def read_yolo(reading: Reading, archive: Archive, model: Pickled) -> Source:
     assume_input(reading, strides, DEFAULT_SIDE)
     release = _release(archive.root)
     reading.details |= layer_details(reading.path, fields(plain(fields(model).get("yaml"))))
-    reading.details |= {"head_module": head.kind, "release": release}
+    reading.details["release"] = release
     training = _training_settings(archive.root, model)
     if _forgot_mosaic(training, release):
         training["mosaic"] = None
@@ -159,7 +161,7 @@ def _training_settings(root: object, model: Pickled) -> dict[str, Any]:
 
 
 def _forgot_mosaic(training: dict[str, Any], release: str | None) -> bool:
-    """Before 8.3.4, turning the mosaic off for the last epochs also changed the saved options."""
-    if not release or tuple(map(int, release.split("."))) >= (8, 3, 4):
+    """In early releases, closing the mosaic for the last epochs also changed the saved options."""
+    if not release or tuple(map(int, release.split("."))) >= _KEEPS_MOSAIC:
         return False
     return training.get("mosaic") == 0 and bool(training.get("close_mosaic"))

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +195,14 @@ def test_bad_usage_writes_nothing(cli, arguments, words):
     assert (run.code, run.out) == (2, "")
     assert words in run.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no path for an open pipe")
+def test_training_settings_may_come_from_a_pipe(cli):
+    np.save("raw.npy", np.random.default_rng(0).normal(-3, 1, (1, 3 * (64 + 16 + 4), 85)))
+    reader, writer = os.pipe()
+    os.write(writer, b"imgsz: 64")
+    os.close(writer)
+    run = cli("decode", "raw.npy", "-p", "yolov5", "--hyp", f"/dev/fd/{reader}", "--json")
+    os.close(reader)
+    assert (run.code, run.json["shape"]) == (0, [64, 64])

@@ -212,7 +212,7 @@ def test_a_harmful_fit_is_repaired_five_times_with_ever_more_weight_on_the_harme
 
 
 def test_the_loaders_draws_are_bounded():
-    detector = load("retinanet", {"training.sizes": [600, 800]})
+    detector = load("torchvision-retinanet", {"training.sizes": [600, 800]})
     boxes = Boxes.of(detector, about([(40, 40)], 30_000, per_image=20), None, 0)
     assert len(boxes.in_view("augmented")) == pytest.approx(16_000, rel=0.05)
 

@@ -50,7 +50,7 @@ class Coverage(View):
     @property
     def images(self) -> int:
         """The number of images that have boxes."""
-        return int(np.count_nonzero(np.diff(self.dataset.image))) + 1
+        return int(np.count_nonzero(self.dataset.boxes_per_image))
 
     @property
     def inference_differs(self) -> bool:
@@ -87,10 +87,10 @@ class Coverage(View):
             self._dropping(reason, count) for reason, count in self.dropped.items() if count
         ]
         table, drawn = self.detector.training or Training(), self.augmented
-        if drawn and isinstance(table.crop, Mosaic) and (over := drawn.skipped["over-max-boxes"]):
+        if drawn and isinstance(table.crop, Mosaic) and drawn.over_cap:
             sentences.append(
                 f"A mosaic of four images keeps only its first {table.max_boxes:,} boxes, "
-                f"so {percent(over / (over + drawn.evaluated))} of the boxes in mosaics are lost."
+                f"so {percent(drawn.over_cap)} of the boxes in mosaics are lost."
             )
         if self.tiles and self.tiles.cut:
             sentences.append(f"No tile holds the whole of {counted(self.tiles.cut, 'box')}.")
@@ -130,7 +130,7 @@ class Coverage(View):
     def size_gap(self) -> str:
         """A sentence, if training and inference show a typical image at very different sizes."""
         matched, table = self._matched, self.detector.training
-        shapes = matched.shapes[np.bincount(matched.image, minlength=len(matched.names)) > 0]
+        shapes = matched.shapes[matched.boxes_per_image > 0]
         typical = Shape(*shapes[np.argsort(shapes.prod(1))[len(shapes) // 2]].tolist())
         loader = Loader.of(self.detector, self.shape)
         gap = table and table.size_gap(loader.resize, loader.default, typical, loader.shape)

@@ -71,7 +71,7 @@ def _best_possible_recall(width: Floats, height: Floats, anchors: Floats, ratio:
 def over_max_detections(detector: Detector, dataset: Dataset) -> int:
     """The boxes that the caps of the `nms` table leave no room for in their image."""
     per_class, per_image = _caps(detector)
-    room = np.bincount(dataset.image)
+    room = dataset.boxes_per_image
     if per_class and room.max(initial=0) > min(per_class.values()):
         image, counts = _class_counts(dataset)
         room = np.bincount(image, counts.clip(max=min(per_class.values()))).astype(np.intp)
@@ -83,7 +83,7 @@ def over_max_detections(detector: Detector, dataset: Dataset) -> int:
 def needed_caps(detector: Detector, dataset: Dataset) -> dict[str, int]:
     """The dotted keys of the caps that some image passes, each with the value that suffices."""
     per_class, per_image = _caps(detector)
-    most = int(np.bincount(dataset.image).max(initial=0))
+    most = int(dataset.boxes_per_image.max(initial=0))
     needed = {key: most for key, cap in per_image.items() if cap < most}
     if per_class and most > min(per_class.values()):
         most = int(_class_counts(dataset)[1].max())

@@ -7,13 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anchorcli.analysis.counts import (
-    Counts,
-    Groups,
-    class_groups,
-    count_all,
-    count_groups,
-)
+from anchorcli.analysis.counts import Counts, Groups, class_groups, count_all, count_groups
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.boxes import box_area
@@ -24,7 +18,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, DatasetMatch, Inputs, match_inputs
 from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.match import match_dropping
-from anchorcli.training.draws import Draws, Loader, draw_training
+from anchorcli.training.draws import MOST_DRAWN, Draws, Loader, draw_training
 from anchorcli.training.tiles import Tiles
 
 _TINY = 8
@@ -95,6 +89,11 @@ class Augmented(View):
     """For each reason why the training view drops boxes: of the draws that show those boxes, the
     share in which a zoom or a crop gets them past the loader's filters."""
 
+    @property
+    def over_cap(self) -> float:
+        """The share of the appearances that the loader's cap on an input's boxes leaves out."""
+        return (over := self.skipped["over-max-boxes"]) / max(over + self.evaluated, 1)
+
 
 class Study(NamedTuple):
     """A detector and a dataset, ready to be matched in any view."""
@@ -155,18 +154,20 @@ class Study(NamedTuple):
         return training, inference, augmented
 
     def _matched_draws(self, seed: int, progress: Progress) -> tuple[Draws, DatasetMatch]:
-        """A few crowded images are slow to match, so a smaller sample of draws is tried first."""
+        """A few crowded images are slow to match, so a pilot shows how many draws it takes."""
         detector, dataset = self.detector, self.images
         draw = partial(draw_training, detector, dataset, self.shape, seed=seed)
-        boxes, images = len(dataset.boxes), int(np.count_nonzero(np.bincount(dataset.image)))
+        boxes, images = len(dataset.boxes), int(np.count_nonzero(dataset.boxes_per_image))
         wanted = boxes * Loader.of(detector, self.shape).repeats(images)
+        most: float = MOST_DRAWN
         if boxes * _PILOT_REPEATS <= _PILOT_BOXES < wanted / 2:
             pilot = draw(most_boxes=_PILOT_BOXES)
             found = match_inputs(detector, pilot.inputs, progress)
             error = _standard_error(found.covered, pilot, dataset.image[pilot.objects], images)
             if error <= _CLOSE_ENOUGH:
                 return pilot, found
-        draws = draw()
+            most = min(most, _PILOT_BOXES * (error / _CLOSE_ENOUGH) ** 2)
+        draws = draw(most_boxes=int(most))
         return draws, match_inputs(detector, draws.inputs, progress)
 
     def _view(self, inputs: Inputs, found: DatasetMatch, rows: Ints | None = None) -> View:

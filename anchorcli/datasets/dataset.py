@@ -105,6 +105,11 @@ class Dataset(Result, Annotations):
         skipped = f"skipped {counted(sum(self.skipped.values()), 'box')}: {causes}."
         return (*self.notes, skipped) if causes else self.notes
 
+    @property
+    def boxes_per_image(self) -> Ints:
+        """(I,) the number of boxes in each image."""
+        return np.bincount(self.image, minlength=len(self.names))
+
     def sized(self) -> Self:
         """This dataset, or an error if some image has boxes but no known size."""
         unknown = np.unique(self.image[self.shapes.min(1)[self.image] <= 0])

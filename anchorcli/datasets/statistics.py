@@ -84,7 +84,7 @@ def stats(dataset: Dataset) -> Stats:
     size = np.sqrt(width * height)
     with np.errstate(all="ignore"):
         ratio = np.minimum(width / height, _MAX_RATIO)[: len(label) * pixels]
-    per_image = np.bincount(dataset.image, minlength=len(dataset.names))
+    per_image = dataset.boxes_per_image
     counts = np.bincount(dataset.label, minlength=len(dataset.classes)).tolist()
     medians = (_medians(values, label[: len(values)], len(counts)) for values in (size, ratio))
     classes = map(ClassStats, dataset.classes, counts, *medians)

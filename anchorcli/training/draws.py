@@ -24,7 +24,7 @@ from anchorcli.matching.inputs import DROPS, Inputs, check_sides, drop_codes, re
 from anchorcli.training import patches
 from anchorcli.training.sampling import choose_images, generator
 
-_MOST_BOXES = 200_000
+MOST_DRAWN = 200_000
 """The appearances that are drawn at most. It bounds the time that a large dataset takes."""
 _ZOOM_DRAWS, _PATCH_DRAWS = 4096, 16_384
 """The draws that give a share of the boxes to about half a point. A zoom is spread evenly over
@@ -57,7 +57,7 @@ def draw_training(
     shape: ShapeLike | None = None,
     *,
     seed: int = 0,
-    most_boxes: int = _MOST_BOXES,
+    most_boxes: int = MOST_DRAWN,
 ) -> Draws:
     """Draw the images that have boxes, as the detector's `training` table says.
 
@@ -65,7 +65,7 @@ def draw_training(
     is sampled. The draws of one image are spread evenly over the range of its zoom or size.
     """
     loader, rng = Loader.of(detector, shape), generator(seed)
-    counts = np.bincount(dataset.sized().image, minlength=len(dataset.names))
+    counts = dataset.sized().boxes_per_image
     # Neighbors in this order have about as many boxes, so their errors cancel.
     images = choose_images(counts, most_boxes, rng)
     loader = loader._replace(labeled=float(np.mean(counts > 0)) if len(images) else 1)

@@ -35,7 +35,7 @@ def choose_images(counts: Ints, boxes: int, rng: Generator, least_images: int = 
 
 def sample_images(dataset: Dataset, boxes: int, *, seed: int = 0, least_images: int = 1) -> Dataset:
     """Whole images with about `boxes` boxes in all, or `dataset` itself if it has no more."""
-    counts = np.bincount(dataset.image, minlength=len(dataset.names))
+    counts = dataset.boxes_per_image
     chosen = choose_images(counts, boxes, generator(seed), least_images)
     if len(chosen) == np.count_nonzero(counts):
         return dataset

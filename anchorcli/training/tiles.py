@@ -82,6 +82,7 @@ def slice_images(dataset: Dataset, shape: Shape, overlap: float) -> Tiles:
         source,
         names=[dataset.names[k] for k in owner.tolist()],
         sources=(),
+        image_ids=(),
         overshoot=np.take(dataset.overshoot, owner).tolist() if len(dataset.overshoot) else (),
         shapes=extent[owner, ::-1],
         boxes=np.where(lost[:, None], moved, pieces),

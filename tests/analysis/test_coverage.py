@@ -235,13 +235,14 @@ def test_render_does_not_take_padding_for_image():
 
 @pytest.mark.parametrize(
     ("images", "small", "appearances"),
-    [(10, 19, 40_000), (10, 25, 200_000), (50, 0, 40_000), (51, 0, 19 * 10_200)],
+    [(10, 19, 40_000), (10, 25, 50_000), (50, 0, 40_000), (51, 0, 19 * 10_200)],
 )
 def test_crowded_images_are_drawn_more_often_only_while_the_share_is_uncertain(
     images, small, appearances
 ):
     # Boxes of 3.5 px are covered at one zoom of the two. With n of them among an image's 200, the
     # standard error of 200 draws is about n / 200 x 0.5 / 190 ** 0.5: 0.34 points, or 0.45.
+    # To get from 0.45 to 0.4 takes 1.28 times the pilot's 20 draws of each image, which is 25.
     # A pilot cannot draw 51 such images four times each, so it is not tried.
     boxes = [[9, 9, 12.5, 12.5]] * small + [[9, 9, 49, 49]] * (200 - small)
     detector = load("yolov5", {"training": {"zoom": [0.5, 1], "crop": {"kind": "window"}}})

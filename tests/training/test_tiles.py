@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,9 @@ def test_tiles_cannot_overlap_wholly():
     data = Dataset("csv", ["a"], [(9, 9)], [[0, 0, 1, 1]], [0], [0], ["a"])
     with pytest.raises(InputError, match="0 to under 1"):
         slice_images(data, Shape(4, 4), 1)
+
+
+def test_tiles_do_not_keep_the_ids_of_whole_images():
+    dataset = Dataset.from_arrays([[[0, 0, 9, 9], [500, 500, 520, 520]]], (600, 600))
+    tiled = slice_images(replace(dataset, image_ids=[7]), Shape(128, 128), 0).dataset
+    assert tiled.subset([False, True]).boxes.tolist() == [[28, 28, 48, 48]]

@@ -68,17 +68,18 @@ def misread_as_xywh(found: Annotations) -> Literal["corners", "centers"] | None:
     point, size, limits = boxes[known, :2], boxes[known, 2:] - boxes[known, :2], limits[known]
     far_over = (point + size > _FAR_PAST * limits).any(1)
     fit_as_corners = ((size >= point) & (size <= _PAST * limits)).all(1)
-    if _are_many(far_over.sum(), 1 - _NEARLY_ALL, point) and fit_as_corners.mean() >= _NEARLY_ALL:
+    if are_many(far_over.sum(), 1 - _NEARLY_ALL, point) and fit_as_corners.mean() >= _NEARLY_ALL:
         return "corners"
     # A box that stands still through a video counts once.
     over = len(np.unique(point[(point + size > _PAST * limits).any(1)], axis=0))
     over_as_centers = (np.maximum(point, limits - point) + size / 2 > _PAST * limits).any(1)
-    if _are_many(over, _MOST_SPECKS, point) and over > _FAR_FEWER * over_as_centers.sum():
+    if are_many(over, _MOST_SPECKS, point) and over > _FAR_FEWER * over_as_centers.sum():
         return "centers"
     return None
 
 
-def _are_many(count: int, share: float, rows: Sized) -> bool:
+def are_many(count: int, share: float, rows: Sized) -> bool:
+    """Whether `count` is more than a `share` of the `rows`, and more than a few."""
     return bool(count > max(FEW, share * len(rows)))
 
 
@@ -90,7 +91,7 @@ def is_inverted(boxes: Floats) -> Bools:
 def check_order(found: Annotations, remedy: str, error: RowError | None = None) -> None:
     """Refuse boxes of which so many are inverted that their numbers must be in another order."""
     inverted = is_inverted(found.boxes)
-    if _are_many(inverted.sum(), MOST_WRONG, inverted):
+    if are_many(inverted.sum(), MOST_WRONG, inverted):
         row, share = int(inverted.argmax()), f"{inverted.sum():,} of {len(inverted):,}"
         cause = f"{share} boxes are inverted: their numbers seem to be in another order."
         raise error(row, cause, remedy) if error else _error(found, row, cause, remedy)
@@ -102,9 +103,8 @@ def check_stated_sizes(found: Annotations) -> None:
     sizes = found.shapes[found.image[rows], ::-1]
     known = (sizes.min(1) > 0) & (not found.normalized)
     rows, sizes = rows[known], sizes[known]
-    beyond = _is_beyond(found.boxes[rows], sizes)
-    swapped = _FAR_FEWER * _is_beyond(found.boxes[rows], sizes[:, ::-1]).sum() < beyond.sum()
-    if _are_many(beyond.sum(), _MOST_EXPLAINED if swapped else MOST_WRONG, rows):
+    beyond, swapped = _beyond(found.boxes[rows], sizes)
+    if are_many(beyond.sum(), _MOST_EXPLAINED if swapped else MOST_WRONG, rows):
         row = int(rows[beyond.argmax()])
         name, shape = found.names[found.image[row]], Shape(*found.shapes[found.image[row]])
         cause = f"{beyond.mean():.0%} of the boxes lie beyond their images, as in {name} ({shape})."
@@ -116,8 +116,7 @@ def check_stated_sizes(found: Annotations) -> None:
 
 def check_assumed_shape(boxes: Floats, shape: Shape) -> None:
     """Refuse the user's `shape` for the images of (M, 4) pixel `boxes` if they do not fit it."""
-    beyond = _is_beyond(boxes, np.array(shape[::-1]))
-    swapped = _FAR_FEWER * _is_beyond(boxes, np.array(shape)).sum() < beyond.sum()
+    beyond, swapped = _beyond(boxes, np.array(shape[::-1]))
     # A typed size is less trusted than a stated one, so few boxes count where they are telling.
     is_telling = swapped or beyond.all() or beyond.sum() > FEW / 2
     if is_telling and beyond.sum() > _MOST_EXPLAINED * len(boxes):
@@ -132,11 +131,13 @@ def check_assumed_shape(boxes: Floats, shape: Shape) -> None:
         )
 
 
-def _is_beyond(boxes: Floats, sizes: Ints) -> Bools:
-    """Whether each box's center is past the right or bottom edge. `sizes` is width and height."""
+def _beyond(boxes: Floats, sizes: Ints) -> tuple[Bools, bool]:
+    """The boxes centered past a width and height, and whether swapping the two would mend that."""
     with np.errstate(invalid="ignore"):
-        past = boxes[:, :2] / 2 + boxes[:, 2:] / 2 > sizes
-    return past[:, 0] | past[:, 1]
+        x, y = (boxes[:, :2] / 2 + boxes[:, 2:] / 2).T
+    width, height = sizes.T
+    beyond, if_swapped = (x > width) | (y > height), (x > height) | (y > width)
+    return beyond, bool(_FAR_FEWER * if_swapped.sum() < beyond.sum())
 
 
 def _error(found: Annotations, row: int, cause: str, remedy: str) -> InputError:

@@ -15,14 +15,7 @@ from msgspec import DecodeError, Raw, Struct, json
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import (
-    UNNAMED,
-    Annotations,
-    Id,
-    indexed,
-    merged,
-    stated_shapes,
-)
+from anchorcli.datasets.annotations import UNNAMED, Annotations, Id, indexed, merged, stated_shapes
 from anchorcli.datasets.checks import misread_as_xywh, with_units
 from anchorcli.datasets.formats import Format, Request, unsupported
 from anchorcli.io.json_files import WrongValue, read_json_in_batches

@@ -8,8 +8,8 @@ from msgspec import Struct
 from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import bounded, to_xyxy
 from anchorcli.base.errors import InputError
-from anchorcli.datasets.annotations import FEW, UNNAMED, Annotations, indexed, merged
-from anchorcli.datasets.checks import with_units
+from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, merged
+from anchorcli.datasets.checks import are_many, with_units
 from anchorcli.datasets.formats import Format, Request
 from anchorcli.io.json_files import read_json
 
@@ -78,7 +78,7 @@ def _read_file(path: str) -> Annotations:
 def _check_centers(boxes: Floats, path: str) -> None:
     sides = boxes[:, 2:] - boxes[:, :2]
     far_out = int((boxes[:, :2] < -_FAR_OUT * sides).any(1).sum())
-    if far_out > max(FEW, _MOST_FAR_OUT * len(boxes)):
+    if are_many(far_out, _MOST_FAR_OUT, boxes):
         raise InputError(
             f"{far_out:,} of its {len(boxes):,} boxes pass the image's top or left edge, so x and "
             "y seem to be a corner.",

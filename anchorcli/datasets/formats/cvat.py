@@ -9,10 +9,10 @@ import numpy as np
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import read_bytes
-from anchorcli.datasets.annotations import UNNAMED, Annotations, indexed, merged, stated_shapes
+from anchorcli.datasets.annotations import Annotations, merged
 from anchorcli.datasets.files import head_of
 from anchorcli.datasets.formats import Format, OwnSplits, Request
-from anchorcli.datasets.formats.shapes import one_box_per_object
+from anchorcli.datasets.formats.shapes import DrawnShapes
 from anchorcli.io.text import to_floats
 from anchorcli.io.xml_files import XmlFile, opening_tags
 
@@ -50,42 +50,27 @@ def _read_file(path: str, subsets: Collection[str] | None, request: Request) -> 
             reader.add_video_sizes(item)
         elif item.tag in ("image", "track") and (subsets is None or item.get("subset") in subsets):
             reader.add(item)
-    classes, label = indexed(reader.labels)
-    sources = [path] * len(reader.names)
-    shapes = stated_shapes(to_floats(reader.sides).reshape(-1, 2), sources)
-    columns = reader.boxes(), np.array(reader.image, np.intp), label
     skipped = {"outside": reader.hidden} if reader.hidden else {}
-    found = Annotations(
-        "cvat", reader.names, shapes, *columns, classes, skipped=skipped, sources=sources
-    )
-    outlined = np.zeros(len(label), bool)
-    outlined[reader.outlined] = True
-    return one_box_per_object(found, outlined, reader.others, request)
+    return reader.drawn.annotations("cvat", reader.boxes(), request, skipped=skipped)
 
 
 class _Reader:
     """Collects a file's images and shapes."""
 
     def __init__(self, file: XmlFile) -> None:
-        self.file = file
-        self.names: list[str] = []
-        self.sides: list[str] = []
-        self.image: list[int] = []
-        self.labels: list[str] = []
-        self.outlined: list[int] = []
-        self.others: list[tuple[int, str]] = []
+        self.file, self.drawn = file, DrawnShapes()
         self.hidden = 0
         """How many shapes only end a track: `outside="1"`."""
         self._corners: list[float] = []
         self._angles: dict[int, float] = {}
         self._frames: dict[str, int] = {}
-        self._video_sizes: dict[str | None, tuple[str, str]] = {}
+        self._video_sizes: dict[str | None, Floats] = {}
 
     def add_video_sizes(self, meta: Element) -> None:
         """Keep the size of each task's frames by its id, and under None that of the first."""
         for task in (meta, *meta.iter("task")):
             if (size := task.find(".//original_size")) is not None:
-                sides = size.findtext("height", ""), size.findtext("width", "")
+                sides = to_floats([size.findtext("height", ""), size.findtext("width", "")])
                 self._video_sizes.setdefault(task.findtext("id", "").strip() or None, sides)
 
     def add(self, item: Element) -> None:
@@ -96,15 +81,16 @@ class _Reader:
             for element in item:
                 tag, keys = element.tag, element.attrib
                 if tag in _OTHER_SHAPES:
-                    self.others.append((self._known_frame(item, keys) if is_track else image, tag))
+                    image = self._frames.get(_frame_name(item, keys), -1) if is_track else image
+                    self.drawn.others.append((image, tag))
                 elif tag in _READ:
                     image = self._add_frame(item, keys) if is_track else image
                     if is_track and keys.get("outside") == "1":
                         self.hidden += 1
                         continue
                     self._add_box(tag, keys)
-                    self.image.append(image)
-                    self.labels.append((item.attrib if is_track else keys).get("label") or UNNAMED)
+                    label = (item.attrib if is_track else keys).get("label")
+                    self.drawn.add(image, label, tag != "box")
         except (KeyError, ValueError) as error:
             fault = f"lacks {error}" if isinstance(error, KeyError) else "has a wrong number"
             path, line = self.file.path, self.file.line_of(element.tag, element.attrib)
@@ -113,29 +99,23 @@ class _Reader:
             ) from None
 
     def _add_image(self, keys: dict[str, str]) -> int:
-        self.names.append(f"{keys['subset']}/{keys['name']}" if "subset" in keys else keys["name"])
-        self.sides += keys.get("height", ""), keys.get("width", "")
-        return len(self.names) - 1
-
-    def _known_frame(self, track: Element, keys: dict[str, str]) -> int:
-        return self._frames.get(_frame_name(track, keys), -1)
+        name = f"{keys['subset']}/{keys['name']}" if "subset" in keys else keys["name"]
+        sides = to_floats([keys.get("height", ""), keys.get("width", "")])
+        return self.drawn.add_image(name, self.file.path, *sides)
 
     def _add_frame(self, track: Element, keys: dict[str, str]) -> int:
         """The image of a shape in a track, which is added if it is new."""
         if (name := _frame_name(track, keys)) not in self._frames:
-            self._frames[name] = len(self.names)
-            self.names.append(name)
-            self.sides += self._video_sizes.get(track.get("task_id"), ("", ""))
+            sides = self._video_sizes.get(track.get("task_id"), (0, 0))
+            self._frames[name] = self.drawn.add_image(name, self.file.path, *sides)
         return self._frames[name]
 
     def _add_box(self, tag: str, keys: dict[str, str]) -> None:
         if tag == "box":
-            self._corners += map(float, _CORNERS(keys))
             if "rotation" in keys:
-                self._angles[len(self.image)] = float(keys["rotation"])
-            return
-        self.outlined.append(len(self.image))
-        if tag == "mask":
+                self._angles[len(self._corners) // 4] = float(keys["rotation"])
+            self._corners += map(float, _CORNERS(keys))
+        elif tag == "mask":
             x, y, width, height = map(float, _MASK(keys))
             self._corners += x, y, x + width, y + height
         else:

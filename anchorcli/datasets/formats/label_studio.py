@@ -5,22 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_image
 from anchorcli.base.text import counted
-from anchorcli.datasets.annotations import (
-    UNNAMED,
-    Annotations,
-    enclosing,
-    indexed,
-    merged,
-    stated_shapes,
-)
+from anchorcli.datasets.annotations import Annotations, enclosing, merged
 from anchorcli.datasets.formats import Format, Request, named_image
-from anchorcli.datasets.formats.shapes import one_box_per_object
+from anchorcli.datasets.formats.shapes import DrawnShapes
 from anchorcli.io.json_files import read_json
 
 _OUTLINES = ("rectanglelabels", "rectangle", "polygonlabels", "polygon")
@@ -80,44 +72,31 @@ def read(request: Request) -> Annotations:
 
 
 def _read_file(path: str, request: Request) -> Annotations:
-    tasks = read_json(path, list[_Task])
-    names: list[str] = []
-    sides, outlines, image, labels, repeated, unlabeled = [], [], [], [], 0, 0
-    outlined, others = [], []
-    for task in tasks:
-        done = [
-            each for each in task.annotations or task.completions or () if not each.was_cancelled
-        ]
+    drawn, outlines, repeated, unlabeled = DrawnShapes(), [], 0, 0
+    for task in read_json(path, list[_Task]):
+        done = [a for a in task.annotations or task.completions or () if not a.was_cancelled]
         unlabeled += not done
         repeated += len(done) > 1
         for (tag, item), results in (_by_image(_chosen(done)) if done else {}).items():
+            sizes = ((r.original_height, r.original_width) for r in results if r.original_width)
+            image = drawn.add_image(_image_name(task, tag, item), path, *next(sizes, (0, 0)))
             for name, value, result in _regions(results):
                 outlines.append(value.points or _corners(value, result))
-                outlined.append(bool(value.points))
-                image.append(len(names))
-                labels.append(name)
+                drawn.add(image, name, bool(value.points))
             kinds = (r.type.removesuffix("labels") for r in results)
-            others += [(len(names), kind) for kind in kinds if kind in _OTHER_REGIONS]
-            names.append(_image_name(task, tag, item))
-            sizes = ((r.original_height, r.original_width) for r in results if r.original_width)
-            sides.append(next(sizes, (0, 0)))
-    if not names:
+            drawn.others += [(image, kind) for kind in kinds if kind in _OTHER_REGIONS]
+    if not drawn.names:
         cause = "none of its tasks has annotations. Predictions and JSON-MIN are not read."
         raise InputError(cause, "Export the labeled tasks from Label Studio as JSON.", path=path)
-    classes, label = indexed(labels)
-    sources = [path] * len(names)
-    shapes = stated_shapes(np.array(sides, float), sources)
-    columns = enclosing(outlines) / 100, np.array(image, np.intp), label
-    notes = []
+    found = drawn.annotations("label-studio", enclosing(outlines) / 100, request, normalized=True)
     if unlabeled:
-        notes.append(f"left out {counted(unlabeled, 'task')} that nobody labeled.")
+        found = found.noting(f"left out {counted(unlabeled, 'task')} that nobody labeled.")
     if repeated:
-        notes.append(
+        found = found.noting(
             f"kept one annotation, the ground truth or else the latest, for "
             f"{counted(repeated, 'task')} with several."
         )
-    found = Annotations("label-studio", names, shapes, *columns, classes, True, sources=sources)
-    return one_box_per_object(found, np.array(outlined, bool), others, request).noting(*notes)
+    return found
 
 
 def _chosen(annotations: list[_Annotation]) -> _Annotation:
@@ -138,14 +117,14 @@ def _by_image(annotation: _Annotation) -> dict[tuple[str, int], list[_Result]]:
     return images or {("", 0): []}
 
 
-def _regions(results: list[_Result]) -> Iterator[tuple[str, _Value, _Result]]:
+def _regions(results: list[_Result]) -> Iterator[tuple[str | None, _Value, _Result]]:
     """Each rectangle or polygon, after its class."""
     # With a separate <Labels> tag, the class is in a second result that has the region's id.
     named = {r.id: r.value.labels for r in results if r.value and r.value.labels}
     for result in results:
         if result.type in _OUTLINES and (value := result.value):
             names = value.rectanglelabels or value.polygonlabels or named.get(result.id)
-            yield names[0] if names else UNNAMED, value, result
+            yield names[0] if names else None, value, result
 
 
 def _corners(box: _Value, result: _Result) -> list[tuple[float, float]]:

@@ -5,17 +5,11 @@ import re
 import numpy as np
 from msgspec import Struct
 
-from anchorcli.datasets.annotations import (
-    UNNAMED,
-    Annotations,
-    enclosing,
-    indexed,
-    stated_shapes,
-)
+from anchorcli.datasets.annotations import Annotations, enclosing
 from anchorcli.datasets.files import split_path
 from anchorcli.datasets.formats import Format, Request, label_file_or_named_image
 from anchorcli.datasets.formats.label_files import label_contents
-from anchorcli.datasets.formats.shapes import one_box_per_object
+from anchorcli.datasets.formats.shapes import DrawnShapes
 from anchorcli.io.json_files import parse_json
 
 # Old files have only polygons and no type. X-AnyLabeling calls an oriented box `rotation`.
@@ -47,18 +41,17 @@ def recognizes(head: str) -> bool:
 
 def read(request: Request) -> Annotations:
     """The files. A polygon gives the box around it, and `__ignore__` is ignored."""
-    names: list[str] = []
-    sources, sides, outlines, image, labels = [], [], [], [], []
-    outlined, others = [], []
-    pieces = 0
+    drawn, outlines, pieces = DrawnShapes(), [], 0
     for path, data in label_contents(request, recognizes, _MAX_BYTES):
         file = parse_json(data, _File, path)
+        name = split_path(file.image_path or path)[1]
+        image = drawn.add_image(name, path, file.image_height, file.image_width)
         # Polygons of one label and group are pieces of one object, as in LabelMe's COCO export.
         groups: dict[tuple[object, object], list[tuple[float, float]]] = {}
         for shape in file.shapes:
             kind = (shape.shape_type or "polygon").strip().lower()
             if kind not in _OUTLINES:
-                others.append((len(names), kind))
+                drawn.others.append((image, kind))
                 continue
             if shape.group_id is not None and kind == "polygon":
                 whole = groups.setdefault((shape.label, shape.group_id), shape.points)
@@ -67,21 +60,10 @@ def read(request: Request) -> Annotations:
                     pieces += 1
                     continue
             outlines.append(shape.points)
-            outlined.append(kind == "polygon")
-            image.append(len(names))
-            labels.append(UNNAMED if shape.label in (None, "") else str(shape.label))
-        sources.append(path)
-        names.append(split_path(file.image_path or path)[1])
-        sides.append((file.image_height, file.image_width))
-    classes, label = indexed(labels)
-    shapes = stated_shapes(np.array(sides, float).reshape(-1, 2), sources)
-    columns = enclosing(outlines), np.array(image, np.intp), label
+            drawn.add(image, None if shape.label is None else str(shape.label), kind == "polygon")
     skipped = {"merged": pieces} if pieces else {}
-    found = Annotations(
-        "labelme", names, shapes, *columns, classes, skipped=skipped, sources=sources
-    )
-    found = one_box_per_object(found, np.array(outlined, bool), others, request)
-    ignored = np.array([name == "__ignore__" for name in classes], bool)
+    found = drawn.annotations("labelme", enclosing(outlines), request, skipped=skipped)
+    ignored = np.array([name == "__ignore__" for name in found.classes], bool)
     return found.skip(ignored=ignored[found.label])
 
 

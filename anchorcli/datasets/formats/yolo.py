@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats, Ints
+from anchorcli.base.arrays import Bools, Floats, Ints, is_whole
 from anchorcli.base.boxes import bounded, from_xyxy, to_xyxy
 from anchorcli.base.text import counted
 from anchorcli.datasets.annotations import Annotations
@@ -151,11 +151,8 @@ def _has_keypoints(
         visibility = numbers[starts[long, None] + np.arange(_BOX + 2, width, 3)]
         if np.isin(visibility, (0, 1, 2)).all() and (width % 2 == 0 or (visibility == 2).any()):
             return True
-    if (
-        len(long) == len(widths) >= _ALIKE
-        and width not in (_ORIENTED, _ORIENTED + 1)
-        and not config
-    ):
+    all_alike, oriented = len(long) == len(widths) >= _ALIKE, width in (_ORIENTED, _ORIENTED + 1)
+    if all_alike and not (oriented or config):
         raise rows.error(
             0,
             f"every row has {width} numbers, which may be a polygon, or a box and more.",
@@ -194,7 +191,7 @@ def _check_fractions(rows: Rows, values: Floats, outlined: Bools) -> None:
 
 def class_numbers(rows: Rows, ids: Floats) -> Floats:
     """(R,) `ids`, the first number of each row, which must be whole."""
-    if (wrong := ~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids)))).any():
+    if (wrong := ~is_whole(ids, 0)).any():
         row = int(wrong.argmax())
         cause = f"the class is {ids[row]:g}, not a whole number from 0."
         raise rows.error(row, cause, "Put the class first, then the box.")

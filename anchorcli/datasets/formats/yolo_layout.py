@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -22,9 +23,9 @@ from anchorcli.datasets.files import (
     folders_above,
     head_of,
     is_image_list,
+    is_split_list,
     joined,
     label_texts,
-    may_be_split_list,
     quiet_listing,
     split_named,
     split_path,
@@ -37,6 +38,7 @@ from anchorcli.datasets.splits import list_entries, note_unlisted
 from anchorcli.io.text import split_lines
 
 MAX_PATHS = 2_000
+_CONFIG_KEY = re.compile(r"(?m)(?:^|\r|\A\{(?:.*, )?)(?:names|train|val|valid)[ \t]*[:=]")
 
 
 class Config(NamedTuple):
@@ -62,10 +64,7 @@ class LabelFiles(NamedTuple):
 
 def is_config(head: str) -> bool:
     """Whether a file that starts with `head` describes a dataset."""
-    return (
-        re.search(r"(?m)(?:^|\r|\A\{(?:.*, )?)(?:names|train|val|valid)[ \t]*[:=]", head)
-        is not None
-    )
+    return _CONFIG_KEY.search(head) is not None
 
 
 def plain_layout(request: Request) -> LabelFiles:
@@ -161,10 +160,7 @@ def _in_folders_named(split: str, config: Config) -> list[str]:
 
 
 def _labels_under(folder: str) -> list[str]:
-    texts = label_texts(files_under(folder))
-    return [
-        path for path in texts if not (may_be_split_list(path) and is_image_list(head_of(path)))
-    ]
+    return list(filterfalse(is_split_list, label_texts(files_under(folder))))
 
 
 def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:

@@ -13,11 +13,11 @@ from .analysis.predictions.conclusion import Gap as Gap
 from .analysis.predictions.recall import Found as Found
 from .analysis.predictions.recall import Recall as Recall
 from .analysis.predictions.recall import recall as recall
+from .analysis.remedies import Remedy as Remedy
 from .analysis.views import Augmented as Augmented
 from .analysis.views import LevelUse as LevelUse
 from .analysis.views import UnusedAnchor as UnusedAnchor
 from .analysis.views import View as View
-from .analysis.what_if import Remedy as Remedy
 from .analysis.what_if import what_if as what_if
 from .base.boxes import box_iou as box_iou
 from .base.errors import InputError as InputError

@@ -73,12 +73,12 @@ class Coverage(View):
     @cached_property
     def over_max_detections(self) -> int:
         """The boxes beyond the detector's caps on the detections in their image or tile."""
-        return limits.over_max_detections(self.detector, self._matched)
+        return limits.over_max_detections(self.detector, self.matched)
 
     @cached_property
     def autoanchor(self) -> limits.Autoanchor | None:
         """What YOLOv5's check of the anchors finds, or None if training makes no such check."""
-        return limits.autoanchor(self.detector, self._matched, self.shape)
+        return limits.autoanchor(self.detector, self.matched, self.shape)
 
     @property
     def advice(self) -> tuple[str, ...]:
@@ -95,7 +95,7 @@ class Coverage(View):
         if self.tiles and self.tiles.cut:
             sentences.append(f"No tile holds the whole of {counted(self.tiles.cut, 'box')}.")
         if over := self.over_max_detections:
-            needed = max(limits.needed_caps(self.detector, self._matched).values())
+            needed = max(limits.needed_caps(self.detector, self.matched).values())
             sentences.append(
                 f"The detector's cap on detections per {'tile' if self.tiles else 'image'} leaves "
                 f"no room for {counted(over, 'box')} ({percent(over / self.evaluated)}). "
@@ -122,14 +122,14 @@ class Coverage(View):
         )
 
     @property
-    def _matched(self) -> Dataset:
-        """What the detector takes for images."""
+    def matched(self) -> Dataset:
+        """What the detector takes for images: the tiles, or else `dataset`."""
         return self.tiles.dataset if self.tiles else self.dataset
 
     @cached_property
     def size_gap(self) -> str:
         """A sentence, if training and inference show a typical image at very different sizes."""
-        matched, table = self._matched, self.detector.training
+        matched, table = self.matched, self.detector.training
         shapes = matched.shapes[matched.boxes_per_image > 0]
         typical = Shape(*shapes[np.argsort(shapes.prod(1))[len(shapes) // 2]].tolist())
         loader = Loader.of(self.detector, self.shape)
@@ -145,7 +145,7 @@ class Coverage(View):
         """The best anchor of one of `dataset.boxes`, as xyxy in its image's pixels."""
         if self.boxes.best_anchor[row] < 0:
             return None
-        matched = self._matched
+        matched = self.matched
         height, width = matched.shapes[matched.image[row]]
         placed = self.detector.place(height, width, self.shape, training=True)
         lattice = self.detector.at_any_shape().lattice(placed.shape, skip_empty=True)

@@ -9,10 +9,13 @@ from anchorcli.analysis import remedies
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.limits import needed_caps
 from anchorcli.analysis.remedies import MORE_CELLS, MORE_PIXELS, Plan
+from anchorcli.base.arithmetic import round_up_to
 from anchorcli.base.boxes import box_area
 from anchorcli.base.shapes import Shape
+from anchorcli.detector.grid import BACKBONE_STRIDE
 from anchorcli.detector.resize import NoResize
 from anchorcli.detector.training import Mosaic, Training
+from anchorcli.training.draws import IN_MOSAIC
 from anchorcli.training.tiles import DEFAULT_OVERLAP
 
 _INPUT_FACTORS, _LARGEST_INPUT = (3, 4, 5, 6), 1280
@@ -24,8 +27,6 @@ _CELLS_ACROSS = 3
 there on, an anchor of its own size has an IoU over 0.5 with it wherever it lies."""
 _CAP_STEP = 100
 """A cap on detections is raised to a multiple of this, as the frameworks' own are."""
-_TILE_STEP = 32
-"""Tiles are a multiple of this, as most networks' inputs are."""
 
 
 def plans_for(before: Coverage, first: Plan) -> dict[str, list[Plan]]:
@@ -44,17 +45,16 @@ def plans_for(before: Coverage, first: Plan) -> dict[str, list[Plan]]:
 
 def raised_caps(before: Coverage) -> list[Plan]:
     """The remedies for the caps that the dataset passes: on detections, and in the loader."""
-    plans, images = [], before.tiles.dataset if before.tiles else before.dataset
+    plans, images = [], before.matched
     if caps := needed_caps(before.detector, images):
-        edits = {key: str(_CAP_STEP * ceil(most / _CAP_STEP)) for key, most in caps.items()}
+        edits = {key: str(round_up_to(most, _CAP_STEP)) for key, most in caps.items()}
         change = f"up to {max(map(int, edits.values()))}"
         frees = before.over_max_detections / before.evaluated
         plans.append(Plan("more detections", change, edits, frees=frees))
-    drawn, table, frees = before.augmented, before.detector.training or Training(), 0.0
-    if drawn and (lost := drawn.skipped["over-max-boxes"]):
-        frees = lost / (lost + drawn.evaluated)
+    frees = before.augmented.over_cap if before.augmented else 0
     if frees or before.dropped["over-max-boxes"]:
-        most = str(np.bincount(images.image).max() * (4 if isinstance(table.crop, Mosaic) else 1))
+        is_mosaic = isinstance((before.detector.training or Training()).crop, Mosaic)
+        most = str(images.boxes_per_image.max() * (IN_MOSAIC if is_mosaic else 1))
         plans.append(Plan("more boxes", f"up to {most}", {"training.max_boxes": most}, frees=frees))
     return plans
 
@@ -99,4 +99,4 @@ def _tile_sides(before: Coverage, input_shape: Shape) -> list[int]:
     enough = _CELLS_ACROSS * min(before.detector.grid.strides)
     while spans[-1] > min(max(input_shape), min(input_shape) * own_size(before) / enough):
         spans.append(spans[-1] / 2)
-    return sorted({_TILE_STEP * ceil(span / _TILE_STEP) for span in spans}, reverse=True)
+    return sorted({round_up_to(ceil(span), BACKBONE_STRIDE) for span in spans}, reverse=True)

@@ -6,19 +6,21 @@ Overrides are text, exactly as it is typed, so what is scored is what the user i
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import median
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from anchorcli.analysis.counts import Counts
 from anchorcli.base.shapes import Shape
-from anchorcli.base.text import shell_word
 from anchorcli.detector.file import from_tables, to_tables
 from anchorcli.detector.model import Detector
-from anchorcli.detector.overrides import SHORTHANDS, apply_overrides
+from anchorcli.detector.overrides import SHORTHANDS, apply_overrides, as_options
 from anchorcli.detector.recipes.kind import Changes, FinerLevel, times
 from anchorcli.detector.resize import Letterbox, ShortSide
 from anchorcli.detector.training import SideRange, Training
 
 Edits: TypeAlias = dict[str, str]
+Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 
 WORTHWHILE = 0.01
 """The least change in a share of the boxes that is worth a word, whether a gain or a loss. This is
@@ -91,6 +93,38 @@ class Plan:
         return " ".join(options)
 
 
+@dataclass(frozen=True, eq=False)
+class Remedy(Counts):
+    """The coverage in training after one remedy, or after a pair of them."""
+
+    name: str
+    change: str
+    """What was changed, in words."""
+    options: str
+    """The options that give these figures, in place of any that set the same thing. It is empty
+    if the images themselves have to change."""
+    lines: tuple[str, ...]
+    """The same in the words of the framework or the slicer, under comments that say where."""
+    helps: bool
+    """Whether it is worthwhile, and `fit` has no objection."""
+    verdict: Recommendation | None
+    reason: str
+    """If it moves the anchors, what `fit` would say of them, and why."""
+    anchors: float
+    pixels: float
+    """The mean anchors and input pixels per image."""
+    cost: float
+    """`anchors` over what it is now."""
+    median_size: float
+    under_8_px: float
+    """The boxes' median size in the input, and the share of them under 8 px."""
+    over_max_detections: int
+    by_class: dict[str, Counts]
+    by_size: dict[str, Counts]
+    loses: tuple[str, ...]
+    """The keys of `by_size` whose covered share falls by a point or more."""
+
+
 def edited(detector: Detector, edits: Edits) -> Detector:
     """The detector with `edits`, or an error if they make no valid one."""
     return from_tables(apply_overrides(to_tables(detector), edits)) if edits else detector
@@ -129,7 +163,7 @@ def more_scales(detector: Detector) -> Edits:
         {(a.size or 1) * (a.scale or 1) for level in detector.base_anchors for a in level}
     )
     steps = [large / small for small, large in pairwise(sizes)] or [2]
-    return _recipe_edits(detector.recipe.more_scales(median(steps) ** 0.5))
+    return _recipe_edits(detector.recipe.more_scales(float(np.median(steps)) ** 0.5))
 
 
 def finer_level(detector: Detector) -> Edits:
@@ -161,16 +195,6 @@ def larger_input(detector: Detector, factor: int) -> Edits:
     else:
         keys["training.sizes"] = table.sizes
     return _edits({key: times(side, factor) for key, side in keys.items() if side})
-
-
-def as_options(edits: Edits) -> list[str]:
-    """The command-line options that make `edits`, quoted for the user's shell."""
-    return [
-        f"--{key} {shell_word(text)}"
-        if key in SHORTHANDS
-        else f"--set {shell_word(f'{key}={text}')}"
-        for key, text in edits.items()
-    ]
 
 
 def _edits(keys: dict[str, Any]) -> Edits:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import PurePath
 
@@ -12,10 +12,9 @@ from anchorcli.analysis.counts import Counts, size_groups
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.fitting.advice import reason
 from anchorcli.analysis.fitting.judge import Judge, Judgment
-from anchorcli.analysis.fitting.verdict import Recommendation
 from anchorcli.analysis.limits import over_max_detections
 from anchorcli.analysis.plans import own_size, plans_for, raised_caps
-from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE, Plan, edited
+from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE, Plan, Remedy, edited
 from anchorcli.analysis.views import Study, View
 from anchorcli.base.arguments import checked
 from anchorcli.base.errors import InputError
@@ -35,38 +34,6 @@ boxes, they chose what all of the boxes did."""
 _MOST_OF_THE_GAIN = 2 / 3
 """Smaller tiles cost more, so the largest that give this share of the best gain are chosen."""
 _NO_PLAN = Plan()
-
-
-@dataclass(frozen=True, eq=False)
-class Remedy(Counts):
-    """The coverage in training after one remedy, or after a pair of them."""
-
-    name: str
-    change: str
-    """What was changed, in words."""
-    options: str
-    """The options that give these figures, in place of any that set the same thing. It is empty
-    if the images themselves have to change."""
-    lines: tuple[str, ...]
-    """The same in the words of the framework or the slicer, under comments that say where."""
-    helps: bool
-    """Whether it is worthwhile, and `fit` has no objection."""
-    verdict: Recommendation | None
-    reason: str
-    """If it moves the anchors, what `fit` would say of them, and why."""
-    anchors: float
-    pixels: float
-    """The mean anchors and input pixels per image."""
-    cost: float
-    """`anchors` over what it is now."""
-    median_size: float
-    under_8_px: float
-    """The boxes' median size in the input, and the share of them under 8 px."""
-    over_max_detections: int
-    by_class: dict[str, Counts]
-    by_size: dict[str, Counts]
-    loses: tuple[str, ...]
-    """The keys of `by_size` whose covered share falls by a point or more."""
 
 
 @checked

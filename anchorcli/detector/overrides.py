@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from anchorcli.base.errors import InputError, option, worded
-from anchorcli.base.text import parse_nested, parse_number, parse_numbers
+from anchorcli.base.text import parse_nested, parse_number, parse_numbers, shell_word
 from anchorcli.detector.anchor_lists import anchor_groups, anchors_file
 from anchorcli.detector.file import Tables
 from anchorcli.detector.grid import BACKBONE_STRIDE
@@ -45,8 +45,7 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
         overrides.items(), key=lambda item: not key_of(item[0]).startswith(("grid", "anchors.unit"))
     ):
         try:
-            # `anchors` is both a shorthand and the name of a table.
-            if name in SHORTHANDS and not (name == "anchors" and _is_table(value)):
+            if _is_shorthand(name, value):
                 _set(tables, SHORTHANDS[name], _shorthand(tables, name, value))
             else:
                 _set(tables, name, _typed(value) if isinstance(value, str) else value)
@@ -58,6 +57,16 @@ def apply_overrides(tables: Tables, overrides: Mapping[str, Any]) -> Tables:
     return tables
 
 
+def as_options(overrides: Mapping[str, str]) -> list[str]:
+    """The command-line options that make `overrides`, quoted for the user's shell."""
+    return [
+        f"--{name} {shell_word(text)}"
+        if _is_shorthand(name, text)
+        else f"--set {shell_word(f'{name}={text}')}"
+        for name, text in overrides.items()
+    ]
+
+
 def _follow_coarsest_level(original: Tables, tables: Tables) -> None:
     """An input that had to be a multiple of the coarsest stride needs less once that level goes."""
     before, after = (_valid(each, "grid", "strides", list[int]) for each in (original, tables))
@@ -65,8 +74,10 @@ def _follow_coarsest_level(original: Tables, tables: Tables) -> None:
         tables["input"]["multiple_of"] = gcd(max(before), lcm(BACKBONE_STRIDE, *after))
 
 
-def _is_table(value: Any) -> bool:
-    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+def _is_shorthand(name: str, value: Any) -> bool:
+    """`anchors` is both a shorthand and the name of a table."""
+    table = isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+    return name in SHORTHANDS and not (name == "anchors" and table)
 
 
 def _set(tables: Tables, path: str, value: Any) -> None:

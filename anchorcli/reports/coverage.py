@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
+from anchorcli.analysis.remedies import Remedy
 from anchorcli.analysis.views import Augmented, View
-from anchorcli.analysis.what_if import Remedy
 from anchorcli.matching import STATUSES, rule_of
 from anchorcli.reports.coverage_screen import screen
 from anchorcli.reports.description import Report, Table

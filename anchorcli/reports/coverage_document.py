@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from anchorcli.analysis.coverage import Coverage, coverage
-from anchorcli.analysis.what_if import Remedy, what_if
+from anchorcli.analysis.remedies import Remedy
+from anchorcli.analysis.what_if import what_if
 from anchorcli.base.files import PathLike
 from anchorcli.base.text import counted, percent
 from anchorcli.detector.file import to_toml

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textwrap import wrap
 
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.analysis.what_if import Remedy
+from anchorcli.analysis.remedies import Remedy
 from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.words import cause, terms, what_helps
 from anchorcli.reports import comparison, narration

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Found, Recall
-from anchorcli.analysis.what_if import Remedy
+from anchorcli.analysis.remedies import Remedy
 from anchorcli.base.text import named_levels, percent
 from anchorcli.matching.words import passing
 from anchorcli.reports.description import Styled, Table, share

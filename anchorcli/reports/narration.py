@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from anchorcli.analysis.counts import Counts
 from anchorcli.analysis.coverage import Coverage
-from anchorcli.analysis.remedies import WORTHWHILE
-from anchorcli.analysis.what_if import Remedy
+from anchorcli.analysis.remedies import WORTHWHILE, Remedy
 from anchorcli.base.text import counted, in_pixels, percent, short_number
 from anchorcli.matching.words import cause, passes
 

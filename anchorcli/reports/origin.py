@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import anchorcli
 from anchorcli.base.public_names import file_name
 from anchorcli.base.text import shell_word
+from anchorcli.detector.overrides import as_options
 from anchorcli.detector.source import Source
 
 
@@ -47,8 +48,6 @@ class Origin(NamedTuple):
         """The options that changed the detector, as they are typed, with files by name alone."""
         if not (self.overrides or self.hyp):
             return []
-        from anchorcli.analysis.remedies import as_options
-
         overrides = {
             key: file_name(value) if os.path.isfile(value) else value
             for key, value in self.overrides.items()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from anchorcli.analysis.coverage import Coverage
 from anchorcli.analysis.predictions.recall import Recall
-from anchorcli.analysis.what_if import Remedy
+from anchorcli.analysis.remedies import Remedy
 from anchorcli.base.errors import InputError
 from anchorcli.base.files import is_stream
 from anchorcli.base.public_names import file_name, public_names, without_folders

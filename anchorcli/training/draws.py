@@ -33,7 +33,7 @@ _CORNER_SHIFT = 0.1
 """YOLOX's `translate`. About the center, such a shift hardly changes which boxes are shown."""
 _BEFORE_THE_JOINT = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)
 """Whether each image of a mosaic, in the loaders' order, is left of the joint, and above it."""
-_IN_MOSAIC = len(_BEFORE_THE_JOINT)
+IN_MOSAIC = len(_BEFORE_THE_JOINT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +170,7 @@ class Loader(NamedTuple):
         else:
             order, slot = stable_sort(slots[draw])
             dropped = np.empty(len(draw), np.int8)
-            dropped[order] = drop_codes(table, cut.take(order, 0), slot // _IN_MOSAIC, lost[order])
+            dropped[order] = drop_codes(table, cut.take(order, 0), slot // IN_MOSAIC, lost[order])
         visible = ((placed - shift) / scale).clip(0, np.tile(sides, 2))
         return Drawn(Inputs(cut, draw, shapes, filled), dropped, cropped, visible, placed)
 
@@ -205,8 +205,8 @@ class Loader(NamedTuple):
         elif isinstance(table.crop, tables.Mosaic):
             offset, before = rng.random(whole.shape) - 0.5, rng.random(whole.shape) < 0.5
             if slots is not None:
-                offset = offset.take(slots // _IN_MOSAIC, 0, mode="wrap")
-                before = _BEFORE_THE_JOINT[slots % _IN_MOSAIC]
+                offset = offset.take(slots // IN_MOSAIC, 0, mode="wrap")
+                before = _BEFORE_THE_JOINT[slots % IN_MOSAIC]
             # A mosaic is twice as large as the input, so it reaches this far from its center.
             center, reach = whole / 2, whole * zoom[:, None]
             if table.crop.pivot == "corner":
@@ -233,10 +233,10 @@ def _mosaic_slots(rng: Generator, quantile: Floats, labeled: float) -> Ints:
     """(D,) each draw's place in a row of mosaics of four, whose images have about one zoom."""
     # Images without boxes leave gaps between the draws.
     row = rng.geometric(labeled, len(quantile)).cumsum() - 1
-    mosaic, place = np.divmod(row[quantile.argsort().argsort()], _IN_MOSAIC)
+    mosaic, place = np.divmod(row[quantile.argsort().argsort()], IN_MOSAIC)
     # Each mosaic starts at a random corner, so that no image always has the same one.
-    turn = rng.integers(_IN_MOSAIC, size=len(quantile)).take(mosaic, mode="wrap")
-    slots: Ints = mosaic * _IN_MOSAIC + (place + turn) % _IN_MOSAIC
+    turn = rng.integers(IN_MOSAIC, size=len(quantile)).take(mosaic, mode="wrap")
+    slots: Ints = mosaic * IN_MOSAIC + (place + turn) % IN_MOSAIC
     return slots
 
 

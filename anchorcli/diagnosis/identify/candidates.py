@@ -14,7 +14,7 @@ from anchorcli.base.shapes import Shape
 from anchorcli.base.text import shell_word
 from anchorcli.detector.dimensions import Grids
 from anchorcli.detector.model import Detector
-from anchorcli.detector.overrides import SHORTHANDS
+from anchorcli.detector.overrides import as_options
 from anchorcli.detector.presets import DEFAULT_PRESET, preset_names, preset_source
 from anchorcli.detector.recipes import ScaledRecipe
 from anchorcli.detector.source import Source
@@ -184,9 +184,5 @@ def _same_grids(detector: Detector, side: int) -> tuple[int, int]:
 
 
 def _command(name: str, shape: Shape, edits: Mapping[str, str]) -> str:
-    words = ["anchorcli", "export", "-p" if name in preset_names() else "-c", name]
-    words += ["--shape", str(shape)]
-    for key, value in edits.items():
-        shorthand = key in SHORTHANDS and not value.startswith("{")
-        words += [f"--{key}", value] if shorthand else ["--set", f"{key}={value}"]
-    return " ".join(map(shell_word, words))
+    detector = f"{'-p' if name in preset_names() else '-c'} {shell_word(name)}"
+    return " ".join([f"anchorcli export {detector} --shape {shape}", *as_options(edits)])

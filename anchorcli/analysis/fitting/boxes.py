@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from functools import cached_property
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -26,6 +27,15 @@ _MOST_DRAWN = 16_000
 _RARE_CLASS = 30
 """A class with fewer boxes than this counts for less than the others, in proportion,
 since its share is mostly luck."""
+
+
+class BoxGroup(NamedTuple):
+    """The positions of some appearances, and how many different boxes they are of."""
+
+    by: Grouping | None
+    name: str | None
+    rows: Ints
+    boxes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +113,19 @@ class Boxes:
         ends = np.bincount(group, minlength=len(names)).cumsum()[:-1]
         parts = np.split(shown[np.argsort(group, kind="stable")], ends)
         return ((name, part) for name, part in zip(names, parts, strict=True) if len(part))
+
+    @cached_property
+    def all_groups(self) -> dict[View, list[BoxGroup]]:
+        """For each view that differs, all of its appearances, and then each size and class."""
+        found = {}
+        for view, number in self.views.items():
+            if view == "training" or number != self.views["training"]:
+                groups = [(by, *group) for by in self.groupings for group in self.groups(view, by)]
+                found[view] = [
+                    BoxGroup(by, name, rows, len(np.unique(self.row[rows])))
+                    for by, name, rows in [(None, None, self.in_view(view)), *groups]
+                ]
+        return found
 
 
 def _joined(parts: Sequence[Inputs]) -> Inputs:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +27,6 @@ from anchorcli.matching import Inputs
 _ADDITION_LEAD = 0.1
 """How much more than a recommended move an addition has to gain, to be worth its cost. This is a
 judgment: it takes a new head and a third more anchors, so it should bring twice `LEAST_GAIN`."""
-_ESTIMATE_ERROR = 0.07
-"""How far a remedy's gain may lie above the estimate from the search's sample. It was at most 0.048
-for five presets on five public datasets."""
 
 
 class Addition(NamedTuple):
@@ -160,11 +156,6 @@ class _Fitter:
         self.judge, self.current = judge, judge.current
         self.searched = judge.boxes.subset(~judge.held)
 
-    @cached_property
-    def sample(self) -> Sample:
-        random = np.random.default_rng([self.judge.seed, 2])
-        return Sample(self.current, self.current, self.judge.goal, self.searched, random)
-
     def moved(self, starts: Sequence[Detector]) -> _Candidate:
         """The result of a search from `starts`, which is then adjusted to all the images."""
         judge, current, seen = self.judge, self.current, ~self.judge.held
@@ -182,20 +173,25 @@ class _Fitter:
 
     def added(self) -> _Candidate | None:
         """The best addition to the current anchors, if any can be made."""
-        if (detector := best_extension(self.current, self.sample)) is None:
+        random = np.random.default_rng([self.judge.seed, 2])
+        sample = Sample(self.current, self.current, self.judge.goal, self.searched, random)
+        if (detector := best_extension(self.current, sample)) is None:
             return None
-        found = self._judged(detector)
+        found = self._judged(detector, self.judge.tested(detector))
         # Nothing moves, so no box is put at risk.
         return found._replace(verdict=replace(found.verdict, needed_gain=LEAST_GAIN))
 
     def best_with_remedies(self, best: _Candidate, before: Matched) -> _Candidate:
         """`best`, unless the judge prefers the anchors of a remedy that `what_if` may offer."""
+        if 1 - self.judge.covered < LEAST_GAIN and not self.judge.replaced:
+            return best
         wanted = remedies.names_for(before.figures().reasons)
         for plan in (plan for plan in remedies.resizes(self.current) if plan.name in wanted):
             with suppress(InputError):
                 detector = remedies.edited(self.current, plan.edits)
-                if self._may_beat(detector, best.verdict):
-                    other = self._judged(detector)
+                tested = self.judge.tested(detector)
+                if self._may_beat(self.judge.gain(tested), best.verdict):
+                    other = self._judged(detector, tested)
                     # A near tie goes to the search, whose closer fit the gain does not show.
                     if _rank(other.verdict) > _rank(best.verdict, lead=remedies.WORTHWHILE):
                         best = other
@@ -213,19 +209,14 @@ class _Fitter:
         more, now = (each.lattice(skip_empty=True).total for each in (added.detector, self.current))
         return Addition(added.detector.per_cell, more / now, added.after, added.gain)
 
-    def _may_beat(self, detector: Detector, best: Judgment) -> bool:
-        """A quick test, which spares most remedies the real matcher."""
-        to_beat = best.overall_gain
-        if best.recommendation != "change":
-            if self.judge.replaced:
-                return True
-            to_beat = LEAST_GAIN if best.worse else min(to_beat, best.needed_gain)
-        if 1 - self.judge.covered < max(to_beat, LEAST_GAIN):
-            return False
-        return self.sample.gain(detector) + _ESTIMATE_ERROR >= to_beat
+    def _may_beat(self, gain: Gain, best: Judgment) -> bool:
+        """A test of the held-out `gain`, which spares most remedies the other images."""
+        if best.recommendation != "change" and (self.judge.replaced or gain.mean >= LEAST_GAIN):
+            return True
+        return gain.high is None or gain.high > best.overall_gain
 
-    def _judged(self, detector: Detector) -> _Candidate:
-        effect, tested = self.judge.effect(detector), self.judge.tested(detector)
+    def _judged(self, detector: Detector, tested: Matched) -> _Candidate:
+        effect = self.judge.effect(detector)
         return _Candidate(self.judge.verdict(effect, tested), effect, tested)
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from anchorcli.base.arrays import Bools, Floats
+from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, setting
 from anchorcli.detector.model import Detector
 from anchorcli.matching import rule_of
@@ -71,16 +71,6 @@ def support_cost(before: Floats, after: Floats) -> Floats:
     # Adding 1 keeps the luck of a box's position from mattering where positives are few.
     halvings: Floats = np.log2(_FREE_LOSS * (before + 1) / (after + 1))
     return HALVING_COST * np.maximum(halvings, 0)
-
-
-def box_gain(goal: Goal, was: Bools, now: Bools, had: Floats, has: Floats) -> Floats:
-    """1 for a box that becomes covered, -1 for the reverse, or else minus the cost to it.
-
-    `had` and `has` are its support, whose loss was measured to hurt only under an IoU threshold.
-    """
-    cost = np.minimum(support_cost(had, has), 1) if goal.by_iou_threshold else 0.0
-    gains: Floats = now * (1 - cost) - was
-    return gains
 
 
 def goal_of(detector: Detector) -> Goal:

@@ -118,15 +118,10 @@ def _find_harms(before: Matched, after: Matched, boxes: Boxes) -> Iterator[tuple
     """Each harm in each view, with the positions of its boxes."""
     had, has = support(before, after)
     was, now = before.covered, after.covered
-    for view, number in boxes.views.items():
-        if view == "inference" and number == boxes.views["training"]:
-            continue
-        shown = boxes.in_view(view)
-        least = max(_GROUP_BOXES, _GROUP_SHARE * len(np.unique(boxes.row[shown])))
-        groups: list[tuple[Grouping | None, str | None, Ints]] = [(None, None, shown)]
-        groups += [(by, *group) for by in boxes.groupings for group in boxes.groups(view, by)]
-        for by, name, rows in groups:
-            if len(np.unique(boxes.row[rows])) < least:
+    for view, groups in boxes.all_groups.items():
+        least = max(_GROUP_BOXES, _GROUP_SHARE * groups[0].boxes)
+        for by, name, rows, count in groups:
+            if count < least:
                 continue
             covered, drop = was[rows].mean(), _GROUP_DROP if by else _OVERALL_DROP
             # Losing positives was measured to hurt only under an IoU threshold.

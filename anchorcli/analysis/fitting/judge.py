@@ -134,6 +134,11 @@ class Judge:
         """What it does to the images that it is judged on."""
         return Matched.of(detector, self.goal, self.judged)
 
+    def gain(self, now: Matched) -> Gain:
+        """The gain on the images that it is judged on."""
+        random = np.random.default_rng([self.seed, 3])
+        return paired_gain(box_gains(self.was, now), self.judged.weight, self.judged.image, random)
+
     def verdict(self, effect: Effect, now: Matched | None = None) -> Judgment:
         """The verdict on the anchors that have this `effect`.
 
@@ -142,13 +147,13 @@ class Judge:
         detector, judged, was = effect.detector, self.judged, self.was
         now, shown = now or self.tested(detector), judged.in_view("training")
         rise = (now.covered * 1.0 - (was.covered if was else 0))[shown]
-        random = np.random.default_rng([self.seed, 3])
+        random = np.random.default_rng([self.seed, 4])
         checked = self._check(detector) if self.replaced else None
         return Judgment(
             detector=detector,
             before=was.subset(shown).figures() if was else None,
             after=now.subset(shown).figures(),
-            gain=paired_gain(box_gains(was, now), judged.weight, judged.image, random),
+            gain=self.gain(now),
             overall_gain=effect.gain,
             needed_gain=self.needed_gain,
             coverage_gain=paired_gain(rise, np.ones(len(rise)), judged.image[shown], random),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from anchorcli.analysis.fitting.boxes import Boxes
 from anchorcli.analysis.fitting.form import anchor_levels, log_sides
-from anchorcli.analysis.fitting.goal import Goal, box_gain
+from anchorcli.analysis.fitting.goal import Goal
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import from_xyxy, to_xyxy
@@ -80,7 +80,7 @@ class Sample:
         """(2, N) how much each box's coverage counts, and how much its closeness of fit."""
         inputs = _blurred(boxes.inputs.subset(rows), _BLUR / self.distinct ** (1 / 3), random)
         self.few = inputs.subset(slice(None, None, _SIZE // 256))
-        self._current, self._limited = current, start.recipe.limit_to_input
+        self._limited = start.recipe.limit_to_input
         self._inside = start.matching is not None and start.matching.discards == "crossing"
         self.view = _level_view(start, inputs, order, self._inside)
 
@@ -89,8 +89,8 @@ class Sample:
         self.support: Floats = np.zeros(_SIZE, np.float32)
         """(N,) each box's support under the current anchors."""
         if goal.threshold and not current.only_counts:
-            level = anchor_levels(current)
-            each = self.supports(_sides(current), level, slice(None))[0]
+            level, sides = anchor_levels(current), np.exp(log_sides(current.base_anchors))
+            each = self.supports(sides.astype(np.float32)[:, None, :, None], level, slice(None))[0]
             positives = (np.arange(len(strides))[:, None] == level) @ each
             credit = goal.level_credit(positives, strides).astype(np.float32)
             self._worth *= credit
@@ -119,29 +119,8 @@ class Sample:
         passes *= self._worth[:, columns][level] / _RAMP
         return passes
 
-    def gain(self, detector: Detector) -> float:
-        """An estimate of the gain of anchors that are as many as the current ones.
-
-        Without a threshold, only the matcher can tell, and the estimate is the most there is.
-        """
-        if not self.goal.threshold:
-            return 1
-        level, sides, columns = anchor_levels(detector), _sides(detector), slice(_SIZE // 4)
-        seen, weights = self.view.across(level, columns), self.weights[0, columns]
-        was, now = (
-            self.measure(seen, each)[0].max(0) >= self.goal.threshold
-            for each in (_sides(self._current), sides)
-        )
-        support = self.supports(sides, level, columns)[0].sum(0)
-        gains = box_gain(self.goal, was, now, self.support[columns] * was, support)
-        return float(np.average(gains, weights=weights))
-
     def _pixels(self, seen: LevelView, sides: Floats) -> Floats:
         return np.minimum(sides * seen.unit, seen.frame) if self._limited else sides * seen.unit
-
-
-def _sides(detector: Detector) -> Floats:
-    return np.exp(log_sides(detector.base_anchors)).astype(np.float32)[:, None, :, None]
 
 
 def _density(goal: Goal, strides: Floats) -> Floats:

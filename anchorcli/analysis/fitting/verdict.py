@@ -1,13 +1,14 @@
 """What the real matcher makes of a fit's boxes, and whether a gain is more than noise."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from anchorcli.analysis.counts import Counts, count_all
 from anchorcli.analysis.fitting.boxes import Boxes
-from anchorcli.analysis.fitting.goal import Goal, box_gain
+from anchorcli.analysis.fitting.goal import Goal, support_cost
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, rule_of
@@ -113,6 +114,11 @@ class Matched(Outcomes):
             by_level=kept * by_level,
         )
 
+    @cached_property
+    def credit(self) -> Floats:
+        """(L, M) what a positive on each level adds to the support of a box that is covered."""
+        return self.goal.level_credit(self.by_level, self.strides) * self.covered
+
     def subset(self, rows: Ints | Bools) -> Self:
         """The outcomes of some of the boxes."""
         return replace(self, **{key: getattr(self, key)[..., rows] for key in _PER_BOX})
@@ -134,15 +140,18 @@ class Matched(Outcomes):
 
 def support(before: Matched, after: Matched) -> tuple[Floats, Floats]:
     """Each box's support before and after. It is 0 for a box that was not covered before."""
-    credit = before.goal.level_credit(before.by_level, before.strides) * before.covered
-    return (credit * before.by_level).sum(0), (credit * after.by_level).sum(0)
+    had, has = (np.einsum("lm,lm->m", before.credit, each.by_level) for each in (before, after))
+    return had, has
 
 
 def box_gains(before: Matched | None, after: Matched) -> Floats:
-    """(M,) what each box gains by going from one outcome to the other."""
+    """(M,) 1 for a box that becomes covered, -1 for the reverse, or else minus the cost to it."""
     if before is None:
         return after.covered.astype(float)
-    return box_gain(before.goal, before.covered, after.covered, *support(before, after))
+    # Losing support was measured to hurt only under an IoU threshold.
+    cost = np.minimum(support_cost(*support(before, after)), 1) * before.goal.by_iou_threshold
+    gains: Floats = after.covered * (1 - cost) - before.covered
+    return gains
 
 
 def paired_gain(rise: Floats, weight: Floats, image: Ints, random: np.random.Generator) -> Gain:

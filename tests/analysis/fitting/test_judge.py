@@ -217,13 +217,6 @@ def test_the_loaders_draws_are_bounded():
     assert len(boxes.in_view("augmented")) == pytest.approx(16_000, rel=0.05)
 
 
-def test_a_remedy_is_matched_unless_its_estimate_is_far_behind(judged):
-    fitter = fitting._Fitter(Judge(RETINANET, HALF_COVERED, None, None, 0))
-    # The current anchors gain nothing, and their estimate is exact.
-    for gain, tried in ((0.06, True), (0.08, False)):
-        assert fitter._may_beat(RETINANET, replace(judged, overall_gain=gain)) == tried
-
-
 def test_an_addition_is_offered_beside_a_change_only_if_it_gains_much_more(judged):
     fitter = fitting._Fitter(Judge(RETINANET, HALF_COVERED, None, None, 0))
     added = fitter.added().verdict.overall_gain

@@ -106,3 +106,9 @@ def test_a_flat_list_that_ignores_shared_masks_gets_a_note(capsys):
     flat = "11,15 22,26 38,57 80,83 136,170 340,320"
     assert main(["count", "-p", "yolov4-tiny", "--anchors", flat]) == 0
     assert "use an anchor on two levels" in capsys.readouterr().err
+
+
+def test_where_sizes_are_pixels_scales_from_four_up_are_a_frameworks_own():
+    assert load("torchvision-fasterrcnn", scales="3.9").recipe.scales == (3.9,)
+    with pytest.raises(InputError, match="scales of a framework's config"):
+        load("torchvision-fasterrcnn", scales="4")

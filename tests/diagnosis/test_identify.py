@@ -291,3 +291,8 @@ def test_shapes_up_to_three_times_as_wide_are_searched(width, found):
 def test_up_to_24_anchors_per_cell_are_searched(per_cell, found):
     result = identify(8400 * per_cell, among=["yolov5"], shape=640)
     assert bool(result.candidates) == found
+
+
+def test_a_round_count_over_a_thousand_is_no_cap_on_detections():
+    assert identify("1x1000x6").explanation
+    assert identify("1x1100x6").explanation is None

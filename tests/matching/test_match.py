@@ -227,7 +227,7 @@ def test_boxes_are_taken_for_fractions_up_to_one_and_a_half():
 def test_atss_wants_the_center_a_hundredth_of_a_pixel_inside():
     keys = {"matching": {"kind": "atss", "top_k": 4}}
     anchors = load("retinanet", keys, strides=[16], sizes=[16], scales=[1], ratios=[1])
-    inside, on_edge = ([[24 - gap, 0, 30, 16]] for gap in (0.02, 0.005))
+    inside, on_edge = ([[24 - gap, 0, 30, 16]] for gap in (0.011, 0.009))
     assert match(anchors.anchors((16, 64)), inside).positives.tolist() == [1]
     assert match(anchors.anchors((16, 64)), on_edge).positives.tolist() == [0]
 

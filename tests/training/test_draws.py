@@ -70,6 +70,24 @@ def test_a_mosaic_that_zooms_about_its_corner_shows_mostly_its_first_image():
     assert len(draws.objects) / draws.count == pytest.approx(((0.95 + 0.025) / 2) ** 2, abs=0.006)
 
 
+def test_yolox_shifts_its_mosaic_by_up_to_a_tenth_of_the_input():
+    # The joint starts at 50 px, and an image that lies before it ends there.
+    detector = trained(crop={"kind": "mosaic", "pivot": "corner"})
+    crops = sample_crops([[40, 40, 60, 60]], 100, 20_000, detector=detector)
+    assert 40 <= crops.placed[:, 2].min() < 42.5
+
+
+def test_ssd_tries_forty_patches_before_it_draws_another_mode():
+    # Only a patch at the very left holds this center. The other mode is the whole image.
+    width, height = np.mgrid[30:100, 30:100]
+    rows = (np.minimum(100 - height, 50) - np.maximum(51 - height, 0) + 1) / (101 - height)
+    moderate = (width <= 2 * height) & (height <= 2 * width)
+    passes = 1 - (1 - (moderate * rows / (101 - width)).mean()) ** 40
+    detector = trained(crop={"kind": "ssd", "min_ious": [0]})
+    crops = sample_crops([[0, 50, 1, 51]], 100, 20_000, detector=detector)
+    assert np.mean(crops.min_iou == 0) == pytest.approx(passes / (1 + passes), abs=0.01)
+
+
 def test_the_cap_on_boxes_counts_the_four_images_of_a_mosaic_together():
     # At this zoom a mosaic lies inside the input, and its joint is in the middle half of it. So the
     # boxes in the middle of each image are all shown: 4 x 10, of which 25 are kept.

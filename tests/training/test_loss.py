@@ -262,3 +262,10 @@ def test_outputs_may_have_their_anchors_last():
 def test_made_up_logits_that_add_up_to_one_are_not_taken_for_probabilities():
     logits = np.resize([[0.5, 0.3, 0.2], [0.6, 0.25, 0.15], [1, 0, 0]], (6, 3))
     assert multibox_loss(strip(), BOX, [1], np.zeros((6, 4)), logits).total > 0
+
+
+def test_logits_are_probabilities_only_if_they_are_varied_and_add_up_closely():
+    logits = np.resize([[0.5, 0.3, 0.2], [0.6, 0.25, 0.15], [0.9, 0.07, 0.03]], (6, 3))
+    with pytest.raises(InputError, match="probabilities"):
+        multibox_loss(strip(), BOX, [1], np.zeros((6, 4)), logits)
+    assert multibox_loss(strip(), BOX, [1], np.zeros((6, 4)), logits * 0.988).total > 0

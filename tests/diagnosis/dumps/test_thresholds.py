@@ -89,3 +89,14 @@ def test_a_short_array_may_stand_beside_the_anchors(tmp_path, length, taken):
     else:
         with pytest.raises(InputError, match="several arrays"):
             read_anchors(tmp_path / "a.js")
+
+
+@pytest.mark.parametrize(("largest", "quantized"), [(3.9, True), (4.1, False)])
+def test_only_fractions_are_taken_for_quantized(largest, quantized):
+    dump = AnchorDump.of(np.linspace(0, largest, 252).repeat(4).reshape(-1, 4))
+    assert (dump.rounding == pytest.approx(largest / 251 / 2)) == quantized
+
+
+def test_a_flat_list_of_fine_centers_in_fractions_is_read_in_pairs():
+    centers = [(x / 1024, y / 1024) for y in range(1, 21) for x in range(1, 1025)]
+    assert AnchorDump.of(np.ravel(centers)).values.shape == (20 * 1024, 2)

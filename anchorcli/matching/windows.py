@@ -37,12 +37,16 @@ class BoxAxis(NamedTuple):
         """The cell that holds `position`, or the nearest one; -1 on a level without cells."""
         return self.anchors.kept(np.floor(position))
 
+    @property
+    def nearest_cell(self) -> Floats:
+        """The kept cell whose center is nearest to each box's."""
+        return self.anchors.kept(np.rint(self.anchors.cell(self.center)))
+
     def nearest(self) -> tuple[Floats, Floats]:
         """The overlap and the anchor's length at the kept cell nearest to each box."""
         # Overlap only shrinks with distance, so this cell also has the best IoU.
         anchors = self.anchors
-        cell = anchors.kept(np.rint(anchors.cell(self.center)))
-        shared, length = anchors.overlap(cell, self.low, self.high)
+        shared, length = anchors.overlap(self.nearest_cell, self.low, self.high)
         return shared * (anchors.first <= anchors.last), length
 
     def overlapping(self, length: Floats) -> tuple[Floats, Ints]:

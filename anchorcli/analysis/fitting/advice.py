@@ -8,7 +8,7 @@ from anchorcli.analysis.fitting.verdict import LEAST_GAIN, LEAST_IMAGES, Gain
 from anchorcli.analysis.limits import AUTOANCHOR_RECALL
 from anchorcli.analysis.remedies import ENOUGH, WORTHWHILE
 from anchorcli.base.errors import option
-from anchorcli.base.text import percent
+from anchorcli.base.text import per_cell_text, percent
 
 if TYPE_CHECKING:
     from anchorcli.analysis.fitting.fit import Fit
@@ -77,11 +77,9 @@ def _has_little_to_gain(verdict: Judgment) -> bool:
 def _grounds(fit: "Fit") -> Iterator[str]:
     yield from map(str, fit.harms[int(fit.worse) : _MOST_HARMS])
     if fit.before and fit.gain.low is not None and not _has_little_to_gain(fit):
-        verb, interval = (
-            "rises" if fit.coverage_gain.mean > 0 else "goes",
-            _interval(fit.coverage_gain),
-        )
+        verb = "rises" if fit.coverage_gain.mean > 0 else "goes"
         was, now = percent(fit.before.share), percent(fit.after.share)
+        interval = _interval(fit.coverage_gain)
         yield f"Coverage {verb} from {was} to {now} on held-out images{interval}."
 
 
@@ -89,8 +87,7 @@ def _remarks(fit: "Fit") -> Iterator[str]:
     if fit.detector == fit.current:
         yield "Nothing better than the current anchors was found."
     elif (per_cell := fit.detector.per_cell) != fit.current.per_cell and not fit.worse:
-        counts = ", ".join(map(str, per_cell if len(set(per_cell)) > 1 else per_cell[:1]))
-        yield f"The network's head has to change to {counts} anchors per cell."
+        yield f"The network's head has to change to {per_cell_text(per_cell)} anchors per cell."
     if fit.autoanchor and fit.autoanchor.replaces and not fit.mends_autoanchor:
         yield f"{_replaced(fit)}. To keep them or the new ones, train with --noautoanchor."
     if (dropped := sum(fit.after.dropped.values()) / fit.after.evaluated) >= WORTHWHILE:

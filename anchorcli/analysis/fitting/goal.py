@@ -5,14 +5,13 @@ positives counts for less: half at twice the stride. In our training runs, accur
 support did, even though the boxes stayed covered.
 """
 
-from typing import Literal, NamedTuple
-
 import numpy as np
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, setting
 from anchorcli.detector.model import Detector
 from anchorcli.matching import rule_of
+from anchorcli.matching.rule import Measure
 
 HALVING_COST = 1 / 3
 """What halving a box's support costs, where covering a box is worth 1. A box with an eighth of
@@ -21,11 +20,8 @@ _FREE_LOSS = 0.8
 """A box can fall to this share of its support at no cost, since any move shifts a few positives."""
 
 
-class Goal(NamedTuple):
-    """How the matcher compares a box with an anchor, and its threshold (0 if it has none)."""
-
-    measure: Literal["best_iou", "concentric_iou", "fitness"]
-    threshold: float = 0
+class Goal(Measure):
+    """What a fit makes of the matcher's measure."""
 
     @property
     def on_grid(self) -> bool:

@@ -13,12 +13,11 @@ from anchorcli.analysis.fitting.verdict import (
     Figures,
     Gain,
     Matched,
-    Recommendation,
     box_gains,
     paired_gain,
 )
 from anchorcli.analysis.limits import Autoanchor, autoanchor
-from anchorcli.analysis.remedies import WORTHWHILE
+from anchorcli.analysis.remedies import WORTHWHILE, Recommendation
 from anchorcli.base.arrays import Bools, Ints
 from anchorcli.base.errors import InputError
 from anchorcli.base.results import Result

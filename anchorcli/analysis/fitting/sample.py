@@ -12,6 +12,7 @@ from anchorcli.analysis.fitting.goal import Goal
 from anchorcli.base.arithmetic import Numbers
 from anchorcli.base.arrays import Floats, Ints
 from anchorcli.base.boxes import from_xyxy, to_xyxy
+from anchorcli.base.limits import MAX_COORDINATE
 from anchorcli.detector.lattice import unit_pixels
 from anchorcli.detector.model import Detector
 from anchorcli.matching import Inputs
@@ -157,7 +158,7 @@ def _level_view(detector: Detector, inputs: Inputs, order: Ints, inside: bool) -
     room = [np.minimum(x.center, width - x.center), np.minimum(y.center, height - y.center)]
     rows, columns = inputs.shapes[image].T
     fields = (
-        [np.clip(side.high - side.low, 1e-3, 1e9) for side in (x, y)],
+        [np.clip(side.high - side.low, 1e-3, MAX_COORDINATE) for side in (x, y)],
         unit_pixels(detector.recipe.unit, rows, columns, y.anchors.axis, x.anchors.axis),
         [_distance(x), _distance(y)],
         [width, height] if inside or detector.recipe.limit_to_input else [0, 0],
@@ -167,11 +168,8 @@ def _level_view(detector: Detector, inputs: Inputs, order: Ints, inside: bool) -
 
 
 def _distance(side: BoxAxis) -> Floats:
-    anchors = side.anchors
-    cell = anchors.kept(np.rint(anchors.cell(side.center)))
-    return np.where(
-        anchors.first <= anchors.last, np.abs(anchors.axis.center(cell) - side.center), 1e9
-    )
+    distance = np.abs(side.anchors.axis.center(side.nearest_cell) - side.center)
+    return np.where(side.anchors.first <= side.anchors.last, distance, MAX_COORDINATE)
 
 
 def _collapsed(pair: Sequence[Numbers], levels: int, boxes: int) -> Floats:

@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from anchorcli.analysis.counts import Counts, count_all
 from anchorcli.analysis.fitting.boxes import Boxes
 from anchorcli.analysis.fitting.goal import Goal, support_cost
+from anchorcli.analysis.remedies import Recommendation
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.detector.model import Detector
 from anchorcli.matching import REASONS, rule_of
 from anchorcli.matching.batch import Batch, in_batches
 from anchorcli.matching.inputs import DROPS
 from anchorcli.matching.rule import Outcomes
-
-Recommendation: TypeAlias = Literal["change", "keep", "too-little-data"]
 
 LEAST_IMAGES = 20
 """With fewer held-out images than this, a bootstrap says little."""

@@ -15,8 +15,8 @@ from anchorcli.datasets.files import (
     head_of,
     is_image_list,
     is_own_table,
-    is_split_list,
     label_texts,
+    may_be_split_list,
     path_parts,
     stem,
 )
@@ -102,7 +102,7 @@ def find_in_folder(folder: str, wanted: str | None) -> Inventory:
     found: dict[str, list[str]] = {}
     undecided: list[str] = []
     unknown: dict[str, Described] = {}
-    for paths in _groups(everything):
+    for paths in _groups(everything, glance):
         by_format = _by_format(paths, glance, wanted)
         for name, files in by_format.items():
             found.setdefault(name, []).extend(files)
@@ -163,7 +163,7 @@ def _other_kind(head: str) -> str | None:
     return next((kind for kind, pattern in _OTHER_KINDS.items() if re.search(pattern, head)), None)
 
 
-def _groups(paths: list[str]) -> Iterator[list[str]]:
+def _groups(paths: list[str], glance: Callable[[str], _Glance]) -> Iterator[list[str]]:
     """`paths` by folder and suffix, without the text files that are known not to be labels."""
     groups: dict[tuple[str, str], list[str]] = {}
     for path in paths:
@@ -172,7 +172,8 @@ def _groups(paths: list[str]) -> Iterator[list[str]]:
         if suffix != ".txt":
             yield group
         elif "ImageSets" not in path_parts(folder)[-2:]:
-            yield [path for path in label_texts(group) if not is_split_list(path)]
+            lists = {path for path in filter(may_be_split_list, group) if glance(path).is_known}
+            yield [path for path in label_texts(group) if path not in lists]
 
 
 def _by_format(

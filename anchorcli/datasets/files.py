@@ -317,6 +317,6 @@ def is_image_list(head: str) -> bool:
     return not any(map(_COLUMNS.search, filterfalse(is_image, head.splitlines())))
 
 
-def is_split_list(path: str) -> bool:
-    """Whether a text file is a list of images. It is opened only if it is named like one."""
-    return path[:-4].lower().endswith(_LIST_ENDINGS) and is_image_list(head_of(path))
+def may_be_split_list(path: str) -> bool:
+    """Whether a text file is named like a list of images, such as `train.txt`."""
+    return path[:-4].lower().endswith(_LIST_ENDINGS)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -23,9 +22,9 @@ from anchorcli.datasets.files import (
     folders_above,
     head_of,
     is_image_list,
-    is_split_list,
     joined,
     label_texts,
+    may_be_split_list,
     quiet_listing,
     split_named,
     split_path,
@@ -160,7 +159,9 @@ def _in_folders_named(split: str, config: Config) -> list[str]:
 
 
 def _labels_under(folder: str) -> list[str]:
-    return list(filterfalse(is_split_list, label_texts(files_under(folder))))
+    texts = label_texts(files_under(folder))
+    lists = {path for path in filter(may_be_split_list, texts) if is_image_list(head_of(path))}
+    return [path for path in texts if path not in lists]
 
 
 def _listed(request: Request, path: str, bases: Sequence[str]) -> list[str]:

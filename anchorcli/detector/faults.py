@@ -18,7 +18,7 @@ Severity = Literal["error", "warning"]
 
 _MOSTLY_COVERED = 0.75
 """Cells that reach less of the input are an error. Half a stride leaves a quarter of it."""
-_ORDINARY_OBJECT = 1 / 4
+ORDINARY_OBJECT = 1 / 4
 """A side of this share of the input is neither tiny nor huge, so every detector must serve it."""
 _NOTABLE_GAP = 1.05
 """A gap is reported if its ends differ by this factor. A narrower one holds few objects."""
@@ -100,7 +100,7 @@ def _too_small(lattice: Lattice) -> _Problem:
     overlap = sum(a >= min(_sizes(b)) for a, b in zip(largest, levels[1:], strict=False))
     alike = levels[-1].stride > levels[0].stride and overlap > (len(levels) - 1) / 2
     # The last cell of an SSD is the whole input, so being smaller than that says nothing.
-    under_a_cell = max(largest) < min(cells[-1], side * _ORDINARY_OBJECT)
+    under_a_cell = max(largest) < min(cells[-1], side * ORDINARY_OBJECT)
     may_be_cells = largest[-1] * cells[-1] < _ABSURD * side
     if all(size < cell / 2 for size, cell in zip(largest, cells, strict=True)):
         seen = f"every anchor is under half a cell, the largest {_px(max(largest))} px"
@@ -226,9 +226,9 @@ def _unmatched_sizes(lattice: Lattice) -> _Problem:
         for small, large in pairwise(sizes)
         if large / factor > _NOTABLE_GAP * small * factor and small * factor < side
     ]
-    if sizes[0] / factor > side * _ORDINARY_OBJECT:
+    if sizes[0] / factor > side * ORDINARY_OBJECT:
         gaps.insert(0, f"under {_px(sizes[0] / factor)} px")
-    if sizes[-1] * factor < side * _ORDINARY_OBJECT:
+    if sizes[-1] * factor < side * ORDINARY_OBJECT:
         gaps.append(f"over {_px(sizes[-1] * factor)} px")
     if gaps:
         return (

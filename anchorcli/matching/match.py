@@ -22,7 +22,7 @@ from anchorcli.detector.model import Detector
 from anchorcli.detector.resize import Placement
 from anchorcli.matching.batch import Batch, Pairs, in_batches, winners
 from anchorcli.matching.inputs import DROPS, Inputs, box_notes, check_pixels
-from anchorcli.matching.rule import REASONS, STATUSES, Assignment, Outcomes
+from anchorcli.matching.rule import STATUSES, Assignment, Outcomes
 from anchorcli.matching.rules import rule_of
 from anchorcli.matching.windows import every_base
 
@@ -149,7 +149,8 @@ def match_placed(anchors: Anchors, boxes: Floats, placement: Placement, rejected
         return whole
     part = _match(anchors, inputs.boxes[kept], inputs.image[kept], None, filled)
     pairs, ignored = (np.stack([a[:, 0], kept[a[:, 1]]], 1) for a in (part.pairs, part.ignored))
-    outcomes = _merged([(np.arange(len(boxes)), whole), (kept, part)], dropped)
+    parts = [(np.arange(len(boxes)), whole), (kept, part)]
+    outcomes = _merged(parts, len(boxes)).dropping(dropped)
     return replace(whole, **vars(outcomes), pairs=pairs, ignored=ignored)
 
 
@@ -182,7 +183,7 @@ def _match(
         return numbered(batch, found.positives), numbered(batch, found.ignored)
 
     inputs = _inputs(anchors, boxes[order], image[order], filled)
-    found, parts = _assign(anchors.detector, inputs, lists, listed=True)
+    found, parts = run_rule(anchors.detector, inputs, lists, listed=True)
     pairs, ignored = map(np.concatenate, zip(np.empty((2, 0, 2), np.intp), *parts, strict=True))
     return Match(
         **vars(found.take(np.argsort(order))),
@@ -220,7 +221,7 @@ def match_inputs(
         on_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1)
         return found.usage.sum(0), np.count_nonzero(on_level, 0)
 
-    found, parts = _assign(detector, inputs, sums, listed=False, progress=progress)
+    found, parts = run_rule(detector, inputs, sums, listed=False, progress=progress)
     bases = sum((part[0] for part in parts), np.zeros(sum(detector.per_cell), int))
     levels = sum((part[1] for part in parts), np.zeros(len(detector.per_cell), int))
     return DatasetMatch(**vars(found), base_positives=bases, level_boxes=levels)
@@ -244,18 +245,16 @@ def match_dropping(
         levels = same[1].level_boxes + other.level_boxes
         return DatasetMatch(**vars(outcomes), base_positives=bases, level_boxes=levels)
 
-    whole = together(_merged([same, every], np.full_like(dropped, -1)), every[1])
-    return whole, together(_merged([same, every, kept], dropped), kept[1])
+    whole = together(_merged([same, every], len(dropped)), every[1])
+    return whole, together(_merged([same, every, kept], len(dropped)).dropping(dropped), kept[1])
 
 
-def _merged(parts: Sequence[tuple[Ints, Outcomes]], dropped: Ints) -> Outcomes:
-    """The outcomes of some rows each, where a later part wins and dropped boxes get no positive."""
-    iou, anchor, positives, reason = _unfilled(len(dropped))
+def _merged(parts: Sequence[tuple[Ints, Outcomes]], count: int) -> Outcomes:
+    """The outcomes of `count` boxes, from those of some rows each. A later part wins."""
+    iou, anchor, positives, reason = _unfilled(count)
     for rows, part in parts:
         iou[rows], anchor[rows] = part.best_iou, part.best_anchor
         positives[rows], reason[rows] = part.positives, part.reason_code
-    lost = np.flatnonzero(dropped >= 0)
-    positives[lost], reason[lost] = 0, REASONS.index(DROPS[0]) + dropped[lost]
     first = parts[0][1]
     return Outcomes(first.known, iou, anchor, positives, reason, has_statuses=first.has_statuses)
 
@@ -264,7 +263,7 @@ def _unfilled(count: int) -> tuple[Floats, Ints, Ints, Ints]:
     return np.empty(count), np.empty(count, int), np.empty(count, int), np.empty(count, np.int8)
 
 
-def _assign(
+def run_rule(
     detector: Detector,
     inputs: Inputs,
     keep: Callable[[Batch, Assignment], T],

@@ -1,8 +1,8 @@
 """What every matching rule provides, and what it finds: each box's status and reason."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,11 @@ class Outcomes(Result):
         return Outcomes(
             self.known, *columns, self.reason_code[rows], has_statuses=self.has_statuses
         )
+
+    def dropping(self, dropped: Ints) -> Self:
+        """These outcomes, but no positive for a box that has an index into `DROPS` in `dropped`."""
+        reason = np.where(dropped < 0, self.reason_code, REASONS.index(DROPS[0]) + dropped)
+        return replace(self, positives=self.positives * (dropped < 0), reason_code=reason)
 
     @property
     def covered(self) -> Bools:

@@ -14,6 +14,12 @@ from anchorcli.detector.recipes.kind import BaseAnchor, Series, Task
 
 MAX_FITTED_PER_CELL = 64
 
+_MOST_STARTS = 3
+"""Each start costs a short climb."""
+_ADDED_SIZES, _ADDED_RATIOS = (0.35, 0.42, 0.5, 0.6, 0.7, 1.4), (2, 4, 8)
+"""The additions that are tried. A size is a factor of the level's smallest."""
+_ROUNDED_GAP, _RAISE = 1.06, 1.01
+"""Printed numbers stay half of this gap apart. One that is closer is raised in steps of 1%."""
 _WIDEST = 1000
 """The largest factor that the gaps of a long series may span together."""
 
@@ -30,16 +36,16 @@ def starting_detectors(detector: Detector, per_cell: int | None) -> list[Detecto
     task = Task(detector.grid.strides, detector.input.shape, None if wanted == counts else wanted)
     starts = detector.recipe.fit_starts(task)
     # The splits come in order. Those at either end, all sizes or all ratios, are the least useful.
-    first = max((len(starts) - 3) // 2, 0)
-    return [replace(detector, recipe=recipe) for recipe in starts[first : first + 3]]
+    first = max((len(starts) - _MOST_STARTS) // 2, 0)
+    return [replace(detector, recipe=recipe) for recipe in starts[first : first + _MOST_STARTS]]
 
 
 def extended_detectors(detector: Detector) -> list[Detector]:
     """The detector with one more size on each level, or with two more ratios, in several ways."""
     recipe, levels = detector.recipe, len(detector.per_cell)
-    changes = [recipe.more_sizes(factor) for factor in (0.35, 0.42, 0.5, 0.6, 0.7, 1.4)]
+    changes = [recipe.more_sizes(factor) for factor in _ADDED_SIZES]
     if not (isinstance(recipe, ScaledRecipe) and recipe.squares_only):
-        changes += [recipe.more_ratios(ratio, levels) for ratio in (2, 4, 8)]
+        changes += [recipe.more_ratios(ratio, levels) for ratio in _ADDED_RATIOS]
     return [replace(detector, recipe=replace(recipe, **change)) for change in changes if change]
 
 
@@ -119,10 +125,10 @@ def _rounded(series: Series, values: Floats) -> Floats:
     def short(value: Floats) -> list[float]:
         return [max(round(v), 1) if v >= series.whole_from else float(f"{v:.3g}") for v in value]
 
-    kept, least = np.full((1, series.width), series.above), _step(series, 1.06) / 2
+    kept, least = np.full((1, series.width), series.above), _step(series, _ROUNDED_GAP) / 2
     for value in values.reshape(-1, series.width):
         while np.abs(np.log(kept / short(value))).max(1).min() < least:
-            value = value * 1.01
+            value = value * _RAISE
         kept = np.vstack([kept, short(value)])
     return kept[1:][np.argsort(kept[1:].prod(1), kind="stable")].ravel()
 

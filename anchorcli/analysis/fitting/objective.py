@@ -12,7 +12,7 @@ from anchorcli.analysis.fitting.form import anchor_levels, log_sides
 from anchorcli.analysis.fitting.goal import HALVING_COST, Goal, support_cost
 from anchorcli.analysis.fitting.sample import Sample
 from anchorcli.base.arrays import Floats, Ints
-from anchorcli.detector.faults import find_faults
+from anchorcli.detector.faults import ORDINARY_OBJECT, find_faults
 from anchorcli.detector.model import Detector
 from anchorcli.matching import match_inputs, rule_of
 
@@ -28,6 +28,8 @@ _NUDGES = np.exp(np.array([[1, -1, 0, 0], [0, 0, 1, -1]], np.float32) * _NUDGE)[
 """Factors that make an anchor wider, narrower, taller and shorter."""
 _STIFFNESS = 4
 """The weight of the penalty on anchors out of bounds, which holds them within a few percent."""
+_WIDEST_GAP = 1.9
+"""In reaches, between two sizes. A little under the 2 that `check` allows leaves room to round."""
 _LEAST_SIDE = 2
 """Pixels. The YOLO loaders drop a box that is no thicker than this."""
 _LEAST_STRIDES, _MOST_STRIDES = 1, 7.5
@@ -164,11 +166,10 @@ class Bounds:
         It wants an anchor within `reach` of every size up to the input's side, except beyond the
         smallest and the largest anchor, which only have to reach a quarter of that side.
         """
-        quarter = np.full((len(sizes), 1), self._side - log(4))
+        quarter = np.full((len(sizes), 1), self._side + log(ORDINARY_OBJECT))
         gaps = np.diff(sizes, prepend=quarter - reach, append=quarter + reach)
         gaps[:, 1:-1] *= sizes[:, :-1] + reach < self._side
-        # A little under twice the reach leaves room for rounding.
-        excess: Floats = np.maximum(gaps - 1.9 * reach, 0)
+        excess: Floats = np.maximum(gaps - _WIDEST_GAP * reach, 0)
         return excess
 
 

@@ -12,10 +12,10 @@ from anchorcli.analysis.fitting.goal import Goal, support_cost
 from anchorcli.analysis.remedies import Recommendation
 from anchorcli.base.arrays import Bools, Floats, Ints
 from anchorcli.detector.model import Detector
-from anchorcli.matching import REASONS, rule_of
-from anchorcli.matching.batch import Batch, in_batches
-from anchorcli.matching.inputs import DROPS
-from anchorcli.matching.rule import Outcomes
+from anchorcli.matching import REASONS
+from anchorcli.matching.batch import Batch
+from anchorcli.matching.match import run_rule
+from anchorcli.matching.rule import Assignment, Outcomes
 
 LEAST_IMAGES = 20
 """With fewer held-out images than this, a bootstrap says little."""
@@ -86,31 +86,24 @@ class Matched(Outcomes):
     @classmethod
     def of(cls, detector: Detector, goal: Goal, boxes: Boxes) -> Self:
         """Run the detector's matcher."""
-        rule = rule_of(detector)
 
-        def run(batch: Batch) -> tuple[Ints, Floats, Ints, Floats, Floats]:
-            found = rule.assign(batch, listed=False)
+        def measured(batch: Batch, found: Assignment) -> tuple[Floats, Floats]:
             measure = found.best_iou
             if not goal.on_grid:
                 sides = np.stack([batch.width, batch.height])[..., None]
                 measure = goal.compare(sides, np.stack(np.broadcast_arrays(*batch.sizes()))).max(1)
             by_level = np.add.reduceat(found.usage, batch.lattices.level_starts, 1, np.float64)
-            return found.reason_code, found.best_iou, found.best_anchor, measure, by_level.T
+            return measure, by_level.T
 
-        parts = zip(*in_batches(run, detector, boxes.inputs), strict=True)
-        reason, best_iou, best_anchor, measure, by_level = map(np.hstack, parts)
-        kept = boxes.dropped < 0
+        outcomes, parts = run_rule(detector, boxes.inputs, measured, listed=False)
+        measure, by_level = map(np.hstack, zip(*parts, strict=True))
         return cls(
-            known=True,
-            best_iou=best_iou,
-            best_anchor=best_anchor,
-            positives=kept * by_level.sum(0).astype(np.intp),
-            reason_code=np.where(kept, reason, REASONS.index(DROPS[0]) + boxes.dropped),
+            **vars(outcomes.dropping(boxes.dropped)),
             goal=goal,
             strides=np.array(detector.grid.strides, float),
-            passes=(reason < 0) | (reason == REASONS.index("crowded-out")),
+            passes=outcomes.covered | (outcomes.reason_code == REASONS.index("crowded-out")),
             measure=measure,
-            by_level=kept * by_level,
+            by_level=by_level * (boxes.dropped < 0),
         )
 
     @cached_property

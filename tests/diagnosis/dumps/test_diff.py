@@ -303,3 +303,16 @@ def test_squares_half_a_cell_off_are_not_taken_for_another_box_format():
 def test_centers_in_cells_may_reach_past_the_input():
     cells = [(x + 0.5, y + 0.5) for n in (52, 26, 13, 7) for y in range(n) for x in range(n)]
     assert diff(load("picodet"), cells, 416).verdict == "equivalent"
+
+
+def test_a_single_cell_whose_center_moved_has_another_step():
+    port = load("ssd300", {"grid.strides": [8, 16, 32, 64, 100, 280]})
+    result = diff(load("ssd300"), port)
+    assert result.causes == ("step",)
+    assert "A has 150 and B 140 px as its center" in result.details["step"]
+
+
+def test_detectors_without_a_shape_in_common_are_each_taken_at_their_own():
+    result = diff(load("ssd300"), load("ssd512"))
+    assert result.counts == (8732, 24564)
+    assert "compared A at 300x300 with B at 512x512." in result.notes

@@ -68,3 +68,17 @@ def test_a_crowd_of_areas_is_painted_as_they_are_one_by_one(canvas):
         singly.outline(box[None], RED, 1, opacity=0.3)
     canvas.outline(boxes, RED, 1, opacity=0.3)
     assert np.abs(np.array(canvas.image(), int) - singly.image()).max() <= 2
+
+
+@pytest.mark.parametrize(("gray", "dark_text"), [("#808080", False), ("#909090", True)])
+def test_a_light_tag_takes_dark_text(canvas, gray, dark_text):
+    canvas.labels(np.array([[10.0, 15, 30, 25]]), ["MMM"], gray)
+    assert (np.array(canvas.image()).min() < 100) == dark_text
+
+
+@pytest.mark.parametrize(("zoom", "sharp"), [(5, False), (6, True)])
+def test_pixels_that_are_much_enlarged_stay_squares(zoom, sharp):
+    canvas = Canvas(np.array([0.0, 0, 2, 1]), zoom, Pen(12, 2))
+    canvas.backdrop(Image.fromarray(np.array([[0, 255]], np.uint8)).convert("RGB"), Shape(1, 2))
+    row = np.array(canvas.image())[3, 3 : 3 + 2 * zoom]
+    assert (set(row.flat) == {0, 255}) == sharp

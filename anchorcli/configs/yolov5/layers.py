@@ -42,6 +42,8 @@ _RESIZING_NAME = re.compile(
 # Forks name their versions of a block after it, as in C3_CBAM or SimSPPF.
 _BLOCK_NAME = re.compile(r"C3|C2f|CSP|ELAN|SPP")
 _STRIDE_COMMENT = re.compile(r"(?i)p\d/(\d{1,3})")
+# Any other number where a stride belongs shows that the arguments are in another order.
+_LAYER_STRIDES = (1, 2, 4, 8, 16, 32)
 _FACTORS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(4))
 # The networks to try can multiply with each unsettled module. Past this many, the user is asked.
 _MAX_TRIES = 200
@@ -110,7 +112,8 @@ def trace(reading: Reading, layers: list[Layer], head: Layer) -> list[Fraction]:
         usual = (each for each in commented if min(head.inputs(each)) <= _USUAL_FIRST_STRIDE)
         answers = {tuple(head.inputs(strides)): strides for strides in usual}
         reading.assume("the strides in the layers' comments, such as P3/8", "grid.strides")
-    if len(answers) != 1 or max(found := answers.popitem()[1]) < _USUAL_LAST_STRIDE:
+    found = answers.popitem()[1] if len(answers) == 1 else []
+    if max(found, default=0) < _USUAL_LAST_STRIDE:
         blamed = suspects or unknown
         reading.unknown_strides(
             blamed[0].line, f"the strides after {_names(blamed)} are not known."
@@ -217,6 +220,6 @@ def _factor(layer: Layer) -> Fraction:
     written = Settings(line)
     written["the stride"] = arguments[position] if position < len(arguments) else default
     factor = Fraction(written.read("the stride", POSITIVE)) * (2 if module in _HALVING_FIRST else 1)
-    if factor not in (1, 2, 4, 8, 16, 32):
+    if factor not in _LAYER_STRIDES:
         raise line.error(f"{module} would have stride {factor} here, so it may be a fork's own.")
     return factor if module in _SHRINKING else 1 / factor

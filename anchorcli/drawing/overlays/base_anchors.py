@@ -13,6 +13,8 @@ from anchorcli.drawing.marks import Text
 from anchorcli.drawing.projection import Projection
 from anchorcli.drawing.style import FAINT, GRAY, INK, MUTED
 
+_MOST_STEPS = 4.5  # From the origin to the edge. With more, the labels of the ticks would touch.
+
 
 def base_keys(projection: Projection, level: Level) -> list[Swatch]:
     """Each ratio, with the widths and heights of its base anchors if they are few."""
@@ -56,5 +58,5 @@ def draw_base(projection: Projection, level: Level, side: int, pen: Pen) -> Figu
 def _ticks(limit: float) -> list[float]:
     """Round numbers from -`limit` to `limit`, at most four each side of 0."""
     unit = 10.0 ** floor(log10(limit / 5))
-    step = next(unit * factor for factor in (2, 5, 10, 20) if limit / (unit * factor) < 4.5)
+    step = next(unit * k for k in (2, 5, 10, 20) if limit / (unit * k) < _MOST_STEPS)
     return [step * k for k in range(-int(limit / step), int(limit / step) + 1)]

@@ -148,3 +148,12 @@ def test_mistakes_write_nothing(cli, arguments, message):
     assert (run.code, run.out) == (2, "")
     assert message in run.err
     assert [path.name for path in Path().iterdir()] == ["boxes.csv"]
+
+
+@pytest.mark.parametrize(("count", "title"), [(8, "By class"), (9, "The classes that gain least")])
+def test_the_screen_has_at_most_eight_classes(cli, count, title):
+    rows = [f"{k}.jpg,640,640,kind{k % count},9,9,69,{20 + k % 7}" for k in range(45)]
+    Path("a.csv").write_text("\n".join(["filename,width,height,class,xmin,ymin,xmax,ymax", *rows]))
+    lines = cli("fit", "a.csv", "-p", "yolov5", terminal=True).out.splitlines()
+    assert title in lines
+    assert sum(line.startswith("kind") for line in lines) == 8

@@ -27,8 +27,13 @@ from anchorcli.models.decoding.layout.spare_outputs import needed_outputs
 from anchorcli.models.decoding.layout.stated import StatedHead
 from anchorcli.models.files.model import QUANTIZED, Model
 
-PROBES = (0, 0.5)
-"""Values for the convolutions to give. The first shows the anchors, and the second the formula."""
+PROBES = (0, 1)
+"""Values for the convolutions to give. The first shows the anchors, and the second the formula.
+
+At 0.5, the sizes of YOLOv3 and YOLOv5 differ by only 6%, which is within an int8 model's rounding.
+"""
+_NEGATIVE = -8
+"""A value that stays below 0 even in the coarsest quantization, unless it meets a sigmoid."""
 _SIZE_ERRORS = 4
 """A size goes through a square or an exponential, which multiplies its rounding error."""
 
@@ -49,7 +54,7 @@ def read_head(model: Model, detector: Detector) -> tuple[StatedHead, tuple[int, 
         if (layout == "channels-first") not in transposed:
             continue
         tables = [output.columns(layout) for output in outputs]
-        kinds = "|".join(_column_kinds(table.sample) for table in tables)
+        kinds = "|".join(_column_kinds(model, table) for table in tables)
         roles = _roles(kinds, rules)
         if roles is None:
             return None
@@ -74,9 +79,14 @@ def read_head(model: Model, detector: Detector) -> tuple[StatedHead, tuple[int, 
     return None
 
 
-def _column_kinds(rows: Floats) -> str:
+def _column_kinds(model: Model, table: Columns) -> str:
     """A letter per column: it `v`aries, or is always `0`, a `h`alf, `1`, or another `f`raction."""
+    rows = table.sample
     first = rows[0]
+    if (first == 0).any():
+        # Where scores share an 8-bit scale with boxes in pixels, a half is rounded down to 0.
+        lowest = table.on(as_tensors(model.run_tail(_NEGATIVE))).sample[0]
+        first = np.where((first == 0) & (lowest == 0), 0.5, first)
     is_near = [np.abs(first - value) <= SLACK for value in (0.5, 1)]
     tests = [np.ptp(rows, axis=0) > SLACK, first == 0, *is_near]
     return "".join(np.select(tests, ["v", "0", "h", "1"], "f"))

@@ -24,6 +24,10 @@ from anchorcli.models.files.model import Model, read_model
 from anchorcli.models.files.photo import Photo
 
 PerChannel = float | Sequence[float]
+_LOST_SCORES = (
+    "the model's quantization rounds a score of 0.5 down to 0, so it misses objects.",
+    "Quantize it again, and leave out the operators after its last convolutions.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +153,8 @@ def inspect(
             f"that the model was trained with. If you know it, give {option('mean')}, "
             f"{option('std')} and {option('channels')}."
         )
+    if verdicts and _loses_scores(model, verdicts[0].reading):
+        notes.append(" ".join(_LOST_SCORES))
     candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
     problem = None
     if not candidates or candidates[0].evidence not in ("embedded", "confirmed"):
@@ -182,6 +188,8 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     elif model.tail.selects:
         cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
         remedy = f"{better_photo}, or export it without NMS."
+    elif nearest and _loses_scores(model, nearest.reading):
+        cause, remedy = _LOST_SCORES
     elif not nearest:
         cause = "no detector that we know has its grids and outputs."
         estimate_it = f"{recover} may be able to estimate its anchors. " if maker.all else ""
@@ -202,6 +210,11 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
         cause = f"inconclusive: read as {nearest.reading.name}, {nearest.reason}."
         remedy = f"{better_photo}. If this is one, {state_it}, or {name_it}."
     return InputError(cause, remedy, path=model.path)
+
+
+def _loses_scores(model: Model, reading: ModelReading) -> bool:
+    """Whether the scores are 0 even where the convolutions give a logit of 0."""
+    return model.decodes and not reading.decoder.read(*model.run_tail(0)).best_scores().any()
 
 
 def _final_readings(

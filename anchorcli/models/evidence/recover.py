@@ -115,12 +115,13 @@ def recover_model(
     for trial in find_trials(photo, starts, stated) if starts else ():
         if recovery := _estimate(maker, photo, starts, trial):
             return recovery
-    if not any(verdict.outcome == "refuted" for verdict in found._verdicts) or not starts:
+    outcomes = {verdict.outcome for verdict in found._verdicts}
+    if outcomes == {"inconclusive"} or not starts:
         raise found.problem
     raise InputError(
         "no anchor sizes make its boxes follow the object in this image.",
         f"Try {option('image')} with a larger, clearer object. If that fails too, the model uses "
-        "a formula that we do not know.",
+        "rules that we do not know, and needs a detector file that states them.",
         path=model.path,
     )
 

@@ -191,3 +191,11 @@ def test_from_the_file_to_boxes_a_detector_and_c(path, cli):
 def test_mistakes_in_usage(cli, arguments, message):
     run = cli(*arguments.split())
     assert (run.code, message.lower() in run.err.lower()) == (2, True)
+
+
+def test_recover_does_not_send_its_user_back_to_recover(path):
+    model = tiny.face_model(path, [[(16, 16)] * 5] * 3)
+    with pytest.raises(anchorcli.InputError, match=r"(?s)recover_model.*detector file"):
+        anchorcli.decode_model(model, tiny.photo(None))
+    with pytest.raises(anchorcli.InputError, match=r"(?s)no anchor sizes.*detector file"):
+        anchorcli.recover_model(model, tiny.photo(None))

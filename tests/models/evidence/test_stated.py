@@ -202,3 +202,25 @@ def test_the_operator_says_whether_there_is_a_background(tmp_path, classes, back
         tmp_path / "a.tflite", ROWS, [[0] * 4] * 2, [[0, 0]] * 2, classes=classes
     )
     assert anchorcli.load(path).scores.background == background
+
+
+@pytest.mark.parametrize("extra", ["", "segment"])
+@pytest.mark.parametrize(("step", "scores"), [(1.5, [1.5]), (2.5, [])])
+def test_scores_on_the_boxes_8_bit_scale_are_not_taken_for_logits(path, extra, step, scores):
+    model = tiny.quantized(tiny.ultralytics_model(path, bins=16, extra=extra), step)
+    found = anchorcli.decode_model(model, IMAGE)
+    assert found.scores.tolist() == scores
+    assert "rounds a score of 0.5 down to 0" in found.notes[0]
+
+
+def test_lost_scores_are_the_cause_where_a_photo_would_be_needed(path):
+    model = tiny.ultralytics_model(path, bins=16, author="", task="", names="")
+    with pytest.raises(anchorcli.InputError, match="Quantize it again"):
+        anchorcli.decode_model(tiny.quantized(model, 2.5), IMAGE)
+
+
+def test_an_int8_yolov5_is_not_also_taken_for_yolov3(path):
+    model = onnx.load(tiny.quantized(tiny.yolo_model(path, exported=True), 4))
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    assert [each.preset for each in anchorcli.identify_model(path).candidates] == ["yolov5"]

@@ -187,6 +187,19 @@ def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.
     return net.save(path, outputs, **{k: v for k, v in (stated | metadata).items() if v})
 
 
+def quantized(path, step):
+    """The model, with its first output rounded to 8 bits as ONNX Runtime's quantizer does."""
+    model, net = onnx.load(path), Net(None)
+    net.names = (f"q{number}" for number in count())
+    net.weights.append(onnx.numpy_helper.from_array(np.array(64, np.uint8), "zero"))
+    stored = net.QuantizeLinear(model.graph.output[0].name, step, "zero")
+    model.graph.output[0].name = net.DequantizeLinear(stored, step, "zero")
+    model.graph.node.extend(net.nodes)
+    model.graph.initializer.extend(net.weights)
+    onnx.save(model, path)
+    return path
+
+
 def tflite_model(
     path, anchor_rows, deltas, logits, *, classes=1, anchor_type="float32", dense=False
 ):

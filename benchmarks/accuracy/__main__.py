@@ -19,7 +19,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 import anchorcli
 from anchorcli.analysis.remedies import edited, resized_anchors
 from benchmarks.accuracy.retinanet import average_precision, frozen_features
-from benchmarks.accuracy.samples import read_samples
+from benchmarks.accuracy.samples import Samples, read_samples
 from benchmarks.harness import SCRATCH
 
 DOUBTFUL = (0.45, 0.75)
@@ -28,8 +28,8 @@ DOUBTFUL = (0.45, 0.75)
 class Experiment:
     """One dataset, divided into training and test images."""
 
-    def __init__(self, folder: Path, side: int, split: int, cache: Path) -> None:
-        self.name, self.split, self.samples = folder.name, split, read_samples(folder, side)
+    def __init__(self, name: str, samples: Samples, split: int, cache: Path) -> None:
+        self.name, self.split, self.samples = name, split, samples
         content = self.samples.pixels.tobytes() + np.vstack(self.samples.boxes).tobytes()
         self.cache = cache / f"{self.name}-{hashlib.sha256(content).hexdigest()[:12]}"
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ class Experiment:
         """The test AP after training with the detector's anchors."""
         sizes, ratios = detector.recipe.sizes, detector.recipe.level_ratios(5)
         key = hashlib.sha256(np.hstack([*sizes, *ratios], dtype=float).tobytes()).hexdigest()[:12]
-        path = self.cache / f"{self.split}-{seed}-{key}.json"
+        path = self.cache / f"{self.split}-{seed}-{self.samples.classes}-{key}.json"
         if not path.exists():
             generator = AnchorGenerator(sizes, ratios)
             scores = average_precision(self.samples, self.features, generator, self.split, seed)
@@ -81,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--side", type=int, default=256, help="The images' longer side.")
+    parser.add_argument("--one-class", action="store_true", help="Merge the classes.")
     parser.add_argument("--split", type=int, default=1, help="The seed that picks the test images.")
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11], help="For training.")
     parser.add_argument("--cache", type=Path, default=SCRATCH / "accuracy")
@@ -89,7 +90,8 @@ def main() -> None:
     print("| Dataset (training / test) | Verdict | Covered | Stock | Halved | Fitted | Gain |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for folder in sorted(path for path in options.folder.iterdir() if path.is_dir()):
-        for row in Experiment(folder, options.side, options.split, options.cache).rows(
+        samples = read_samples(folder, options.side, options.one_class)
+        for row in Experiment(folder.name, samples, options.split, options.cache).rows(
             options.seeds
         ):
             print(f"| {' | '.join(row)} |", flush=True)

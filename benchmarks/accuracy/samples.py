@@ -54,16 +54,18 @@ class Samples:
         )
 
 
-def read_samples(folder: Path, long_side: int) -> Samples:
+def read_samples(folder: Path, long_side: int, one_class: bool) -> Samples:
     """The dataset in `folder`: the receipts' repository, or anything that anchorcli reads."""
-    return _receipt_strips(folder) if folder.name == RECEIPTS else _letterboxed(folder, long_side)
+    if folder.name == RECEIPTS:
+        return _receipt_strips(folder)
+    inner, merged = REPOSITORIES.get(folder.name, (".", False))
+    return _letterboxed(folder / inner, long_side, one_class or merged)
 
 
-def _letterboxed(folder: Path, long_side: int) -> Samples:
-    inner, one_class = REPOSITORIES.get(folder.name, (".", False))
-    dataset = anchorcli.read_dataset(folder / inner)
+def _letterboxed(folder: Path, long_side: int, one_class: bool) -> Samples:
+    dataset = anchorcli.read_dataset(folder)
     endings = (".jpg", ".jpeg", ".png")
-    files = {p.stem: p for p in (folder / inner).rglob("*") if p.suffix.lower() in endings}
+    files = {p.stem: p for p in folder.rglob("*") if p.suffix.lower() in endings}
     usable = [i for i in np.unique(dataset.image) if Path(dataset.names[i]).stem in files]
     usable.sort(key=dataset.names.__getitem__)
     chosen = np.random.default_rng(0).permutation(usable)[:MOST_IMAGES]

@@ -80,7 +80,7 @@ def run_sahi(line, monkeypatch, **placeholders):
 
 def test_imgsz_gives_the_predicted_share():
     larger, lines = remedy("larger input", load("yolo11", SMALL_YOLO))
-    assert lines == ["imgsz=320"]
+    assert lines == [f"imgsz={WIDTH}"]
     real = holding_a_center(**arguments(lines), strides=torch.tensor([8, 16, 32]))
     assert real == pytest.approx(larger.share, abs=0.02)
 

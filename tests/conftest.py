@@ -9,9 +9,11 @@ import pytest
 from hypothesis import settings
 
 from anchorcli.cli.app import main
+from tests.wine import skip_fast_kernels_under_wine
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
+skip_fast_kernels_under_wine()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from anchorcli.base.errors import InputError, option
@@ -63,7 +64,7 @@ class Reading:
         if os.path.realpath(short := os.path.normpath(path)) == os.path.realpath(path):
             path = path if is_stream(short) else short
         text = _read(path)
-        self._files.append(path)
+        self._files.append(PurePath(path).as_posix())
         self._length += len(text)
         if len(self._files) > MAX_FILES or self._length > MAX_CONFIG_BYTES:
             raise line.error(

@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pytest
 
@@ -83,7 +85,7 @@ def test_a_cap_on_boxes_can_be_raised_and_a_full_coverage_needs_nothing():
 def test_aerial_boxes_between_two_sizes_call_for_more_scales(shared):
     data = read_dataset(shared / "data/aerial/nwpu.json")
     best = what_if(coverage(load("torchvision-fasterrcnn"), data))[0]
-    assert (best.options, round(best.share, 2)) == ("--scales 1,1.414", 0.93)
+    assert (shlex.split(best.options), round(best.share, 2)) == (["--scales", "1,1.414"], 0.93)
 
 
 def test_a_slide_gets_tiles_near_the_size_of_the_input():

@@ -91,7 +91,7 @@ BoxesOption = Annotated[
 ]
 JsonOption = Annotated[bool, parameter("--json", "Print the full result as JSON.")]
 SeedOption = Annotated[
-    int, parameter("--seed N", "Random seed. The same seed gives the same result.", min=0)
+    int, parameter("--seed N", "Random seed. On one machine, it fixes the result.", min=0)
 ]
 PlotOption = Annotated[
     Path | None, parameter("--plot FILE", "Also draw a chart, as .png, .jpg, .webp, .svg or .pdf.")

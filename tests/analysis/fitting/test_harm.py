@@ -104,7 +104,8 @@ def test_a_fitted_detector_leaves_no_gap_that_check_warns_of():
     assert not check(fitted).findings
 
 
-def test_aerial_images_keep_their_small_objects(shared):
+def test_aerial_images_keep_their_small_objects(shared, monkeypatch):
+    monkeypatch.undo()  # The gain is small here, and a short search can miss it.
     dataset, detector = (
         read_dataset(shared / "data/aerial/nwpu.json"),
         load("torchvision-fasterrcnn"),

@@ -185,7 +185,7 @@ def test_from_the_file_to_boxes_a_detector_and_c(path, cli):
         ("decode a.onnx b.npy", "goes alone"),
         ("identify 2034 --mean 1", "only to a model file"),
         ("recover a.npy --image a.png", "only to a model file"),
-        ("identify missing.tflite", "No such file"),
+        ("identify missing.tflite", "cannot read it"),
     ],
 )
 def test_mistakes_in_usage(cli, arguments, message):

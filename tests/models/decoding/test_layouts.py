@@ -85,6 +85,29 @@ def test_a_reshaped_tensor_is_refused_although_its_scores_are_nearly_all_zero():
         decode(detector, rows.T.reshape(rows.shape))
 
 
+def test_a_reshaped_tensor_is_refused_although_its_masks_are_rough_either_way():
+    detector = load("yolov8")
+    boxes = detector.anchors(320).boxes
+    masks = np.random.default_rng(0).normal(size=(len(boxes), 32))
+    rows = np.hstack([boxes, np.zeros((len(boxes), 80)), masks])
+    with pytest.raises(InputError, match="reshaped where it should have been transposed"):
+        decode(detector, rows.T.reshape(rows.shape), shape=320)
+
+
+@pytest.mark.parametrize("form", ["N,C", "NC"])
+@pytest.mark.parametrize(("side", "is_checked"), [(8, False), (12, False), (8, True), (16, True)])
+def test_stripes_and_checks_are_no_sign_of_another_layout(side, is_checked, form):
+    detector = load("retinaface")
+    anchors = detector.anchors(320)
+    across, down = ((anchors.boxes[:, :2] + anchors.boxes[:, 2:]) / 2 // side).T
+    # Each channel of a cell's two anchors responds to the pattern in its own way.
+    gains = np.tile(np.random.default_rng(1).normal(size=(2, 4)), (len(anchors) // 2, 1))
+    rows = noise(anchors.lattice, 4) + gains * (-1) ** (down + is_checked * across)[:, None]
+    found = decode_all(detector, export(rows, anchors.lattice, form), shape=320)
+    expected = decode_all(detector, rows, shape=320, layout="channels-last")
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_objects_in_random_values_are_no_sign_of_another_layout(seed):
     rng = np.random.default_rng(seed)

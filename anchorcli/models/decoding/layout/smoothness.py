@@ -19,11 +19,14 @@ from anchorcli.io.tensors import Tensor
 from anchorcli.models.decoding.columns import Columns
 from anchorcli.models.decoding.frame import LARGEST_VALUE
 from anchorcli.models.decoding.layout.axes import Output, row_layout, row_layout_first
+from anchorcli.models.decoding.layout.decoded import followed_format
 
-# The leads, in standard errors, that overrule the dimensions. On 23 public models and 13 photos and
-# blank images, no wrong layout led, and no wrong cut into levels by more than 0.3. But on a picture
-# of stripes, in which the cell above is the least alike, a wrong cut led by 4.7.
-_OTHER_LAYOUT, _OTHER_CUT = 4, 5
+# A cell is compared with those that lie this many rows and columns before it. Any one of them can
+# be the least alike in a regular pattern, as the cell above is on stripes.
+_NEIGHBORS = ((1, 0), (0, 1), (1, 1), (2, 2), (4, 4))
+# The leads, in standard errors, that overrule the dimensions. On 23 public models and 55 photos,
+# blank images and patterns, no wrong layout or cut into levels reached them.
+_OTHER_LAYOUT, _OTHER_CUT = 3, 5
 
 
 def settle_axes(
@@ -86,7 +89,9 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
 
     def lead(cut: tuple[Layout, bool]) -> float:
         columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
-        return _lead(_roughness(columns), current)
+        above, *others = map(_lead, _roughness(columns), current)
+        # A wrong cut mostly keeps a row's cells together, so the cell above shows it best.
+        return above if above + sum(others) > 0 else 0
 
     forms = [x for x in row_layout_first(output.lattice) if flat or x != "channels-first"]
     cuts = product(forms, (False, True) if joined else (False,))
@@ -96,7 +101,7 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
 
 
 def _roughness(columns: Columns) -> Floats:
-    """How much a sample of all the values differs from the cell above, in ascending order.
+    """How much a sample of all the values differs from each neighbor, in ascending rows.
 
     Levels count by their size, so that every way to cut a tensor is judged on the same values.
     """
@@ -104,11 +109,11 @@ def _roughness(columns: Columns) -> Floats:
     most = max(level.count for level in levels)
     size = min(SAMPLE_SIZE, most * columns.width)
     parts = (
-        _differences(columns.grid(position), size * level.count // most)[0]
+        _differences(columns.grid(position), size * level.count // most)[:-1]
         for position, level in enumerate(levels)
         if size * level.count >= most
     )
-    return np.sort(np.concatenate(list(parts)))
+    return np.sort(np.hstack(list(parts)))
 
 
 def _lead(smooth: Floats, rough: Floats) -> float:
@@ -121,21 +126,22 @@ def _smoother_layout(
     outputs: list[Output], chosen: list[Layout], layouts: list[Layout]
 ) -> Layout | None:
     """A layout in which a channel varies far less between cells than in the `chosen` ones."""
+    # Decoded boxes that lie on their anchors prove a layout, however rough the other columns are.
+    for layout in dict.fromkeys((chosen[0], *layouts)):
+        if outputs[0].width >= 4 and followed_format(outputs[0].columns(layout)[:4]):
+            return None if layout == chosen[0] else layout
     counts = [level.count for level in outputs[0].lattice.levels]
     largest = counts.index(max(counts))
-    wins = {layout: [np.zeros((2, 0))] for layout in layouts}
+    wins = {layout: [np.zeros((len(_NEIGHBORS) + 1, 0))] for layout in layouts}
     for output, layout in zip(outputs, chosen, strict=True):
         if output.width > 1:
             found = {x: _differences(output.columns(x).grid(largest)) for x in layouts}
             for other in layouts:
                 # Counting wins keeps a few objects from outweighing the background.
                 wins[other].append(np.sign(found[layout] - found[other]))
-    leads = {layout: standard_errors(np.hstack(each)) for layout, each in wins.items()}
-    best = max(leads, key=lambda layout: float(leads[layout].sum()))
-    near, far = leads[best]
-    # Decoded boxes differ less between far cells in bases-first, whose planes span fewer rows. So
-    # a layout must win between neighbors too.
-    return best if (near + far) / 2 > _OTHER_LAYOUT and near > 0 else None
+    leads = {layout: standard_errors(np.hstack(each)).mean() for layout, each in wins.items()}
+    best = max(leads, key=leads.__getitem__)
+    return best if leads[best] > _OTHER_LAYOUT else None
 
 
 def standard_errors(gains: Floats) -> Floats:
@@ -145,7 +151,7 @@ def standard_errors(gains: Floats) -> Floats:
 
 
 def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
-    """(2, `size`): how much an (H, W, A, C) level's values differ in the cell above and far off."""
+    """How much `size` values of an (H, W, A, C) level differ in each neighbor, then far off."""
     values = grid[_probes(grid.shape, size)]
     # The bound also stands in for NaN and infinity, which are reported later.
     return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), LARGEST_VALUE))
@@ -153,7 +159,8 @@ def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
 
 @lru_cache(64)
 def _probes(shape: tuple[int, ...], size: int) -> tuple[Ints, ...]:
-    """Indices of (3, `size`) values: a sample, the same in the cell above, and in a far cell."""
+    """Indices of a sample of `size` values, then of the same in each neighbor and a far cell."""
     row, column, *slot = np.unravel_index(sample_rows(prod(shape))[:size], shape)
-    # Not the cell beside: a wrong layout can put a cell's own, similar anchors side by side.
-    return np.array([row, row - 1, row[::-1]]), np.array([column, column, column[::-1]]), *slot
+    rows = [row, *((row - up) % shape[0] for up, _ in _NEIGHBORS), row[::-1]]
+    columns = [column, *((column - left) % shape[1] for _, left in _NEIGHBORS), column[::-1]]
+    return np.array(rows), np.array(columns), *slot

@@ -124,7 +124,7 @@ def decode(
         )
         facts = {"detector": found.candidate.preset, "changes": found.candidate.changes or None}
         facts |= {"evidence": found.candidate.evidence, "normalization": found.normalization}
-        name, decoder, names = _title(found.candidate), found.decoder, found.class_names
+        name, decoder = _title(found.candidate), found.decoder
         note(*found.notes)
     else:
         name, detector = detectors.one(required=True)
@@ -152,7 +152,7 @@ def decode(
             return
     elif path:
         _draw(result, image, path, Path(name).name, confident=min_score is None)
-    outputs.print(_describe(name, result, names, facts))
+    outputs.print(_describe(name, result, facts))
 
 
 def _title(candidate: "anchorcli.ModelCandidate") -> str:
@@ -243,9 +243,9 @@ def _draw(
     anchorcli.write_image(anchorcli.draw_detections(result, pixels, title=title), path)
 
 
-def _describe(
-    name: str, result: "anchorcli.Detections", names: tuple[str, ...], facts: dict[str, object]
-) -> Report:
+def _describe(name: str, result: "anchorcli.Detections", facts: dict[str, object]) -> Report:
+    names = result.class_names
+
     def row(k: int) -> list[object]:
         # A model that picks its own detections does not say which anchors they came from.
         anchor, position = (int(a[k]) if a[k] >= 0 else None for a in (result.anchors, result.rows))

@@ -21,7 +21,7 @@ def draw_detections(
 ) -> Image.Image:
     """The best `MAX_DETECTIONS` detections on an image or a blank, with a color per class."""
     classes = detections.classes[:MAX_DETECTIONS]
-    names, layers = getattr(detections, "class_names", ()), []  # A model file may name them.
+    names, layers = detections.class_names, []
     for position, number in enumerate(dict.fromkeys(classes.tolist())):
         rows = np.flatnonzero(classes == number)
         name = names[number] if 0 <= number < len(names) else None

@@ -198,7 +198,8 @@ class Decoder:
         rows = anchors if self.box_plan.rows is None else self.box_plan.rows[anchors]
         classes = classes + 1 if frame.first_class else classes
         decoded = boxes, keypoints, anchors, rows, self.lattice.shape, self.box_form
-        return Detections(*decoded, self.notes + notes, scores, classes, image_shape)
+        notes, names = self.notes + notes, self.origin.class_names
+        return Detections(*decoded, notes, scores, classes, image_shape, class_names=names)
 
 
 @checked

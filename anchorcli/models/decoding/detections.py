@@ -1,6 +1,6 @@
 """What decoding a model's outputs gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from anchorcli.base.arguments import checked
@@ -65,6 +65,8 @@ class Detections(Decoded):
     """(M,) the score's column: from 1 if column 0 is the background, otherwise from 0."""
     image_shape: Shape
     """The image's size, or the input's if none was given."""
+    class_names: tuple[str, ...] = field(default=(), kw_only=True)
+    """Indexed by class. Empty unless a model file or a checkpoint gives them."""
 
     @checked
     def above(self, min_score: float = CONFIDENT) -> Self:

@@ -39,8 +39,6 @@ from anchorcli.models.files.photo import Photo, PhotoView
 class ModelDetections(Detections):
     """A model's detections in an image, and the detector that gave them."""
 
-    class_names: tuple[str, ...]
-    """Indexed by class. Empty if the file has none."""
     candidate: ModelCandidate
     normalization: Normalization
     decoder: Decoder | None = field(repr=False)
@@ -121,13 +119,9 @@ def decode_model(
     values: dict[str, Any] = {
         each.name: getattr(detections, each.name) for each in fields(detections)
     }
-    values["notes"] = (*found.notes, *notes)
+    values |= {"notes": (*found.notes, *notes), "class_names": names}
     return ModelDetections(
-        **values,
-        class_names=names,
-        candidate=candidate,
-        normalization=normalization,
-        decoder=decoder,
+        **values, candidate=candidate, normalization=normalization, decoder=decoder
     )
 
 

@@ -259,7 +259,7 @@ def test_decode_says_how_to_export(saved, cli, file, how):
     assert (run.code, how in run.err, "-c best.pt" in run.err) == (2, True, True)
 
 
-def test_saved_outputs_are_decoded_with_the_trained_anchors(saved, cli):
+def test_saved_outputs_are_decoded_with_the_trained_anchors(saved, cli, monkeypatch):
     levels = [np.full((1, 2, side, side, 7), -9, np.float32) for side in (8, 4, 2)]
     levels[1][0, 1, 2, 1] = 0, 0, 0, 0, 9, -9, 9
     np.savez("raw.npz", *levels)
@@ -270,6 +270,12 @@ def test_saved_outputs_are_decoded_with_the_trained_anchors(saved, cli):
     assert found["name"] == "dog"
     cli("decode", "raw.npz", "-c", path, "-o", "best.c")
     assert '"dog"' in Path("best.c").read_text("utf-8")
+    layers = []
+    monkeypatch.setattr(
+        "anchorcli.drawing.overlays.detections.draw_layers", lambda _, drawn: layers.extend(drawn)
+    )
+    cli("decode", "raw.npz", "-c", path, "-o", "best.png")
+    assert [layer.labels for layer in layers] == [["dog: 1.00"]]
 
 
 @pytest.mark.parametrize(

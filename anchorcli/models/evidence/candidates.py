@@ -22,6 +22,7 @@ from anchorcli.detector.presets import common_presets_first
 from anchorcli.detector.resize import Input, Normalization, place
 from anchorcli.io.tensors import real_values
 from anchorcli.models.decoding.decoder import Decoder
+from anchorcli.models.decoding.layout.box_forms import BoxesInCellsError
 from anchorcli.models.evidence.adapting import (
     AdaptedPreset,
     adapted_presets,
@@ -188,7 +189,7 @@ class ReadingMaker:
     def _fitting(self, presets: Iterable[AdaptedPreset]) -> Iterator[ModelReading]:
         model = self.model
         for name, detector, changes, is_guess, other_size in presets:
-            with suppress(InputError):
+            try:
                 reading = self.of(name, detector, changes=changes, is_guess=is_guess)
                 doubt = Doubt(
                     other_classes=bool(model.classes) and class_names(model, reading) is None,
@@ -197,6 +198,10 @@ class ReadingMaker:
                     other_size=other_size,
                 )
                 yield replace(reading, doubt=doubt)
+            except BoxesInCellsError:
+                raise
+            except InputError:
+                continue
 
     def _has_another_head(self, decoder: Decoder) -> bool:
         if self.per_cell and sorted(self.per_cell) != sorted(decoder.detector.per_cell):

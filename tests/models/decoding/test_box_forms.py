@@ -36,6 +36,14 @@ def test_decoded_boxes_are_not_decoded_again(preset, box_format, fractions):
     assert not found.used_anchors
 
 
+@pytest.mark.parametrize("preset", ["yolov5", "yolov8", "yolox"])
+def test_boxes_that_are_decoded_in_cells_are_refused(preset):
+    detector = load(preset)
+    strides = np.repeat([8, 16, 32], [level.count for level in detector.lattice().levels])
+    with pytest.raises(InputError, match="in cells"):
+        decode_all(detector, from_xyxy(finished(detector), "cxcywh") / strides[:, None])
+
+
 @pytest.mark.parametrize(("preset", "extra"), [("yolov8", 0), ("yolov8", 32), ("yolov5", 32)])
 @pytest.mark.parametrize("classes", [2, 60, 80])
 def test_a_finished_yolo_export_with_or_without_masks(preset, classes, extra):

@@ -224,3 +224,10 @@ def test_an_int8_yolov5_is_not_also_taken_for_yolov3(path):
     del model.metadata_props[:]
     onnx.save(model, path)
     assert [each.preset for each in anchorcli.identify_model(path).candidates] == ["yolov5"]
+
+
+@pytest.mark.parametrize("preset", [None, "yolov8"])
+def test_a_graph_that_is_cut_before_its_strides_is_refused(path, preset):
+    tiny.ultralytics_model(path, bins=16, in_cells=True)
+    with pytest.raises(anchorcli.InputError, match=r"(?s)in cells.*Cut the graph after"):
+        anchorcli.decode_model(path, IMAGE, preset and anchorcli.load(preset))

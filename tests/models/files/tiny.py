@@ -145,7 +145,9 @@ def yolo_model(path, sizes=YOLO_SIZES, *, exported=False):
     return net.save(path, [net.Concat(*tables, axis=1)], stride="32", names="['hat', 'box']")
 
 
-def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.5, **metadata):
+def ultralytics_model(
+    path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.5, in_cells=False, **metadata
+):
     """The end of an Ultralytics export with two classes, whose `extra` is "pose" or "segment".
 
     Every box reaches one and a half cells from its center. Class 1 fires in the coarsest cells
@@ -170,7 +172,7 @@ def ultralytics_model(path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.
             sides = net.ReduceSum(net.Mul(shares, np.arange(bins)[:, None]), (2,), keepdims=0)
         near, far = (net.Gather(sides, pair, axis=1) for pair in ((0, 1), (2, 3)))
         center = net.Add(net.Div(net.Sub(far, near), 2), centers)
-        parts = [net.Mul(net.Concat(center, net.Add(near, far), axis=1), stride)]
+        parts = [net.Mul(net.Concat(center, net.Add(near, far), axis=1), 1 if in_cells else stride)]
         parts.append(net.Sigmoid(convolution(stride, [-9, -45], 50 * (stride == 32))[0]))
         if extra:
             parts.append(convolution(stride, [0] * more)[0])

@@ -26,6 +26,10 @@ _SMALLEST_SIGMOID = 0.2
 _LOWEST_DISTANCE = -0.5
 
 
+class BoxesInCellsError(InputError):
+    """The boxes are decoded but for the last step, so that no detector can read them."""
+
+
 def settle_form(head: Head, form: BoxForm | None, notes: list[str]) -> BoxPlan:
     """A plan for `form`. Without one, the boxes are raw unless their values show otherwise."""
     boxes, keypoints = head.boxes, head.keypoints
@@ -79,6 +83,11 @@ def box_plan(boxes: Columns, keypoints: Columns, form: BoxForm) -> BoxPlan:
 
 def _form_by_range(head: Head, coder: Decoding) -> BoxForm:
     """The form of boxes that do not follow the anchors, as when an export reorders its rows."""
+    if followed_format(head.boxes, in_cells=True):
+        raise BoxesInCellsError(
+            "the boxes are decoded, but in cells: they were not multiplied by their strides.",
+            "Cut the graph after that multiplication, or at its last convolutions.",
+        )
     rows = filled_rows(head.boxes)[1]
     if not len(rows):
         return "raw"

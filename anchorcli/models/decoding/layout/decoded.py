@@ -16,7 +16,7 @@ _NEAR = 1 / 3
 _LARGEST_FRACTION = 2
 
 
-def followed_format(boxes: Columns) -> BoxFormat | None:
+def followed_format(boxes: Columns, *, in_cells: bool = False) -> BoxFormat | None:
     """The format in which four columns are boxes that lie on their anchors, if there is one.
 
     A convolution's raw outputs do not know where their cell is, so only decoded boxes do.
@@ -24,8 +24,9 @@ def followed_format(boxes: Columns) -> BoxFormat | None:
     anchors, rows = filled_rows(boxes)
     if len(rows) < _ENOUGH:
         return None
-    centers = places(boxes.lattice, anchors).center
-    unit = np.array(boxes.lattice.shape[::-1] if are_fractions(rows) else (1, 1))
+    at = places(boxes.lattice, anchors)
+    whole = np.array(boxes.lattice.shape[::-1] if are_fractions(rows) else (1, 1))
+    centers, unit = at.center, at.step if in_cells else whole
 
     def miss(box_format: BoxFormat) -> float:
         corners = to_xyxy(rows, box_format)

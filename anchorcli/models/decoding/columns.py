@@ -85,14 +85,6 @@ class Columns:
         other._runs, other._views = self._runs, _views(self._runs, tensors)
         return other
 
-    def grid(self, position: int) -> Tensor:
-        """The level at `position` as an (H, W, A, C) view."""
-        level, block = self.lattice.levels[position], self.blocks[position]
-        shape = (level.rows, level.columns, level.per_cell, self.width)
-        tensor, steps = self.tensors[block.tensor], (block.cell * level.columns, *block[2:])
-        strides = [step * tensor.itemsize for step in steps]
-        return np.ndarray(shape, tensor.dtype, tensor, block.offset * tensor.itemsize, strides)
-
     def rows(self, anchors: Ints) -> Floats:
         """The (M, C) float64 values of these anchors."""
         if len(self._runs) == 1:

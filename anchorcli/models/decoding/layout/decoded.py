@@ -22,7 +22,8 @@ def followed_format(boxes: Columns, *, in_cells: bool = False) -> BoxFormat | No
     A convolution's raw outputs do not know where their cell is, so only decoded boxes do.
     """
     anchors, rows = filled_rows(boxes)
-    if len(rows) < _ENOUGH:
+    # Every format ends in a size or a far corner, which is positive.
+    if len(rows) < _ENOUGH or median(rows[:, 2:].min(1)) < 0:
         return None
     at = places(boxes.lattice, anchors)
     whole = np.array(boxes.lattice.shape[::-1] if are_fractions(rows) else (1, 1))

@@ -5,7 +5,7 @@ smoothest one.
 """
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import product
 from math import prod, sqrt
 
@@ -15,11 +15,12 @@ from anchorcli.base.arrays import SAMPLE_SIZE, Floats, Ints, sample_rows
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.dimensions import is_flat
 from anchorcli.detector.output_rules import Layout
-from anchorcli.io.tensors import Tensor
-from anchorcli.models.decoding.columns import Columns
+from anchorcli.models.decoding.columns import Block, Columns
 from anchorcli.models.decoding.frame import LARGEST_VALUE
 from anchorcli.models.decoding.layout.axes import Output, row_layout, row_layout_first
 from anchorcli.models.decoding.layout.decoded import followed_format
+
+_Offset = tuple[int, int]
 
 # A cell is compared with those that lie this many rows and columns before it. Any one of them can
 # be the least alike in a regular pattern, as the cell above is on stripes.
@@ -85,23 +86,26 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
     if not flat and (not joined or "channels-first" in layouts):
         return None
     output, layout = max(zip(outputs, layouts, strict=True), key=lambda pair: pair[0].width)
-    current = _roughness(output.columns(layout))
+    current = cache(partial(_roughness, output.columns(layout)))
 
-    def lead(cut: tuple[Layout, bool]) -> float:
+    # A wrong cut mostly keeps a row's cells together, so the cell above shows it best.
+    def lead(cut: tuple[Layout, bool], neighbor: _Offset = _NEIGHBORS[0]) -> float:
         columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
-        above, *others = map(_lead, _roughness(columns), current)
-        # A wrong cut mostly keeps a row's cells together, so the cell above shows it best.
-        return above if above + sum(others) > 0 else 0
+        return _lead(_roughness(columns, neighbor), current(neighbor))
 
     forms = [x for x in row_layout_first(output.lattice) if flat or x != "channels-first"]
     cuts = product(forms, (False, True) if joined else (False,))
     leads = {cut: lead(cut) for cut in cuts if flat or cut != (layout, False)}
-    best = max(leads, key=leads.__getitem__)
-    return best if leads[best] > _OTHER_CUT else None
+    smoother = [
+        cut
+        for cut, above in leads.items()
+        if above > _OTHER_CUT and sum(lead(cut, neighbor) for neighbor in _NEIGHBORS) > 0
+    ]
+    return max(smoother, key=leads.__getitem__, default=None)
 
 
-def _roughness(columns: Columns) -> Floats:
-    """How much a sample of all the values differs from each neighbor, in ascending rows.
+def _roughness(columns: Columns, neighbor: _Offset) -> Floats:
+    """How much a sample of all the values differs from a neighbor, in ascending order.
 
     Levels count by their size, so that every way to cut a tensor is judged on the same values.
     """
@@ -109,11 +113,11 @@ def _roughness(columns: Columns) -> Floats:
     most = max(level.count for level in levels)
     size = min(SAMPLE_SIZE, most * columns.width)
     parts = (
-        _differences(columns.grid(position), size * level.count // most)[:-1]
+        _differences(columns, position, (neighbor,), size * level.count // most)[0]
         for position, level in enumerate(levels)
         if size * level.count >= most
     )
-    return np.sort(np.hstack(list(parts)))
+    return np.sort(np.concatenate(list(parts)))
 
 
 def _lead(smooth: Floats, rough: Floats) -> float:
@@ -135,7 +139,7 @@ def _smoother_layout(
     wins = {layout: [np.zeros((len(_NEIGHBORS) + 1, 0))] for layout in layouts}
     for output, layout in zip(outputs, chosen, strict=True):
         if output.width > 1:
-            found = {x: _differences(output.columns(x).grid(largest)) for x in layouts}
+            found = {x: _differences(output.columns(x), largest) for x in layouts}
             for other in layouts:
                 # Counting wins keeps a few objects from outweighing the background.
                 wins[other].append(np.sign(found[layout] - found[other]))
@@ -150,17 +154,30 @@ def standard_errors(gains: Floats) -> Floats:
     return np.asarray(gains.sum(-1) / np.where(spread, spread, 1))
 
 
-def _differences(grid: Tensor, size: int = SAMPLE_SIZE) -> Floats:
-    """How much `size` values of an (H, W, A, C) level differ in each neighbor, then far off."""
-    values = grid[_probes(grid.shape, size)]
+def _differences(
+    columns: Columns,
+    position: int,
+    neighbors: tuple[_Offset, ...] = _NEIGHBORS,
+    size: int = SAMPLE_SIZE,
+) -> Floats:
+    """How much `size` values of the level at `position` differ in each neighbor, then far off."""
+    level, block = columns.lattice.levels[position], columns.blocks[position]
+    shape = level.rows, level.columns, level.per_cell, columns.width
+    values = columns.tensors[block.tensor].take(_probes(shape, block, neighbors, size))
     # The bound also stands in for NaN and infinity, which are reported later.
     return np.asarray(np.fmin(np.abs(values[1:] - values[0].astype(float)), LARGEST_VALUE))
 
 
-@lru_cache(64)
-def _probes(shape: tuple[int, ...], size: int) -> tuple[Ints, ...]:
-    """Indices of a sample of `size` values, then of the same in each neighbor and a far cell."""
-    row, column, *slot = np.unravel_index(sample_rows(prod(shape))[:size], shape)
-    rows = [row, *((row - up) % shape[0] for up, _ in _NEIGHBORS), row[::-1]]
-    columns = [column, *((column - left) % shape[1] for _, left in _NEIGHBORS), column[::-1]]
-    return np.array(rows), np.array(columns), *slot
+@lru_cache(256)
+def _probes(
+    shape: tuple[int, ...], block: Block, neighbors: tuple[_Offset, ...], size: int
+) -> Ints:
+    """Where a sample lies in its tensor, then the same values of each neighbor and a far cell."""
+    height, width = shape[:2]
+    row, column, base, channel = np.unravel_index(sample_rows(prod(shape))[:size], shape)
+    own = row * width + column
+    near = [(row - up) % height * width + (column - left) % width for up, left in neighbors]
+    cells = np.array([own, *near, own[::-1]])
+    return np.asarray(
+        block.offset + cells * block.cell + base * block.base + channel * block.column
+    )

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from anchorcli import Decoder, decode, load
-from tests.models.decoding.exports import planted
+from anchorcli import Decoder, decode, decode_all, load
+from tests.models.decoding.exports import noise, planted
 from tests.models.decoding.test_thresholds import neighbors, outcome, retinanet
 
 
@@ -42,3 +42,13 @@ def test_neighbors_show_no_shape_if_anchors_at_an_unrelated_distance_fire_too(ap
     cells = logits.reshape(-1, 9)
     cells[500 + np.add.outer([apart, 64 + apart], np.arange(7)), 0] = 1
     assert ("was 320x512" in outcome(detector, boxes, logits, shape=(512, 320))) == is_refused
+
+
+def test_checks_a_little_larger_than_a_cell_are_no_sign_of_another_layout():
+    detector = load("retinaface")
+    anchors = detector.anchors(320)
+    across, down = ((anchors.boxes[:, :2] + anchors.boxes[:, 2:]) / 2 // 10).T
+    gains = np.tile(np.random.default_rng(1).normal(size=(2, 4)), (len(anchors) // 2, 1))
+    rows = noise(anchors.lattice, 4) + gains * (-1) ** (down + across)[:, None]
+    expected = decode_all(detector, rows, shape=320, layout="channels-last")
+    np.testing.assert_allclose(decode_all(detector, rows, shape=320).boxes, expected.boxes)

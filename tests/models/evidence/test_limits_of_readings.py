@@ -55,8 +55,12 @@ def test_the_common_normalizations_are_tried(red, is_found):
 
 
 @pytest.mark.parametrize("side", [64, 640])
-@pytest.mark.parametrize(("preset", "is_alike"), [("yolov5", True), ("yolov3", False)])
-def test_the_probes_tell_two_formulas_apart_in_8_bits(side, preset, is_alike):
+@pytest.mark.parametrize(
+    ("formula", "is_alike"),
+    [({}, True), ({"decoding.size": "exp", "decoding.scale_xy": 1}, False)],
+    ids=["its own", "YOLOv3's"],
+)
+def test_the_probes_tell_two_formulas_apart_in_8_bits(side, formula, is_alike):
     # A weaker probe moves the boxes by less than a large input's rounding. A stronger one takes
     # them all past the edge of a small input, where they are not compared.
     sizes = {"anchors": {"kind": "table", "wh": [[[12, 12]] * 3] * 3}, "anchors.unit": "pixels"}
@@ -66,7 +70,8 @@ def test_the_probes_tell_two_formulas_apart_in_8_bits(side, preset, is_alike):
         run_tail=lambda value: [probe_boxes(lattice, value), scores], precision=3 / 256
     )
     options = {"shape": side, "boxes": "xyxy", "layout": "bases-first"}
-    decoder = anchorcli.Decoder(anchorcli.load(preset, sizes), *graph.run_tail(0), **options)
+    detector = anchorcli.load("yolov5", sizes | formula)
+    decoder = anchorcli.Decoder(detector, *graph.run_tail(0), **options)
     assert decodes_alike(graph, decoder) == is_alike
 
 

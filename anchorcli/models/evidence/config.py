@@ -40,7 +40,9 @@ def model_source(path: PathLike, shape: ShapeLike | None = None) -> Source:
                 path=path,
             )
     tables["description"] = f"Read from {model.name}"
-    return Source(model.path, tables, files=(model.path,), classes=model.classes)
+    return Source(
+        model.path, tables, assumed=model.assumed, files=(model.path,), classes=model.classes
+    )
 
 
 def _identify() -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from anchorcli.base.arguments import checked
@@ -27,6 +28,10 @@ PerChannel = float | Sequence[float]
 _LOST_SCORES = (
     "the model's quantization rounds a score of 0.5 down to 0, so it misses objects.",
     "Quantize it again, and leave out the operators after its last convolutions.",
+)
+_LOST_SIZES = (
+    "the model's quantization rounds the sizes of a whole level's boxes down to 0.",
+    "Quantize it again, and calibrate it on photos like those that it was trained on.",
 )
 
 
@@ -146,15 +151,16 @@ def inspect(
         if verdict.reading in shown or (rank, verdict.outcome) == (0, "confirmed")
     ]
     best = verdicts[0] if verdicts and verdicts[0].is_usable else None
-    normalization, notes = (best and best.normalization) or model.normalization, []
+    normalization = (best and best.normalization) or model.normalization
+    notes = [f"assumed {each}. {option('shape')} chooses another." for each in model.assumed]
     if best and normalization != own_normalization(model, best.reading, stated):
         notes.append(
             f"the normalization ({normalization}) works on this image, but may not be the one "
             f"that the model was trained with. If you know it, give {option('mean')}, "
             f"{option('std')} and {option('channels')}."
         )
-    if verdicts and _loses_scores(model, verdicts[0].reading):
-        notes.append(" ".join(_LOST_SCORES))
+    if verdicts and (loss := _quantization_loss(model, verdicts[0].reading)):
+        notes.append(" ".join(loss))
     candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
     problem = None
     if not candidates or candidates[0].evidence not in ("embedded", "confirmed"):
@@ -188,8 +194,8 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     elif model.tail.selects:
         cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
         remedy = f"{better_photo}, or export it without NMS."
-    elif nearest and _loses_scores(model, nearest.reading):
-        cause, remedy = _LOST_SCORES
+    elif nearest and (loss := _quantization_loss(model, nearest.reading)):
+        cause, remedy = loss
     elif not nearest:
         cause = "no detector that we know has its grids and outputs."
         estimate_it = f"{recover} may be able to estimate its anchors. " if maker.all else ""
@@ -212,9 +218,18 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     return InputError(cause, remedy, path=model.path)
 
 
-def _loses_scores(model: Model, reading: ModelReading) -> bool:
-    """Whether the scores are 0 even where the convolutions give a logit of 0."""
-    return model.decodes and not reading.decoder.read(*model.run_tail(0)).best_scores().any()
+def _quantization_loss(model: Model, reading: ModelReading) -> tuple[str, str] | None:
+    """The cause and the remedy, if the graph gives 0 for scores or sizes that cannot be 0."""
+    if not model.decodes:
+        return None
+    lattice, frame = reading.decoder.lattice, reading.decoder.read(*model.run_tail(0))
+    boxes = frame.boxes(np.arange(lattice.total))
+    has_size = (boxes[:, 2:] > boxes[:, :2]).all(1)
+    levels = (has_size[level.start : level.start + level.count] for level in lattice.levels)
+    # Where a box is its distances from a point, values of 0 rightly give it no size.
+    if lattice.detector.recipe.has_sizes and not all(level.any() for level in levels):
+        return _LOST_SIZES
+    return None if frame.best_scores().any() else _LOST_SCORES
 
 
 def _final_readings(

@@ -25,6 +25,8 @@ MAX_FILE_BYTES = 2**31
 """Neither format can address more."""
 MAX_INPUT_PIXELS = 4096**2
 """Over all the images of a batch. It keeps a file from asking for all the memory there is."""
+_USUAL_SIDE = 640
+"""For an input of any size. YOLOs, SCRFD, RetinaFace and YuNet are all tested at this one."""
 _LUMA = (0.299, 0.587, 0.114)  # How OpenCV and Pillow make gray of red, green and blue.
 _FEW_VALUES = 8
 """Equal values give at most this many different outputs, unless the graph adds anchors."""
@@ -66,6 +68,8 @@ class Model(Result):
     outputs: tuple[Tensor, ...]
     levels: tuple[HeadLevel, ...]
     """In the order in which the outputs use them."""
+    assumed: tuple[str, ...]
+    """What neither the file nor the caller said, such as the input's size."""
     graph: Graph = field(repr=False)
     tail: Tail = field(repr=False)
     _tail_inputs: tuple[tuple[Tensor, Array], ...] = field(repr=False)
@@ -76,7 +80,7 @@ class Model(Result):
         return f"{self.format} at {self.shape}, with {counted(len(self.outputs), 'output')}"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return read_model, (self.path, self.shape)
+        return read_model, (self.path, None if self.assumed else self.shape)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -183,7 +187,7 @@ class Model(Result):
 
 @checked
 def read_model(path: PathLike, shape: ShapeLike | None = None) -> Model:
-    """Read an ONNX or TensorFlow Lite detector. `shape` is needed if the file states no size.
+    """Read an ONNX or TensorFlow Lite detector. `shape` is for an input without a fixed size.
 
     No library or code that the file names is loaded.
     """
@@ -196,6 +200,7 @@ def read_model(path: PathLike, shape: ShapeLike | None = None) -> Model:
         tail = find_tail(graph, graph.outputs)
         _check_task(graph.metadata.task, tail)
         tensor, size = _image_input(graph, None if shape is None else as_shape(shape))
+        is_stated = shape or graph.metadata.shape or all(graph.inputs[0].shape[_sides(tensor)])
         names = [*graph.outputs, *tail.heads, *tail.shapes]
         traced = graph.trace(np.zeros(tensor.shape, tensor.dtype), names)
         outputs = tuple(
@@ -206,7 +211,18 @@ def read_model(path: PathLike, shape: ShapeLike | None = None) -> Model:
         maps = [head.shape for head, _ in inner[: len(tail.heads)]]
         levels = _levels(maps, channels_first=graph.maps_channels_first)
         _check_detector(outputs, levels, tail)
-    return Model(path, model_format(path) or "", tensor, size, outputs, levels, graph, tail, inner)
+    return Model(
+        path=path,
+        format=model_format(path) or "",
+        input=tensor,
+        shape=size,
+        outputs=outputs,
+        levels=levels,
+        assumed=() if is_stated else (f"a {size} input",),
+        graph=graph,
+        tail=tail,
+        _tail_inputs=inner,
+    )
 
 
 def _graph_type(path: str) -> type[Graph]:
@@ -232,6 +248,10 @@ def _channels_first(tensor: Tensor) -> bool:
     return tensor.shape[3] not in (1, 3)
 
 
+def _sides(tensor: Tensor) -> slice:
+    return slice(2, 4) if _channels_first(tensor) else slice(1, 3)
+
+
 def _first_image(output: Array, batch: int) -> Array:
     return output[:1] if output.shape[:1] == (batch,) else output
 
@@ -245,14 +265,9 @@ def _image_input(graph: Graph, shape: Shape | None) -> tuple[Tensor, Shape]:
             "Run it yourself and save its outputs, which `decode` reads as NPY or NPZ.",
         )
     (tensor,) = graph.inputs
-    sides = slice(2, 4) if _channels_first(tensor) else slice(1, 3)
-    own = tensor.shape[sides]
-    usual = own if all(own) else graph.metadata.shape
-    if not (shape or usual):
-        raise InputError(
-            "its input has no fixed size.", f"Choose one, such as {option('shape', '640x640')}."
-        )
-    shape = shape or Shape(*usual)
+    sides = _sides(tensor)
+    own, usual = tensor.shape[sides], graph.metadata.shape or (_USUAL_SIDE, _USUAL_SIDE)
+    shape = shape or Shape(own[0] or usual[0], own[1] or usual[1])
     if any(side not in (0, wanted) for side, wanted in zip(own, shape, strict=True)):
         raise InputError(
             f"its input is fixed at {own[0]}x{own[1]}, so it cannot take {shape}.",

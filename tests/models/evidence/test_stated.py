@@ -219,6 +219,14 @@ def test_lost_scores_are_the_cause_where_a_photo_would_be_needed(path):
         anchorcli.decode_model(tiny.quantized(model, 2.5), IMAGE)
 
 
+def test_so_are_sizes_that_quantization_has_lost(path):
+    sizes = np.array(tiny.YOLO_SIZES) * np.reshape([1, 1, 0.001], (3, 1, 1))
+    model = tiny.quantized(tiny.yolo_model(path, sizes, exported=True), 4)
+    assert "sizes of a whole level" in " ".join(anchorcli.identify_model(model).notes)
+    whole = tiny.quantized(tiny.yolo_model(path, exported=True), 4)
+    assert "sizes" not in " ".join(anchorcli.identify_model(whole).notes)
+
+
 def test_an_int8_yolov5_is_not_also_taken_for_yolov3(path):
     model = onnx.load(tiny.quantized(tiny.yolo_model(path, exported=True), 4))
     del model.metadata_props[:]

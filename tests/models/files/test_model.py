@@ -18,7 +18,18 @@ def test_the_grids_come_from_the_last_convolutions(tmp_path):
     assert pickle.loads(pickle.dumps(model)).levels == model.levels
 
 
-def test_an_input_without_a_fixed_size_needs_a_shape(tmp_path, cli):
+def test_an_input_without_a_fixed_size_is_640_with_a_note(tmp_path, cli):
+    net = tiny.Net(None, ("n", 3, "h", "w"))
+    maps = [net.Conv("image", np.ones((21, 3, 1, 1)), strides=[s, s]) for s in tiny.STRIDES]
+    path = net.save(tmp_path / "a.onnx", [net.rows(maps, 7)])
+    assert cli("count", "-c", path, "--total").out == "25200\n"
+    for command in (["identify"], ["count", "-c"]):
+        assert "assumed a 640x640 input" in cli(*command, path).err
+        assert "assumed" not in cli(*command, path, "--shape", 320).err
+    assert pickle.loads(pickle.dumps(anchorcli.read_model(path))).assumed
+
+
+def test_a_graph_that_cannot_take_640_needs_a_shape(tmp_path, cli):
     path = tiny.face_model(tmp_path / "a.onnx", shape=("n", 3, "h", "w"))
     for command in (["identify"], ["count", "-c"]):
         assert "--shape" in cli(*command, path).err

@@ -23,6 +23,7 @@ from anchorcli.detector.resize import Input, Normalization, place
 from anchorcli.io.tensors import real_values
 from anchorcli.models.decoding.decoder import Decoder
 from anchorcli.models.decoding.layout.box_forms import BoxesInCellsError
+from anchorcli.models.decoding.layout.smoothness import ReshapedError
 from anchorcli.models.evidence.adapting import (
     AdaptedPreset,
     adapted_presets,
@@ -187,7 +188,7 @@ class ReadingMaker:
         return next((replace(reading, embedded=True) for reading in self._alike(readings)), None)
 
     def _fitting(self, presets: Iterable[AdaptedPreset]) -> Iterator[ModelReading]:
-        model = self.model
+        model, are_reshaped = self.model, []
         for name, detector, changes, is_guess, other_size in presets:
             try:
                 reading = self.of(name, detector, changes=changes, is_guess=is_guess)
@@ -197,11 +198,19 @@ class ReadingMaker:
                     changes=len(changes),
                     other_size=other_size,
                 )
-                yield replace(reading, doubt=doubt)
             except BoxesInCellsError:
                 raise
-            except InputError:
-                continue
+            except InputError as error:
+                are_reshaped.append(isinstance(error, ReshapedError))
+            else:
+                are_reshaped.append(False)
+                yield replace(reading, doubt=doubt)
+        if are_reshaped and all(are_reshaped):
+            raise InputError(
+                "its output's values lie channel by channel, but its dimensions say cell by cell.",
+                "Export it again, and transpose each feature map before it is reshaped into rows.",
+                path=model.path,
+            )
 
     def _has_another_head(self, decoder: Decoder) -> bool:
         if self.per_cell and sorted(self.per_cell) != sorted(decoder.detector.per_cell):

@@ -36,6 +36,12 @@ _NEGATIVE = -8
 """A value that stays below 0 even in the coarsest quantization, unless it meets a sigmoid."""
 _SIZE_ERRORS = 4
 """A size goes through a square or an exponential, which multiplies its rounding error."""
+_OUTPUT_STEPS = 2
+"""A corner is a center and half a size, each of which the output rounds to its own step.
+
+That step spans the largest box, which may be three times the input. Two such int8 YOLOv5s were
+off by 1.3 steps.
+"""
 
 _PARTS = {"b": "box", "k": "keypoints", "K": "keypoints", "o": "objectness", "s": "classes"}
 
@@ -115,10 +121,12 @@ def _roles(kinds: str, rules: Scores) -> str | None:
 
 def decodes_alike(model: Model, decoder: Decoder, probes: Sequence[float] = PROBES) -> bool:
     """Whether the graph's boxes are those that the decoder's anchors and formula give."""
-    anchors = np.arange(decoder.lattice.total)
+    anchors, plan = np.arange(decoder.lattice.total), decoder.box_plan
+    quant = model.outputs[plan.values.blocks[0].tensor].quant
+    step = quant[0] * max(plan.unit) if quant else 0
     for value in probes:
         theirs = decoder.read(*model.run_tail(value)).boxes(anchors)
-        if not same_boxes(decoder.lattice, value, theirs, model.precision):
+        if not same_boxes(decoder.lattice, value, theirs, model.precision, step):
             return False
     return True
 
@@ -130,11 +138,17 @@ def probe_boxes(lattice: Lattice, value: float) -> Floats:
     return coder.decode(values, places(lattice, np.arange(lattice.total)))
 
 
-def same_boxes(lattice: Lattice, value: float, theirs: Floats, precision: float) -> bool:
-    """Whether `theirs` are the lattice's `probe_boxes`, as stored with a relative `precision`."""
+def same_boxes(
+    lattice: Lattice, value: float, theirs: Floats, precision: float, step: float = 0
+) -> bool:
+    """Whether `theirs` are the lattice's `probe_boxes`.
+
+    They were computed with a relative `precision`, and then rounded to a `step` in pixels.
+    """
     ours = probe_boxes(lattice, value)
     sizes = np.tile(ours[:, 2:] - ours[:, :2], 2)
-    slack = precision * (max(lattice.shape) + _SIZE_ERRORS * sizes)
+    rounding = max(precision * max(lattice.shape), _OUTPUT_STEPS * step)
+    slack = rounding + precision * _SIZE_ERRORS * sizes
     # Quantization cuts off a box that reaches far past the input.
     inside = ((ours >= 0) & (ours <= lattice.shape[::-1] * 2)).all(1)
     may_be_cut = ~inside & (precision >= QUANTIZED)

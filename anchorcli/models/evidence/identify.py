@@ -21,7 +21,7 @@ from anchorcli.models.evidence.evidence import Evidence, Verdict, examine
 from anchorcli.models.evidence.final_boxes import possible_tables
 from anchorcli.models.evidence.normalizations import Stated, normalizations, own_normalization
 from anchorcli.models.evidence.reading import ModelReading, likely
-from anchorcli.models.files.model import Model, read_model
+from anchorcli.models.files.model import QUANTIZED, Model, read_model
 from anchorcli.models.files.photo import Photo
 
 PerChannel = float | Sequence[float]
@@ -150,6 +150,8 @@ def inspect(
         for rank, verdict in enumerate(verdicts)
         if verdict.reading in shown or (rank, verdict.outcome) == (0, "confirmed")
     ]
+    if verdicts and model.decodes and verdicts[0].reading.detector is None:
+        verdicts = verdicts[:1]  # The others are the same boxes under the same name.
     best = verdicts[0] if verdicts and verdicts[0].is_usable else None
     normalization = (best and best.normalization) or model.normalization
     notes = [f"assumed {each}. {option('shape')} chooses another." for each in model.assumed]
@@ -222,14 +224,13 @@ def _quantization_loss(model: Model, reading: ModelReading) -> tuple[str, str] |
     """The cause and the remedy, if the graph gives 0 for scores or sizes that cannot be 0."""
     if not model.decodes:
         return None
-    lattice, frame = reading.decoder.lattice, reading.decoder.read(*model.run_tail(0))
-    boxes = frame.boxes(np.arange(lattice.total))
-    has_size = (boxes[:, 2:] > boxes[:, :2]).all(1)
-    levels = (has_size[level.start : level.start + level.count] for level in lattice.levels)
-    # Where a box is its distances from a point, values of 0 rightly give it no size.
-    if lattice.detector.recipe.has_sizes and not all(level.any() for level in levels):
+    decoder, lattice = reading.decoder, reading.decoder.lattice
+    boxes = decoder.read(*model.run_tail(1)).boxes(np.arange(lattice.total))
+    sides = (boxes[:, 2:] - boxes[:, :2]).min(1)
+    largest = [sides[level.start : level.stop].max() for level in lattice.levels]
+    if model.precision == QUANTIZED and min(largest) <= 0:
         return _LOST_SIZES
-    return None if frame.best_scores().any() else _LOST_SCORES
+    return None if decoder.read(*model.run_tail(0)).best_scores().any() else _LOST_SCORES
 
 
 def _final_readings(

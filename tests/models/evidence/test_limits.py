@@ -363,3 +363,11 @@ def test_a_photo_is_halved_before_it_is_shrunk_below_a_third(zoom, is_smooth):
     model = SimpleNamespace(shape=Shape(20, 20), run=lambda pixels, normalization: pixels)
     pixels = Photo(model, stripes).run(Normalization(mean=0, std=1), PhotoView(zoom, zoom, 0, 0))
     assert (np.ptp(pixels) <= 1) == is_smooth
+
+
+@pytest.mark.parametrize(("error", "expected"), [(18, True), (20, False)])
+def test_it_may_also_be_two_of_the_outputs_own_steps_off(error, expected):
+    # Two steps of 8 px are 16 px, and a box of 60 px adds 2.8.
+    table = {"kind": "table", "wh": [[[60, 60]]] * 3}
+    lattice = anchorcli.load("yolov5", {"anchors": table}).lattice()
+    assert same_boxes(lattice, 0, probe_boxes(lattice, 0) + error, QUANTIZED, 8) == expected

@@ -234,6 +234,25 @@ def test_an_int8_yolov5_is_not_also_taken_for_yolov3(path):
     assert [each.preset for each in anchorcli.identify_model(path).candidates] == ["yolov5"]
 
 
+def test_a_graph_with_a_formula_of_its_own_is_listed_once(path):
+    model = onnx.load(tiny.yolo_model(path, exported=True))
+    del model.metadata_props[:]
+    for node in model.graph.node:
+        node.op_type = node.op_type.replace("Sigmoid", "HardSigmoid")
+    onnx.save(model, path)
+    (candidate,) = anchorcli.identify_model(path).candidates
+    assert (candidate.preset, candidate.detector) == ("model.onnx", None)
+
+
+def test_a_graph_that_reshapes_its_maps_without_transposing_them_is_told_so(path):
+    net = tiny.Net(None)
+    weights, biases = np.full((9, 3, 1, 1), 0.1), np.random.default_rng(0).normal(-4, 2, 9)
+    maps = [net.Conv("image", weights, biases, strides=[s, s]) for s in tiny.STRIDES]
+    rows = net.Concat(*(net.Reshape(each, (1, -1, 9)) for each in maps), axis=1)
+    with pytest.raises(anchorcli.InputError, match="transpose each feature map"):
+        anchorcli.decode_model(net.save(path, [rows]), tiny.photo())
+
+
 @pytest.mark.parametrize("preset", [None, "yolov8"])
 def test_a_graph_that_is_cut_before_its_strides_is_refused(path, preset):
     tiny.ultralytics_model(path, bins=16, in_cells=True)

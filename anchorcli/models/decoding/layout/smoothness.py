@@ -30,6 +30,10 @@ _NEIGHBORS = ((1, 0), (0, 1), (1, 1), (2, 2), (4, 4))
 _OTHER_LAYOUT, _OTHER_CUT = 3, 5
 
 
+class ReshapedError(InputError):
+    """A tensor's values lie in another order than its dimensions say."""
+
+
 def settle_axes(
     outputs: list[Output], channels_first: bool, notes: list[str]
 ) -> tuple[list[Output], list[Layout]]:
@@ -66,7 +70,7 @@ def _settle_layouts(outputs: list[Output], channels_first: bool, notes: list[str
         notes.append(f"read the tensors as {smoother}, by their values; {option('layout')} sets it")
         return [smoother] * len(outputs)
     if smoother:
-        raise InputError(
+        raise ReshapedError(
             f"the values lie as in a {smoother} tensor, but the dimensions say {chosen[0]}: "
             "it may have been reshaped where it should have been transposed.",
             f"Pass {option('layout', smoother)} to follow the values, "

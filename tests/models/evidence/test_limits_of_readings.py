@@ -8,12 +8,23 @@ import pytest
 import anchorcli
 from anchorcli.models.decoding.layout.axes import group_outputs
 from anchorcli.models.evidence.decoded_graph import _column_kinds, decodes_alike, probe_boxes
+from anchorcli.models.evidence.evidence import Verdict, _with_cuts
 from anchorcli.models.evidence.final_boxes import FinalBoxes
+from anchorcli.models.evidence.measuring import Target, views_of
 from anchorcli.models.evidence.normalizations import Stated
 from anchorcli.models.evidence.reading import ModelReading
 from anchorcli.models.evidence.trials import find_trials
 from anchorcli.models.files.graph import Tensor
-from tests.models.evidence.test_limits import MODEL, apart, finding, outcome, searching
+from anchorcli.models.files.model import HeadLevel
+from tests.models.evidence.test_limits import (
+    MODEL,
+    SAME,
+    TARGET,
+    apart,
+    finding,
+    outcome,
+    searching,
+)
 
 
 @pytest.mark.parametrize(("good", "expected"), [(2, "refuted"), (4, "confirmed")])
@@ -67,7 +78,9 @@ def test_the_probes_tell_two_formulas_apart_in_8_bits(side, formula, is_alike):
     lattice = anchorcli.load("yolov5", sizes).lattice(side)
     scores = np.zeros((lattice.total, 2))
     graph = SimpleNamespace(
-        run_tail=lambda value: [probe_boxes(lattice, value), scores], precision=3 / 256
+        run_tail=lambda value: [probe_boxes(lattice, value), scores],
+        precision=3 / 256,
+        outputs=[Tensor("boxes", (lattice.total, 4), "float32")],
     )
     options = {"shape": side, "boxes": "xyxy", "layout": "bases-first"}
     detector = anchorcli.load("yolov5", sizes | formula)
@@ -87,3 +100,33 @@ def test_a_step_of_15_still_tells_a_plain_column_from_a_score_that_it_rounds_to_
         SimpleNamespace(run_tail=run_tail), output.columns("channels-last")
     )
     assert (plain, score) == ("0", "h")
+
+
+@pytest.mark.parametrize(
+    ("frame", "levels", "least", "most"),
+    [
+        pytest.param(400, [], 16, 64, id="without grids, the cells are taken to have 8 px"),
+        pytest.param(100, [HeadLevel(3, 3, 85)], 42.5, 85, id="coarse cells leave a doubling"),
+    ],
+)
+def test_the_sizes_at_which_a_small_object_is_shown(frame, levels, least, most):
+    model = SimpleNamespace(shape=(frame, frame), levels=levels)
+    views = views_of(Target(np.array([50.0, 50, 10, 10]), SAME), model, 200, span=4)
+    sides = [10 * view.scale_y for view in views]
+    assert (min(sides), max(sides)) == pytest.approx((least, most), rel=0.02)
+
+
+def test_a_view_keeps_a_twentieth_of_the_object_between_it_and_the_edge():
+    views = views_of(TARGET._replace(box=np.array([0.0, 0, 300, 300])), MODEL, 500, span=2)
+    gaps = [min(view.top, 400 - view.top) / (300 * view.scale_y) - 0.5 for view in views]
+    assert min(gaps) == pytest.approx(0.05, abs=0.005)
+
+
+@pytest.mark.parametrize(("is_trained", "sides"), [(False, {150}), (True, {150, 75})])
+def test_a_yolos_trained_sizes_are_cut_at_half_the_size_too(is_trained, sides):
+    yolo, views = finding((0, 0, 1, 1, 1)), []
+    vars(yolo).update(detector=None, centers_show_sizes=False, has_trained_sizes=is_trained)
+    seen = SimpleNamespace(has_one_size=False, consensus=TARGET.box)
+    photo, trial = SimpleNamespace(model=MODEL), SimpleNamespace(target=TARGET)
+    _with_cuts(Verdict(yolo, "confirmed", ""), seen, views.append, photo, trial)
+    assert {100 * view.scale_y for view in views} == sides

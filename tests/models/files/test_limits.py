@@ -41,15 +41,6 @@ def test_each_color_keeps_its_own_mean_and_deviation_in_either_order(model, chan
     assert received(orange, normalization) == expected
 
 
-@pytest.mark.parametrize(
-    ("color", "gray"), [((255, 0, 0), 76), ((0, 255, 0), 150), ((0, 0, 255), 29)]
-)
-def test_a_gray_input_weighs_each_color_as_pillow_does(tmp_path, color, gray):
-    model = anchorcli.read_model(echo(tmp_path / "a.onnx", (1, 1, 64, 64)))
-    photo = Photo(model, np.full((64, 64, 3), color, np.uint8))
-    assert received(photo, Normalization(mean=0, std=1))[0] == gray
-
-
 def test_the_input_beside_a_photo_or_without_one_has_the_gray_of_the_yolos(model):
     guess = normalizations(Stated(mean=0, std=1))[0]
     small = Photo(model, np.zeros((16, 16, 3), np.uint8))

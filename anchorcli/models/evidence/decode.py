@@ -26,6 +26,7 @@ from anchorcli.models.evidence.identify import (
     PerChannel,
     as_model,
     inspect,
+    quantization_loss,
     unsettled,
 )
 from anchorcli.models.evidence.normalizations import Stated, own_normalization
@@ -163,9 +164,19 @@ def _usable(
     own = verdict and (own_normalization(model, verdict.reading, stated) or verdict.normalization)
     if is_trusted and maker.photo and verdict and verdict.outcome == "inconclusive" and own:
         return rank, own, [f"the test on this image was inconclusive: {verdict.reason}."]
+    if maker.photo and verdict and own and _lacks_only_normalization(found):
+        doubt = f"neither the file nor this image shows the normalization, so it is {own}"
+        return rank, own, [f"{doubt}, as is usual for {verdict.reading.name}."]
     if found.problem and not is_named:
         raise found.problem
     error = unsettled(maker, verdicts[rank:], is_named=is_named)
     if rank:
         error.remedy = f"The image confirms it with {found.candidates[0].changes}."
     raise error
+
+
+def _lacks_only_normalization(found: ModelIdentification) -> bool:
+    """Whether the graph leaves a single detector, which has a usual normalization."""
+    reading, *others = (verdict.reading for verdict in found._verdicts)
+    is_whole = not quantization_loss(found.model, reading)
+    return reading.is_certain and reading.normalization is not None and not others and is_whole

@@ -122,7 +122,7 @@ def _roles(kinds: str, rules: Scores) -> str | None:
 def decodes_alike(model: Model, decoder: Decoder, probes: Sequence[float] = PROBES) -> bool:
     """Whether the graph's boxes are those that the decoder's anchors and formula give."""
     anchors, plan = np.arange(decoder.lattice.total), decoder.box_plan
-    quant = model.outputs[plan.values.blocks[0].tensor].quant
+    quant = plan.values.quants[plan.values.blocks[0].tensor] if plan.values.is_quantized else None
     step = quant[0] * max(plan.unit) if quant else 0
     for value in probes:
         theirs = decoder.read(*model.run_tail(value)).boxes(anchors)

@@ -161,7 +161,7 @@ def inspect(
             f"that the model was trained with. If you know it, give {option('mean')}, "
             f"{option('std')} and {option('channels')}."
         )
-    if verdicts and (loss := _quantization_loss(model, verdicts[0].reading)):
+    if verdicts and (loss := quantization_loss(model, verdicts[0].reading)):
         notes.append(" ".join(loss))
     candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
     problem = None
@@ -196,7 +196,7 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     elif model.tail.selects:
         cause = "inconclusive: the model picks its own boxes, and no way to read them passed."
         remedy = f"{better_photo}, or export it without NMS."
-    elif nearest and (loss := _quantization_loss(model, nearest.reading)):
+    elif nearest and (loss := quantization_loss(model, nearest.reading)):
         cause, remedy = loss
     elif not nearest:
         cause = "no detector that we know has its grids and outputs."
@@ -220,7 +220,7 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
     return InputError(cause, remedy, path=model.path)
 
 
-def _quantization_loss(model: Model, reading: ModelReading) -> tuple[str, str] | None:
+def quantization_loss(model: Model, reading: ModelReading) -> tuple[str, str] | None:
     """The cause and the remedy, if the graph gives 0 for scores or sizes that cannot be 0."""
     if not model.decodes:
         return None

@@ -140,4 +140,6 @@ def _is_fully_inferred(output: Any) -> bool:
 def _tensor(value: onnx.ValueInfoProto) -> Tensor:
     kind = value.type.tensor_type
     shape = tuple(max(dimension.dim_value, 0) for dimension in kind.shape.dim)
+    if len(shape) == 4 and shape[1] == 0 and shape[3] not in (1, 3):
+        shape = (shape[0], 3, *shape[2:])  # Even the channels are open. ONNX puts them first.
     return Tensor(value.name, shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name)

@@ -67,6 +67,15 @@ def test_so_is_a_yolov5_whose_trained_anchors_then_stay_in_training(path, runs):
     np.testing.assert_allclose([level.wh for level in levels], sizes, atol=0.01)
 
 
+def test_a_yolov5_without_metadata_gets_its_usual_normalization_on_an_empty_photo(path):
+    model = onnx.load(tiny.yolo_model(path, exported=True))
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    found = anchorcli.decode_model(path, tiny.photo(None))
+    assert (len(found), found.normalization.std) == (0, 255)
+    assert "as is usual for yolov5" in found.notes[0]
+
+
 def test_it_needs_no_object(path):
     found = anchorcli.decode_model(tiny.ultralytics_model(path), IMAGE * 0)
     assert (len(found), found.notes) == (0, ())
@@ -116,7 +125,9 @@ def test_metadata_is_not_believed_where_the_graph_differs(path):
     assert found.roles == ("decoded boxes as cxcywh, class scores",)
 
 
-@pytest.mark.parametrize("shape", [(4, 3, 64, 96), (1, 1, 64, 96), ("n", 3, "h", "w")])
+@pytest.mark.parametrize(
+    "shape", [(4, 3, 64, 96), (1, 1, 64, 96), ("n", 3, "h", "w"), tuple("nchw")]
+)
 def test_a_batch_a_gray_input_and_open_axes_all_run(path, shape):
     tiny.ultralytics_model(path, shape=shape, imgsz="[64, 96]")
     assert_the_dog(anchorcli.decode_model(path, IMAGE))

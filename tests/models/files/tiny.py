@@ -158,7 +158,7 @@ def ultralytics_model(
     more = {"": 0, "pose": 6, "segment": 32}[extra]
 
     def convolution(stride, bias, gain=0):
-        weights = np.zeros((len(bias), shape[1], 1, 1))
+        weights = np.zeros((len(bias), 1 if shape[1] == 1 else 3, 1, 1))
         weights[-1, 0] = gain
         made = net.Conv("image", weights, np.array(bias, float), strides=[stride] * 2)
         return net.Reshape(made, (0, len(bias), -1)), made

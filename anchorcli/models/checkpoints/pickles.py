@@ -17,6 +17,7 @@ from anchorcli.base.errors import InputError
 # A step is an instruction, and this many are read in about half a second.
 MAX_STEPS = 700_000
 _MAX_SETTINGS = 5_000  # A model's YAML and a run's options each have a few hundred values.
+_DEEPEST_SETTING = 6  # A layer's arguments lie four lists deep in a model's YAML, and may nest.
 
 _WORD = re.compile(r"[\w.]{1,60}")
 _LITERALS = {
@@ -68,7 +69,7 @@ def plain(value: object) -> Any:
         is_word = isinstance(value, str) and _WORD.fullmatch(value)
         return value if is_word or isinstance(value, int | float) else None
 
-    return copy(value, depth=6)
+    return copy(value, _DEEPEST_SETTING)
 
 
 def _numpy_number(dtype: Pickled, data: Any) -> Any:

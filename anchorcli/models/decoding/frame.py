@@ -20,7 +20,7 @@ from anchorcli.models.decoding.columns import CHUNK, Columns, row_maximum
 LARGEST_VALUE = 1e9
 """No working network gives more, and a wrong type or scale often does."""
 HIGHEST_PROBABILITY = 1.05
-"""Quantization can take a probability a little past 1."""
+"""Quantization can take a probability a little past 1, and a later frame's past the first one's."""
 ROUNDING_ROOM = 1e-5
 """The share by which a shortcut widens its bound, so that rounding loses nothing."""
 _SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)

@@ -52,6 +52,8 @@ _A_FRAGMENT, _NEARLY_WHOLE = 0.5, 0.8
 
 It is on a fragment, such as a bicycle's wheel, or else its model predicts the hidden part too.
 """
+_CUT_ZOOMS = (1, 0.5)
+"""Where only cutting can show the scale, the object is also cut on the next finer level."""
 _FEWEST_CUTS = 3
 """With fewer measurements, their median cannot outvote one that went wrong."""
 _FAR_SHORT = 0.7
@@ -200,7 +202,7 @@ def _with_cuts(verdict: Verdict, seen: Sightings, run: Run, photo: Photo, trial:
     own = trial.target._replace(box=seen.consensus)
     # Readings that find the trial's own object share its runs.
     target = trial.target if target_iou(own, trial.target) > SAME_OBJECT else own
-    cuts = edge_scales(reading, run, photo.model, target, (1, 0.5) if needed else (1,))
+    cuts = edge_scales(reading, run, photo.model, target, _CUT_ZOOMS if needed else (1,))
     shares = cuts.share * (target.box / own.box)[2 + cuts.axis]
     return judge_cuts(verdict, cuts._replace(share=shares), needed=needed)
 

@@ -40,6 +40,12 @@ _FILL = 0.85
 """The share of the input's side that an object fills at most, so that it has room to move."""
 _FEWEST_CELLS = 2
 """An object that spans fewer of the finest cells is seldom found."""
+_DOWN_TO_UP, _SMALL_OBJECT_SPAN = 3, 4
+"""The zooms reach this much further down than up, unless that leaves a small object less room."""
+_MARGIN = 1.1
+"""A moved object stays inside the input even if it is this much larger than its box."""
+_USUAL_STRIDE = 8
+"""A model without grids is taken to have this finest stride."""
 _NEARLY_BEST = 0.85
 """The share of a view's best score from which a box is measured. Weaker boxes are less exact."""
 
@@ -147,18 +153,16 @@ def views_of(
     """Views that hold the whole object, at sizes up to `span` times apart. Half are mirrored."""
     random, frame = np.random.default_rng(seed), np.array(model.shape[::-1])
     size = target.box[2:] * target.view.zoom
-    # A model without grids is taken to have the usual finest stride, of 8.
-    stride = frame[0] / max((level.columns for level in model.levels), default=frame[0] / 8)
+    stride = min((frame[0] / level.columns for level in model.levels), default=_USUAL_STRIDE)
     smallest = _FEWEST_CELLS * stride / np.sqrt(size.prod())
     largest = _FILL * (frame / size).min()
-    # The zooms reach further down than up, unless the object is small. They always span a doubling.
-    high = min(largest, max(span / 3, 4 * smallest))
-    low = max(high / span, min(smallest, high / 2))
+    high = min(largest, max(span / _DOWN_TO_UP, _SMALL_OBJECT_SPAN * smallest))
+    low = max(high / span, min(smallest, high / 2))  # The zooms always span a doubling.
     views = []
     for k in range(count):
         zoom = low * (high / low) ** ((k * GOLDEN + 0.8) % 1)  # Any first few are well spread.
         zoom = zoom * np.exp(random.uniform(-stretch, 0, 2))
-        at = frame / 2 + random.uniform(-0.5, 0.5, 2) * (frame - 1.1 * size * zoom)
+        at = frame / 2 + random.uniform(-0.5, 0.5, 2) * (frame - _MARGIN * size * zoom)
         views.append(
             PhotoView.putting(target.box[:2], at, target.view.zoom * zoom * ((-1) ** k, 1))
         )

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from anchorcli.base.errors import InputError, option
 from anchorcli.detector.resize import Channels, Normalization
 from anchorcli.models.evidence.reading import ModelReading
+from anchorcli.models.files.graph import GRAY
 from anchorcli.models.files.model import Model
-from anchorcli.models.files.photo import GRAY
 
 _RANGES = (
     (0, 255),

@@ -40,6 +40,7 @@ from anchorcli.models.evidence.trials import Trial, extent, find_trials
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo
 
+# These are judgments, with which the estimates have the errors that docs/models.md gives.
 _FIRST_VIEWS, _FINAL_VIEWS = 32, 128
 """For the rough measurement, which only chooses among the starts, and for the close one."""
 _SPAN, _STRETCH, _FINAL_SHARE = 24, 0.4, 0.7

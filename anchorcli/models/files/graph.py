@@ -10,6 +10,8 @@ from anchorcli.base.arrays import Floats
 
 Array: TypeAlias = NDArray[Any]
 
+GRAY = 114  # As YOLOs pad their images.
+
 # An operator's name is in lower case and has no underscores, so most suit both formats.
 _CONVOLUTIONS = {"conv", "conv2d", "depthwiseconv2d", "qlinearconv", "convinteger"}
 _AFTER_CONVOLUTIONS = {"add", "mul", "batchnormalization", "cast", "dequantizelinear"}

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anchorcli.models.files.graph import Metadata
+from anchorcli.models.files.graph import GRAY, Metadata
 
 _MAX_LABEL_BYTES = 1 << 20  # Far more than any list of classes needs.
 _LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS.
 _NORMALIZATION_OPTIONS = 1
+_MEDIAPIPE_IOU = 0.3  # The file does not state it. This is the default of MediaPipe's detector.
 _ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt", "meta.txt")
 _ULTRALYTICS_PRESETS = ("yolov8", "yolo11", "yolo26")
 _YOLOV5_PRESETS = ("yolov5", "yolov5-p6")
@@ -36,7 +37,7 @@ def exporter_metadata(entries: Mapping[str, Any]) -> Metadata:
     is_detr = "detr" in title or stated.get("head") == "RTDETRDecoder"
     has_nms = isinstance(args := stated.get("args"), dict) and args.get("nms")
     return found._replace(
-        normalization={"mean": 0, "std": 255, "pad": 114},
+        normalization={"mean": 0, "std": 255, "pad": GRAY},
         presets=(*presets, *(() if is_ultralytics else _YOLOV5_PRESETS)),
         task="detr" if is_detr else str(stated.get("task", "")),
         shape=_pair(stated.get("imgsz")),
@@ -110,7 +111,8 @@ def _mediapipe_anchors(options: "_Table") -> dict[str, Any]:
     }
     # MediaPipe's detector keeps each anchor's best class, and suppresses across classes.
     scores = {"activation": "sigmoid", "best_class": True}
-    rules = {"decoding": rule, "scores": scores, "nms": {"iou": 0.3, "across_classes": True}}
+    nms = {"iou": _MEDIAPIPE_IOU, "across_classes": True}
+    rules = {"decoding": rule, "scores": scores, "nms": nms}
     return {"anchors": np.array(rows, np.float32), "rules": rules}
 
 

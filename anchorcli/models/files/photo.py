@@ -10,10 +10,9 @@ from anchorcli.base.boxes import alternate
 from anchorcli.base.shapes import Shape
 from anchorcli.detector.resize import Normalization, Placement
 from anchorcli.io.images import ImageLike, as_image
-from anchorcli.models.files.graph import Array
+from anchorcli.models.files.graph import GRAY, Array
 from anchorcli.models.files.model import Model
 
-GRAY = 114  # As YOLOs pad their images.
 _SMALLEST_ZOOM = 1 / 3
 """Frameworks resize by bilinear sampling, which aliases badly below this. So it is halved first."""
 

@@ -4,11 +4,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from anchorcli.base.errors import InputError
 from anchorcli.detector.output_rules import AnchorCountError
 from anchorcli.loading import load
 from anchorcli.models.decoding.decoder import decode, decode_all
+from anchorcli.models.files.model import read_model
 from tests.models.decoding.exports import export, noise, said
 
 FORMS = ["N,C", "C,N", "NC", "n,C", "AC,H,W", "H,W,AC", "A,H,W,C"]
@@ -95,7 +97,8 @@ def test_a_reshaped_tensor_is_refused_although_its_masks_are_rough_either_way():
 
 
 @pytest.mark.parametrize("form", ["N,C", "NC"])
-@pytest.mark.parametrize(("side", "is_checked"), [(8, False), (12, False), (8, True), (16, True)])
+@pytest.mark.parametrize("is_checked", [False, True])
+@pytest.mark.parametrize("side", [8, 12, 16, 20])
 def test_stripes_and_checks_are_no_sign_of_another_layout(side, is_checked, form):
     detector = load("retinaface")
     anchors = detector.anchors(320)
@@ -187,3 +190,15 @@ def test_another_number_of_anchors_is_refused(preset, dimensions, words):
 def test_outputs_that_form_no_head_are_refused(preset, dimensions, words):
     with pytest.raises(InputError, match=words):
         decode(load(preset), [np.zeros(d, "f") for d in dimensions])
+
+
+def test_a_real_head_is_read_in_reverse_although_its_bases_repeat_like_stripes(shared):
+    pytest.importorskip("ai_edge_litert")
+    detector = load("mediapipe-face-short")
+    with Image.open(shared / "data/models/photos/astronaut.jpg") as image:
+        pixels = np.asarray(image.resize((128, 128)))
+    model = read_model(shared / "data/models/mp_face_short.tflite")
+    outputs = model.run(pixels, detector.normalization)
+    found = decode(detector, [np.roll(output, -512, axis=1) for output in outputs])
+    np.testing.assert_array_equal(found.boxes, decode(detector, outputs).boxes)
+    assert len(found) == 1

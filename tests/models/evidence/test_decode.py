@@ -9,7 +9,6 @@ import anchorcli
 from anchorcli.models.evidence import recover
 from tests.models.files import tiny
 
-HALVED = [[(w / 2, h / 2) for w, h in level] for level in tiny.FACE_SIZES]
 LARGER_YOLO = [[(w * 1.5, h * 1.5) for w, h in level] for level in tiny.YOLO_SIZES]
 
 
@@ -80,7 +79,10 @@ def test_an_unknown_formula_is_refused(path, formula):
 
 @pytest.mark.parametrize(
     ("build", "true", "start"),
-    [(tiny.face_model, HALVED, None), (tiny.yolo_model, LARGER_YOLO, anchorcli.load("yolov5"))],
+    [
+        (tiny.face_model, tiny.HALVED, None),
+        (tiny.yolo_model, LARGER_YOLO, anchorcli.load("yolov5")),
+    ],
 )
 def test_other_sizes_are_refused_and_then_measured(path, build, true, start):
     model = anchorcli.read_model(build(path, true))
@@ -104,7 +106,7 @@ def test_sizes_are_measured_on_views_of_many_sizes_and_shapes(path, monkeypatch)
 
     monkeypatch.setattr(recover, "sight", watched)
     anchorcli.recover_model(
-        tiny.face_model(path, HALVED), tiny.photo(), anchorcli.load("retinaface")
+        tiny.face_model(path, tiny.HALVED), tiny.photo(), anchorcli.load("retinaface")
     )
     assert list(batches) == [32, 128]
     across, down = batches[128].T
@@ -114,7 +116,7 @@ def test_sizes_are_measured_on_views_of_many_sizes_and_shapes(path, monkeypatch)
 def test_a_refuted_detector_of_the_users_gets_another_photo_before_recover(path):
     with pytest.raises(anchorcli.InputError, match=r"(?s)refutes.*try another.*recover_model"):
         anchorcli.decode_model(
-            tiny.face_model(path, HALVED), tiny.photo(), anchorcli.load("retinaface")
+            tiny.face_model(path, tiny.HALVED), tiny.photo(), anchorcli.load("retinaface")
         )
 
 
@@ -135,14 +137,14 @@ def test_a_normalization_that_works_is_found_and_called_a_guess(path):
 
 
 def test_a_graph_that_decodes_gives_its_own_anchors(path):
-    tiny.face_model(path, HALVED, ending="decoded")
-    np.testing.assert_allclose(sizes(anchorcli.load(path)), HALVED, atol=0.01)
+    tiny.face_model(path, tiny.HALVED, ending="decoded")
+    np.testing.assert_allclose(sizes(anchorcli.load(path)), tiny.HALVED, atol=0.01)
     found = anchorcli.decode_model(path, tiny.photo(), mean=[104, 117, 123], channels="bgr")
     assert (found.candidate.evidence, found.classes[0], iou(found) > 0.95) == ("embedded", 1, True)
 
 
 def test_detections_after_nms_are_passed_through_in_the_format_that_the_photo_shows(path):
-    found = anchorcli.decode_model(tiny.face_model(path, HALVED, ending="nms"), tiny.photo())
+    found = anchorcli.decode_model(tiny.face_model(path, tiny.HALVED, ending="nms"), tiny.photo())
     assert (len(found), found.box_form, found.decoder) == (1, "yxyx", None)
     assert iou(found) > 0.95
 
@@ -165,7 +167,7 @@ def test_a_file_without_sizes_serves_only_counts(path, cli):
 
 
 def test_from_the_file_to_boxes_a_detector_and_c(path, cli):
-    tiny.face_model(path, HALVED)
+    tiny.face_model(path, tiny.HALVED)
     tiny.photo().save("a.png")
     assert cli("identify", path, "--image", "a.png").code == 1
     assert cli("identify", path, "--image", "a.png", "-o", "no.toml").code == 2

@@ -8,7 +8,6 @@ import pytest
 import anchorcli
 from anchorcli.models.evidence import recover
 from anchorcli.models.files.photo import PhotoView
-from tests.models.evidence.test_decode import HALVED
 from tests.models.evidence.test_limits import MODEL, TARGET, finding
 from tests.models.files import tiny
 
@@ -19,7 +18,9 @@ NOTHING = PhotoView(1, 1, 1000, 1000)
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """RetinaFace with half its sizes: 8 and 16, 32 and 64, 128 and 256."""
-    return anchorcli.read_model(tiny.face_model(tmp_path_factory.mktemp("a") / "a.onnx", HALVED))
+    return anchorcli.read_model(
+        tiny.face_model(tmp_path_factory.mktemp("a") / "a.onnx", tiny.HALVED)
+    )
 
 
 def estimate(model, box=tiny.BOX):

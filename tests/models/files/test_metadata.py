@@ -52,6 +52,7 @@ def test_normalization_labels_and_mediapipes_anchors_are_read():
     assert found.classes == ("cat", "sea lion")
     assert found.normalization == {"mean": [1, 2, 3], "std": 4}
     assert found.anchors.tolist() == [[0.5, 0.25, 0.75, 0.125]]
+    assert found.rules["nms"] == {"iou": 0.3, "across_classes": True}
     assert (found.rules["decoding"]["weights"], found.rules["decoding"]["size"]) == (
         [1, 2, 3, 4],
         "exp",

@@ -14,6 +14,7 @@ pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 SIDE, STRIDES = 192, (8, 16, 32)
 BOX = (130, 70, 250, 220)
 FACE_SIZES = [[(s, s) for s in level] for level in ((16, 32), (64, 128), (256, 512))]
+HALVED = [[(w / 2, h / 2) for w, h in level] for level in FACE_SIZES]
 YOLO_SIZES = [
     [(10, 13), (16, 30), (33, 23)],
     [(30, 61), (62, 45), (59, 119)],

@@ -28,6 +28,10 @@ _NEIGHBORS = ((1, 0), (0, 1), (1, 1), (2, 2), (4, 4))
 # The leads, in standard errors, that overrule the dimensions. On 23 public models and 55 photos,
 # blank images and patterns, no wrong layout or cut into levels reached them.
 _OTHER_LAYOUT, _OTHER_CUT = 3, 5
+# Stripes can give a wrong cut the lead, but the present cut is far smoother at the distance
+# at which they repeat. It led there by over 12 on synthetic patterns, and by 4 at most when it
+# was itself the wrong cut of six models' outputs.
+_PERIODS, _REPEATING = range(2, 9), 8
 
 
 class ReshapedError(InputError):
@@ -93,9 +97,10 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
     current = cache(partial(_roughness, output.columns(layout)))
 
     # A wrong cut mostly keeps a row's cells together, so the cell above shows it best.
-    def lead(cut: tuple[Layout, bool], neighbor: _Offset = _NEIGHBORS[0]) -> float:
+    def lead(cut: tuple[Layout, bool], up: int = 1) -> float:
+        """The cut's lead over the present one, whose cells are compared `up` rows apart."""
         columns = replace(output, stacked=True, reverse=cut[1]).columns(cut[0])
-        return _lead(_roughness(columns, neighbor), current(neighbor))
+        return _lead(_roughness(columns, 1), current(up))
 
     forms = [x for x in row_layout_first(output.lattice) if flat or x != "channels-first"]
     cuts = product(forms, (False, True) if joined else (False,))
@@ -103,13 +108,13 @@ def _smoother_cut(outputs: list[Output], layouts: list[Layout]) -> tuple[Layout,
     smoother = [
         cut
         for cut, above in leads.items()
-        if above > _OTHER_CUT and sum(lead(cut, neighbor) for neighbor in _NEIGHBORS) > 0
+        if above > _OTHER_CUT and all(lead(cut, up) > -_REPEATING for up in _PERIODS)
     ]
     return max(smoother, key=leads.__getitem__, default=None)
 
 
-def _roughness(columns: Columns, neighbor: _Offset) -> Floats:
-    """How much a sample of all the values differs from a neighbor, in ascending order.
+def _roughness(columns: Columns, up: int) -> Floats:
+    """How much a sample of all the values differs `up` cells above, in ascending order.
 
     Levels count by their size, so that every way to cut a tensor is judged on the same values.
     """
@@ -117,7 +122,7 @@ def _roughness(columns: Columns, neighbor: _Offset) -> Floats:
     most = max(level.count for level in levels)
     size = min(SAMPLE_SIZE, most * columns.width)
     parts = (
-        _differences(columns, position, (neighbor,), size * level.count // most)[0]
+        _differences(columns, position, ((up, 0),), size * level.count // most)[0]
         for position, level in enumerate(levels)
         if size * level.count >= most
     )
@@ -147,9 +152,10 @@ def _smoother_layout(
             for other in layouts:
                 # Counting wins keeps a few objects from outweighing the background.
                 wins[other].append(np.sign(found[layout] - found[other]))
-    leads = {layout: standard_errors(np.hstack(each)).mean() for layout, each in wins.items()}
-    best = max(leads, key=leads.__getitem__)
-    return best if leads[best] > _OTHER_LAYOUT else None
+    leads = {layout: standard_errors(np.hstack(each)) for layout, each in wins.items()}
+    best = max(leads, key=lambda layout: float(leads[layout].mean()))
+    # A wrong layout can put a cell's own, like anchors side by side, so the cell above must agree.
+    return best if leads[best].mean() > _OTHER_LAYOUT and leads[best][0] > 0 else None
 
 
 def standard_errors(gains: Floats) -> Floats:

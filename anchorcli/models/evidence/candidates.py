@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import structs, to_builtins
 
 from anchorcli.base.arrays import Floats
 from anchorcli.base.errors import InputError, worded
@@ -173,6 +173,8 @@ class ReadingMaker:
             return [ModelReading(model.name, None, table, embedded=True)] if table else []
         # Both of the formats that store anchors come from libraries that stretch the image.
         tables |= {"resize": {"kind": "stretch"}, **model.graph.metadata.rules}
+        if model.normalization:  # What the file states replaces what is usual for its format.
+            tables["normalization"] = to_builtins(model.normalization)
         return [replace(self.of(model.name, from_tables(tables)), embedded=True)]
 
     def _from_exporter(self) -> ModelReading | None:

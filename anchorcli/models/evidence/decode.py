@@ -165,8 +165,8 @@ def _usable(
     if is_trusted and maker.photo and verdict and verdict.outcome == "inconclusive" and own:
         return rank, own, [f"the test on this image was inconclusive: {verdict.reason}."]
     if maker.photo and verdict and own and _lacks_only_normalization(found):
-        doubt = f"neither the file nor this image shows the normalization, so it is {own}"
-        return rank, own, [f"{doubt}, as is usual for {verdict.reading.name}."]
+        doubt = "neither the file nor this image shows the normalization"
+        return rank, own, [f"{doubt}, so this detector's usual one is assumed: {own}."]
     if found.problem and not is_named:
         raise found.problem
     error = unsettled(maker, verdicts[rank:], is_named=is_named)

@@ -204,9 +204,7 @@ def unsettled(maker: ReadingMaker, verdicts: Sequence[Verdict], *, is_named: boo
         remedy = estimate_it + describe_it
     elif nearest.outcome == "refuted":
         cause = f"the image refutes {nearest.reading.name}: {nearest.reason}."
-        steps = (
-            [f"One photo can mislead, so try another with {option('image')}."] if is_named else []
-        )
+        steps = [f"One photo can mislead, so try another with {option('image')}."]
         if nearest.reading.has_trained_sizes:
             steps.append(f"It may have other anchor sizes, which {recover} estimates.")
         steps.append("The model may use a formula that we do not know.")

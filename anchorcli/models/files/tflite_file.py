@@ -146,6 +146,8 @@ def _postprocess_rules(options: Mapping[str, Any], score_columns: int) -> dict[s
     across_classes = not options.get("use_regular_nms")
     weights = [options[f"{name}_scale"] for name in "xywh"]
     return {
+        # The operator's models come from TensorFlow's Object Detection API, which feeds -1 to 1.
+        "normalization": {"mean": 127.5, "std": 127.5},
         "decoding": {"kind": "deltas", "weights": weights, "order": "yxhw"},
         "scores": {
             "activation": "sigmoid",

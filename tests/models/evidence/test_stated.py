@@ -73,7 +73,7 @@ def test_a_yolov5_without_metadata_gets_its_usual_normalization_on_an_empty_phot
     onnx.save(model, path)
     found = anchorcli.decode_model(path, tiny.photo(None))
     assert (len(found), found.normalization.std) == (0, 255)
-    assert "as is usual for yolov5" in found.notes[0]
+    assert "usual one is assumed" in found.notes[0]
 
 
 def test_it_needs_no_object(path):
@@ -198,6 +198,13 @@ def test_only_a_narrow_table_of_detections_may_start_with_an_images_index(width,
     table = np.c_[[0, 0], rows] if width == 7 else np.c_[rows, np.full((2, 2), 0.5)]
     model = SimpleNamespace(outputs=[anchorcli.Tensor("a", table.shape, "float64")])
     assert {(t.box, t.score, t.label) for t in possible_tables(model, [table])} == {expected}
+
+
+def test_the_operators_models_are_fed_from_minus_1_to_1_unless_a_photo_shows_otherwise(tmp_path):
+    path = tiny.tflite_model(tmp_path / "a.tflite", ROWS, [[0] * 4] * 2, [[0, -9]] * 2)
+    found = anchorcli.decode_model(path, IMAGE)
+    assert (len(found), found.normalization.mean, found.normalization.std) == (0, 127.5, 127.5)
+    assert "usual one is assumed" in found.notes[0]
 
 
 def test_float16_anchors_are_read(tmp_path):

@@ -1,9 +1,13 @@
+import numpy as np
 import pytest
+from matplotlib.colors import to_rgba
 
 import anchorcli
 from anchorcli.base.errors import InputError
 from anchorcli.drawing import style
 from anchorcli.drawing.charts.chart import chart, label_text
+from anchorcli.drawing.charts.statuses import COLORS
+from anchorcli.matching import STATUSES
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
@@ -44,3 +48,16 @@ def test_charts_of_results_show_themselves_in_a_notebook(tmp_path):
         anchorcli.render(detector, levels=[6], side=400),
     ):
         assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_box_that_the_loader_drops_is_unmatched_in_a_fits_chart(tmp_path):
+    # YOLOv5's loader drops a box with a side of 2 px or less, although an anchor would match it.
+    sides = [(1.9, 6), (4, 6), (5, 7)]
+    rows = [f"{k}.jpg,640,640,10,10,{10 + w},{10 + h}" for k in range(20) for w, h in sides]
+    (tmp_path / "a.csv").write_text("\n".join(["filename,width,height,xmin,ymin,xmax,ymax", *rows]))
+    result = anchorcli.fit(anchorcli.load("yolov5"), anchorcli.read_dataset(tmp_path / "a.csv"))
+    dots = anchorcli.draw_fit(result).axes[1].collections[0]
+    unmatched = to_rgba(COLORS[STATUSES.index("unmatched")], 0.7)
+    is_unmatched = np.isclose(dots.get_facecolors(), unmatched).all(1)
+    assert is_unmatched.tolist() == (dots.get_offsets()[:, 0] < 2).tolist()
+    assert is_unmatched.sum() == 20

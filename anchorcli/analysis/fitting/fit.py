@@ -17,6 +17,7 @@ from anchorcli.analysis.fitting.sample import Sample
 from anchorcli.analysis.fitting.search import best_extension
 from anchorcli.analysis.fitting.verdict import LEAST_GAIN, Comparison, Figures, Gain, Matched
 from anchorcli.base.arguments import checked
+from anchorcli.base.arrays import Ints
 from anchorcli.base.errors import InputError, option
 from anchorcli.base.results import Progress, unreported
 from anchorcli.base.shapes import ShapeLike
@@ -61,6 +62,8 @@ class Fit(Judgment):
     test: Dataset | None = field(repr=False)
     inputs: Inputs = field(repr=False)
     """The images that were fitted to, as the network sees them."""
+    dropped: Ints = field(repr=False)
+    """For each box of `inputs`, why the training loader drops it, or -1."""
     options: Mapping[str, object] = field(default_factory=dict, repr=False)
     """The other arguments that `fit` was given, for a report to state."""
 
@@ -138,6 +141,7 @@ def fit(
         dataset=dataset,
         test=test,
         inputs=boxes.inputs.subset(boxes.in_view("training")),
+        dropped=boxes.dropped[boxes.in_view("training")],
         options={"shape": shape, "per_cell": per_cell, "add": add, "seed": seed or None},
     )
 

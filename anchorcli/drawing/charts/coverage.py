@@ -84,7 +84,8 @@ def coverage_plots(result: Coverage) -> list[Plot]:
 def fit_plots(result: Fit) -> list[Plot]:
     """The boxes' shapes under the current anchors, if there are any, and under the fitted ones."""
     images = choose_images(np.bincount(result.inputs.image), _MOST_DOTS, generator(0))
-    inputs = result.inputs.subset(np.flatnonzero(np.isin(result.inputs.image, images)))
+    rows = np.flatnonzero(np.isin(result.inputs.image, images))
+    inputs, dropped = result.inputs.subset(rows), result.dropped[rows]
     whole = len(inputs.boxes) == len(result.dataset.boxes)
     shape = inputs.shapes[np.argsort(inputs.shapes.prod(1))[len(inputs.shapes) // 2]]
     detectors = {"Current": result.current} if result.before else {}
@@ -93,7 +94,8 @@ def fit_plots(result: Fit) -> list[Plot]:
     sample = "" if whole else f", on a sample of {counted(len(inputs.boxes), 'box')}"
     plots: list[Plot] = []
     for (name, detector), own in zip(detectors.items(), anchors, strict=True):
-        title, status = f"{name} anchors{sample}", match_inputs(detector, inputs).status_code
+        title = f"{name} anchors{sample}"
+        status = match_inputs(detector, inputs).dropping(dropped).status_code
         plots.append(partial(_plot_shapes, title, inputs.boxes, status, own, in_view=anchors))
     return plots
 

@@ -25,7 +25,7 @@ def checkpoint(name: str) -> Path:
     return path
 
 
-def run() -> Iterator[Comparison]:
+def page() -> Iterator[Comparison]:
     for path in map(checkpoint, ("yolo26n", "yolo26x")):
         ours = process(ANCHORCLI, "grid", "-c", path, repeats=9)
         theirs = script(LOAD, path)

@@ -36,7 +36,7 @@ from anchorcli.models.evidence.decoded_graph import decodes_alike, read_head
 from anchorcli.models.evidence.final_boxes import stated_table
 from anchorcli.models.evidence.reading import LETTERBOX, Doubt, ModelReading, class_names, likely
 from anchorcli.models.files.graph import Array
-from anchorcli.models.files.model import Model
+from anchorcli.models.files.model import QUANTIZED, Model
 from anchorcli.models.files.photo import Photo, PhotoView
 
 _SIGMOIDS = {"sigmoid", "logistic"}
@@ -227,12 +227,22 @@ class ReadingMaker:
         readings = sorted(fitting, key=lambda reading: reading.doubt)
         if alike := _distinct(self._alike(readings)):
             return alike
+        if self.model.precision == QUANTIZED and (only := self._only_head(readings)):
+            return [ModelReading(self.model.name, None, only.reader, embedded=True, is_coarse=True)]
         # The boxes need no anchors from us, so all that is left to tell apart is the scores.
         unknown = {r.rules and r.rules.scores: r for r in reversed(readings)}
         return [
             ModelReading(self.model.name, None, reading.reader, embedded=True, doubt=reading.doubt)
             for reading in sorted(unknown.values(), key=lambda reading: reading.doubt)
         ]
+
+    def _only_head(self, readings: Sequence[ModelReading]) -> ModelReading | None:
+        """The likeliest reading, if the presets that fit as they are all read the same columns."""
+        exporters = self.model.graph.metadata.presets
+        plain = [r for r in likely(readings) if not r.changes]
+        plain = [r for r in plain if r.name in exporters] or plain
+        columns = {(r.roles, r.decoder.score_plan.classes.width) for r in plain}
+        return plain[0] if len(columns) == 1 else None
 
     def _alike(self, readings: Iterable[ModelReading]) -> Iterator[ModelReading]:
         """Those that give what the graph gives, or else those that do so on the graph's anchors."""

@@ -163,6 +163,10 @@ def inspect(
         )
     if verdicts and (loss := quantization_loss(model, verdicts[0].reading)):
         notes.append(" ".join(loss))
+    elif verdicts and verdicts[0].reading.is_coarse:
+        notes.append(
+            "its 8-bit boxes are too coarse to show its anchors, and are used as they are."
+        )
     candidates = tuple(_candidate(model, verdict, normalization) for verdict in verdicts)
     problem = None
     if not candidates or candidates[0].evidence not in ("embedded", "confirmed"):

@@ -71,6 +71,8 @@ class ModelReading:
     """Whether the file itself gives its anchors and formula."""
     is_guess: bool = False
     """Whether its anchors' sizes are placeholders, from which only an estimate can start."""
+    is_coarse: bool = False
+    """Whether the file shows what its columns hold, but quantization has blurred its anchors."""
     doubt: Doubt = field(default_factory=Doubt)
 
     @property
@@ -98,7 +100,8 @@ class ModelReading:
     @property
     def is_certain(self) -> bool:
         """Whether the file alone settles what the boxes mean, so that no photo can refute it."""
-        return self.embedded and (self.detector is not None or isinstance(self.reader, FinalBoxes))
+        needs_no_anchors = self.is_coarse or isinstance(self.reader, FinalBoxes)
+        return self.embedded and (self.detector is not None or needs_no_anchors)
 
     @property
     def has_trained_sizes(self) -> bool:

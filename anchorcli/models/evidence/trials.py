@@ -148,7 +148,10 @@ def preferred_normalization(
     usual = own_normalization(photo.model, reading, stated)
     if usual is None and isinstance(reading.reader, FinalBoxes):
         usual = normalizations(stated)[0]  # That of the YOLOs, which most such models are.
-    view, enough = PhotoView.of(reading.placement(photo)), trial.score - _ABOUT_AS_WELL
+    # The trial may come from another detector's resize, so both are scored with this one's.
+    view = PhotoView.of(reading.placement(photo))
+    rivals = best_objects(photo, reading, trial.normalization, view)
+    enough = max((t.score for t in rivals), default=0) - _ABOUT_AS_WELL
     if usual and any(t.score >= enough for t in best_objects(photo, reading, usual, view)):
         return usual
     return trial.normalization

@@ -284,8 +284,9 @@ def test_the_search_gives_up_after_eight_quick_looks_of_four_views():
 
 @pytest.mark.parametrize(("usual", "kept"), [(0.71, True), (0.69, False)])
 def test_the_usual_normalization_is_kept_unless_a_guess_is_far_better(usual, kept):
-    photo, own = searching([usual])
-    guess = trials.Trial(own, Normalization(mean=0, std=1), TARGET, 0.9)
+    photo, own = searching([usual, 0.9])
+    # The guess scored higher still with another resize, which is no reason to prefer it.
+    guess = trials.Trial(own, normalizations(Stated())[1], TARGET, 0.99)
     assert (
         trials.preferred_normalization(photo, own, guess, Stated()) == own.normalization
     ) == kept

@@ -262,6 +262,26 @@ def test_a_graph_with_a_formula_of_its_own_is_listed_once(path):
     assert (candidate.preset, candidate.detector) == ("model.onnx", None)
 
 
+def test_an_int8_graph_whose_boxes_are_off_their_anchors_is_decoded_as_it_is(path):
+    model = onnx.load(tiny.yolo_model(path, exported=True))
+    for node in (node for node in model.graph.node if node.op_type == "Sigmoid"):
+        node.op_type = "HardSigmoid"
+        node.attribute.append(onnx.helper.make_attribute("alpha", 0.5))
+    onnx.save(model, path)
+    assert "too coarse" not in " ".join(anchorcli.identify_model(path).notes)
+    # One level is quantized before it is decoded, which leaves the scores their own scale.
+    first = next(node for node in model.graph.node if node.op_type == "HardSigmoid")
+    made, first.output[0] = first.output[0], "exact"
+    rounding = [("QuantizeLinear", "exact", "stored"), ("DequantizeLinear", "stored", made)]
+    for op, given, result in rounding:
+        model.graph.node.append(onnx.helper.make_node(op, [given, "step"], [result]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1 / 254), "step"))
+    onnx.save(model, path)
+    found = anchorcli.decode_model(path, tiny.photo(None))
+    assert (len(found), found.candidate.evidence) == (0, "embedded")
+    assert "too coarse" in found.notes[0]
+
+
 def test_a_graph_that_reshapes_its_maps_without_transposing_them_is_told_so(path):
     net = tiny.Net(None)
     weights, biases = np.full((9, 3, 1, 1), 0.1), np.random.default_rng(0).normal(-4, 2, 9)

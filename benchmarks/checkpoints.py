@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.harness import ANCHORCLI, SCRATCH, Comparison, process, script, time_and_memory
 
 SAVE = """
-import sys, torch, ultralytics
+import sys, torch, ultralytics.nn.tasks
 model = ultralytics.nn.tasks.DetectionModel(sys.argv[1], verbose=False).half()
 run = {"train_args": ultralytics.utils.DEFAULT_CFG_DICT, "version": ultralytics.__version__}
 torch.save({"model": model, **run}, sys.argv[2])

@@ -30,7 +30,7 @@ from anchorcli.models.evidence.identify import (
     unsettled,
 )
 from anchorcli.models.evidence.normalizations import Stated, own_normalization
-from anchorcli.models.evidence.reading import ModelReading, class_names
+from anchorcli.models.evidence.reading import ModelReading, class_names, is_saturated
 from anchorcli.models.files.graph import Array
 from anchorcli.models.files.model import Model
 from anchorcli.models.files.photo import Photo, PhotoView
@@ -112,6 +112,11 @@ def decode_model(
         detections = decoder(*outputs)
         # The graph and the photo have settled what the decoder's own notes would call inferred.
         notes += detections.notes[len(decoder.notes) :]
+    if is_saturated(detections.boxes, detections.scores):
+        notes.append(
+            "the model gives many separate boxes a score of 1, so they are probably noise. Its "
+            "quantization may have broken it, or it may need another normalization."
+        )
     spare = [o.name for o, role in zip(model.outputs, reading.roles, strict=True) if not role]
     if spare:
         notes.append(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anchorcli.base.arrays import Floats
 from anchorcli.base.boxes import aligned_iou
 from anchorcli.base.errors import InputError
 from anchorcli.detector.coders import YoloDecoding
@@ -138,7 +139,7 @@ class ModelReading:
         # A wrong normalization can make a network's outputs overflow.
         with suppress(InputError), np.errstate(all="ignore"):
             found = self._firing(outputs)
-            if found and not _is_saturated(found):
+            if found and not is_saturated(found.boxes, found.scores):
                 return found
         return InputBoxes(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
 
@@ -157,9 +158,9 @@ class ModelReading:
         return InputBoxes(frame.boxes(anchors), scores[order], classes[order], anchors)
 
 
-def _is_saturated(found: InputBoxes) -> bool:
+def is_saturated(boxes: Floats, scores: Floats) -> bool:
     """Whether more separate objects have a score of 1 than a photo shows."""
-    boxes = found.boxes[found.scores >= _SATURATED]
+    boxes = boxes[scores >= _SATURATED]
     for _ in range(_MOST_SATURATED):
         if len(boxes):
             boxes = boxes[1:][aligned_iou(boxes[1:], boxes[0]) < ANOTHER_OBJECT]

@@ -53,7 +53,16 @@ def test_a_file_that_states_everything_is_run_once(path, runs, bins, description
     assert_the_dog(found)
 
 
-def test_so_is_a_yolov5_whose_trained_anchors_then_stay_in_training(path, runs):
+@pytest.mark.parametrize(("std", "is_noise"), [(255, False), (200, True)])
+def test_a_flood_of_perfect_scores_is_called_noise(path, std, is_noise):
+    dots = np.zeros_like(IMAGE)
+    dots[::24, ::24] = 255
+    found = anchorcli.decode_model(tiny.ultralytics_model(path, firing=8), dots, mean=0, std=std)
+    assert len(found) == 12
+    assert ("probably noise" in " ".join(found.notes)) == is_noise
+
+
+def test_a_yolov5_is_run_once_and_its_trained_anchors_stay_in_training(path, runs):
     sizes = np.array(tiny.YOLO_SIZES) * 1.02
     found = anchorcli.decode_model(tiny.yolo_model(path, sizes, exported=True), tiny.photo())
     assert (found.candidate.preset, found.candidate.evidence, len(runs)) == (

@@ -147,12 +147,20 @@ def yolo_model(path, sizes=YOLO_SIZES, *, exported=False):
 
 
 def ultralytics_model(
-    path, *, bins=0, extra="", shape=(1, 3, 64, 96), offset=0.5, in_cells=False, **metadata
+    path,
+    *,
+    bins=0,
+    extra="",
+    shape=(1, 3, 64, 96),
+    offset=0.5,
+    in_cells=False,
+    firing=32,
+    **metadata,
 ):
     """The end of an Ultralytics export with two classes, whose `extra` is "pose" or "segment".
 
-    Every box reaches one and a half cells from its center. Class 1 fires in the coarsest cells
-    whose first channel is brighter than 0.9, and the keypoints lie on the box's center.
+    Every box reaches one and a half cells from its center. Class 1 fires in the cells of
+    stride `firing` whose first channel is brighter than 0.9. The keypoints lie on the box's center.
     """
     net, tables = Net(None, shape), []
     distance = np.eye(bins)[[1, 2]].sum(0) * 30 if bins else [1.5]
@@ -174,7 +182,7 @@ def ultralytics_model(
         near, far = (net.Gather(sides, pair, axis=1) for pair in ((0, 1), (2, 3)))
         center = net.Add(net.Div(net.Sub(far, near), 2), centers)
         parts = [net.Mul(net.Concat(center, net.Add(near, far), axis=1), 1 if in_cells else stride)]
-        parts.append(net.Sigmoid(convolution(stride, [-9, -45], 50 * (stride == 32))[0]))
+        parts.append(net.Sigmoid(convolution(stride, [-9, -45], 50 * (stride == firing))[0]))
         if extra:
             parts.append(convolution(stride, [0] * more)[0])
         if extra == "pose":

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anchorcli
+from tests.wine import skip_under_wine
 
 pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 pytest.importorskip("ai_edge_litert", reason="needs the tflite extra")
@@ -74,6 +75,8 @@ def without_metadata(path, copy):
 
 
 def assert_the_listed_boxes(shared, name, path, photo):
+    if name == "yolo26n_end2end.tflite":  # Opening it is enough, even with the plain kernels.
+        skip_under_wine()
     listed = json.loads((shared / "data/exports/exports.json").read_text())[name]["boxes"][photo]
     strong = np.array([row[:6] for row in listed if row[4] >= 0.6])
     found = anchorcli.decode_model(path, next((shared / "data").glob(f"*/photos/{photo}")))
